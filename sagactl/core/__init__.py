@@ -1,0 +1,1 @@
+"""The saga engine: every decision, and no I/O, clock or randomness."""

@@ -1,0 +1,216 @@
+"""The rules for a step that is an action: try, retry, poll, probe, compensate, give up."""
+
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.ledger import Ledger, policy_for
+from sagactl.core.plan import Condition, ExpressionError, Policy
+from sagactl.core.state import Phase
+from sagactl.core.steps import StepState, Track
+
+# A participant's `Retry-After` is believed up to this.
+LONGEST_RETRY_AFTER_S = 3600.0
+
+
+def begin(ledger: Ledger, step: StepState) -> None:
+    track = step.forward
+    if track is None:
+        assert step.plan.action is not None
+        _attempt(ledger, step, Track(Role.FORWARD, step.plan.action))
+    elif track.may_repeat or not repeat_needs_consent(step):
+        _attempt(ledger, step, track)
+    else:
+        _give_up(ledger, step, track, step.error or "it may have taken effect")
+
+
+def begin_undo(ledger: Ledger, step: StepState) -> None:
+    ledger.record(E.STEP_COMPENSATING, step)
+    track = step.track
+    if track is None or track.role is not Role.COMPENSATION:
+        _attempt(ledger, step, Track(Role.COMPENSATION, step.plan.compensations[0]))
+    elif track.may_repeat or not repeat_needs_consent(step):
+        _attempt(ledger, step, track)
+    else:
+        _give_up(ledger, step, track, step.compensation_error or "it may have taken effect")
+
+
+def repeat_needs_consent(step: StepState) -> bool:
+    """Whether trying the step's current action again could double an effect."""
+    track = step.track
+    if track is None or track.action.idempotent:
+        return False
+    if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
+        # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
+        return bool(step.plan.compensations) or step.plan.pivot
+    return track.in_doubt
+
+
+def advance(ledger: Ledger, step: StepState) -> None:
+    track = step.track
+    assert track is not None
+    if track.open_attempt is not None:
+        return
+    if step.wake_at is None:
+        _judge(ledger, step, track)
+    elif ledger.halted and track.role is Role.FORWARD:
+        _cancel(ledger, step, track)
+    elif step.wake_at <= ledger.now:
+        _attempt(ledger, step, track)
+
+
+def adopt(ledger: Ledger, step: StepState) -> None:
+    """Asks the host how an attempt ended that an earlier process started."""
+    track = step.track
+    assert track is not None and track.open_attempt is not None
+    started = track.open_attempt
+    call = _call(ledger, step, track, started)
+    ledger.calls.append(call._replace(adopted=True, site=started.data.get("site")))
+
+
+def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
+    action, outcome = track.action, track.outcome
+    assert outcome is not None
+    if outcome.effect is Effect.APPLIED:
+        if action.poll and (error := _unmet(ledger, step, "until", action.poll.until, outcome)):
+            _poll_again(ledger, step, track, error)
+        elif action.expect and (error := _unmet(ledger, step, "expect", action.expect, outcome)):
+            _give_up(ledger, step, track, error)
+        else:
+            _succeed(ledger, step, track)
+        return
+    error = outcome.error or "failed"
+    is_safe = outcome.effect is Effect.NONE or action.idempotent or track.may_repeat
+    if action.poll and not outcome.unrendered:
+        _poll_again(ledger, step, track, error)
+    elif is_safe and outcome.lost:
+        _wait(ledger, step, track, 0.0, "backoff")
+    elif is_safe and outcome.retryable and track.failures < action.retry.attempts:
+        jitter = ledger.state.identity.jitter(ledger.state.seq)
+        asked_s = min(outcome.retry_after_s or 0.0, LONGEST_RETRY_AFTER_S)
+        delay_s = max(action.retry.delay_s(track.failures, jitter), asked_s)
+        _wait(ledger, step, track, delay_s, "backoff")
+    else:
+        _give_up(ledger, step, track, error)
+
+
+def _unmet(
+    ledger: Ledger, step: StepState, key: str, condition: Condition, outcome: Outcome
+) -> str | None:
+    """Why the condition does not hold of the result, if it does not."""
+    try:
+        if condition(ledger.names(step, result=outcome.result or {})):
+            return None
+    except ExpressionError as error:
+        return f"{key}: {error}"
+    return f"{key}: `{condition.source}` is false"
+
+
+def _poll_again(ledger: Ledger, step: StepState, track: Track, why: str) -> None:
+    poll = track.action.poll
+    assert poll is not None and track.first_at is not None
+    left_s = track.first_at + poll.timeout_s - ledger.now
+    if left_s > 0:
+        _wait(ledger, step, track, min(poll.every_s, left_s), "poll")
+    else:
+        _give_up(ledger, step, track, f"poll timed out after {poll.timeout_s:g}s; {why}")
+
+
+def _wait(ledger: Ledger, step: StepState, track: Track, delay_s: float, reason: str) -> None:
+    if ledger.halted and track.role is Role.FORWARD:
+        _cancel(ledger, step, track)
+    elif delay_s > 0:
+        ledger.record(E.STEP_WAITING, step, until=ledger.now + delay_s, reason=reason)
+    else:
+        _attempt(ledger, step, track)
+
+
+def _succeed(ledger: Ledger, step: StepState, track: Track) -> None:
+    if track.role is Role.FORWARD:
+        ledger.record(E.STEP_COMPLETED, step)
+    elif track.role is Role.PROBE:
+        _probed(ledger, step, happened=True)
+    elif (index := track.index + 1) < len(step.plan.compensations):
+        _attempt(ledger, step, Track(Role.COMPENSATION, step.plan.compensations[index], index))
+    else:
+        ledger.record(E.STEP_COMPENSATED, step)
+
+
+def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
+    outcome = track.outcome
+    assert outcome is not None
+    if track.role is Role.PROBE:
+        _probed(ledger, step, happened=False if outcome.refused else None)
+    elif track.role is Role.COMPENSATION:
+        # No retry can supply a result that never came, so the earlier steps need not wait for one.
+        hopeless = outcome.unrendered and track.action.needs_own_result and step.result is None
+        holds = not (hopeless or step.plan.continue_when_stuck)
+        ledger.record(E.STEP_STUCK, step, error=error, holds=holds)
+    elif not _probe(ledger, step):
+        # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
+        ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
+        ledger.fail(step, error, Policy.PAUSE if ask else None)
+
+
+def _cancel(ledger: Ledger, step: StepState, track: Track) -> None:
+    if not _probe(ledger, step):
+        ledger.record(E.STEP_CANCELLED, step, error=track.outcome and track.outcome.error)
+
+
+def _probe(ledger: Ledger, step: StepState) -> bool:
+    """Starts the probe if there is a doubt that it has not yet been asked about."""
+    if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
+        return False
+    # Numbered by the event that starts it, so that no two probings share a key.
+    _attempt(ledger, step, Track(Role.PROBE, step.plan.probe, index=ledger.state.seq + 1))
+    return True
+
+
+def _probed(ledger: Ledger, step: StepState, happened: bool | None) -> None:
+    ledger.record(E.STEP_PROBED, step, happened=happened)
+    ledger.ready.append(step)
+
+
+def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
+    action = track.action
+    round = track.attempts if action.poll else 0
+    key = ledger.state.identity.key(step.path, track.role, track.index, round)
+    data = {"direction": track.role, "attempt": track.attempts + 1, "key": key}
+    if track.index:
+        data["index"] = track.index
+    if round:
+        data["round"] = round
+    if ledger.site and action.kind != "http":
+        data["site"] = ledger.site
+    started = ledger.record(E.ATTEMPT_STARTED, step, **data)
+    assert step.track is not None
+    ledger.calls.append(_call(ledger, step, step.track, started))
+
+
+def _call(ledger: Ledger, step: StepState, track: Track, started: Event) -> Call:
+    identity, key = ledger.state.identity, started.data["key"]
+    is_forward_key = track.role is Role.FORWARD and not track.round
+    return Call(
+        identity,
+        step.path,
+        track.role,
+        track.action,
+        ledger.names(step),
+        key,
+        key if is_forward_key else identity.key(step.path, Role.FORWARD),
+        track.attempts,
+        started.seq,
+        _time_left_s(ledger, track, started),
+        track.in_doubt and not track.action.poll,
+    )
+
+
+def _time_left_s(ledger: Ledger, track: Track, started: Event) -> float:
+    state, action = ledger.state, track.action
+    left_s = action.timeout_s - max(ledger.now - started.at, 0.0)
+    if state.deadline_at and state.phase is Phase.FORWARD and track.role is Role.FORWARD:
+        left_s = min(left_s, state.deadline_at - ledger.now)
+    if action.poll and track.first_at is not None:
+        # The last round starts as the poll runs out, and gets one interval to answer.
+        poll_left_s = track.first_at + action.poll.timeout_s - ledger.now
+        left_s = min(left_s, max(poll_left_s, action.poll.every_s, 1.0))
+    return max(left_s, 0.0)

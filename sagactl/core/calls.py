@@ -1,0 +1,89 @@
+"""What the machine asks a host to try, and what comes of it."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sagactl.core.events import Event, EventType
+from sagactl.core.identity import Identity
+from sagactl.core.plan import Action, Names
+
+
+class Role(StrEnum):
+    FORWARD = "forward"
+    PROBE = "probe"
+    COMPENSATION = "compensation"
+
+
+class Effect(StrEnum):
+    """The answer to "did it happen?"."""
+
+    NONE = "none"
+    IN_DOUBT = "in_doubt"
+    APPLIED = "applied"
+
+
+class Call(NamedTuple):
+    """One attempt at one action."""
+
+    run: Identity
+    step: str
+    role: Role
+    action: Action
+    names: Names
+    key: str
+    forward_key: str
+    attempt: int
+    # The number of the event that started it, which no other attempt of the run shares.
+    seq: int
+    timeout_s: float
+    # Whether an earlier attempt under this key may have taken effect.
+    in_doubt: bool
+    # Set if a process that is now gone started it: find out how it ended, and send nothing.
+    adopted: bool = False
+    site: str | None = None
+
+    @property
+    def direction(self) -> str:
+        return "compensation" if self.role is Role.COMPENSATION else "forward"
+
+    @property
+    def traceparent(self) -> str:
+        return f"00-{self.run.trace_id}-{self.run.span_id(self.seq)}-01"
+
+
+class Outcome(NamedTuple):
+    effect: Effect
+    result: dict[str, Any] | None = None
+    error: str | None = None
+    # Whether another try could end otherwise. Whether one is safe is for the machine to say.
+    retryable: bool = False
+    retry_after_s: float | None = None
+    # The answer was in the action's `refused` list.
+    refused: bool = False
+    # The request could not be built, so trying again cannot help.
+    unrendered: bool = False
+    # The runner died during the attempt, which is no fault of the participant's.
+    lost: bool = False
+
+    def as_event(self) -> tuple[EventType, dict[str, Any]]:
+        data = {name: value for name, value in zip(_FIELDS, self[1:], strict=True) if value}
+        return _EVENT_TYPES[self.effect], data
+
+    @classmethod
+    def from_event(cls, event: Event) -> "Outcome":
+        data = event.data
+        if "sensitive" in data:
+            data = {name: value for name, value in data.items() if name != "sensitive"}
+        return cls(EFFECTS[event.type], **data)
+
+
+_FIELDS = Outcome._fields[1:]
+_EVENT_TYPES = {
+    Effect.APPLIED: EventType.ATTEMPT_SUCCEEDED,
+    Effect.NONE: EventType.ATTEMPT_FAILED,
+    Effect.IN_DOUBT: EventType.ATTEMPT_IN_DOUBT,
+}
+# The events that end an attempt.
+EFFECTS = {event_type: effect for effect, event_type in _EVENT_TYPES.items()}
+
+LOST = Outcome(Effect.IN_DOUBT, error="the runner stopped before it saw the outcome", lost=True)

@@ -1,0 +1,41 @@
+"""The one loop that orders the work: decide, commit, then act."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from sagactl.core.calls import Call
+from sagactl.core.events import Event
+from sagactl.core.machine import Machine
+from sagactl.core.news import News
+
+
+class Host(Protocol):
+    """All that a run needs of the world."""
+
+    def now(self) -> float:
+        """Seconds since the epoch."""
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        """Returns once all the events are durable. If it raises, all or none of them are."""
+
+    def launch(self, call: Call) -> None:
+        """Starts one attempt. Its outcome comes back from `wait`, as `Ended`."""
+
+    async def wait(self, until: float | None) -> Sequence[News]:
+        """Returns as soon as there is news, or with none at `until`."""
+
+
+async def drive(machine: Machine, host: Host, news: Sequence[News]) -> None:
+    """Carries a run, new or replayed, until it is at rest. `news` is what sets it going."""
+    while True:
+        now = host.now()
+        for item in news:
+            machine.receive(item, now)
+        events, calls = machine.decide(now)
+        if events:
+            await host.commit(events)
+        if machine.at_rest:
+            return
+        for call in calls:
+            host.launch(call)
+        news = await host.wait(machine.wake_at())

@@ -1,0 +1,52 @@
+"""Events: the facts that make up a run. Their names and data are the journal's format."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class EventType(StrEnum):
+    """The comments give each event's data; `?` marks what may be absent."""
+
+    RUN_STARTED = "run_started"  # deadline?
+    RUN_RESUMED = "run_resumed"  # by, retry?, deadline?
+    RUN_HALTED = "run_halted"  # then, error?: no more forward work starts
+    RUN_COMPENSATING = "run_compensating"
+    RUN_FINALIZING = "run_finalizing"  # status, outputs?
+    RUN_WAITING = "run_waiting"  # until?
+    RUN_INTERRUPTED = "run_interrupted"  # signal, paused
+    RUN_PAUSED = "run_paused"  # error?
+    RUN_STUCK = "run_stuck"  # retry_at
+    RUN_COMPLETED = "run_completed"  # outputs
+    RUN_COMPENSATED = "run_compensated"
+
+    COMPENSATION_REQUESTED = "compensation_requested"  # by, force
+    REQUEST_REFUSED = "request_refused"  # error, request
+
+    STEP_STARTED = "step_started"  # items? or inputs?
+    STEP_SKIPPED = "step_skipped"
+    STEP_WAITING = "step_waiting"  # until, reason: backoff, poll or sleep
+    STEP_PROBED = "step_probed"  # happened: true, false or null
+    STEP_COMPLETED = "step_completed"  # outputs?
+    STEP_FAILED = "step_failed"  # error, then, tolerated
+    STEP_CANCELLED = "step_cancelled"
+    STEP_COMPENSATING = "step_compensating"
+    STEP_COMPENSATED = "step_compensated"
+    STEP_STUCK = "step_stuck"  # error?, holds: whether earlier steps stay in place
+
+    APPROVAL_REQUESTED = "approval_requested"  # prompt, until?
+    APPROVAL_ANSWERED = "approval_answered"  # approved, by, answered_at, note
+
+    ATTEMPT_STARTED = "attempt_started"  # direction, attempt, key, index?, round?, site?
+    # These three hold the fields of an Outcome that differ from their defaults, and sensitive?.
+    ATTEMPT_SUCCEEDED = "attempt_succeeded"
+    ATTEMPT_FAILED = "attempt_failed"
+    ATTEMPT_IN_DOUBT = "attempt_in_doubt"
+
+
+class Event(NamedTuple):
+    # Order comes from `seq` alone: a clock may step back.
+    seq: int
+    at: float
+    type: EventType
+    step: str | None
+    data: dict[str, Any]

@@ -1,0 +1,49 @@
+"""Run ids, idempotency keys and trace context.
+
+A run's id is spelt out in the first bits of its keys and of its own trace id, so a key found in a
+participant's log leads back to the run with no index.
+"""
+
+from hashlib import blake2b
+
+# Crockford's base 32: no letter that reads as a digit, and `last` is never a prefix.
+ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+ID_LENGTH = 12
+_TO_STANDARD_DIGITS = str.maketrans(ALPHABET, "0123456789abcdefghijklmnopqrstuv")
+
+
+def spell_id(bits: int) -> str:
+    """The id for the lowest 60 of these bits."""
+    return "".join([ALPHABET[bits >> shift & 31] for shift in range(55, -1, -5)])
+
+
+def id_in_hex(run_id: str) -> str:
+    return f"{int(run_id.translate(_TO_STANDARD_DIGITS), 32):015x}"
+
+
+class Identity:
+    """Derives all that names a run's calls, the same in every process."""
+
+    __slots__ = ("_key_start", "run_id", "trace_id")
+
+    def __init__(self, run_id: str, trace_id: str) -> None:
+        self.run_id = run_id
+        self.trace_id = trace_id
+        digits = id_in_hex(run_id)
+        self._key_start = f"{digits[:8]}-{digits[8:12]}-8{digits[12:]}-8"
+
+    def key(self, step: str, role: str, index: int = 0, round: int = 0) -> str:
+        """A version 8 UUID."""
+        digest = self._digest(f"{step} {role} {index} {round}")
+        return f"{self._key_start}{digest[:3]}-{digest[3:15]}"
+
+    def span_id(self, seq: int) -> str:
+        """The span of the attempt that the event numbered `seq` started."""
+        return self._digest(str(seq))
+
+    def jitter(self, seq: int) -> float:
+        """A number from 0 to 1 that spreads the retries of different runs apart."""
+        return int(self._digest(f"jitter {seq}"), 16) / 2**64
+
+    def _digest(self, text: str) -> str:
+        return blake2b(f"{self.run_id} {text}".encode(), digest_size=8).hexdigest()

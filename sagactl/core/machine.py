@@ -1,0 +1,216 @@
+"""The machine: news goes in, events and calls come out. These are the rules for a whole run."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sagactl.core import action_rules, block_rules
+from sagactl.core.calls import Call
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.ledger import Ledger
+from sagactl.core.news import Answer, Compensate, Ended, Interrupt, News, Request, Resume
+from sagactl.core.plan import ExpressionError, Policy, Retry
+from sagactl.core.state import Phase, RunState
+from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
+
+# How long a sweep leaves a stuck run alone: five minutes, then ever longer, up to a day.
+STUCK_SCHEDULE = Retry(attempts=0, backoff_s=300.0, factor=2.0, max_backoff_s=86400.0)
+
+
+class Conditions(NamedTuple):
+    """What the machine knows of the process that drives it."""
+
+    # A longer wait parks the run.
+    max_wait_s: float = 300.0
+    # Names the place where commands leave their traces; see `Call.site`.
+    site: str | None = None
+
+
+class Machine:
+    def __init__(self, state: RunState, secrets: Mapping[str, str], conditions: Conditions) -> None:
+        self.state = state
+        self._conditions = conditions
+        self._ledger = ledger = Ledger(state, secrets, conditions.site)
+        # Resuming is no special case: whatever is under way is simply looked at again.
+        self._orphans = list(state.in_flight)
+        ledger.ready = [state.top, *(step for step in state.steps.values() if step.status in BUSY)]
+        for step in state.waiting:
+            if step.wake_at is not None:
+                ledger.set_timer(step)
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether this process has nothing more to do for the run."""
+        return self.state.status not in ACTIVE or self.state.signal is not None
+
+    def wake_at(self) -> float | None:
+        """When `decide` must be called again even if there is no news."""
+        ledger = self._ledger
+        if not self.state.waiting and self.state.deadline_at is None:
+            return None
+        times = (ledger.timers.earliest(), ledger.expiries.earliest(), self._deadline())
+        return min((time for time in times if time is not None), default=None)
+
+    def receive(self, news: News, now: float) -> None:
+        ledger = self._ledger
+        ledger.now = now
+        if isinstance(news, Ended):
+            step = self.state.steps[news.step]
+            event_type, data = news.outcome.as_event()
+            if step.track and step.track.action.sensitive:
+                data["sensitive"] = True
+            ledger.record(event_type, step, **data)
+            ledger.ready.append(step)
+        elif isinstance(news, Interrupt):
+            if not self.at_rest:
+                ledger.record(E.RUN_INTERRUPTED, signal=news.signal, paused=news.pause)
+        elif objection := objection_to(self.state, news):
+            ledger.record(E.REQUEST_REFUSED, error=objection, request=news._asdict())
+        elif isinstance(news, Resume):
+            self._resume(news)
+        elif isinstance(news, Compensate):
+            self._compensate(news)
+        else:
+            step = self.state.steps[news.step]
+            answer = {"approved": news.approved, "by": news.by, "note": news.note}
+            ledger.record(E.APPROVAL_ANSWERED, step, answered_at=news.at, **answer)
+            ledger.ready.append(step)
+
+    def decide(self, now: float) -> tuple[list[Event], list[Call]]:
+        """Makes every move there is. The events must be durable before any call is launched."""
+        ledger, state = self._ledger, self.state
+        ledger.now = now
+        if not self.at_rest:
+            self._notice_time()
+            while self._orphans:
+                action_rules.adopt(ledger, self._orphans.pop())
+            # The list grows as it is walked: each move queues the steps that it may have freed.
+            for step in ledger.ready:
+                if step is state.top:
+                    self._advance_phase()
+                elif step.status in BUSY:
+                    block_rules.advance(ledger, step)
+            ledger.ready.clear()
+            if not state.in_flight and not self.at_rest:
+                self._park_if_idle()
+        decided = ledger.events, ledger.calls
+        ledger.events, ledger.calls = [], []
+        return decided
+
+    def _resume(self, request: Resume) -> None:
+        ledger, state = self._ledger, self.state
+        if state.status in FINISHED:
+            return
+        data: dict[str, Any] = {}
+        is_new = state.status is RunStatus.QUEUED
+        if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
+            data["deadline"] = ledger.now + state.plan.deadline_s
+        if is_new:
+            ledger.record(E.RUN_STARTED, **data)
+        else:
+            ledger.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
+
+    def _compensate(self, request: Compensate) -> None:
+        if self.state.unwinding:
+            if self.at_rest:
+                self._resume(Resume(request.by))
+        else:
+            self._ledger.record(E.COMPENSATION_REQUESTED, by=request.by, force=request.force)
+            self._ledger.ready.extend(self.state.waiting)
+
+    def _deadline(self) -> float | None:
+        state = self.state
+        return state.deadline_at if state.phase is Phase.FORWARD and state.halt is None else None
+
+    def _notice_time(self) -> None:
+        ledger, state = self._ledger, self.state
+        deadline = self._deadline()
+        if deadline is not None and deadline <= ledger.now:
+            error = f"the deadline of {state.plan.deadline_s:g}s has passed"
+            ledger.halt(self._saga_policy(), error=error)
+        if state.waiting:
+            ledger.ready += ledger.timers.pop_due(ledger.now) + ledger.expiries.pop_due(ledger.now)
+
+    def _saga_policy(self) -> Policy:
+        """What follows a failure that is no step's, and so cannot be stepped over."""
+        pauses = self.state.plan.root.on_failure is Policy.PAUSE
+        return Policy.PAUSE if pauses else Policy.COMPENSATE
+
+    def _advance_phase(self) -> None:
+        ledger, state = self._ledger, self.state
+        if state.status not in ACTIVE:
+            return
+        if state.phase is Phase.COMPENSATION:
+            if not block_rules.unwind(ledger, state.top):
+                return
+            if state.root.owed:
+                self._get_stuck()
+            else:
+                self._finish(RunStatus.COMPENSATED)
+        elif not block_rules.go_forward(ledger, state.top):
+            return
+        elif state.undo_request is not None and not state.unwinding:
+            ledger.record(E.RUN_COMPENSATING)
+        elif state.phase is Phase.FORWARD:
+            self._end_forward()
+        elif state.ending is not None and block_rules.is_complete(state.top):
+            self._end(state.ending, state.outputs)
+        else:
+            self._get_stuck()
+
+    def _end_forward(self) -> None:
+        ledger, state = self._ledger, self.state
+        if block_rules.is_complete(state.root) and state.halt is None:
+            try:
+                self._finish(RunStatus.COMPLETED, block_rules.outputs_of(ledger, state.root))
+            except ExpressionError as error:
+                ledger.halt(self._saga_policy(), error=f"outputs: {error}")
+        elif state.halt is Policy.COMPENSATE and not state.pivots:
+            # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
+            ledger.record(E.RUN_COMPENSATING)
+        else:
+            ledger.record(E.RUN_PAUSED)
+
+    def _finish(self, status: RunStatus, outputs: dict[str, Any] | None = None) -> None:
+        if self.state.to_clean_up and self.state.started:
+            self._ledger.record(E.RUN_FINALIZING, status=status, outputs=outputs or {})
+        else:
+            self._end(status, outputs or {})
+
+    def _end(self, status: RunStatus, outputs: dict[str, Any]) -> None:
+        if status is RunStatus.COMPLETED:
+            self._ledger.record(E.RUN_COMPLETED, outputs=outputs)
+        else:
+            self._ledger.record(E.RUN_COMPENSATED)
+
+    def _get_stuck(self) -> None:
+        delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
+        self._ledger.record(E.RUN_STUCK, retry_at=self._ledger.now + delay_s)
+
+    def _park_if_idle(self) -> None:
+        ledger = self._ledger
+        timer = ledger.timers.earliest()
+        if timer is not None:
+            soonest = min(timer, self._deadline() or timer)
+            if soonest - ledger.now <= self._conditions.max_wait_s:
+                return
+        ledger.record(E.RUN_WAITING, until=self.wake_at())
+
+
+def objection_to(state: RunState, request: Request) -> str | None:
+    """Why the run cannot do as asked, if it cannot."""
+    if state.status is RunStatus.ABANDONED:
+        return "it was abandoned"
+    if isinstance(request, Compensate) and state.status is RunStatus.COMPENSATED:
+        return "it is already compensated"
+    if isinstance(request, Compensate) and not request.force and not state.unwinding:
+        in_flight = (step for step in state.in_flight if step.plan.pivot)
+        if pivot := next(iter(state.pivots), None) or next(in_flight, None):
+            return f"its pivot, {pivot.path}, has or may have taken effect"
+    if isinstance(request, Answer):
+        step = state.steps.get(request.step)
+        if step is None or step.prompt is None:
+            return f"{request.step} is not waiting for an answer"
+        if step.wake_at is not None and step.wake_at <= request.at:
+            return f"the approval of {step.path} expired before the answer"
+    return None

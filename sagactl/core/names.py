@@ -1,0 +1,195 @@
+"""What expressions see of a run: read-only views of its state, built only when named."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sagactl.core.calls import Role
+from sagactl.core.plan import ExpressionError, Kind, MissingError
+from sagactl.core.state import RunState
+from sagactl.core.steps import Scope, StepState
+from sagactl.core.transitions import Status
+
+
+class View(Mapping[str, Any]):
+    """A mapping whose keys are known only when asked for."""
+
+    __slots__ = ()
+
+    def _keys(self) -> list[str]:
+        raise ExpressionError("name one of its parts, not the whole")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys())
+
+    def __len__(self) -> int:
+        return len(self._keys())
+
+
+class RunNames(View):
+    """The top-level names, as one step sees them."""
+
+    __slots__ = ("_result", "_scope", "_secrets", "_state", "_step")
+
+    def __init__(
+        self,
+        state: RunState,
+        secrets: Mapping[str, str],
+        step: StepState,
+        scope: Scope | None = None,
+        result: dict[str, Any] | None = None,
+    ) -> None:
+        self._state = state
+        self._secrets = secrets
+        self._step = step
+        self._scope = scope or step.scope
+        self._result = result
+
+    def __getitem__(self, name: str) -> Any:
+        state, scope = self._state, self._scope
+        if name == "inputs":
+            return scope.inputs
+        if name == "steps":
+            return _Steps(scope)
+        if name == "step":
+            path = self._step.path
+            return {"id": path, "key": state.identity.key(path, Role.FORWARD)}
+        if name == "secrets":
+            return self._secrets
+        if name == "run":
+            run = {"id": state.identity.run_id, "trace_id": state.identity.trace_id}
+            if state.ending is not None:
+                run |= {"status": state.ending.value, "error": state.error or ""}
+            return run
+        if name == "result" and self._result is not None:
+            return _Result(self._result)
+        if name in ("item", "index") and scope.loop is not None:
+            return scope.loop[name]
+        raise MissingError(f"'{name}' is undefined here")
+
+
+class _Steps(View):
+    __slots__ = ("_scope",)
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __getitem__(self, step_id: str) -> Any:
+        scope: Scope | None = self._scope
+        while scope is not None:
+            if step := scope.steps.get(step_id):
+                return _view(step)
+            scope = scope.outer
+        # Validation has vouched for the id, so it is inside a block that never started.
+        return {"state": Status.PENDING.value}
+
+
+def _view(step: StepState) -> Any:
+    return LoopResults(step) if step.plan.kind is Kind.LOOP else _Step(step)
+
+
+class LoopResults(Sequence[Any]):
+    """A list of each item's result, which also has a `state`."""
+
+    __slots__ = ("_step", "state")
+
+    def __init__(self, step: StepState) -> None:
+        self._step = step
+        self.state = step.status.value
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [_view(item) for item in self._step.children[index]]
+        return _view(self._step.children[index])
+
+    def __len__(self) -> int:
+        return len(self._step.children)
+
+
+class _Step(View):
+    __slots__ = ("_step",)
+
+    def __init__(self, step: StepState) -> None:
+        self._step = step
+
+    def _parts(self) -> Mapping[str, Any]:
+        step = self._step
+        if step.plan.kind in (Kind.SEQUENCE, Kind.PARALLEL):
+            return _Members(step)
+        if step.result is not None:
+            return _Result(step.result) if step.plan.kind is Kind.ACTION else step.result
+        # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
+        answer = step.forward and step.forward.outcome and step.forward.outcome.result
+        return {key: answer[key] for key in ("status", "exit_code") if answer and key in answer}
+
+    def _keys(self) -> list[str]:
+        return ["state", *self._parts()]
+
+    def __getitem__(self, key: str) -> Any:
+        step = self._step
+        if key == "state":
+            return step.status.value
+        try:
+            return self._parts()[key]
+        except KeyError:
+            if key == "error":
+                return step.error or ""
+            if key in ("item", "index") and step.scope.loop is not None:
+                return step.scope.loop[key]
+            if step.result is None and not step.children:
+                raise MissingError(f"step {step.path} has no result") from None
+            raise
+
+
+class _Members(View):
+    """The steps of a group, by id."""
+
+    __slots__ = ("_group",)
+
+    def __init__(self, group: StepState) -> None:
+        self._group = group
+
+    def _keys(self) -> list[str]:
+        return [child.plan.id for child in self._group.children]
+
+    def __getitem__(self, step_id: str) -> Any:
+        return _view(self._group.scope.steps[step_id])
+
+
+class _Result(View):
+    """An action's result. JSON is parsed on demand, and an incomplete text is never handed out."""
+
+    __slots__ = ("_fields",)
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+
+    def _keys(self) -> list[str]:
+        return [key for key in self._fields if key != "incomplete"]
+
+    def __getitem__(self, key: str) -> Any:
+        fields = self._fields
+        if key == "json":
+            return self._parse("text" if "text" in fields else "stdout")
+        if why := fields.get("incomplete", {}).get(key):
+            raise ExpressionError(f"{key} cannot be used: {why}")
+        return _Headers(fields[key]) if key == "headers" else fields[key]
+
+    def _parse(self, key: str) -> Any:
+        text = self[key]
+        try:
+            return _parse_json(text)
+        except (ValueError, RecursionError) as error:
+            raise MissingError(f"{key} is not JSON ({error})") from None
+
+
+# So that a loop does not parse the same long reply again for each item.
+_parse_json = lru_cache(maxsize=8)(json.loads)
+
+
+class _Headers(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        if not isinstance(name, str) or name == name.lower():
+            raise KeyError(name)
+        return self[name.lower()]

@@ -1,0 +1,41 @@
+"""All that can reach a run from outside."""
+
+from typing import NamedTuple
+
+from sagactl.core.calls import Outcome
+
+
+class Ended(NamedTuple):
+    step: str
+    outcome: Outcome
+
+
+class Interrupt(NamedTuple):
+    signal: int
+    # A person stopped it, so no sweep may carry it on.
+    pause: bool
+
+
+class Resume(NamedTuple):
+    """Start the run, or carry it on."""
+
+    by: str = ""
+    # Also repeat what is in doubt and not idempotent.
+    retry: bool = False
+
+
+class Compensate(NamedTuple):
+    by: str = ""
+    force: bool = False
+
+
+class Answer(NamedTuple):
+    step: str
+    approved: bool
+    by: str
+    at: float
+    note: str = ""
+
+
+Request = Resume | Compensate | Answer
+News = Ended | Interrupt | Request

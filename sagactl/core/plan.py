@@ -1,0 +1,124 @@
+"""A compiled saga: a series-parallel graph of steps, held as a tree of blocks.
+
+A plan is shared by all runs of a saga and never changes.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
+
+from sagactl.errors import SagactlError
+
+# What an expression can name: `inputs`, `steps` and so on.
+Names = Mapping[str, Any]
+Template = Callable[[Names], Any]
+
+
+class ExpressionError(SagactlError):
+    """An expression has no value, or not one that fits where it stands."""
+
+
+class MissingError(ExpressionError, KeyError):
+    """A name is undefined. Unlike other errors, `default` and `is defined` can catch this one."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Condition(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    def __call__(self, names: Names, /) -> bool: ...
+
+
+class Kind(StrEnum):
+    ACTION = "action"
+    SLEEP = "sleep"
+    APPROVAL = "approval"
+    SEQUENCE = "steps"
+    PARALLEL = "parallel"
+    LOOP = "foreach"
+    SAGA = "saga"
+
+
+class Policy(StrEnum):
+    """What follows a step's failure."""
+
+    COMPENSATE = "compensate"
+    PAUSE = "pause"
+    CONTINUE = "continue"
+
+
+class Retry(NamedTuple):
+    attempts: int
+    backoff_s: float = 0.5
+    factor: float = 2.0
+    max_backoff_s: float = 30.0
+
+    def delay_s(self, failures: int, jitter: float) -> float:
+        """The wait after so many failures; `jitter`, from 0 to 1, takes off up to a quarter."""
+        # In logarithms, so that attempt 2,000 cannot overflow.
+        growth = math.exp(min((failures - 1) * math.log(self.factor), 100.0))
+        return min(self.backoff_s * growth, self.max_backoff_s) * (1 - jitter / 4)
+
+
+class Poll(NamedTuple):
+    until: Condition
+    every_s: float
+    timeout_s: float
+
+
+class Action(NamedTuple):
+    kind: str
+    # Gives the request or the command, with every placeholder filled in.
+    render: Template
+    timeout_s: float
+    retry: Retry
+    idempotent: bool
+    ok: frozenset[int] = frozenset()
+    refused: frozenset[int] = frozenset()
+    atomic: bool = True
+    sensitive: bool = False
+    expect: Condition | None = None
+    poll: Poll | None = None
+    needs_own_result: bool = False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    id: str
+    kind: Kind
+    when: Condition | None = None
+    # None leaves the choice to the blocks around the step.
+    on_failure: Policy | None = None
+    continue_when_stuck: bool = False
+    pivot: bool = False
+
+    # An action.
+    action: Action | None = None
+    compensations: tuple[Action, ...] = ()
+    probe: Action | None = None
+
+    # A block. A loop has one child, its body.
+    children: tuple["Step", ...] = ()
+    concurrency: int = 1
+
+    # Worked out once, as the step starts, and frozen in the journal: a loop's items, a child
+    # saga's inputs, a sleep's length or end, an approval's prompt.
+    opening: Template | None = None
+    timeout_s: float | None = None
+
+    # A saga, be it the root or a child.
+    outputs: Template | None = None
+    cleanup: tuple["Step", ...] = ()
+
+
+class Plan(NamedTuple):
+    name: str
+    root: Step
+    deadline_s: float | None = None
+    key: Template | None = None
+    lock: Template | None = None

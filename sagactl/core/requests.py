@@ -1,0 +1,29 @@
+"""What an action's template renders to."""
+
+from typing import Any, NamedTuple
+
+
+class Tls(NamedTuple):
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    query: dict[str, str | list[str]]
+    # At most one entry: `json`, `form` or `body`.
+    payload: dict[str, Any]
+    auth: tuple[str, str] | None
+    tls: Tls
+
+
+class Command(NamedTuple):
+    # A script for the shell, or an argument list.
+    program: str | list[str]
+    env: dict[str, str]
+    inputs: dict[str, str]
+    cwd: str
+    stdin: str | None

@@ -1,0 +1,376 @@
+"""The state of a run, which changes only by applying events.
+
+Nothing here decides anything, so a later change of policy cannot change what a journal means.
+"""
+
+from collections.abc import Callable, Iterable
+from enum import Enum
+from typing import Any
+
+from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.identity import Identity
+from sagactl.core.plan import Kind, Plan, Policy, Step
+from sagactl.core.steps import Scope, StepState, Track
+from sagactl.core.transitions import BUSY, STEP_TRANSITIONS, RunStatus, Status
+from sagactl.errors import JournalError
+
+
+class Phase(Enum):
+    FORWARD = "forward"
+    COMPENSATION = "compensation"
+    FINALLY = "finally"
+
+
+class RunState:
+    def __init__(self, plan: Plan, identity: Identity, inputs: dict[str, Any]) -> None:
+        self.plan = plan
+        self.identity = identity
+        self.seq = 0
+        self.status = RunStatus.QUEUED
+        self.phase = Phase.FORWARD
+        self.started = False
+        # The first failure. Nothing that happens while unwinding replaces it.
+        self.error: str | None = None
+        self.outputs: dict[str, Any] = {}
+        # Why forward work has stopped: to compensate, or to pause.
+        self.halt: Policy | None = None
+        self.undo_request: dict[str, Any] | None = None
+        self.unwinding = False
+        # The status that the run will have once `finally` is through.
+        self.ending: RunStatus | None = None
+        self.signal: int | None = None
+        self.deadline_at: float | None = None
+        # When a sweep should next pick the run up.
+        self.due_at: float | None = None
+        self.times_stuck = 0
+
+        self.steps: dict[str, StepState] = {}
+        # Dictionaries stand for ordered sets, which keep every run reproducible.
+        self.in_flight: dict[StepState, None] = {}
+        self.waiting: dict[StepState, None] = {}
+        self.pivots: dict[StepState, None] = {}
+        # The sagas that have started and have `finally` steps, outermost first.
+        self.to_clean_up: list[StepState] = []
+        self.cleanups: list[StepState] = []
+
+        self.root = StepState(plan.root, "", Scope(inputs), None)
+        self._open_block(self.root, {"inputs": inputs})
+        # The block whose end is the end of the phase.
+        self.top = self.root
+
+    def replay(self, events: Iterable[Event]) -> "RunState":
+        for event in events:
+            try:
+                if event.seq != self.seq + 1:
+                    raise ValueError(f"event {self.seq + 1} is missing")
+                self.apply(event)
+            except (LookupError, TypeError, ValueError, AttributeError, AssertionError) as error:
+                raise JournalError(
+                    f"run {self.identity.run_id} is damaged: event {event.seq} ({event.type}) "
+                    f"does not follow from those before it ({error!r})"
+                ) from error
+        return self
+
+    def apply(self, event: Event) -> StepState | None:
+        """Returns the step that the event is about."""
+        self.seq = event.seq
+        if event.step is None:
+            _RUN_EFFECTS[event.type](self, event)
+            return None
+        step = self.steps[event.step]
+        before = step.status
+        step.status = after = STEP_TRANSITIONS[event.type][before]
+        step.reopened = False
+        if step.wake_at is not None or step.prompt is not None:
+            step.wake_at = step.prompt = None
+            self.waiting.pop(step, None)
+        if after is not before:
+            assert step.parent is not None
+            step.parent.busy_children += (after in BUSY) - (before in BUSY)
+            if step.started_at is None and after is Status.RUNNING:
+                step.started_at = event.at
+        _STEP_EFFECTS[event.type](self, step, event)
+        return step
+
+    @property
+    def needs_fresh_go(self) -> bool:
+        """Whether it came to rest by failing, as opposed to being stopped or parked."""
+        return self.status in (RunStatus.STUCK, RunStatus.PAUSED) and self.signal is None
+
+    # The tree of steps
+
+    def _add(self, plan: Step, scope: Scope, parent: StepState, path: str = "") -> StepState:
+        step = StepState(plan, path or scope.prefix + plan.id + scope.suffix, scope, parent)
+        scope.steps[plan.id] = self.steps[step.path] = step
+        return step
+
+    def _open_block(self, block: StepState, data: dict[str, Any]) -> None:
+        plan, scope = block.plan, block.scope
+        if plan.kind is Kind.LOOP:
+            block.children = children = []
+            for index, item in enumerate(data["items"]):
+                path = f"{block.path}[{index}]"
+                own = Scope(scope.inputs, scope, f"{path}.", loop={"item": item, "index": index})
+                children.append(self._add(plan.children[0], own, block, path))
+        else:
+            if plan.kind is Kind.SAGA:
+                scope = Scope(data["inputs"], prefix=block.path and f"{block.path}.")
+                if plan.cleanup:
+                    self.to_clean_up.append(block)
+            block.children = [self._add(child, scope, block) for child in plan.children]
+        block.inner = scope
+
+    def _set_effect(self, step: StepState, effect: Effect) -> None:
+        step.effect = effect
+        if step.plan.pivot and effect is Effect.NONE:
+            self.pivots.pop(step, None)
+        elif step.plan.pivot:
+            self.pivots[step] = None
+        change = (effect is not Effect.NONE and bool(step.plan.compensations)) - step.owed
+        block: StepState | None = step
+        while change and block is not None:
+            block.owed += change
+            block = block.parent
+
+    def _reopen(self, retry: bool) -> None:
+        """Gives another go, and a fresh retry budget, to all that keeps the phase from its end."""
+        undoing = self.phase is Phase.COMPENSATION
+        failed = (Status.STUCK,) if undoing else (Status.FAILED, Status.CANCELLED)
+        stack = [self.top]
+        while stack:
+            step = stack.pop()
+            step.policies, step.held, step.cursor, step.probed = frozenset(), False, 0, False
+            if step.track is not None:
+                step.track.failures, step.track.first_at, step.track.may_repeat = 0, None, retry
+            for child in step.children:
+                if child.status in failed and (undoing or not child.tolerated):
+                    child.reopened = True
+                    stack.append(child)
+
+    # Events about the run
+
+    def _activate(self) -> None:
+        self.status = RunStatus.COMPENSATING if self.unwinding else RunStatus.RUNNING
+        self.signal = self.due_at = None
+
+    def _run_started(self, event: Event) -> None:
+        self.started = True
+        self.deadline_at = event.data.get("deadline")
+        self._activate()
+
+    def _run_resumed(self, event: Event) -> None:
+        retry = event.data.get("retry", False)
+        if self.needs_fresh_go:
+            self._reopen(retry)
+            if not self.unwinding:
+                self.halt = self.error = None
+        for step in (*self.in_flight, *self.waiting):
+            if step.track is not None:
+                step.track.may_repeat |= retry
+                if self.status is RunStatus.PAUSED:
+                    step.track.failures = 0
+        self.deadline_at = event.data.get("deadline", self.deadline_at)
+        self._activate()
+
+    def _run_halted(self, event: Event) -> None:
+        self.halt = Policy(event.data["then"])
+        self.error = self.error or event.data.get("error")
+
+    def _compensation_requested(self, event: Event) -> None:
+        self.undo_request = event.data
+        self.halt = Policy.COMPENSATE
+        self._activate()
+
+    def _run_compensating(self, event: Event) -> None:
+        self.phase, self.top, self.unwinding = Phase.COMPENSATION, self.root, True
+        self.ending, self.outputs = None, {}
+        self.root.cursor = 0
+        for step in self.steps.values():
+            step.reopened = False
+        self._activate()
+
+    def _run_finalizing(self, event: Event) -> None:
+        self.phase = Phase.FINALLY
+        self.ending = RunStatus(event.data["status"])
+        self.outputs = event.data.get("outputs", {})
+        self.top = StepState(_CLEANUP, "", self.root.scope, None)
+        self.top.children = children = []
+        self.cleanups.append(self.top)
+        suffix = f"#{len(self.cleanups)}" if len(self.cleanups) > 1 else ""
+        for saga in reversed(self.to_clean_up):
+            assert saga.inner is not None
+            scope = Scope(saga.inner.inputs, saga.inner, saga.inner.prefix, suffix)
+            children += [self._add(plan, scope, self.top) for plan in saga.plan.cleanup]
+
+    def _run_waiting(self, event: Event) -> None:
+        self.status, self.due_at = RunStatus.WAITING, event.data.get("until")
+
+    def _run_interrupted(self, event: Event) -> None:
+        self.signal = event.data["signal"]
+        if event.data["paused"]:
+            self.status = RunStatus.PAUSED
+
+    def _run_paused(self, event: Event) -> None:
+        self.status = RunStatus.PAUSED
+        self.error = self.error or event.data.get("error")
+
+    def _run_stuck(self, event: Event) -> None:
+        self.status, self.due_at = RunStatus.STUCK, event.data["retry_at"]
+        self.times_stuck += 1
+
+    def _run_completed(self, event: Event) -> None:
+        self.status, self.outputs = RunStatus.COMPLETED, event.data["outputs"]
+
+    def _run_compensated(self, event: Event) -> None:
+        self.status = RunStatus.COMPENSATED
+
+    def _noted(self, event: Event) -> None:
+        """Kept for people to read; it changes nothing."""
+
+    # Events about a step
+
+    def _step_started(self, step: StepState, event: Event) -> None:
+        step.error = None
+        if step.inner is None:
+            self._open_block(step, event.data)
+
+    def _step_skipped(self, step: StepState, event: Event) -> None:
+        assert step.parent is not None
+        step.error = None
+        step.parent.finished_children += 1
+
+    def _step_waiting(self, step: StepState, event: Event) -> None:
+        step.wake_at = step.until = event.data["until"]
+        self.waiting[step] = None
+
+    def _approval_requested(self, step: StepState, event: Event) -> None:
+        step.prompt, step.answer = event.data["prompt"], None
+        step.wake_at = event.data.get("until")
+        self.waiting[step] = None
+
+    def _approval_answered(self, step: StepState, event: Event) -> None:
+        step.answer = step.result = event.data
+
+    def _attempt_started(self, step: StepState, event: Event) -> None:
+        data, plan, track = event.data, step.plan, step.track
+        role = _ROLES[data["direction"]]
+        if role is Role.FORWARD:
+            assert plan.action is not None
+            track = step.forward = step.forward or Track(role, plan.action)
+            step.probed = False
+        elif track is None or track.role is not role or track.index != data.get("index", 0):
+            index = data.get("index", 0)
+            action = plan.probe if role is Role.PROBE else plan.compensations[index]
+            assert action is not None
+            track = Track(role, action, index)
+        step.track = track
+        track.attempts, track.round = data["attempt"], data.get("round", 0)
+        track.open_attempt, track.outcome, track.may_repeat = event, None, False
+        if track.first_at is None:
+            track.first_at = event.at
+        self.in_flight[step] = None
+
+    def _attempt_ended(self, step: StepState, event: Event) -> None:
+        track = step.track
+        assert track is not None
+        del self.in_flight[step]
+        track.open_attempt = None
+        track.outcome = outcome = Outcome.from_event(event)
+        if outcome.effect is not Effect.APPLIED:
+            track.failures += not outcome.lost
+            track.in_doubt |= outcome.effect is Effect.IN_DOUBT
+        if track.role is not Role.FORWARD:
+            return
+        if outcome.effect is Effect.APPLIED:
+            step.result = outcome.result
+            self._set_effect(step, Effect.APPLIED)
+        elif step.effect is Effect.NONE:
+            # Only ever upwards: a later failure never clears a doubt.
+            self._set_effect(step, outcome.effect)
+
+    def _step_probed(self, step: StepState, event: Event) -> None:
+        """The probe's finding stands in for the outcome that the forward action never had."""
+        probe, forward = step.track, step.forward
+        assert probe and probe.outcome and forward and forward.outcome
+        step.track, step.probed = forward, True
+        if event.data["happened"]:
+            step.result = probe.outcome.result
+            forward.outcome = Outcome(Effect.APPLIED, step.result)
+            self._set_effect(step, Effect.APPLIED)
+        elif event.data["happened"] is False:
+            forward.outcome, forward.in_doubt = forward.outcome._replace(effect=Effect.NONE), False
+            self._set_effect(step, Effect.NONE)
+
+    def _step_completed(self, step: StepState, event: Event) -> None:
+        assert step.parent is not None
+        step.error = None
+        step.parent.finished_children += 1
+        if step.plan.kind is Kind.SAGA:
+            step.result = event.data["outputs"]
+        if step.plan.pivot:
+            self.pivots[step] = None
+
+    def _step_failed(self, step: StepState, event: Event) -> None:
+        assert step.parent is not None
+        step.error, step.tolerated = event.data.get("error"), event.data["tolerated"]
+        then = Policy(event.data["then"])
+        if step.tolerated:
+            step.parent.finished_children += 1
+        else:
+            step.parent.policies |= {then}
+        if step.error and then is not Policy.CONTINUE:
+            self.error = self.error or f"{step.path}: {step.error}"
+
+    def _step_cancelled(self, step: StepState, event: Event) -> None:
+        step.error = event.data.get("error")
+
+    def _step_compensating(self, step: StepState, event: Event) -> None:
+        step.cursor = 0
+
+    def _step_compensated(self, step: StepState, event: Event) -> None:
+        step.compensation_error = None
+        if step.plan.kind is Kind.ACTION:
+            self._set_effect(step, Effect.NONE)
+
+    def _step_stuck(self, step: StepState, event: Event) -> None:
+        assert step.parent is not None
+        step.compensation_error = event.data.get("error")
+        step.parent.held |= event.data["holds"]
+
+
+_CLEANUP = Step("finally", Kind.SEQUENCE, on_failure=Policy.PAUSE)
+_ROLES = {role.value: role for role in Role}
+
+_RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
+    E.RUN_STARTED: RunState._run_started,
+    E.RUN_RESUMED: RunState._run_resumed,
+    E.RUN_HALTED: RunState._run_halted,
+    E.RUN_COMPENSATING: RunState._run_compensating,
+    E.RUN_FINALIZING: RunState._run_finalizing,
+    E.RUN_WAITING: RunState._run_waiting,
+    E.RUN_INTERRUPTED: RunState._run_interrupted,
+    E.RUN_PAUSED: RunState._run_paused,
+    E.RUN_STUCK: RunState._run_stuck,
+    E.RUN_COMPLETED: RunState._run_completed,
+    E.RUN_COMPENSATED: RunState._run_compensated,
+    E.COMPENSATION_REQUESTED: RunState._compensation_requested,
+    E.REQUEST_REFUSED: RunState._noted,
+}
+_STEP_EFFECTS: dict[E, Callable[[RunState, StepState, Event], None]] = {
+    E.STEP_STARTED: RunState._step_started,
+    E.STEP_SKIPPED: RunState._step_skipped,
+    E.STEP_WAITING: RunState._step_waiting,
+    E.STEP_PROBED: RunState._step_probed,
+    E.STEP_COMPLETED: RunState._step_completed,
+    E.STEP_FAILED: RunState._step_failed,
+    E.STEP_CANCELLED: RunState._step_cancelled,
+    E.STEP_COMPENSATING: RunState._step_compensating,
+    E.STEP_COMPENSATED: RunState._step_compensated,
+    E.STEP_STUCK: RunState._step_stuck,
+    E.APPROVAL_REQUESTED: RunState._approval_requested,
+    E.APPROVAL_ANSWERED: RunState._approval_answered,
+    E.ATTEMPT_STARTED: RunState._attempt_started,
+    **dict.fromkeys(EFFECTS, RunState._attempt_ended),
+}

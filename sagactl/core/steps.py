@@ -1,0 +1,96 @@
+"""The state of one step in one run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sagactl.core.calls import Effect, Outcome, Role
+from sagactl.core.events import Event
+from sagactl.core.plan import Action, Policy, Step
+from sagactl.core.transitions import Status
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Scope:
+    """Where step ids are looked up: a saga, one item of a loop, or one pass of `finally`."""
+
+    inputs: dict[str, Any]
+    outer: "Scope | None" = None
+    # Put around an id to make the step's path, which is unique in the run.
+    prefix: str = ""
+    suffix: str = ""
+    # `item` and `index`, inside a loop.
+    loop: dict[str, Any] | None = None
+    steps: dict[str, "StepState"] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Track:
+    """The attempts at one action: the forward one, the probe, or one of the compensations."""
+
+    role: Role
+    action: Action
+    index: int = 0
+    round: int = 0
+    attempts: int = 0
+    # Counted against the retry budget; a resume of a paused or stuck run clears it.
+    failures: int = 0
+    in_doubt: bool = False
+    # A person said to repeat it although it is not idempotent. Good for one attempt.
+    may_repeat: bool = False
+    first_at: float | None = None
+    open_attempt: Event | None = None
+    outcome: Outcome | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class StepState:
+    plan: Step
+    path: str
+    scope: Scope
+    parent: "StepState | None"
+
+    status: Status = Status.PENDING
+    effect: Effect = Effect.NONE
+    # How many compensations are owed: by this step, or by the steps inside it.
+    owed: int = 0
+    result: dict[str, Any] | None = None
+    error: str | None = None
+    compensation_error: str | None = None
+    # It failed, and the run went on without it.
+    tolerated: bool = False
+    # It is failed, cancelled or stuck, and a resume has given it another go.
+    reopened: bool = False
+    started_at: float | None = None
+    wake_at: float | None = None
+
+    # An action. `track` is the one in use.
+    track: Track | None = None
+    forward: Track | None = None
+    probed: bool = False
+
+    # A sleep or an approval.
+    until: float | None = None
+    prompt: str | None = None
+    answer: dict[str, Any] | None = None
+
+    # A block, once started. The counters spare every rescan of its children.
+    children: "list[StepState] | tuple[()]" = ()
+    inner: Scope | None = None
+    busy_children: int = 0
+    finished_children: int = 0
+    # What the failures of its children call for.
+    policies: frozenset[Policy] = frozenset()
+    # A stuck child keeps the steps before it in place.
+    held: bool = False
+    # How many children have been looked at. A shortcut only: zero is always right.
+    cursor: int = 0
+
+    def descendants(self) -> "list[StepState]":
+        """Every step inside this one, in the order of the file."""
+        found = []
+        stack = list(reversed(self.children))
+        while stack:
+            step = stack.pop()
+            found.append(step)
+            stack.extend(reversed(step.children))
+        return found

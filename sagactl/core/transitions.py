@@ -1,0 +1,72 @@
+"""The states of runs and steps, and the events that may move them.
+
+A saga gives up atomicity for a weaker promise: every step takes effect, or every step that may
+have is compensated. So a step has two independent parts. Its *status*, here, says where the engine
+is with it; its *effect* says what the world may hold. A failed step can be in doubt, and it is the
+effect alone that decides whether a compensation is owed.
+
+These tables hold no policy. They say what a journal may contain; one that strays is damaged.
+"""
+
+from enum import StrEnum
+
+from sagactl.core.events import EventType as E
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    COMPENSATING = "compensating"
+    COMPLETED = "completed"
+    COMPENSATED = "compensated"
+    STUCK = "stuck"
+    ABANDONED = "abandoned"
+    # Never stored: how an active run is shown once its process is gone.
+    INTERRUPTED = "interrupted"
+
+
+ACTIVE = frozenset({RunStatus.RUNNING, RunStatus.COMPENSATING})
+FINISHED = frozenset({RunStatus.COMPLETED, RunStatus.COMPENSATED, RunStatus.ABANDONED})
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    COMPENSATING = "compensating"
+    COMPENSATED = "compensated"
+    STUCK = "stuck"
+
+
+BUSY = frozenset({Status.RUNNING, Status.COMPENSATING})
+
+# Failed and cancelled steps go forward again when a paused run is resumed.
+_FORWARD = (Status.PENDING, Status.RUNNING, Status.FAILED, Status.CANCELLED)
+_UNDOABLE = (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.STUCK)
+_STAY = {Status.RUNNING: Status.RUNNING, Status.COMPENSATING: Status.COMPENSATING}
+_BEGIN = dict.fromkeys(_FORWARD, Status.RUNNING)
+
+# For each event about a step: the status before it, and the status after.
+STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
+    E.STEP_SKIPPED: {Status.PENDING: Status.SKIPPED, Status.FAILED: Status.SKIPPED},
+    E.STEP_STARTED: _BEGIN,
+    E.APPROVAL_REQUESTED: _BEGIN,
+    E.APPROVAL_ANSWERED: {Status.RUNNING: Status.RUNNING},
+    E.STEP_WAITING: _BEGIN | _STAY,
+    E.ATTEMPT_STARTED: _BEGIN | _STAY,
+    E.ATTEMPT_SUCCEEDED: _STAY,
+    E.ATTEMPT_FAILED: _STAY,
+    E.ATTEMPT_IN_DOUBT: _STAY,
+    E.STEP_PROBED: {Status.RUNNING: Status.RUNNING},
+    E.STEP_COMPLETED: {Status.RUNNING: Status.COMPLETED},
+    E.STEP_FAILED: dict.fromkeys(_FORWARD, Status.FAILED),
+    E.STEP_CANCELLED: {Status.RUNNING: Status.CANCELLED},
+    E.STEP_COMPENSATING: dict.fromkeys(_UNDOABLE, Status.COMPENSATING),
+    E.STEP_COMPENSATED: {Status.COMPENSATING: Status.COMPENSATED},
+    E.STEP_STUCK: {Status.COMPENSATING: Status.STUCK},
+}

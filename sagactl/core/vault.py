@@ -1,0 +1,244 @@
+"""Keeps secrets out of all that is stored or shown, without changing what later steps see.
+
+Sealing swaps each secret in a text for a token that names it. The journal holds sealed text. A
+process that has the secrets swaps them back; anyone else shows the tokens as `***`.
+"""
+
+import json
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from hashlib import pbkdf2_hmac
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from sagactl.core.events import Event, EventType
+
+MASK = "***"
+# Private-use characters. A text's own opener is sealed as an empty token, so none can be forged.
+_OPEN, _CLOSE = "\ue000", "\ue001"
+_TOKEN = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
+_WAS_NUMBER = f"{_OPEN}#{_CLOSE}"
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
+# A shorter piece of a secret says nothing about it, and would mask half the output.
+_SHORTEST_PIECE = 4
+# The fields of an event that can hold text from outside.
+_FREE_FIELDS = frozenset("result error items inputs outputs prompt note request".split())
+_ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
+
+
+class ChangedSecretError(LookupError):
+    """A token stands for a value that the secret of that name no longer has."""
+
+
+class Vault:
+    """The secrets of one run, and its sensitive results so far."""
+
+    __slots__ = ("_by_spelling", "_values", "longest", "secrets")
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self.secrets = secrets
+        self._values: dict[str, str] = {}
+        self._by_spelling: dict[str, tuple[str, int]] = {}
+        self.longest = 0
+        for name, value in secrets.items():
+            self._add(name, value)
+
+    def _add(self, name: str, value: str) -> None:
+        self._values[name] = value
+        for number, spelling in enumerate(_spellings(value)):
+            if spelling:
+                self._by_spelling.setdefault(spelling, (name, number))
+                self.longest = max(self.longest, len(spelling))
+
+    def mask(self, value: Any) -> Any:
+        return shown(self.seal(value))
+
+    def head(self, text: str, limit: int) -> str:
+        """The masked start of a text that goes on for at least `longest` past the limit."""
+        window = text[: limit + self.longest]
+        return str(self.mask(window[: self._clean_cut(window, limit)]))
+
+    def tail(self, text: str, limit: int) -> str:
+        window = text[-(limit + self.longest) :]
+        return str(self.mask(window[self._clean_cut(window, max(len(window) - limit, 0)) :]))
+
+    def _clean_cut(self, text: str, position: int) -> int:
+        """The position, or the end of the secret that a cut there would leave half of."""
+        for spelling in self._by_spelling:
+            reach = len(spelling) - 1
+            start = text.find(spelling, max(position - reach, 0), position + reach)
+            if start >= 0:
+                position = start + len(spelling)
+        return position
+
+    def seal(self, value: Any) -> Any:
+        return _map_leaves(value, self._seal_leaf)
+
+    def unseal(self, value: Any) -> Any:
+        return _map_leaves(value, self._unseal_leaf)
+
+    def seal_event(self, event: Event) -> Event:
+        """Events must come in order, as each sensitive result is a secret to those after it."""
+        data = event.data
+        if _FREE_FIELDS.isdisjoint(data):
+            return event
+        sealed = {k: self.seal(v) if k in _FREE_FIELDS else v for k, v in data.items()}
+        self._learn(event)
+        return Event(event.seq, event.at, event.type, event.step, sealed)
+
+    def unseal_event(self, event: Event) -> Event:
+        data = dict(event.data)
+        for field in _FREE_FIELDS.intersection(data):
+            if field == "result":
+                data[field] = self._unseal_result(data[field])
+            elif field in ("items", "inputs"):
+                data[field] = self.unseal(data[field])
+            else:
+                # Only ever shown, so a secret that has changed since does no harm here.
+                data[field] = self._unseal_or_mask(data[field])
+        event = event._replace(data=data)
+        self._learn(event)
+        return event
+
+    def _unseal_or_mask(self, value: Any) -> Any:
+        try:
+            return self.unseal(value)
+        except ChangedSecretError:
+            return shown(value)
+
+    def _unseal_result(self, sealed: dict[str, Any]) -> dict[str, Any]:
+        result, stale = {}, {}
+        for key, value in sealed.items():
+            try:
+                result[key] = self.unseal(value)
+            except ChangedSecretError as error:
+                result[key], stale[key] = shown(value), f"it held secret {error}, which has changed"
+        return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
+
+    def _learn(self, event: Event) -> None:
+        if event.type is EventType.ATTEMPT_SUCCEEDED and event.data.get("sensitive"):
+            for number, value in enumerate(_sensitive_values(event.data.get("result", {}))):
+                self._add(f"{event.seq}.{number}", value)
+
+    def _token(self, spelling: str) -> str:
+        if spelling == _OPEN:
+            return _OPEN + _CLOSE
+        name, number = self._by_spelling[spelling]
+        check = _check(name, self.secrets[name]) if name in self.secrets else ""
+        return f"{_OPEN}{name}:{number}:{check}{_CLOSE}"
+
+    def _seal_leaf(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
+            return _WAS_NUMBER + self._token(str(value)) if is_secret else value
+        if not self._by_spelling and _OPEN not in value:
+            return value
+        found = [spelling for spelling in (_OPEN, *self._by_spelling) if spelling in value]
+        if not found:
+            return value
+        pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+        return re.sub(pattern, lambda match: self._token(match[0]), value)
+
+    def _unseal_leaf(self, value: Any) -> Any:
+        if not isinstance(value, str) or _OPEN not in value:
+            return value
+        text = _TOKEN.sub(self._spelling, value.removeprefix(_WAS_NUMBER))
+        return int(text) if value.startswith(_WAS_NUMBER) else text
+
+    def _spelling(self, token: re.Match[str]) -> str:
+        if not token[1]:
+            return _OPEN
+        name, number, check = token[1].split(":")
+        value = self._values.get(name)
+        if value is None or (check and check != _check(name, value)):
+            raise ChangedSecretError(name)
+        return _spellings(value)[int(number)]
+
+
+def shown(value: Any) -> Any:
+    """Sealed data, fit for people."""
+    return _map_leaves(value, _shown_leaf)
+
+
+def shown_data(event: Event, without_result: bool = False) -> dict[str, Any]:
+    """A sealed event's data, fit for people."""
+    data = event.data
+    if without_result and "result" in data:
+        data = data | {"result": {k: v for k, v in data["result"].items() if isinstance(v, int)}}
+    elif data.get("sensitive") and "result" in data:
+        result = {k: v if isinstance(v, int) else v and MASK for k, v in data["result"].items()}
+        data = data | {"result": result}
+    return dict(shown(data))
+
+
+def _shown_leaf(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if _OPEN in value:
+        value = _TOKEN.sub(lambda t: MASK if t[1] else _OPEN, value.removeprefix(_WAS_NUMBER))
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", value) if "@" in value else value
+
+
+def _map_leaves(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
+    """The outermost keys are names from the saga file, and are left alone."""
+    if isinstance(value, dict):
+        return {
+            change(key) if depth else key: _map_leaves(item, change, depth + 1)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_map_leaves(item, change, depth + 1) for item in value]
+    return change(value)
+
+
+@lru_cache(maxsize=256)
+def _check(name: str, value: str) -> str:
+    """Enough to notice that a secret was rotated, and too little and too slow to guess it by."""
+    return pbkdf2_hmac("sha256", _encoded(value), name.encode(), 20_000, 2).hex()
+
+
+@lru_cache(maxsize=256)
+def _spellings(value: str) -> tuple[str, ...]:
+    """Tokens name these by position, so the order is part of the journal's format."""
+    bare = value.strip() or value
+    raw = _encoded(bare)
+    in_json = json.dumps(bare)[1:-1]
+    whole = [value, bare, quote(raw, safe=""), quote(raw), quote_plus(raw), in_json]
+    whole += [json.dumps(bare, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/")]
+    whole.append(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json))
+    whole.append(re.sub("%[0-9A-F]{2}", lambda match: match[0].lower(), quote(raw, safe="")))
+    pieces = [b64encode(raw).decode()]
+    for offset in range(3):
+        # Inside longer base64, only the characters that no neighbouring byte bears on are known.
+        text = b64encode(bytes(offset) + raw).decode()
+        core = text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6]
+        pieces += [core, core.replace("+", "-").replace("/", "_")]
+    # `base64` wraps its output, and live output is masked a line at a time.
+    pieces += [pieces[1][start : start + 76] for start in range(0, len(pieces[1]), 76)]
+    pieces += [line.strip() for line in bare.splitlines()]
+    return (*whole, *(piece if len(piece) >= _SHORTEST_PIECE else "" for piece in pieces))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:
+    text = result.get("text") or result.get("stdout") or ""
+    headers = result.get("headers", {})
+    parts = [v for name, v in headers.items() if not _ORDINARY_HEADERS.fullmatch(name)]
+    try:
+        stack = [json.loads(text)]
+    except (ValueError, RecursionError):
+        stack = []
+    while stack:
+        value = stack.pop()
+        if isinstance(value, dict | list):
+            stack += value.values() if isinstance(value, dict) else value
+        elif type(value) in (str, int):
+            parts.append(str(value))
+    if text.strip():
+        yield text
+    yield from (part for part in parts if len(part) >= _SHORTEST_PIECE)

@@ -1,0 +1,45 @@
+"""Every error that ends a command, and the exit codes."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    INTERNAL = 1
+    USAGE = 2
+    COMPENSATED = 3
+    NEEDS_PERSON = 4
+    WAITING = 5
+    BUSY = 6
+
+
+class SagactlError(Exception):
+    """The root: its text is fit to show to the user."""
+
+    exit_code: int = ExitCode.INTERNAL
+
+
+class JournalError(SagactlError):
+    """The journal cannot be opened, read or written."""
+
+
+class UsageError(SagactlError):
+    """A bad file, input or request. Nothing ran."""
+
+    exit_code = ExitCode.USAGE
+
+
+class BusyError(SagactlError):
+    """Another process holds the run, or another run holds its lock."""
+
+    exit_code = ExitCode.BUSY
+
+
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing if no choice is close."""
+    from difflib import get_close_matches
+
+    spellings = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(str(word).lower(), spellings, n=1)
+    return f"; did you mean '{spellings[close[0]]}'?" if close else ""
