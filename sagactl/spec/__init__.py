@@ -1,0 +1,1 @@
+"""From a YAML file to a plan. Modules import heavy libraries only when they need them."""

@@ -1,0 +1,246 @@
+"""Compiles checked documents to a plan, settling every default."""
+
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from sagactl.core.calls import Role
+from sagactl.core.plan import (
+    Action,
+    ExpressionError,
+    Kind,
+    Names,
+    Plan,
+    Policy,
+    Poll,
+    Retry,
+    Step,
+    Template,
+)
+from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.durations import parse_duration_s, parse_time
+from sagactl.spec.inputs import Inputs
+from sagactl.spec.outline import Document, compensations_of, kind_of
+from sagactl.spec.request_templates import command_template, http_template
+from sagactl.spec.templates import Truth, bare_expression, data_template, text_template, texts_in
+
+FORWARD_ATTEMPTS = 5
+COMPENSATION_ATTEMPTS = 10
+HTTP_TIMEOUT_S = 30
+COMMAND_TIMEOUT_S = 3600
+MAX_ITEMS = 100_000
+_NAMES_ITEM = re.compile(r"""(?<![\w.'"])(item|index)\b""")
+
+
+def compile_plan(documents: dict[str, Document], file: str) -> Plan:
+    """`documents` holds the saga at `file` and its children, by absolute path."""
+    document = documents[file]
+    return Plan(
+        document["name"],
+        _Compiler(documents, file, pivot=False, compiled={}).saga(),
+        parse_duration_s(document["deadline"]) if "deadline" in document else None,
+        text_template(document["key"]) if "key" in document else None,
+        text_template(document["lock"]) if "lock" in document else None,
+    )
+
+
+def is_about_item(condition: str) -> bool:
+    """Whether the `when` of a loop picks items, as opposed to skipping the whole loop."""
+    return bool(_NAMES_ITEM.search(condition))
+
+
+class _Compiler:
+    def __init__(
+        self,
+        documents: dict[str, Document],
+        file: str,
+        pivot: bool,
+        compiled: dict[tuple[str, bool], Step],
+    ) -> None:
+        self._documents = documents
+        self._document = documents[file]
+        self._folder = os.path.dirname(file)
+        self._defaults = self._document.get("defaults", {})
+        self._home = HomeOrigin(self._document)
+        self._pivot = pivot
+        self._compiled = compiled
+
+    def saga(self) -> Step:
+        document = self._document
+        policy = Policy(document["on_failure"]) if "on_failure" in document else None
+        # A saga cannot step over itself, so `continue` is handed to each of its steps.
+        inherited = policy if policy is Policy.CONTINUE else None
+        return Step(
+            document["name"],
+            Kind.SAGA,
+            on_failure=None if inherited else policy,
+            children=tuple(self._step(s, self._pivot, inherited) for s in document["steps"]),
+            outputs=data_template(document["outputs"]) if "outputs" in document else None,
+            cleanup=tuple(self._step(s, False, None) for s in document.get("finally", ())),
+        )
+
+    def _step(self, spec: Document, pivot: bool, inherited: Policy | None) -> Step:
+        policy = Policy(spec["on_failure"]) if "on_failure" in spec else inherited
+        step = self._body(spec, pivot or spec.get("pivot", False), policy)
+        step.on_failure = policy or step.on_failure
+        step.continue_when_stuck = spec.get("on_stuck") == "continue"
+        when = Truth(spec["when"]) if "when" in spec else None
+        if "foreach" not in spec:
+            step.when = when
+            return step
+        picks_items = is_about_item(spec.get("when", ""))
+        step.when = when if picks_items else None
+        return Step(
+            step.id,
+            Kind.LOOP,
+            when=None if picks_items else when,
+            on_failure=policy,
+            continue_when_stuck=step.continue_when_stuck,
+            children=(step,),
+            concurrency=int(spec.get("concurrency", 1)),
+            opening=_items_template(spec["foreach"]),
+        )
+
+    def _body(self, spec: Document, pivot: bool, policy: Policy | None) -> Step:
+        """A pivot is marked on the leaves: a block has taken effect once any step in it has."""
+        step_id, kind = spec["id"], kind_of(spec)
+        if kind == "steps":
+            children = tuple(self._step(child, pivot, None) for child in spec["steps"])
+            return Step(step_id, Kind.SEQUENCE, children=children)
+        if kind == "parallel":
+            # With `continue`, one branch's failure is not to keep the others from starting.
+            inherited = policy if policy is Policy.CONTINUE else None
+            children = tuple(self._step(child, pivot, inherited) for child in spec["parallel"])
+            width = len(children) if "foreach" in spec else spec.get("concurrency", len(children))
+            return Step(step_id, Kind.PARALLEL, children=children, concurrency=int(width))
+        if kind == "saga":
+            return self._child_saga(spec, pivot)
+        if kind == "sleep":
+            return Step(step_id, Kind.SLEEP, pivot=pivot, opening=sleep_template(spec["sleep"]))
+        if kind == "approval":
+            approval = spec["approval"]
+            prompt = text_template(approval.get("prompt", "Continue?"))
+            timeout_s = parse_duration_s(approval["timeout"]) if "timeout" in approval else None
+            return Step(step_id, Kind.APPROVAL, pivot=pivot, opening=prompt, timeout_s=timeout_s)
+        return Step(
+            step_id,
+            Kind.ACTION,
+            pivot=pivot,
+            action=self._action(spec, spec, Role.FORWARD),
+            probe=self._action(spec["probe"], spec, Role.PROBE) if "probe" in spec else None,
+            compensations=tuple(
+                self._action(undo, spec, Role.COMPENSATION) for _, undo in compensations_of(spec)
+            ),
+        )
+
+    def _child_saga(self, spec: Document, pivot: bool) -> Step:
+        file = spec["saga"]
+        if (file, pivot) not in self._compiled:
+            child = _Compiler(self._documents, file, pivot, self._compiled)
+            self._compiled[file, pivot] = child.saga()
+        inputs = Inputs(self._documents[file].get("inputs", {}))
+        opening = _inputs_template(spec.get("with", {}), inputs)
+        return replace(self._compiled[file, pivot], id=spec["id"], opening=opening)
+
+    def _action(self, spec: Document, step: Document, role: Role) -> Action:
+        kind, defaults = kind_of(spec), self._defaults
+        assert kind is not None
+        if kind == "http":
+            render = http_template(spec["http"], defaults, self._folder, self._home)
+        else:
+            layers = (defaults, step, spec)
+            spec = {key: layer[key] for layer in layers for key in ("cwd",) if key in layer} | spec
+            spec["env"] = {k: v for layer in layers for k, v in layer.get("env", {}).items()}
+            render = command_template(spec, self._folder)
+        retry = self._retry(spec, step, role)
+        asks_for_repeats = "poll" in spec or ("retry" in spec and retry.attempts > 1)
+        default_timeout_s = HTTP_TIMEOUT_S if kind == "http" else COMMAND_TIMEOUT_S
+        return Action(
+            kind,
+            render,
+            parse_duration_s(spec.get("timeout", defaults.get("timeout", default_timeout_s))),
+            retry,
+            spec.get("idempotent", kind == "http" or role is not Role.FORWARD or asks_for_repeats),
+            frozenset(spec.get("ok", ())),
+            frozenset(spec.get("refused", ())),
+            spec.get("atomic", True),
+            # A probe's result stands in for the step's own.
+            bool(spec.get("sensitive", role is Role.PROBE and step.get("sensitive"))),
+            Truth(spec["expect"]) if "expect" in spec else None,
+            _poll(spec["poll"]) if "poll" in spec else None,
+            role is Role.COMPENSATION and _mentions_step(spec, step["id"]),
+        )
+
+    def _retry(self, spec: Document, step: Document, role: Role) -> Retry:
+        if role is Role.COMPENSATION:
+            attempts = COMPENSATION_ATTEMPTS
+            layers = [self._defaults.get("compensation_retry"), step.get("compensation_retry")]
+        else:
+            attempts = FORWARD_ATTEMPTS if "http" in spec or "retry" in spec else 1
+            layers = [self._defaults.get("retry")]
+        given = {k: v for layer in (*layers, spec.get("retry")) for k, v in (layer or {}).items()}
+        usual = Retry(attempts)
+        if not given:
+            return usual
+        backoff_s = parse_duration_s(given.get("backoff", usual.backoff_s))
+        return Retry(
+            int(given.get("attempts", attempts)),
+            backoff_s,
+            given.get("factor", usual.factor),
+            # The usual cap is not to shorten a first wait that was asked for by name.
+            parse_duration_s(given.get("max_backoff", max(usual.max_backoff_s, backoff_s))),
+        )
+
+
+def _poll(spec: Document) -> Poll:
+    every_s = parse_duration_s(spec.get("every", "5s"))
+    return Poll(Truth(spec["until"]), every_s, parse_duration_s(spec.get("timeout", "10m")))
+
+
+def _mentions_step(action: Document, step_id: str) -> bool:
+    texts = [text for _, text in texts_in(action) if "steps" in text]
+    named = (name for text in texts for name in re.findall(r"""steps(?:\.|\[['"])(\w+)""", text))
+    return step_id in named
+
+
+def _items_template(spec: Any) -> Template:
+    evaluate = bare_expression(spec) if isinstance(spec, str) else data_template(spec)
+
+    def render(names: Names) -> dict[str, Any]:
+        items = evaluate(names)
+        if not isinstance(items, list):
+            hint = "| items" if isinstance(items, dict) else ".splitlines() or .json"
+            raise ExpressionError(f"foreach: {spec} is not a list; would {hint} make it one?")
+        if len(items) > MAX_ITEMS:
+            raise ExpressionError(f"foreach: {len(items):,} items; the limit is {MAX_ITEMS:,}")
+        return {"items": items}
+
+    return render
+
+
+def _inputs_template(spec: Document, inputs: Inputs) -> Template:
+    given = data_template(spec)
+
+    def render(names: Names) -> dict[str, Any]:
+        resolved, faults = inputs.resolve(*inputs.as_arguments(given(names)), environ={})
+        if faults:
+            raise ExpressionError("; ".join(f"with.{name}: {fault}" for name, fault in faults))
+        return {"inputs": resolved}
+
+    return render
+
+
+def sleep_template(spec: Any) -> Template:
+    given = data_template(spec)
+
+    def render(names: Names) -> dict[str, float]:
+        value = given(names)
+        try:
+            if isinstance(value, dict):
+                return {"until": parse_time(value.get("until"))}
+            return {"seconds": parse_duration_s(value)}
+        except ValueError as error:
+            raise ExpressionError(str(error)) from None
+
+    return render

@@ -1,0 +1,87 @@
+"""A checked saga with its children: what the journal stores, and all that a run needs."""
+
+import json
+import os
+from functools import cached_property
+from hashlib import sha256
+
+from sagactl import __version__
+from sagactl.core.plan import Plan
+from sagactl.errors import UsageError
+from sagactl.spec.compiler import compile_plan
+from sagactl.spec.inputs import Inputs
+from sagactl.spec.outline import Document
+
+MAX_FILE_BYTES = 8 * 2**20
+
+
+class Definition:
+    def __init__(
+        self, file: str, documents: dict[str, Document], digests: dict[str, str], secrets: list[str]
+    ) -> None:
+        # Files go by absolute path. A command's default folder is that of its file.
+        self.file = file
+        self.documents = documents
+        self.digests = digests
+        self.secrets = secrets
+
+    @classmethod
+    def from_json(cls, text: str) -> "Definition":
+        return cls(**json.loads(text))
+
+    def to_json(self) -> str:
+        fields = ("file", "documents", "digests", "secrets")
+        return json.dumps({name: getattr(self, name) for name in fields}, separators=(",", ":"))
+
+    @property
+    def name(self) -> str:
+        return str(self.documents[self.file]["name"])
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.file, self.digests[self.file])
+
+    @cached_property
+    def plan(self) -> Plan:
+        return compile_plan(self.documents, self.file)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs(self.documents[self.file].get("inputs", {}))
+
+    def changed_files(self) -> list[str]:
+        """The files that have been edited or removed since they were read."""
+        return [file for file, digest in self.digests.items() if _digest_now(file) != digest]
+
+
+def fingerprint(file: str, digest: str) -> str:
+    """Names a file's content as this release checks it, so that it need be checked only once."""
+    return digest_of(json.dumps([__version__, file, digest]).encode())
+
+
+def digest_of(source: bytes) -> str:
+    return sha256(source).hexdigest()[:32]
+
+
+def read_source(file: str) -> bytes:
+    try:
+        with open(file, "rb") as stream:
+            source = stream.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}") from None
+    if len(source) > MAX_FILE_BYTES:
+        raise UsageError(f"{file} is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    return source
+
+
+def absolute(file: str) -> str:
+    """With links in its folder resolved: `current/` may point elsewhere by the time of a resume."""
+    folder, name = os.path.split(file)
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def _digest_now(file: str) -> str | None:
+    try:
+        return digest_of(read_source(file)) if os.path.isfile(file) else None
+    except UsageError:
+        return None

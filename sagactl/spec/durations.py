@@ -1,0 +1,30 @@
+"""Lengths of time and points in time, as people write them."""
+
+import re
+from datetime import UTC, datetime
+
+_UNIT_S = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_NUMBER = r"\d{1,10}(?:\.\d+)?"
+DURATION_PATTERN = rf"^(?:{_NUMBER}|(?:{_NUMBER}(?:ms|s|m|h|d) ?)+)$"
+DURATION_HINT = "write 250ms, 30s, 5m, 1h30m, 7d or a number of seconds"
+LONGEST_S = 100 * 365 * 86400
+
+
+def parse_duration_s(value: object) -> float:
+    text = f"{value:f}" if isinstance(value, float) else str(value)
+    if not re.match(DURATION_PATTERN, text):
+        raise ValueError(f"'{value}' is not a duration: {DURATION_HINT}")
+    parts = re.findall(rf"({_NUMBER})(ms|s|m|h|d)?", text)
+    return min(sum(float(number) * _UNIT_S[unit or "s"] for number, unit in parts), LONGEST_S)
+
+
+def parse_time(value: object) -> float:
+    """Seconds since the epoch, from such a number or from ISO 8601. No offset means UTC."""
+    text = str(value)
+    if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
+        return float(text)
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"'{value}' is not a time: write it as 2030-01-31T02:00:00Z") from None
+    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,83 @@
+"""Reads a saga file and its children, and reports all their problems at once."""
+
+import os
+from typing import Any
+
+from sagactl.errors import UsageError
+from sagactl.spec.checks import Checks
+from sagactl.spec.definition import Definition, absolute, digest_of, read_source
+from sagactl.spec.document import data_for, saga_document
+from sagactl.spec.outline import Document, all_steps
+from sagactl.spec.problems import Finding, InvalidFileError, Problem
+from sagactl.spec.yaml_reader import read_yaml
+
+MAX_SAGA_DEPTH = 10
+
+
+def load_saga(file: str, source: bytes | None = None) -> tuple[Definition, list[Problem]]:
+    """The definition and its warnings."""
+    loader = _Loader()
+    loader.load(file, read_source(file) if source is None else source, ())
+    problems = sorted(dict.fromkeys(loader.problems), key=lambda p: (p.file != file, p))
+    if not all(problem.is_warning for problem in problems):
+        raise InvalidFileError(problems)
+    definition = Definition(absolute(file), loader.sound, loader.digests, sorted(loader.secrets))
+    return definition, problems
+
+
+def load_inputs(file: str, definition: Definition) -> dict[str, Any]:
+    """A YAML or JSON mapping of inputs."""
+    root, problems = read_yaml(read_source(file), file)
+    if not isinstance(root.value, dict):
+        problems.append(Problem(file, root.line, root.column, "write a mapping of NAME: VALUE"))
+    if problems:
+        raise InvalidFileError(problems)
+    schemas = {name: declared.schema for name, declared in definition.inputs.declared.items()}
+    return dict(data_for(root, {"properties": schemas}))
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.sound: dict[str, Document] = {}
+        self.digests: dict[str, str] = {}
+        self.secrets: set[str] = set()
+        self.problems: list[Problem] = []
+
+    def load(self, file: str, source: bytes, parents: tuple[str, ...]) -> None:
+        path = absolute(file)
+        self.digests[path] = digest_of(source)
+        root, problems = read_yaml(source, file)
+        checks = Checks(saga_document(root))
+        document = checks.document
+        for step_path, step in all_steps(document):
+            if "saga" in step:
+                child = os.path.join(os.path.dirname(file), step["saga"])
+                step["saga"] = absolute(child)
+                if fault := self._load_child(child, (*parents, path)):
+                    checks.findings.append(Finding((*step_path, "saga"), fault))
+        checks.check_meaning(lambda step: self.sound.get(step["saga"]))
+
+        for finding in checks.findings:
+            at = root.locate(finding.path, finding.at_key)
+            problems.append(Problem(file, at.line, at.column, finding.message, finding.is_warning))
+        self.problems += problems
+        self.secrets |= checks.secrets
+        if all(problem.is_warning for problem in problems):
+            document.setdefault("name", os.path.splitext(os.path.basename(file))[0])
+            self.sound[path] = document
+
+    def _load_child(self, file: str, parents: tuple[str, ...]) -> str | None:
+        path = absolute(file)
+        if path in parents:
+            cycle = [*parents[parents.index(path) :], path]
+            return f"child sagas form a cycle: {' -> '.join(map(os.path.basename, cycle))}"
+        if len(parents) > MAX_SAGA_DEPTH:
+            return f"child sagas are nested deeper than the limit of {MAX_SAGA_DEPTH}"
+        try:
+            if path not in self.digests:
+                self.load(file, read_source(file), parents)
+        except InvalidFileError as error:
+            self.problems += error.problems
+        except UsageError as error:
+            return str(error)
+        return None

@@ -1,0 +1,35 @@
+"""What is wrong with a file, and where."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sagactl.errors import UsageError
+
+# The keys and indexes that lead to a value in a document.
+Path = tuple[str | int, ...]
+
+
+class Finding(NamedTuple):
+    path: Path
+    message: str
+    is_warning: bool = False
+    # Point at the key, not at its value.
+    at_key: bool = False
+
+
+class Problem(NamedTuple):
+    file: str
+    line: int
+    column: int
+    message: str
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        severity = "warning" if self.is_warning else "error"
+        return f"{self.file}:{self.line}:{self.column}: {severity}: {self.message}"
+
+
+class InvalidFileError(UsageError):
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems

@@ -1,0 +1,218 @@
+"""Checks that every expression parses, and names only what will exist when it is evaluated."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from sagactl.core.plan import ExpressionError
+from sagactl.errors import did_you_mean
+from sagactl.spec.compiler import is_about_item
+from sagactl.spec.expressions import Expression, Reference
+from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of
+from sagactl.spec.problems import Finding, Path
+from sagactl.spec.templates import bare_expression, split, texts_in
+
+_COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
+_FIELDS = {
+    "http": ("status", "headers", "text", "json"),
+    "shell": _COMMAND_FIELDS,
+    "exec": _COMMAND_FIELDS,
+    "approval": ("approved", "by", "answered_at", "note"),
+    "sleep": (),
+}
+_ALWAYS_THERE = ("state", "error")
+_HAS_FALLBACK = re.compile(r"\b(default|d)\(|\bif\b|\bdefined\b")
+
+
+class _Place(NamedTuple):
+    """Where an expression stands, as far as that decides what it may name."""
+
+    step: Document | None = None
+    # The ids of the loops around it.
+    loops: tuple[str, ...] = ()
+    is_compensation: bool = False
+    is_epilogue: bool = False
+    # The kind of action whose `result` it may name.
+    result: str | None = None
+    # For `key` and `lock`, which are worked out before there is a run.
+    only_inputs: bool = False
+
+
+class References:
+    def __init__(self, document: Document, child: Callable[[Document], Document | None]) -> None:
+        self.findings: list[Finding] = []
+        self.secrets: set[str] = set()
+        self._document = document
+        self._child = child
+        self._steps = {step["id"]: step for _, step in all_steps(document) if "id" in step}
+        # For each step inside a loop, the innermost one.
+        self._loop_of = {
+            inner.get("id"): step.get("id")
+            for path, step in all_steps(document)
+            if "foreach" in step
+            for _, inner in all_steps(step, path)
+        }
+        # The steps that have had their turn by now, in order.
+        self._earlier: dict[str, None] = {}
+
+        self._data(document.get("key"), ("key",), _Place(only_inputs=True))
+        self._data(document.get("lock"), ("lock",), _Place(only_inputs=True))
+        for path, step in children_of(document, (), "steps"):
+            self._step(step, path, _Place())
+        self._data(document.get("outputs"), ("outputs",), _Place())
+        anywhere = _Place({}, loops=("",))
+        self._data(document.get("defaults"), ("defaults",), anywhere)
+        for path, step in children_of(document, (), "finally"):
+            self._step(step, path, _Place(is_epilogue=True))
+
+    def _step(self, step: Document, path: Path, around: _Place) -> None:
+        outside = place = around._replace(step=step)
+        if "foreach" in step:
+            check = self._bare if isinstance(step["foreach"], str) else self._data
+            check(step["foreach"], (*path, "foreach"), outside)
+            place = outside._replace(loops=(*outside.loops, step.get("id", "")))
+        if "when" in step:
+            self._bare(
+                step["when"], (*path, "when"), place if is_about_item(step["when"]) else outside
+            )
+        for key in ("with", "sleep", "approval"):
+            self._data(step.get(key), (*path, key), place)
+        for action_path, action in actions_of(step, path):
+            is_compensation = "compensate" in action_path[len(path) :]
+            self._action(action, action_path, place._replace(is_compensation=is_compensation))
+
+        for child_path, child in children_of(step, path, "steps"):
+            self._step(child, child_path, place)
+        # A parallel step cannot count on its siblings.
+        branches = []
+        for child_path, child in children_of(step, path, "parallel"):
+            known = len(self._earlier)
+            self._step(child, child_path, place)
+            branches += [self._earlier.popitem()[0] for _ in range(len(self._earlier) - known)]
+        self._earlier |= dict.fromkeys([*branches, step.get("id", "")])
+
+    def _action(self, action: Document, path: Path, place: _Place) -> None:
+        for key in ("http", "exec", "env", "cwd", "stdin"):
+            self._data(action.get(key), (*path, key), place)
+        judging = place._replace(result=kind_of(action) or "")
+        if "expect" in action:
+            self._bare(action["expect"], (*path, "expect"), judging)
+        if "until" in action.get("poll", ()):
+            self._bare(action["poll"]["until"], (*path, "poll", "until"), judging)
+
+    def _data(self, value: Any, path: Path, place: _Place) -> None:
+        for text_path, text in texts_in(value, path):
+            self._check(split, text, text_path, place)
+
+    def _bare(self, text: str, path: Path, place: _Place) -> None:
+        self._check(lambda text: [bare_expression(text)], text, path, place)
+
+    def _check(
+        self, parse: Callable[[str], Iterable[Any]], text: str, path: Path, place: _Place
+    ) -> None:
+        try:
+            expressions = [part for part in parse(text) if isinstance(part, Expression)]
+        except ExpressionError as error:
+            self.findings.append(Finding(path, str(error)))
+            return
+        for expression in expressions:
+            try:
+                for reference in expression.references():
+                    self._reference(reference, expression, path, place)
+            except ExpressionError as error:
+                self.findings.append(Finding(path, f"`{expression.source}`: {error}"))
+
+    def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
+        root, *keys = name
+        known = ["inputs"] if place.only_inputs else ["inputs", "steps", "secrets", "run"]
+        known += ["step"] * (place.step is not None) + ["result"] * (place.result is not None)
+        known += ["item", "index"] * bool(place.loops)
+        if root not in known:
+            raise ExpressionError(self._unknown_root(str(root), known))
+        if root == "secrets" and not keys:
+            raise ExpressionError("name one secret, as in secrets.API_TOKEN")
+        if not keys:
+            return
+        if root == "secrets":
+            self.secrets.add(str(keys[0]))
+        elif root == "inputs":
+            _require(keys[0], self._document.get("inputs", ()), "there is no input")
+        elif root == "run":
+            fields = ("id", "trace_id", *(("status", "error") if place.is_epilogue else ()))
+            _require(keys[0], fields, "here, run has no")
+        elif root == "step":
+            _require(keys[0], ("id", "key"), "step has no")
+        elif root == "result" and place.result in _FIELDS:
+            _require(keys[0], _FIELDS[place.result], "the result has no")
+        elif root == "steps":
+            _require(keys[0], self._steps, "there is no step")
+            self._step_reference(str(keys[0]), keys[1:], whole, path, place)
+
+    def _unknown_root(self, root: str, known: list[str]) -> str:
+        if root in self._document.get("inputs", ()):
+            return f"write inputs.{root}"
+        if root in self._steps and "steps" in known:
+            return f"write steps.{root}"
+        if root == "null":
+            return "write none, not null"
+        suggestion = did_you_mean(root, known) or f"; there is: {', '.join(known)}"
+        return f"'{root}' is undefined here{suggestion}"
+
+    def _step_reference(
+        self, step_id: str, keys: list[str | int], whole: Expression, path: Path, place: _Place
+    ) -> None:
+        target = self._steps[step_id]
+        loop = self._loop_of.get(step_id)
+        if loop is not None and loop not in place.loops:
+            raise ExpressionError(
+                f"{step_id} runs once for each item; write steps.{loop}[0].{step_id}"
+            )
+        is_this_item = step_id in place.loops
+        if is_this_item and keys[:1] in (["item"], ["index"]):
+            return
+        self._check_fields(target, keys, is_list="foreach" in target and not is_this_item)
+        if step_id in self._earlier:
+            return
+        if not place.is_compensation:
+            hint = "; its own answer is `result`" if target is place.step and place.result else ""
+            raise ExpressionError(f"step {step_id} cannot have run yet{hint}")
+        if keys[:1] in (["state"], ["error"]) or _HAS_FALLBACK.search(whole.source):
+            return
+        if target is not place.step:
+            raise ExpressionError(f"step {step_id} may not have run when this one is undone")
+        if "probe" not in target:
+            message = (
+                f"this compensation needs the result of {step_id}, which never comes if the step "
+                "is left in doubt; undo by ${{ step.key }} instead, or give the step a probe"
+            )
+            self.findings.append(Finding(path, message, is_warning=True))
+
+    def _check_fields(self, step: Document, keys: list[str | int], is_list: bool) -> None:
+        if not keys or keys[0] == "state":
+            return
+        step_id, kind = step.get("id"), kind_of(step)
+        if is_list:
+            if not isinstance(keys[0], int):
+                hint = f"write steps.{step_id}[0], or pass steps.{step_id} to a filter"
+                raise ExpressionError(f"{step_id} is a loop, and its results are a list; {hint}")
+            if keys[1:2] not in (["item"], ["index"]):
+                self._check_fields(step, keys[1:], is_list=False)
+        elif kind in _FIELDS:
+            _require(keys[0], (*_FIELDS[kind], *_ALWAYS_THERE), f"step {step_id} has no")
+        elif kind == "saga":
+            if (child := self._child(step)) is not None:
+                outputs = (*child.get("outputs", ()), *_ALWAYS_THERE)
+                _require(keys[0], outputs, f"the saga of {step_id} has no output")
+        elif kind is not None:
+            members = {member.get("id", ""): member for _, member in children_of(step, ())}
+            _require(keys[0], members, f"group {step_id} has no step")
+            member = members[str(keys[0])]
+            self._check_fields(member, keys[1:], is_list="foreach" in member)
+
+
+def _require(key: str | int, known: Any, absence: str) -> None:
+    if key not in known:
+        listed = ", ".join(list(known)[:10]) or "none"
+        raise ExpressionError(
+            f"{absence} '{key}'{did_you_mean(key, known) or f'; known: {listed}'}"
+        )

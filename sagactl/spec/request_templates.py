@@ -1,0 +1,88 @@
+"""Compiles the `http`, `shell` or `exec` of an action to a template for its request."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from sagactl.core.plan import Names, Template
+from sagactl.core.requests import Command, HttpRequest, Tls
+from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.outline import Document
+from sagactl.spec.templates import as_text, data_template, text_template, url_template
+
+PAYLOAD_KEYS = ("json", "form", "body")
+_NO_TLS = Tls()
+
+
+def http_template(http: Document, defaults: Document, folder: str, home: HomeOrigin) -> Template:
+    payload_key = next((key for key in PAYLOAD_KEYS if key in http), None)
+    method = text_template(http.get("method", "POST" if payload_key else "GET"))
+    url = url_template(http["url"])
+    every_header = (*defaults.get("headers", {}).items(), *http.get("headers", {}).items())
+    by_name = {name.lower(): (name, value) for name, value in every_header}
+    headers = _texts({name: value for name, value in by_name.values() if value is not None})
+    query = _fields(http.get("query", {}))
+    compilers = {"json": data_template, "form": _fields, "body": text_template}
+    payload = {payload_key: compilers[payload_key](http[payload_key])} if payload_key else {}
+    auth = _texts(http["auth"]) if "auth" in http else None
+    tls = _texts(http["tls"]) if "tls" in http else None
+    is_guarded = home.is_taken_by(http)
+
+    def render(names: Names) -> HttpRequest:
+        target = url(names)
+        if is_guarded:
+            home.check(target, names)
+        login = auth and auth(names)
+        files = tls and {key: os.path.join(folder, path) for key, path in tls(names).items()}
+        return HttpRequest(
+            method(names).upper(),
+            target,
+            headers(names),
+            query(names),
+            {key: template(names) for key, template in payload.items()},
+            (login["username"], login["password"]) if login else None,
+            Tls(**files) if files else _NO_TLS,
+        )
+
+    return render
+
+
+def command_template(action: Document, folder: str) -> Template:
+    script = action.get("shell")
+    arguments = [text_template(argument) for argument in action.get("exec", ())]
+    env = _texts(action.get("env", {}))
+    cwd = text_template(action["cwd"]) if "cwd" in action else None
+    stdin = text_template(action["stdin"]) if "stdin" in action else None
+
+    def render(names: Names) -> Command:
+        return Command(
+            script or [argument(names) for argument in arguments],
+            env(names),
+            {
+                input_variable(name): "" if value is None else as_text(value, name)
+                for name, value in names["inputs"].items()
+                if not isinstance(value, dict | list)
+            },
+            os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
+            stdin(names) if stdin else None,
+        )
+
+    return render
+
+
+def input_variable(name: str) -> str:
+    return f"INPUT_{name.upper()}"
+
+
+def _texts(entries: dict[str, str]) -> Callable[[Names], dict[str, str]]:
+    templates = {name: text_template(text) for name, text in entries.items()}
+    return lambda names: {name: template(names) for name, template in templates.items()}
+
+
+def _fields(fields: dict[str, Any]) -> Template:
+    """A query or a form, where a list repeats its name."""
+    template = data_template(fields)
+    return lambda names: {
+        name: [as_text(v, name) for v in value] if isinstance(value, list) else as_text(value, name)
+        for name, value in template(names).items()
+    }

@@ -1,0 +1,41 @@
+"""The checks on a `shell` script."""
+
+import re
+from collections.abc import Iterator
+
+from sagactl.errors import did_you_mean
+from sagactl.spec.problems import Finding, Path
+from sagactl.spec.request_templates import input_variable
+
+_PLACEHOLDER = re.compile(r"\$\{\{\s*(.*?)\s*(?:\}\}|$)", re.MULTILINE)
+# `${INPUT_X:-default}` and its kin allow for a variable that is not set.
+_INPUT_READ = re.compile(r"\$(INPUT_\w+)|\$\{(INPUT_\w+)\}")
+_QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?.*?\n\s*\1(?=\n|$)""", re.DOTALL)
+
+
+def check_script(
+    script: str, path: Path, scalar_inputs: list[str], env: set[str]
+) -> Iterator[Finding]:
+    for source in dict.fromkeys(_PLACEHOLDER.findall(script)):
+        name = source.removeprefix("inputs.")
+        if name in scalar_inputs:
+            fix = f'write "${input_variable(name)}"'
+        else:
+            variable = (re.findall(r"[A-Za-z]\w*", source.partition("|")[0]) or ["x"])[-1].upper()
+            fix = f'add `{variable}: ${{{{ {source} }}}}` under env, and write "${variable}"'
+        yield Finding(path, f"a placeholder in a script would run data as code; {fix}")
+
+    variables = [input_variable(name) for name in scalar_inputs]
+    for name in dict.fromkeys(bare or braced for bare, braced in _INPUT_READ.findall(script)):
+        is_set_by_script = re.search(rf"(?<![$\w{{]){name}\b", script)
+        if name not in variables and name not in env and not is_set_by_script:
+            suggestion = did_you_mean(name[6:], [variable[6:] for variable in variables])
+            message = f"${name} is not a scalar input" + suggestion.replace("'", "'$INPUT_", 1)
+            # With nothing like it declared, it may well come from the environment.
+            yield Finding(path, message, is_warning=not suggestion)
+
+
+def has_several_commands(script: str) -> bool:
+    bare = _QUOTED_OR_COMMENT.sub("", _HERE_DOCUMENT.sub("", script))
+    return bool(re.search(r"(?<![|\s])\s*(;|&&|\n)\s*\S", bare.strip()))

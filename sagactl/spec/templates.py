@@ -1,0 +1,158 @@
+"""Text and data with placeholders. Whatever a placeholder gives stays data."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from sagactl.core.plan import ExpressionError, Names, Template
+from sagactl.spec.expressions import Expression, expression
+from sagactl.spec.problems import Path
+
+OPENING = "${{"
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
+
+Parts = list[str | Expression]
+
+
+def split(text: str) -> Parts:
+    """The literal pieces and the placeholders of a text, in order."""
+    parts: Parts = []
+    position = 0
+    while (start := text.find(OPENING, position)) >= 0:
+        end = _closing(text, start + len(OPENING))
+        parts += [text[position:start], expression(text[start + len(OPENING) : end])]
+        position = end + 2
+    return [part for part in (*parts, text[position:]) if part != ""]
+
+
+def _closing(text: str, position: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(text, position):
+        if not depth and text.startswith("}}", token.start()):
+            return token.start()
+        depth += (token[0] == "{") - (token[0] == "}")
+    raise ExpressionError("a placeholder is not closed with }}")
+
+
+def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every text with a placeholder in it."""
+    if isinstance(value, str):
+        if OPENING in value:
+            yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(key, str) and OPENING in key:
+                yield (*path, key), key
+            yield from texts_in(item, (*path, key))
+
+
+def as_text(value: Any, source: str) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        raise ExpressionError(f"{source} is null; to allow that, write `{source} or ''`")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def text_template(text: str) -> Template:
+    parts = split(text)
+    if all(isinstance(part, str) for part in parts):
+        return lambda names: text
+    return lambda names: "".join(
+        [part if isinstance(part, str) else as_text(part(names), part.source) for part in parts]
+    )
+
+
+def data_template(value: Any) -> Template:
+    """A value that is one whole placeholder keeps its type."""
+    if next(texts_in(value), None) is None:
+        return lambda names: value
+    if isinstance(value, list):
+        items = [data_template(item) for item in value]
+        return lambda names: [item(names) for item in items]
+    if isinstance(value, dict):
+        entries = [(text_template(key), data_template(item)) for key, item in value.items()]
+        return lambda names: {key(names): item(names) for key, item in entries}
+    # Blank space around a lone placeholder is what YAML's `>` and `|` leave.
+    first, *rest = split(value.strip())
+    return first if isinstance(first, Expression) and not rest else text_template(value)
+
+
+def bare_expression(text: str) -> Expression:
+    """An expression written with or without `${{ }}`."""
+    if OPENING not in text:
+        return expression(text)
+    first, *rest = split(text.strip())
+    if rest or isinstance(first, str):
+        raise ExpressionError("put the whole expression inside one ${{ }}, or leave them out")
+    return first
+
+
+class Truth:
+    """An expression that is asked for yes or no."""
+
+    def __init__(self, text: str) -> None:
+        self._expression = bare_expression(text)
+        self.source = self._expression.source
+
+    def __call__(self, names: Names) -> bool:
+        value = self._expression(names)
+        if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
+            raise ExpressionError(
+                f"{self.source} is the text '{value}', and any text counts as true; compare it"
+            )
+        return bool(value)
+
+
+def url_template(text: str) -> Template:
+    """Placeholders are percent-encoded, except one that opens the URL."""
+    parts = split(text.strip())
+
+    def render(names: Names) -> str:
+        url = ""
+        suspects = []
+        for index, part in enumerate(parts):
+            if isinstance(part, str):
+                url = (url.rstrip("/") if index == 1 and part[0] == "/" and opens else url) + part
+                continue
+            value = as_text(part(names), part.source)
+            if index and value in ("", ".", ".."):
+                suspects.append((len(url), part.source, value))
+            url += quote(value, safe="", errors="surrogateescape") if index else value
+        for position, source, value in suspects:
+            _check_segment(url, position, f"{source} is '{value}'")
+        return url
+
+    opens = bool(parts) and isinstance(parts[0], Expression)
+    return render
+
+
+def _check_segment(url: str, position: int, cause: str) -> None:
+    path = re.split("[?#]", url, maxsplit=1)[0]
+    segment = path[path.rfind("/", 0, position) + 1 :].partition("/")[0]
+    if position <= len(path) and segment in ("", ".", ".."):
+        raise ExpressionError(f"{cause}, which would aim the request at another path")
+
+
+def origin_text(url: str) -> str:
+    """The start of a URL template, as far as it can bear on the origin."""
+    text = ""
+    for part in split(url.strip()):
+        if isinstance(part, Expression):
+            text += f"{OPENING} {part.source} }}}}"
+        elif end := re.search(r"(?<!:)(?<!:/)/|[?#]", part):
+            return text + part[: end.start()]
+        else:
+            text += part
+    return text
+
+
+def origin_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        raise ExpressionError("the URL has no valid host and port") from None
+    return f"{parts.scheme}://{parts.hostname}:{port}"
