@@ -1,0 +1,1 @@
+"""One attempt at one action. An action never retries and never raises."""

@@ -1,0 +1,225 @@
+"""One attempt at a command, started here or adopted, and what its end means."""
+
+import asyncio
+import errno
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from sagactl.actions.output import Follower, read_output
+from sagactl.actions.results import TOO_LONG, excerpt, not_started
+from sagactl.actions.spool import Spool
+from sagactl.core.calls import LOST, Call, Effect, Outcome
+from sagactl.core.requests import Command
+from sagactl.core.vault import Vault
+
+# Between TERM and KILL. A signalled runner must be gone within five seconds.
+GRACE_S = 3.0
+_LOOK_EVERY_S = 0.05
+# Linux's limit on one variable or argument.
+_MAX_VALUE_BYTES = 128 * 2**10 - 1
+_USE_STDIN = "pass it through `stdin` instead"
+
+# Takes a stream's name and its new lines.
+OnOutput = Callable[[str, list[str]], None]
+
+
+class Commands:
+    def __init__(self, folder: str, site: str | None) -> None:
+        self._folder = folder
+        self._site = site
+        self._environ = dict(os.environ)
+        # Whether a cancelled attempt stops its command, or leaves it to be adopted.
+        self.stop_when_cancelled = False
+
+    def spool(self, call: Call) -> Spool:
+        return Spool(self._folder, call.run.run_id, call.seq)
+
+    async def attempt(
+        self, call: Call, command: Command, vault: Vault, on_output: OnOutput | None
+    ) -> Outcome:
+        spool = self.spool(call)
+        try:
+            env = self._environ | dict(vault.secrets) | _variables(call, command)
+            stdin = None if command.stdin is None else os.fsencode(command.stdin)
+            process, pipe = spool.start(_argv(command, env), env, command.cwd, stdin)
+        except ValueError as error:
+            return not_started(str(error))
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                return not_started(f"its variables and arguments are too long; {_USE_STDIN}")
+            where = f" in {command.cwd}" if error.filename == command.cwd else ""
+            return not_started(f"cannot start{where}: {error.strerror}")
+
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(pipe, lambda: None if os.read(pipe, 4096) else ended.set())
+        try:
+            outcome = await self._see_through(call, spool, vault, on_output, ended, process.pid)
+            process.wait()
+            return outcome
+        finally:
+            loop.remove_reader(pipe)
+            os.close(pipe)
+
+    async def adopt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
+        spool = self.spool(call)
+        if not spool.is_running() and spool.status().pid is None:
+            # No trace proves that it never started only where a trace could not have vanished.
+            is_proof = call.site is not None and call.site == self._site
+            unstarted = Outcome(
+                Effect.NONE, error="the runner stopped before starting it", lost=True
+            )
+            return unstarted if is_proof else LOST
+        return await self._see_through(call, spool, vault, on_output, asyncio.Event(), None)
+
+    async def _see_through(
+        self,
+        call: Call,
+        spool: Spool,
+        vault: Vault,
+        on_output: OnOutput | None,
+        ended: asyncio.Event,
+        pid: int | None,
+    ) -> Outcome:
+        streams = {"stdout": spool.stdout, "stderr": spool.stderr} if on_output else {}
+        followers = {name: Follower(path, vault) for name, path in streams.items()}
+
+        def show(is_last_look: bool) -> None:
+            for name, follower in followers.items():
+                if on_output and (lines := follower.new_lines(is_last_look)):
+                    on_output(name, lines)
+
+        async def stop() -> None:
+            # An adopted id may have been reused, unless something of the command's is still alive.
+            if pid or spool.is_running() or spool.has_survivors():
+                await _stop_group(pid or spool.status().pid)
+
+        give_up_at = time.monotonic() + call.timeout_s
+        try:
+            while is_running := not ended.is_set() and (pid is not None or spool.is_running()):
+                left_s = give_up_at - time.monotonic()
+                if left_s <= 0:
+                    break
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left_s, _LOOK_EVERY_S)):
+                        await ended.wait()
+                show(is_last_look=False)
+            exit_code = spool.status().exit_code
+            if exit_code is None or (_was_cut_short(exit_code) and exit_code not in call.action.ok):
+                await stop()
+        except asyncio.CancelledError:
+            if self.stop_when_cancelled and spool.status().exit_code is None:
+                await stop()
+            raise
+        show(is_last_look=True)
+        return _judge(call, _result(spool, exit_code, vault), is_running, vault)
+
+
+def _variables(call: Call, command: Command) -> dict[str, str]:
+    for name, value in command.env.items():
+        if fault := _unfit(value):
+            raise ValueError(f"env {name} {fault}; {_USE_STDIN}")
+    inputs = {}
+    for name, value in command.inputs.items():
+        # One unfit input must not keep every command from starting, compensations above all.
+        if not (fault := _unfit(value)):
+            inputs[name] = value
+        elif name in str(command.program) and name not in command.env:
+            raise ValueError(f"${name} {fault}; {_USE_STDIN}")
+    return {
+        **inputs,
+        "PWD": command.cwd,
+        "SAGA_ID": call.run.run_id,
+        "SAGA_STEP": call.step,
+        "SAGA_DIRECTION": call.direction,
+        "SAGA_ATTEMPT": str(call.attempt),
+        "SAGA_IDEMPOTENCY_KEY": call.key,
+        "SAGA_FORWARD_KEY": call.forward_key,
+        "TRACEPARENT": call.traceparent,
+        **command.env,
+    }
+
+
+def _unfit(value: str) -> str | None:
+    if "\0" in value:
+        return "holds a NUL"
+    if len(value) > _MAX_VALUE_BYTES // 8 and len(os.fsencode(value)) > _MAX_VALUE_BYTES - 128:
+        return "is over the limit of 128 KiB"
+    return None
+
+
+def _argv(command: Command, env: dict[str, str]) -> list[str]:
+    if isinstance(command.program, str):
+        return [*_shell(), "-c", command.program]
+    for number, argument in enumerate(command.program):
+        if fault := _unfit(argument):
+            raise ValueError(f"argument {number} {fault}; {_USE_STDIN}")
+    program = command.program[0]
+    folders = os.pathsep.join(os.path.join(command.cwd, f) for f in os.get_exec_path(env))
+    path = os.path.join(command.cwd, program) if os.sep in program else program
+    if os.path.isdir(command.cwd) and shutil.which(path, path=folders) is None:
+        fault = "is not executable" if os.path.isfile(path) and path != program else "was not found"
+        raise ValueError(f"cannot start: {program} {fault}")
+    return command.program
+
+
+@cache
+def _shell() -> list[str]:
+    bash = shutil.which("bash") or shutil.which("bash", path=os.defpath)
+    return [bash, "-euo", "pipefail"] if bash else ["/bin/sh", "-eu"]
+
+
+async def _stop_group(pid: int | None) -> None:
+    """Returns once the whole process group is gone, so that nothing races a compensation."""
+    for signal_number, patience_s in ((signal.SIGTERM, GRACE_S), (signal.SIGKILL, 0.5)):
+        give_up_at = time.monotonic() + patience_s
+        try:
+            while pid is not None and time.monotonic() < give_up_at:
+                os.killpg(pid, signal_number)
+                signal_number = 0  # type: ignore[assignment]
+                await asyncio.sleep(0.01)
+                # A dead wrapper that is ours counts as a member until it is reaped.
+                with suppress(ChildProcessError):
+                    os.waitpid(pid, os.WNOHANG)
+        except (ProcessLookupError, PermissionError):
+            return
+
+
+def _was_cut_short(exit_code: int) -> bool:
+    """`timeout` exits 124, a shell 128 plus the signal, and ssh 255 when the link drops."""
+    return exit_code == 124 or exit_code >= 128
+
+
+def _result(spool: Spool, exit_code: int | None, vault: Vault) -> dict[str, Any]:
+    result: dict[str, Any] = {"exit_code": exit_code}
+    for name, path in (("stdout", spool.stdout), ("stderr", spool.stderr)):
+        text, is_whole = read_output(path, vault)
+        result[name] = text.removesuffix("\n")
+        if not is_whole:
+            result.setdefault("incomplete", {})[name] = TOO_LONG
+    return result
+
+
+def _judge(call: Call, result: dict[str, Any], timed_out: bool, vault: Vault) -> Outcome:
+    action, code = call.action, result["exit_code"]
+    if code is None and call.adopted and not timed_out:
+        return LOST._replace(result=result)
+    if code is None:
+        limit_s = action.timeout_s if call.adopted else call.timeout_s
+        error = f"timed out after {limit_s:.3g}s" if timed_out else "it was killed"
+        return Outcome(Effect.IN_DOUBT, result, error, retryable=True)
+    if code in action.ok or (code == 0 and code not in action.refused):
+        return Outcome(Effect.APPLIED, result)
+    error = f"exit {code}"
+    if not action.sensitive:
+        said = vault.mask(result["stderr"].strip() or result["stdout"].strip())
+        error += excerpt(said.rpartition("\n")[2], vault)
+    if code in action.refused:
+        return Outcome(Effect.NONE, result, error, refused=True)
+    is_clean = action.atomic and not _was_cut_short(code)
+    return Outcome(Effect.NONE if is_clean else Effect.IN_DOUBT, result, error, retryable=True)

@@ -1,0 +1,52 @@
+"""Hands each attempt to the action of its kind."""
+
+import sys
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sagactl.actions.command import Commands, OnOutput
+from sagactl.actions.results import not_started
+from sagactl.core.calls import LOST, Call, Effect, Outcome
+from sagactl.core.plan import ExpressionError
+from sagactl.core.vault import Vault
+
+if TYPE_CHECKING:
+    from sagactl.actions.http import Http
+
+
+class Actions:
+    def __init__(self, commands: Commands) -> None:
+        self.commands = commands
+
+    @cached_property
+    def _http(self) -> "Http":
+        # httpx loads twice as fast if its own command line, which is optional, cannot be imported.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        from sagactl.actions.http import Http
+
+        return Http()
+
+    async def attempt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
+        is_http = call.action.kind == "http"
+        try:
+            if call.adopted:
+                return LOST if is_http else await self.commands.adopt(call, vault, on_output)
+            try:
+                request = call.action.render(call.names)
+            except ExpressionError as error:
+                return not_started(str(error))
+            if is_http:
+                return await self._http.attempt(call, request, vault)
+            return await self.commands.attempt(call, request, vault, on_output)
+        except Exception as error:
+            # Wherever it broke, the only safe answer is that the action may have happened.
+            return Outcome(Effect.IN_DOUBT, error=f"sagactl failed during the attempt: {error!r}")
+
+    def forget(self, call: Call) -> None:
+        """Removes an attempt's traces, once its outcome is in the journal."""
+        if call.action.kind != "http":
+            self.commands.spool(call).remove()
+
+    async def close(self) -> None:
+        if "_http" in vars(self):
+            await self._http.close()

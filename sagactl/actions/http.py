@@ -1,0 +1,125 @@
+"""One attempt at an HTTP request, and what its end means."""
+
+import asyncio
+import re
+import time
+from base64 import b64encode
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+import httpx
+
+from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
+from sagactl.actions.transport import Transport
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.requests import HttpRequest, Tls
+from sagactl.core.vault import Vault
+
+_NOT_NOW = (408, 425, 429)
+_LONGEST_CONNECT_S = 10.0
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_HTTPX_ARGUMENT = {"json": "json", "form": "data", "body": "content"}
+
+
+class Http:
+    def __init__(self) -> None:
+        self._transports: dict[tuple[Tls, float], Transport] = {}
+
+    async def attempt(self, call: Call, spec: HttpRequest, vault: Vault) -> Outcome:
+        try:
+            request = _build(call, spec)
+            transport = self._transport(spec.tls, call.action.timeout_s)
+        except (httpx.InvalidURL, ValueError) as error:
+            return not_started(f"cannot build the request: {error}")
+        try:
+            async with asyncio.timeout(call.timeout_s):
+                response = await transport.handle_async_request(request)
+        except httpx.InvalidURL as error:
+            return not_started(f"cannot build the request: {error}")
+        except httpx.ConnectError as error:
+            message = f"could not connect to {request.url.netloc.decode()}: {error}"
+            return Outcome(Effect.NONE, error=message, retryable=True)
+        except httpx.TransportError as error:
+            return Outcome(Effect.IN_DOUBT, error=f"no reply: {error}", retryable=True)
+        except TimeoutError:
+            message = f"timed out after {call.timeout_s:.3g}s"
+            return Outcome(Effect.IN_DOUBT, error=message, retryable=True)
+        return _judge(call, request, response, vault)
+
+    def _transport(self, tls: Tls, timeout_s: float) -> Transport:
+        # Connecting gives up first, so that a host that never answers leaves no doubt.
+        settings = (tls, min(timeout_s * 0.9, _LONGEST_CONNECT_S))
+        if settings not in self._transports:
+            self._transports[settings] = Transport(*settings)
+        return self._transports[settings]
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
+def _build(call: Call, spec: HttpRequest) -> httpx.Request:
+    url = httpx.URL(spec.url)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("the URL does not start with http:// or https:// and a host")
+    headers = {
+        "idempotency-key": call.key,
+        "saga-forward-key": call.forward_key,
+        "saga-id": call.run.run_id,
+        "saga-step": call.step,
+        "saga-direction": call.direction,
+        "traceparent": call.traceparent,
+    }
+    if login := spec.auth or (url.userinfo and (url.username, url.password)):
+        headers["authorization"] = f"Basic {b64encode(':'.join(login).encode()).decode()}"
+        url = url.copy_with(userinfo=b"")
+    if spec.query:
+        added = str(httpx.QueryParams(spec.query)).encode()
+        url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
+    for name, value in spec.headers.items():
+        headers[name.lower()] = value = value.strip()
+        if _CONTROL.search(value):
+            raise ValueError(f"header {name} has a line break or a control character in it")
+    payload = {_HTTPX_ARGUMENT[key]: value for key, value in spec.payload.items()}
+    if payload == {"json": None}:
+        payload = {"content": "null"}
+        headers.setdefault("content-type", "application/json")
+    return httpx.Request(spec.method, url, headers=httpx.Headers(headers, "utf-8"), **payload)
+
+
+def _judge(call: Call, request: httpx.Request, response: httpx.Response, vault: Vault) -> Outcome:
+    action, status, text = call.action, response.status_code, response.text
+    result: dict[str, Any] = {"status": status, "headers": dict(response.headers), "text": text}
+    if fault := response.extensions["incomplete"]:
+        # A body that broke off may end in half a secret.
+        text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
+        result |= {"text": text, "incomplete": {"text": fault}}
+    if status in action.ok or (200 <= status < 300 and status not in action.refused):
+        return Outcome(Effect.APPLIED, result)
+
+    error = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    if not action.sensitive:
+        error += excerpt(text, vault)
+    retry_after_s = _retry_after_s(response.headers.get("retry-after", ""))
+    if status in action.refused:
+        return Outcome(Effect.NONE, result, error, refused=True)
+    if status in _NOT_NOW:
+        return Outcome(Effect.NONE, result, error, retryable=True, retry_after_s=retry_after_s)
+    if status >= 500 or (status == 409 and call.in_doubt):
+        return Outcome(Effect.IN_DOUBT, result, error, retryable=True, retry_after_s=retry_after_s)
+    if status < 400:
+        return Outcome(Effect.IN_DOUBT, result, f"{error} (redirects are not followed)")
+    if status == 404 and call.role is Role.COMPENSATION:
+        target = f"{request.method} {request.url.raw_path.decode().partition('?')[0]}"
+        error += f" ({target}; if that means there was nothing to undo, add `ok: [404]`)"
+    return Outcome(Effect.NONE, result, error)
+
+
+def _retry_after_s(header: str) -> float | None:
+    try:
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
+            return min(float(header), 1e9)
+        date = parsedate_tz(header)
+        return max(mktime_tz(date) - time.time(), 0.0) if date else None
+    except (ValueError, OverflowError):
+        return None

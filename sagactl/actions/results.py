@@ -1,0 +1,20 @@
+"""The limits on what an attempt's result keeps."""
+
+from sagactl.core.calls import Effect, Outcome
+from sagactl.core.vault import Vault
+
+# For a body, for stdout and for stderr. Past it, a text is kept in part, and only to be read.
+MAX_RESULT_BYTES = 4 * 2**20
+TOO_LONG = f"it is over the limit of {MAX_RESULT_BYTES // 2**20} MiB"
+KEPT_CHARS = 16 * 2**10
+_EXCERPT_CHARS = 200
+
+
+def not_started(error: str) -> Outcome:
+    return Outcome(Effect.NONE, error=error, unrendered=True)
+
+
+def excerpt(text: str, vault: Vault) -> str:
+    """The start of a text, on one line, to follow an error."""
+    start = " ".join(vault.head(text, _EXCERPT_CHARS).split())
+    return start and f": {start}{'…' if len(text) > _EXCERPT_CHARS else ''}"

@@ -1,0 +1,110 @@
+"""An httpx transport on pyreqwest that never mistakes a dropped request for an unsent one.
+
+httpx's own pool slows with the square of its connections. The transport that comes with pyreqwest
+follows redirects, and calls a connection dropped after sending a `ConnectError`.
+"""
+
+from datetime import timedelta
+from pathlib import Path
+
+import httpx
+from pyreqwest.client import ClientBuilder
+from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.response import Response
+
+from sagactl import __version__
+from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
+from sagactl.core.requests import Tls
+
+# Shorter than servers wait: a connection closed just as it is reused puts a call in doubt.
+_IDLE_S = 1.0
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """Honours the proxy variables and the system's trust store; keeps no cookies.
+
+    Raises `httpx.ConnectError` only if nothing was sent. A body that is too long or breaks off is
+    returned as far as it goes, with the reason in the extension `incomplete`.
+    """
+
+    def __init__(self, tls: Tls, connect_timeout_s: float) -> None:
+        builder = (
+            ClientBuilder()
+            .follow_redirects(False)
+            .user_agent(f"sagactl/{__version__}")
+            .connect_timeout(timedelta(seconds=connect_timeout_s))
+            .pool_idle_timeout(timedelta(seconds=_IDLE_S))
+        )
+        try:
+            if tls.ca:
+                for pem in Path(tls.ca).read_bytes().split(b"-----END CERTIFICATE-----")[:-1]:
+                    builder = builder.add_root_certificate_pem(pem + b"-----END CERTIFICATE-----")
+            if tls.cert:
+                files = filter(None, (tls.cert, tls.key))
+                builder = builder.identity_pem(b"\n".join(Path(f).read_bytes() for f in files))
+            self._client = builder.build()
+        except (PyreqwestError, OSError, ValueError) as error:
+            raise ValueError(f"cannot set up TLS: {_cause(error)}") from None
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            builder = self._client.request(request.method, str(request.url))
+            builder = builder.headers(request.headers.multi_items()).body_bytes(request.content)
+            # With nothing read ahead, the status arrives even if the body then breaks off.
+            prepared = builder.streamed_read_buffer_limit(0).build_streamed()
+        except (BuilderError, ValueError) as error:
+            raise httpx.InvalidURL(_cause(error)) from None
+        try:
+            async with prepared as response:
+                body, fault = await _read_body(response)
+                return httpx.Response(
+                    response.status,
+                    headers=_headers(response),
+                    content=body,
+                    extensions={"incomplete": fault},
+                )
+        except PyreqwestError as error:
+            kind = httpx.ConnectError if _was_never_sent(error) else httpx.ReadError
+            raise kind(_cause(error)) from None
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+
+async def _read_body(response: Response) -> tuple[bytes, str | None]:
+    body = bytearray()
+    try:
+        while (chunk := await response.body_reader.read_chunk()) is not None:
+            body += chunk
+            if len(body) > MAX_RESULT_BYTES:
+                return bytes(body), TOO_LONG
+    except PyreqwestError as error:
+        return bytes(body), f"it broke off ({_cause(error)})"
+    return bytes(body), None
+
+
+def _headers(response: Response) -> list[tuple[str, str]]:
+    headers, readable = response.headers, []
+    for name in dict.fromkeys(headers):
+        try:
+            # What is left of this one is no encoding that httpx should undo again.
+            if name != "content-encoding":
+                readable += [(name, value) for value in headers.getall(name)]
+        except (RuntimeError, ValueError):
+            continue  # pyreqwest cannot hand over a value that is not ASCII.
+    return readable
+
+
+def _causes(error: Exception) -> list[str]:
+    details = getattr(error, "details", None) or {}
+    return [cause["message"] for cause in details.get("causes") or ()]
+
+
+def _cause(error: Exception) -> str:
+    """The innermost reason only: the outer ones quote the URL, password and all."""
+    causes = [cause for cause in _causes(error) if "for url" not in cause]
+    return causes[-1] if causes else str(getattr(error, "message", error))
+
+
+def _was_never_sent(error: PyreqwestError) -> bool:
+    return isinstance(error, ConnectTimeoutError) or "client error (Connect)" in _causes(error)

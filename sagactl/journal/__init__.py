@@ -1,0 +1,1 @@
+"""The journal: it stores events, and knows no saga policy."""

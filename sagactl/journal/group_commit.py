@@ -1,0 +1,51 @@
+"""Lets many runs share one sync."""
+
+import asyncio
+from collections.abc import Callable
+
+from sagactl.errors import BusyError
+from sagactl.journal.records import Message
+from sagactl.journal.writer import Append, Writer
+
+_LARGEST_GROUP = 500
+
+
+class GroupCommit:
+    """Commits together whatever was queued in one turn of the event loop. It needs no timer.
+
+    The commit blocks the loop. Replies pile up meanwhile and make the next group, so the slower the
+    disk, the larger the groups. A thread would spend longer passing the interpreter's lock around.
+    """
+
+    def __init__(self, writer: Writer, on_inbox: Callable[[list[Message]], None]) -> None:
+        self._writer = writer
+        self._on_inbox = on_inbox
+        self._queue: list[tuple[Append, asyncio.Future[None]]] = []
+
+    def commit(self, append: Append) -> asyncio.Future[None]:
+        """Done once the append is durable."""
+        loop = asyncio.get_running_loop()
+        if not self._queue:
+            loop.call_soon(self._flush)
+        done: asyncio.Future[None] = loop.create_future()
+        self._queue.append((append, done))
+        return done
+
+    def _flush(self) -> None:
+        while self._queue:
+            group, self._queue = self._queue[:_LARGEST_GROUP], self._queue[_LARGEST_GROUP:]
+            self._commit([(append, done) for append, done in group if not done.cancelled()])
+
+    def _commit(self, group: list[tuple[Append, asyncio.Future[None]]]) -> None:
+        try:
+            lost, inbox = self._writer.append([append for append, _ in group])
+        except Exception as error:
+            for _, done in group:
+                done.set_exception(error)
+            return
+        for append, done in group:
+            if append.run.number in lost:
+                done.set_exception(BusyError(f"another process has taken run {append.run.id}"))
+            else:
+                done.set_result(None)
+        self._on_inbox(inbox)

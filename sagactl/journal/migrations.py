@@ -1,0 +1,66 @@
+"""The journal's tables. A released migration never changes: a new format adds another."""
+
+import sqlite3
+
+from sqlite_utils import Database, Migrations
+
+from sagactl.journal.connection import APPLICATION_ID
+
+_MIGRATIONS = Migrations("sagactl")
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """The caller holds the write lock, and has refused a journal from a newer release."""
+    _MIGRATIONS.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
+
+
+@_MIGRATIONS()
+def format_1(db: Database) -> None:
+    definitions = db.table("definitions").create(
+        {"number": int, "fingerprint": str, "body": str},
+        pk="number",
+        not_null=["fingerprint", "body"],
+    )
+    definitions.create_index(["fingerprint"])
+
+    required = {
+        "id": str,
+        "saga": str,
+        "definition": int,
+        "inputs": str,
+        "trace_id": str,
+        "created_at": float,
+        "updated_at": float,
+        "status": str,
+        "epoch": int,
+    }
+    optional = {"error": str, "due_at": float, "key": str, "lock": str, "owner": str}
+    runs = db.table("runs").create(
+        {"number": int, **required, **optional}, pk="number", not_null=list(required)
+    )
+    runs.create_index(["id"], unique=True)
+    runs.create_index(["status"])
+    runs.create_index(["saga"])
+    db.execute("CREATE UNIQUE INDEX runs_by_key ON runs (key, saga) WHERE key IS NOT NULL")
+
+    db.execute(
+        """CREATE TABLE events (
+            run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL,
+            type TEXT NOT NULL, step TEXT, data TEXT NOT NULL,
+            PRIMARY KEY (run, seq)
+        ) WITHOUT ROWID"""
+    )
+    db.execute(
+        """CREATE TRIGGER events_never_change BEFORE UPDATE ON events
+        BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"""
+    )
+    # The last run to take each lock. It holds it until it finishes, so none is ever left behind.
+    db.table("locks").create({"name": str, "run": int}, pk="name", not_null=["run"])
+    # Numbers are never reused: a process remembers by them which messages it has seen.
+    db.execute(
+        """CREATE TABLE inbox (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, request TEXT NOT NULL
+        )"""
+    )
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute("PRAGMA user_version = 1")

@@ -1,0 +1,141 @@
+"""Questions to the journal. They never write, and never hold up a writer."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from sagactl.core.events import Event
+from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
+from sagactl.errors import JournalError, UsageError
+from sagactl.journal.connection import connect_to_read, failures_of, format_of
+from sagactl.journal.records import (
+    RUN_COLUMNS,
+    Message,
+    RunRecord,
+    read_event,
+    read_request,
+    storable,
+)
+from sagactl.journal.workspace import Workspace
+
+
+class Reader:
+    def __init__(self, path: str, connection: sqlite3.Connection | None) -> None:
+        """With no connection it stands for a journal that does not exist yet."""
+        self.path = path
+        self.workspace = Workspace(path)
+        self._connection = connection
+
+    @classmethod
+    def open(cls, path: str) -> "Reader":
+        with failures_of(path):
+            return Reader(path, connect_to_read(path) if format_of(path) else None)
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if self._connection is None:
+            return []
+        try:
+            return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise JournalError(f"journal {self.path}: {error}") from error
+
+    def runs(self, where: str, parameters: Sequence[Any] = ()) -> list[RunRecord]:
+        rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
+        return [RunRecord(*row) for row in rows]
+
+    def run(self, number: int) -> RunRecord:
+        for record in self.runs("number = ?", [number]):
+            return record
+        raise UsageError("the run has been removed from the journal")
+
+    def find(self, reference: str) -> RunRecord:
+        """The run with this id or this start of an id, or the `last` one."""
+        prefix = storable(reference.strip().lower())
+        if prefix == "last":
+            found = self.runs("1 = 1 ORDER BY number DESC LIMIT 1")
+        else:
+            found = self.runs("id >= ? AND id < ? LIMIT 4", [prefix, prefix and f"{prefix}zzz~"])
+        if len(found) > 1:
+            some = ", ".join(record.id for record in found)
+            raise UsageError(f"'{reference}' starts several ids ({some}); type more of it")
+        if not found:
+            raise UsageError(f"no run '{reference}' in {self.path}; see `sagactl history`")
+        return found[0]
+
+    def newest_first(self, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
+        """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
+        before, page_size = 2**62, 32
+        clause = f"({where}) AND number < ? ORDER BY number DESC LIMIT ?"
+        while page := self.runs(clause, [*parameters, before, page_size]):
+            yield from page
+            if len(page) < page_size:
+                return
+            before, page_size = page[-1].number, min(page_size * 4, 2048)
+
+    def events(self, run: RunRecord, after: int = 0) -> list[Event]:
+        sql = "SELECT seq, at, type, step, data FROM events WHERE run = ? AND seq > ? ORDER BY seq"
+        try:
+            return [read_event(*row) for row in self.rows(sql, [run.number, after])]
+        except (ValueError, TypeError) as error:
+            raise JournalError(
+                f"run {run.id} is damaged: an event is unreadable ({error})"
+            ) from None
+
+    def definition(self, number: int) -> str:
+        rows = self.rows("SELECT body FROM definitions WHERE number = ?", [number])
+        return str(rows[0][0]) if rows else ""
+
+    def definitions_like(self, fingerprint: str) -> list[tuple[int, str]]:
+        """Several share a fingerprint if only a child saga was edited. Newest first."""
+        sql = "SELECT number, body FROM definitions WHERE fingerprint = ? ORDER BY number DESC"
+        return self.rows(sql, [fingerprint])
+
+    def inbox(self) -> list[Message]:
+        rows = self.rows("SELECT number, run, request FROM inbox ORDER BY number")
+        return [Message(number, run, read_request(text)) for number, run, text in rows]
+
+    def is_driven(self, run: RunRecord) -> bool:
+        return self.workspace.is_alive(run.owner)
+
+    def status(self, run: RunRecord) -> RunStatus:
+        if run.status in ACTIVE and not self.is_driven(run):
+            # Its process may have finished it, and gone, since the row was read.
+            run = self.run(run.number)
+            if run.status in ACTIVE and not self.is_driven(run):
+                return RunStatus.INTERRUPTED
+        return RunStatus(run.status)
+
+    def last_to_lock(self, name: str) -> RunRecord | None:
+        found = self.runs("number = (SELECT run FROM locks WHERE name = ?)", [name])
+        return found[0] if found else None
+
+    def holds_lock(self, run: RunRecord) -> bool:
+        """Of the last run to take a lock. A finished one holds it again while it is claimed."""
+        return run.status not in FINISHED or self.is_driven(run)
+
+    def due(self, now: float) -> Iterator[RunRecord]:
+        """The runs that a sweep should carry on, and that nobody is driving. Oldest first."""
+        for where, parameters in (
+            ("status = 'compensating'", []),
+            ("status = 'running'", []),
+            ("status = 'waiting' AND due_at <= ?", [now]),
+            ("status = 'stuck' AND due_at <= ?", [now]),
+            ("number IN (SELECT run FROM inbox)", []),
+            ("status = 'queued'", []),
+        ):
+            after = 0
+            clause = f"{where} AND number > ? ORDER BY number LIMIT 512"
+            while page := self.runs(clause, [*parameters, after]):
+                alive = {o: self.workspace.is_alive(o) for o in {run.owner for run in page}}
+                yield from (run for run in page if not alive[run.owner])
+                after = page[-1].number

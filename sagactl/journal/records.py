@@ -1,0 +1,74 @@
+"""The journal's rows, and how events and messages are written in them."""
+
+import json
+from typing import Any, NamedTuple, get_args
+
+from sagactl.core.events import Event, EventType
+from sagactl.core.news import Request
+
+_REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
+# In ASCII, so that bytes which were not UTF-8 can be stored too.
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class RunRecord(NamedTuple):
+    """A row of `runs`. Its status, error and due time repeat what the run's events say."""
+
+    # Orders the runs, and stands for this one in other tables.
+    number: int
+    id: str
+    saga: str
+    definition: int
+    # JSON, sealed.
+    inputs: str
+    trace_id: str
+    created_at: float
+    updated_at: float
+    status: str = "queued"
+    error: str | None = None
+    due_at: float | None = None
+    key: str | None = None
+    lock: str | None = None
+    # The process that drives it. Each claim raises the epoch, which every append must match.
+    owner: str | None = None
+    epoch: int = 0
+
+
+RUN_COLUMNS = ", ".join(RunRecord._fields)
+
+
+class Standing(NamedTuple):
+    """The columns of a run that follow from its events."""
+
+    status: str
+    error: str | None
+    due_at: float | None
+
+
+class Message(NamedTuple):
+    number: int
+    run: int
+    request: Request
+
+
+def event_row(run: int, event: Event) -> tuple[Any, ...]:
+    return run, event.seq, event.at, str(event.type), event.step, to_json(event.data)
+
+
+def read_event(seq: int, at: float, type: str, step: str | None, data: str) -> Event:
+    return Event(seq, at, EventType(type), step, json.loads(data))
+
+
+def request_json(request: Request) -> str:
+    return to_json({"type": type(request).__name__, **request._asdict()})
+
+
+def read_request(text: str) -> Request:
+    fields = json.loads(text)
+    request: Request = _REQUESTS[fields.pop("type")](**fields)
+    return request
+
+
+def storable(text: str) -> str:
+    """For a column that is searched, not replayed: databases refuse NULs and broken Unicode."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
