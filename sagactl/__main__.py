@@ -1,0 +1,3 @@
+from sagactl.cli.main import main
+
+main()

@@ -1,0 +1,84 @@
+"""The commands that answer an approval."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from sagactl.cli.options import (
+    MAX_WAIT,
+    Format,
+    Journal,
+    Json,
+    LogFormat,
+    MaxWait,
+    Quiet,
+    RunId,
+    who,
+)
+from sagactl.errors import UsageError
+
+
+def _command(approved: bool, help: str) -> Callable[..., None]:
+    def answer(
+        run_id: RunId,
+        step: Annotated[
+            str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")
+        ] = None,
+        note: Annotated[str, typer.Option(help="Kept with the answer.")] = "",
+        max_wait: MaxWait = MAX_WAIT,
+        as_json: Json = False,
+        quiet: Quiet = False,
+        log_format: Format = LogFormat.TEXT,
+        journal: Journal = None,
+    ) -> None:
+        from sagactl.cli.session import Session
+        from sagactl.core.news import Answer, Resume
+        from sagactl.core.transitions import ACTIVE, RunStatus
+        from sagactl.journal.reader import Reader
+        from sagactl.runtime.run import Runs
+
+        session = Session(journal, as_json, quiet, log_format, max_wait)
+        with Reader.open(session.location.path) as reader:
+            record = reader.find(run_id)
+            state = Runs(reader).to_inspect(record).state
+        asking = [waiter for waiter in state.waiting if waiter.prompt is not None]
+        meant = [waiter for waiter in asking if step in (None, waiter.path, waiter.plan.id)]
+        if len(meant) != 1:
+            paths = ", ".join(waiter.path for waiter in asking[:20])
+            problem = f"name the step to answer: {paths}" if asking else f"it is {state.status}"
+            count = "several" if meant else f"no approval {step}" if step else "no approval"
+            raise UsageError(f"run {record.id} has {count} waiting; {problem}")
+
+        now, expiry = time.time(), meant[0].wake_at
+        if expiry is not None and expiry <= now:
+            session.progress.warn(f"the approval of {meant[0].path} expired before this answer")
+            session.conclude(session.ask(record, Resume(who())))
+        run = session.ask(record, Answer(meant[0].path, approved, who(), now, note))
+        # A run that its own process is still driving has taken the answer, which was the aim.
+        is_elsewhere = run.vault is None and run.state.status in ACTIVE
+        session.conclude(run, run.state.status if is_elsewhere else RunStatus.COMPLETED)
+
+    answer.__doc__ = help
+    return answer
+
+
+approve = _command(
+    True,
+    """Say yes to an approval, and carry the run on.
+
+    \b
+    Example:
+      sagactl approve last --note "backup checked"
+    """,
+)
+reject = _command(
+    False,
+    """Say no to an approval, which fails its step.
+
+    \b
+    Example:
+      sagactl reject last --note "not during the sale"
+    """,
+)

@@ -1,0 +1,72 @@
+"""Shows what each attempt printed or answered."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sagactl.cli.terminal import ERR, OUT, Line
+from sagactl.cli.words import timestamp
+from sagactl.core.calls import EFFECTS
+from sagactl.core.events import Event, EventType
+from sagactl.core.vault import shown_data
+from sagactl.errors import UsageError, did_you_mean
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord
+from sagactl.runtime.run import Runs
+
+
+def show_logs(reader: Reader, record: RunRecord, step: str | None, as_json: bool) -> None:
+    events = reader.events(record)
+    if step is not None:
+        steps = Runs(reader).to_inspect(record, events).state.steps
+        named = [s for s in steps.values() if step in (s.path, s.plan.id)]
+        if not named:
+            ids = {state.plan.id for state in steps.values()}
+            raise UsageError(f"run {record.id} has no step '{step}'{did_you_mean(step, ids)}")
+        paths = {inner.path for block in named for inner in (block, *block.descendants())}
+        events = [event for event in events if event.step in paths]
+    attempts = list(attempts_in(events))
+    if as_json:
+        OUT.write(json.dumps(attempts) + "\n")
+    elif attempts:
+        OUT.show(line for attempt in attempts for line in _lines(attempt))
+    else:
+        ERR.say("No attempt has ended yet")
+
+
+def attempts_in(events: list[Event]) -> Iterator[dict[str, Any]]:
+    started = {}
+    for event in events:
+        if event.type is EventType.ATTEMPT_STARTED:
+            started[event.step] = event
+        elif event.type in EFFECTS:
+            start, data = started[event.step], shown_data(event)
+            yield {
+                "step": event.step,
+                **{name: start.data[name] for name in ("direction", "attempt", "key")},
+                "at": timestamp(start.at, with_ms=True),
+                "effect": EFFECTS[event.type],
+                "error": data.get("error"),
+                **data.get("result", {}),
+            }
+
+
+def _lines(attempt: dict[str, Any]) -> Iterator[Line]:
+    if "status" in attempt:
+        ending = f"HTTP {attempt['status']}"
+    elif attempt.get("exit_code") is not None:
+        ending = f"exit {attempt['exit_code']}"
+    else:
+        ending = attempt["error"] or "done"
+    yield [
+        (attempt["step"], "bold"),
+        f" {attempt['direction']} attempt {attempt['attempt']}: ",
+        (ending, "red" if attempt["error"] else "green"),
+        (f"  {attempt['at']}", "dim"),
+    ]
+    # Each line gets a mark of ours in front, so that none can start a command to a CI system.
+    for name, mark in (("text", "|"), ("stdout", "|"), ("stderr", "!")):
+        if text := attempt.get(name):
+            for line in re.split(r"\r?\n", text.removesuffix("\n")):
+                yield [(f"  {mark} ", "dim"), line]

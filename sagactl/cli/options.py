@@ -1,0 +1,91 @@
+"""The options that several commands share."""
+
+import os
+import shlex
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from sagactl.errors import UsageError
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    from sagactl.journal.reader import Reader
+
+    with Reader.open(Location(context.params.get("journal")).path) as reader:
+        recent = reader.runs("1 = 1 ORDER BY number DESC LIMIT 50")
+    choices = [("last", "the newest run"), *((run.id, run.status) for run in recent)]
+    return [choice for choice in choices if choice[0].startswith(incomplete)]
+
+
+_JOURNAL_HELP = "The journal. Default: $SAGACTL_JOURNAL, or one in your state folder."
+_RUN_HELP = "A run's id, the start of one, or 'last'."
+
+Journal = Annotated[str | None, typer.Option("--journal", metavar="PATH", help=_JOURNAL_HELP)]
+UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
+RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompletion=_complete_run)]
+MaybeRunId = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help=_RUN_HELP, autocompletion=_complete_run)
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Quiet = Annotated[
+    bool, typer.Option("--quiet", "-q", help="Print only when a run does not complete.")
+]
+Format = Annotated[LogFormat, typer.Option("--log-format", help="The form of progress lines.")]
+MaxWait = Annotated[
+    str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
+]
+MAX_WAIT = "5m"
+
+
+class Location:
+    """Which journal to use."""
+
+    # `--journal` before the command's name.
+    given_first: str | None = None
+
+    def __init__(self, given: str | None) -> None:
+        from sagactl.journal.connection import default_path
+
+        given = self.given_first if given is None else given
+        if given == "":
+            raise UsageError("--journal is empty")
+        name = given or os.environ.get("SAGACTL_JOURNAL") or default_path()
+        if "://" in name:
+            raise UsageError("the journal must be the path of a file, not a URL")
+        self.path = os.path.realpath(os.path.expanduser(name))
+        # What to add to a command that is suggested, so that it finds the same journal.
+        self.option = f" --journal {shlex.quote(self.path)}" if given else ""
+
+
+def seconds(option: str, text: str) -> float:
+    from sagactl.spec.durations import parse_duration_s
+
+    try:
+        return parse_duration_s(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
+
+
+def assignments(option: str, pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise UsageError(f"{option} takes NAME=VALUE, not '{pair}'")
+    return {name: value for name, _, value in (pair.partition("=") for pair in pairs or ())}
+
+
+def who() -> str:
+    """Whom the journal names for a request."""
+    import getpass
+
+    try:
+        user = os.environ.get("SUDO_USER") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid {os.getuid()}"
+    return f"{user}@{os.uname().nodename}"

@@ -1,0 +1,114 @@
+"""Progress as lines, for cron and CI."""
+
+import json
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sagactl.cli.report import Report
+from sagactl.cli.terminal import ERR, safe
+from sagactl.cli.words import describe, duration, timestamp
+from sagactl.core.calls import Call
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.vault import shown_data
+from sagactl.runtime.observer import Observer
+from sagactl.runtime.run import Run
+
+# Each is followed at once by an event that says more.
+UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
+
+
+class Progress(Observer):
+    """Shows only how runs end."""
+
+    def trouble(self, report: Report) -> None:
+        """A run has come to rest without completing."""
+        ERR.show(report.summary())
+
+    def warn(self, text: str) -> None:
+        """Something that even `--quiet` lets through."""
+        ERR.show([[line] for line in text.splitlines()])
+
+
+class TextLines(Progress):
+    wants_output = True
+
+    def committed(self, run: Run, events: Sequence[Event]) -> None:
+        lines = []
+        for event in events:
+            if event.type in UNREMARKABLE:
+                continue
+            text = describe(event, shown_data(event, without_result=True))
+            if event.type is E.RUN_STARTED:
+                text += f": {run.record.saga}"
+            elif event.type is E.STEP_COMPLETED and event.step:
+                text += f" in {duration(event.at - (run.state.steps[event.step].started_at or 0))}"
+            step = f"{event.step}: " if event.step else ""
+            lines.append(f"{timestamp(event.at, True)} {run.record.id} {step}{safe(text)}\n")
+        ERR.write("".join(lines))
+
+    def printed(self, run: Run, call: Call, stream: str, lines: list[str]) -> None:
+        start = f"{timestamp(time.time(), True)} {run.record.id} {call.step}| "
+        ERR.write("".join([f"{start}{safe(line)}\n" for line in lines]))
+
+    def note(self, text: str) -> None:
+        ERR.write(f"{timestamp(time.time(), True)} {safe(text)}\n")
+
+
+class JsonLines(Progress):
+    def __init__(self, quiet: bool) -> None:
+        self._quiet = quiet
+        self.wants_output = not quiet
+        # For each run and step, the idempotency key of its latest attempt.
+        self._keys: dict[str, dict[str | None, str]] = {}
+
+    def committed(self, run: Run, events: Sequence[Event]) -> None:
+        keys = self._keys.setdefault(run.record.id, {})
+        for event in () if self._quiet else events:
+            if event.type is E.ATTEMPT_STARTED:
+                keys[event.step] = event.data["key"]
+            data = shown_data(event, without_result=True)
+            fields = {"seq": event.seq, "message": describe(event, data)}
+            self._write(event.at, event.type, run, event.step, keys.get(event.step), fields)
+
+    def rested(self, run: Run) -> None:
+        self._keys.pop(run.record.id, None)
+
+    def printed(self, run: Run, call: Call, stream: str, lines: list[str]) -> None:
+        for line in lines:
+            fields = {"stream": stream, "message": line}
+            self._write(time.time(), "output", run, call.step, call.key, fields)
+
+    def note(self, text: str) -> None:
+        if not self._quiet:
+            self.warn(text)
+
+    def warn(self, text: str) -> None:
+        self._write(time.time(), "note", None, None, None, {"message": text})
+
+    def trouble(self, report: Report) -> None:
+        whole = report.as_json()
+        fields = {key: whole[key] for key in ("status", "error", "next")}
+        message = {"message": f"run {report.status}"}
+        self._write(time.time(), "summary", report.run, None, None, message | fields)
+
+    def _write(
+        self,
+        at: float,
+        type: str,
+        run: Run | None,
+        step: str | None,
+        key: str | None,
+        fields: dict[str, Any],
+    ) -> None:
+        line = {
+            "at": timestamp(at, with_ms=True),
+            "type": type,
+            "saga": run and run.record.saga,
+            "saga_id": run and run.record.id,
+            "trace_id": run and run.record.trace_id,
+            "step": step,
+            "key": key,
+        }
+        ERR.write(json.dumps(line | fields) + "\n")

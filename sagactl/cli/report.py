@@ -1,0 +1,213 @@
+"""Where a run stands: what failed, what was undone, what is in place, and what to type next."""
+
+import json
+from functools import cached_property
+from typing import Any
+
+from sagactl.cli.terminal import Line, Span, columns
+from sagactl.cli.words import some_of, status_span, timestamp
+from sagactl.core.action_rules import repeat_needs_consent
+from sagactl.core.calls import Effect, Role
+from sagactl.core.plan import Kind
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import ACTIVE, RunStatus, Status
+from sagactl.errors import ExitCode
+from sagactl.runtime.run import Run
+
+_EXIT_CODES = {
+    RunStatus.COMPLETED: ExitCode.OK,
+    RunStatus.COMPENSATED: ExitCode.COMPENSATED,
+    RunStatus.WAITING: ExitCode.WAITING,
+    RunStatus.RUNNING: ExitCode.BUSY,
+    RunStatus.COMPENSATING: ExitCode.BUSY,
+}
+_MOST_DETAILED = 8
+
+
+def effect_of(step: StepState) -> Effect:
+    """A forward attempt that has not ended may be taking effect."""
+    is_open = step.forward is not None and step.forward.open_attempt is not None
+    return Effect.IN_DOUBT if is_open and step.effect is Effect.NONE else step.effect
+
+
+class Report:
+    def __init__(self, run: Run, journal_option: str, status: RunStatus | None = None) -> None:
+        """`journal_option` is what a command needs added to find the same journal."""
+        self.run = run
+        self._state = state = run.state
+        self._journal_option = journal_option
+        was_signalled = state.signal is not None and state.status in ACTIVE
+        self.status = status or (RunStatus.INTERRUPTED if was_signalled else state.status)
+
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.status, ExitCode.NEEDS_PERSON)
+
+    @cached_property
+    def steps(self) -> list[StepState]:
+        state = self._state
+        return [step for top in (state.root, *state.cleanups) for step in top.descendants()]
+
+    @cached_property
+    def error(self) -> str | None:
+        stuck = (f"{s.path}: {s.compensation_error}" for s in self.steps if s.compensation_error)
+        error: str | None = self.run.mask(self._state.error or next(stuck, None))
+        return error
+
+    def as_json(self) -> dict[str, Any]:
+        record, mask = self.run.record, self.run.mask
+        return {
+            "id": record.id,
+            "saga": record.saga,
+            "status": self.status,
+            "trace_id": record.trace_id,
+            "key": mask(record.key),
+            "created_at": timestamp(record.created_at, with_ms=True),
+            "inputs": mask(self._state.root.scope.inputs),
+            "outputs": mask(self._state.outputs),
+            "error": self.error,
+            "steps": [self._step_json(step) for step in self.steps],
+            "next": [command for command, _ in self.next_commands()],
+        }
+
+    def _step_json(self, step: StepState) -> dict[str, Any]:
+        fields: dict[str, Any] = {"id": step.path, "status": step.status}
+        if step.plan.kind is Kind.ACTION:
+            fields |= {"effect": effect_of(step), "attempts": attempts_of(step)}
+        errors = {"error": step.error, "compensation_error": step.compensation_error}
+        return fields | {name: self.run.mask(text) for name, text in errors.items() if text}
+
+    def summary(self) -> list[Line]:
+        record = self.run.record
+        title: Line = [f"{record.saga} ", (record.id, "bold"), " ", status_span(self.status)]
+        return [title, *self.facts()]
+
+    def facts(self) -> list[Line]:
+        rows: list[list[Span]] = []
+        for name, value in self.run.mask(self._state.outputs).items():
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            rows.append([(f"{name}:", "cyan"), text])
+        rows += self._troubles()
+        if self.status is not RunStatus.COMPLETED:
+            rows += self._effects()
+        commands = self.next_commands()
+        width = max((len(command) for command, _ in commands), default=0)
+        for number, (command, why) in enumerate(commands):
+            rows.append([("" if number else "next:", "cyan"), f"{command:{width}}  # {why}"])
+        return columns(rows, "  ")
+
+    def _troubles(self) -> list[list[Span]]:
+        state, steps = self._state, self.steps
+        failed = [f"{step.path}: {step.error}" for step in steps if step.error]
+        if state.error:
+            failed = [state.error, *(text for text in failed if text != state.error)]
+        kinds = {
+            ("failed:", "red"): failed,
+            ("stuck:", "bold red"): [
+                f"{step.path}: {step.compensation_error}"
+                for step in steps
+                if step.compensation_error
+            ],
+            ("waiting:", "cyan"): [_wait_of(step) for step in state.waiting],
+            ("asked:", "cyan"): [f"{state.undo_request['by']} asked for it to be compensated"]
+            if state.undo_request
+            else [],
+        }
+        rows: list[list[Span]] = []
+        for label, texts in kinds.items():
+            rows += [[label, self.run.mask(text)] for text in texts[:_MOST_DETAILED]]
+            if len(texts) > _MOST_DETAILED:
+                rows.append([label, f"and {len(texts) - _MOST_DETAILED:,} more"])
+        return rows
+
+    def _effects(self) -> list[list[Span]]:
+        state = self._state
+        actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
+        applied = [step for step in actions if step.effect is Effect.APPLIED]
+        unsure = [step for step in actions if effect_of(step) is Effect.IN_DOUBT]
+        undone = [step for step in reversed(actions) if step.status is Status.COMPENSATED]
+        self_reported = [s for s in actions if state.unwinding and _reported_own_failure(s)]
+        groups = [
+            (("undone:", "magenta"), undone, ""),
+            (("in place:", "yellow"), [step for step in applied if step.plan.compensations], ""),
+            (("in doubt:", "yellow"), unsure, " (may have taken effect)"),
+            (
+                ("no undo:", "dim"),
+                [s for s in applied if not s.plan.compensations],
+                " (done, and has no compensation)",
+            ),
+            (
+                ("not undone:", "yellow"),
+                self_reported,
+                " (reported its own failure, so was not compensated)",
+            ),
+            (("pivot:", "yellow"), list(state.pivots), " (the point of no return)"),
+        ]
+        rows: list[list[Span]] = [
+            [label, some_of([step.path for step in steps]) + remark]
+            for label, steps, remark in groups
+            if steps
+        ]
+        return rows if applied or unsure else [*rows, [("in place:", "dim"), "nothing"]]
+
+    def needs_consent(self) -> list[StepState]:
+        """The steps that a plain `resume` would not try again."""
+        held_up = (
+            Status.STUCK if self._state.unwinding and not self._state.ending else Status.FAILED
+        )
+        return [
+            step
+            for step in self.steps
+            if step.status is held_up
+            and (held_up is Status.STUCK or not step.tolerated)
+            and repeat_needs_consent(step)
+        ]
+
+    def next_commands(self) -> list[tuple[str, str]]:
+        """Each command, and what it would do."""
+        state, status = self._state, self.status
+        advice: list[tuple[str, str, str]] = []
+        if status is RunStatus.WAITING:
+            asking = [step.path for step in state.waiting if step.prompt is not None]
+            for path in asking[:2]:
+                name = "" if len(asking) == 1 else f" '{path}'"
+                advice += [("approve", name, "say yes"), ("reject", name, "say no")]
+            if not asking:
+                advice.append(("resume", "", "once it is due; `resume --due` does so from cron"))
+        elif status in (RunStatus.STUCK, RunStatus.PAUSED) and (unsafe := self.needs_consent()):
+            names = some_of([step.path for step in unsafe], 3)
+            advice.append(("resume", " --retry", f"repeat {names}, which may act twice"))
+        elif status in (RunStatus.STUCK, RunStatus.PAUSED) and state.signal is None:
+            advice.append(("resume", "", "try again, once the cause is mended"))
+        elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
+            advice.append(("resume", "", "carry on"))
+        elif status in ACTIVE:
+            advice.append(("history", " --follow", "watch it"))
+        can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
+        if can_undo and not state.pivots and not any(s.plan.pivot for s in state.in_flight):
+            advice.append(("compensate", "", "undo it instead"))
+        if status in (RunStatus.COMPENSATED, RunStatus.STUCK, RunStatus.PAUSED) and self.error:
+            advice.append(("logs", "", "see what the steps said"))
+        run_id = self.run.record.id
+        return [
+            (f"sagactl {v} {run_id}{rest}{self._journal_option}", why) for v, rest, why in advice
+        ]
+
+
+def attempts_of(step: StepState) -> int:
+    return step.forward.attempts if step.forward else 0
+
+
+def _wait_of(step: StepState) -> str:
+    until = "" if step.wake_at is None else f" until {timestamp(step.wake_at)}"
+    if step.prompt is not None:
+        return f"{step.path} asks{until}: {step.prompt}"
+    is_undoing = step.track is not None and step.track.role is Role.COMPENSATION
+    return f"{'the compensation of ' if is_undoing else ''}{step.path}{until}"
+
+
+def _reported_own_failure(step: StepState) -> bool:
+    outcome = step.forward.outcome if step.forward else None
+    ran = outcome is not None and "exit_code" in (outcome.result or {})
+    is_clean = step.status is Status.FAILED and step.effect is Effect.NONE
+    return ran and is_clean and bool(step.plan.compensations)

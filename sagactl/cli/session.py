@@ -1,0 +1,134 @@
+"""What the commands that drive runs have in common: the runner, the display and the ending."""
+
+import asyncio
+import json
+import os
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn, TypeVar
+
+import typer
+
+from sagactl.cli import prompts
+from sagactl.cli.options import Location, LogFormat, seconds
+from sagactl.cli.progress import JsonLines, Progress, TextLines
+from sagactl.cli.report import Report
+from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.news import Request
+from sagactl.core.transitions import RunStatus
+from sagactl.errors import SagactlError
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord
+from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
+from sagactl.runtime import operations
+from sagactl.runtime.host import UnrecordedError
+from sagactl.runtime.operations import LeftMessageError, RefusedError
+from sagactl.runtime.run import Run
+from sagactl.runtime.runner import Runner
+
+T = TypeVar("T")
+
+
+class Session:
+    def __init__(
+        self,
+        journal: str | None,
+        as_json: bool,
+        quiet: bool,
+        log_format: LogFormat,
+        max_wait: str,
+        many_runs: bool = False,
+    ) -> None:
+        self.location = Location(journal)
+        self.as_json = as_json
+        self.quiet = quiet
+        self._max_wait_s = seconds("--max-wait", max_wait)
+        self._is_live = ERR.isatty() and log_format is LogFormat.TEXT and not many_runs
+        self.progress: Progress
+        if log_format is LogFormat.JSON:
+            self.progress = JsonLines(quiet)
+        elif quiet:
+            self.progress = Progress()
+        elif self._is_live:
+            from sagactl.cli.live import LiveView
+
+            self.progress = LiveView()
+        else:
+            self.progress = TextLines()
+        self._signal: int | None = None
+
+    def find(self, reference: str) -> RunRecord:
+        """Looks without writing, so that a mistyped path makes no journal."""
+        with Reader.open(self.location.path) as reader:
+            return reader.find(reference)
+
+    def perform(self, operation: Callable[[Runner], Awaitable[T]]) -> T:
+        async def main(journal: Writer) -> T:
+            async with Runner(journal, self.progress, self._max_wait_s) as runner:
+                try:
+                    return await operation(runner)
+                finally:
+                    self._signal = runner.interrupt and runner.interrupt.signal
+
+        with Writer(self.location.path) as journal, self._advice():
+            return asyncio.run(main(journal))
+
+    def ask(self, record: RunRecord, request: Request) -> Run:
+        return self.perform(lambda runner: operations.ask(runner, record, request))
+
+    def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
+        """Asks a person at the terminal what only they can say, and then reports on the run."""
+        report = Report(run, self.location.option)
+        while self._is_live and self._signal is None and os.isatty(0):
+            request = prompts.ask_about(report, self.location)
+            if request is None:
+                break
+            try:
+                report = Report(self.ask(run.record, request), self.location.option)
+            except (RefusedError, RunBusyError) as error:
+                self.progress.warn(str(error))
+                report = prompts.look_again(report, self.location)
+        self.exit(self.announce(report, goal))
+
+    def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
+        """Says how the run ended, and returns its exit code."""
+        if report.status is not goal:
+            self.progress.trouble(report)
+        elif not self.as_json and not self.quiet:
+            OUT.show(report.summary())
+        if self.as_json:
+            OUT.write(json.dumps(report.as_json()) + "\n")
+        if self._signal is not None and report.run.state.signal is not None:
+            return 128 + self._signal
+        return 0 if report.status is goal else report.exit_code
+
+    def exit(self, code: int) -> NoReturn:
+        raise typer.Exit(code)
+
+    @property
+    def signal_code(self) -> int | None:
+        return None if self._signal is None else 128 + self._signal
+
+    @contextmanager
+    def _advice(self) -> Iterator[None]:
+        """Adds what to type next to the errors that leave something to do."""
+        try:
+            yield
+        except SagactlError as error:
+            commands = []
+            if isinstance(error, UnrecordedError):
+                commands = [f"resume {error.run.id}"]
+            elif isinstance(error, RunBusyError | LeftMessageError):
+                commands = [f"history {error.run.id} --follow"]
+            elif isinstance(error, LockHeldError):
+                commands = [f"history {error.holder.id}"]
+            elif isinstance(error, RefusedError) and error.yields_to_force:
+                commands = [f"resume {error.run.id}"] * (error.run.status != RunStatus.COMPLETED)
+                commands.append(f"compensate {error.run.id} --force")
+            for number, command in enumerate(commands):
+                error.add_note(
+                    f"{'  or' if number else 'next'}: sagactl {command}{self.location.option}"
+                )
+            if self.signal_code is not None:
+                error.exit_code = self.signal_code
+            raise

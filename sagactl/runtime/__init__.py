@@ -1,0 +1,1 @@
+"""Drives runs on asyncio, against the real journal and the real world."""

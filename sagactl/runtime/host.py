@@ -1,0 +1,142 @@
+"""The asyncio host of one run."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from sagactl.actions.dispatch import Actions
+from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.events import Event
+from sagactl.core.machine import Machine
+from sagactl.core.news import Ended, Interrupt, News
+from sagactl.core.vault import shown
+from sagactl.errors import JournalError
+from sagactl.journal.group_commit import GroupCommit
+from sagactl.journal.records import Message, Standing, storable
+from sagactl.journal.writer import Append
+from sagactl.runtime.observer import Observer
+from sagactl.runtime.run import Run
+
+# A sleep counts no time that the machine spends suspended, so the clock is read this often.
+_LONGEST_SLEEP_S = 30.0
+
+
+class UnrecordedError(JournalError):
+    """The journal failed with a run under way."""
+
+    def __init__(self, run: Run, cause: JournalError, events: Sequence[Event]) -> None:
+        lines = [str(cause)]
+        for event in events:
+            if event.type in EFFECTS:
+                detail = f": {shown(event.data['error'])}" if "error" in event.data else ""
+                lines.append(f"not recorded: {event.step} {event.type}{detail}")
+        super().__init__("\n".join([*lines, f"run {run.record.id} stopped; nothing more started"]))
+        self.run = run.record
+
+
+class RunHost:
+    def __init__(
+        self,
+        run: Run,
+        machine: Machine,
+        commits: GroupCommit,
+        actions: Actions,
+        observer: Observer,
+        check_inbox: Callable[[], None],
+    ) -> None:
+        assert run.vault is not None
+        self._run, self._vault, self._machine = run, run.vault, machine
+        self._commits, self._actions, self._observer = commits, actions, observer
+        self._check_inbox = check_inbox
+        self._loop = asyncio.get_running_loop()
+        self._standing: Standing | None = None
+        self._news: list[News] = []
+        self._interrupt: Interrupt | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._attempts: dict[str, asyncio.Task[None]] = {}
+        self._ended: list[Call] = []
+        self._unrecorded: list[Call] = []
+        self._mail: list[Message] = []
+        self._answered: list[int] = []
+        self._last_message = 0
+        self.is_released = False
+
+    now = staticmethod(time.time)
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        run, state, at_rest = self._run, self._run.state, self._machine.at_rest
+        sealed = [self._vault.seal_event(event) for event in events]
+        error = state.error and storable(run.mask(state.error))
+        standing = Standing(str(state.status), error, state.due_at)
+        news = standing if at_rest or standing != self._standing else None
+        try:
+            await self._commits.commit(Append(run.record, sealed, news, self._answered, at_rest))
+        except JournalError as cause:
+            raise UnrecordedError(run, cause, sealed) from cause
+        self._standing, self._answered = standing, []
+        self.is_released = at_rest and not self._mail
+        while self._unrecorded:
+            self._actions.forget(self._unrecorded.pop())
+        self._observer.committed(run, sealed)
+
+    def launch(self, call: Call) -> None:
+        self._attempts[call.step] = self._loop.create_task(self._attempt(call))
+
+    async def wait(self, until: float | None) -> Sequence[News]:
+        if not (self._news or self._mail or self._interrupt):
+            self._waiter = self._loop.create_future()
+            timer = None
+            if until is not None:
+                timer = self._loop.call_later(
+                    min(until - time.time(), _LONGEST_SLEEP_S), self._wake
+                )
+            await self._waiter
+            if timer is not None:
+                timer.cancel()
+        # So that a request to compensate is seen before the next call, not after it.
+        self._check_inbox()
+        return self.take_news()
+
+    def take_news(self, requests: Sequence[News] = ()) -> list[News]:
+        """An interruption comes last, so that nothing after it sets the run going again."""
+        news = [*self._news, *(message.request for message in self._mail), *requests]
+        self._answered += [message.number for message in self._mail]
+        self._unrecorded += self._ended
+        self._news, self._mail, self._ended = [], [], []
+        return [*news, self._interrupt] if self._interrupt else news
+
+    @property
+    def has_mail(self) -> bool:
+        return bool(self._mail) and self._interrupt is None
+
+    def deliver(self, message: Message) -> None:
+        if message.number > self._last_message and not self.is_released:
+            self._last_message = message.number
+            self._mail.append(message)
+            self._wake()
+
+    def interrupt(self, interrupt: Interrupt) -> None:
+        self._interrupt = interrupt
+        self._wake()
+
+    async def abandon_attempts(self) -> None:
+        """They stay open in the journal, for whoever resumes the run to look into."""
+        if attempts := list(self._attempts.values()):
+            for attempt in attempts:
+                attempt.cancel()
+            await asyncio.wait(attempts)
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def _attempt(self, call: Call) -> None:
+        on_output = None
+        if self._observer.wants_output and not call.action.sensitive:
+            on_output = partial(self._observer.printed, self._run, call)
+        outcome = await self._actions.attempt(call, self._vault, on_output)
+        del self._attempts[call.step]
+        self._news.append(Ended(call.step, outcome))
+        self._ended.append(call)
+        self._wake()

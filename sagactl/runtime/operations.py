@@ -1,0 +1,152 @@
+"""What can be asked of one run: start it, or have it do something."""
+
+import asyncio
+import json
+import time
+
+from sagactl.core.events import EventType
+from sagactl.core.machine import objection_to
+from sagactl.core.news import Answer, Compensate, Request, Resume
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.errors import BusyError, UsageError
+from sagactl.journal.records import RunRecord
+from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.runtime.run import Run
+from sagactl.runtime.runner import Runner
+
+_LOOK_EVERY_S = 0.05
+# How long to wait for a live run's process to act on a request.
+PATIENCE_S = 10.0
+
+
+class RefusedError(UsageError):
+    """The run cannot do as asked."""
+
+    def __init__(self, run: RunRecord, request: Request, objection: str) -> None:
+        verb = "answer" if isinstance(request, Answer) else type(request).__name__.lower()
+        super().__init__(f"cannot {verb} run {run.id}: {objection}")
+        self.run = run
+        self.yields_to_force = isinstance(request, Compensate) and run.status != "abandoned"
+
+
+class LeftMessageError(BusyError):
+    def __init__(self, run: RunRecord) -> None:
+        super().__init__(
+            f"run {run.id} is still held by its process, which has the request and acts on it "
+            "as soon as the calls in flight have ended"
+        )
+        self.run = run
+
+
+async def start(runner: Runner, new: RunRecord, by: str, wait_lock_s: float) -> Run:
+    """Starts a run, or carries on the one that stands for it under its key or its lock."""
+    journal = runner.journal
+    give_up_at = time.monotonic() + wait_lock_s
+    waiting_for = None
+    while True:
+        try:
+            record = journal.create(new._replace(created_at=time.time()))
+        except LockHeldError as held:
+            holder = held.holder
+            if _stands_for(runner, holder, new):
+                runner.observer.note(f"run {holder.id} holds the lock for this same job")
+                try:
+                    return await ask(runner, holder, Resume(by))
+                except RunBusyError:
+                    continue
+            if time.monotonic() >= give_up_at or runner.interrupt:
+                raise
+            if waiting_for != holder.id:
+                waiting_for = holder.id
+                runner.observer.note(f"waiting: {held}")
+            await asyncio.sleep(_LOOK_EVERY_S)
+            continue
+        if record.id == new.id:
+            return await runner.carry(record, [Resume(by)])
+        if json.loads(record.inputs) != json.loads(new.inputs):
+            raise UsageError(
+                f"key '{record.key}' belongs to run {record.id}, which had other inputs; "
+                "use another key, or the same inputs"
+            )
+        runner.observer.note(f"key '{record.key}' belongs to run {record.id}")
+        return await ask(runner, record, Resume(by))
+
+
+def _stands_for(runner: Runner, holder: RunRecord, new: RunRecord) -> bool:
+    is_idle = holder.status in ("waiting", "queued", "running", "compensating")
+    return (
+        is_idle
+        and not runner.journal.is_driven(holder)
+        and (holder.saga, holder.key) == (new.saga, new.key)
+        and json.loads(holder.inputs) == json.loads(new.inputs)
+    )
+
+
+async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
+    """Claims the run and drives it, or passes the request on to the process that has it."""
+    journal = runner.journal
+    while True:
+        record = journal.run(record.number)
+        run = runner.runs.to_inspect(record)
+        if _is_moot(run, request):
+            return run
+        if objection := objection_to(run.state, request):
+            raise RefusedError(record, request, objection)
+        if not journal.is_driven(record):
+            runner.runs.secrets(record)
+            try:
+                claimed = journal.claim(record, isinstance(request, Compensate) and request.force)
+            except RunBusyError:
+                continue
+            if claimed.epoch == record.epoch + 1:
+                return await carry_on(runner, claimed, request)
+            journal.release(claimed)  # Another process had it in between: look again.
+        elif isinstance(request, Resume):
+            raise RunBusyError(record)
+        elif (message := journal.post(record, request)) is not None:
+            if await _see_it_taken(runner, record, message, isinstance(request, Compensate)):
+                return _what_came_of(runner, run, request)
+            # Its process died first. The message is still there for whoever drives the run next.
+            request = Resume(request.by)
+
+
+async def carry_on(runner: Runner, claimed: RunRecord, request: Request) -> Run:
+    """Drives a run that an earlier process began."""
+    for file in runner.runs.definition(claimed).changed_files():
+        runner.observer.note(f"{file} has changed or gone; run {claimed.id} uses its stored copy")
+    sets_going = isinstance(request, Resume | Compensate)
+    return await runner.carry(claimed, [request] if sets_going else [request, Resume(request.by)])
+
+
+def _is_moot(run: Run, request: Request) -> bool:
+    if isinstance(request, Resume):
+        return run.state.status in FINISHED
+    return isinstance(request, Compensate) and run.state.status is RunStatus.COMPENSATED
+
+
+async def _see_it_taken(runner: Runner, record: RunRecord, message: int, until_rest: bool) -> bool:
+    """Whether the run's process took the message, as opposed to dying."""
+    journal = runner.journal
+    runner.observer.note(f"run {record.id} is live; its process has been told")
+    give_up_at = time.monotonic() + PATIENCE_S
+    while True:
+        record = journal.run(record.number)
+        is_taken = all(waiting.number != message for waiting in journal.inbox())
+        if not journal.is_driven(record):
+            return is_taken and journal.status(record) is not RunStatus.INTERRUPTED
+        if is_taken and not until_rest:
+            return True
+        if time.monotonic() >= give_up_at or runner.interrupt:
+            raise LeftMessageError(record)
+        await asyncio.sleep(_LOOK_EVERY_S)
+
+
+def _what_came_of(runner: Runner, before: Run, request: Request) -> Run:
+    """The run after its process has dealt with the request, which may have come too late."""
+    record = runner.journal.run(before.record.number)
+    events = runner.journal.events(record)
+    run = runner.runs.to_inspect(record, events)
+    for event in () if _is_moot(run, request) else events[before.state.seq :]:
+        if event.type is EventType.REQUEST_REFUSED and event.data["request"] == request._asdict():
+            raise RefusedError(record, request, event.data["error"])
+    return run

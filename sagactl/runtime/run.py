@@ -1,0 +1,148 @@
+"""A run, rebuilt from the journal or about to be added to it."""
+
+import json
+import os
+import re
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from sagactl.core.events import Event
+from sagactl.core.identity import Identity, id_in_hex, spell_id
+from sagactl.core.plan import ExpressionError, Template
+from sagactl.core.state import RunState
+from sagactl.core.vault import ChangedSecretError, Vault, shown
+from sagactl.errors import JournalError, UsageError
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord, storable, to_json
+from sagactl.runtime.secrets import read_secrets
+from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
+from sagactl.spec.outline import actions_of, all_steps
+
+_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Run:
+    record: RunRecord
+    definition: Definition
+    state: RunState
+    # None if the run is only being looked at, in which case its state holds sealed text.
+    vault: Vault | None
+
+    def mask(self, value: Any) -> Any:
+        return shown(value) if self.vault is None else self.vault.mask(value)
+
+
+class Runs:
+    """Rebuilds runs, compiling each definition and reading its secrets once."""
+
+    def __init__(self, journal: Reader) -> None:
+        self._journal = journal
+        self._definitions: dict[int, Definition] = {}
+        self._secrets: dict[int, dict[str, str]] = {}
+
+    def remember(self, number: int, definition: Definition, secrets: dict[str, str]) -> None:
+        self._definitions[number], self._secrets[number] = definition, secrets
+
+    def definition(self, record: RunRecord) -> Definition:
+        if record.definition not in self._definitions:
+            try:
+                definition = Definition.from_json(self._journal.definition(record.definition))
+                definition.plan  # noqa: B018
+            except (ValueError, LookupError, TypeError) as error:
+                message = f"run {record.id} is damaged: its definition is unreadable ({error!r})"
+                raise JournalError(message) from None
+            self._definitions[record.definition] = definition
+        return self._definitions[record.definition]
+
+    def secrets(self, record: RunRecord) -> dict[str, str]:
+        """Also checks that this machine has all else that the run needs."""
+        if record.definition not in self._secrets:
+            definition = self.definition(record)
+            _check_folders(definition)
+            self._secrets[record.definition] = read_secrets(definition.secrets)
+        return self._secrets[record.definition]
+
+    def to_inspect(self, record: RunRecord, events: list[Event] | None = None) -> Run:
+        return self._replay(
+            record, self._journal.events(record) if events is None else events, None
+        )
+
+    def to_drive(self, record: RunRecord, is_new: bool = False) -> Run:
+        vault = Vault(self.secrets(record))
+        try:
+            events = [] if is_new else list(map(vault.unseal_event, self._journal.events(record)))
+            return self._replay(record, events, vault)
+        except ChangedSecretError as error:
+            raise UsageError(
+                f"the inputs or items of run {record.id} hold the value that secret {error} had "
+                "then; set it to that value to carry on"
+            ) from None
+
+    def _replay(self, record: RunRecord, events: list[Event], vault: Vault | None) -> Run:
+        definition = self.definition(record)
+        try:
+            inputs = json.loads(record.inputs)
+        except ValueError:
+            raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
+        identity = Identity(record.id, record.trace_id)
+        state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
+        return Run(record, definition, state.replay(events), vault)
+
+
+def _check_folders(definition: Definition) -> None:
+    """Without its folder every command would fail, and a sound run would be left stuck."""
+    for file, document in definition.documents.items():
+        folder = os.path.dirname(file)
+        actions = (a for path, step in all_steps(document) for _, a in actions_of(step, path))
+        if not os.path.isdir(folder) and any("shell" in a or "exec" in a for a in actions):
+            raise UsageError(f"the commands of {definition.name} run in {folder}, which is gone")
+
+
+def load_definition(file: str, journal: Reader) -> tuple[Definition, int | None]:
+    """The saga in the file, and its number if the journal has it and it needs no second check."""
+    source = read_source(file)
+    for number, body in journal.definitions_like(fingerprint(absolute(file), digest_of(source))):
+        definition = Definition.from_json(body)
+        if definition.changed_files() in ([], [definition.file]):
+            return definition, number
+    from sagactl.spec.loader import load_saga
+
+    return load_saga(file, source)[0], None
+
+
+class NewRuns:
+    """Makes the records of a saga's runs, refusing what is wrong before they start."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition = definition
+        self.secrets = read_secrets(definition.secrets)
+        self._vault = Vault(self.secrets)
+        self._home = HomeOrigin(definition.documents[definition.file])
+        inherited = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
+        self._trace_id = inherited and inherited[1]
+
+    def record(self, inputs: dict[str, Any], key: str | None = None) -> RunRecord:
+        """It has no number yet, and neither has its definition."""
+        plan, names = self.definition.plan, {"inputs": inputs}
+        try:
+            self._home.check_before_run(inputs, self.secrets)
+            key = self._name("key", plan.key if key is None else lambda _: key, names)
+            lock = self._name("lock", plan.lock, names)
+        except ExpressionError as error:
+            raise UsageError(self._vault.mask(str(error))) from None
+        noise, now = os.urandom(17), time.time()
+        run_id = spell_id(int.from_bytes(noise[:8]))
+        trace_id = self._trace_id or id_in_hex(run_id) + noise[8:].hex()[1:]
+        sealed = to_json(self._vault.seal(inputs))
+        name = storable(plan.name)
+        return RunRecord(0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock)
+
+    def _name(self, what: str, template: Template | None, names: dict[str, Any]) -> str | None:
+        if template is None:
+            return None
+        if not (text := template(names)).strip():
+            raise ExpressionError(f"the {what} is empty")
+        return storable(self._vault.seal(text))

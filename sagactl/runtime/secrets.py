@@ -1,0 +1,26 @@
+"""Reads a saga's secrets from the environment."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from sagactl.errors import UsageError
+
+
+def read_secrets(names: Iterable[str]) -> dict[str, str]:
+    secrets, faults = {}, []
+    for name in names:
+        value, file = os.environ.get(name, ""), os.environ.get(f"{name}_FILE")
+        try:
+            if file and not value:
+                value = Path(file).read_text("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        except OSError as error:
+            faults.append(f"secret {name}: cannot read {file}: {error.strerror}")
+            continue
+        # CI systems hand over a secret that was never set as an empty one.
+        if not value:
+            faults.append(f"secret {name} is missing or empty; set {name} or {name}_FILE")
+        secrets[name] = value
+    if faults:
+        raise UsageError("\n".join(faults))
+    return secrets
