@@ -8,7 +8,6 @@ from sagactl.core.plan import ExpressionError
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import sleep_template
 from sagactl.spec.credentials import HomeOrigin
-from sagactl.spec.durations import parse_duration_s
 from sagactl.spec.inputs import Input, Inputs
 from sagactl.spec.outline import Document, actions_of, all_steps, kind_of
 from sagactl.spec.problems import Finding, Path
@@ -20,6 +19,8 @@ from sagactl.spec.shape import check_input_schema, check_shape
 from sagactl.spec.templates import OPENING, texts_in
 
 _ONLY_WITH_ACTION = {*ACTION_PROPERTIES, "compensate", "compensation_retry", "probe"}
+# Other tools' placeholders, which would be sent as they stand.
+_LOOKALIKE = re.compile(r"(?:(?<!\$)\{\{|\$\{)\s*((?:inputs|steps|secrets|run|step)\.\w[\w.]*)")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
 
@@ -59,7 +60,7 @@ class Checks:
         document = self.document
         references = References(document, child)
         self.secrets = references.secrets | set(filter(None, document.get("secrets", ())))
-        self.findings += [*references.findings, *self._inputs()]
+        self.findings += [*references.findings, *self._inputs(), *_lookalikes(document, ())]
         ids: set[str | None] = set()
         for path, step in all_steps(document):
             if step.get("id", "") in ids:
@@ -151,8 +152,15 @@ class Checks:
         if "poll" in action and (action.get("idempotent") is False or path[-1] == "probe"):
             message = "only an idempotent action can poll, and a probe cannot"
             yield Finding((*path, "poll"), message)
-        if parse_duration_s(action.get("timeout", 1)) == 0:
-            yield Finding((*path, "timeout"), "a timeout must be longer than zero")
+
+
+def _lookalikes(value: Any, path: Path) -> Iterator[Finding]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _lookalikes(item, (*path, key))
+    elif isinstance(value, str) and (match := _LOOKALIKE.search(value)):
+        message = f"'{match[0]}' stays as it is; a placeholder is written ${{{{ {match[1]} }}}}"
+        yield Finding(path, message, is_warning=True)
 
 
 def _at_most_one(spec: Document, path: Path, keys: tuple[str, ...]) -> Iterator[Finding]:

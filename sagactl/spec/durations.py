@@ -11,7 +11,7 @@ LONGEST_S = 100 * 365 * 86400
 
 
 def parse_duration_s(value: object) -> float:
-    text = f"{value:f}" if isinstance(value, float) else str(value)
+    text = f"{value:zf}" if isinstance(value, float) else str(value)
     if not re.match(DURATION_PATTERN, text):
         raise ValueError(f"'{value}' is not a duration: {DURATION_HINT}")
     parts = re.findall(rf"({_NUMBER})(ms|s|m|h|d)?", text)

@@ -15,7 +15,7 @@ from sagactl.core.plan import ExpressionError, MissingError, Names
 Reference = tuple[str | int, ...]
 
 _ROOTS = "inputs|steps|secrets|run|step|item|index|result"
-_PART = re.compile(r"""\.([A-Za-z_]\w*)|\[(0|-?[1-9][0-9]*)\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
+_PART = re.compile(r"""\.([A-Za-z_]\w*)|\[(0|-?[1-9]\d{0,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PATH = re.compile(rf"({_ROOTS})((?:{_PART.pattern})*)")
 _SCALARS = (str, int, float, bool, type(None))
 

@@ -62,6 +62,8 @@ class Input:
     def faults(self, value: Any) -> Iterator[str]:
         if self._types and type(value) not in self._types:
             hint = ", written as JSON" if {"array", "object"} & {*self._kinds} else ""
+            if isinstance(value, str) and type(meant := self.parse(value)) in self._types:
+                hint = f"; write {json.dumps(meant)[:60]}, with no quotes"
             shown = json.dumps(value, ensure_ascii=False)[:60]
             yield f"{shown} is not of type {' or '.join(self._kinds)}{hint}"
         elif not self._only_typed and not self._is_listed(value):
@@ -89,7 +91,8 @@ class Input:
                     (f"at {error.json_path[1:]}: " if error.path else "") + error.message[:300]
                     for error in validator.iter_errors(value)
                 ]
-            except (Unresolvable, RecursionError) as error:
+            except (Unresolvable, RecursionError, TypeError, AttributeError) as error:
+                # The last two come of a `$ref` to something that is not a schema.
                 return [f"its schema has a $ref that leads nowhere ({error})"]
 
         return faults

@@ -1,6 +1,7 @@
 """Expressions that are more than a path, on sandboxed Jinja."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -55,16 +56,20 @@ def compile_expression(source: str) -> Callable[[Names], Any]:
 
 
 def references(source: str) -> list[Reference]:
+    if not source:
+        raise ExpressionError("the placeholder is empty")
+    found: list[Reference] = []
     try:
         parser = Parser(_ENVIRONMENT, source, state="variable")
         tree = parser.parse_expression()
         if not parser.stream.eos:
             raise ExpressionError(f"unexpected '{parser.stream.current.value}'")
-    except (TemplateError, RecursionError) as error:
-        hint = "; write and, or, not" if any(s in source for s in ("&&", "||", "!")) else ""
-        raise ExpressionError(f"{getattr(error, 'message', 'nested too deeply')}{hint}") from None
-    found: list[Reference] = []
-    _collect(tree, found)
+        _collect(tree, found)
+    except TemplateError as error:
+        hint = "; write and, or, not" if re.search(r"&&|\|\||!(?!=)", source) else ""
+        raise ExpressionError(f"{error.message}{hint}") from None
+    except (RecursionError, ValueError):
+        raise ExpressionError("it is too long, or nested too deeply") from None
     return [reference for reference in found if reference[0] not in _ENVIRONMENT.globals]
 
 

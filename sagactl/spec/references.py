@@ -120,7 +120,7 @@ class References:
                 for reference in expression.references():
                     self._reference(reference, expression, path, place)
             except ExpressionError as error:
-                self.findings.append(Finding(path, f"`{expression.source}`: {error}"))
+                self.findings.append(Finding(path, f"`{expression.source[:200]}`: {error}"))
 
     def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
         root, *keys = name
@@ -153,6 +153,8 @@ class References:
             return f"write inputs.{root}"
         if root in self._steps and "steps" in known:
             return f"write steps.{root}"
+        if root == "env":
+            return "declare an input with `env: NAME`, or write secrets.NAME"
         if root == "null":
             return "write none, not null"
         suggestion = did_you_mean(root, known) or f"; there is: {', '.join(known)}"

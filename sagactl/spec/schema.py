@@ -32,7 +32,7 @@ def _map(values: Schema, names: Schema | None = None) -> Schema:
 _SCALAR = ["string", "number", "boolean"]
 _TEXT = {"type": _SCALAR}
 _WORDS = {"type": _SCALAR, "minLength": 1}
-_FLAG = {"type": "boolean", "x-hint": "write true or false"}
+_FLAG = {"type": "boolean"}
 _COUNT = {"type": "integer", "minimum": 1}
 _NAME = {
     "type": "string",
@@ -47,8 +47,10 @@ _DURATION = {
     "maximum": LONGEST_S,
     "x-hint": DURATION_HINT,
 }
-_TIMEOUT = {key: value for key, value in _DURATION.items() if key != "minimum"} | {
-    "exclusiveMinimum": 0
+_TIMEOUT = _DURATION | {
+    "minimum": 0.001,
+    "pattern": f"^(?=.*[1-9]){DURATION_PATTERN[1:]}",
+    "x-hint": f"{DURATION_HINT}, and more than zero",
 }
 _CODES = {
     "type": "array",
@@ -63,7 +65,7 @@ _HEADERS = _about(
         {"pattern": "^[-!#$%&'*+.^_`|~0-9A-Za-z]+$", "x-hint": "it is not a header name"},
     ),
 )
-_ENV = _about("Variables for the command.", _map(_TEXT, _NAME))
+_ENV = _about("Variables for the command.", _map(_TEXT, _NAME) | {"x-hint": "write NAME: VALUE"})
 _CWD = _about("The command's folder, from that of the saga file.", _WORDS)
 _RETRY = _object(
     {
@@ -82,7 +84,7 @@ _HTTP = _object(
         "query": _about("Added to the URL's own query.", _FIELDS),
         "json": _about("A JSON body.", {}),
         "form": _about("A form body.", _FIELDS),
-        "body": _about("A text body.", _TEXT),
+        "body": _about("A text body.", _TEXT | {"x-hint": "for data, use json or form"}),
         "auth": _object({"username": _TEXT, "password": _TEXT}, "username", "password"),
         "tls": _about("PEM files.", _object({"ca": _WORDS, "cert": _WORDS, "key": _WORDS})),
     },
@@ -91,7 +93,10 @@ _HTTP = _object(
 )
 ACTION_PROPERTIES: Schema = {
     "http": _about("Send one request.", _HTTP),
-    "shell": _about("A script for bash -euo pipefail.", _WORDS),
+    "shell": _about(
+        "A script for bash -euo pipefail.",
+        _WORDS | {"x-hint": "write | and put the script on the next line"},
+    ),
     "exec": _about(
         "A program and its arguments, run with no shell.",
         _list(_TEXT, **{"x-hint": "write [program, argument, …], or use shell"}),
@@ -131,7 +136,7 @@ _STEP = _object(
         "probe": _about("Finds out whether a step in doubt took effect.", _ACTION),
         "steps": _about("A group, in order.", _STEPS),
         "parallel": _about("A group, all at once.", _STEPS),
-        "saga": _about("The path of a child saga.", _WORDS),
+        "saga": _about("The path of a child saga.", _WORDS | {"pattern": r"^[^\x00]*$"}),
         "with": _about("The child saga's inputs.", {"type": "object"}),
         "sleep": {
             "description": "A durable timer: a duration, or {until: TIME}.",
@@ -139,7 +144,10 @@ _STEP = _object(
             "type": ["string", "number", "object"],
         },
         "approval": _about(
-            "Wait for a person's answer.", _object({"prompt": _WORDS, "timeout": _TIMEOUT})
+            "Wait for a person's answer.",
+            _object(
+                {"prompt": _WORDS, "timeout": _TIMEOUT}, **{"x-hint": "write it as {prompt: …}"}
+            ),
         ),
         "when": _about("Skip the step unless this holds.", _WORDS),
         "foreach": _about("Once for each `item`.", {"type": ["string", "array"]}),

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from sagactl.errors import did_you_mean
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.scalars import typed
 from sagactl.spec.schema import SCHEMA
 
 _VALIDATOR = Draft202012Validator(SCHEMA)
@@ -41,7 +42,9 @@ def check_input_schema(schema: Any, path: Path) -> list[Finding]:
     for error in meta.iter_errors(schema):
         message = error.message
         if list(error.path)[-1:] == ["type"]:
-            message = f"'{error.instance}' is not a type{did_you_mean(error.instance, _TYPE_NAMES)}"
+            known = f'; known: {", ".join(_TYPE_NAMES)}, and "null" in quotes'
+            close = isinstance(error.instance, str) and did_you_mean(error.instance, _TYPE_NAMES)
+            message = f"{json.dumps(error.instance)} is not a type{close or known}"
         elif list(error.path) == ["required"]:
             message = "an input is required unless it has a default; remove 'required'"
         findings.append(Finding((*path, *error.path), message))
@@ -78,11 +81,13 @@ def _explain(error: ValidationError) -> Iterator[Finding]:
         kinds = [rule] if isinstance(rule, str) else rule
         kinds = [kind for kind in kinds if "string" not in kinds or kind in _CONTAINERS_AND_TEXT]
         expected = " or ".join(_TYPE_NAMES[kind] for kind in kinds)
+        if isinstance(value, str) and type(typed(value)) in (int, float, bool) and not hint:
+            hint = "; remove the quotes"
         yield Finding(path, f"{name} must be {expected}, not {_describe(value)}{hint}")
     elif error.validator == "enum":
         suggestion = did_you_mean(value, rule)
         yield Finding(path, f"{name} must be one of {', '.join(rule)}{suggestion}")
-    elif error.validator == "pattern":
+    elif error.validator == "pattern" or (hint and error.validator == "minimum"):
         yield Finding(path, f"{name} cannot be {_describe(value)}{hint}")
     else:
         yield Finding(path, f"{name}: {error.message}")

@@ -1,5 +1,6 @@
 """Strict YAML, read into nodes that remember their place and their text as typed."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ MAX_DEPTH = 64
 # With every alias written out, and eight for each value besides its characters.
 MAX_EXPANDED_SIZE = 32 * 2**20
 _PLACEHOLDER_IN_FLOW = re.compile(r"""[\[{,][^'"]*\$\{\{""")
+_JSON_ESCAPES = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 
 class Node:
@@ -42,6 +44,8 @@ class Node:
 
 def read_yaml(source: bytes, file: str) -> tuple[Node, list[Problem]]:
     """The file's one document, and the faults that did not stop the reading."""
+    if file.endswith(".json"):
+        source = _JSON_ESCAPES.sub(_as_yaml_escape, source)
     reader = _Reader(source, file)
     try:
         return reader.document(), reader.problems
@@ -50,16 +54,33 @@ def read_yaml(source: bytes, file: str) -> tuple[Node, list[Problem]]:
     except yaml.reader.ReaderError as error:
         line = source.count(b"\n", 0, error.position) + 1
         column = error.position - source.rfind(b"\n", 0, error.position)
-        message = f"{error.reason}; save the file as UTF-8"
+        fix = "remove it, or " * error.reason.startswith(("control", "special"))
+        message = f"{error.reason}; {fix}save the file as UTF-8"
         raise InvalidFileError([Problem(file, line, column, message)]) from None
 
 
+def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
+    """JSON spells an emoji as two escapes, which is the one thing in it that YAML refuses."""
+    return b"\\U%08x" % ord(json.loads(b'"%s"' % match[0]))
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Problem:
-    mark = error.problem_mark or error.context_mark
+    # An open quote is noticed at the end of the file, but is mended where it opens.
+    is_unclosed = "quoted scalar" in str(error.context) and "unexpected" in str(error.problem)
+    mark = error.context_mark if is_unclosed else error.problem_mark or error.context_mark
     line, column = (mark.line, mark.column) if mark else (0, 0)
-    text = "".join(source.decode(errors="replace").splitlines()[line : line + 1])
+    lines = source.decode(errors="replace").splitlines()
+    text = "".join(lines[line : line + 1])
     message = " ".join(filter(None, [error.problem, error.context]))
-    if _PLACEHOLDER_IN_FLOW.search(text):
+    if is_unclosed:
+        message = "this quote is never closed"
+    elif any(":\xa0" in earlier or earlier[:1] == "\xa0" for earlier in lines[: line + 1]):
+        message += "; the file has no-break spaces, as text from a web page may: retype them"
+    elif text.startswith("```"):
+        message += "; remove the Markdown fence"
+    elif "escape" in message:
+        message += '; inside "…" a backslash is special: double it, or use single quotes'
+    elif _PLACEHOLDER_IN_FLOW.search(text):
         message += '; inside {…} or […], a placeholder needs quotes: "${{ … }}"'
     elif "\t" in text[: column + 1]:
         message += "; indent with spaces, not tabs"
@@ -67,6 +88,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Pr
         message += "; check the indentation, and quote a value that holds ': ' or write it after |"
     elif "flow" in message:
         message += "; inside {…} or […], an expression needs quotes"
+    elif re.search(r""": +["'\[{&*%@`]""", text[: column + 1]):
+        message += "; to start a value with that character, write | and put it on the next line"
+    elif "block" in message:
+        message += "; check the indentation"
     return Problem(file, line + 1, column + 1, message)
 
 
