@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from functools import cached_property
 from hashlib import sha256
 
@@ -76,8 +77,13 @@ def read_source(file: str) -> bytes:
 
 def absolute(file: str) -> str:
     """With links in its folder resolved: `current/` may point elsewhere by the time of a resume."""
-    folder, name = os.path.split(file)
-    return os.path.join(os.path.realpath(folder), name)
+    return os.path.join(os.path.realpath(folder_of(file)), os.path.basename(file))
+
+
+def folder_of(file: str) -> str:
+    """A saga that comes through a pipe has no folder of its own, and gets the current one."""
+    is_piped = re.fullmatch(r"/dev/stdin|/(dev|proc/self)/fd/\d+", file)
+    return "" if is_piped else os.path.dirname(file)
 
 
 def _digest_now(file: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
-from sagactl.spec.definition import Definition, absolute, digest_of, read_source
+from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
 from sagactl.spec.document import data_for, saga_document
 from sagactl.spec.outline import Document, all_steps
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
@@ -51,7 +51,7 @@ class _Loader:
         document = checks.document
         for step_path, step in all_steps(document):
             if "saga" in step:
-                child = os.path.join(os.path.dirname(file), step["saga"])
+                child = os.path.join(folder_of(file), step["saga"])
                 step["saga"] = absolute(child)
                 if fault := self._load_child(child, (*parents, path)):
                     checks.findings.append(Finding((*step_path, "saga"), fault))
