@@ -26,7 +26,7 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         step: Annotated[
             str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")
         ] = None,
-        note: Annotated[str, typer.Option(help="Kept with the answer.")] = "",
+        note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the answer.")] = "",
         max_wait: MaxWait = MAX_WAIT,
         as_json: Json = False,
         quiet: Quiet = False,

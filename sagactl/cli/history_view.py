@@ -8,7 +8,7 @@ from typing import Any
 from sagactl.cli.options import Location
 from sagactl.cli.report import Report, attempts_of, effect_of
 from sagactl.cli.terminal import ERR, OUT, Line, Span, columns
-from sagactl.cli.words import counted, describe, duration, status_span, timestamp
+from sagactl.cli.words import clipped, counted, describe, duration, status_span, timestamp
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, RunStatus
@@ -38,13 +38,13 @@ def show_list(
             status_span(status),
             timestamp(record.created_at),
             duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),
-            shown(record.error or "")[:100],
+            clipped(shown(record.error or ""), 100),
         ]
         for record, status in found
     ]
     heading: list[Span] = [(word, "dim") for word in "ID SAGA STATUS STARTED TOOK ERROR".split()]
     if rows:
-        OUT.show(columns([heading, *rows]))
+        OUT.show(columns([heading, *rows]), fit=True)
     else:
         ERR.say(f"No runs found in {reader.path}")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sagactl.cli.options import Journal, Json, Location, MaybeRunId, RunId
+from sagactl.errors import UsageError
 
 
 def history(
@@ -13,14 +14,18 @@ def history(
         list[str] | None, typer.Option(metavar="STATE", help="Only runs in this state.")
     ] = None,
     saga: Annotated[str | None, typer.Option(metavar="NAME", help="Only this saga's.")] = None,
-    limit: Annotated[int, typer.Option(min=0, help="How many at most; 0 for all.")] = 20,
+    limit: Annotated[
+        int, typer.Option(min=0, metavar="N", help="How many at most; 0 for all.")
+    ] = 20,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep showing the run's events as they come.")
     ] = False,
     as_json: Json = False,
     journal: Journal = None,
 ) -> None:
-    """List runs, newest first, or show one run's steps and every transition.
+    """List runs, newest first, or show one.
+
+    One run is shown with its steps and every transition.
 
     \b
     Examples:
@@ -31,6 +36,10 @@ def history(
     from sagactl.journal.reader import Reader
     from sagactl.journal.search import Filters, search
 
+    if follow and run_id is None:
+        raise UsageError("--follow needs a run's id, or 'last'")
+    if run_id is not None and (status or saga):
+        raise UsageError("give either a run's id or filters, not both")
     location = Location(journal)
     with Reader.open(location.path) as reader:
         if run_id is not None:

@@ -2,9 +2,10 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from sagactl import __version__
 from sagactl.cli import answer_commands, file_commands, inspect_commands, run_commands
@@ -33,8 +34,16 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "schema": file_commands.schema,
     "init": file_commands.init,
 }
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Typer writes a required argument as `{FILE}`, which reads as a choice."""
+        return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
+
+
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=_Command)(command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -35,11 +35,16 @@ class TextLines(Progress):
     wants_output = True
 
     def committed(self, run: Run, events: Sequence[Event]) -> None:
-        lines = []
+        lines, errors = [], set()
         for event in events:
             if event.type in UNREMARKABLE:
                 continue
-            text = describe(event, shown_data(event, without_result=True))
+            data = shown_data(event, without_result=True)
+            # A step that gives up has the error of its last attempt, which was just shown.
+            if (error := (event.step, data.get("error"))) in errors:
+                data = data | {"error": None}
+            errors.add(error)
+            text = describe(event, data)
             if event.type is E.RUN_STARTED:
                 text += f": {run.record.saga}"
             elif event.type is E.STEP_COMPLETED and event.step:

@@ -35,7 +35,9 @@ def run(
     inputs: Annotated[
         str | None, typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON.")
     ] = None,
-    key: Annotated[str | None, typer.Option(help="The same key is the same run.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The same key is the same run.")
+    ] = None,
     wait_lock: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
     ] = "0s",
@@ -49,7 +51,7 @@ def run(
 
     \b
     Example:
-      sagactl run sagas/trip.yaml -i traveller=Ada -i nights=3
+      sagactl run sagas/trip.yaml -i sold_out=car
     """
     from sagactl.cli.session import Session
     from sagactl.journal.reader import Reader
@@ -104,7 +106,9 @@ def resume(
     retry: Annotated[
         bool, typer.Option("--retry", help="Also repeat a step in doubt that is not idempotent.")
     ] = False,
-    concurrency: Annotated[int, typer.Option(min=1, help="How many runs at a time.")] = 16,
+    concurrency: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many runs at a time.")
+    ] = 16,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
@@ -13,7 +12,7 @@ from sagactl.cli import prompts
 from sagactl.cli.options import Location, LogFormat, seconds
 from sagactl.cli.progress import JsonLines, Progress, TextLines
 from sagactl.cli.report import Report
-from sagactl.cli.terminal import ERR, OUT
+from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import SagactlError
@@ -79,7 +78,7 @@ class Session:
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
         report = Report(run, self.location.option)
-        while self._is_live and self._signal is None and os.isatty(0):
+        while self._is_live and self._signal is None and can_ask():
             request = prompts.ask_about(report, self.location)
             if request is None:
                 break

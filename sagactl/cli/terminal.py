@@ -23,8 +23,8 @@ def safe(text: str) -> str:
     """One line, with nothing in it that a terminal or a CI system would obey."""
     if not text.isprintable():
         text = _UNSAFE.sub(_spell_out, text)
-    # GitHub Actions obeys this form anywhere in a line; `::` only at the start, which is ours.
-    return text.replace("##[", "##\\[") if "##[" in text else text
+    # CI systems obey these forms anywhere in a line; `::` only at the start, which is ours.
+    return re.sub(r"(##(?:vso)?)\[", r"\1\\[", text) if "##" in text else text
 
 
 def _spell_out(match: re.Match[str]) -> str:
@@ -87,15 +87,27 @@ class Stream:
 
         return Console(file=self, highlight=False, markup=False, emoji=False)  # type: ignore[arg-type]
 
-    def show(self, lines: Iterable[Line]) -> None:
+    def show(self, lines: Iterable[Line], fit: bool = False) -> None:
+        """`fit` cuts off the ends that a terminal would wrap. A pipe always gets whole lines."""
         if self.isatty():
             for line in lines:
-                self.console.print(styled(line), soft_wrap=True)
+                text = styled(line)
+                if fit:
+                    text.truncate(self.console.width, overflow="ellipsis")
+                self.console.print(text, soft_wrap=True)
         else:
             self.write("".join([f"{plain(line)}\n" for line in lines]))
 
     def say(self, *spans: Span) -> None:
         self.show([spans])
+
+
+def can_ask() -> bool:
+    """A background job that reads the terminal is stopped, so it had better not ask."""
+    try:
+        return os.tcgetpgrp(0) in (0, os.getpgrp())
+    except OSError:
+        return os.isatty(0)
 
 
 def reopen_closed_streams() -> None:

@@ -1,0 +1,47 @@
+"""Help, completion, and what each command has to load."""
+
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from sagactl import __version__
+from sagactl.cli.main import COMMANDS, app
+
+HTTP = {"httpx", "pyreqwest"}
+FILES = {"yaml", "jsonschema", "jinja2"}
+
+
+def loaded_by(cli, *arguments):
+    result = cli(*arguments, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    modules = set(re.findall(r"^import time:.*\| +(\w+)", result.stderr, re.MULTILINE))
+    assert "typer" in modules
+    return modules
+
+
+def test_a_command_loads_only_the_libraries_that_it_needs(cli):
+    saga = cli.write("steps: [{id: a, exec: [echo, '${{ run.id }}']}]")
+    assert not loaded_by(cli, "run", saga) & HTTP
+    for arguments in (["--help"], ["history"], ["history", "last"], ["run", saga]):
+        assert not loaded_by(cli, *arguments) & (HTTP | FILES), arguments
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_every_help_has_an_example_and_nothing_cut_or_raw(command):
+    text = CliRunner().invoke(app, [*command.split(), "--help"]).output
+    assert re.search(rf"Examples?:\n +sagactl {command}", text)
+    assert not re.search(r"<(str|int)|\{[A-Z]|[a-z]\.\.\.$", text, re.MULTILINE)
+
+
+def test_the_version_is_printed(cli):
+    assert cli("--version", code=0).stdout == f"sagactl {__version__}\n"
+
+
+def test_the_shell_completes_commands_and_run_ids(cli):
+    def completions(line):
+        words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return cli(env={"_SAGACTL_COMPLETE": "complete_bash", **words}, code=0).output.split()
+
+    assert completions("sagactl comp") == ["compensate"]
+    run = cli.run("steps: [{id: a, shell: 'true'}]", code=0).json
+    assert completions("sagactl logs ") == ["last", run["id"]]
