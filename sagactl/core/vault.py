@@ -93,13 +93,15 @@ class Vault:
         for field in _FREE_FIELDS.intersection(data):
             if field == "result":
                 data[field] = self._unseal_result(data[field])
-            elif field in ("items", "inputs"):
+            elif field in ("items", "inputs") or (field == "outputs" and event.step is not None):
                 data[field] = self.unseal(data[field])
             else:
                 # Only ever shown, so a secret that has changed since does no harm here.
                 data[field] = self._unseal_or_mask(data[field])
+        # A result that a rotation has left with masks in it must not answer to its old tokens.
+        is_stale = _gaps(data) != _gaps(event.data)
         event = event._replace(data=data)
-        self._learn(event)
+        self._learn(event, "~" if is_stale else "")
         return event
 
     def _unseal_or_mask(self, value: Any) -> Any:
@@ -117,10 +119,10 @@ class Vault:
                 result[key], stale[key] = shown(value), f"it held secret {error}, which has changed"
         return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
 
-    def _learn(self, event: Event) -> None:
+    def _learn(self, event: Event, mark: str = "") -> None:
         if event.type is EventType.ATTEMPT_SUCCEEDED and event.data.get("sensitive"):
             for number, value in enumerate(_sensitive_values(event.data.get("result", {}))):
-                self._add(f"{event.seq}.{number}", value)
+                self._add(f"{event.seq}.{number}{mark}", value)
 
     def _token(self, spelling: str) -> str:
         if spelling == _OPEN:
@@ -173,6 +175,10 @@ def shown_data(event: Event, without_result: bool = False) -> dict[str, Any]:
     return dict(shown(data))
 
 
+def _gaps(data: dict[str, Any]) -> int:
+    return len(data.get("result", {}).get("incomplete", ()))
+
+
 def _shown_leaf(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -209,6 +215,7 @@ def _spellings(value: str) -> tuple[str, ...]:
     whole += [json.dumps(bare, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/")]
     whole.append(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json))
     whole.append(re.sub("%[0-9A-F]{2}", lambda match: match[0].lower(), quote(raw, safe="")))
+    whole.append(quote(raw, safe="!*'()"))  # As JavaScript does it.
     pieces = [b64encode(raw).decode()]
     for offset in range(3):
         # Inside longer base64, only the characters that no neighbouring byte bears on are known.
@@ -217,6 +224,9 @@ def _spellings(value: str) -> tuple[str, ...]:
         pieces += [core, core.replace("+", "-").replace("/", "_")]
     # `base64` wraps its output, and live output is masked a line at a time.
     pieces += [pieces[1][start : start + 76] for start in range(0, len(pieces[1]), 76)]
+    # After other text the breaks can fall anywhere, and each then spoils one short piece.
+    for core in pieces[1:7:2]:
+        pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
     pieces += [line.strip() for line in bare.splitlines()]
     return (*whole, *(piece if len(piece) >= _SHORTEST_PIECE else "" for piece in pieces))
 

@@ -77,8 +77,8 @@ class Runs:
             return self._replay(record, events, vault)
         except ChangedSecretError as error:
             raise UsageError(
-                f"the inputs or items of run {record.id} hold the value that secret {error} had "
-                "then; set it to that value to carry on"
+                f"the inputs, items or outputs of run {record.id} hold the value that secret "
+                f"{error} had then; set it to that value to carry on"
             ) from None
 
     def _replay(self, record: RunRecord, events: list[Event], vault: Vault | None) -> Run:
