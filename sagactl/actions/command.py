@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 import shutil
 import signal
 import time
@@ -40,12 +41,19 @@ class Commands:
     def spool(self, call: Call) -> Spool:
         return Spool(self._folder, call.run.run_id, call.seq)
 
+    def forget_ended(self, run_id: str, open_seqs: set[int]) -> None:
+        """A runner killed just after a commit leaves output behind, which may hold secrets."""
+        for name in os.listdir(self._folder):
+            match = re.fullmatch(rf"{run_id}-(\d+)\.status", name)
+            if match and int(match[1]) not in open_seqs:
+                Spool(self._folder, run_id, int(match[1])).remove()
+
     async def attempt(
         self, call: Call, command: Command, vault: Vault, on_output: OnOutput | None
     ) -> Outcome:
         spool = self.spool(call)
         try:
-            env = self._environ | dict(vault.secrets) | _variables(call, command)
+            env = self._environ | _variables(call, command, vault)
             stdin = None if command.stdin is None else os.fsencode(command.stdin)
             process, pipe = spool.start(_argv(command, env), env, command.cwd, stdin)
         except ValueError as error:
@@ -120,16 +128,17 @@ class Commands:
         return _judge(call, _result(spool, exit_code, vault), is_running, vault)
 
 
-def _variables(call: Call, command: Command) -> dict[str, str]:
+def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:
     for name, value in command.env.items():
         if fault := _unfit(value):
             raise ValueError(f"env {name} {fault}; {_USE_STDIN}")
     inputs = {}
-    for name, value in command.inputs.items():
-        # One unfit input must not keep every command from starting, compensations above all.
+    text = command.program if isinstance(command.program, str) else " ".join(command.program)
+    for name, value in {**vault.secrets, **command.inputs}.items():
+        # One unfit value must not keep every command from starting, compensations above all.
         if not (fault := _unfit(value)):
             inputs[name] = value
-        elif name in str(command.program) and name not in command.env:
+        elif name in re.findall(r"\w+", text) and name not in command.env:
             raise ValueError(f"${name} {fault}; {_USE_STDIN}")
     return {
         **inputs,
@@ -175,19 +184,41 @@ def _shell() -> list[str]:
 
 
 async def _stop_group(pid: int | None) -> None:
-    """Returns once the whole process group is gone, so that nothing races a compensation."""
+    """Returns once all that the command started is gone, so that nothing races a compensation."""
+    if pid is None:
+        return
     for signal_number, patience_s in ((signal.SIGTERM, GRACE_S), (signal.SIGKILL, 0.5)):
         give_up_at = time.monotonic() + patience_s
-        try:
-            while pid is not None and time.monotonic() < give_up_at:
-                os.killpg(pid, signal_number)
-                signal_number = 0  # type: ignore[assignment]
-                await asyncio.sleep(0.01)
-                # A dead wrapper that is ours counts as a member until it is reaped.
-                with suppress(ChildProcessError):
-                    os.waitpid(pid, os.WNOHANG)
-        except (ProcessLookupError, PermissionError):
-            return
+        # The wrapper's group goes first, or it would report the signal as the command's own exit.
+        for group in (pid, *_live_groups(pid) - {pid}):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(group, signal_number)
+        while time.monotonic() < give_up_at:
+            await asyncio.sleep(0.02)
+            # A dead wrapper that is ours counts as a member until it is reaped.
+            with suppress(ChildProcessError):
+                os.waitpid(pid, os.WNOHANG)
+            if not _live_groups(pid):
+                return
+
+
+def _live_groups(session: int) -> set[int]:
+    """`timeout` and job control make groups of their own, which only Linux's /proc can list."""
+    groups = set()
+    if os.path.exists("/proc/self/stat"):
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError, ValueError):
+                if os.getsid(int(pid)) == session:
+                    with open(f"/proc/{pid}/stat", "rb") as file:
+                        state, _, group, *_ = file.read().rpartition(b")")[2].split()
+                    # A container may have nothing that reaps orphans.
+                    if state != b"Z":
+                        groups.add(int(group))
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(session, 0)
+            groups.add(session)
+    return groups
 
 
 def _was_cut_short(exit_code: int) -> bool:

@@ -29,7 +29,10 @@ class Http:
         try:
             request = _build(call, spec)
             transport = self._transport(spec.tls, call.action.timeout_s)
-        except (httpx.InvalidURL, ValueError) as error:
+        except httpx.InvalidURL as error:
+            # What follows the colon is a piece of the URL, which may be a piece of its password.
+            return not_started(f"cannot build the request: {str(error).partition(':')[0]}")
+        except ValueError as error:
             return not_started(f"cannot build the request: {error}")
         try:
             async with asyncio.timeout(call.timeout_s):
@@ -44,7 +47,7 @@ class Http:
         except TimeoutError:
             message = f"timed out after {call.timeout_s:.3g}s"
             return Outcome(Effect.IN_DOUBT, error=message, retryable=True)
-        return _judge(call, request, response, vault)
+        return _judge(call, spec, response, vault)
 
     def _transport(self, tls: Tls, timeout_s: float) -> Transport:
         # Connecting gives up first, so that a host that never answers leaves no doubt.
@@ -87,7 +90,7 @@ def _build(call: Call, spec: HttpRequest) -> httpx.Request:
     return httpx.Request(spec.method, url, headers=httpx.Headers(headers, "utf-8"), **payload)
 
 
-def _judge(call: Call, request: httpx.Request, response: httpx.Response, vault: Vault) -> Outcome:
+def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault) -> Outcome:
     action, status, text = call.action, response.status_code, response.text
     result: dict[str, Any] = {"status": status, "headers": dict(response.headers), "text": text}
     if fault := response.extensions["incomplete"]:
@@ -110,7 +113,8 @@ def _judge(call: Call, request: httpx.Request, response: httpx.Response, vault: 
     if status < 400:
         return Outcome(Effect.IN_DOUBT, result, f"{error} (redirects are not followed)")
     if status == 404 and call.role is Role.COMPENSATION:
-        target = f"{request.method} {request.url.raw_path.decode().partition('?')[0]}"
+        # Masked while it is whole: the path alone may be half of a secret.
+        target = f"{spec.method} {vault.mask(spec.url).partition('?')[0]}"
         error += f" ({target}; if that means there was nothing to undo, add `ok: [404]`)"
     return Outcome(Effect.NONE, result, error)
 

@@ -47,8 +47,11 @@ class Follower:
         whole = whole[self._skipping :]
         self._skipping = not rest and not data.endswith(b"\n")
         if whole:
-            masked = self._vault.mask(_decode(b"\n".join(whole)))
-            lines += [_shorten(line.removesuffix("\r")) for line in masked.split("\n")]
+            masked = self._vault.mask(_decode(b"\n".join(whole))).split("\n")
+            if self._skipping and not is_last_look:
+                # The last line goes on, so it may end in half a secret.
+                masked[-1] = f"{self._vault.head(_decode(whole[-1]), _LONGEST_LINE_CHARS)}…"
+            lines += [_shorten(line.removesuffix("\r")) for line in masked]
         return lines
 
 

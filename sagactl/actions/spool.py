@@ -16,9 +16,11 @@ from sagactl.locks import is_locked
 
 # Its standard input is the status file, which the command does not inherit; its standard error is
 # a pipe that tells the runner when it ends. `exec` keeps the shell's own `echo` out of it.
+# It sets no variable, as the command may have one of that name. The trap lets it say "Killed" to
+# a runner that has gone, and live to write the exit code.
 _WRAPPER = """echo $$ >&0 || exit
-input=$1 errors=$2; shift 2
-(exec "$@") <"$input" 2>>"$errors"
+trap : PIPE
+(shift 2; exec "$@") <"$1" 2>>"$2"
 echo $? >&0"""
 
 

@@ -4,6 +4,7 @@ httpx's own pool slows with the square of its connections. The transport that co
 follows redirects, and calls a connection dropped after sending a `ConnectError`.
 """
 
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from sagactl.core.requests import Tls
 
 # Shorter than servers wait: a connection closed just as it is reused puts a call in doubt.
 _IDLE_S = 1.0
+# In TLS 1.3 a server turns a client's certificate down only after the client has begun to send.
+_CLIENT_REJECTED = re.compile(r"received fatal alert: (\w*Certificate\w*|UnknownCA)")
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -37,7 +40,10 @@ class Transport(httpx.AsyncBaseTransport):
         )
         try:
             if tls.ca:
-                for pem in Path(tls.ca).read_bytes().split(b"-----END CERTIFICATE-----")[:-1]:
+                pems = Path(tls.ca).read_bytes().split(b"-----END CERTIFICATE-----")[:-1]
+                if not pems:
+                    raise ValueError(f"{tls.ca} holds no PEM certificate")
+                for pem in pems:
                     builder = builder.add_root_certificate_pem(pem + b"-----END CERTIFICATE-----")
             if tls.cert:
                 files = filter(None, (tls.cert, tls.key))
@@ -107,4 +113,6 @@ def _cause(error: Exception) -> str:
 
 
 def _was_never_sent(error: PyreqwestError) -> bool:
+    if _CLIENT_REJECTED.fullmatch(_cause(error)):
+        return True
     return isinstance(error, ConnectTimeoutError) or "client error (Connect)" in _causes(error)

@@ -1,0 +1,43 @@
+"""Makes one real attempt in the test's own process, which costs far less than a whole run."""
+
+import asyncio
+
+from sagactl.actions.command import Commands
+from sagactl.actions.dispatch import Actions
+from sagactl.core.calls import Call, Role
+from sagactl.core.identity import Identity
+from sagactl.core.plan import Action, Retry
+from sagactl.core.requests import Command, HttpRequest, Tls
+from sagactl.core.vault import Vault
+
+RUN = Identity("0123456789ab", "1" * 32)
+
+
+def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FORWARD, **options):
+    """The options are the action's, and `on_output`."""
+    on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
+    action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
+    key = RUN.key("step", role)
+    call = Call(RUN, "step", role, action, {}, key, key, 1, 1, timeout_s, in_doubt)
+
+    async def main():
+        actions = Actions(Commands(str(folder), None))
+        try:
+            return await actions.attempt(call, Vault(secrets or {}), on_output)
+        finally:
+            actions.forget(call)
+            await actions.close()
+
+    return asyncio.run(main())
+
+
+def send(url, method="POST", headers=None, query=None, payload=None, tls=None, **options):
+    request = HttpRequest(
+        method, url, headers or {}, query or {}, payload or {}, None, Tls(**tls or {})
+    )
+    return attempt("http", request, **options)
+
+
+def execute(folder, program, env=None, inputs=None, stdin=None, **options):
+    command = Command(program, env or {}, inputs or {}, str(folder), stdin)
+    return attempt("shell", command, folder, **options)
