@@ -59,6 +59,8 @@ def format_of(path: str) -> int:
     if not has_content(path):
         return 0
     foreign = JournalError(f"{path} is not a sagactl journal; it was left untouched")
+    if os.path.getsize(path) == 1:
+        raise foreign  # SQLite would take it for an empty database, and write over it.
     with closing(connect_to_read(path)) as connection:
         try:
             application, version, tables = connection.execute(
