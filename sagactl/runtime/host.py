@@ -81,7 +81,9 @@ class RunHost:
         self._observer.committed(run, sealed)
 
     def launch(self, call: Call) -> None:
-        self._attempts[call.step] = self._loop.create_task(self._attempt(call))
+        # A command started after a signal would be killed at once, and be in doubt for nothing.
+        if self._interrupt is None or call.adopted:
+            self._attempts[call.step] = self._loop.create_task(self._attempt(call))
 
     async def wait(self, until: float | None) -> Sequence[News]:
         if not (self._news or self._mail or self._interrupt):

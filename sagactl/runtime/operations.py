@@ -107,7 +107,9 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             if await _see_it_taken(runner, record, message, isinstance(request, Compensate)):
                 return _what_came_of(runner, run, request)
             # Its process died first. The message is still there for whoever drives the run next.
-            request = Resume(request.by)
+            # A request to compensate is kept, as a resume would leave a completed run alone.
+            if isinstance(request, Answer):
+                request = Resume(request.by)
 
 
 async def carry_on(runner: Runner, claimed: RunRecord, request: Request) -> Run:

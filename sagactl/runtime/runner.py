@@ -58,6 +58,9 @@ class Runner:
         try:
             run = self.runs.to_drive(record, is_new=record.status == "queued")
             assert run.vault is not None
+            if run.state.started:
+                attempts = (step.track and step.track.open_attempt for step in run.state.in_flight)
+                self._actions.commands.forget_ended(record.id, {a.seq for a in attempts if a})
             machine = Machine(run.state, run.vault.secrets, self._conditions)
             host = self._hosts[record.number] = RunHost(
                 run, machine, self._commits, self._actions, self.observer, self._check_inbox

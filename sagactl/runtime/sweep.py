@@ -35,10 +35,12 @@ async def sweep(
             try:
                 runner.runs.secrets(record)
                 claimed = journal.claim(record)
-                if claimed.epoch == record.epoch + 1:
+                # Its own process may have brought it to rest, and gone, since it was listed.
+                is_as_listed = (claimed.status, claimed.due_at) == (record.status, record.due_at)
+                if claimed.epoch == record.epoch + 1 and is_as_listed:
                     on_rest(await carry_on(runner, claimed, Resume(by)))
                 else:
-                    journal.release(claimed)  # Another sweep has seen to it.
+                    journal.release(claimed)  # Another process has seen to it.
             except BusyError:
                 continue
             except UnrecordedError:
