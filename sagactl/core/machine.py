@@ -75,6 +75,9 @@ class Machine:
             answer = {"approved": news.approved, "by": news.by, "note": news.note}
             ledger.record(E.APPROVAL_ANSWERED, step, answered_at=news.at, **answer)
             ledger.ready.append(step)
+            # An answer may come just as the run parks, and then nothing else would wake it.
+            if self.state.status is RunStatus.WAITING:
+                self._resume(Resume(news.by))
 
     def decide(self, now: float) -> tuple[list[Event], list[Call]]:
         """Makes every move there is. The events must be durable before any call is launched."""
@@ -99,7 +102,8 @@ class Machine:
 
     def _resume(self, request: Resume) -> None:
         ledger, state = self._ledger, self.state
-        if state.status in FINISHED:
+        just_resumed = ledger.events and ledger.events[-1].type is E.RUN_RESUMED
+        if state.status in FINISHED or (just_resumed and not request.retry):
             return
         data: dict[str, Any] = {}
         is_new = state.status is RunStatus.QUEUED
