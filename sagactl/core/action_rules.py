@@ -42,7 +42,8 @@ def repeat_needs_consent(step: StepState) -> bool:
     if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
         # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
         return bool(step.plan.compensations) or step.plan.pivot
-    return track.in_doubt
+    # A compensation whose `expect` failed has taken effect all the same.
+    return track.in_doubt or (track.outcome is not None and track.outcome.effect is Effect.APPLIED)
 
 
 def advance(ledger: Ledger, step: StepState) -> None:
