@@ -1,0 +1,67 @@
+"""A machine on a bench: a test hands it news and reads its state."""
+
+from sagactl.core.calls import Effect, Outcome
+from sagactl.core.identity import Identity
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.news import Ended, Resume
+from sagactl.core.state import RunState
+from sagactl.spec.compiler import compile_plan
+from tests.core.documents import FILE, INPUTS
+
+IDENTITY = Identity("0123456789ab", "1" * 32)
+START = 1000.0
+
+DONE = Outcome(Effect.APPLIED, {"good": True})
+NOT_GOOD = Outcome(Effect.APPLIED, {"good": False})
+REFUSED = Outcome(Effect.NONE, error="refused", refused=True)
+BUSY = Outcome(Effect.NONE, error="busy", retryable=True)
+DROPPED = Outcome(Effect.IN_DOUBT, error="dropped", retryable=True)
+
+
+class Bench:
+    def __init__(self, document, max_wait_s=300.0):
+        self.now = START
+        self.events = []
+        self.calls = []
+        self.in_flight = {}
+        self._plan = compile_plan({FILE: document}, FILE)
+        self._conditions = Conditions(max_wait_s)
+        self.resume()
+
+    def resume(self, retry=False):
+        self.restart(Resume(retry=retry))
+
+    def restart(self, *news):
+        """Carries on in a new process, which knows only the events."""
+        self.in_flight.clear()
+        self.state = RunState(self._plan, IDENTITY, INPUTS).replay(self.events)
+        self.machine = Machine(self.state, {}, self._conditions)
+        self.tell(*news)
+
+    def tell(self, *news):
+        for item in news:
+            self.machine.receive(item, self.now)
+        events, calls = self.machine.decide(self.now)
+        self.events += events
+        self.calls += calls
+        self.in_flight |= {call.step: call for call in calls}
+
+    def end(self, step, outcome=DONE):
+        del self.in_flight[step]
+        self.tell(Ended(step, outcome))
+
+    def wake(self):
+        """Moves on to the next timer, and returns how far that was."""
+        before, self.now = self.now, self.machine.wake_at()
+        self.tell()
+        return self.now - before
+
+    @property
+    def doing(self):
+        return [f"{call.role} {call.step}" for call in self.in_flight.values()]
+
+    def status_of(self, step):
+        return self.state.steps[step].status
+
+    def count(self, type):
+        return sum(event.type == type for event in self.events)
