@@ -1,0 +1,174 @@
+"""The promises of a saga, judged from the participants and the journal, never from the machine."""
+
+from sagactl.core.calls import Role
+from tests.simulation.world import require
+
+
+class Checkers:
+    """Told of each durable event and each launch. An event goes to the method named after it."""
+
+    def __init__(self, saga, world):
+        self._saga = saga
+        self._participants = world.participants
+        self.is_forced = False
+        self.approved = set()
+        self._open_attempts = {}
+        # For each step, how many forward attempts are not known to have failed.
+        self._may_have_acted = {}
+        self._completed = set()
+        self._undo_started = set()
+        self._compensated = set()
+        self._cleanups = 0
+        self._has_started = False
+        self._forward_is_over = False
+        self._is_unwinding = False
+
+    def committed(self, event):
+        if check := getattr(self, f"_on_{event.type}", None):
+            check(event)
+
+    def launched(self, call, others_in_flight):
+        started = self._open_attempts.get(call.step)
+        is_durable = started and (started.seq, started.data["key"]) == (call.seq, call.key)
+        require(is_durable, "launched before its start was durable", call.step)
+        require(call.step not in others_in_flight, "two attempts at once", call.step)
+        leaf = self._saga.leaf(call.step)
+        if call.adopted or call.role is Role.PROBE:
+            return
+        if leaf.is_cleanup:
+            self._check_ending()
+            return
+        self._check_overlap(leaf, [self._saga.leaf(path) for path in others_in_flight])
+        if call.role is Role.FORWARD:
+            self._check_forward(leaf)
+        else:
+            self._check_undo(leaf)
+
+    def ended(self):
+        """Run once the stragglers have arrived."""
+        self._check_ending()
+
+    # Launches
+
+    def _check_overlap(self, leaf, others):
+        busy = {}
+        for other in others:
+            level = leaf.parting(other)
+            busy.setdefault(level, set()).add(other.places[level].index)
+        for level, siblings in busy.items():
+            require(len(siblings) < leaf.places[level].width, "too many at once", leaf.path)
+
+    def _check_forward(self, leaf):
+        require(not leaf.skipped, "a skipped step ran", leaf.path)
+        require(leaf.path not in self._completed, "a completed step ran again", leaf.path)
+        for other in self._saga.main:
+            if other is leaf:
+                return
+            if not self._is_done(other) and leaf.places[leaf.parting(other)].block == "steps":
+                require(not other.is_required, "ran out of order", leaf.path, other.path)
+
+    def _check_undo(self, leaf):
+        path = leaf.path
+        require(not leaf.skipped, "a skipped step was compensated", path)
+        require(self._may_have_acted.get(path), "a step that did nothing was compensated", path)
+        require(path not in self._compensated, "a finished compensation ran again", path)
+        for pivot in () if self.is_forced else self._saga.pivots:
+            is_past = self._participants[pivot.path].may_hold_effect
+            is_past |= not pivot.is_action and pivot.path in self._completed
+            require(not is_past, "undone past a pivot", path, pivot.path)
+        for later in reversed(self._saga.main):
+            if later is leaf:
+                return
+            if later.undos and self._participants[later.path].may_hold_effect:
+                require(self._may_overtake(leaf, later), "undone out of order", path, later.path)
+
+    def _may_overtake(self, leaf, later):
+        level = leaf.parting(later)
+        if later.places[level].width > 1:
+            return True
+        lets_go = (
+            later.places[level].block != "steps"
+            or later.undo_needs_result
+            or any(place.spec.get("on_stuck") == "continue" for place in later.places[level:])
+        )
+        # Even then its branch of the saga must have had its turn.
+        branch = later.places[: level + 1]
+        return lets_go and any(
+            other.path in self._undo_started
+            for other in self._saga.main
+            if other.places[: level + 1] == branch
+        )
+
+    # Endings
+
+    def _is_done(self, leaf):
+        if leaf.is_action:
+            return bool(self._participants[leaf.path].effects)
+        return leaf.path in (self.approved if "approval" in leaf.spec else self._completed)
+
+    def _check_ending(self):
+        for leaf in self._saga.main:
+            if not self._is_unwinding:
+                require(self._is_done(leaf) or not leaf.is_required, "an effect is lost", leaf.path)
+            elif leaf.undos:
+                remains = self._participants[leaf.path].may_hold_effect
+                require(not remains, "compensated with an effect in place", leaf.path)
+
+    def _on_run_completed(self, event):
+        require(not self._forward_is_over, "completed after a request to compensate")
+        self._check_end()
+
+    def _on_run_compensated(self, event):
+        self._check_end()
+
+    def _check_end(self):
+        require(not self._open_attempts, "ended with an attempt in flight")
+        self._check_ending()
+        if not self._has_started:
+            return
+        own_cleanup = {step["id"] for step in self._saga.root.get("finally", ())}
+        suffix = "#2" if self._cleanups > 1 else ""
+        for leaf in self._saga.leaves.values():
+            if leaf.path in own_cleanup and leaf.is_action and leaf.is_required:
+                participant = self._participants.get(leaf.path + suffix)
+                require(participant and participant.effects, "finally did not run", leaf.path)
+
+    # The journal
+
+    def _on_run_started(self, event):
+        self._has_started = True
+
+    def _on_run_finalizing(self, event):
+        self._cleanups += 1
+
+    def _on_compensation_requested(self, event):
+        self._forward_is_over = True
+
+    def _on_run_compensating(self, event):
+        require(not self._open_attempts, "unwinding began with an attempt in flight")
+        self._forward_is_over = self._is_unwinding = True
+
+    def _on_attempt_started(self, event):
+        path, direction = event.step, event.data["direction"]
+        self._open_attempts[path] = event
+        if direction == "compensation":
+            self._undo_started.add(path)
+        elif direction == "forward":
+            is_allowed = not self._forward_is_over or self._saga.leaf(path).is_cleanup
+            require(is_allowed, "went forward after turning back", path)
+            self._may_have_acted[path] = self._may_have_acted.get(path, 0) + 1
+
+    def _on_attempt_failed(self, event):
+        if self._open_attempts.pop(event.step).data["direction"] == "forward":
+            self._may_have_acted[event.step] -= 1
+
+    def _on_attempt_succeeded(self, event):
+        del self._open_attempts[event.step]
+
+    _on_attempt_in_doubt = _on_attempt_succeeded
+
+    def _on_step_completed(self, event):
+        self._completed.add(event.step)
+
+    def _on_step_compensated(self, event):
+        self._compensated.add(event.step)

@@ -1,0 +1,106 @@
+"""Random sagas."""
+
+import random
+from itertools import count
+
+from tests.core import documents as d
+from tests.simulation.outline import Saga
+
+_POLICIES = ("compensate", "pause", "continue")
+
+
+def long_saga(seed, length=40):
+    """A chain of actions of every sort."""
+    generator = _Generator(seed)
+    return Saga({d.FILE: d.saga(*(generator.action(f"s{n}") for n in range(length)), attempts=3)})
+
+
+def nested_saga(seed):
+    """Any nesting of the runbook features."""
+    generator = _Generator(seed)
+    root = generator.saga(depth=3)
+    if generator.chance(0.15):
+        root["deadline"] = generator.pick("2s", "45s", "2h")
+    return Saga({d.FILE: root, **generator.children})
+
+
+class _Generator:
+    def __init__(self, seed):
+        self._random = random.Random(f"saga {seed}")
+        self._numbers = count()
+        self._has_pivots = self.chance(0.4)
+        self.children = {}
+
+    def chance(self, probability):
+        return self._random.random() < probability
+
+    def pick(self, *options):
+        return self._random.choice(options)
+
+    def _maybe(self, probability, **keys):
+        return keys if self.chance(probability) else {}
+
+    def saga(self, depth):
+        return d.saga(
+            *self._steps(depth),
+            attempts=self.pick(1, 2, 3),
+            cleanup=self._steps(1, is_cleanup=True) if self.chance(0.3) else (),
+            **self._maybe(0.3, on_failure=self.pick(*_POLICIES)),
+        )
+
+    def _steps(self, depth, is_cleanup=False):
+        return [self._step(depth, is_cleanup) for _ in range(self.pick(1, 2, 2, 3))]
+
+    def _step(self, depth, is_cleanup):
+        spec = self._body(f"s{next(self._numbers)}", depth, is_cleanup)
+        spec |= self._maybe(0.12, when=self.pick(d.NEVER, d.NEVER, d.ALWAYS))
+        if depth and self.chance(0.2):
+            spec["foreach"] = list(range(self.pick(0, 1, 2, 2, 3, 3)))
+            spec |= self._maybe(0.5, concurrency=self.pick(2, 3))
+            spec |= self._maybe(0.2, when=d.NOT_SECOND_ITEM)
+        if is_cleanup:
+            return spec | self._maybe(0.15, on_failure="continue")
+        return (
+            spec
+            | self._maybe(0.01, when=d.BROKEN)
+            | self._maybe(0.2, on_failure=self.pick(*_POLICIES))
+            | self._maybe(0.12, on_stuck="continue")
+            | self._maybe(0.12 * self._has_pivots, pivot=True)
+        )
+
+    def _body(self, id, depth, is_cleanup):
+        if depth and self.chance(0.45):
+            kind = self.pick("steps", "parallel", "parallel" if is_cleanup else "saga")
+            if kind == "saga":
+                self.children[f"/sagas/{id}.yaml"] = self._child(depth - 1)
+                return {"id": id, "saga": f"/sagas/{id}.yaml"}
+            limit = self._maybe(0.3 * (kind == "parallel"), concurrency=self.pick(1, 2))
+            return {"id": id, kind: self._steps(depth - 1, is_cleanup), **limit}
+        if self.chance(0.08):
+            return {"id": id, "sleep": self.pick("0s", "3s", "1h")}
+        if self.chance(0.1):
+            return {"id": id, "approval": self._maybe(0.5, timeout=self.pick("10s", "1h"))}
+        return self.action(id, may_undo=not is_cleanup)
+
+    def _child(self, depth):
+        inputs = {name: {"type": "boolean", "default": value} for name, value in d.INPUTS.items()}
+        return self.saga(depth) | {"inputs": inputs}
+
+    def action(self, id, may_undo=True):
+        spec = {"id": id, **self._call("do")}
+        spec |= self._maybe(0.2, probe=d.http("probe", refused=[404]))
+        if may_undo and self.chance(0.04):
+            spec["compensate"] = d.http(f"undo/0?id=${{{{ steps.{id}.good }}}}")
+        elif may_undo and self.chance(0.8):
+            spec["compensate"] = [self._call(f"undo/{n}") for n in range(self.pick(1, 1, 1, 2))]
+        return spec
+
+    def _call(self, verb):
+        spec = self.pick(d.http, d.http, d.command)(verb) | self._maybe(0.15, expect=d.GOOD)
+        if self.chance(0.1):
+            return spec | {"poll": {"until": d.GOOD, "every": "5s", "timeout": "12s"}}
+        spec |= self._maybe(0.25, idempotent=self.chance(0.3))
+        if self.chance(0.08):
+            # Long enough to park the run. A command's own `retry` would imply idempotence.
+            spec |= {"retry": {"attempts": 3, "backoff": "10m"}, "idempotent": self.chance(0.7)}
+        return spec

@@ -1,0 +1,63 @@
+"""A journal that keeps only what JSON can, and the states that are rebuilt from it."""
+
+import json
+from dataclasses import fields
+from operator import attrgetter
+
+from sagactl.core.events import Event, EventType
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState, Track
+from tests.core.bench import IDENTITY
+from tests.core.documents import INPUTS
+from tests.simulation.world import require
+
+# Links are followed by path instead, and a cursor is only a shortcut.
+_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "track", "forward"}
+_of_step = attrgetter(*(field.name for field in fields(StepState) if field.name not in _LEFT_OUT))
+_of_track = attrgetter(*(field.name for field in fields(Track)))
+
+
+class Journal:
+    def __init__(self, plan):
+        self._plan = plan
+        self.events = []
+
+    def append(self, events):
+        rows = json.loads(json.dumps(events, allow_nan=False))
+        stored = [Event(seq, at, EventType(type), *rest) for seq, at, type, *rest in rows]
+        self.events += stored
+        return stored
+
+    def replay(self):
+        return RunState(self._plan, IDENTITY, INPUTS).replay(self.events)
+
+    def check_against(self, live):
+        """Returns the replayed state."""
+        replayed = self.replay()
+        ours, theirs = _snapshot(replayed), _snapshot(live)
+        if ours != theirs:
+            differing = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+            require(False, "the replayed state differs from the live one", differing)
+        return replayed
+
+    def __str__(self):
+        return "\n".join(
+            f"{e.seq} {e.at:.2f} {e.type} {e.step or ''} {e.data}" for e in self.events
+        )
+
+
+def _snapshot(state):
+    """Takes in every field, so that one added later is compared too."""
+    snapshot = {name: _plain(value) for name, value in vars(state).items() if name != "steps"}
+    for step in (state.root, state.top, *state.steps.values()):
+        tracks = [track and _of_track(track) for track in (step.track, step.forward)]
+        snapshot["step", step.path, step is state.root] = _of_step(step), tracks
+    return snapshot
+
+
+def _plain(value):
+    if type(value) is StepState:
+        return value.path
+    if type(value) is dict:
+        return [(_plain(key), _plain(item)) for key, item in value.items()]
+    return [_plain(item) for item in value] if type(value) is list else value

@@ -1,0 +1,85 @@
+"""What a saga's author expects, read from its documents with no help from the engine."""
+
+from typing import NamedTuple
+
+from sagactl.spec.compiler import compile_plan
+from tests.core.documents import BROKEN, FILE, NEVER, NOT_SECOND_ITEM
+
+
+class Place(NamedTuple):
+    """One level of the way down to a step."""
+
+    block: str  # steps, parallel or foreach
+    index: int
+    width: int  # How many of the block's children may be busy at once.
+    spec: dict
+
+
+class Leaf:
+    """An action, sleep or approval; a step in a loop is one for each item."""
+
+    def __init__(self, path, places, documents, skipped, is_cleanup):
+        self.path, self.places, self.skipped, self.is_cleanup = path, places, skipped, is_cleanup
+        self.spec = spec = places[-1].spec
+        around = [place.spec for place in places]
+        self.is_action = "http" in spec or "exec" in spec
+        self.is_pivot = any(block.get("pivot") for block in around)
+        may_fail = any(block.get("on_failure") == "continue" for block in (*around, *documents))
+        self.is_required = not (skipped or may_fail)
+        undo = spec.get("compensate", [])
+        self.undos = undo if isinstance(undo, list) else [undo]
+        self.undo_needs_result = f"steps.{spec['id']}." in str(undo)
+
+    def parting(self, other):
+        """The level at which the ways to the two steps part."""
+        pairs = enumerate(zip(self.places, other.places, strict=False))
+        return next(level for level, (mine, theirs) in pairs if mine.index != theirs.index)
+
+
+class Saga:
+    def __init__(self, documents):
+        self.documents, self.root = documents, documents[FILE]
+        self.plan = compile_plan(documents, FILE)
+        self.leaves = {}
+        self._saga(self.root, "", (), (), skipped=False)
+        self.main = [leaf for leaf in self.leaves.values() if not leaf.is_cleanup]
+        self.pivots = [leaf for leaf in self.main if leaf.is_pivot]
+        self.is_broken = BROKEN in str(documents)
+
+    def _saga(self, document, prefix, places, documents, skipped):
+        documents = (*documents, document)
+        for index, spec in enumerate(document["steps"]):
+            place = Place("steps", index, 1, spec)
+            self._step(prefix, (*places, place), documents, skipped, False)
+        for index, spec in enumerate(document.get("finally", ())):
+            self._step(prefix, (Place("steps", index, 1, spec),), (), skipped, True)
+
+    def _step(self, prefix, places, documents, skipped, is_cleanup):
+        spec = places[-1].spec
+        path = prefix + spec["id"]
+        skipped = skipped or spec.get("when") == NEVER
+        if "foreach" not in spec:
+            self._body(path, prefix, places, documents, skipped, is_cleanup)
+        for index in range(len(spec.get("foreach", ()))):
+            down = (*places, Place("foreach", index, spec.get("concurrency", 1), spec))
+            left_out = skipped or (spec.get("when") == NOT_SECOND_ITEM and index == 1)
+            item = f"{path}[{index}]"
+            self._body(item, f"{item}.", down, documents, left_out, is_cleanup)
+
+    def _body(self, path, prefix, places, documents, skipped, is_cleanup):
+        spec = places[-1].spec
+        if "saga" in spec:
+            self._saga(self.documents[spec["saga"]], f"{path}.", places, documents, skipped)
+        elif block := next((key for key in ("steps", "parallel") if key in spec), None):
+            width = 1 if block == "steps" else len(spec[block])
+            if "foreach" not in spec:
+                width = spec.get("concurrency", width)
+            for index, child in enumerate(spec[block]):
+                down = (*places, Place(block, index, width, child))
+                self._step(prefix, down, documents, skipped, is_cleanup)
+        else:
+            self.leaves[path] = Leaf(path, places, documents, skipped, is_cleanup)
+
+    def leaf(self, path):
+        """A second pass of `finally` has paths of its own."""
+        return self.leaves[path.replace("#2", "")]

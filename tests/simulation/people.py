@@ -1,0 +1,93 @@
+"""The operator, who does what a run's status asks for and, as a fault, anything else."""
+
+from sagactl.core.news import Answer, Compensate, Interrupt, Resume
+from sagactl.core.transitions import FINISHED, RunStatus
+from tests.simulation.world import require
+
+REQUESTS = ("compensate", "compensate --force", "approve", "reject")
+WHILE_LIVE = (*REQUESTS, "SIGINT", "SIGTERM")
+AT_REST = (*REQUESTS, "resume", "resume --retry")
+# After so many resumes the operator concludes that the saga itself is at fault.
+_PATIENCE = 4
+
+
+class Operator:
+    def __init__(self, simulation, whims):
+        """`whims` are the deeds that may come at any moment."""
+        self._simulation = simulation
+        self._while_live = tuple(deed for deed in WHILE_LIVE if deed in whims)
+        self._by_mail = tuple(deed for deed in REQUESTS if deed in whims)
+        self._at_rest = tuple(deed for deed in AT_REST if deed in whims)
+        self._resumes = 0
+
+    def while_live(self, state):
+        return self._whim(self._while_live, state)
+
+    def late_mail(self, state):
+        """A request that reaches a process just as its run has come to rest."""
+        return self._whim(self._by_mail, state) if state.signal is None else []
+
+    def at_rest(self, state):
+        """What sets the next process going; nothing if there is no more to be done."""
+        if news := self._whim(self._at_rest, state):
+            # A request left in the inbox is read along with the resume, and so may be a signal.
+            resume = [] if isinstance(news[0], Resume) else [Resume()]
+            return [*news, *resume, *self.while_live(state)]
+        if state.status in FINISHED:
+            return []
+        if state.status is RunStatus.WAITING:
+            return [*self._end_wait(state), Resume()]
+        if state.status in (RunStatus.PAUSED, RunStatus.STUCK) and state.signal is None:
+            return self._repair(state)
+        return [Resume()]
+
+    def _end_wait(self, state):
+        simulation = self._simulation
+        if _approvals(state) and (state.due_at is None or simulation.luck.pick((1, 1, 1, 0))):
+            return self._news("approve", state)
+        require(state.due_at is not None, "parked with nothing to wake it")
+        simulation.now = max(simulation.now, state.due_at)
+        return []
+
+    def _repair(self, state):
+        self._resumes += 1
+        if self._resumes > _PATIENCE:
+            # A deadline may be too short for one of the saga's own sleeps.
+            is_hopeless = self._simulation.saga.is_broken or "deadline" in (state.error or "")
+            if is_hopeless and not state.unwinding:
+                return self._news("compensate --force", state)
+            if self._is_beyond_repair(state):
+                return []
+        return self._news("resume" if self._resumes % 2 else "resume --retry", state)
+
+    def _is_beyond_repair(self, state):
+        """A compensation needs a result that never came."""
+        return state.unwinding and any(
+            leaf.undo_needs_result and step.status == "stuck" and step.result is None
+            for leaf in self._simulation.saga.main
+            if (step := state.steps.get(leaf.path))
+        )
+
+    def _whim(self, deeds, state):
+        deed = deeds and self._simulation.luck.fault(deeds)
+        return self._news(deed, state) if deed else []
+
+    def _news(self, deed, state):
+        simulation = self._simulation
+        verb, _, flag = deed.partition(" ")
+        if verb == "resume":
+            simulation.world.consents += bool(flag)
+            return [Resume(retry=bool(flag))]
+        if verb == "compensate":
+            simulation.checkers.is_forced |= bool(flag)
+            return [Compensate(force=bool(flag))]
+        if verb in ("approve", "reject"):
+            path = simulation.luck.pick(_approvals(state) or ["nobody"])
+            if verb == "approve":
+                simulation.checkers.approved.add(path)
+            return [Answer(path, verb == "approve", "ada", simulation.now)]
+        return [Interrupt(2, pause=True) if verb == "SIGINT" else Interrupt(15, pause=False)]
+
+
+def _approvals(state):
+    return [step.path for step in state.waiting if step.prompt is not None]

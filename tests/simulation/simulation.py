@@ -1,0 +1,61 @@
+"""One run from start to end, through as many processes as its faults call for."""
+
+from sagactl.core.drive import drive
+from sagactl.core.machine import Conditions, Machine
+from tests.simulation.checkers import Checkers
+from tests.simulation.host import CrashError, Host, run_to_end
+from tests.simulation.journal import Journal
+from tests.simulation.luck import every_schedule
+from tests.simulation.people import Operator
+from tests.simulation.world import World, require
+
+_MOST_PROCESSES = 400
+
+
+class Simulation:
+    def __init__(self, saga, luck, whims=()):
+        self.saga, self.luck = saga, luck
+        self.now = 1000.0
+        self.journal = Journal(saga.plan)
+        self.world = World(saga, luck)
+        self.checkers = Checkers(saga, self.world)
+        self.operator = Operator(self, whims)
+
+    def run(self):
+        """Returns the last state."""
+        try:
+            return self._run()
+        except Exception as error:
+            error.add_note(f"{self.luck} on {self.saga.documents}\n{self.journal}")
+            raise
+
+    def _run(self):
+        state = self.journal.replay()
+        for _ in range(_MOST_PROCESSES):
+            if not (news := self.operator.at_rest(state)):
+                break
+            state = self._process(state, news)
+            # The gap between processes, in which the clock may also be set back.
+            self.now += self.luck.pick((1.0, 0.0, 1.0, 100.0, -30.0))
+        require(not news, "the run cannot be brought to an end")
+        self.world.settle()
+        if state.status != "stuck":
+            self.checkers.ended()
+        return state
+
+    def _process(self, state, news):
+        machine = Machine(state, {}, Conditions())
+        host = Host(self, machine)
+        try:
+            while news:
+                run_to_end(drive(machine, host, news))
+                news = self.operator.late_mail(state)
+        except CrashError:
+            return self.journal.replay()
+        return self.journal.check_against(state)
+
+
+def explore(saga, most_faults, whims=()):
+    """Runs every schedule of up to so many faults. Yields each run's last state."""
+    for schedule in every_schedule(most_faults):
+        yield Simulation(saga, schedule, whims).run()

@@ -1,0 +1,44 @@
+"""Random faults on long sagas and on random nestings. SAGACTL_SIMULATIONS=100 runs 100 times more.
+
+A failure shows its seed, its saga and its journal.
+"""
+
+import pytest
+
+from sagactl.core.events import EventType
+from tests.simulation.generator import long_saga, nested_saga
+from tests.simulation.luck import SCALE, Dice
+from tests.simulation.people import AT_REST, WHILE_LIVE
+from tests.simulation.simulation import Simulation
+
+ANYTHING = (*WHILE_LIVE, *AT_REST)
+
+
+def simulate(make_saga, seed, whims=()):
+    simulation = Simulation(make_saga(seed), Dice(seed), whims)
+    simulation.run()
+    return simulation.journal.events
+
+
+def types_seen(make_saga, seeds, whims=()):
+    return {event.type for seed in seeds for event in simulate(make_saga, seed, whims)}
+
+
+def test_long_sagas_keep_their_promises_under_random_faults():
+    seen = types_seen(long_saga, range(60 * SCALE))
+    assert {"run_completed", "run_compensated", "run_stuck", "step_probed"} <= seen
+
+
+def test_any_nesting_keeps_its_promises_under_random_faults():
+    seen = types_seen(nested_saga, range(300 * SCALE))
+    assert {"run_completed", "run_compensated", "run_stuck", "run_paused", "run_waiting"} <= seen
+
+
+def test_any_nesting_keeps_its_promises_whatever_an_operator_does():
+    # A new kind of event fails this until the simulator can bring it about.
+    assert types_seen(nested_saga, range(-1, -600 * SCALE, -1), ANYTHING) == set(EventType)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_seed_gives_the_same_run_each_time(seed):
+    assert simulate(nested_saga, seed, ANYTHING) == simulate(nested_saga, seed, ANYTHING)

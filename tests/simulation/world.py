@@ -1,0 +1,142 @@
+"""The participants, and the network in front of them. They know nothing of the machine."""
+
+from collections import Counter
+
+from sagactl.core.calls import LOST, Effect, Outcome
+from sagactl.core.plan import ExpressionError
+
+DONE = Outcome(Effect.APPLIED, {"status": 200, "good": True})
+OUTCOMES = {
+    None: DONE,
+    "bad result": Outcome(Effect.APPLIED, {"status": 200, "good": False}),
+    "refusal": Outcome(Effect.NONE, error="refused"),
+    "transient failure": Outcome(Effect.NONE, error="busy", retryable=True),
+    "lost reply": Outcome(Effect.IN_DOUBT, error="dropped", retryable=True),
+    "late arrival": Outcome(Effect.IN_DOUBT, error="timed out", retryable=True),
+}
+FAULTS = ("refusal", "transient failure", "lost reply", "late arrival")
+NOT_FOUND = Outcome(Effect.NONE, error="not found", refused=True)
+
+
+class ViolationError(AssertionError):
+    """A promise to the user was broken."""
+
+
+def require(holds, promise, *details):
+    if not holds:
+        raise ViolationError(": ".join([promise, *map(str, details)]))
+
+
+class Participant:
+    """The service or machine that one step acts on."""
+
+    def __init__(self, leaf):
+        self.leaf = leaf
+        # The forward keys under which an effect is in place.
+        self.effects = set()
+        # The barrier: a forward call that comes after its compensation does nothing.
+        self.barred = set()
+        self.seen_keys = set()
+        self.applied = Counter()
+        self.consents_at = {}
+        self.on_the_way = []
+
+    @property
+    def may_hold_effect(self):
+        late = (call.forward_key for call, verb in self.on_the_way if verb == "do")
+        return bool(self.effects) or any(key not in self.barred for key in late)
+
+    def spec_of(self, verb):
+        return self.leaf.spec if verb == "do" else self.leaf.undos[int(verb[-1])]
+
+    def honours_keys(self, verb):
+        spec = self.spec_of(verb)
+        return spec.get("idempotent", "http" in spec or verb != "do" or "poll" in spec)
+
+    def handle(self, call, verb, consents):
+        if self.honours_keys(verb):
+            # Each round of a poll has its own key, so what is polled must bear repeating.
+            key = (verb, call.forward_key) if "poll" in self.spec_of(verb) else call.key
+            if key in self.seen_keys:
+                return
+            self.seen_keys.add(key)
+        if verb == "do" and call.forward_key in self.barred:
+            return
+        if self.applied[verb]:
+            require(self._may_repeat(verb, consents), "an effect was doubled", call.step, verb)
+        self.applied[verb] += 1
+        self.consents_at[verb] = consents
+        if verb == "do":
+            self.effects.add(call.forward_key)
+            return
+        index = int(verb[-1])
+        require(not index or self.applied[f"undo/{index - 1}"], "undone out of order", call.step)
+        self.barred.add(call.forward_key)
+        if index == len(self.leaf.undos) - 1:
+            self.effects.discard(call.forward_key)
+
+    def _may_repeat(self, verb, consents):
+        leaf = self.leaf
+        is_check = verb == "do" and "expect" in leaf.spec and not (leaf.undos or leaf.is_pivot)
+        return not self.honours_keys(verb) and (is_check or consents > self.consents_at[verb])
+
+    def take_late_arrivals(self, consents):
+        while self.on_the_way:
+            self.handle(*self.on_the_way.pop(0), consents)
+
+
+class World:
+    def __init__(self, saga, luck):
+        self._saga, self._luck = saga, luck
+        self.participants = {path: Participant(leaf) for path, leaf in saga.leaves.items()}
+        # What the commands left behind, for a later process to adopt.
+        self._spool = {}
+        # How often a person has said to repeat what is in doubt.
+        self.consents = 0
+
+    def attempt(self, call):
+        if call.adopted:
+            is_spooled = call.seq in self._spool and not self._luck.fault(("machine lost",))
+            return self._spool[call.seq] if is_spooled else LOST
+        outcome = self._send(call)
+        if call.action.kind != "http":
+            self._spool[call.seq] = outcome
+        return outcome
+
+    def settle(self):
+        for participant in self.participants.values():
+            participant.take_late_arrivals(self.consents)
+
+    def _send(self, call):
+        if call.step not in self.participants:
+            self.participants[call.step] = Participant(self._saga.leaf(call.step))
+        participant = self.participants[call.step]
+        try:
+            verb = verb_of(call)
+        except ExpressionError as error:
+            return Outcome(Effect.NONE, error=str(error), unrendered=True)
+        if verb == "probe":
+            return self._probe(participant)
+        is_judged = call.action.expect or call.action.poll
+        fault = self._luck.fault((*FAULTS, "bad result") if is_judged else FAULTS)
+        if fault in (None, "lost reply", "bad result"):
+            participant.handle(call, verb, self.consents)
+            participant.take_late_arrivals(self.consents)
+        elif fault == "late arrival" and participant.honours_keys(verb):
+            # Without keys no runner could make a straggler safe, so there it never arrives.
+            participant.on_the_way.append((call, verb))
+        return OUTCOMES[fault]
+
+    def _probe(self, participant):
+        if fault := self._luck.fault(FAULTS[:3]):
+            return OUTCOMES[fault]
+        # A probe's "no" is a promise, which it can only make once nothing is on the way.
+        participant.take_late_arrivals(self.consents)
+        return DONE if participant.effects else NOT_FOUND
+
+
+def verb_of(call):
+    """`do`, `probe` or `undo/N`."""
+    request = call.action.render(call.names)
+    text = request.url if call.action.kind == "http" else request.program[0]
+    return text.removeprefix("http://service/").partition("?")[0]
