@@ -24,7 +24,7 @@ def start(idle_s: str = "3600") -> None:
         if not _is_held(pid_file):
             # Listening before the server is up means that there is nothing to wait for.
             with _listen() as listener, home.LOG.open("a") as log:
-                program = [sys.executable, Path(__file__).resolve().parent]
+                program = [sys.executable, str(Path(__file__).resolve().parent)]
                 server = subprocess.Popen(
                     [*program, "serve", str(listener.fileno()), str(float(idle_s))],
                     pass_fds=[listener.fileno(), pid_file.fileno()],
