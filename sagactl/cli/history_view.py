@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sagactl.cli.options import Location
-from sagactl.cli.report import Report, attempts_of, effect_of
+from sagactl.cli.report import Report, attempts_of, effect_of, label_of
 from sagactl.cli.terminal import ERR, OUT, Line, Span, columns
 from sagactl.cli.words import clipped, counted, describe, duration, status_span, timestamp
 from sagactl.core.calls import Effect
@@ -120,7 +120,8 @@ def _steps(report: Report) -> list[Line]:
     for step in report.steps:
         doubt = "in doubt" if effect_of(step) is Effect.IN_DOUBT else ""
         attempts = counted(attempts_of(step), "attempt") if attempts_of(step) else ""
-        rows.append([step.path, status_span(step.status), (attempts, "dim"), status_span(doubt)])
+        name = label_of(report.run, step)
+        rows.append([name, status_span(step.status), (attempts, "dim"), status_span(doubt)])
     return columns(rows, "  ")
 
 

@@ -10,9 +10,9 @@ from rich.live import Live
 from rich.text import Text
 
 from sagactl.cli.progress import Progress
-from sagactl.cli.report import effect_of
+from sagactl.cli.report import effect_of, label_of
 from sagactl.cli.terminal import ERR, Line, Span, columns, styled
-from sagactl.cli.words import STYLES, clipped, duration, status_span
+from sagactl.cli.words import STYLES, duration, status_span
 from sagactl.core.calls import Call, Effect, Role
 from sagactl.core.events import Event
 from sagactl.core.plan import Kind
@@ -149,9 +149,8 @@ class LiveView(Progress):
             took_s = now - step.started_at
         is_item = step.parent is not None and step.parent.plan.kind is Kind.LOOP
         name = step.plan.id + (step.path[step.path.rfind("[") :] if is_item else "")
-        item = step.scope.loop["item"] if is_item and step.scope.loop else None
-        if isinstance(item, str):
-            name += f" {clipped(self._run.mask(item), 24)}"
+        if is_item:
+            name += label_of(self._run, step).removeprefix(step.path)
         return [
             (f"{'  ' * (depth + 1)}{_MARKS.get(step.status, spinner)} {name}", STYLES[status]),
             status_span(status),

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sagactl.cli.report import Report
+from sagactl.cli.report import Report, label_of
 from sagactl.cli.terminal import ERR, safe
 from sagactl.cli.words import describe, duration, timestamp
 from sagactl.core.calls import Call
@@ -49,7 +49,7 @@ class TextLines(Progress):
                 text += f": {run.record.saga}"
             elif event.type is E.STEP_COMPLETED and event.step:
                 text += f" in {duration(event.at - (run.state.steps[event.step].started_at or 0))}"
-            step = f"{event.step}: " if event.step else ""
+            step = f"{safe(label_of(run, run.state.steps[event.step]))}: " if event.step else ""
             lines.append(f"{timestamp(event.at, True)} {run.record.id} {step}{safe(text)}\n")
         ERR.write("".join(lines))
 

@@ -1,11 +1,12 @@
 """Where a run stands: what failed, what was undone, what is in place, and what to type next."""
 
 import json
+import re
 from functools import cached_property
 from typing import Any
 
 from sagactl.cli.terminal import Line, Span, columns
-from sagactl.cli.words import some_of, status_span, timestamp
+from sagactl.cli.words import clipped, some_of, status_span, timestamp
 from sagactl.core.action_rules import repeat_needs_consent
 from sagactl.core.calls import Effect, Role
 from sagactl.core.plan import Kind
@@ -22,12 +23,29 @@ _EXIT_CODES = {
     RunStatus.COMPENSATING: ExitCode.BUSY,
 }
 _MOST_DETAILED = 8
+_MOST_ITEMS_NAMED = 3
 
 
 def effect_of(step: StepState) -> Effect:
     """A forward attempt that has not ended may be taking effect."""
     is_open = step.forward is not None and step.forward.open_attempt is not None
     return Effect.IN_DOUBT if is_open and step.effect is Effect.NONE else step.effect
+
+
+def item_of(step: StepState) -> Any:
+    """The item of the nearest loop around the step, if it is a single value."""
+    while step.parent is not None:
+        if step.parent.plan.kind is Kind.LOOP and step.scope.loop:
+            item = step.scope.loop["item"]
+            return None if isinstance(item, dict | list) else item
+        step = step.parent
+    return None
+
+
+def label_of(run: Run, step: StepState) -> str:
+    """Its path and its item, since `hosts[16]` is easily taken for the host web16."""
+    item = item_of(step)
+    return step.path if item is None else f"{step.path} ({clipped(str(run.mask(item)), 40)})"
 
 
 class Report:
@@ -72,6 +90,8 @@ class Report:
 
     def _step_json(self, step: StepState) -> dict[str, Any]:
         fields: dict[str, Any] = {"id": step.path, "status": step.status}
+        if (item := item_of(step)) is not None:
+            fields["item"] = self.run.mask(item)
         if step.plan.kind is Kind.ACTION:
             fields |= {"effect": effect_of(step), "attempts": attempts_of(step)}
         errors = {"error": step.error, "compensation_error": step.compensation_error}
@@ -98,13 +118,17 @@ class Report:
 
     def _troubles(self) -> list[list[Span]]:
         state, steps = self._state, self.steps
-        failed = [f"{step.path}: {step.error}" for step in steps if step.error]
-        if state.error:
-            failed = [state.error, *(text for text in failed if text != state.error)]
+        errors = {
+            f"{step.path}: {step.error}": f"{label_of(self.run, step)}: {step.error}"
+            for step in steps
+            if step.error
+        }
+        first = [errors.pop(state.error, state.error)] if state.error else []
+        failed = [*first, *errors.values()]
         kinds = {
             ("failed:", "red"): failed,
             ("stuck:", "bold red"): [
-                f"{step.path}: {step.compensation_error}"
+                f"{label_of(self.run, step)}: {step.compensation_error}"
                 for step in steps
                 if step.compensation_error
             ],
@@ -127,13 +151,14 @@ class Report:
         unsure = [step for step in actions if effect_of(step) is Effect.IN_DOUBT]
         undone = [step for step in reversed(actions) if step.status is Status.COMPENSATED]
         self_reported = [s for s in actions if state.unwinding and _reported_own_failure(s)]
+        is_parked = self.status is RunStatus.WAITING and not state.unwinding
         groups = [
             (("undone:", "magenta"), undone, ""),
             (("in place:", "yellow"), [step for step in applied if step.plan.compensations], ""),
             (("in doubt:", "yellow"), unsure, " (may have taken effect)"),
             (
                 ("no undo:", "dim"),
-                [s for s in applied if not s.plan.compensations],
+                [s for s in applied if not s.plan.compensations and not is_parked],
                 " (done, and has no compensation)",
             ),
             (
@@ -144,11 +169,22 @@ class Report:
             (("pivot:", "yellow"), list(state.pivots), " (the point of no return)"),
         ]
         rows: list[list[Span]] = [
-            [label, some_of([step.path for step in steps]) + remark]
-            for label, steps, remark in groups
-            if steps
+            [label, self._names(steps) + remark] for label, steps, remark in groups if steps
         ]
         return rows if applied or unsure else [*rows, [("in place:", "dim"), "nothing"]]
+
+    def _names(self, steps: list[StepState]) -> str:
+        """A step that is here for many items of a loop is named once, with their number."""
+        alike: dict[str, list[StepState]] = {}
+        for step in steps:
+            alike.setdefault(re.sub(r"\[\d+\]", "[*]", step.path), []).append(step)
+        many = {
+            same[0]: f"{pattern} ({len(same):,} items)"
+            for pattern, same in alike.items()
+            if len(same) > _MOST_ITEMS_NAMED
+        }
+        named = {s for same in alike.values() for s in (same[:1] if same[0] in many else same)}
+        return some_of([many.get(s) or label_of(self.run, s) for s in steps if s in named])
 
     def needs_consent(self) -> list[StepState]:
         """The steps that a plain `resume` would not try again."""

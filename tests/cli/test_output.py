@@ -94,6 +94,26 @@ def test_logs_as_json_are_exact(failed):
     assert (first["step"], first["stdout"].split("\n")[0]) == ("noisy", NOISE)
 
 
+def test_a_summary_names_the_few_items_in_trouble_and_counts_the_many(cli):
+    run = cli.run(
+        """
+        steps:
+          - id: hosts
+            foreach: [web1, web2, web3, web4, web5]
+            exec: ["true"]
+            compensate: {exec: [test, "${{ item }}", "!=", web2], retry: {attempts: 1}}
+          - {id: check, shell: exit 1}
+        """,
+        code=4,
+    )
+    assert (
+        "  stuck:     hosts[1] (web2): exit 1\n"
+        "  undone:    hosts[*] (4 items)\n"
+        "  in place:  hosts[1] (web2)\n"
+    ) in run.stderr
+    assert {step["id"]: step.get("item") for step in run.json["steps"]}["hosts[1]"] == "web2"
+
+
 def test_quiet_prints_only_for_a_run_that_does_not_complete(cli):
     saga = cli.write("inputs: {n: {}}\nsteps: [{id: a, shell: echo hi; exit $INPUT_N}]")
     assert cli("run", saga, "-q", "-i", "n=0", code=0).output == ""

@@ -37,11 +37,11 @@ def test_the_live_view_shows_nesting_attempts_countdowns_and_output(cli):
     terminal = Terminal(cli, "run", saga)
     try:
         terminal.wait_for(r"\n    . flaky +running .* attempt 2 of 3 in \dm\w*; exit 1: busy")
-        terminal.wait_for(r"\n      . hosts\[0\] web1 +running.*\n        . deploy +running")
+        terminal.wait_for(r"\n      . hosts\[0\] \(web1\) +running.*\n        . deploy +running")
         terminal.wait_for(re.escape(r"│ \x1b[2J[/etc/hosts] :warning:"))
     finally:
         cli.write("", "go")
-    assert "failed:    hosts[0].deploy: exit 1" in terminal.finish(3)
+    assert "failed:    hosts[0].deploy (web1): exit 1" in terminal.finish(3)
     assert b"\x1b[2J" not in terminal.raw
     assert terminal.raw.rfind(b"\x1b[?25h") > terminal.raw.rfind(b"\x1b[?25l"), "cursor left hidden"
 
@@ -54,7 +54,7 @@ def test_a_loop_of_ten_thousand_items_is_a_count_and_the_items_to_watch(cli):
         """
     )
     text = Terminal(cli, "run", saga).finish(3)
-    assert re.search(r"rows +failed .* 9,999 skipped, 1 failed\n +✗ rows\[9999\] +failed", text)
+    assert re.search(r"rows +failed .* 9,999 skipped, 1 failed\n +✗ rows\[9999\] .*failed", text)
     assert set(re.findall(r"rows\[\d+\]", text)) == {"rows[9999]"}
 
 
