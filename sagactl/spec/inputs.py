@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from sagactl.errors import did_you_mean
+from sagactl.spec.durations import parse_duration_s
 from sagactl.spec.scalars import typed, typed_if_lossless
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -80,10 +81,11 @@ class Input:
         from referencing import Registry
         from referencing.exceptions import Unresolvable
 
+        formats = FormatChecker()
+        # As a saga writes them, and not as ISO 8601 does: such an input is meant for a `sleep`.
+        formats.checks("duration", ValueError)(lambda value: parse_duration_s(value) >= 0)
         # An empty registry, so that a `$ref` is never fetched.
-        validator = Draft202012Validator(
-            self.schema, format_checker=FormatChecker(), registry=Registry()
-        )
+        validator = Draft202012Validator(self.schema, format_checker=formats, registry=Registry())
 
         def faults(value: Any) -> list[str]:
             try:

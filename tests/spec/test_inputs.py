@@ -36,6 +36,7 @@ def resolve(schema, text):
         ({"enum": [1, 2]}, "2", 2),
         ({"enum": ["1", "2"]}, "2", "2"),
         ({"default": "a"}, "5", "5"),
+        ({"type": "string", "format": "duration"}, "0s", "0s"),
         ({}, "007", "007"),
     ],
 )
@@ -56,6 +57,7 @@ def test_text_is_read_as_the_declared_type(schema, text, value):
         ({"enum": ["a", "b"]}, "c", "is not one of"),
         ({"type": "string", "format": "date"}, "01/02/2027", "is not a 'date'"),
         ({"type": "array", "items": {"type": "string"}}, '["a", 1]', "at [1]"),
+        ({"type": "string", "format": "duration"}, "soon", "is not a 'duration'"),
         ({"$ref": "elsewhere.json"}, "1", "leads nowhere"),
     ],
 )
