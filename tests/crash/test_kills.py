@@ -73,9 +73,12 @@ def standing(cli):
         return run.status, len(reader.events(run))
 
 
-def kill_at_random(process, rng):
-    """Progress lines pace it, so that the moments are spread alike on any machine."""
-    list(islice(process.stderr, rng.randint(1, 7)))
+def kill_at_random(cli, process, rng):
+    """Effects pace it, so that on any machine the kills fall among the calls, not before them."""
+    process.stderr.readline()
+    effects = len(cli.lines("ledger")) + rng.choice([0, 1, 1, 1, 2])
+    while len(cli.lines("ledger")) < effects and process.poll() is None:
+        time.sleep(0.002)
     time.sleep(rng.choice([0, rng.uniform(0, 0.003), rng.uniform(0, 0.02)]))
     process.kill()
 
@@ -102,7 +105,7 @@ def test_no_kill_loses_doubles_or_reorders_an_effect(cli, server, kinds, target)
         if fails:
             read_until(process, " last: ")
         while hits < wanted:
-            kill_at_random(process, rng)
+            kill_at_random(cli, process, rng)
             if process.wait() != -signal.SIGKILL:
                 break
             process.communicate()
