@@ -165,6 +165,8 @@ class LiveView(Progress):
             return error
         if step.plan.kind is Kind.LOOP:
             return self._tally(step)
+        if origin := self._run.state.held.get(step):
+            return f"waiting for its turn at {origin}"
         if step.prompt is not None:
             return step.prompt
         if track is None:

@@ -42,6 +42,10 @@ MaxWait = Annotated[
     str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
 ]
 MAX_WAIT = "5m"
+Concurrency = Annotated[
+    int | None,
+    typer.Option(min=1, max=10_000, metavar="N", help="How many runs at a time. Default: 16."),
+]
 
 
 class Location:

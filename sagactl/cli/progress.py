@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sagactl.cli.report import Report, label_of
-from sagactl.cli.terminal import ERR, safe
+from sagactl.cli.terminal import ERR, Line, plain, safe
 from sagactl.cli.words import describe, duration, timestamp
 from sagactl.core.calls import Call
 from sagactl.core.events import Event
@@ -24,7 +24,15 @@ class Progress(Observer):
 
     def trouble(self, report: Report) -> None:
         """A run has come to rest without completing."""
-        ERR.show(report.summary())
+        self.summary(report.summary())
+
+    def trouble_in_brief(self, report: Report) -> None:
+        record = report.run.record
+        line = f" (line {record.line})" if record.line else ""
+        self.warn(f"{record.id}{line} {report.status}: {report.error}")
+
+    def summary(self, lines: list[Line]) -> None:
+        ERR.show(lines)
 
     def warn(self, text: str) -> None:
         """Something that even `--quiet` lets through."""
@@ -34,7 +42,13 @@ class Progress(Observer):
 class TextLines(Progress):
     wants_output = True
 
+    def be_brief(self) -> None:
+        """Of many runs at once, each event and each line of output would be too much."""
+        self.wants_output = False
+
     def committed(self, run: Run, events: Sequence[Event]) -> None:
+        if not self.wants_output:
+            return
         lines, errors = [], set()
         for event in events:
             if event.type in UNREMARKABLE:
@@ -58,7 +72,7 @@ class TextLines(Progress):
         ERR.write("".join([f"{start}{safe(line)}\n" for line in lines]))
 
     def note(self, text: str) -> None:
-        ERR.write(f"{timestamp(time.time(), True)} {safe(text)}\n")
+        ERR.say(f"{timestamp(time.time(), True)} {text}")
 
 
 class JsonLines(Progress):
@@ -97,6 +111,11 @@ class JsonLines(Progress):
         fields = {key: whole[key] for key in ("status", "error", "next")}
         message = {"message": f"run {report.status}"}
         self._write(time.time(), "summary", report.run, None, None, message | fields)
+
+    trouble_in_brief = trouble
+
+    def summary(self, lines: list[Line]) -> None:
+        self.warn("\n".join(map(plain, lines)))
 
     def _write(
         self,

@@ -80,6 +80,7 @@ class Report:
             "status": self.status,
             "trace_id": record.trace_id,
             "key": mask(record.key),
+            **({"line": record.line} if record.batch else {}),
             "created_at": timestamp(record.created_at, with_ms=True),
             "inputs": mask(self._state.root.scope.inputs),
             "outputs": mask(self._state.outputs),
@@ -132,7 +133,10 @@ class Report:
                 for step in steps
                 if step.compensation_error
             ],
-            ("waiting:", "cyan"): [_wait_of(step) for step in state.waiting],
+            ("waiting:", "cyan"): [
+                *map(_wait_of, state.waiting),
+                *(f"{step.path} for {origin} to recover" for step, origin in state.held.items()),
+            ],
             ("asked:", "cyan"): [f"{state.undo_request['by']} asked for it to be compensated"]
             if state.undo_request
             else [],

@@ -1,16 +1,17 @@
 """The commands that drive runs."""
 
 import os
-import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    Concurrency,
     Format,
     Journal,
     Json,
+    Location,
     LogFormat,
     MaxWait,
     MaybeRunId,
@@ -20,10 +21,10 @@ from sagactl.cli.options import (
     seconds,
     who,
 )
-from sagactl.errors import ExitCode, UsageError
+from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
-    from sagactl.cli.session import Session
+    from sagactl.journal.records import BatchRecord
     from sagactl.spec.definition import Definition
 
 
@@ -38,6 +39,10 @@ def run(
     key: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The same key is the same run.")
     ] = None,
+    batch: Annotated[
+        str | None, typer.Option(metavar="ROWS", help="A run for each row of CSV or JSON Lines.")
+    ] = None,
+    concurrency: Concurrency = None,
     wait_lock: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
     ] = "0s",
@@ -50,8 +55,9 @@ def run(
     """Start a run of a saga.
 
     \b
-    Example:
+    Examples:
       sagactl run sagas/trip.yaml -i sold_out=car
+      sagactl run sagas/trip.yaml --batch travellers.csv --concurrency 32
     """
     from sagactl.cli.session import Session
     from sagactl.journal.reader import Reader
@@ -59,40 +65,57 @@ def run(
     from sagactl.runtime.run import NewRuns, Run, load_definition
     from sagactl.runtime.runner import Runner
 
-    session = Session(journal, as_json, quiet, log_format, max_wait)
+    if (batch is None and concurrency) or (batch is not None and key is not None):
+        raise UsageError("--concurrency goes with --batch, and --key does not")
+    session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=batch is not None)
     wait_lock_s = seconds("--wait-lock", wait_lock)
     with Reader.open(session.location.path) as reader:
         definition, number = load_definition(file, reader)
-    values = _resolve_inputs(definition, inputs, assignments("-i", input))
-    new_runs = NewRuns(definition)
-    record = new_runs.record(values, key)
+    given, texts = {}, assignments("-i", input)
+    if inputs is not None:
+        from sagactl.spec.loader import load_inputs
 
-    async def start(runner: Runner) -> Run:
+        given = load_inputs(inputs, definition)
+    values = _resolve_inputs(definition, inputs, given, texts, are_all=batch is None)
+    new_runs = NewRuns(definition)
+
+    def store(runner: Runner) -> int:
         stored = number or runner.journal.store_definition(
             definition.fingerprint, definition.to_json()
         )
         runner.runs.remember(stored, definition, new_runs.secrets)
-        return await operations.start(
-            runner, record._replace(definition=stored), who(), wait_lock_s
-        )
+        return stored
+
+    if batch is not None:
+        from sagactl.cli.crowds import start_batch
+        from sagactl.runtime.batch import CheckedRows
+
+        rows = CheckedRows(batch, new_runs, given, texts)
+        session.exit(start_batch(session, rows, store, concurrency, wait_lock_s))
+    record = new_runs.record(values, key)
+
+    async def start(runner: Runner) -> Run:
+        new = record._replace(definition=store(runner))
+        return await operations.start(runner, new, who(), wait_lock_s)
 
     session.conclude(session.perform(start))
 
 
 def _resolve_inputs(
-    definition: "Definition", file: str | None, texts: dict[str, str]
+    definition: "Definition",
+    file: str | None,
+    given: dict[str, Any],
+    texts: dict[str, str],
+    are_all: bool,
 ) -> dict[str, Any]:
-    given = {}
-    if file is not None:
-        from sagactl.spec.loader import load_inputs
-
-        given = load_inputs(file, definition)
+    """Unless they `are_all`, a batch's rows may yet give those that are missing."""
     values, faults = definition.inputs.resolve(given, texts, os.environ)
     lines = []
     for name, fault in faults:
         place = f"{file}: " if name in given and name not in texts else ""
         is_missing = name in definition.inputs.declared and name not in values
-        lines.append(f"{place}input {name}: {fault}" + f"; add -i {name}=VALUE" * is_missing)
+        if are_all or not is_missing:
+            lines.append(f"{place}input {name}: {fault}" + f"; add -i {name}=VALUE" * is_missing)
     if lines:
         raise UsageError("\n".join(lines))
     return values
@@ -106,16 +129,14 @@ def resume(
     retry: Annotated[
         bool, typer.Option("--retry", help="Also repeat a step in doubt that is not idempotent.")
     ] = False,
-    concurrency: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many runs at a time.")
-    ] = 16,
+    concurrency: Concurrency = None,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
     journal: Journal = None,
 ) -> None:
-    """Carry on a run from its stored definition.
+    """Carry on a run or a batch from its stored definition.
 
     A stuck or paused run gets a fresh retry budget.
 
@@ -129,38 +150,26 @@ def resume(
 
     if due == (run_id is not None) or (due and retry):
         raise UsageError("give either a run's id, with or without --retry, or --due")
-    session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=due)
-    if run_id is None:
-        session.exit(_sweep(session, concurrency))
-    session.conclude(session.ask(session.find(run_id), Resume(who(), retry)))
+    batch = None if run_id is None else _batch_meant(run_id, journal)
+    session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=due or bool(batch))
+    if run_id is not None and batch is None:
+        session.conclude(session.ask(session.find(run_id), Resume(who(), retry)))
+    from sagactl.cli import crowds
+
+    if batch is not None:
+        session.exit(crowds.resume_batch(session, batch, concurrency, retry))
+    session.exit(crowds.sweep(session, concurrency))
 
 
-def _sweep(session: "Session", concurrency: int) -> int:
-    from sagactl.cli.report import Report
-    from sagactl.core.transitions import RunStatus
+def _batch_meant(reference: str, journal: str | None) -> "BatchRecord | None":
+    """`last` means the whole batch, if that is what was started last."""
+    from sagactl.journal.batches import batch_numbered, find_batch
     from sagactl.journal.reader import Reader
-    from sagactl.journal.records import RunRecord
-    from sagactl.runtime.run import Run
-    from sagactl.runtime.sweep import sweep
 
-    with Reader.open(session.location.path) as reader:
-        if next(reader.due(time.time()), None) is None:
-            return ExitCode.OK
-    codes = set()
-
-    def on_rest(run: Run) -> None:
-        report = Report(run, session.location.option)
-        # Waiting is what a sweep is for, and no news to whoever reads cron's mail.
-        is_fine = report.status is RunStatus.WAITING
-        codes.add(session.announce(report, report.status if is_fine else RunStatus.COMPLETED))
-
-    def on_skip(record: RunRecord, error: Exception) -> None:
-        session.progress.warn(f"skipped run {record.id} of {record.saga}: {error}")
-        codes.add(ExitCode.NEEDS_PERSON)
-
-    session.perform(lambda runner: sweep(runner, who(), concurrency, on_rest, on_skip))
-    urgent = (ExitCode.NEEDS_PERSON, ExitCode.COMPENSATED, ExitCode.BUSY)
-    return session.signal_code or next((code for code in urgent if code in codes), ExitCode.OK)
+    with Reader.open(Location(journal).path) as reader:
+        if reference == "last" and (number := reader.find(reference).batch):
+            return batch_numbered(reader, number)
+        return find_batch(reader, reference)
 
 
 def compensate(

@@ -16,6 +16,7 @@ from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import SagactlError
+from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
@@ -42,7 +43,8 @@ class Session:
         self.as_json = as_json
         self.quiet = quiet
         self._max_wait_s = seconds("--max-wait", max_wait)
-        self._is_live = ERR.isatty() and log_format is LogFormat.TEXT and not many_runs
+        self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
+        self._is_live = self.is_on_terminal and not many_runs
         self.progress: Progress
         if log_format is LogFormat.JSON:
             self.progress = JsonLines(quiet)
@@ -115,7 +117,9 @@ class Session:
             yield
         except SagactlError as error:
             commands = []
-            if isinstance(error, UnrecordedError):
+            if isinstance(error, BatchUnfinishedError | BatchBusyError):
+                commands = [f"resume {error.batch.id}"]
+            elif isinstance(error, UnrecordedError) and not hasattr(error, "__notes__"):
                 commands = [f"resume {error.run.id}"]
             elif isinstance(error, RunBusyError | LeftMessageError):
                 commands = [f"history {error.run.id} --follow"]

@@ -78,6 +78,8 @@ def describe(event: Event, data: dict[str, Any]) -> str:
             return (
                 f"{verb.get(data['reason'], 'sleeping for')} {duration(data['until'] - event.at)}"
             )
+        case E.STEP_HELD:
+            return f"waiting for its turn at {data['origin']}"
         case E.STEP_PROBED:
             finding = {True: "it took effect", False: "it did not take effect", None: "no answer"}
             return f"probed: {finding[data['happened']]}"

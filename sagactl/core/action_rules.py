@@ -51,11 +51,11 @@ def advance(ledger: Ledger, step: StepState) -> None:
     assert track is not None
     if track.open_attempt is not None:
         return
-    if step.wake_at is None:
+    if step.wake_at is None and step not in ledger.state.held:
         _judge(ledger, step, track)
     elif ledger.halted and track.role is Role.FORWARD:
         _cancel(ledger, step, track)
-    elif step.wake_at <= ledger.now:
+    elif step.wake_at is None or step.wake_at <= ledger.now:
         _attempt(ledger, step, track)
 
 
@@ -173,6 +173,8 @@ def _probed(ledger: Ledger, step: StepState, happened: bool | None) -> None:
 
 def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
     action = track.action
+    if _is_held_back(ledger, step, track):
+        return
     round = track.attempts if action.poll else 0
     key = ledger.state.identity.key(step.path, track.role, track.index, round)
     data = {"direction": track.role, "attempt": track.attempts + 1, "key": key}
@@ -185,6 +187,20 @@ def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
     started = ledger.record(E.ATTEMPT_STARTED, step, **data)
     assert step.track is not None
     ledger.calls.append(_call(ledger, step, step.track, started))
+
+
+def _is_held_back(ledger: Ledger, step: StepState, track: Track) -> bool:
+    if ledger.admit is None or track.action.origin is None:
+        return False
+    try:
+        origin = track.action.origin(ledger.names(step))
+    except ExpressionError:
+        return False  # The attempt will fail, and say why.
+    if ledger.admit(step.path, origin, track.role):
+        return False
+    if step not in ledger.state.held:
+        ledger.record(E.STEP_HELD, step, direction=track.role, index=track.index, origin=origin)
+    return True
 
 
 def _call(ledger: Ledger, step: StepState, track: Track, started: Event) -> Call:

@@ -1,5 +1,6 @@
 """What the machine asks a host to try, and what comes of it."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -20,6 +21,11 @@ class Effect(StrEnum):
     NONE = "none"
     IN_DOUBT = "in_doubt"
     APPLIED = "applied"
+
+
+# Asked, with a step's path, an origin and a role, before a request's start is recorded: a call
+# that waited for its turn after that would be in doubt, though unsent, if the runner died.
+Admit = Callable[[str, str, Role], bool]
 
 
 class Call(NamedTuple):

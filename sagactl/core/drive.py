@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from sagactl.core.calls import Call
+from sagactl.core.calls import Call, Role
 from sagactl.core.events import Event
 from sagactl.core.machine import Machine
 from sagactl.core.news import News
@@ -14,6 +14,9 @@ class Host(Protocol):
 
     def now(self) -> float:
         """Seconds since the epoch."""
+
+    def admit(self, step: str, origin: str, role: Role) -> bool:
+        """Whether a request may start now. If not, `wait` brings `Admitted` when it may."""
 
     async def commit(self, events: Sequence[Event]) -> None:
         """Returns once all the events are durable. If it raises, all or none of them are."""
@@ -31,7 +34,7 @@ async def drive(machine: Machine, host: Host, news: Sequence[News]) -> None:
         now = host.now()
         for item in news:
             machine.receive(item, now)
-        events, calls = machine.decide(now)
+        events, calls = machine.decide(now, host.admit)
         if events:
             await host.commit(events)
         if machine.at_rest:

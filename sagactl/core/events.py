@@ -25,6 +25,7 @@ class EventType(StrEnum):
     STEP_STARTED = "step_started"  # items? or inputs?
     STEP_SKIPPED = "step_skipped"
     STEP_WAITING = "step_waiting"  # until, reason: backoff, poll or sleep
+    STEP_HELD = "step_held"  # direction, index?, origin: by its bulkhead or its breaker
     STEP_PROBED = "step_probed"  # happened: true, false or null
     STEP_COMPLETED = "step_completed"  # outputs?
     STEP_FAILED = "step_failed"  # error, then, tolerated

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from heapq import heappop, heappush
 from typing import Any
 
-from sagactl.core.calls import Call
+from sagactl.core.calls import Admit, Call
 from sagactl.core.events import Event, EventType
 from sagactl.core.names import RunNames
 from sagactl.core.plan import Kind, Policy
@@ -44,6 +44,7 @@ class Ledger:
         self.secrets = secrets
         self.site = site
         self.now = 0.0
+        self.admit: Admit | None = None
         self.events: list[Event] = []
         self.calls: list[Call] = []
         # The steps that may have a move to make. Looking at one too often does no harm.
@@ -89,7 +90,10 @@ class Ledger:
     def halt(self, then: Policy, **data: Any) -> None:
         if self.state.halt not in (then, Policy.COMPENSATE):
             self.record(EventType.RUN_HALTED, then=then, **data)
-            self.ready.extend(self.state.waiting)
+            self.wake_idle_steps()
+
+    def wake_idle_steps(self) -> None:
+        self.ready += [*self.state.waiting, *self.state.held]
 
 
 def policy_for(step: StepState) -> Policy:

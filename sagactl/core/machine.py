@@ -4,11 +4,21 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sagactl.core import action_rules, block_rules
-from sagactl.core.calls import Call
+from sagactl.core.calls import Admit, Call
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
-from sagactl.core.news import Answer, Compensate, Ended, Interrupt, News, Request, Resume
+from sagactl.core.news import (
+    Admitted,
+    Answer,
+    Compensate,
+    Ended,
+    Interrupt,
+    News,
+    Park,
+    Request,
+    Resume,
+)
 from sagactl.core.plan import ExpressionError, Policy, Retry
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
@@ -31,6 +41,7 @@ class Machine:
         self.state = state
         self._conditions = conditions
         self._ledger = ledger = Ledger(state, secrets, conditions.site)
+        self._park_until: float | None = None
         # Resuming is no special case: whatever is under way is simply looked at again.
         self._orphans = list(state.in_flight)
         ledger.ready = [state.top, *(step for step in state.steps.values() if step.status in BUSY)]
@@ -61,6 +72,13 @@ class Machine:
                 data["sensitive"] = True
             ledger.record(event_type, step, **data)
             ledger.ready.append(step)
+        elif isinstance(news, Admitted):
+            ledger.ready.append(self.state.steps[news.step])
+        elif isinstance(news, Park):
+            if self.state.status is RunStatus.QUEUED:
+                ledger.record(E.RUN_WAITING, until=news.until)
+            else:
+                self._park_until = news.until
         elif isinstance(news, Interrupt):
             if not self.at_rest:
                 ledger.record(E.RUN_INTERRUPTED, signal=news.signal, paused=news.pause)
@@ -79,10 +97,10 @@ class Machine:
             if self.state.status is RunStatus.WAITING:
                 self._resume(Resume(news.by))
 
-    def decide(self, now: float) -> tuple[list[Event], list[Call]]:
+    def decide(self, now: float, admit: Admit | None = None) -> tuple[list[Event], list[Call]]:
         """Makes every move there is. The events must be durable before any call is launched."""
         ledger, state = self._ledger, self.state
-        ledger.now = now
+        ledger.now, ledger.admit = now, admit
         if not self.at_rest:
             self._notice_time()
             while self._orphans:
@@ -96,6 +114,7 @@ class Machine:
             ledger.ready.clear()
             if not state.in_flight and not self.at_rest:
                 self._park_if_idle()
+        self._park_until = None
         decided = ledger.events, ledger.calls
         ledger.events, ledger.calls = [], []
         return decided
@@ -106,7 +125,7 @@ class Machine:
         if state.status in FINISHED or (just_resumed and not request.retry):
             return
         data: dict[str, Any] = {}
-        is_new = state.status is RunStatus.QUEUED
+        is_new = not state.started and state.undo_request is None
         if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
             data["deadline"] = ledger.now + state.plan.deadline_s
         if is_new:
@@ -120,7 +139,7 @@ class Machine:
                 self._resume(Resume(request.by))
         else:
             self._ledger.record(E.COMPENSATION_REQUESTED, by=request.by, force=request.force)
-            self._ledger.ready.extend(self.state.waiting)
+            self._ledger.wake_idle_steps()
 
     def _deadline(self) -> float | None:
         state = self.state
@@ -198,7 +217,12 @@ class Machine:
             soonest = min(timer, self._deadline() or timer)
             if soonest - ledger.now <= self._conditions.max_wait_s:
                 return
-        ledger.record(E.RUN_WAITING, until=self.wake_at())
+        until = self.wake_at()
+        if self.state.held:
+            if self._park_until is None:
+                return
+            until = min(self._park_until, until or self._park_until)
+        ledger.record(E.RUN_WAITING, until=until)
 
 
 def objection_to(state: RunState, request: Request) -> str | None:

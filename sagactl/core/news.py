@@ -10,6 +10,18 @@ class Ended(NamedTuple):
     outcome: Outcome
 
 
+class Admitted(NamedTuple):
+    """A call that was held back may now go."""
+
+    step: str
+
+
+class Park(NamedTuple):
+    """The run's calls have been held back for too long: leave it for later."""
+
+    until: float
+
+
 class Interrupt(NamedTuple):
     signal: int
     # A person stopped it, so no sweep may carry it on.
@@ -38,4 +50,4 @@ class Answer(NamedTuple):
 
 
 Request = Resume | Compensate | Answer
-News = Ended | Interrupt | Request
+News = Ended | Admitted | Park | Interrupt | Request

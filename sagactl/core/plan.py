@@ -85,6 +85,8 @@ class Action(NamedTuple):
     expect: Condition | None = None
     poll: Poll | None = None
     needs_own_result: bool = False
+    # For a request: gives the scheme, host and port that it goes to.
+    origin: Template | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -116,9 +118,24 @@ class Step:
     cleanup: tuple["Step", ...] = ()
 
 
+class Breaker(NamedTuple):
+    failures: int = 10
+    # It doubles, up to the longest, each time the call that is let through fails.
+    cooldown_s: float = 0.5
+    longest_cooldown_s: float = 30.0
+
+
+class Limits(NamedTuple):
+    """For each HTTP origin."""
+
+    concurrency: int | None = None
+    breaker: Breaker | None = Breaker()
+
+
 class Plan(NamedTuple):
     name: str
     root: Step
     deadline_s: float | None = None
     key: Template | None = None
     lock: Template | None = None
+    limits: Limits = Limits()

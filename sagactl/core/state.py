@@ -50,6 +50,8 @@ class RunState:
         # Dictionaries stand for ordered sets, which keep every run reproducible.
         self.in_flight: dict[StepState, None] = {}
         self.waiting: dict[StepState, None] = {}
+        # The steps whose next call is held back, and the origin that it is for.
+        self.held: dict[StepState, str] = {}
         self.pivots: dict[StepState, None] = {}
         # The sagas that have started and have `finally` steps, outermost first.
         self.to_clean_up: list[StepState] = []
@@ -86,6 +88,8 @@ class RunState:
         if step.wake_at is not None or step.prompt is not None:
             step.wake_at = step.prompt = None
             self.waiting.pop(step, None)
+        if self.held:
+            self.held.pop(step, None)
         if after is not before:
             assert step.parent is not None
             step.parent.busy_children += (after in BUSY) - (before in BUSY)
@@ -253,8 +257,13 @@ class RunState:
     def _approval_answered(self, step: StepState, event: Event) -> None:
         step.answer = step.result = event.data
 
-    def _attempt_started(self, step: StepState, event: Event) -> None:
-        data, plan, track = event.data, step.plan, step.track
+    def _step_held(self, step: StepState, event: Event) -> None:
+        self._turn_to(step, event.data)
+        self.held[step] = event.data["origin"]
+
+    def _turn_to(self, step: StepState, data: dict[str, Any]) -> Track:
+        """Makes the action that an event names the step's current one."""
+        plan, track = step.plan, step.track
         role = _ROLES[data["direction"]]
         if role is Role.FORWARD:
             assert plan.action is not None
@@ -266,6 +275,11 @@ class RunState:
             assert action is not None
             track = Track(role, action, index)
         step.track = track
+        return track
+
+    def _attempt_started(self, step: StepState, event: Event) -> None:
+        data = event.data
+        track = self._turn_to(step, data)
         track.attempts, track.round = data["attempt"], data.get("round", 0)
         track.open_attempt, track.outcome, track.may_repeat = event, None, False
         if track.first_at is None:
@@ -362,6 +376,7 @@ _STEP_EFFECTS: dict[E, Callable[[RunState, StepState, Event], None]] = {
     E.STEP_STARTED: RunState._step_started,
     E.STEP_SKIPPED: RunState._step_skipped,
     E.STEP_WAITING: RunState._step_waiting,
+    E.STEP_HELD: RunState._step_held,
     E.STEP_PROBED: RunState._step_probed,
     E.STEP_COMPLETED: RunState._step_completed,
     E.STEP_FAILED: RunState._step_failed,

@@ -24,7 +24,7 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
 # A shorter piece of a secret says nothing about it, and would mask half the output.
 _SHORTEST_PIECE = 4
 # The fields of an event that can hold text from outside.
-_FREE_FIELDS = frozenset("result error items inputs outputs prompt note request".split())
+_FREE_FIELDS = frozenset("result error origin items inputs outputs prompt note request".split())
 _ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
 
 

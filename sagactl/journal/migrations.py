@@ -35,6 +35,7 @@ def format_1(db: Database) -> None:
         "epoch": int,
     }
     optional = {"error": str, "due_at": float, "key": str, "lock": str, "owner": str}
+    optional |= {"batch": int, "line": int}
     runs = db.table("runs").create(
         {"number": int, **required, **optional}, pk="number", not_null=list(required)
     )
@@ -42,6 +43,16 @@ def format_1(db: Database) -> None:
     runs.create_index(["status"])
     runs.create_index(["saga"])
     db.execute("CREATE UNIQUE INDEX runs_by_key ON runs (key, saga) WHERE key IS NOT NULL")
+
+    db.execute("CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL")
+
+    columns = {"id": str, "saga": str, "digest": str, "created_at": float}
+    columns |= {"concurrency": int, "paused": int}
+    batches = db.table("batches").create(
+        {"number": int, **columns}, pk="number", not_null=list(columns)
+    )
+    batches.create_index(["id"], unique=True)
+    batches.create_index(["digest"])
 
     db.execute(
         """CREATE TABLE events (

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, Self
 
 from sagactl.core.events import Event
@@ -17,6 +18,8 @@ from sagactl.journal.records import (
     storable,
 )
 from sagactl.journal.workspace import Workspace
+
+_PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
 
 
 class Reader:
@@ -72,6 +75,19 @@ class Reader:
             raise UsageError(f"no run '{reference}' in {self.path}; see `sagactl history`")
         return found[0]
 
+    def with_same_key(self, run: RunRecord) -> RunRecord | None:
+        """The run that the new one's key stands for. Other inputs under a key are refused."""
+        if run.key is None:
+            return None
+        for existing in self.runs("key = ? AND saga = ?", [run.key, run.saga]):
+            if not existing.has_inputs_of(run):
+                raise UsageError(
+                    f"{f'line {run.line}: ' if run.line else ''}key '{run.key}' belongs to run "
+                    f"{existing.id}, which had other inputs; use another key, or the same inputs"
+                )
+            return existing
+        return None
+
     def newest_first(self, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
         """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
         before, page_size = 2**62, 32
@@ -123,19 +139,25 @@ class Reader:
         """Of the last run to take a lock. A finished one holds it again while it is claimed."""
         return run.status not in FINISHED or self.is_driven(run)
 
+    def oldest_first(self, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
+        after = 0
+        clause = f"({where}) AND number > ? ORDER BY number LIMIT 512"
+        while page := self.runs(clause, [*parameters, after]):
+            yield from page
+            after = page[-1].number
+
     def due(self, now: float) -> Iterator[RunRecord]:
-        """The runs that a sweep should carry on, and that nobody is driving. Oldest first."""
+        """The runs that a sweep should carry on, and that nobody is driving, most urgent first."""
+        is_alive = cache(self.workspace.is_alive)
+        with_mail = {message.run for message in self.inbox()}
+        yield from (run for run in map(self.run, with_mail) if not is_alive(run.owner))
         for where, parameters in (
             ("status = 'compensating'", []),
             ("status = 'running'", []),
-            ("status = 'waiting' AND due_at <= ?", [now]),
             ("status = 'stuck' AND due_at <= ?", [now]),
-            ("number IN (SELECT run FROM inbox)", []),
-            ("status = 'queued'", []),
+            ("status = 'waiting' AND due_at <= ?", [now]),
+            (f"status = 'queued' AND coalesce(batch, 0) NOT IN ({_PAUSED_BATCHES})", []),
         ):
-            after = 0
-            clause = f"{where} AND number > ? ORDER BY number LIMIT 512"
-            while page := self.runs(clause, [*parameters, after]):
-                alive = {o: self.workspace.is_alive(o) for o in {run.owner for run in page}}
-                yield from (run for run in page if not alive[run.owner])
-                after = page[-1].number
+            for run in self.oldest_first(where, parameters):
+                if run.number not in with_mail and not is_alive(run.owner):
+                    yield run

@@ -1,6 +1,7 @@
 """The journal's rows, and how events and messages are written in them."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 from sagactl.core.events import Event, EventType
@@ -29,12 +30,30 @@ class RunRecord(NamedTuple):
     due_at: float | None = None
     key: str | None = None
     lock: str | None = None
+    # Its batch, and its line in the batch's file.
+    batch: int | None = None
+    line: int | None = None
     # The process that drives it. Each claim raises the epoch, which every append must match.
     owner: str | None = None
     epoch: int = 0
 
+    def has_inputs_of(self, other: "RunRecord") -> bool:
+        return bool(json.loads(self.inputs) == json.loads(other.inputs))
+
 
 RUN_COLUMNS = ", ".join(RunRecord._fields)
+
+
+class BatchRecord(NamedTuple):
+    number: int
+    id: str
+    saga: str
+    # Of the saga's name and every row, to know the same batch again.
+    digest: str
+    concurrency: int
+    created_at: float
+    # A person stopped it, so no sweep starts its queued runs.
+    paused: int = 0
 
 
 class Standing(NamedTuple):
@@ -49,6 +68,10 @@ class Message(NamedTuple):
     number: int
     run: int
     request: Request
+
+
+def insert_sql(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
 def event_row(run: int, event: Event) -> tuple[Any, ...]:

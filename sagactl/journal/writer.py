@@ -5,10 +5,12 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from sagactl.core.events import Event
 from sagactl.core.news import Request
+from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal.connection import (
     FORMAT_VERSION,
@@ -18,16 +20,16 @@ from sagactl.journal.connection import (
 )
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
-    RUN_COLUMNS,
     Message,
     RunRecord,
     Standing,
     event_row,
+    insert_sql,
     request_json,
 )
 from sagactl.journal.workspace import Workspace
 
-_INSERT_RUN = f"INSERT INTO runs ({RUN_COLUMNS}) VALUES ({', '.join('?' * len(RunRecord._fields))})"
+_INSERT_RUN = insert_sql("runs", RunRecord._fields[1:])
 
 
 class RunBusyError(BusyError):
@@ -126,14 +128,16 @@ class Writer(Reader):
 
     def create(self, run: RunRecord) -> RunRecord:
         """Adds a run that this process owns, or returns the one that already has its key."""
-        with self.transaction() as db:
-            if run.key is not None:
-                for existing in self.runs("key = ? AND saga = ?", [run.key, run.saga]):
-                    return existing
-            run = run._replace(owner=self.owner, epoch=1)
-            run = run._replace(number=db.execute(_INSERT_RUN, (None, *run[1:])).lastrowid or 0)
+        with self.transaction():
+            if existing := self.with_same_key(run):
+                return existing
+            run = self.insert(run._replace(owner=self.owner, epoch=1))
             self._take_lock(run, force=True)
             return run
+
+    def insert(self, run: RunRecord) -> RunRecord:
+        """Only inside a transaction."""
+        return RunRecord(self._connection.execute(_INSERT_RUN, run[1:]).lastrowid or 0, *run[1:])
 
     def claim(self, run: RunRecord, force: bool = False) -> RunRecord:
         """Makes this process the run's one owner. `force` retakes a lock that others have held."""
@@ -141,16 +145,31 @@ class Writer(Reader):
             run = self.run(run.number)
             if run.owner != self.owner and self.is_driven(run):
                 raise RunBusyError(run)
-            self._take_lock(run, force or run.status == "queued")
+            self._take_lock(run, force or run.status not in FINISHED)
             run = run._replace(owner=self.owner, epoch=run.epoch + 1)
             sql = "UPDATE runs SET owner = ?, epoch = ? WHERE number = ?"
             db.execute(sql, (run.owner, run.epoch, run.number))
             return run
 
-    def release(self, run: RunRecord) -> None:
+    def claim_idle(self, runs: Sequence[RunRecord]) -> list[RunRecord]:
+        """Claims those that nobody drives, and that are still as given. It takes no locks."""
+        is_alive = cache(self.workspace.is_alive)
+        sql = """UPDATE runs SET owner = ?, epoch = epoch + 1
+            WHERE number = ? AND epoch = ? AND status = ? AND updated_at = ?"""
+        with self.transaction() as db:
+            return [
+                run._replace(owner=self.owner, epoch=run.epoch + 1)
+                for run in runs
+                if not is_alive(run.owner)
+                and db.execute(
+                    sql, (self.owner, run.number, run.epoch, run.status, run.updated_at)
+                ).rowcount
+            ]
+
+    def release(self, *runs: RunRecord) -> None:
         with self.transaction() as db:
             sql = "UPDATE runs SET owner = NULL WHERE number = ? AND epoch = ?"
-            db.execute(sql, (run.number, run.epoch))
+            db.executemany(sql, [(run.number, run.epoch) for run in runs])
 
     def _take_lock(self, run: RunRecord, force: bool) -> None:
         if run.lock is None:

@@ -9,12 +9,13 @@ from sagactl.actions.dispatch import Actions
 from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import Event
 from sagactl.core.machine import Machine
-from sagactl.core.news import Ended, Interrupt, News
+from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
 from sagactl.core.vault import shown
 from sagactl.errors import JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, Standing, storable
 from sagactl.journal.writer import Append
+from sagactl.runtime.gates import Gates, Passes
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run
 
@@ -44,6 +45,7 @@ class RunHost:
         actions: Actions,
         observer: Observer,
         check_inbox: Callable[[], None],
+        gates: Gates,
     ) -> None:
         assert run.vault is not None
         self._run, self._vault, self._machine = run, run.vault, machine
@@ -60,6 +62,8 @@ class RunHost:
         self._mail: list[Message] = []
         self._answered: list[int] = []
         self._last_message = 0
+        self._passes = Passes(gates, run.state.plan.limits, self._admitted)
+        self.admit = self._passes.admit
         self.is_released = False
 
     now = staticmethod(time.time)
@@ -86,6 +90,11 @@ class RunHost:
             self._attempts[call.step] = self._loop.create_task(self._attempt(call))
 
     async def wait(self, until: float | None) -> Sequence[News]:
+        held = self._run.state.held
+        self._passes.settle(len(held), (step.path for step in held))
+        park_at = None if self._attempts else self._passes.park_at()
+        if park_at is not None:
+            until = min(until or park_at, park_at)
         if not (self._news or self._mail or self._interrupt):
             self._waiter = self._loop.create_future()
             timer = None
@@ -96,6 +105,8 @@ class RunHost:
             await self._waiter
             if timer is not None:
                 timer.cancel()
+        if not self._attempts and (due_at := self._passes.parking()) is not None:
+            self._news.append(Park(due_at))
         # So that a request to compensate is seen before the next call, not after it.
         self._check_inbox()
         return self.take_news()
@@ -128,6 +139,11 @@ class RunHost:
             for attempt in attempts:
                 attempt.cancel()
             await asyncio.wait(attempts)
+        self._passes.close()
+
+    def _admitted(self, step: str) -> None:
+        self._news.append(Admitted(step))
+        self._wake()
 
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
@@ -139,6 +155,7 @@ class RunHost:
             on_output = partial(self._observer.printed, self._run, call)
         outcome = await self._actions.attempt(call, self._vault, on_output)
         del self._attempts[call.step]
+        self._passes.hand_back(call.step, outcome)
         self._news.append(Ended(call.step, outcome))
         self._ended.append(call)
         self._wake()

@@ -1,7 +1,6 @@
 """What can be asked of one run: start it, or have it do something."""
 
 import asyncio
-import json
 import time
 
 from sagactl.core.events import EventType
@@ -63,11 +62,6 @@ async def start(runner: Runner, new: RunRecord, by: str, wait_lock_s: float) -> 
             continue
         if record.id == new.id:
             return await runner.carry(record, [Resume(by)])
-        if json.loads(record.inputs) != json.loads(new.inputs):
-            raise UsageError(
-                f"key '{record.key}' belongs to run {record.id}, which had other inputs; "
-                "use another key, or the same inputs"
-            )
         runner.observer.note(f"key '{record.key}' belongs to run {record.id}")
         return await ask(runner, record, Resume(by))
 
@@ -78,7 +72,7 @@ def _stands_for(runner: Runner, holder: RunRecord, new: RunRecord) -> bool:
         is_idle
         and not runner.journal.is_driven(holder)
         and (holder.saga, holder.key) == (new.saga, new.key)
-        and json.loads(holder.inputs) == json.loads(new.inputs)
+        and holder.has_inputs_of(new)
     )
 
 
@@ -98,7 +92,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
                 claimed = journal.claim(record, isinstance(request, Compensate) and request.force)
             except RunBusyError:
                 continue
-            if claimed.epoch == record.epoch + 1:
+            if (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at):
                 return await carry_on(runner, claimed, request)
             journal.release(claimed)  # Another process had it in between: look again.
         elif isinstance(request, Resume):
@@ -114,7 +108,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
 
 async def carry_on(runner: Runner, claimed: RunRecord, request: Request) -> Run:
     """Drives a run that an earlier process began."""
-    for file in runner.runs.definition(claimed).changed_files():
+    for file in runner.runs.newly_noticed_drift(claimed):
         runner.observer.note(f"{file} has changed or gone; run {claimed.id} uses its stored copy")
     sets_going = isinstance(request, Resume | Compensate)
     return await runner.carry(claimed, [request] if sets_going else [request, Resume(request.by)])

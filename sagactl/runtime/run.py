@@ -42,6 +42,7 @@ class Runs:
         self._journal = journal
         self._definitions: dict[int, Definition] = {}
         self._secrets: dict[int, dict[str, str]] = {}
+        self._compared: set[int] = set()
 
     def remember(self, number: int, definition: Definition, secrets: dict[str, str]) -> None:
         self._definitions[number], self._secrets[number] = definition, secrets
@@ -56,6 +57,13 @@ class Runs:
                 raise JournalError(message) from None
             self._definitions[record.definition] = definition
         return self._definitions[record.definition]
+
+    def newly_noticed_drift(self, record: RunRecord) -> list[str]:
+        """The files that are no longer as stored, the first time a definition is asked about."""
+        if record.definition in self._compared:
+            return []
+        self._compared.add(record.definition)
+        return self.definition(record).changed_files()
 
     def secrets(self, record: RunRecord) -> dict[str, str]:
         """Also checks that this machine has all else that the run needs."""
@@ -124,7 +132,9 @@ class NewRuns:
         inherited = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
         self._trace_id = inherited and inherited[1]
 
-    def record(self, inputs: dict[str, Any], key: str | None = None) -> RunRecord:
+    def record(
+        self, inputs: dict[str, Any], key: str | None = None, line: int | None = None
+    ) -> RunRecord:
         """It has no number yet, and neither has its definition."""
         plan, names = self.definition.plan, {"inputs": inputs}
         try:
@@ -138,7 +148,9 @@ class NewRuns:
         trace_id = self._trace_id or id_in_hex(run_id) + noise[8:].hex()[1:]
         sealed = to_json(self._vault.seal(inputs))
         name = storable(plan.name)
-        return RunRecord(0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock)
+        return RunRecord(
+            0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock, line=line
+        )
 
     def _name(self, what: str, template: Template | None, names: dict[str, Any]) -> str | None:
         if template is None:

@@ -11,11 +11,12 @@ from sagactl.actions.command import Commands
 from sagactl.actions.dispatch import Actions
 from sagactl.core.drive import drive
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.news import Interrupt, Request
+from sagactl.core.news import Interrupt, News
 from sagactl.errors import JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
 from sagactl.journal.writer import Writer
+from sagactl.runtime.gates import Gates
 from sagactl.runtime.host import RunHost
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, Runs
@@ -30,6 +31,7 @@ class Runner:
         self.journal = journal
         self.observer = observer
         self.runs = Runs(journal)
+        self.gates = Gates(max_wait_s)
         self.interrupt: Interrupt | None = None
         self._conditions = Conditions(max_wait_s, journal.site)
         self._actions = Actions(Commands(journal.workspace.attempts, journal.site))
@@ -52,7 +54,7 @@ class Runner:
         self._watcher.cancel()
         await self._actions.close()
 
-    async def carry(self, record: RunRecord, requests: Sequence[Request]) -> Run:
+    async def carry(self, record: RunRecord, requests: Sequence[News]) -> Run:
         """Drives a run that this process has claimed until it is at rest, and lets it go."""
         host = None
         try:
@@ -63,7 +65,13 @@ class Runner:
                 self._actions.commands.forget_ended(record.id, {a.seq for a in attempts if a})
             machine = Machine(run.state, run.vault.secrets, self._conditions)
             host = self._hosts[record.number] = RunHost(
-                run, machine, self._commits, self._actions, self.observer, self._check_inbox
+                run,
+                machine,
+                self._commits,
+                self._actions,
+                self.observer,
+                self._check_inbox,
+                self.gates,
             )
             if self.interrupt is not None:
                 host.interrupt(self.interrupt)

@@ -183,7 +183,7 @@ def _http(http: Document, path: Path) -> Iterator[Finding]:
 
 
 def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding]:
-    for key in ("key", "lock", "deadline"):
+    for key in ("key", "lock", "deadline", "limits"):
         if key in child:
             message = f"the child saga has '{key}', which is for a whole run; move it to this file"
             yield Finding((*path, "saga"), message)

@@ -8,8 +8,10 @@ from typing import Any
 from sagactl.core.calls import Role
 from sagactl.core.plan import (
     Action,
+    Breaker,
     ExpressionError,
     Kind,
+    Limits,
     Names,
     Plan,
     Policy,
@@ -23,7 +25,14 @@ from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.outline import Document, compensations_of, kind_of
 from sagactl.spec.request_templates import command_template, http_template
-from sagactl.spec.templates import Truth, bare_expression, data_template, text_template, texts_in
+from sagactl.spec.templates import (
+    Truth,
+    bare_expression,
+    data_template,
+    origin_template,
+    text_template,
+    texts_in,
+)
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -42,6 +51,7 @@ def compile_plan(documents: dict[str, Document], file: str) -> Plan:
         parse_duration_s(document["deadline"]) if "deadline" in document else None,
         text_template(document["key"]) if "key" in document else None,
         text_template(document["lock"]) if "lock" in document else None,
+        _limits(document.get("limits", {})),
     )
 
 
@@ -170,6 +180,7 @@ class _Compiler:
             Truth(spec["expect"]) if "expect" in spec else None,
             _poll(spec["poll"]) if "poll" in spec else None,
             role is Role.COMPENSATION and _mentions_step(spec, step["id"]),
+            origin_template(spec["http"]["url"]) if kind == "http" else None,
         )
 
     def _retry(self, spec: Document, step: Document, role: Role) -> Retry:
@@ -191,6 +202,17 @@ class _Compiler:
             # The usual cap is not to shorten a first wait that was asked for by name.
             parse_duration_s(given.get("max_backoff", max(usual.max_backoff_s, backoff_s))),
         )
+
+
+def _limits(spec: Document) -> Limits:
+    given = spec.get("breaker", True)
+    breaker = Breaker()
+    if isinstance(given, dict):
+        breaker = breaker._replace(failures=given.get("failures", breaker.failures))
+        if "cooldown" in given:
+            cooldown_s = parse_duration_s(given["cooldown"])
+            breaker = breaker._replace(cooldown_s=cooldown_s, longest_cooldown_s=cooldown_s)
+    return Limits(spec.get("concurrency"), None if given is False else breaker)
 
 
 def _poll(spec: Document) -> Poll:

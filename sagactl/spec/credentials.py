@@ -7,9 +7,14 @@ from typing import Any
 from sagactl.core.plan import ExpressionError, Names
 from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.problems import Finding, Path
-from sagactl.spec.templates import OPENING, origin_of, origin_text, url_template
+from sagactl.spec.templates import (
+    OPENING,
+    is_known_before_run,
+    origin_of,
+    origin_text,
+    url_template,
+)
 
-_VARIES = re.compile(r"\$\{\{.*\b(?<!\.)(steps|item|index|step|run)\b")
 _VARIES_BY_ITEM = re.compile(r"\$\{\{.*\b(?<!\.)(item|index|step)\b")
 
 
@@ -28,7 +33,7 @@ class HomeOrigin:
             if "url" in action.get("http", ()) and self.is_taken_by(action["http"])
         ]
         origins = [origin for _, origin in self._takers]
-        self._home = min(origins, key=lambda origin: bool(_VARIES.search(origin)), default="")
+        self._home = min(origins, key=lambda origin: not is_known_before_run(origin), default="")
         self._render_home = url_template(self._home)
 
     def is_taken_by(self, http: Document) -> bool:
@@ -43,7 +48,7 @@ class HomeOrigin:
     def check_before_run(self, inputs: dict[str, Any], secrets: Any) -> None:
         names = {"inputs": inputs, "secrets": secrets}
         for origin in dict.fromkeys(origin for _, origin in self._takers):
-            if not _VARIES.search(origin):
+            if is_known_before_run(origin):
                 self.check(url_template(origin)(names), names)
 
     def findings(self) -> Iterator[Finding]:

@@ -7,11 +7,12 @@ from functools import cached_property
 from hashlib import sha256
 
 from sagactl import __version__
-from sagactl.core.plan import Plan
+from sagactl.core.plan import Plan, Template
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.outline import Document
+from sagactl.spec.outline import Document, actions_of, all_steps
+from sagactl.spec.templates import is_known_before_run, origin_template, origin_text
 
 MAX_FILE_BYTES = 8 * 2**20
 
@@ -49,6 +50,17 @@ class Definition:
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs(self.documents[self.file].get("inputs", {}))
+
+    @cached_property
+    def origins_by_input(self) -> list[Template]:
+        """The origins of its requests, as far as a run's inputs tell."""
+        starts = {
+            origin_text(action["http"]["url"])
+            for path, step in all_steps(self.documents[self.file])
+            for _, action in actions_of(step, path)
+            if "http" in action
+        }
+        return [origin_template(start) for start in sorted(starts) if is_known_before_run(start)]
 
     def changed_files(self) -> list[str]:
         """The files that have been edited or removed since they were read."""

@@ -161,6 +161,17 @@ _STEP = _object(
     "id",
 )
 
+_LIMITS = _object(
+    {
+        "concurrency": _about("How many requests at a time.", _COUNT),
+        "breaker": {
+            "description": "Holds calls back after so many failures in a row; false for none.",
+            **_object({"failures": _COUNT, "cooldown": _TIMEOUT}),
+            "type": ["object", "boolean"],
+        },
+    }
+)
+
 SCHEMA: Schema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "sagactl saga",
@@ -198,6 +209,7 @@ SCHEMA: Schema = {
             "on_failure": _POLICY,
             "finally": _about("Run once the run has completed or compensated.", _STEPS),
             "deadline": _about("For all forward work.", _TIMEOUT),
+            "limits": _about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
             "key": _about("The same key is the same run.", _WORDS),
             "lock": _about("One unfinished run at a time for this name.", _WORDS),
         },

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -12,6 +13,8 @@ from sagactl.spec.problems import Path
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
+
+_VARIES = re.compile(r"\$\{\{.*\b(?<!\.)(steps|item|index|step|run)\b")
 
 Parts = list[str | Expression]
 
@@ -149,6 +152,17 @@ def origin_text(url: str) -> str:
     return text
 
 
+def origin_template(url: str) -> Template:
+    start = url_template(origin_text(url))
+    return lambda names: origin_of(start(names))
+
+
+def is_known_before_run(text: str) -> bool:
+    """Whether its placeholders need only inputs and secrets."""
+    return not _VARIES.search(text)
+
+
+@lru_cache(maxsize=1024)
 def origin_of(url: str) -> str:
     try:
         parts = urlsplit(url)

@@ -1,0 +1,221 @@
+"""Runs a batch or a sweep, and reports on it."""
+
+import asyncio
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import chain
+
+from sagactl.cli.crowd_view import CrowdView, tally
+from sagactl.cli.options import who
+from sagactl.cli.progress import TextLines
+from sagactl.cli.report import Report
+from sagactl.cli.session import Session
+from sagactl.cli.terminal import OUT, Line, columns
+from sagactl.cli.words import counted, duration
+from sagactl.core.news import Resume
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.errors import BusyError, ExitCode, SagactlError
+from sagactl.journal import batches
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.runtime.batch import CheckedRows
+from sagactl.runtime.crowd import Crowd
+from sagactl.runtime.run import Run
+from sagactl.runtime.runner import Runner
+
+USUAL_CONCURRENCY = 16
+# Past so many runs, only those in trouble are told of, and then in a line each.
+_MOST_IN_FULL = 20
+_CODES = {
+    **dict.fromkeys(["stuck", "paused", "skipped"], ExitCode.NEEDS_PERSON),
+    "compensated": ExitCode.COMPENSATED,
+    **dict.fromkeys(["busy", "queued", "running", "compensating"], ExitCode.BUSY),
+    "waiting": ExitCode.WAITING,
+}
+
+
+def most_urgent(counts: Counter[str]) -> int:
+    return next((code for status, code in _CODES.items() if counts[status]), ExitCode.OK)
+
+
+def is_due(record: RunRecord) -> bool:
+    if record.status in (RunStatus.WAITING, RunStatus.STUCK):
+        return record.due_at is not None and record.due_at <= time.time()
+    return record.status not in FINISHED and record.status != RunStatus.PAUSED
+
+
+def _can_resume(record: RunRecord) -> bool:
+    return is_due(record) or record.status in (RunStatus.STUCK, RunStatus.PAUSED)
+
+
+class Telling:
+    """Tells of each run as it comes to rest."""
+
+    def __init__(self, session: Session, is_sweep: bool) -> None:
+        self._session = session
+        self._is_sweep = is_sweep
+        self.counts: Counter[str] = Counter()
+
+    def on_rest(self, run: Run) -> None:
+        session = self._session
+        report = Report(run, session.location.option)
+        self.counts[report.status] += 1
+        if session.as_json:
+            OUT.write(json.dumps(report.as_json()) + "\n")
+        # Waiting is what a sweep is for, and a batch's last lines count it.
+        if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
+            if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
+                session.progress.trouble(report)
+            elif report.error is not None:
+                session.progress.trouble_in_brief(report)
+
+    def on_skip(self, record: RunRecord, error: SagactlError) -> None:
+        is_busy = isinstance(error, BusyError)
+        self.counts["busy" if is_busy else "skipped"] += 1
+        self._session.progress.warn(f"skipped run {record.id} of {record.saga}: {error}")
+
+
+async def _drive(
+    session: Session,
+    runner: Runner,
+    title: str,
+    records: Iterable[RunRecord],
+    make_crowd: Callable[[Telling], Crowd],
+    is_sweep: bool,
+) -> Counter[str]:
+    telling = Telling(session, is_sweep)
+    crowd = make_crowd(telling)
+    crowd.add(records)
+    is_few = is_sweep and crowd.count <= _MOST_IN_FULL
+    if isinstance(session.progress, TextLines) and (session.is_on_terminal or not is_few):
+        session.progress.be_brief()
+    view = CrowdView(title, crowd.count, telling.counts, runner.gates, session.progress)
+    showing = asyncio.create_task(view.show(session.is_on_terminal and not session.quiet))
+    try:
+        await crowd.run()
+    finally:
+        showing.cancel()
+        await asyncio.wait([showing])
+    return telling.counts
+
+
+def sweep(session: Session, concurrency: int | None) -> int:
+    with Reader.open(session.location.path) as reader:
+        if next(reader.due(time.time()), None) is None:
+            return ExitCode.OK
+
+    async def work(runner: Runner) -> Counter[str]:
+        with_mail = {message.run for message in runner.journal.inbox()}
+
+        def make_crowd(telling: Telling) -> Crowd:
+            return Crowd(
+                runner,
+                Resume(who()),
+                concurrency or USUAL_CONCURRENCY,
+                lambda record: is_due(record) or record.number in with_mail,
+                telling.on_rest,
+                telling.on_skip,
+            )
+
+        due = runner.journal.due(time.time())
+        counts = await _drive(session, runner, "due runs", due, make_crowd, is_sweep=True)
+        if counts and not session.quiet and not session.as_json:
+            OUT.say(f"{counted(counts.total(), 'run')} carried on: ", *tally(counts))
+        return counts
+
+    counts = session.perform(work)
+    del counts["waiting"]
+    return session.signal_code or most_urgent(counts)
+
+
+def start_batch(
+    session: Session,
+    rows: CheckedRows,
+    store: Callable[[Runner], int],
+    concurrency: int | None,
+    wait_lock_s: float,
+) -> int:
+    async def work(runner: Runner) -> int:
+        journal = runner.journal
+        new = rows.batch(concurrency or USUAL_CONCURRENCY)
+        batch, known = batches.enqueue(journal, new, rows.runs(store(runner)), journal.owner)
+        session.progress.note(f"batch {batch.id}: {counted(rows.count, 'row')} queued")
+        if known:
+            session.progress.note(f"{counted(len(known), 'row')} had the key of an earlier run")
+        return await _run_batch(session, runner, batch, known, Resume(who()), wait_lock_s)
+
+    return session.perform(work)
+
+
+def resume_batch(session: Session, batch: BatchRecord, concurrency: int | None, retry: bool) -> int:
+    async def work(runner: Runner) -> int:
+        batches.refuse_if_driven(runner.journal, batch)
+        if batch.paused:
+            batches.set_paused(runner.journal, batch.number, False)
+        widened = batch._replace(concurrency=concurrency or batch.concurrency)
+        return await _run_batch(session, runner, widened, [], Resume(who(), retry), 0.0)
+
+    return session.perform(work)
+
+
+async def _run_batch(
+    session: Session,
+    runner: Runner,
+    batch: BatchRecord,
+    known: list[int],
+    request: Resume,
+    wait_lock_s: float,
+) -> int:
+    """`known` holds the earlier runs that some rows' keys stand for."""
+    journal, started_at = runner.journal, time.monotonic()
+
+    def make_crowd(telling: Telling) -> Crowd:
+        hooks = _can_resume, telling.on_rest, telling.on_skip
+        return Crowd(runner, request, batch.concurrency, *hooks, wait_lock_s)
+
+    def to_drive() -> Iterable[RunRecord]:
+        own = journal.oldest_first("batch = ?", [batch.number])
+        for record in chain(own, map(journal.run, known)):
+            if _can_resume(record):
+                yield record
+            elif session.as_json:
+                report = Report(runner.runs.to_inspect(record), session.location.option)
+                OUT.write(json.dumps(report.as_json()) + "\n")
+
+    try:
+        driven = await _drive(session, runner, f"batch {batch.id}", to_drive(), make_crowd, False)
+    except SagactlError as error:
+        error.add_note(f"next: sagactl resume {batch.id}{session.location.option}")
+        raise
+    if runner.interrupt is not None and runner.interrupt.pause:
+        batches.set_paused(journal, batch.number, True)
+
+    counts = batches.count_by_status(journal, batch)
+    counts.update(journal.run(number).status for number in known)
+    code = most_urgent(counts + Counter(skipped=driven["skipped"]))
+    took = f" in {duration(time.monotonic() - started_at)}"
+    lines = batch_summary(batch, counts, session.location.option, took)
+    if code != ExitCode.OK:
+        session.progress.summary(lines)
+    elif not session.quiet and not session.as_json:
+        OUT.show(lines)
+    return 128 + runner.interrupt.signal if runner.interrupt else code
+
+
+def batch_summary(batch: BatchRecord, counts: Counter[str], option: str, took: str) -> list[Line]:
+    advice = []
+    if any(count and status not in FINISHED for status, count in counts.items()):
+        advice.append((f"resume {batch.id}", "carry on what has not finished"))
+    advice += [
+        (f"history {batch.id} --status {status}", f"list the {status} runs")
+        for status in ("stuck", "paused", "compensated")
+        if counts[status]
+    ]
+    rows: list[Line] = [
+        [("" if number else "next:", "cyan"), f"sagactl {command}{option}", f"# {why}"]
+        for number, (command, why) in enumerate(advice)
+    ]
+    title: Line = [f"{batch.saga} batch ", (batch.id, "bold"), ": ", *tally(counts), took]
+    return [title, *columns(rows, "  ")]

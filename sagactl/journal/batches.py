@@ -1,0 +1,79 @@
+"""Batches in the journal. A batch is a name for runs that were queued together."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sagactl.errors import BusyError, UsageError
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
+from sagactl.journal.writer import Writer
+
+UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
+
+
+class BatchUnfinishedError(UsageError):
+    def __init__(self, batch: BatchRecord) -> None:
+        super().__init__(f"these rows are batch {batch.id}, which has not finished")
+        self.batch = batch
+
+
+class BatchBusyError(BusyError):
+    def __init__(self, batch: BatchRecord) -> None:
+        super().__init__(f"batch {batch.id} is being run by another process")
+        self.batch = batch
+
+
+def find_batch(reader: Reader, reference: str) -> BatchRecord | None:
+    """The batch with this id or this start of one, if no run's id starts so too."""
+    prefix = storable(reference.strip().lower())
+    between, bounds = "id >= ? AND id < ? LIMIT 2", [prefix, prefix and f"{prefix}zzz~"]
+    found = _batches(reader, between, bounds)
+    if found and len(found) + len(reader.runs(between, bounds)) > 1:
+        raise UsageError(f"'{reference}' starts several ids; type more of it")
+    return found[0] if found else None
+
+
+def batch_numbered(reader: Reader, number: int) -> BatchRecord:
+    return _batches(reader, "number = ?", [number])[0]
+
+
+def _batches(reader: Reader, where: str, parameters: list[Any]) -> list[BatchRecord]:
+    sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
+    return [BatchRecord(*row) for row in reader.rows(sql, parameters)]
+
+
+def count_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
+    sql = "SELECT status, count(*) FROM runs WHERE batch = ? GROUP BY status"
+    return Counter(dict(reader.rows(sql, [batch.number])))
+
+
+def refuse_if_driven(reader: Reader, batch: BatchRecord) -> None:
+    sql = "SELECT DISTINCT owner FROM runs WHERE batch = ? AND owner IS NOT NULL"
+    if any(reader.workspace.is_alive(owner) for (owner,) in reader.rows(sql, [batch.number])):
+        raise BatchBusyError(batch)
+
+
+def enqueue(
+    writer: Writer, batch: BatchRecord, runs: Iterable[RunRecord], owner: str | None
+) -> tuple[BatchRecord, list[int]]:
+    """Queues all the runs or none. Also returns the earlier runs that some rows' keys stand for."""
+    with writer.transaction() as db:
+        for earlier in _batches(writer, "digest = ?", [batch.digest]):
+            if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
+                refuse_if_driven(writer, earlier)
+                raise BatchUnfinishedError(earlier)
+        sql = insert_sql("batches", BatchRecord._fields[1:])
+        batch = batch._replace(number=db.execute(sql, batch[1:]).lastrowid or 0)
+        known = []
+        for run in runs:
+            if existing := writer.with_same_key(run):
+                known.append(existing.number)
+            else:
+                writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
+    return batch, known
+
+
+def set_paused(writer: Writer, batch: int, is_paused: bool) -> None:
+    with writer.transaction() as db:
+        db.execute("UPDATE batches SET paused = ? WHERE number = ?", (int(is_paused), batch))

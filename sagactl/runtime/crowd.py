@@ -1,0 +1,165 @@
+"""Drives many runs at once: a batch, or all that a sweep finds due."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from sagactl.core.news import Park, Resume
+from sagactl.core.plan import ExpressionError
+from sagactl.errors import BusyError, SagactlError
+from sagactl.journal.records import RunRecord
+from sagactl.journal.writer import LockHeldError
+from sagactl.runtime.gates import Gate
+from sagactl.runtime.host import UnrecordedError
+from sagactl.runtime.lanes import Lane, Lanes
+from sagactl.runtime.operations import carry_on
+from sagactl.runtime.run import Run
+from sagactl.runtime.runner import Runner
+
+_READ_AHEAD = 64
+_LOOK_EVERY_S = 0.05
+
+
+class Crowd:
+    """One run that cannot be carried on does not stop the others; a failing journal does."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        request: Resume,
+        concurrency: int,
+        is_wanted: Callable[[RunRecord], bool],
+        on_rest: Callable[[Run], None],
+        on_skip: Callable[[RunRecord, SagactlError], None],
+        wait_lock_s: float = 0.0,
+    ) -> None:
+        """`is_wanted` is asked again as a run's turn comes: another process may have seen to it."""
+        self._runner, self._journal = runner, runner.journal
+        self._request, self._free = request, concurrency
+        self._is_wanted, self._on_rest, self._on_skip = is_wanted, on_rest, on_skip
+        self._wait_lock_s = wait_lock_s
+        self._lanes = Lanes(runner.gates.max_wait_s)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._locks: dict[str, asyncio.Lock] = {}
+        self._changed = asyncio.Event()
+        self._failure: BaseException | None = None
+        self.count = 0
+        gates = runner.gates
+        gates.usual_concurrency = max(gates.usual_concurrency, concurrency)
+
+    def add(self, records: Iterable[RunRecord]) -> None:
+        for record in records:
+            self.count += 1
+            self._lanes.add(record.number, self._gates_of(record))
+
+    def _gates_of(self, record: RunRecord) -> list[Gate]:
+        runs = self._runner.runs
+        # What is wrong with such a run is reported when its turn comes.
+        with suppress(SagactlError, ExpressionError, ValueError):
+            definition = runs.definition(record)
+            names = {"inputs": json.loads(record.inputs), "secrets": runs.secrets(record)}
+            origins = {origin(names) for origin in definition.origins_by_input}
+            return [self._runner.gates.of(origin, definition.plan.limits) for origin in origins]
+        return []
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._fill()
+                if self._failure is not None:
+                    raise self._failure
+                is_stopping = self._runner.interrupt is not None
+                if not self._tasks and (is_stopping or not self._lanes.has_blocked):
+                    return
+                await self._wait_for_change()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            if owned := [r for r in self._lanes.unstarted() if r.owner == self._journal.owner]:
+                with suppress(SagactlError):
+                    self._journal.release(*owned)
+
+    async def _wait_for_change(self) -> None:
+        self._changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_EVERY_S):
+                await self._changed.wait()
+        self._lanes.reconsider_blocked()
+
+    def _fill(self) -> None:
+        while self._free and self._runner.interrupt is None and (lane := self._lanes.next()):
+            if record := self._take(lane):
+                self._free -= 1
+                lane.active += 1
+                task = asyncio.create_task(self._work(lane, record))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+            self._lanes.reconsider(lane)
+
+    def _take(self, lane: Lane) -> RunRecord | None:
+        """The lane's next run, claimed; None if another process has it."""
+        journal = self._journal
+        if not lane.read:
+            size = min(_READ_AHEAD, len(lane.unread))
+            places = {
+                number: place for place, number in (lane.unread.popleft() for _ in range(size))
+            }
+            found = journal.runs(f"number IN ({', '.join('?' * size)})", list(places))
+            records = {record.number: record for record in found if self._is_wanted(record)}
+            # Queued runs are claimed ahead, so that each does not cost a commit of its own.
+            if ahead := [r for r in records.values() if r.status == "queued" and not self._owns(r)]:
+                records |= {record.number: record for record in journal.claim_idle(ahead)}
+            lane.read += [(place, records[n]) for n, place in places.items() if n in records]
+        if not lane.read:
+            return None
+        record = lane.read.popleft()[1]
+        return record if self._owns(record) else next(iter(journal.claim_idle([record])), None)
+
+    def _owns(self, record: RunRecord) -> bool:
+        return record.owner == self._journal.owner
+
+    async def _work(self, lane: Lane, record: RunRecord) -> None:
+        try:
+            until = lane.overdue_until(self._runner.gates.max_wait_s)
+            if until is not None and record.status == "queued":
+                self._on_rest(await self._runner.carry(record, [Park(until)]))
+            elif record.lock is None:
+                self._on_rest(await carry_on(self._runner, record, self._request))
+            else:
+                await self._work_under_lock(record, record.lock)
+        except UnrecordedError as error:
+            self._failure = self._failure or error
+        except SagactlError as error:
+            self._on_skip(record, error)
+        except Exception as error:
+            self._failure = self._failure or error
+        self._free += 1
+        lane.active -= 1
+        self._lanes.reconsider(lane)
+        if self._failure is None:
+            # Here, not in `run`, so that the next run's start shares a commit with other work.
+            try:
+                self._fill()
+            except SagactlError as error:
+                self._failure = error
+        if self._failure is not None or len(self._tasks) == 1:
+            self._changed.set()
+
+    async def _work_under_lock(self, record: RunRecord, name: str) -> None:
+        """Runs here that want one lock take turns. One held elsewhere is waited for if asked."""
+        async with self._locks.setdefault(name, asyncio.Lock()):
+            give_up_at = time.monotonic() + self._wait_lock_s
+            while self._runner.interrupt is None:
+                try:
+                    claimed = self._journal.claim(record)
+                except BusyError as error:
+                    if isinstance(error, LockHeldError) and time.monotonic() < give_up_at:
+                        await asyncio.sleep(_LOOK_EVERY_S)
+                        continue
+                    self._journal.release(record)
+                    raise
+                self._on_rest(await carry_on(self._runner, claimed, self._request))
+                return
