@@ -5,11 +5,12 @@ import signal
 import sqlite3
 from contextlib import closing
 
+from sagactl.runtime.sweep import sweep
+
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.runner import Runner
-from sagactl.runtime.sweep import sweep
 from tests.support.cli import wait_until
 from tests.support.processes import HELD, held_pid, kill, let_go, read_until
 

@@ -1,0 +1,86 @@
+"""The sagas that are timed, and the timing of the installed command."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from itertools import count
+from typing import NamedTuple
+
+from tests.support.cli import SAGACTL
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+def http_step(name, **http):
+    base = "${{ inputs.api }}/" + name
+    undo = {"method": "DELETE", "url": base + "/${{ step.key }}", **http}
+    return {
+        "id": name,
+        "http": {"url": base, "json": {"traveller": "${{ inputs.traveller }}"}, **http},
+        "compensate": {"http": undo},
+    }
+
+
+def shell_step(name):
+    return {"id": name, "shell": "true", "compensate": {"shell": "true"}}
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder = folder
+        self._numbers = count()
+
+    def fresh(self, suffix):
+        return self.folder / f"{next(self._numbers)}{suffix}"
+
+    def saga(self, steps, api="", **more):
+        inputs = {
+            "traveller": {"type": "string", "default": "Ada"},
+            "api": {"type": "string", "default": api},
+        }
+        path = self.fresh(".yaml")
+        path.write_text(json.dumps({"name": "trip", "inputs": inputs, "steps": steps, **more}))
+        return path
+
+    def five_steps(self, api=None, **http):
+        steps = [http_step(f"s{n}", **http) if api else shell_step(f"s{n}") for n in range(5)]
+        return self.saga(steps, api or "")
+
+    def rows(self, number, apis=()):
+        path = self.fresh(".jsonl")
+        with path.open("w") as file:
+            for n in range(number):
+                row = {"traveller": f"t{n}"} | ({"api": apis[n % len(apis)]} if apis else {})
+                file.write(json.dumps(row) + "\n")
+        return path
+
+    def sagactl(self, *arguments, journal=None, code=0):
+        command = [SAGACTL, *arguments, "--journal", journal or self.fresh(".db")]
+        return self.timed(command, code)
+
+    def timed(self, command, code=0):
+        with (self.folder / "output").open("w") as output:
+            started = time.perf_counter()
+            process = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        assert process.returncode == code, (self.folder / "output").read_text()[-2000:]
+        return Timing(seconds, usage.ru_maxrss / 1024)
+
+    def batch(self, saga, rows, concurrency, *more, **options):
+        """Sagas a second, of the whole process: start-up and checking the rows count."""
+        arguments = ["run", saga, "--batch", self.rows(rows), "--concurrency", concurrency, *more]
+        return rows / self.sagactl(*arguments, **options).seconds
+
+
+def median_ms(measure, times=15):
+    measure()
+    return 1000 * statistics.median(measure().seconds for _ in range(times))

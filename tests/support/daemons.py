@@ -1,0 +1,43 @@
+"""Starts a server for as long as a block lasts."""
+
+import socket
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.cli import wait_until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def start_server(command, port, **options):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **quiet | options)
+    wait_until(lambda: process.poll() is not None or is_listening(port), timeout=120)
+    assert process.poll() is None, f"{command[0]} exited with {process.returncode}"
+    return process
+
+
+def stop_server(process):
+    process.terminate()
+    try:
+        process.wait(timeout=10)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def serving(command, port, **options):
+    process = start_server(command, port, **options)
+    try:
+        yield process
+    finally:
+        stop_server(process)
