@@ -1,16 +1,19 @@
 """One attempt at an HTTP request, and what its end means."""
 
 import asyncio
+import json
 import re
 import time
 from base64 import b64encode
+from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
+from functools import lru_cache
 from typing import Any
 
 import httpx
 
 from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
-from sagactl.actions.transport import Transport
+from sagactl.actions.transport import Body, Transport
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.requests import HttpRequest, Tls
 from sagactl.core.vault import Vault
@@ -18,7 +21,14 @@ from sagactl.core.vault import Vault
 _NOT_NOW = (408, 425, 429)
 _LONGEST_CONNECT_S = 10.0
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_HTTPX_ARGUMENT = {"json": "json", "form": "data", "body": "content"}
+_PAYLOADS: dict[str, tuple[str | None, Callable[[Any], str]]] = {
+    "json": (
+        "application/json",
+        json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode,
+    ),
+    "form": ("application/x-www-form-urlencoded", lambda form: str(httpx.QueryParams(form))),
+    "body": (None, str),
+}
 
 
 class Http:
@@ -62,9 +72,7 @@ class Http:
 
 
 def _build(call: Call, spec: HttpRequest) -> httpx.Request:
-    url = httpx.URL(spec.url)
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("the URL does not start with http:// or https:// and a host")
+    url, login = _parse_url(spec.url)
     headers = {
         "idempotency-key": call.key,
         "saga-forward-key": call.forward_key,
@@ -73,26 +81,53 @@ def _build(call: Call, spec: HttpRequest) -> httpx.Request:
         "saga-direction": call.direction,
         "traceparent": call.traceparent,
     }
-    if login := spec.auth or (url.userinfo and (url.username, url.password)):
+    if login := spec.auth or login:
         headers["authorization"] = f"Basic {b64encode(':'.join(login).encode()).decode()}"
-        url = url.copy_with(userinfo=b"")
     if spec.query:
         added = str(httpx.QueryParams(spec.query)).encode()
         url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
+    body = ""
+    for kind, value in spec.payload.items():
+        content_type, encode = _PAYLOADS[kind]
+        body = encode(value)
+        if content_type:
+            headers["content-type"] = content_type
+    if not body and spec.method in ("POST", "PUT", "PATCH"):
+        headers["content-length"] = "0"
     for name, value in spec.headers.items():
         headers[name.lower()] = value = value.strip()
         if _CONTROL.search(value):
             raise ValueError(f"header {name} has a line break or a control character in it")
-    payload = {_HTTPX_ARGUMENT[key]: value for key, value in spec.payload.items()}
-    if payload == {"json": None}:
-        payload = {"content": "null"}
-        headers.setdefault("content-type", "application/json")
-    return httpx.Request(spec.method, url, headers=httpx.Headers(headers, "utf-8"), **payload)
+    # Given a stream, httpx skips its own pass over the headers, which costs more than the call.
+    stream = Body(body.encode(errors="surrogateescape"))
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return httpx.Request(spec.method, url, headers=raw, stream=stream)
+
+
+@lru_cache(maxsize=256)
+def _parse_url(text: str) -> tuple[httpx.URL, tuple[str, str] | None]:
+    """The URL less its user and password, and those."""
+    url = httpx.URL(text)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("the URL does not start with http:// or https:// and a host")
+    return (
+        (url.copy_with(userinfo=b""), (url.username, url.password)) if url.userinfo else (url, None)
+    )
+
+
+def _text(response: httpx.Response) -> str:
+    assert isinstance(response.stream, Body)
+    content = response.stream.content
+    # Only otherwise does the charset matter, and reading that header is slow.
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
+    return httpx.Response(200, headers=response.headers, content=content).text
 
 
 def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault) -> Outcome:
-    action, status, text = call.action, response.status_code, response.text
-    result: dict[str, Any] = {"status": status, "headers": dict(response.headers), "text": text}
+    action, status, text = call.action, response.status_code, _text(response)
+    headers = dict(response.headers.items())
+    result: dict[str, Any] = {"status": status, "headers": headers, "text": text}
     if fault := response.extensions["incomplete"]:
         # A body that broke off may end in half a secret.
         text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
@@ -103,7 +138,7 @@ def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault
     error = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
     if not action.sensitive:
         error += excerpt(text, vault)
-    retry_after_s = _retry_after_s(response.headers.get("retry-after", ""))
+    retry_after_s = _retry_after_s(headers.get("retry-after", ""))
     if status in action.refused:
         return Outcome(Effect.NONE, result, error, refused=True)
     if status in _NOT_NOW:

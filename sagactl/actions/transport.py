@@ -23,6 +23,14 @@ _IDLE_S = 1.0
 _CLIENT_REJECTED = re.compile(r"received fatal alert: (\w*Certificate\w*|UnknownCA)")
 
 
+class Body(httpx.ByteStream):
+    """A body that is whole in memory, and can be had without iterating."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.content = content
+
+
 class Transport(httpx.AsyncBaseTransport):
     """Honours the proxy variables and the system's trust store; keeps no cookies.
 
@@ -53,9 +61,11 @@ class Transport(httpx.AsyncBaseTransport):
             raise ValueError(f"cannot set up TLS: {_cause(error)}") from None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        assert isinstance(request.stream, Body)
         try:
             builder = self._client.request(request.method, str(request.url))
-            builder = builder.headers(request.headers.multi_items()).body_bytes(request.content)
+            headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
+            builder = builder.headers(headers).body_bytes(request.stream.content)
             # With nothing read ahead, the status arrives even if the body then breaks off.
             prepared = builder.streamed_read_buffer_limit(0).build_streamed()
         except (BuilderError, ValueError) as error:
@@ -63,10 +73,11 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             async with prepared as response:
                 body, fault = await _read_body(response)
+                received = httpx.Headers(_headers(response), "ascii")
                 return httpx.Response(
                     response.status,
-                    headers=_headers(response),
-                    content=body,
+                    headers=received,
+                    stream=Body(body),
                     extensions={"incomplete": fault},
                 )
         except PyreqwestError as error:
@@ -78,15 +89,15 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 async def _read_body(response: Response) -> tuple[bytes, str | None]:
-    body = bytearray()
+    reader, chunks, size, fault = response.body_reader, [], 0, None
     try:
-        while (chunk := await response.body_reader.read_chunk()) is not None:
-            body += chunk
-            if len(body) > MAX_RESULT_BYTES:
-                return bytes(body), TOO_LONG
+        while fault is None and (chunk := await reader.read_chunk()) is not None:
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > MAX_RESULT_BYTES:
+                fault = TOO_LONG
     except PyreqwestError as error:
-        return bytes(body), f"it broke off ({_cause(error)})"
-    return bytes(body), None
+        fault = f"it broke off ({_cause(error)})"
+    return b"".join(chunks), fault
 
 
 def _headers(response: Response) -> list[tuple[str, str]]:
@@ -95,7 +106,7 @@ def _headers(response: Response) -> list[tuple[str, str]]:
         try:
             # What is left of this one is no encoding that httpx should undo again.
             if name != "content-encoding":
-                readable += [(name, value) for value in headers.getall(name)]
+                readable.append((name, ", ".join(headers.getall(name))))
         except (RuntimeError, ValueError):
             continue  # pyreqwest cannot hand over a value that is not ASCII.
     return readable

@@ -1,12 +1,12 @@
 """What the commands that drive runs have in common: the runner, the display and the ending."""
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 import typer
+import uvloop
 
 from sagactl.cli import prompts
 from sagactl.cli.options import Location, LogFormat, seconds
@@ -72,7 +72,7 @@ class Session:
                     self._signal = runner.interrupt and runner.interrupt.signal
 
         with Writer(self.location.path) as journal, self._advice():
-            return asyncio.run(main(journal))
+            return uvloop.run(main(journal))
 
     def ask(self, record: RunRecord, request: Request) -> Run:
         return self.perform(lambda runner: operations.ask(runner, record, request))

@@ -74,7 +74,11 @@ class Vault:
         return position
 
     def seal(self, value: Any) -> Any:
-        return _map_leaves(value, self._seal_leaf)
+        # One search over all of its text shows that most values need no copy.
+        text = "\n".join(_texts_in(value, []))
+        if _OPEN in text or any(spelling in text for spelling in self._by_spelling):
+            return _map_leaves(value, self._seal_leaf)
+        return value
 
     def unseal(self, value: Any) -> Any:
         return _map_leaves(value, self._unseal_leaf)
@@ -135,8 +139,6 @@ class Vault:
         if not isinstance(value, str):
             is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
             return _WAS_NUMBER + self._token(str(value)) if is_secret else value
-        if not self._by_spelling and _OPEN not in value:
-            return value
         found = [spelling for spelling in (_OPEN, *self._by_spelling) if spelling in value]
         if not found:
             return value
@@ -185,6 +187,20 @@ def _shown_leaf(value: Any) -> Any:
     if _OPEN in value:
         value = _TOKEN.sub(lambda t: MASK if t[1] else _OPEN, value.removeprefix(_WAS_NUMBER))
     return _URL_PASSWORD.sub(rf"\1{MASK}@", value) if "@" in value else value
+
+
+def _texts_in(value: Any, found: list[str]) -> list[str]:
+    if isinstance(value, dict):
+        found += value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else (value,):
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict | list):
+            _texts_in(item, found)
+        else:
+            found.append(str(item))
+    return found
 
 
 def _map_leaves(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:

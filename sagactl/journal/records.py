@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
+import orjson
+
 from sagactl.core.events import Event, EventType
 from sagactl.core.news import Request
 
@@ -75,7 +77,11 @@ def insert_sql(table: str, columns: Sequence[str]) -> str:
 
 
 def event_row(run: int, event: Event) -> tuple[Any, ...]:
-    return run, event.seq, event.at, str(event.type), event.step, to_json(event.data)
+    try:
+        data = orjson.dumps(event.data).decode()
+    except TypeError:
+        data = to_json(event.data)  # Bytes that were not UTF-8, or a number past 64 bits.
+    return run, event.seq, event.at, str(event.type), event.step, data
 
 
 def read_event(seq: int, at: float, type: str, step: str | None, data: str) -> Event:
