@@ -10,7 +10,11 @@ name: rotate-certificate
 description: Replace a certificate that is about to expire on every host, or on none.
 
 inputs:
-  overlap: {type: string, default: 1d, description: How long both certificates stay valid.}
+  overlap:
+    description: How long both certificates stay valid.
+    type: string
+    format: duration
+    default: 1d
 
 lock: certificate
 
@@ -21,6 +25,7 @@ steps:
   - id: old
     shell: python3 standins ca oldest
     idempotent: true
+    compensate: none
 
   - id: rotate
     when: steps.old.json.days_left < 30
@@ -35,6 +40,7 @@ steps:
       - id: discover
         shell: python3 standins hosts
         idempotent: true
+        compensate: none
 
       - id: hosts
         foreach: steps.discover.stdout.splitlines()
@@ -57,11 +63,13 @@ steps:
           - id: reload
             exec: [python3, standins, ssh, "${{ item }}", reload]
             idempotent: true
+            compensate: none
 
           - id: verify
             exec: [python3, standins, ssh, "${{ item }}", cat serving]
             expect: result.json.serial == run.id
             idempotent: true
+            compensate: none
 
       - id: overlap
         sleep: ${{ inputs.overlap }}

@@ -10,8 +10,16 @@ inputs:
   service: {type: string, default: shop}
   environment: {enum: [staging, production], default: production}
   version: {type: string, default: "2.0"}
-  soak: {type: string, default: 1s, description: How long to watch each stage.}
-  bake: {type: string, default: 1h, description: How long to keep blue afterwards.}
+  soak:
+    description: How long to watch each stage.
+    type: string
+    format: duration
+    default: 1s
+  bake:
+    description: How long to keep blue afterwards.
+    type: string
+    format: duration
+    default: 1h
 
 lock: deploy/${{ inputs.service }}/${{ inputs.environment }}
 
@@ -23,6 +31,7 @@ steps:
     id: api
     exec: [python3, standins, start]
     idempotent: true
+    compensate: none
 
   - id: weights
     http:

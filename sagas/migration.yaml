@@ -13,6 +13,7 @@ steps:
     shell: python3 standins db inspect
     expect: result.json.version == 1
     idempotent: true
+    compensate: none
 
   - id: maintenance
     shell: python3 standins db maintenance on
@@ -23,11 +24,13 @@ steps:
   - id: backup
     shell: python3 standins db backup "$SAGA_ID"
     idempotent: true
+    compensate: none
 
   - id: verify_backup
     shell: python3 standins db inspect "$SAGA_ID"
     expect: result.json.integrity == 'ok'
     idempotent: true
+    compensate: none
 
   - id: go_ahead
     approval:
@@ -50,6 +53,7 @@ steps:
     shell: python3 standins db inspect
     expect: result.json.rows == steps.verify_backup.json.rows
     idempotent: true
+    compensate: none
     on_failure: pause
 
   # From here on, a restore would lose customers' writes.

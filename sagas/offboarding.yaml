@@ -9,7 +9,11 @@ description: Take away a leaver's access now, and delete their account a month l
 
 inputs:
   person: {type: string, default: ada}
-  grace: {type: string, default: 30d, description: How long to keep the account.}
+  grace:
+    description: How long to keep the account.
+    type: string
+    format: duration
+    default: 30d
 
 lock: person/${{ inputs.person }}
 
@@ -24,6 +28,7 @@ steps:
     id: api
     exec: [python3, standins, start]
     idempotent: true
+    compensate: none
 
   - id: saved
     http:

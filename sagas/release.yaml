@@ -17,6 +17,7 @@ steps:
       mkdir -p "$site"
       echo "$site"
     idempotent: true
+    compensate: none
 
   - id: build
     cwd: ${{ steps.site.stdout }}
@@ -33,6 +34,7 @@ steps:
     cwd: ${{ steps.site.stdout }}
     shell: readlink current || true
     idempotent: true
+    compensate: none
 
   - id: switch
     cwd: ${{ steps.site.stdout }}
@@ -47,6 +49,7 @@ steps:
     cwd: ${{ steps.site.stdout }}
     shell: grep -q . current/index.html || { echo "the page is empty" >&2; exit 1; }
     idempotent: true
+    compensate: none
 
 outputs:
   page: ${{ steps.site.stdout }}/current/index.html

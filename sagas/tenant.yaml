@@ -26,6 +26,7 @@ steps:
   - id: api
     exec: [python3, standins, start]
     idempotent: true
+    compensate: none
 
   - id: customer
     http:
@@ -70,6 +71,7 @@ steps:
   - id: password
     exec: [python3, -c, "import secrets; print(secrets.token_urlsafe())"]
     idempotent: true
+    compensate: none
     sensitive: true
 
   - id: admin

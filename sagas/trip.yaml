@@ -39,6 +39,7 @@ steps:
   - id: agency
     shell: if [ -n "$INPUT_API" ]; then echo "$INPUT_API"; else python3 standins start; fi
     idempotent: true
+    compensate: none
 
   - id: flight
     http:

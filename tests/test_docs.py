@@ -6,13 +6,13 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from sagactl.cli.main import app
+from sagactl.cli.main import build_app
 from sagactl.spec.loader import load_saga
 from sagactl.spec.schema import SCHEMA
 from tests.support.cli import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ROOT_COMMAND = get_command(app)
+ROOT_COMMAND = get_command(build_app())
 
 
 def read(page):

@@ -21,7 +21,7 @@ from sagactl.journal import batches
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.runtime.batch import CheckedRows
-from sagactl.runtime.crowd import Crowd
+from sagactl.runtime.crowd import Crowd, is_due
 from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
 
@@ -38,12 +38,6 @@ _CODES = {
 
 def most_urgent(counts: Counter[str]) -> int:
     return next((code for status, code in _CODES.items() if counts[status]), ExitCode.OK)
-
-
-def is_due(record: RunRecord) -> bool:
-    if record.status in (RunStatus.WAITING, RunStatus.STUCK):
-        return record.due_at is not None and record.due_at <= time.time()
-    return record.status not in FINISHED and record.status != RunStatus.PAUSED
 
 
 def _can_resume(record: RunRecord) -> bool:

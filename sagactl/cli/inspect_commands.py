@@ -33,19 +33,21 @@ def history(
       sagactl history last
     """
     from sagactl.cli import history_view
+    from sagactl.journal.batches import find_batch
     from sagactl.journal.reader import Reader
     from sagactl.journal.search import Filters, search
 
     if follow and run_id is None:
         raise UsageError("--follow needs a run's id, or 'last'")
-    if run_id is not None and (status or saga):
-        raise UsageError("give either a run's id or filters, not both")
     location = Location(journal)
     with Reader.open(location.path) as reader:
-        if run_id is not None:
+        batch = None if run_id is None else find_batch(reader, run_id)
+        if run_id is not None and batch is None:
+            if status or saga:
+                raise UsageError("give either a run's id or filters, not both")
             history_view.show_run(reader, reader.find(run_id), location, as_json, follow)
         else:
-            filters = Filters.parse(status, saga)
+            filters = Filters.parse(status, saga)._replace(batch=batch.number if batch else None)
             history_view.show_list(reader, search(reader, filters, limit), location, as_json)
 
 

@@ -1,38 +1,24 @@
 """The entry point, and the one place where an error becomes a message and an exit code."""
 
-import sys
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from sagactl import __version__
-from sagactl.cli import answer_commands, file_commands, inspect_commands, run_commands
 from sagactl.cli.options import Location, UnusedJournal
 from sagactl.cli.terminal import ERR, OUT, reopen_closed_streams
 from sagactl.errors import SagactlError
 from sagactl.spec.problems import InvalidFileError
 
-app = typer.Typer(
-    name="sagactl",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    # Its tracebacks can show local variables, and those hold secrets.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
-)
-COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run_commands.run,
-    "resume": run_commands.resume,
-    "compensate": run_commands.compensate,
-    "approve": answer_commands.approve,
-    "reject": answer_commands.reject,
-    "history": inspect_commands.history,
-    "logs": inspect_commands.logs,
-    "validate": file_commands.validate,
-    "schema": file_commands.schema,
-    "init": file_commands.init,
+# Each command, and the module of `cli` that has the function of that name.
+COMMANDS = {
+    **dict.fromkeys(["run", "resume", "compensate"], "run_commands"),
+    **dict.fromkeys(["approve", "reject"], "answer_commands"),
+    **dict.fromkeys(["history", "logs"], "inspect_commands"),
+    **dict.fromkeys(["validate", "schema", "init"], "file_commands"),
 }
 
 
@@ -42,17 +28,12 @@ class _Command(TyperCommand):
         return [piece.strip("{}") for piece in super().collect_usage_pieces(ctx)]
 
 
-for name, command in COMMANDS.items():
-    app.command(name, cls=_Command)(command)
-
-
 def _print_version(is_asked: bool) -> None:
     if is_asked:
         OUT.say(f"sagactl {__version__}")
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -73,13 +54,35 @@ def _root(
     Location.given_first = journal
 
 
-def main() -> None:
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        name="sagactl",
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        # Its tracebacks can show local variables, and those hold secrets.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+    )
+    for name in names:
+        module = import_module(f"sagactl.cli.{COMMANDS[name]}")
+        app.command(name, cls=_Command)(getattr(module, name))
+    return app
+
+
+def run_command(arguments: list[str]) -> int:
+    """Returns the exit code."""
     reopen_closed_streams()
+    # Typer takes a millisecond over each command that it is told of.
+    named = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        app()
+        build_app(named or COMMANDS)(arguments, prog_name="sagactl")
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except SagactlError as error:
         # A file's problems start with their place, as editors expect.
         label = "" if isinstance(error, InvalidFileError) else "error: "
         ERR.show([(label, "bold red"), line] for line in str(error).split("\n"))
         ERR.show([note] for note in getattr(error, "__notes__", ()))
-        sys.exit(error.exit_code)
+        return error.exit_code
+    return 0

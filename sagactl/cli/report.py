@@ -151,6 +151,7 @@ class Report:
     def _effects(self) -> list[list[Span]]:
         state = self._state
         actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
+        actions = [step for step in actions if not step.plan.is_harmless]
         applied = [step for step in actions if step.effect is Effect.APPLIED]
         unsure = [step for step in actions if effect_of(step) is Effect.IN_DOUBT]
         undone = [step for step in reversed(actions) if step.status is Status.COMPENSATED]

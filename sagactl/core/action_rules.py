@@ -1,5 +1,7 @@
 """The rules for a step that is an action: try, retry, poll, probe, compensate, give up."""
 
+import json
+
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
@@ -41,7 +43,7 @@ def repeat_needs_consent(step: StepState) -> bool:
         return False
     if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
         # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
-        return bool(step.plan.compensations) or step.plan.pivot
+        return bool(step.plan.compensations) or step.plan.pivot or track.action.is_once_only
     # A compensation whose `expect` failed has taken effect all the same.
     return track.in_doubt or (track.outcome is not None and track.outcome.effect is Effect.APPLIED)
 
@@ -98,12 +100,17 @@ def _unmet(
     ledger: Ledger, step: StepState, key: str, condition: Condition, outcome: Outcome
 ) -> str | None:
     """Why the condition does not hold of the result, if it does not."""
+    names = ledger.names(step, result=outcome.result or {})
     try:
-        if condition(ledger.names(step, result=outcome.result or {})):
+        if condition(names):
             return None
     except ExpressionError as error:
         return f"{key}: {error}"
-    return f"{key}: `{condition.source}` is false"
+    is_sensitive = step.track is not None and step.track.action.sensitive
+    # A long value is left out, not cut: the cut could fall inside a secret.
+    seen = [] if is_sensitive else condition.evidence(names)
+    values = [f"{name} is {json.dumps(value)}" for name, value in seen if len(str(value)) <= 100]
+    return f"{key}: `{condition.source}` is false" + (f" ({', '.join(values)})" if values else "")
 
 
 def _poll_again(ledger: Ledger, step: StepState, track: Track, why: str) -> None:

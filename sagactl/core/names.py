@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sagactl.core.calls import Role
+from sagactl.core.identity import Identity
 from sagactl.core.plan import ExpressionError, Kind, MissingError
 from sagactl.core.state import RunState
 from sagactl.core.steps import Scope, StepState
@@ -51,7 +52,7 @@ class RunNames(View):
         if name == "inputs":
             return scope.inputs
         if name == "steps":
-            return _Steps(scope)
+            return _Steps(scope, state.identity)
         if name == "step":
             path = self._step.path
             return {"id": path, "key": state.identity.key(path, Role.FORWARD)}
@@ -70,53 +71,56 @@ class RunNames(View):
 
 
 class _Steps(View):
-    __slots__ = ("_scope",)
+    __slots__ = ("_identity", "_scope")
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, identity: Identity) -> None:
         self._scope = scope
+        self._identity = identity
 
     def __getitem__(self, step_id: str) -> Any:
         scope: Scope | None = self._scope
         while scope is not None:
             if step := scope.steps.get(step_id):
-                return _view(step)
+                return _view(step, self._identity)
             scope = scope.outer
         # Validation has vouched for the id, so it is inside a block that never started.
         return {"state": Status.PENDING.value}
 
 
-def _view(step: StepState) -> Any:
-    return LoopResults(step) if step.plan.kind is Kind.LOOP else _Step(step)
+def _view(step: StepState, identity: Identity) -> Any:
+    return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, identity)
 
 
 class LoopResults(Sequence[Any]):
     """A list of each item's result, which also has a `state`."""
 
-    __slots__ = ("_step", "state")
+    __slots__ = ("_identity", "_step", "state")
 
-    def __init__(self, step: StepState) -> None:
+    def __init__(self, step: StepState, identity: Identity) -> None:
         self._step = step
+        self._identity = identity
         self.state = step.status.value
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return [_view(item) for item in self._step.children[index]]
-        return _view(self._step.children[index])
+            return [_view(item, self._identity) for item in self._step.children[index]]
+        return _view(self._step.children[index], self._identity)
 
     def __len__(self) -> int:
         return len(self._step.children)
 
 
 class _Step(View):
-    __slots__ = ("_step",)
+    __slots__ = ("_identity", "_step")
 
-    def __init__(self, step: StepState) -> None:
+    def __init__(self, step: StepState, identity: Identity) -> None:
         self._step = step
+        self._identity = identity
 
     def _parts(self) -> Mapping[str, Any]:
         step = self._step
         if step.plan.kind in (Kind.SEQUENCE, Kind.PARALLEL):
-            return _Members(step)
+            return _Members(step, self._identity)
         if step.result is not None:
             return _Result(step.result) if step.plan.kind is Kind.ACTION else step.result
         # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
@@ -135,6 +139,8 @@ class _Step(View):
         except KeyError:
             if key == "error":
                 return step.error or ""
+            if key == "key" and step.plan.kind is Kind.ACTION:
+                return self._identity.key(step.path, Role.FORWARD)
             if key in ("item", "index") and step.scope.loop is not None:
                 return step.scope.loop[key]
             if step.result is None and not step.children:
@@ -145,16 +151,17 @@ class _Step(View):
 class _Members(View):
     """The steps of a group, by id."""
 
-    __slots__ = ("_group",)
+    __slots__ = ("_group", "_identity")
 
-    def __init__(self, group: StepState) -> None:
+    def __init__(self, group: StepState, identity: Identity) -> None:
         self._group = group
+        self._identity = identity
 
     def _keys(self) -> list[str]:
         return [child.plan.id for child in self._group.children]
 
     def __getitem__(self, step_id: str) -> Any:
-        return _view(self._group.scope.steps[step_id])
+        return _view(self._group.scope.steps[step_id], self._identity)
 
 
 class _Result(View):

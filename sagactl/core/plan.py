@@ -33,6 +33,9 @@ class Condition(Protocol):
 
     def __call__(self, names: Names, /) -> bool: ...
 
+    def evidence(self, names: Names, /) -> list[tuple[str, Any]]:
+        """The parts of `result` that it reads, and their values."""
+
 
 class Kind(StrEnum):
     ACTION = "action"
@@ -85,6 +88,8 @@ class Action(NamedTuple):
     expect: Condition | None = None
     poll: Poll | None = None
     needs_own_result: bool = False
+    # Its author wrote `idempotent: false`, as opposed to saying nothing.
+    is_once_only: bool = False
     # For a request: gives the scheme, host and port that it goes to.
     origin: Template | None = None
 
@@ -103,6 +108,8 @@ class Step:
     action: Action | None = None
     compensations: tuple[Action, ...] = ()
     probe: Action | None = None
+    # It only reads, or its author says that it leaves nothing to undo.
+    is_harmless: bool = False
 
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()

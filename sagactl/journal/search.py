@@ -13,6 +13,7 @@ from sagactl.journal.records import RunRecord, storable
 class Filters(NamedTuple):
     statuses: frozenset[str] = frozenset()
     saga: str | None = None
+    batch: int | None = None
 
     @classmethod
     def parse(cls, statuses: list[str] | None, saga: str | None) -> "Filters":
@@ -34,6 +35,9 @@ def search(reader: Reader, filters: Filters, limit: int) -> Iterator[tuple[RunRe
     if filters.saga is not None:
         clauses.append("saga = ?")
         parameters.append(storable(filters.saga))
+    if filters.batch is not None:
+        clauses.append("batch = ?")
+        parameters.append(filters.batch)
     runs = reader.newest_first(" AND ".join(clauses), parameters)
     found = ((run, reader.status(run)) for run in runs)
     return islice((pair for pair in found if not wanted or pair[1] in wanted), limit or None)

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from sagactl.core.news import Park, Resume
 from sagactl.core.plan import ExpressionError
+from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError
@@ -20,6 +21,12 @@ from sagactl.runtime.runner import Runner
 
 _READ_AHEAD = 64
 _LOOK_EVERY_S = 0.05
+
+
+def is_due(record: RunRecord) -> bool:
+    if record.status in (RunStatus.WAITING, RunStatus.STUCK):
+        return record.due_at is not None and record.due_at <= time.time()
+    return record.status not in FINISHED and record.status != RunStatus.PAUSED
 
 
 class Crowd:

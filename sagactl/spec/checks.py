@@ -9,7 +9,7 @@ from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import sleep_template
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.inputs import Input, Inputs
-from sagactl.spec.outline import Document, actions_of, all_steps, kind_of
+from sagactl.spec.outline import Document, actions_of, all_steps, compensations_of, kind_of
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
 from sagactl.spec.request_templates import PAYLOAD_KEYS
@@ -117,7 +117,7 @@ class Checks:
                 sleep_template(step["sleep"])({})
             except ExpressionError as error:
                 yield Finding((*path, "sleep"), str(error))
-        is_unsure = "compensate" in step and "atomic" not in step
+        is_unsure = compensations_of(step) and "atomic" not in step
         if is_unsure and has_several_commands(step.get("shell", "")):
             message = (
                 "if this script fails halfway it is not compensated; say `atomic: false` if it "
@@ -189,8 +189,10 @@ def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding
             yield Finding((*path, "saga"), message)
     for key in child.get("outputs", {}).keys() & {"state"}:
         yield Finding((*path, "saga"), f"the child saga's output '{key}' needs another name")
-    if path[0] != "steps" and "finally" in child:
-        yield Finding((*path, "saga"), f"a saga with 'finally' cannot run inside '{path[0]}'")
+    if path[0] != "steps":
+        keys = {*child, *(key for _, inner in all_steps(child) for key in inner)}
+        for key in sorted(keys & {"finally", "compensate", "pivot", "saga"}):
+            yield Finding((*path, "saga"), f"a saga with '{key}' cannot run inside '{path[0]}'")
     given = step.get("with", {})
     inputs = Inputs(child.get("inputs", {}))
     for name, fault in inputs.resolve(*inputs.as_arguments(given), environ={})[1]:

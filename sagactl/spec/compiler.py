@@ -24,7 +24,7 @@ from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.outline import Document, compensations_of, kind_of
-from sagactl.spec.request_templates import command_template, http_template
+from sagactl.spec.request_templates import command_template, http_template, method_of
 from sagactl.spec.templates import (
     Truth,
     bare_expression,
@@ -138,6 +138,7 @@ class _Compiler:
             Kind.ACTION,
             pivot=pivot,
             action=self._action(spec, spec, Role.FORWARD),
+            is_harmless=spec.get("compensate") == "none" or _only_reads(spec),
             probe=self._action(spec["probe"], spec, Role.PROBE) if "probe" in spec else None,
             compensations=tuple(
                 self._action(undo, spec, Role.COMPENSATION) for _, undo in compensations_of(spec)
@@ -180,6 +181,7 @@ class _Compiler:
             Truth(spec["expect"]) if "expect" in spec else None,
             _poll(spec["poll"]) if "poll" in spec else None,
             role is Role.COMPENSATION and _mentions_step(spec, step["id"]),
+            spec.get("idempotent") is False,
             origin_template(spec["http"]["url"]) if kind == "http" else None,
         )
 
@@ -202,6 +204,11 @@ class _Compiler:
             # The usual cap is not to shorten a first wait that was asked for by name.
             parse_duration_s(given.get("max_backoff", max(usual.max_backoff_s, backoff_s))),
         )
+
+
+def _only_reads(step: Document) -> bool:
+    http = step.get("http")
+    return http is not None and "compensate" not in step and method_of(http) in ("GET", "HEAD")
 
 
 def _limits(spec: Document) -> Limits:

@@ -34,7 +34,7 @@ def compensations_of(step: Document, path: Path = ()) -> list[tuple[Path, Docume
     undo = step.get("compensate")
     if isinstance(undo, list):
         return [((*path, "compensate", i), a) for i, a in enumerate(undo) if a is not None]
-    return [] if undo is None else [((*path, "compensate"), undo)]
+    return [] if undo in (None, "none") else [((*path, "compensate"), undo)]
 
 
 def actions_of(step: Document, path: Path) -> list[tuple[Path, Document]]:

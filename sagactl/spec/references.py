@@ -10,6 +10,7 @@ from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, split, texts_in
 
 _COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
@@ -178,7 +179,7 @@ class References:
         if not place.is_compensation:
             hint = "; its own answer is `result`" if target is place.step and place.result else ""
             raise ExpressionError(f"step {step_id} cannot have run yet{hint}")
-        if keys[:1] in (["state"], ["error"]) or _HAS_FALLBACK.search(whole.source):
+        if keys[:1] in (["state"], ["error"], ["key"]) or _HAS_FALLBACK.search(whole.source):
             return
         if target is not place.step:
             raise ExpressionError(f"step {step_id} may not have run when this one is undone")
@@ -200,7 +201,8 @@ class References:
             if keys[1:2] not in (["item"], ["index"]):
                 self._check_fields(step, keys[1:], is_list=False)
         elif kind in _FIELDS:
-            _require(keys[0], (*_FIELDS[kind], *_ALWAYS_THERE), f"step {step_id} has no")
+            fields = (*_FIELDS[kind], *_ALWAYS_THERE, *(["key"] if kind in ACTION_KEYS else []))
+            _require(keys[0], fields, f"step {step_id} has no")
         elif kind == "saga":
             if (child := self._child(step)) is not None:
                 outputs = (*child.get("outputs", ()), *_ALWAYS_THERE)

@@ -8,7 +8,7 @@ from sagactl.core.plan import Names, Template
 from sagactl.core.requests import Command, HttpRequest, Tls
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.outline import Document
-from sagactl.spec.templates import as_text, data_template, text_template, url_template
+from sagactl.spec.templates import OPENING, as_text, data_template, text_template, url_template
 
 PAYLOAD_KEYS = ("json", "form", "body")
 _NO_TLS = Tls()
@@ -16,7 +16,7 @@ _NO_TLS = Tls()
 
 def http_template(http: Document, defaults: Document, folder: str, home: HomeOrigin) -> Template:
     payload_key = next((key for key in PAYLOAD_KEYS if key in http), None)
-    method = text_template(http.get("method", "POST" if payload_key else "GET"))
+    method = text_template(method_of(http))
     url = url_template(http["url"])
     every_header = (*defaults.get("headers", {}).items(), *http.get("headers", {}).items())
     by_name = {name.lower(): (name, value) for name, value in every_header}
@@ -45,6 +45,11 @@ def http_template(http: Document, defaults: Document, folder: str, home: HomeOri
         )
 
     return render
+
+
+def method_of(http: Document) -> str:
+    method: str = http.get("method", "GET" if http.keys().isdisjoint(PAYLOAD_KEYS) else "POST")
+    return method if OPENING in method else method.upper()
 
 
 def command_template(action: Document, folder: str) -> Template:

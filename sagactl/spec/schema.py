@@ -127,10 +127,10 @@ _STEP = _object(
         "description": _TEXT,
         **ACTION_PROPERTIES,
         "compensate": {
-            "description": "The action, or the list of actions, that undoes the step.",
+            "description": "The action or actions that undo the step; `none` if it needs none.",
             "if": {"type": "array"},
             "then": _list(_ACTION),
-            "else": _ACTION,
+            "else": {"if": {"const": "none"}, "else": _ACTION},
         },
         "compensation_retry": _RETRY,
         "probe": _about("Finds out whether a step in doubt took effect.", _ACTION),

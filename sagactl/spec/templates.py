@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from sagactl.core.plan import ExpressionError, Names, Template
-from sagactl.spec.expressions import Expression, expression
+from sagactl.spec.expressions import Expression, expression, look_up
 from sagactl.spec.problems import Path
 
 OPENING = "${{"
@@ -107,6 +108,14 @@ class Truth:
                 f"{self.source} is the text '{value}', and any text counts as true; compare it"
             )
         return bool(value)
+
+    def evidence(self, names: Names) -> list[tuple[str, Any]]:
+        found = {}
+        for path in self._expression.references():
+            with suppress(ExpressionError):
+                if path[0] == "result":
+                    found[".".join(map(str, path))] = reduce(look_up, path, names)
+        return [(name, v) for name, v in found.items() if isinstance(v, str | int | float | None)]
 
 
 def url_template(text: str) -> Template:

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sagactl import __version__
-from sagactl.cli.main import COMMANDS, app
+from sagactl.cli.main import COMMANDS, build_app
 
 HTTP = {"httpx", "pyreqwest"}
 FILES = {"yaml", "jsonschema", "jinja2"}
@@ -28,7 +28,7 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_every_help_has_an_example_and_nothing_cut_or_raw(command):
-    text = CliRunner().invoke(app, [*command.split(), "--help"]).output
+    text = CliRunner().invoke(build_app(), [*command.split(), "--help"]).output
     assert re.search(rf"Examples?:\n +sagactl {command}", text)
     assert not re.search(r"<(str|int)|\{[A-Z]|[a-z]\.\.\.$", text, re.MULTILINE)
 

@@ -82,7 +82,7 @@ def test_a_failed_expectation_is_compensated_and_not_retried():
     run = Bench(saga(step("a", expect=GOOD)))
     run.end("a", NOT_GOOD)
     assert run.doing == ["compensation a"]
-    assert run.state.error == "a: expect: `result.good` is false"
+    assert run.state.error == "a: expect: `result.good` is false (result.good is false)"
 
 
 def test_a_poll_repeats_with_new_keys_and_failures_use_no_budget():

@@ -17,7 +17,7 @@ from tests.support.processes import HELD, held_pid, let_go
 STAMPEDE = """
 import os, sys
 import sagactl.cli.session, sagactl.journal.migrations, sagactl.spec.loader
-from sagactl.cli.main import main
+from sagactl.__main__ import main
 
 gate, opener = os.pipe()
 for _ in range(30):

@@ -5,10 +5,10 @@ import signal
 import sqlite3
 from contextlib import closing
 
-from sagactl.runtime.sweep import sweep
-
+from sagactl.core.news import Resume
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
+from sagactl.runtime.crowd import Crowd, is_due
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.runner import Runner
 from tests.support.cli import wait_until
@@ -95,7 +95,7 @@ def test_a_sweep_carries_on_what_is_due_and_names_what_is_damaged(cli):
     assert cli.lines("woken") == [due]
 
 
-def test_a_sweep_leaves_a_run_that_was_paused_after_it_was_listed(cli, monkeypatch):
+def test_a_sweep_leaves_a_run_that_was_paused_after_it_was_listed(cli):
     process = start_held(cli)
     with Reader.open(str(cli.journal)) as reader:
         listed = reader.find("last")
@@ -104,9 +104,11 @@ def test_a_sweep_leaves_a_run_that_was_paused_after_it_was_listed(cli, monkeypat
     touched = []
 
     async def main(journal):
-        monkeypatch.setattr(journal, "due", lambda now: iter([listed]))
         runner = Runner(journal, Observer(), 0)
-        await sweep(runner, "cron", 1, touched.append, lambda *skip: touched.append(skip))
+        crowd = Crowd(runner, Resume(), 1, is_due, touched.append, lambda *s: touched.append(s))
+        crowd.add([listed])
+        await crowd.run()
+        assert journal.claim_idle([listed]) == []
 
     with Writer(str(cli.journal)) as journal:
         asyncio.run(main(journal))

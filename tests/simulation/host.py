@@ -1,6 +1,6 @@
 """The simulated host: one process's life, on a virtual clock."""
 
-from sagactl.core.news import Ended
+from sagactl.core.news import Admitted, Ended, Park
 from tests.simulation.world import require
 
 _LATENCIES_S = (0.01, 0.01, 0.02, 1.0, 20.0)
@@ -17,10 +17,16 @@ class Host:
         self._luck = simulation.luck
         # For each step in flight, when its outcome comes and what it is.
         self._replies = {}
+        self._held = []
         self._waits = 0
 
     def now(self):
         return self._simulation.now
+
+    def admit(self, step, origin, role):
+        if step not in self._held and self._luck.pick((False,) * 5 + (True,)):
+            self._held.append(step)
+        return step not in self._held
 
     async def commit(self, events):
         simulation = self._simulation
@@ -41,6 +47,10 @@ class Host:
         simulation = self._simulation
         self._waits += 1
         require(self._waits < _MOST_WAITS, "the run never comes to rest")
+        if self._held and (not self._replies or self._luck.pick((True, False))):
+            if not self._replies and self._luck.pick((False, False, True)):
+                return [Park(simulation.now + 1)]
+            return [Admitted(self._held.pop(0))]
         times = [due_at for due_at, _ in self._replies.values()]
         times += [] if until is None else [until]
         require(times, "the run waits for nothing")
