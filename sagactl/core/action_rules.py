@@ -61,6 +61,14 @@ def advance(ledger: Ledger, step: StepState) -> None:
         _attempt(ledger, step, track)
 
 
+def end_attempt(ledger: Ledger, step: StepState, outcome: Outcome) -> None:
+    event_type, data = outcome.as_event()
+    if step.track and step.track.action.sensitive:
+        data["sensitive"] = True
+    ledger.record(event_type, step, **data)
+    ledger.ready.append(step)
+
+
 def adopt(ledger: Ledger, step: StepState) -> None:
     """Asks the host how an attempt ended that an earlier process started."""
     track = step.track
@@ -197,7 +205,8 @@ def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
 
 
 def _is_held_back(ledger: Ledger, step: StepState, track: Track) -> bool:
-    if ledger.admit is None or track.action.origin is None:
+    # An alert is never made to queue behind the outage that it is about.
+    if not (ledger.admit and track.action.origin) or ledger.state.phase is Phase.ESCALATION:
         return False
     try:
         origin = track.action.origin(ledger.names(step))

@@ -56,7 +56,8 @@ def unwind(ledger: Ledger, block: StepState) -> bool:
         block.cursor += 1
         child = children[-block.cursor]
         taken = child.status in (Status.COMPENSATING, Status.STUCK) and not child.reopened
-        if child.owed and not taken:
+        # A stuck block may owe nothing once a person has resolved its steps, and still has to end.
+        if (child.owed or (child.reopened and child.children)) and not taken:
             _begin_undo(ledger, child)
     return not block.busy_children
 

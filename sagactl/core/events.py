@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 class EventType(StrEnum):
     """The comments give each event's data; `?` marks what may be absent."""
 
-    RUN_STARTED = "run_started"  # deadline?
+    RUN_STARTED = "run_started"  # deadline?, parent_span?
     RUN_RESUMED = "run_resumed"  # by, retry?, deadline?
     RUN_HALTED = "run_halted"  # then, error?: no more forward work starts
     RUN_COMPENSATING = "run_compensating"
@@ -18,8 +18,12 @@ class EventType(StrEnum):
     RUN_STUCK = "run_stuck"  # retry_at
     RUN_COMPLETED = "run_completed"  # outputs
     RUN_COMPENSATED = "run_compensated"
+    RUN_ABANDONED = "run_abandoned"  # by, note
+    RUN_AMENDED = "run_amended"  # by, note, diff
+    RUN_ESCALATING = "run_escalating"
+    RUN_ESCALATED = "run_escalated"
 
-    COMPENSATION_REQUESTED = "compensation_requested"  # by, force
+    COMPENSATION_REQUESTED = "compensation_requested"  # by, force, note
     REQUEST_REFUSED = "request_refused"  # error, request
 
     STEP_STARTED = "step_started"  # items? or inputs?
@@ -27,6 +31,7 @@ class EventType(StrEnum):
     STEP_WAITING = "step_waiting"  # until, reason: backoff, poll or sleep
     STEP_HELD = "step_held"  # direction, index?, origin: by its bulkhead or its breaker
     STEP_PROBED = "step_probed"  # happened: true, false or null
+    STEP_RESOLVED = "step_resolved"  # verdict, by, note, result?, sensitive?
     STEP_COMPLETED = "step_completed"  # outputs?
     STEP_FAILED = "step_failed"  # error, then, tolerated
     STEP_CANCELLED = "step_cancelled"
@@ -42,6 +47,13 @@ class EventType(StrEnum):
     ATTEMPT_SUCCEEDED = "attempt_succeeded"
     ATTEMPT_FAILED = "attempt_failed"
     ATTEMPT_IN_DOUBT = "attempt_in_doubt"
+
+
+# Each ends a stretch of a run: the unit in which it is counted and traced.
+RESTS = frozenset(
+    EventType(f"run_{name}")
+    for name in "waiting interrupted paused stuck completed compensated abandoned escalated".split()
+)
 
 
 class Event(NamedTuple):

@@ -10,16 +10,16 @@ from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
 from sagactl.core.news import (
     Admitted,
-    Answer,
     Compensate,
     Ended,
     Interrupt,
     News,
     Park,
-    Request,
+    Resolve,
     Resume,
 )
 from sagactl.core.plan import ExpressionError, Policy, Retry
+from sagactl.core.repair_rules import objection_to, resolve
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
 
@@ -34,6 +34,8 @@ class Conditions(NamedTuple):
     max_wait_s: float = 300.0
     # Names the place where commands leave their traces; see `Call.site`.
     site: str | None = None
+    # The span of the trace that a new run joins.
+    parent_span: str | None = None
 
 
 class Machine:
@@ -41,6 +43,7 @@ class Machine:
         self.state = state
         self._conditions = conditions
         self._ledger = ledger = Ledger(state, secrets, conditions.site)
+        self._is_stopped = False
         self._park_until: float | None = None
         # Resuming is no special case: whatever is under way is simply looked at again.
         self._orphans = list(state.in_flight)
@@ -52,7 +55,15 @@ class Machine:
     @property
     def at_rest(self) -> bool:
         """Whether this process has nothing more to do for the run."""
-        return self.state.status not in ACTIVE or self.state.signal is not None
+        state = self.state
+        if state.phase is Phase.ESCALATION:
+            return self._is_stopped
+        return state.status not in ACTIVE or state.signal is not None
+
+    @property
+    def is_escalating(self) -> bool:
+        """Meanwhile it takes no requests: a host keeps them for afterwards."""
+        return self.state.phase is Phase.ESCALATION
 
     def wake_at(self) -> float | None:
         """When `decide` must be called again even if there is no news."""
@@ -66,12 +77,7 @@ class Machine:
         ledger = self._ledger
         ledger.now = now
         if isinstance(news, Ended):
-            step = self.state.steps[news.step]
-            event_type, data = news.outcome.as_event()
-            if step.track and step.track.action.sensitive:
-                data["sensitive"] = True
-            ledger.record(event_type, step, **data)
-            ledger.ready.append(step)
+            action_rules.end_attempt(ledger, self.state.steps[news.step], news.outcome)
         elif isinstance(news, Admitted):
             ledger.ready.append(self.state.steps[news.step])
         elif isinstance(news, Park):
@@ -80,14 +86,20 @@ class Machine:
             else:
                 self._park_until = news.until
         elif isinstance(news, Interrupt):
-            if not self.at_rest:
+            if self.is_escalating:
+                self._is_stopped = True  # The run stays as it is, and due.
+            elif not self.at_rest:
                 ledger.record(E.RUN_INTERRUPTED, signal=news.signal, paused=news.pause)
+        elif self.is_escalating:
+            ledger.record(E.REQUEST_REFUSED, error="it is escalating", request=news._asdict())
         elif objection := objection_to(self.state, news):
             ledger.record(E.REQUEST_REFUSED, error=objection, request=news._asdict())
         elif isinstance(news, Resume):
             self._resume(news)
         elif isinstance(news, Compensate):
             self._compensate(news)
+        elif isinstance(news, Resolve):
+            resolve(ledger, news)
         else:
             step = self.state.steps[news.step]
             answer = {"approved": news.approved, "by": news.by, "note": news.note}
@@ -104,7 +116,8 @@ class Machine:
         if not self.at_rest:
             self._notice_time()
             while self._orphans:
-                action_rules.adopt(ledger, self._orphans.pop())
+                if (orphan := self._orphans.pop()) in state.in_flight:
+                    action_rules.adopt(ledger, orphan)
             # The list grows as it is walked: each move queues the steps that it may have freed.
             for step in ledger.ready:
                 if step is state.top:
@@ -112,7 +125,7 @@ class Machine:
                 elif step.status in BUSY:
                     block_rules.advance(ledger, step)
             ledger.ready.clear()
-            if not state.in_flight and not self.at_rest:
+            if not state.in_flight and not self.at_rest and not self.is_escalating:
                 self._park_if_idle()
         self._park_until = None
         decided = ledger.events, ledger.calls
@@ -129,6 +142,8 @@ class Machine:
         if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
             data["deadline"] = ledger.now + state.plan.deadline_s
         if is_new:
+            if self._conditions.parent_span:
+                data["parent_span"] = self._conditions.parent_span
             ledger.record(E.RUN_STARTED, **data)
         else:
             ledger.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
@@ -138,7 +153,7 @@ class Machine:
             if self.at_rest:
                 self._resume(Resume(request.by))
         else:
-            self._ledger.record(E.COMPENSATION_REQUESTED, by=request.by, force=request.force)
+            self._ledger.record(E.COMPENSATION_REQUESTED, **request._asdict())
             self._ledger.wake_idle_steps()
 
     def _deadline(self) -> float | None:
@@ -161,6 +176,8 @@ class Machine:
 
     def _advance_phase(self) -> None:
         ledger, state = self._ledger, self.state
+        if self.is_escalating and block_rules.go_forward(ledger, state.top):
+            ledger.record(E.RUN_ESCALATED)
         if state.status not in ACTIVE:
             return
         if state.phase is Phase.COMPENSATION:
@@ -192,7 +209,7 @@ class Machine:
             # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
             ledger.record(E.RUN_COMPENSATING)
         else:
-            ledger.record(E.RUN_PAUSED)
+            self._call_for_help(E.RUN_PAUSED)
 
     def _finish(self, status: RunStatus, outputs: dict[str, Any] | None = None) -> None:
         if self.state.to_clean_up and self.state.started:
@@ -208,7 +225,12 @@ class Machine:
 
     def _get_stuck(self) -> None:
         delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
-        self._ledger.record(E.RUN_STUCK, retry_at=self._ledger.now + delay_s)
+        self._call_for_help(E.RUN_STUCK, retry_at=self._ledger.now + delay_s)
+
+    def _call_for_help(self, type: E, **data: Any) -> None:
+        self._ledger.record(type, **data)
+        if self.state.plan.escalation:
+            self._ledger.record(E.RUN_ESCALATING)
 
     def _park_if_idle(self) -> None:
         ledger = self._ledger
@@ -223,22 +245,3 @@ class Machine:
                 return
             until = min(self._park_until, until or self._park_until)
         ledger.record(E.RUN_WAITING, until=until)
-
-
-def objection_to(state: RunState, request: Request) -> str | None:
-    """Why the run cannot do as asked, if it cannot."""
-    if state.status is RunStatus.ABANDONED:
-        return "it was abandoned"
-    if isinstance(request, Compensate) and state.status is RunStatus.COMPENSATED:
-        return "it is already compensated"
-    if isinstance(request, Compensate) and not request.force and not state.unwinding:
-        in_flight = (step for step in state.in_flight if step.plan.pivot)
-        if pivot := next(iter(state.pivots), None) or next(in_flight, None):
-            return f"its pivot, {pivot.path}, has or may have taken effect"
-    if isinstance(request, Answer):
-        step = state.steps.get(request.step)
-        if step is None or step.prompt is None:
-            return f"{request.step} is not waiting for an answer"
-        if step.wake_at is not None and step.wake_at <= request.at:
-            return f"the approval of {step.path} expired before the answer"
-    return None

@@ -8,7 +8,7 @@ from typing import Any
 from sagactl.core.calls import Role
 from sagactl.core.identity import Identity
 from sagactl.core.plan import ExpressionError, Kind, MissingError
-from sagactl.core.state import RunState
+from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import Status
 
@@ -60,7 +60,9 @@ class RunNames(View):
             return self._secrets
         if name == "run":
             run = {"id": state.identity.run_id, "trace_id": state.identity.trace_id}
-            if state.ending is not None:
+            if state.phase is Phase.ESCALATION:
+                run |= {"status": state.status.value, "error": state.trouble()}
+            elif state.ending is not None:
                 run |= {"status": state.ending.value, "error": state.error or ""}
             return run
         if name == "result" and self._result is not None:

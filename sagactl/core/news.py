@@ -1,6 +1,7 @@
 """All that can reach a run from outside."""
 
-from typing import NamedTuple
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
 
@@ -39,6 +40,7 @@ class Resume(NamedTuple):
 class Compensate(NamedTuple):
     by: str = ""
     force: bool = False
+    note: str = ""
 
 
 class Answer(NamedTuple):
@@ -49,5 +51,21 @@ class Answer(NamedTuple):
     note: str = ""
 
 
-Request = Resume | Compensate | Answer
+class Verdict(StrEnum):
+    DONE = "done"
+    NOT_DONE = "not-done"
+    UNDONE = "undone"
+
+
+class Resolve(NamedTuple):
+    """What a person has found to be true of a step."""
+
+    step: str
+    verdict: Verdict
+    by: str
+    note: str
+    result: dict[str, Any] | None = None
+
+
+Request = Resume | Compensate | Answer | Resolve
 News = Ended | Admitted | Park | Interrupt | Request

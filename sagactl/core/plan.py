@@ -146,3 +146,4 @@ class Plan(NamedTuple):
     key: Template | None = None
     lock: Template | None = None
     limits: Limits = Limits()
+    escalation: tuple[Step, ...] = ()

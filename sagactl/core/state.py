@@ -11,6 +11,7 @@ from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
+from sagactl.core.news import Verdict
 from sagactl.core.plan import Kind, Plan, Policy, Step
 from sagactl.core.steps import Scope, StepState, Track
 from sagactl.core.transitions import BUSY, STEP_TRANSITIONS, RunStatus, Status
@@ -21,6 +22,8 @@ class Phase(Enum):
     FORWARD = "forward"
     COMPENSATION = "compensation"
     FINALLY = "finally"
+    # Laid over any of the others, while the run is stuck or paused.
+    ESCALATION = "escalate"
 
 
 class RunState:
@@ -55,12 +58,15 @@ class RunState:
         self.pivots: dict[StepState, None] = {}
         # The sagas that have started and have `finally` steps, outermost first.
         self.to_clean_up: list[StepState] = []
-        self.cleanups: list[StepState] = []
+        # A block for each pass of `finally` or `escalate`, in order.
+        self.epilogues: list[StepState] = []
+        self.abandonment: dict[str, Any] | None = None
 
         self.root = StepState(plan.root, "", Scope(inputs), None)
         self._open_block(self.root, {"inputs": inputs})
         # The block whose end is the end of the phase.
         self.top = self.root
+        self._under_escalation: tuple[Phase, StepState, float | None] = self.phase, self.top, None
 
     def replay(self, events: Iterable[Event]) -> "RunState":
         for event in events:
@@ -103,6 +109,13 @@ class RunState:
         """Whether it came to rest by failing, as opposed to being stopped or parked."""
         return self.status in (RunStatus.STUCK, RunStatus.PAUSED) and self.signal is None
 
+    def trouble(self) -> str:
+        """The first failure, and the compensations that have given up since."""
+        stuck = [
+            f"{s.path}: {s.compensation_error}" for s in self.steps.values() if s.compensation_error
+        ]
+        return "; stuck at ".join(filter(None, [self.error, *stuck[:5]]))
+
     # The tree of steps
 
     def _add(self, plan: Step, scope: Scope, parent: StepState, path: str = "") -> StepState:
@@ -125,6 +138,19 @@ class RunState:
                     self.to_clean_up.append(block)
             block.children = [self._add(child, scope, block) for child in plan.children]
         block.inner = scope
+
+    def _open_epilogue(self, plan: Step, parts: list[tuple[StepState, tuple[Step, ...]]]) -> None:
+        """Each pass has paths of its own, and so keys of its own."""
+        self.top = StepState(plan, "", self.root.scope, None)
+        self.top.children = children = []
+        self.epilogues.append(self.top)
+        passes = sum(epilogue.plan is plan for epilogue in self.epilogues)
+        for saga, steps in parts:
+            assert saga.inner is not None
+            scope = Scope(
+                saga.inner.inputs, saga.inner, saga.inner.prefix, f"#{passes}" * (passes > 1)
+            )
+            children += [self._add(step, scope, self.top) for step in steps]
 
     def _set_effect(self, step: StepState, effect: Effect) -> None:
         step.effect = effect
@@ -199,14 +225,22 @@ class RunState:
         self.phase = Phase.FINALLY
         self.ending = RunStatus(event.data["status"])
         self.outputs = event.data.get("outputs", {})
-        self.top = StepState(_CLEANUP, "", self.root.scope, None)
-        self.top.children = children = []
-        self.cleanups.append(self.top)
-        suffix = f"#{len(self.cleanups)}" if len(self.cleanups) > 1 else ""
-        for saga in reversed(self.to_clean_up):
-            assert saga.inner is not None
-            scope = Scope(saga.inner.inputs, saga.inner, saga.inner.prefix, suffix)
-            children += [self._add(plan, scope, self.top) for plan in saga.plan.cleanup]
+        sagas = reversed(self.to_clean_up)
+        self._open_epilogue(_CLEANUP, [(saga, saga.plan.cleanup) for saga in sagas])
+
+    def _run_escalating(self, event: Event) -> None:
+        self._under_escalation = self.phase, self.top, self.due_at
+        # Due at once, so that a sweep finishes the escalation if this process does not.
+        self.phase, self.due_at = Phase.ESCALATION, event.at
+        self._open_epilogue(_ESCALATION, [(self.root, self.plan.escalation)])
+
+    def _run_escalated(self, event: Event) -> None:
+        self.phase, self.top, self.due_at = self._under_escalation
+
+    def _run_abandoned(self, event: Event) -> None:
+        if self.phase is Phase.ESCALATION:
+            self._run_escalated(event)
+        self.status, self.due_at, self.abandonment = RunStatus.ABANDONED, None, event.data
 
     def _run_waiting(self, event: Event) -> None:
         self.status, self.due_at = RunStatus.WAITING, event.data.get("until")
@@ -317,6 +351,19 @@ class RunState:
             forward.outcome, forward.in_doubt = forward.outcome._replace(effect=Effect.NONE), False
             self._set_effect(step, Effect.NONE)
 
+    def _step_resolved(self, step: StepState, event: Event) -> None:
+        verdict = Verdict(event.data["verdict"])
+        step.compensation_error = None
+        if verdict is Verdict.DONE:
+            step.result = event.data.get("result", step.result)
+            self._set_effect(step, Effect.APPLIED)
+        elif verdict is Verdict.NOT_DONE:
+            self._set_effect(step, Effect.NONE)
+            if step.forward is not None and step.forward.outcome is not None:
+                # As if it had never been sent, so that it is tried again at once.
+                step.forward.outcome = step.forward.outcome._replace(effect=Effect.NONE, lost=True)
+                step.track, step.forward.in_doubt = step.forward, False
+
     def _step_completed(self, step: StepState, event: Event) -> None:
         assert step.parent is not None
         step.error = None
@@ -355,6 +402,7 @@ class RunState:
 
 
 _CLEANUP = Step("finally", Kind.SEQUENCE, on_failure=Policy.PAUSE)
+_ESCALATION = Step("escalate", Kind.SEQUENCE, on_failure=Policy.CONTINUE)
 _ROLES = {role.value: role for role in Role}
 
 _RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
@@ -370,6 +418,10 @@ _RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
     E.RUN_COMPLETED: RunState._run_completed,
     E.RUN_COMPENSATED: RunState._run_compensated,
     E.COMPENSATION_REQUESTED: RunState._compensation_requested,
+    E.RUN_ESCALATING: RunState._run_escalating,
+    E.RUN_ESCALATED: RunState._run_escalated,
+    E.RUN_ABANDONED: RunState._run_abandoned,
+    E.RUN_AMENDED: RunState._noted,
     E.REQUEST_REFUSED: RunState._noted,
 }
 _STEP_EFFECTS: dict[E, Callable[[RunState, StepState, Event], None]] = {
@@ -378,6 +430,7 @@ _STEP_EFFECTS: dict[E, Callable[[RunState, StepState, Event], None]] = {
     E.STEP_WAITING: RunState._step_waiting,
     E.STEP_HELD: RunState._step_held,
     E.STEP_PROBED: RunState._step_probed,
+    E.STEP_RESOLVED: RunState._step_resolved,
     E.STEP_COMPLETED: RunState._step_completed,
     E.STEP_FAILED: RunState._step_failed,
     E.STEP_CANCELLED: RunState._step_cancelled,

@@ -85,6 +85,12 @@ class StepState:
     # How many children have been looked at. A shortcut only: zero is always right.
     cursor: int = 0
 
+    @property
+    def possible_effect(self) -> Effect:
+        """A forward attempt that has not ended may be taking effect."""
+        is_open = self.forward is not None and self.forward.open_attempt is not None
+        return Effect.IN_DOUBT if is_open and self.effect is Effect.NONE else self.effect
+
     def descendants(self) -> "list[StepState]":
         """Every step inside this one, in the order of the file."""
         found = []

@@ -64,10 +64,12 @@ STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
     E.ATTEMPT_FAILED: _STAY,
     E.ATTEMPT_IN_DOUBT: _STAY,
     E.STEP_PROBED: {Status.RUNNING: Status.RUNNING},
-    E.STEP_COMPLETED: {Status.RUNNING: Status.COMPLETED},
+    E.STEP_RESOLVED: {status: status for status in Status},
+    # The further ways in, here and below, are a person's: `resolve` and `resume --amend`.
+    E.STEP_COMPLETED: dict.fromkeys(_FORWARD[1:], Status.COMPLETED),
     E.STEP_FAILED: dict.fromkeys(_FORWARD, Status.FAILED),
-    E.STEP_CANCELLED: {Status.RUNNING: Status.CANCELLED},
-    E.STEP_COMPENSATING: dict.fromkeys(_UNDOABLE, Status.COMPENSATING),
-    E.STEP_COMPENSATED: {Status.COMPENSATING: Status.COMPENSATED},
+    E.STEP_CANCELLED: dict.fromkeys((*BUSY, Status.STUCK), Status.CANCELLED),
+    E.STEP_COMPENSATING: dict.fromkeys((*_UNDOABLE, Status.COMPENSATED), Status.COMPENSATING),
+    E.STEP_COMPENSATED: dict.fromkeys((*_UNDOABLE, Status.COMPENSATING), Status.COMPENSATED),
     E.STEP_STUCK: {Status.COMPENSATING: Status.STUCK},
 }

@@ -24,7 +24,10 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
 # A shorter piece of a secret says nothing about it, and would mask half the output.
 _SHORTEST_PIECE = 4
 # The fields of an event that can hold text from outside.
-_FREE_FIELDS = frozenset("result error origin items inputs outputs prompt note request".split())
+_FREE_FIELDS = frozenset(
+    "result error origin items inputs outputs prompt note request diff".split()
+)
+_GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
 _ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
 
 
@@ -124,7 +127,7 @@ class Vault:
         return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
 
     def _learn(self, event: Event, mark: str = "") -> None:
-        if event.type is EventType.ATTEMPT_SUCCEEDED and event.data.get("sensitive"):
+        if event.data.get("sensitive") and event.type in _GIVE_RESULTS:
             for number, value in enumerate(_sensitive_values(event.data.get("result", {}))):
                 self._add(f"{event.seq}.{number}{mark}", value)
 

@@ -108,6 +108,8 @@ class Checks:
             misplaced |= dict.fromkeys(["compensate", "pivot"], f"'{path[0]}' is never undone")
             if step.get("on_failure", "continue") != "continue":
                 misplaced["on_failure"] = f"in '{path[0]}' it can only be continue"
+        if path[0] == "escalate":
+            misplaced |= dict.fromkeys(["sleep", "approval"], "an escalation cannot wait")
         for key in step:
             if misplaced.get(key):
                 message = f"'{key}' does nothing here: {misplaced[key]}"
@@ -183,7 +185,7 @@ def _http(http: Document, path: Path) -> Iterator[Finding]:
 
 
 def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding]:
-    for key in ("key", "lock", "deadline", "limits"):
+    for key in ("key", "lock", "deadline", "limits", "escalate"):
         if key in child:
             message = f"the child saga has '{key}', which is for a whole run; move it to this file"
             yield Finding((*path, "saga"), message)
@@ -191,7 +193,7 @@ def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding
         yield Finding((*path, "saga"), f"the child saga's output '{key}' needs another name")
     if path[0] != "steps":
         keys = {*child, *(key for _, inner in all_steps(child) for key in inner)}
-        for key in sorted(keys & {"finally", "compensate", "pivot", "saga"}):
+        for key in sorted(keys & {"finally", "compensate", "pivot", "saga", "sleep", "approval"}):
             yield Finding((*path, "saga"), f"a saga with '{key}' cannot run inside '{path[0]}'")
     given = step.get("with", {})
     inputs = Inputs(child.get("inputs", {}))

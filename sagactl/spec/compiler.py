@@ -45,13 +45,15 @@ _NAMES_ITEM = re.compile(r"""(?<![\w.'"])(item|index)\b""")
 def compile_plan(documents: dict[str, Document], file: str) -> Plan:
     """`documents` holds the saga at `file` and its children, by absolute path."""
     document = documents[file]
+    compiler = _Compiler(documents, file, pivot=False, compiled={})
     return Plan(
         document["name"],
-        _Compiler(documents, file, pivot=False, compiled={}).saga(),
+        compiler.saga(),
         parse_duration_s(document["deadline"]) if "deadline" in document else None,
         text_template(document["key"]) if "key" in document else None,
         text_template(document["lock"]) if "lock" in document else None,
         _limits(document.get("limits", {})),
+        compiler.escalation(),
     )
 
 
@@ -89,6 +91,11 @@ class _Compiler:
             outputs=data_template(document["outputs"]) if "outputs" in document else None,
             cleanup=tuple(self._step(s, False, None) for s in document.get("finally", ())),
         )
+
+    def escalation(self) -> tuple[Step, ...]:
+        """One alert's failure is no reason to keep back the next."""
+        specs = self._document.get("escalate", ())
+        return tuple(self._step(spec, False, Policy.CONTINUE) for spec in specs)
 
     def _step(self, spec: Document, pivot: bool, inherited: Policy | None) -> Step:
         policy = Policy(spec["on_failure"]) if "on_failure" in spec else inherited

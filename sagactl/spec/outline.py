@@ -9,7 +9,7 @@ from sagactl.spec.schema import BODY_KEYS
 Document = dict[str, Any]
 
 # The top-level lists of steps.
-SECTIONS = ("steps", "finally")
+SECTIONS = ("steps", "finally", "escalate")
 
 
 def kind_of(step: Document) -> str | None:

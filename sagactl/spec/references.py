@@ -63,7 +63,7 @@ class References:
         self._data(document.get("outputs"), ("outputs",), _Place())
         anywhere = _Place({}, loops=("",))
         self._data(document.get("defaults"), ("defaults",), anywhere)
-        for path, step in children_of(document, (), "finally"):
+        for path, step in children_of(document, (), "finally", "escalate"):
             self._step(step, path, _Place(is_epilogue=True))
 
     def _step(self, step: Document, path: Path, around: _Place) -> None:

@@ -208,6 +208,7 @@ SCHEMA: Schema = {
             "outputs": _about("What a completed run reports.", {"type": "object"}),
             "on_failure": _POLICY,
             "finally": _about("Run once the run has completed or compensated.", _STEPS),
+            "escalate": _about("Run each time the run becomes stuck or paused.", _STEPS),
             "deadline": _about("For all forward work.", _TIMEOUT),
             "limits": _about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
             "key": _about("The same key is the same run.", _WORDS),

@@ -1,0 +1,84 @@
+"""The rules for what people ask of a run: what is refused, and what a resolution does."""
+
+from sagactl.core import action_rules
+from sagactl.core.calls import LOST, Effect
+from sagactl.core.events import EventType as E
+from sagactl.core.ledger import Ledger
+from sagactl.core.news import Answer, Compensate, Request, Resolve, Verdict
+from sagactl.core.plan import Kind
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import RunStatus, Status
+
+_UNFINISHED_FORWARD = (Status.RUNNING, Status.FAILED, Status.CANCELLED)
+
+
+def objection_to(state: RunState, request: Request) -> str | None:
+    """Why the run cannot do as asked, if it cannot."""
+    if state.status is RunStatus.ABANDONED:
+        return "it was abandoned"
+    if isinstance(request, Compensate | Resolve) and state.status is RunStatus.COMPENSATED:
+        return "it is already compensated"
+    if isinstance(request, Compensate) and not request.force and not state.unwinding:
+        in_flight = (step for step in state.in_flight if step.plan.pivot)
+        if pivot := next(iter(state.pivots), None) or next(in_flight, None):
+            return f"its pivot, {pivot.path}, has or may have taken effect"
+    if isinstance(request, Answer):
+        step = state.steps.get(request.step)
+        if step is None or step.prompt is None:
+            return f"{request.step} is not waiting for an answer"
+        if step.wake_at is not None and step.wake_at <= request.at:
+            return f"the approval of {step.path} expired before the answer"
+    if isinstance(request, Resolve):
+        return _objection_to_resolving(state, request)
+    return None
+
+
+def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
+    step = state.steps.get(request.step)
+    if step is None or step.plan.kind is not Kind.ACTION or step.forward is None:
+        return f"{request.step} is not an action that has been tried"
+    effect, path = step.possible_effect, step.path
+    if request.verdict is Verdict.UNDONE:
+        if not state.unwinding or state.ending is not None:
+            return "it is not being compensated; say --done or --not-done, or compensate it first"
+        return f"{path} has no compensation that is still owed" if not step.owed else None
+    if effect is Effect.IN_DOUBT:
+        return None
+    if request.verdict is Verdict.DONE:
+        if _keeps_run_from_going_on(state, step) or (request.result and step.owed):
+            return None
+        if effect is Effect.NONE:
+            return f"{path} is {step.status}, and not in doubt"
+    elif effect is Effect.NONE:
+        return f"{path} has no effect, and is not in doubt"
+    return f"{path} is known to have taken effect; if it was undone by hand, say --undone"
+
+
+def _keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
+    top = step
+    while top.parent is not None:
+        top = top.parent
+        if top.tolerated:
+            return False
+    goes_forward = top is not state.root or not state.unwinding
+    return goes_forward and step.status in _UNFINISHED_FORWARD and not step.tolerated
+
+
+def resolve(ledger: Ledger, request: Resolve) -> None:
+    """Records the finding and settles the step. Setting the run going again is a resume's job."""
+    state = ledger.state
+    step = state.steps[request.step]
+    if step in state.in_flight:
+        action_rules.end_attempt(ledger, step, LOST)
+    data = {name: value for name, value in request._asdict().items() if value and name != "step"}
+    if request.result and step.plan.action and step.plan.action.sensitive:
+        data["sensitive"] = True
+    ledger.record(E.STEP_RESOLVED, step, **data)
+    ledger.ready.append(step)
+    if request.verdict is Verdict.UNDONE:
+        ledger.record(E.STEP_COMPENSATED, step)
+    elif request.verdict is Verdict.DONE and _keeps_run_from_going_on(state, step):
+        ledger.record(E.STEP_COMPLETED, step)
+    elif request.verdict is Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):
+        ledger.record(E.STEP_CANCELLED, step, error=step.error)
