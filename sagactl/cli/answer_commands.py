@@ -36,11 +36,10 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         from sagactl.cli.session import Session
         from sagactl.core.news import Answer, Resume
         from sagactl.core.transitions import ACTIVE, RunStatus
-        from sagactl.journal.reader import Reader
         from sagactl.runtime.run import Runs
 
         session = Session(journal, as_json, quiet, log_format, max_wait)
-        with Reader.open(session.location.path) as reader:
+        with session.location.reader() as reader:
             record = reader.find(run_id)
             state = Runs(reader).to_inspect(record).state
         asking = [waiter for waiter in state.waiting if waiter.prompt is not None]

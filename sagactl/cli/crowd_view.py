@@ -6,8 +6,9 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from sagactl.cli.progress import Progress
-from sagactl.cli.terminal import ERR, Line, Span, plain, styled
-from sagactl.cli.words import STYLES, duration
+from sagactl.cli.terminal import ERR, styled
+from sagactl.reports.lines import Line, plain
+from sagactl.reports.words import duration, tally
 from sagactl.runtime.gates import Gates
 
 if TYPE_CHECKING:
@@ -15,14 +16,6 @@ if TYPE_CHECKING:
 
 _REDRAW_EVERY_S = 0.2
 _LINE_EVERY_S = 5.0
-
-
-def tally(counts: Counter[str]) -> list[Span]:
-    spans: list[Span] = []
-    for status, count in counts.most_common():
-        if count:
-            spans += [", " if spans else "", (f"{count:,} {status}", STYLES.get(status, "yellow"))]
-    return spans
 
 
 class CrowdView:

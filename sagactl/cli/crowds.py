@@ -7,19 +7,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import chain
 
-from sagactl.cli.crowd_view import CrowdView, tally
+from sagactl.cli.crowd_view import CrowdView
+from sagactl.cli.job_summary import add_to_job_summary
 from sagactl.cli.options import who
 from sagactl.cli.progress import TextLines
-from sagactl.cli.report import Report
 from sagactl.cli.session import Session
-from sagactl.cli.terminal import OUT, Line, columns
-from sagactl.cli.words import counted, duration
+from sagactl.cli.terminal import OUT
 from sagactl.core.news import Resume
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal import batches
-from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.reports.lines import Line, columns
+from sagactl.reports.report import Report
+from sagactl.reports.words import counted, duration, tally
 from sagactl.runtime.batch import CheckedRows
 from sagactl.runtime.crowd import Crowd, is_due
 from sagactl.runtime.run import Run
@@ -62,6 +63,7 @@ class Telling:
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)
+                add_to_job_summary(report.status, report.summary())
             elif report.error is not None:
                 session.progress.trouble_in_brief(report)
 
@@ -96,7 +98,7 @@ async def _drive(
 
 
 def sweep(session: Session, concurrency: int | None) -> int:
-    with Reader.open(session.location.path) as reader:
+    with session.location.reader() as reader:
         if next(reader.due(time.time()), None) is None:
             return ExitCode.OK
 
@@ -111,6 +113,7 @@ def sweep(session: Session, concurrency: int | None) -> int:
                 lambda record: is_due(record) or record.number in with_mail,
                 telling.on_rest,
                 telling.on_skip,
+                is_sweep=True,
             )
 
         due = runner.journal.due(time.time())
@@ -134,11 +137,13 @@ def start_batch(
     async def work(runner: Runner) -> int:
         journal = runner.journal
         new = rows.batch(concurrency or USUAL_CONCURRENCY)
-        batch, known = batches.enqueue(journal, new, rows.runs(store(runner)), journal.owner)
+        batch, known, pruned = batches.enqueue(
+            journal, new, rows.runs(store(runner)), journal.owner
+        )
         session.progress.note(f"batch {batch.id}: {counted(rows.count, 'row')} queued")
-        if known:
-            session.progress.note(f"{counted(len(known), 'row')} had the key of an earlier run")
-        return await _run_batch(session, runner, batch, known, Resume(who()), wait_lock_s)
+        if repeats := len(known) + pruned.total():
+            session.progress.note(f"{counted(repeats, 'row')} had the key of an earlier run")
+        return await _run_batch(session, runner, batch, Resume(who()), wait_lock_s, known, pruned)
 
     return session.perform(work)
 
@@ -149,7 +154,7 @@ def resume_batch(session: Session, batch: BatchRecord, concurrency: int | None, 
         if batch.paused:
             batches.set_paused(runner.journal, batch.number, False)
         widened = batch._replace(concurrency=concurrency or batch.concurrency)
-        return await _run_batch(session, runner, widened, [], Resume(who(), retry), 0.0)
+        return await _run_batch(session, runner, widened, Resume(who(), retry), 0.0, [], Counter())
 
     return session.perform(work)
 
@@ -158,11 +163,12 @@ async def _run_batch(
     session: Session,
     runner: Runner,
     batch: BatchRecord,
-    known: list[int],
     request: Resume,
     wait_lock_s: float,
+    known: list[int],
+    pruned: Counter[str],
 ) -> int:
-    """`known` holds the earlier runs that some rows' keys stand for."""
+    """`known` and `pruned` are the earlier runs that some rows' keys stand for."""
     journal, started_at = runner.journal, time.monotonic()
 
     def make_crowd(telling: Telling) -> Crowd:
@@ -186,11 +192,12 @@ async def _run_batch(
     if runner.interrupt is not None and runner.interrupt.pause:
         batches.set_paused(journal, batch.number, True)
 
-    counts = batches.count_by_status(journal, batch)
+    counts = batches.count_by_status(journal, batch) + pruned
     counts.update(journal.run(number).status for number in known)
     code = most_urgent(counts + Counter(skipped=driven["skipped"]))
     took = f" in {duration(time.monotonic() - started_at)}"
     lines = batch_summary(batch, counts, session.location.option, took)
+    add_to_job_summary("batch", lines)
     if code != ExitCode.OK:
         session.progress.summary(lines)
     elif not session.quiet and not session.as_json:

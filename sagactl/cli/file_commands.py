@@ -23,7 +23,7 @@ def validate(
     Example:
       sagactl validate sagas/*.yaml
     """
-    from sagactl.cli.words import counted
+    from sagactl.reports.words import counted
     from sagactl.spec.loader import load_saga
     from sagactl.spec.problems import InvalidFileError, Problem
 

@@ -1,36 +1,67 @@
-"""Draws the list of runs, and one run's story."""
+"""Lists runs."""
 
+import csv
 import json
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
 
 from sagactl.cli.options import Location
-from sagactl.cli.report import Report, attempts_of, effect_of, label_of
-from sagactl.cli.terminal import ERR, OUT, Line, Span, columns
-from sagactl.cli.words import clipped, counted, describe, duration, status_span, timestamp
-from sagactl.core.calls import Effect
-from sagactl.core.events import Event
+from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.core.vault import shown, shown_data
+from sagactl.core.vault import shown
 from sagactl.errors import JournalError
+from sagactl.journal.batches import count_by_status
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord
+from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.reports.lines import Span, columns, safe
+from sagactl.reports.report import Report
+from sagactl.reports.words import (
+    clipped,
+    duration,
+    status_span,
+    tally,
+    timestamp,
+)
 from sagactl.runtime.run import Runs
 
-_FOLLOW_EVERY_S = 0.1
+Found = tuple[RunRecord, RunStatus]
+_CSV_COLUMNS = "id saga status created_at updated_at key trace_id line inputs error".split()
 
 
-def show_list(
-    reader: Reader, found: Iterable[tuple[RunRecord, RunStatus]], location: Location, as_json: bool
+def write_json(reader: Reader, found: Iterable[Found], location: Location) -> None:
+    runs = Runs(reader)
+    OUT.write("[")
+    for number, (record, status) in enumerate(found):
+        OUT.write(",\n" * bool(number) + json.dumps(_run_json(runs, record, status, location)))
+    OUT.write("]\n")
+
+
+def write_csv(found: Iterable[Found]) -> None:
+    writer = csv.writer(OUT)
+    writer.writerow(_CSV_COLUMNS)
+    for record, status in found:
+        cells = record._asdict() | {
+            "status": status,
+            "created_at": timestamp(record.created_at),
+            "updated_at": timestamp(record.updated_at),
+            "inputs": json.dumps(shown(json.loads(record.inputs)), ensure_ascii=False),
+        }
+        writer.writerow(_as_text(shown(str(cells[name] or ""))) for name in _CSV_COLUMNS)
+
+
+def _as_text(cell: str) -> str:
+    """Nothing that a spreadsheet would run, even one that parts cells at `;` and not at `,`."""
+    return re.sub(r"(^|[;\t])(?=[\s\"]*[-=+@])", r"\1'", safe(cell))
+
+
+def show_table(
+    reader: Reader, found: list[Found], location: Location, limit: int, batch: BatchRecord | None
 ) -> None:
-    if as_json:
-        runs = Runs(reader)
-        OUT.write("[")
-        for number, (record, status) in enumerate(found):
-            OUT.write(",\n" * bool(number) + json.dumps(_run_json(runs, record, status, location)))
-        OUT.write("]\n")
-        return
+    if batch is not None:
+        counts = tally(count_by_status(reader, batch))
+        ERR.say(f"{batch.saga} batch ", (batch.id, "bold"), ": ", *counts)
     rows: list[list[Span]] = [
         [
             (record.id, "bold"),
@@ -47,6 +78,10 @@ def show_list(
         OUT.show(columns([heading, *rows]), fit=True)
     else:
         ERR.say(f"No runs found in {reader.path}")
+    if OUT.isatty() and len(found) == 1:
+        ERR.say((f"next: sagactl history {found[0][0].id}{location.option}", "dim"))
+    elif OUT.isatty() and limit and len(found) == limit:
+        ERR.say((f"These are the newest {limit}; --limit 0 lists all.", "dim"))
 
 
 def _run_json(runs: Runs, record: RunRecord, status: RunStatus, location: Location) -> Any:
@@ -60,72 +95,3 @@ def _run_json(runs: Runs, record: RunRecord, status: RunStatus, location: Locati
             "error": str(damage),
             "steps": [],
         }
-
-
-def show_run(
-    reader: Reader, record: RunRecord, location: Location, as_json: bool, follow: bool
-) -> None:
-    if follow:
-        _follow(reader, record, as_json)
-        record = reader.run(record.number)
-    events = reader.events(record)
-    run = Runs(reader).to_inspect(record, events)
-    is_interrupted = run.state.status in ACTIVE and reader.status(record) is RunStatus.INTERRUPTED
-    report = Report(run, location.option, RunStatus.INTERRUPTED if is_interrupted else None)
-    if as_json:
-        listed = {} if follow else {"events": [event_json(event) for event in events]}
-        OUT.write(json.dumps(report.as_json() | listed) + "\n")
-    elif follow:
-        OUT.show([[], *report.summary()])
-    else:
-        story = columns([_event_row(event) for event in events], "  ")
-        OUT.show([*_heading(report), [], *_steps(report), [], *story, [], *report.summary()])
-
-
-def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
-    """Shows events until no process is driving the run."""
-    seq, is_driven = 0, True
-    while is_driven:
-        is_driven = reader.is_driven(reader.run(record.number))
-        for event in reader.events(record, after=seq):
-            seq = event.seq
-            if as_json:
-                OUT.write(json.dumps(event_json(event)) + "\n")
-            else:
-                OUT.show(columns([_event_row(event)]))
-        time.sleep(_FOLLOW_EVERY_S * is_driven)
-
-
-def event_json(event: Event) -> dict[str, Any]:
-    at = timestamp(event.at, with_ms=True)
-    return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | shown_data(event)
-
-
-def _heading(report: Report) -> list[Line]:
-    run, record = report.run, report.run.record
-    inputs = run.mask(run.state.root.scope.inputs)
-    facts = {
-        "run": record.id,
-        "file": run.definition.file,
-        "trace": record.trace_id,
-        "key": run.mask(record.key),
-        "lock": run.mask(record.lock),
-        "inputs": inputs and json.dumps(inputs, ensure_ascii=False)[:1000],
-    }
-    return columns([[(name, "dim"), value] for name, value in facts.items() if value])
-
-
-def _steps(report: Report) -> list[Line]:
-    rows: list[list[Span]] = []
-    for step in report.steps:
-        doubt = "in doubt" if effect_of(step) is Effect.IN_DOUBT else ""
-        attempts = counted(attempts_of(step), "attempt") if attempts_of(step) else ""
-        name = label_of(report.run, step)
-        rows.append([name, status_span(step.status), (attempts, "dim"), status_span(doubt)])
-    return columns(rows, "  ")
-
-
-def _event_row(event: Event) -> list[Span]:
-    text = describe(event, shown_data(event, without_result=True))
-    key = f" (key {event.data['key']})" if event.data.get("attempt") == 1 else ""
-    return [(timestamp(event.at, with_ms=True), "dim"), event.step or "", text + key]

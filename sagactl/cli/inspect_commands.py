@@ -4,16 +4,34 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import Journal, Json, Location, MaybeRunId, RunId
+from sagactl.cli.options import (
+    Journal,
+    Json,
+    Location,
+    MaybeRunId,
+    RunId,
+    Saga,
+    Since,
+    Status,
+    assignments,
+    filters_from,
+)
 from sagactl.errors import UsageError
 
 
 def history(
     run_id: MaybeRunId = None,
-    status: Annotated[
-        list[str] | None, typer.Option(metavar="STATE", help="Only runs in this state.")
+    status: Status = None,
+    saga: Saga = None,
+    since: Since = None,
+    input: Annotated[
+        list[str] | None,
+        typer.Option("--input", "-i", metavar="NAME=VALUE", help="Only runs with this input."),
     ] = None,
-    saga: Annotated[str | None, typer.Option(metavar="NAME", help="Only this saga's.")] = None,
+    find: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="An idempotency key, trace id, run key or error text."),
+    ] = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many at most; 0 for all.")
     ] = 20,
@@ -21,34 +39,44 @@ def history(
         bool, typer.Option("--follow", "-f", help="Keep showing the run's events as they come.")
     ] = False,
     as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
     journal: Journal = None,
 ) -> None:
     """List runs, newest first, or show one.
 
-    One run is shown with its steps and every transition.
+    One run is shown with its steps, a timeline and every transition. A batch's id lists its runs.
 
     \b
     Examples:
       sagactl history --status stuck
+      sagactl history --find "sold out" --since 24h
       sagactl history last
     """
-    from sagactl.cli import history_view
+    from sagactl.cli import history_view, run_view
     from sagactl.journal.batches import find_batch
-    from sagactl.journal.reader import Reader
     from sagactl.journal.search import Filters, search
 
-    if follow and run_id is None:
-        raise UsageError("--follow needs a run's id, or 'last'")
+    if as_json and as_csv:
+        raise UsageError("give either --json or --csv")
+    inputs = tuple(assignments("--input", input).items())
+    filters = filters_from(status, saga, since)._replace(inputs=inputs, text=find)
     location = Location(journal)
-    with Reader.open(location.path) as reader:
+    with location.reader() as reader:
         batch = None if run_id is None else find_batch(reader, run_id)
         if run_id is not None and batch is None:
-            if status or saga:
-                raise UsageError("give either a run's id or filters, not both")
-            history_view.show_run(reader, reader.find(run_id), location, as_json, follow)
+            if filters != Filters() or as_csv:
+                raise UsageError("give either a run's id, or filters and --csv, not both")
+            run_view.show_run(reader, reader.find(run_id), location, as_json, follow)
+            return
+        if follow:
+            raise UsageError("--follow needs a run's id, or 'last'")
+        found = search(reader, filters._replace(batch=batch.number if batch else None), limit)
+        if as_json:
+            history_view.write_json(reader, found, location)
+        elif as_csv:
+            history_view.write_csv(found)
         else:
-            filters = Filters.parse(status, saga)._replace(batch=batch.number if batch else None)
-            history_view.show_list(reader, search(reader, filters, limit), location, as_json)
+            history_view.show_table(reader, list(found), location, limit, batch)
 
 
 def logs(
@@ -64,7 +92,6 @@ def logs(
       sagactl logs last hotel
     """
     from sagactl.cli.logs_view import show_logs
-    from sagactl.journal.reader import Reader
 
-    with Reader.open(Location(journal).path) as reader:
+    with Location(journal).reader() as reader:
         show_logs(reader, reader.find(run_id), step, as_json)

@@ -10,14 +10,15 @@ from rich.live import Live
 from rich.text import Text
 
 from sagactl.cli.progress import Progress
-from sagactl.cli.report import effect_of, label_of
-from sagactl.cli.terminal import ERR, Line, Span, columns, styled
-from sagactl.cli.words import STYLES, duration, status_span
+from sagactl.cli.terminal import ERR, styled
 from sagactl.core.calls import Call, Effect, Role
 from sagactl.core.events import Event
 from sagactl.core.plan import Kind
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, Status
+from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.report import label_of
+from sagactl.reports.words import STYLES, duration, status_span
 from sagactl.runtime.run import Run
 
 _REDRAW_EVERY_S = 0.1
@@ -94,7 +95,7 @@ class LiveView(Progress):
     def _picture(self, is_last: bool) -> Group:
         state, record = self._run.state, self._run.record
         room = max(ERR.console.height - 3, 5)
-        tops = [state.root, *state.cleanups[-1:]]
+        tops = [state.root, *state.epilogues[-1:]]
         entries = []
         for most in (room, 8, 3, 1):
             entries = [entry for top in tops for entry in self._entries(top, 0, most, room)]
@@ -142,7 +143,7 @@ class LiveView(Progress):
         spinner = "…" if is_last else _SPINNER[int(now * 10) % len(_SPINNER)]
         if step in self._run.state.waiting and step.track is None:
             status = "waiting"
-        elif effect_of(step) is Effect.IN_DOUBT and (is_last or step.status is Status.FAILED):
+        elif step.possible_effect is Effect.IN_DOUBT and (is_last or step.status is Status.FAILED):
             status = status if step.status is Status.STUCK else "in doubt"
         took_s = self._took_s.get(step.path)
         if step.status is Status.RUNNING and step.started_at:

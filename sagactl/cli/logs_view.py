@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sagactl.cli.terminal import ERR, OUT, Line
-from sagactl.cli.words import timestamp
+from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.calls import EFFECTS
 from sagactl.core.events import Event, EventType
 from sagactl.core.vault import shown_data
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
+from sagactl.reports.lines import Line
+from sagactl.reports.words import timestamp
 from sagactl.runtime.run import Runs
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from importlib import import_module
+from keyword import iskeyword
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +18,10 @@ from sagactl.spec.problems import InvalidFileError
 COMMANDS = {
     **dict.fromkeys(["run", "resume", "compensate"], "run_commands"),
     **dict.fromkeys(["approve", "reject"], "answer_commands"),
+    **dict.fromkeys(["resolve", "abandon"], "repair_commands"),
     **dict.fromkeys(["history", "logs"], "inspect_commands"),
+    "stats": "stats_command",
+    **dict.fromkeys(["export", "import", "prune"], "journal_commands"),
     **dict.fromkeys(["validate", "schema", "init"], "file_commands"),
 }
 
@@ -66,7 +70,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     for name in names:
         module = import_module(f"sagactl.cli.{COMMANDS[name]}")
-        app.command(name, cls=_Command)(getattr(module, name))
+        app.command(name, cls=_Command)(getattr(module, f"{name}_" if iskeyword(name) else name))
     return app
 
 

@@ -2,12 +2,19 @@
 
 import os
 import shlex
+import time
+from contextlib import suppress
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sagactl.errors import UsageError
+
+if TYPE_CHECKING:
+    from sagactl.journal.reader import Reader
+    from sagactl.journal.search import Filters
+    from sagactl.journal.writer import Writer
 
 
 class LogFormat(StrEnum):
@@ -16,9 +23,7 @@ class LogFormat(StrEnum):
 
 
 def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
-    from sagactl.journal.reader import Reader
-
-    with Reader.open(Location(context.params.get("journal")).path) as reader:
+    with Location(context.params.get("journal")).reader() as reader:
         recent = reader.runs("1 = 1 ORDER BY number DESC LIMIT 50")
     choices = [("last", "the newest run"), *((run.id, run.status) for run in recent)]
     return [choice for choice in choices if choice[0].startswith(incomplete)]
@@ -42,6 +47,12 @@ MaxWait = Annotated[
     str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
 ]
 MAX_WAIT = "5m"
+Status = Annotated[list[str] | None, typer.Option(metavar="STATE", help="Only runs in this state.")]
+Saga = Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of this saga.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="WHEN", help="Only runs started since: 24h, or a time.")
+]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
 Concurrency = Annotated[
     int | None,
     typer.Option(min=1, max=10_000, metavar="N", help="How many runs at a time. Default: 16."),
@@ -66,6 +77,36 @@ class Location:
         self.path = os.path.realpath(os.path.expanduser(name))
         # What to add to a command that is suggested, so that it finds the same journal.
         self.option = f" --journal {shlex.quote(self.path)}" if given else ""
+
+    def reader(self) -> "Reader":
+        from sagactl.journal.reader import Reader
+
+        return Reader.open(self.path)
+
+    def writer(self) -> "Writer":
+        from sagactl.journal.writer import Writer
+
+        return Writer(self.path)
+
+
+def moment(option: str, text: str) -> float:
+    """A time, or a duration ago."""
+    from sagactl.spec.durations import parse_duration_s, parse_time
+
+    try:
+        return parse_time(text)
+    except ValueError:
+        with suppress(ValueError):
+            return time.time() - parse_duration_s(text)
+    raise UsageError(f"{option}: write a duration such as 24h, or a time such as 2030-01-31T02:00Z")
+
+
+def filters_from(statuses: list[str] | None, saga: str | None, since: str | None) -> "Filters":
+    from sagactl.journal.search import Filters, parse_statuses
+
+    return Filters(
+        parse_statuses(statuses or ()), saga, moment("--since", since) if since else None
+    )
 
 
 def seconds(option: str, text: str) -> float:

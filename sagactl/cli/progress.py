@@ -2,16 +2,17 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sagactl.cli.report import Report, label_of
-from sagactl.cli.terminal import ERR, Line, plain, safe
-from sagactl.cli.words import describe, duration, timestamp
+from sagactl.cli.terminal import ERR
 from sagactl.core.calls import Call
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.vault import shown_data
+from sagactl.reports.lines import Line, plain, safe
+from sagactl.reports.report import Report, label_of
+from sagactl.reports.words import describe, duration, timestamp
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run
 
@@ -21,6 +22,12 @@ UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED
 
 class Progress(Observer):
     """Shows only how runs end."""
+
+    on_stretch: Callable[[Run, Sequence[Event]], None] | None = None
+
+    def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
+        if self.on_stretch is not None:
+            self.on_stretch(run, events)
 
     def trouble(self, report: Report) -> None:
         """A run has come to rest without completing."""

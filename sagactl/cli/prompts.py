@@ -9,12 +9,11 @@ import time
 from collections.abc import Callable
 
 from sagactl.cli.options import Location, who
-from sagactl.cli.report import Report
 from sagactl.cli.terminal import ERR
-from sagactl.cli.words import some_of
 from sagactl.core.news import Answer, Compensate, Request, Resume
 from sagactl.core.transitions import RunStatus
-from sagactl.journal.reader import Reader
+from sagactl.reports.report import Report
+from sagactl.reports.words import some_of
 from sagactl.runtime.run import Runs
 
 _LOOK_EVERY_S = 0.25
@@ -29,7 +28,7 @@ def ask_about(report: Report, location: Location) -> Request | None:
 
         def is_overtaken() -> bool:
             is_due = state.due_at is not None and state.due_at <= time.time()
-            with Reader.open(location.path) as reader:
+            with location.reader() as reader:
                 return is_due or bool(reader.events(report.run.record, after=state.seq))
 
         question = f"{step.path}: {report.run.mask(step.prompt)}"
@@ -56,7 +55,7 @@ def ask_about(report: Report, location: Location) -> Request | None:
 
 
 def look_again(report: Report, location: Location) -> Report:
-    with Reader.open(location.path) as reader:
+    with location.reader() as reader:
         record = reader.run(report.run.record.number)
         return Report(Runs(reader).to_inspect(record), location.option, reader.status(record))
 

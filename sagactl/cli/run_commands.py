@@ -15,6 +15,7 @@ from sagactl.cli.options import (
     LogFormat,
     MaxWait,
     MaybeRunId,
+    Note,
     Quiet,
     RunId,
     assignments,
@@ -24,7 +25,8 @@ from sagactl.cli.options import (
 from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
-    from sagactl.journal.records import BatchRecord
+    from sagactl.cli.session import Session
+    from sagactl.journal.records import BatchRecord, RunRecord
     from sagactl.spec.definition import Definition
 
 
@@ -60,7 +62,7 @@ def run(
       sagactl run sagas/trip.yaml --batch travellers.csv --concurrency 32
     """
     from sagactl.cli.session import Session
-    from sagactl.journal.reader import Reader
+    from sagactl.journal.reader import KeyUsedError
     from sagactl.runtime import operations
     from sagactl.runtime.run import NewRuns, Run, load_definition
     from sagactl.runtime.runner import Runner
@@ -69,7 +71,7 @@ def run(
         raise UsageError("--concurrency goes with --batch, and --key does not")
     session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=batch is not None)
     wait_lock_s = seconds("--wait-lock", wait_lock)
-    with Reader.open(session.location.path) as reader:
+    with session.location.reader() as reader:
         definition, number = load_definition(file, reader)
     given, texts = {}, assignments("-i", input)
     if inputs is not None:
@@ -98,7 +100,11 @@ def run(
         new = record._replace(definition=store(runner))
         return await operations.start(runner, new, who(), wait_lock_s)
 
-    session.conclude(session.perform(start))
+    try:
+        session.conclude(session.perform(start))
+    except KeyUsedError as used:
+        session.progress.note(str(used))
+        session.announce_pruned(used.run)
 
 
 def _resolve_inputs(
@@ -129,6 +135,10 @@ def resume(
     retry: Annotated[
         bool, typer.Option("--retry", help="Also repeat a step in doubt that is not idempotent.")
     ] = False,
+    amend: Annotated[
+        str | None, typer.Option(metavar="FILE", help="First swap in this corrected saga.")
+    ] = None,
+    note: Note = "",
     concurrency: Concurrency = None,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
@@ -143,6 +153,7 @@ def resume(
     \b
     Examples:
       sagactl resume last
+      sagactl resume last --amend saga.yaml --note "the URL was wrong"
       sagactl resume --due --quiet    # from cron
     """
     from sagactl.cli.session import Session
@@ -150,10 +161,17 @@ def resume(
 
     if due == (run_id is not None) or (due and retry):
         raise UsageError("give either a run's id, with or without --retry, or --due")
+    if note and amend is None:
+        raise UsageError("--note goes with --amend")
     batch = None if run_id is None else _batch_meant(run_id, journal)
     session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=due or bool(batch))
     if run_id is not None and batch is None:
-        session.conclude(session.ask(session.find(run_id), Resume(who(), retry)))
+        record = session.find(run_id)
+        if amend is not None:
+            _amend(session, record, amend, note)
+        session.conclude(session.ask(record, Resume(who(), retry)))
+    if amend is not None:
+        raise UsageError("--amend takes the id of one run")
     from sagactl.cli import crowds
 
     if batch is not None:
@@ -161,12 +179,23 @@ def resume(
     session.exit(crowds.sweep(session, concurrency))
 
 
+def _amend(session: "Session", record: "RunRecord", file: str, note: str) -> None:
+    from sagactl.runtime.repairs import amend
+    from sagactl.spec.loader import load_saga
+
+    definition = load_saga(file)[0]
+    with session.writer() as journal:
+        difference = amend(journal, record, definition, who(), note)
+    colours = {"+": "green", "-": "red", "@": "cyan"}
+    lines = [[("| ", "dim"), (line, colours.get(line[0], ""))] for line in difference]
+    session.progress.summary([*lines] or [[f"{file} is the same as the run's stored saga"]])
+
+
 def _batch_meant(reference: str, journal: str | None) -> "BatchRecord | None":
     """`last` means the whole batch, if that is what was started last."""
     from sagactl.journal.batches import batch_numbered, find_batch
-    from sagactl.journal.reader import Reader
 
-    with Reader.open(Location(journal).path) as reader:
+    with Location(journal).reader() as reader:
         if reference == "last" and (number := reader.find(reference).batch):
             return batch_numbered(reader, number)
         return find_batch(reader, reference)
@@ -177,6 +206,7 @@ def compensate(
     force: Annotated[
         bool, typer.Option("--force", help="Even past a pivot, or after a later run held the lock.")
     ] = False,
+    note: Note = "",
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -196,5 +226,5 @@ def compensate(
     from sagactl.core.transitions import RunStatus
 
     session = Session(journal, as_json, quiet, log_format, max_wait)
-    run = session.ask(session.find(run_id), Compensate(who(), force))
+    run = session.ask(session.find(run_id), Compensate(who(), force, note))
     session.conclude(run, goal=RunStatus.COMPENSATED)

@@ -1,6 +1,7 @@
 """What the commands that drive runs have in common: the runner, the display and the ending."""
 
 import json
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar
@@ -9,24 +10,31 @@ import typer
 import uvloop
 
 from sagactl.cli import prompts
+from sagactl.cli.job_summary import add_to_job_summary
 from sagactl.cli.options import Location, LogFormat, seconds
 from sagactl.cli.progress import JsonLines, Progress, TextLines
-from sagactl.cli.report import Report
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import SagactlError
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
-from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
+from sagactl.reports.report import Report, exit_code_of
 from sagactl.runtime import operations
 from sagactl.runtime.host import UnrecordedError
 from sagactl.runtime.operations import LeftMessageError, RefusedError
-from sagactl.runtime.run import Run
+from sagactl.runtime.run import Run, Runs
 from sagactl.runtime.runner import Runner
 
 T = TypeVar("T")
+
+
+def _wants_tracing() -> bool:
+    get = os.environ.get
+    has_collector = get("OTEL_EXPORTER_OTLP_ENDPOINT") or get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    is_off = get("OTEL_SDK_DISABLED", "").lower() == "true" or get("OTEL_TRACES_EXPORTER") == "none"
+    return bool(has_collector) and not is_off
 
 
 class Session:
@@ -60,8 +68,12 @@ class Session:
 
     def find(self, reference: str) -> RunRecord:
         """Looks without writing, so that a mistyped path makes no journal."""
-        with Reader.open(self.location.path) as reader:
+        with self.location.reader() as reader:
             return reader.find(reference)
+
+    def inspect(self, reference: str) -> Run:
+        with self.location.reader() as reader:
+            return Runs(reader).to_inspect(reader.find(reference))
 
     def perform(self, operation: Callable[[Runner], Awaitable[T]]) -> T:
         async def main(journal: Writer) -> T:
@@ -71,8 +83,32 @@ class Session:
                 finally:
                     self._signal = runner.interrupt and runner.interrupt.signal
 
-        with Writer(self.location.path) as journal, self._advice():
+        with self.writer() as journal, self._tracing():
             return uvloop.run(main(journal))
+
+    @contextmanager
+    def writer(self) -> Iterator[Writer]:
+        with self.location.writer() as journal, self._advice():
+            yield journal
+
+    @contextmanager
+    def _tracing(self) -> Iterator[None]:
+        if not _wants_tracing():
+            yield
+            return
+        from sagactl.reports import tracing
+
+        if not tracing.is_installed():
+            self.progress.note("no trace is sent: sagactl was installed without its extra 'otel'")
+            yield
+            return
+        tracer = tracing.Tracer()
+        self.progress.on_stretch = tracer.add
+        try:
+            yield
+        finally:
+            if not tracer.close():
+                self.progress.note("the OpenTelemetry collector did not take the trace in time")
 
     def ask(self, record: RunRecord, request: Request) -> Run:
         return self.perform(lambda runner: operations.ask(runner, record, request))
@@ -93,6 +129,7 @@ class Session:
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
+        add_to_job_summary(report.status, report.summary())
         if report.status is not goal:
             self.progress.trouble(report)
         elif not self.as_json and not self.quiet:
@@ -102,6 +139,13 @@ class Session:
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
         return 0 if report.status is goal else report.exit_code
+
+    def announce_pruned(self, record: RunRecord) -> NoReturn:
+        """All that is known of a key's run once it has been pruned is how it ended."""
+        if self.as_json:
+            known = {"id": record.id, "saga": record.saga, "status": record.status, "pruned": True}
+            OUT.write(json.dumps(known | {"outputs": {}, "error": None, "steps": []}) + "\n")
+        self.exit(exit_code_of(RunStatus(record.status)))
 
     def exit(self, code: int) -> NoReturn:
         raise typer.Exit(code)

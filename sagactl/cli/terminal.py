@@ -1,59 +1,22 @@
-"""Writes text that stays text, to streams that may have gone away."""
+"""Writes to streams that may have gone away."""
 
 import os
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sagactl.reports.lines import Line, Span, plain, safe
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
-
-# A piece of text, bare or with a rich style; a line is several.
-Span = str | tuple[str, str]
-Line = Sequence[Span]
-
-# Controls, the marks that reorder text, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(text: str) -> str:
-    """One line, with nothing in it that a terminal or a CI system would obey."""
-    if not text.isprintable():
-        text = _UNSAFE.sub(_spell_out, text)
-    # CI systems obey these forms anywhere in a line; `::` only at the start, which is ours.
-    return re.sub(r"(##(?:vso)?)\[", r"\1\\[", text) if "##" in text else text
-
-
-def _spell_out(match: re.Match[str]) -> str:
-    code = ord(match[0])
-    return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
-
-
-def plain(line: Line) -> str:
-    return "".join([safe(span if isinstance(span, str) else span[0]) for span in line])
 
 
 def styled(line: Line) -> "Text":
     from rich.text import Text
 
     return Text.assemble(*(safe(s) if isinstance(s, str) else (safe(s[0]), s[1]) for s in line))
-
-
-def columns(rows: Sequence[Sequence[Span]], indent: str = "") -> list[Line]:
-    """Lines up the cells. Nothing is ever wrapped or cut, so an id can always be copied."""
-    lengths = [[len(plain([cell])) for cell in row] for row in rows]
-    widths = [max(column) for column in zip(*lengths, strict=True)]
-    lines: list[Line] = []
-    for row, row_lengths in zip(rows, lengths, strict=True):
-        used = max((index for index, length in enumerate(row_lengths) if length), default=0)
-        line: list[Span] = [indent]
-        for index in range(used):
-            line += [row[index], " " * (widths[index] - row_lengths[index] + 2)]
-        lines.append([*line, row[used]])
-    return lines
 
 
 class Stream:

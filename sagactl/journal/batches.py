@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sagactl.errors import BusyError, UsageError
-from sagactl.journal.reader import Reader
+from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
 from sagactl.journal.writer import Writer
 
@@ -50,14 +50,17 @@ def count_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
 
 def refuse_if_driven(reader: Reader, batch: BatchRecord) -> None:
     sql = "SELECT DISTINCT owner FROM runs WHERE batch = ? AND owner IS NOT NULL"
-    if any(reader.workspace.is_alive(owner) for (owner,) in reader.rows(sql, [batch.number])):
+    if any(reader.is_alive(owner) for (owner,) in reader.rows(sql, [batch.number])):
         raise BatchBusyError(batch)
 
 
 def enqueue(
     writer: Writer, batch: BatchRecord, runs: Iterable[RunRecord], owner: str | None
-) -> tuple[BatchRecord, list[int]]:
-    """Queues all the runs or none. Also returns the earlier runs that some rows' keys stand for."""
+) -> tuple[BatchRecord, list[int], Counter[str]]:
+    """Queues all the runs or none.
+
+    Also returns the earlier runs that some rows' keys stand for, and counts those now pruned.
+    """
     with writer.transaction() as db:
         for earlier in _batches(writer, "digest = ?", [batch.digest]):
             if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
@@ -65,13 +68,16 @@ def enqueue(
                 raise BatchUnfinishedError(earlier)
         sql = insert_sql("batches", BatchRecord._fields[1:])
         batch = batch._replace(number=db.execute(sql, batch[1:]).lastrowid or 0)
-        known = []
+        known, pruned = [], Counter[str]()
         for run in runs:
-            if existing := writer.with_same_key(run):
-                known.append(existing.number)
-            else:
-                writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
-    return batch, known
+            try:
+                if existing := writer.with_same_key(run):
+                    known.append(existing.number)
+                else:
+                    writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
+            except KeyUsedError as used:
+                pruned[used.run.status] += 1
+    return batch, known, pruned
 
 
 def set_paused(writer: Writer, batch: int, is_paused: bool) -> None:

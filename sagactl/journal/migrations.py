@@ -5,6 +5,7 @@ import sqlite3
 from sqlite_utils import Database, Migrations
 
 from sagactl.journal.connection import APPLICATION_ID
+from sagactl.journal.indexes import DERIVED_TABLES
 
 _MIGRATIONS = Migrations("sagactl")
 
@@ -23,22 +24,17 @@ def format_1(db: Database) -> None:
     )
     definitions.create_index(["fingerprint"])
 
-    required = {
-        "id": str,
-        "saga": str,
-        "definition": int,
-        "inputs": str,
-        "trace_id": str,
-        "created_at": float,
-        "updated_at": float,
-        "status": str,
-        "epoch": int,
-    }
-    optional = {"error": str, "due_at": float, "key": str, "lock": str, "owner": str}
-    optional |= {"batch": int, "line": int}
-    runs = db.table("runs").create(
-        {"number": int, **required, **optional}, pk="number", not_null=list(required)
+    # A number is never reused, even after a prune: the tables below rely on their order.
+    db.execute(
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, saga TEXT NOT NULL,
+            definition INTEGER NOT NULL, inputs TEXT NOT NULL, trace_id TEXT NOT NULL,
+            created_at REAL NOT NULL, updated_at REAL NOT NULL, status TEXT NOT NULL, error TEXT,
+            due_at REAL, key TEXT, lock TEXT, batch INTEGER, line INTEGER,
+            is_drill INTEGER NOT NULL, owner TEXT, epoch INTEGER NOT NULL
+        )"""
     )
+    runs = db.table("runs")
     runs.create_index(["id"], unique=True)
     runs.create_index(["status"])
     runs.create_index(["saga"])
@@ -73,5 +69,7 @@ def format_1(db: Database) -> None:
             number INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, request TEXT NOT NULL
         )"""
     )
+    for table in DERIVED_TABLES:
+        db.execute(f"CREATE TABLE {table} WITHOUT ROWID")
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")

@@ -13,6 +13,7 @@ from sagactl.journal.records import (
     RUN_COLUMNS,
     Message,
     RunRecord,
+    inputs_digest,
     read_event,
     read_request,
     storable,
@@ -20,6 +21,16 @@ from sagactl.journal.records import (
 from sagactl.journal.workspace import Workspace
 
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
+
+
+class KeyUsedError(UsageError):
+    """The key's run has finished, and has since been pruned."""
+
+    def __init__(self, run: RunRecord) -> None:
+        super().__init__(
+            f"key '{run.key}' belongs to run {run.id}, which is {run.status} and pruned"
+        )
+        self.run = run
 
 
 class Reader:
@@ -79,24 +90,19 @@ class Reader:
         """The run that the new one's key stands for. Other inputs under a key are refused."""
         if run.key is None:
             return None
-        for existing in self.runs("key = ? AND saga = ?", [run.key, run.saga]):
-            if not existing.has_inputs_of(run):
+        parameters = [run.key, run.saga]
+        found = self.runs("key = ? AND saga = ?", parameters)
+        sql = "SELECT id, inputs, status FROM used_keys WHERE key = ? AND saga = ?"
+        known = [(r.id, inputs_digest(r), r.status) for r in found] or self.rows(sql, parameters)
+        for run_id, digest, status in known:
+            if digest != inputs_digest(run):
                 raise UsageError(
                     f"{f'line {run.line}: ' if run.line else ''}key '{run.key}' belongs to run "
-                    f"{existing.id}, which had other inputs; use another key, or the same inputs"
+                    f"{run_id}, which had other inputs; use another key, or the same inputs"
                 )
-            return existing
-        return None
-
-    def newest_first(self, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
-        """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
-        before, page_size = 2**62, 32
-        clause = f"({where}) AND number < ? ORDER BY number DESC LIMIT ?"
-        while page := self.runs(clause, [*parameters, before, page_size]):
-            yield from page
-            if len(page) < page_size:
-                return
-            before, page_size = page[-1].number, min(page_size * 4, 2048)
+            if not found:
+                raise KeyUsedError(run._replace(id=run_id, status=status))
+        return found[0] if found else None
 
     def events(self, run: RunRecord, after: int = 0) -> list[Event]:
         sql = "SELECT seq, at, type, step, data FROM events WHERE run = ? AND seq > ? ORDER BY seq"
@@ -120,8 +126,11 @@ class Reader:
         rows = self.rows("SELECT number, run, request FROM inbox ORDER BY number")
         return [Message(number, run, read_request(text)) for number, run, text in rows]
 
+    def is_alive(self, owner: str | None) -> bool:
+        return self.workspace.is_alive(owner)
+
     def is_driven(self, run: RunRecord) -> bool:
-        return self.workspace.is_alive(run.owner)
+        return self.is_alive(run.owner)
 
     def status(self, run: RunRecord) -> RunStatus:
         if run.status in ACTIVE and not self.is_driven(run):
@@ -148,16 +157,17 @@ class Reader:
 
     def due(self, now: float) -> Iterator[RunRecord]:
         """The runs that a sweep should carry on, and that nobody is driving, most urgent first."""
-        is_alive = cache(self.workspace.is_alive)
+        is_alive = cache(self.is_alive)
         with_mail = {message.run for message in self.inbox()}
         yield from (run for run in map(self.run, with_mail) if not is_alive(run.owner))
         for where, parameters in (
             ("status = 'compensating'", []),
             ("status = 'running'", []),
             ("status = 'stuck' AND due_at <= ?", [now]),
+            ("status = 'paused' AND due_at <= ?", [now]),
             ("status = 'waiting' AND due_at <= ?", [now]),
             (f"status = 'queued' AND coalesce(batch, 0) NOT IN ({_PAUSED_BATCHES})", []),
         ):
-            for run in self.oldest_first(where, parameters):
+            for run in self.oldest_first(f"{where} AND is_drill = 0", parameters):
                 if run.number not in with_mail and not is_alive(run.owner):
                     yield run

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any, NamedTuple, get_args
 
 import orjson
@@ -35,12 +36,11 @@ class RunRecord(NamedTuple):
     # Its batch, and its line in the batch's file.
     batch: int | None = None
     line: int | None = None
+    # A rehearsal: it is not counted, and no sweep carries it on.
+    is_drill: int = 0
     # The process that drives it. Each claim raises the epoch, which every append must match.
     owner: str | None = None
     epoch: int = 0
-
-    def has_inputs_of(self, other: "RunRecord") -> bool:
-        return bool(json.loads(self.inputs) == json.loads(other.inputs))
 
 
 RUN_COLUMNS = ", ".join(RunRecord._fields)
@@ -70,6 +70,10 @@ class Message(NamedTuple):
     number: int
     run: int
     request: Request
+
+
+def inputs_digest(run: RunRecord) -> str:
+    return sha256(json.dumps(json.loads(run.inputs), sort_keys=True).encode()).hexdigest()[:32]
 
 
 def insert_sql(table: str, columns: Sequence[str]) -> str:

@@ -1,43 +1,138 @@
-"""Finds runs by what a person knows of them."""
+"""Finds runs by what a person knows of them. Each search starts from its narrowest index."""
 
-from collections.abc import Iterator
-from itertools import islice
+import heapq
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
+from sagactl.core.identity import spell_id
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
+from sagactl.journal.indexes import HOUR_S, input_term, term
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, storable
+from sagactl.journal.records import RUN_COLUMNS, RunRecord, storable
+
+_KEY_OR_TRACE = re.compile(r"(?:00-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
+_UUID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8[0-9a-f]{3}-[0-9a-f]{12}")
+_LAST = 2**62
 
 
 class Filters(NamedTuple):
     statuses: frozenset[str] = frozenset()
     saga: str | None = None
+    since: float | None = None
+    inputs: tuple[tuple[str, str], ...] = ()
+    # An idempotency key, a trace id, a run's id or key, or a piece of an error.
+    text: str | None = None
     batch: int | None = None
 
-    @classmethod
-    def parse(cls, statuses: list[str] | None, saga: str | None) -> "Filters":
-        names = {name.strip().lower() for text in statuses or () for name in text.split(",")}
-        for name in names - set(RunStatus):
-            known = did_you_mean(name, RunStatus) or f"; known: {', '.join(RunStatus)}"
-            raise UsageError(f"--status: '{name}' is not a state{known}")
-        return cls(frozenset(names), saga)
+
+def parse_statuses(texts: Iterable[str]) -> frozenset[str]:
+    names = frozenset(name.strip().lower() for text in texts for name in text.split(","))
+    for name in names - set(RunStatus):
+        known = did_you_mean(name, RunStatus) or f"; known: {', '.join(RunStatus)}"
+        raise UsageError(f"'{name}' is not a state{known}")
+    return names
 
 
 def search(reader: Reader, filters: Filters, limit: int) -> Iterator[tuple[RunRecord, RunStatus]]:
     """Newest first. A limit of zero is none."""
-    clauses: list[str] = ["1 = 1"]
-    parameters: list[Any] = []
-    if wanted := filters.statuses:
-        stored = wanted | ACTIVE if RunStatus.INTERRUPTED in wanted else wanted
-        clauses.append(f"status IN ({', '.join('?' * len(stored))})")
-        parameters += map(str, stored)
-    if filters.saga is not None:
-        clauses.append("saga = ?")
-        parameters.append(storable(filters.saga))
-    if filters.batch is not None:
-        clauses.append("batch = ?")
-        parameters.append(filters.batch)
-    runs = reader.newest_first(" AND ".join(clauses), parameters)
-    found = ((run, reader.status(run)) for run in runs)
+    merged = heapq.merge(*_Search(reader, filters).sources(), key=lambda run: -run.number)
+    found = ((run, reader.status(run)) for run, _ in groupby(merged))
+    wanted = filters.statuses
     return islice((pair for pair in found if not wanted or pair[1] in wanted), limit or None)
+
+
+class _Search:
+    def __init__(self, reader: Reader, filters: Filters) -> None:
+        self._reader = reader
+        self._filters = filters
+        wanted = filters.statuses
+        self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
+        self._terms = [input_term(name, _as_stored(text)) for name, text in filters.inputs]
+        self._first = 0
+        if filters.since is not None:
+            sql = "SELECT min(run) FROM hours WHERE hour >= ?"
+            rows = reader.rows(sql, [int(filters.since // HOUR_S)])
+            self._first = (rows and rows[0][0]) or _LAST
+
+    def sources(self) -> list[Iterator[RunRecord]]:
+        filters = self._filters
+        if filters.text is not None:
+            return self._by_text(storable(filters.text.strip()))
+        if filters.batch is not None:
+            return [self._pages("batch = ?", [filters.batch])]
+        # Nearly all runs complete, so any other state is the narrower index.
+        if self._statuses and (
+            "completed" not in self._statuses or not (self._terms or filters.saga)
+        ):
+            return [self._pages("status = ?", [status]) for status in self._statuses]
+        if self._terms:
+            return [self._through("terms", "term = ?", [self._terms[0]])]
+        if filters.saga is not None:
+            return [self._pages("saga = ?", [storable(filters.saga)])]
+        return [self._pages("1 = 1", [])]
+
+    def _by_text(self, text: str) -> list[Iterator[RunRecord]]:
+        lower = text.lower()
+        ids = [lower]
+        sources = [self._pages("key = ?", [text])]
+        if key := _UUID.fullmatch(lower):
+            ids.append(spell_id(int("".join(key.groups()), 16)))
+        if trace := _KEY_OR_TRACE.fullmatch(lower):
+            own = spell_id(int(trace[1][:15], 16))
+            sources.append(self._pages("id = ? AND trace_id = ?", [own, trace[1]]))
+            sources.append(self._through("terms", "term = ?", [term("trace", trace[1])]))
+        sources += [self._pages("id = ?", [run_id]) for run_id in ids]
+        firsts = [(next(source, None), source) for source in sources]
+        if exact := list[Iterator[RunRecord]](
+            chain([first], source) for first, source in firsts if first is not None
+        ):
+            return exact
+        pattern = re.sub(r"([\\%_])", r"\\\1", lower)
+        return [self._through("errors", "text LIKE ? ESCAPE '\\'", [f"%{pattern}%"])]
+
+    def _through(self, table: str, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
+        tables = f"{table} AS lead CROSS JOIN runs"
+        return self._pages(f"{where} AND number = lead.run", parameters, tables, "lead.run")
+
+    def _pages(
+        self, where: str, parameters: Sequence[Any], tables: str = "runs", order: str = "number"
+    ) -> Iterator[RunRecord]:
+        """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
+        filters, clauses, parameters = self._filters, [where], list(parameters)
+        # Joined to nothing, a column cannot lure the planner away from the index that was chosen.
+        if self._statuses:
+            clauses.append(f"status || '' IN ({', '.join('?' * len(self._statuses))})")
+            parameters += self._statuses
+        for clause, value in (
+            ("saga || '' = ?", filters.saga and storable(filters.saga)),
+            ("created_at >= ?", filters.since),
+            ("batch + 0 = ?", filters.batch),
+            *(
+                ("EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = number)", t)
+                for t in self._terms
+            ),
+        ):
+            if value is not None:
+                clauses.append(clause)
+                parameters.append(value)
+        sql = f"""SELECT {RUN_COLUMNS} FROM {tables} WHERE {" AND ".join(clauses)}
+            AND {order} >= ? AND {order} < ? ORDER BY {order} DESC LIMIT ?"""
+        before, size = _LAST, 24
+        while page := self._reader.rows(sql, [*parameters, self._first, before, size]):
+            yield from (RunRecord(*row) for row in page)
+            if len(page) < size:
+                return
+            before, size = page[-1][0], min(size * 4, 2048)
+
+
+def _as_stored(text: str) -> Any:
+    """A list or a mapping matches however it is spaced."""
+    with suppress(ValueError):
+        if text.startswith(("[", "{")):
+            return json.loads(text)
+    return text

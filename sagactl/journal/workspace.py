@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from sagactl.locks import is_locked
@@ -39,6 +40,14 @@ class Workspace:
 
     def is_alive(self, owner: str | None) -> bool:
         return owner is not None and is_locked(os.path.join(self._owners, owner))
+
+    def forget(self, run_ids: Iterable[str]) -> None:
+        """Removes what the runs' commands left here when a runner was killed: it is not masked."""
+        gone = set(run_ids)
+        for name in os.listdir(self.attempts):
+            if name.partition("-")[0] in gone:
+                with suppress(OSError):
+                    os.unlink(os.path.join(self.attempts, name))
 
     def site(self) -> str | None:
         """A name that lasts while `attempts` does and the machine stays up. Needs the write lock.

@@ -12,12 +12,14 @@ from sagactl.core.events import Event
 from sagactl.core.news import Request
 from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError
+from sagactl.journal import indexes
 from sagactl.journal.connection import (
     FORMAT_VERSION,
     connect_to_write,
     failures_of,
     format_of,
 )
+from sagactl.journal.indexes import StepCount
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
     Message,
@@ -30,6 +32,7 @@ from sagactl.journal.records import (
 from sagactl.journal.workspace import Workspace
 
 _INSERT_RUN = insert_sql("runs", RunRecord._fields[1:])
+_GONE = (None, None, None)
 
 
 class RunBusyError(BusyError):
@@ -58,6 +61,8 @@ class Append(NamedTuple):
     answered: Sequence[int] = ()
     # Give the run up, unless a message waits for it.
     release: bool = False
+    # What to add to the counts of the run's steps.
+    tally: Sequence[StepCount] = ()
 
 
 class Appended(NamedTuple):
@@ -108,7 +113,11 @@ class Writer(Reader):
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Inside another, it is part of that one."""
         connection = self._connection
+        if connection.in_transaction:
+            yield connection
+            return
         with failures_of(self.path), self._exclusive():
             connection.execute("BEGIN IMMEDIATE")
             try:
@@ -132,12 +141,14 @@ class Writer(Reader):
             if existing := self.with_same_key(run):
                 return existing
             run = self.insert(run._replace(owner=self.owner, epoch=1))
-            self._take_lock(run, force=True)
+            self.take_lock(run, force=True)
             return run
 
     def insert(self, run: RunRecord) -> RunRecord:
         """Only inside a transaction."""
-        return RunRecord(self._connection.execute(_INSERT_RUN, run[1:]).lastrowid or 0, *run[1:])
+        run = RunRecord(self._connection.execute(_INSERT_RUN, run[1:]).lastrowid or 0, *run[1:])
+        indexes.add_run(self._connection, run)
+        return run
 
     def claim(self, run: RunRecord, force: bool = False) -> RunRecord:
         """Makes this process the run's one owner. `force` retakes a lock that others have held."""
@@ -145,7 +156,7 @@ class Writer(Reader):
             run = self.run(run.number)
             if run.owner != self.owner and self.is_driven(run):
                 raise RunBusyError(run)
-            self._take_lock(run, force or run.status not in FINISHED)
+            self.take_lock(run, force or run.status not in FINISHED)
             run = run._replace(owner=self.owner, epoch=run.epoch + 1)
             sql = "UPDATE runs SET owner = ?, epoch = ? WHERE number = ?"
             db.execute(sql, (run.owner, run.epoch, run.number))
@@ -153,7 +164,7 @@ class Writer(Reader):
 
     def claim_idle(self, runs: Sequence[RunRecord]) -> list[RunRecord]:
         """Claims those that nobody drives, and that are still as given. It takes no locks."""
-        is_alive = cache(self.workspace.is_alive)
+        is_alive = cache(self.is_alive)
         sql = """UPDATE runs SET owner = ?, epoch = epoch + 1
             WHERE number = ? AND epoch = ? AND status = ? AND updated_at = ?"""
         with self.transaction() as db:
@@ -171,7 +182,8 @@ class Writer(Reader):
             sql = "UPDATE runs SET owner = NULL WHERE number = ? AND epoch = ?"
             db.executemany(sql, [(run.number, run.epoch) for run in runs])
 
-    def _take_lock(self, run: RunRecord, force: bool) -> None:
+    def take_lock(self, run: RunRecord, force: bool) -> None:
+        """Only inside a transaction."""
         if run.lock is None:
             return
         last = self.last_to_lock(run.lock)
@@ -201,9 +213,11 @@ class Writer(Reader):
         """Commits the events of any number of runs together."""
         with self.transaction() as db:
             marks = ", ".join("?" * len(appends))
-            sql = f"SELECT number, epoch FROM runs WHERE number IN ({marks})"
-            epochs = dict(db.execute(sql, [append.run.number for append in appends]))
-            lost = {a.run.number for a in appends if epochs.get(a.run.number) != a.run.epoch}
+            sql = f"SELECT number, epoch, status FROM runs WHERE number IN ({marks})"
+            stored = {row[0]: row for row in db.execute(sql, [a.run.number for a in appends])}
+            lost = {
+                a.run.number for a in appends if stored.get(a.run.number, _GONE)[1] != a.run.epoch
+            }
             owned = [append for append in appends if append.run.number not in lost]
 
             rows = [event_row(a.run.number, event) for a in owned for event in a.events]
@@ -213,14 +227,25 @@ class Writer(Reader):
             inbox = self.inbox()
             addressed = {message.run for message in inbox}
             updates: list[tuple[Any, ...]] = []
-            for run, events, standing, _, release in owned:
+            changes = indexes.Changes()
+            for run, events, standing, _, release, tally in owned:
+                changes.note_events(run, events, tally)
                 if standing is not None:
                     owner = None if release and run.number not in addressed else self.owner
                     updates.append((*standing, events[-1].at, owner, run.number))
+                    changes.note_status(run, stored[run.number][2], standing.status)
             if updates:
                 db.executemany(
                     """UPDATE runs SET status = ?, error = ?, due_at = ?, updated_at = ?, owner = ?
                     WHERE number = ?""",
                     updates,
                 )
+            changes.write(db)
             return Appended(lost, inbox)
+
+    def redefine(self, run: RunRecord, amended: RunRecord) -> None:
+        """Gives a claimed run the other's definition and inputs. Only inside a transaction."""
+        sql = "UPDATE runs SET definition = ?, inputs = ? WHERE number = ?"
+        self._connection.execute(sql, (amended.definition, amended.inputs, run.number))
+        indexes.remove_terms(self._connection, [run])
+        indexes.add_run(self._connection, amended)

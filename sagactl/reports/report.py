@@ -2,17 +2,18 @@
 
 import json
 import re
+import shlex
 from functools import cached_property
 from typing import Any
 
-from sagactl.cli.terminal import Line, Span, columns
-from sagactl.cli.words import clipped, some_of, status_span, timestamp
 from sagactl.core.action_rules import repeat_needs_consent
 from sagactl.core.calls import Effect, Role
 from sagactl.core.plan import Kind
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, RunStatus, Status
 from sagactl.errors import ExitCode
+from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.words import clipped, some_of, status_span, timestamp
 from sagactl.runtime.run import Run
 
 _EXIT_CODES = {
@@ -26,10 +27,8 @@ _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
 
 
-def effect_of(step: StepState) -> Effect:
-    """A forward attempt that has not ended may be taking effect."""
-    is_open = step.forward is not None and step.forward.open_attempt is not None
-    return Effect.IN_DOUBT if is_open and step.effect is Effect.NONE else step.effect
+def exit_code_of(status: RunStatus) -> int:
+    return _EXIT_CODES.get(status, ExitCode.NEEDS_PERSON)
 
 
 def item_of(step: StepState) -> Any:
@@ -59,12 +58,12 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return _EXIT_CODES.get(self.status, ExitCode.NEEDS_PERSON)
+        return exit_code_of(self.status)
 
     @cached_property
     def steps(self) -> list[StepState]:
         state = self._state
-        return [step for top in (state.root, *state.cleanups) for step in top.descendants()]
+        return [step for top in (state.root, *state.epilogues) for step in top.descendants()]
 
     @cached_property
     def error(self) -> str | None:
@@ -94,22 +93,23 @@ class Report:
         if (item := item_of(step)) is not None:
             fields["item"] = self.run.mask(item)
         if step.plan.kind is Kind.ACTION:
-            fields |= {"effect": effect_of(step), "attempts": attempts_of(step)}
+            fields |= {"effect": step.possible_effect, "attempts": attempts_of(step)}
         errors = {"error": step.error, "compensation_error": step.compensation_error}
         return fields | {name: self.run.mask(text) for name, text in errors.items() if text}
 
-    def summary(self) -> list[Line]:
+    def summary(self, in_full: bool = False) -> list[Line]:
         record = self.run.record
         title: Line = [f"{record.saga} ", (record.id, "bold"), " ", status_span(self.status)]
-        return [title, *self.facts()]
+        return [title, *self.facts(in_full)]
 
-    def facts(self) -> list[Line]:
+    def facts(self, in_full: bool = False) -> list[Line]:
+        """`in_full` says what is in place even of a completed run."""
         rows: list[list[Span]] = []
         for name, value in self.run.mask(self._state.outputs).items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             rows.append([(f"{name}:", "cyan"), text])
         rows += self._troubles()
-        if self.status is not RunStatus.COMPLETED:
+        if in_full or self.status is not RunStatus.COMPLETED:
             rows += self._effects()
         commands = self.next_commands()
         width = max((len(command) for command, _ in commands), default=0)
@@ -133,12 +133,17 @@ class Report:
                 for step in steps
                 if step.compensation_error
             ],
-            ("waiting:", "cyan"): [
+            ("waiting:", "cyan"): []
+            if state.abandonment
+            else [
                 *map(_wait_of, state.waiting),
                 *(f"{step.path} for {origin} to recover" for step, origin in state.held.items()),
             ],
             ("asked:", "cyan"): [f"{state.undo_request['by']} asked for it to be compensated"]
             if state.undo_request
+            else [],
+            ("gave up:", "cyan"): ["{by}: {note}".format(**state.abandonment)]
+            if state.abandonment
             else [],
         }
         rows: list[list[Span]] = []
@@ -153,7 +158,7 @@ class Report:
         actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
         actions = [step for step in actions if not step.plan.is_harmless]
         applied = [step for step in actions if step.effect is Effect.APPLIED]
-        unsure = [step for step in actions if effect_of(step) is Effect.IN_DOUBT]
+        unsure = [step for step in actions if step.possible_effect is Effect.IN_DOUBT]
         undone = [step for step in reversed(actions) if step.status is Status.COMPENSATED]
         self_reported = [s for s in actions if state.unwinding and _reported_own_failure(s)]
         is_parked = self.status is RunStatus.WAITING and not state.unwinding
@@ -224,15 +229,32 @@ class Report:
             advice.append(("resume", "", "carry on"))
         elif status in ACTIVE:
             advice.append(("history", " --follow", "watch it"))
+        if status in (RunStatus.STUCK, RunStatus.PAUSED):
+            advice += self._resolutions()
         can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
         if can_undo and not state.pivots and not any(s.plan.pivot for s in state.in_flight):
             advice.append(("compensate", "", "undo it instead"))
+        elif can_undo and status is RunStatus.PAUSED:
+            advice.append(("compensate", " --force", "undo it, although it is past its pivot"))
         if status in (RunStatus.COMPENSATED, RunStatus.STUCK, RunStatus.PAUSED) and self.error:
             advice.append(("logs", "", "see what the steps said"))
         run_id = self.run.record.id
         return [
             (f"sagactl {v} {run_id}{rest}{self._journal_option}", why) for v, rest, why in advice
         ]
+
+    def _resolutions(self) -> list[tuple[str, str, str]]:
+        """For the first step that a person's word would free."""
+        for step in self.steps:
+            is_stuck = step.status is Status.STUCK and step.plan.kind is Kind.ACTION
+            is_unsure = step.effect is Effect.IN_DOUBT and not step.tolerated
+            if is_stuck or (is_unsure and not self._state.unwinding):
+                choices = [("--undone", "if you have undone it by hand")] * is_stuck
+                choices += [("--done", "if you find that it took effect")] * (not is_stuck)
+                choices += [("--not-done", "if you find that it never happened")] * is_unsure
+                name = shlex.quote(step.path)
+                return [("resolve", f" {name} {flag} --note WHY", why) for flag, why in choices]
+        return []
 
 
 def attempts_of(step: StepState) -> int:

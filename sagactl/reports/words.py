@@ -1,11 +1,13 @@
 """How times, states and events are put into words."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.reports.lines import Span
 
 STYLES = {
     **dict.fromkeys(["completed"], "green"),
@@ -20,6 +22,14 @@ _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 15: "SIGTERM"}
 
 def status_span(status: str) -> tuple[str, str]:
     return str(status), STYLES.get(status, "")
+
+
+def tally(counts: Counter[str]) -> list[Span]:
+    spans: list[Span] = []
+    for status, count in counts.most_common():
+        if count:
+            spans += [", " if spans else "", (f"{count:,} {status}", STYLES.get(status, "yellow"))]
+    return spans
 
 
 def timestamp(at: float, with_ms: bool = False) -> str:
@@ -90,7 +100,9 @@ def describe(event: Event, data: dict[str, Any]) -> str:
         case E.APPROVAL_ANSWERED:
             return f"{'approved' if data['approved'] else 'rejected'}{by}{note}"
         case E.COMPENSATION_REQUESTED:
-            return f"compensation requested{by}{', with --force' if data['force'] else ''}"
+            return f"compensation requested{by}{', with --force' if data['force'] else ''}{note}"
+        case E.STEP_RESOLVED:
+            return f"resolved as {data['verdict']}{by}{note}"
         case E.REQUEST_REFUSED:
             return f"request refused{error}"
         case E.RUN_HALTED:

@@ -17,16 +17,16 @@ from sagactl.runtime.host import UnrecordedError
 from sagactl.runtime.lanes import Lane, Lanes
 from sagactl.runtime.operations import carry_on
 from sagactl.runtime.run import Run
-from sagactl.runtime.runner import Runner
+from sagactl.runtime.runner import Errand, Runner
 
 _READ_AHEAD = 64
 _LOOK_EVERY_S = 0.05
 
 
 def is_due(record: RunRecord) -> bool:
-    if record.status in (RunStatus.WAITING, RunStatus.STUCK):
+    if record.status in (RunStatus.WAITING, RunStatus.STUCK, RunStatus.PAUSED):
         return record.due_at is not None and record.due_at <= time.time()
-    return record.status not in FINISHED and record.status != RunStatus.PAUSED
+    return record.status not in FINISHED
 
 
 class Crowd:
@@ -41,12 +41,13 @@ class Crowd:
         on_rest: Callable[[Run], None],
         on_skip: Callable[[RunRecord, SagactlError], None],
         wait_lock_s: float = 0.0,
+        is_sweep: bool = False,
     ) -> None:
         """`is_wanted` is asked again as a run's turn comes: another process may have seen to it."""
         self._runner, self._journal = runner, runner.journal
         self._request, self._free = request, concurrency
         self._is_wanted, self._on_rest, self._on_skip = is_wanted, on_rest, on_skip
-        self._wait_lock_s = wait_lock_s
+        self._wait_lock_s, self._is_sweep = wait_lock_s, is_sweep
         self._lanes = Lanes(runner.gates.max_wait_s)
         self._tasks: set[asyncio.Task[None]] = set()
         self._locks: dict[str, asyncio.Lock] = {}
@@ -129,33 +130,44 @@ class Crowd:
         return record.owner == self._journal.owner
 
     async def _work(self, lane: Lane, record: RunRecord) -> None:
+        has_slot = True
+
+        def give_up_slot() -> None:
+            nonlocal has_slot
+            if has_slot:
+                has_slot = False
+                self._free_slot(lane)
+
+        errand = Errand(self._is_sweep, give_up_slot)
         try:
             until = lane.overdue_until(self._runner.gates.max_wait_s)
             if until is not None and record.status == "queued":
-                self._on_rest(await self._runner.carry(record, [Park(until)]))
+                self._on_rest(await self._runner.carry(record, [Park(until)], errand))
             elif record.lock is None:
-                self._on_rest(await carry_on(self._runner, record, self._request))
+                self._on_rest(await carry_on(self._runner, record, self._request, errand))
             else:
-                await self._work_under_lock(record, record.lock)
+                await self._work_under_lock(record, record.lock, errand)
         except UnrecordedError as error:
             self._failure = self._failure or error
         except SagactlError as error:
             self._on_skip(record, error)
         except Exception as error:
             self._failure = self._failure or error
+        give_up_slot()
+        if self._failure is not None or len(self._tasks) == 1:
+            self._changed.set()
+
+    def _free_slot(self, lane: Lane) -> None:
         self._free += 1
         lane.active -= 1
         self._lanes.reconsider(lane)
         if self._failure is None:
-            # Here, not in `run`, so that the next run's start shares a commit with other work.
             try:
                 self._fill()
             except SagactlError as error:
                 self._failure = error
-        if self._failure is not None or len(self._tasks) == 1:
-            self._changed.set()
 
-    async def _work_under_lock(self, record: RunRecord, name: str) -> None:
+    async def _work_under_lock(self, record: RunRecord, name: str, errand: Errand) -> None:
         """Runs here that want one lock take turns. One held elsewhere is waited for if asked."""
         async with self._locks.setdefault(name, asyncio.Lock()):
             give_up_at = time.monotonic() + self._wait_lock_s
@@ -168,5 +180,5 @@ class Crowd:
                         continue
                     self._journal.release(record)
                     raise
-                self._on_rest(await carry_on(self._runner, claimed, self._request))
+                self._on_rest(await carry_on(self._runner, claimed, self._request, errand))
                 return

@@ -4,20 +4,22 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from sagactl.actions.dispatch import Actions
 from sagactl.core.calls import EFFECTS, Call
-from sagactl.core.events import Event
+from sagactl.core.events import RESTS, Event
 from sagactl.core.machine import Machine
 from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
 from sagactl.core.vault import shown
 from sagactl.errors import JournalError
 from sagactl.journal.group_commit import GroupCommit
-from sagactl.journal.records import Message, Standing, storable
+from sagactl.journal.records import Message
 from sagactl.journal.writer import Append
 from sagactl.runtime.gates import Gates, Passes
 from sagactl.runtime.observer import Observer
-from sagactl.runtime.run import Run
+from sagactl.runtime.run import Run, split_at_last_rest
+from sagactl.runtime.tally import count_steps
 
 # A sleep counts no time that the machine spends suspended, so the clock is read this often.
 _LONGEST_SLEEP_S = 30.0
@@ -36,23 +38,25 @@ class UnrecordedError(JournalError):
         self.run = run.record
 
 
+class Shared(NamedTuple):
+    """What the hosts of one process have in common."""
+
+    commits: GroupCommit
+    actions: Actions
+    observer: Observer
+    gates: Gates
+    check_inbox: Callable[[], None]
+
+
 class RunHost:
     def __init__(
-        self,
-        run: Run,
-        machine: Machine,
-        commits: GroupCommit,
-        actions: Actions,
-        observer: Observer,
-        check_inbox: Callable[[], None],
-        gates: Gates,
+        self, run: Run, machine: Machine, shared: Shared, on_resting: Callable[[], None] | None
     ) -> None:
         assert run.vault is not None
         self._run, self._vault, self._machine = run, run.vault, machine
-        self._commits, self._actions, self._observer = commits, actions, observer
-        self._check_inbox = check_inbox
+        self._commits, self._actions, self._observer, gates, self._check_inbox = shared
+        self._on_resting = on_resting
         self._loop = asyncio.get_running_loop()
-        self._standing: Standing | None = None
         self._news: list[News] = []
         self._interrupt: Interrupt | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -65,24 +69,38 @@ class RunHost:
         self._passes = Passes(gates, run.state.plan.limits, self._admitted)
         self.admit = self._passes.admit
         self.is_released = False
+        # Set while requests wait for an escalation to end.
+        self.has_more_to_do = False
 
     now = staticmethod(time.time)
 
     async def commit(self, events: Sequence[Event]) -> None:
-        run, state, at_rest = self._run, self._run.state, self._machine.at_rest
+        run, at_rest = self._run, self._machine.at_rest
         sealed = [self._vault.seal_event(event) for event in events]
-        error = state.error and storable(run.mask(state.error))
-        standing = Standing(str(state.status), error, state.due_at)
-        news = standing if at_rest or standing != self._standing else None
+        run.stretch += sealed
+        standing, closed = None, list[Event]()
+        # Only these events bear on the run's own row.
+        if any(event.step is None or "error" in event.data for event in sealed) or at_rest:
+            standing = run.standing()
+            if any(event.type in RESTS for event in sealed):
+                closed, run.stretch = split_at_last_rest(run.stretch)
+        lets_go = at_rest and not self.has_more_to_do
+        if lets_go and self._on_resting and not self._mail:
+            self._on_resting()
+        tally = count_steps(run.state, closed) if closed else ()
         try:
-            await self._commits.commit(Append(run.record, sealed, news, self._answered, at_rest))
+            await self._commits.commit(
+                Append(run.record, sealed, standing, self._answered, lets_go, tally)
+            )
         except JournalError as cause:
             raise UnrecordedError(run, cause, sealed) from cause
-        self._standing, self._answered = standing, []
-        self.is_released = at_rest and not self._mail
+        self._answered = []
+        self.is_released = lets_go and not self._mail
         while self._unrecorded:
             self._actions.forget(self._unrecorded.pop())
         self._observer.committed(run, sealed)
+        if closed:
+            self._observer.stretch_ended(run, closed)
 
     def launch(self, call: Call) -> None:
         # A command started after a signal would be killed at once, and be in doubt for nothing.
@@ -95,7 +113,7 @@ class RunHost:
         park_at = None if self._attempts else self._passes.park_at()
         if park_at is not None:
             until = min(until or park_at, park_at)
-        if not (self._news or self._mail or self._interrupt):
+        if not (self._news or self._interrupt or (self._mail and not self._machine.is_escalating)):
             self._waiter = self._loop.create_future()
             timer = None
             if until is not None:
@@ -113,10 +131,14 @@ class RunHost:
 
     def take_news(self, requests: Sequence[News] = ()) -> list[News]:
         """An interruption comes last, so that nothing after it sets the run going again."""
-        news = [*self._news, *(message.request for message in self._mail), *requests]
-        self._answered += [message.number for message in self._mail]
+        news, self._news = self._news, []
+        if self._mail and not self._machine.is_escalating:
+            news += [message.request for message in self._mail]
+            self._answered += [message.number for message in self._mail]
+            self._mail = []
+        news += requests
         self._unrecorded += self._ended
-        self._news, self._mail, self._ended = [], [], []
+        self._ended = []
         return [*news, self._interrupt] if self._interrupt else news
 
     @property

@@ -18,6 +18,9 @@ class Observer:
     def committed(self, run: Run, events: Sequence[Event]) -> None:
         """The events are durable, and sealed."""
 
+    def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
+        """All the events from one rest to the next, those of a process that died included."""
+
     def printed(self, run: Run, call: Call, stream: str, lines: list[str]) -> None:
         """A running command wrote these lines, which are masked."""
 

@@ -4,14 +4,14 @@ import asyncio
 import time
 
 from sagactl.core.events import EventType
-from sagactl.core.machine import objection_to
-from sagactl.core.news import Answer, Compensate, Request, Resume
+from sagactl.core.news import Answer, Compensate, Request, Resolve, Resume
+from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, UsageError
-from sagactl.journal.records import RunRecord
+from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.runtime.run import Run
-from sagactl.runtime.runner import Runner
+from sagactl.runtime.runner import PLAIN, Errand, Runner
 
 _LOOK_EVERY_S = 0.05
 # How long to wait for a live run's process to act on a request.
@@ -72,7 +72,7 @@ def _stands_for(runner: Runner, holder: RunRecord, new: RunRecord) -> bool:
         is_idle
         and not runner.journal.is_driven(holder)
         and (holder.saga, holder.key) == (new.saga, new.key)
-        and holder.has_inputs_of(new)
+        and inputs_digest(holder) == inputs_digest(new)
     )
 
 
@@ -88,6 +88,10 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             raise RefusedError(record, request, objection)
         if not journal.is_driven(record):
             runner.runs.secrets(record)
+            if isinstance(request, Resolve) and runner.is_still_running(run, request.step):
+                raise RefusedError(
+                    record, request, f"the command of {request.step} is still running"
+                )
             try:
                 claimed = journal.claim(record, isinstance(request, Compensate) and request.force)
             except RunBusyError:
@@ -95,7 +99,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             if (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at):
                 return await carry_on(runner, claimed, request)
             journal.release(claimed)  # Another process had it in between: look again.
-        elif isinstance(request, Resume):
+        elif isinstance(request, Resume | Resolve):
             raise RunBusyError(record)
         elif (message := journal.post(record, request)) is not None:
             if await _see_it_taken(runner, record, message, isinstance(request, Compensate)):
@@ -106,12 +110,16 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
                 request = Resume(request.by)
 
 
-async def carry_on(runner: Runner, claimed: RunRecord, request: Request) -> Run:
+async def carry_on(
+    runner: Runner, claimed: RunRecord, request: Request, errand: Errand = PLAIN
+) -> Run:
     """Drives a run that an earlier process began."""
     for file in runner.runs.newly_noticed_drift(claimed):
         runner.observer.note(f"{file} has changed or gone; run {claimed.id} uses its stored copy")
     sets_going = isinstance(request, Resume | Compensate)
-    return await runner.carry(claimed, [request] if sets_going else [request, Resume(request.by)])
+    return await runner.carry(
+        claimed, [request] if sets_going else [request, Resume(request.by)], errand
+    )
 
 
 def _is_moot(run: Run, request: Request) -> bool:

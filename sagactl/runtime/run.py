@@ -4,23 +4,25 @@ import json
 import os
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from sagactl.core.events import Event
+from sagactl.core.events import RESTS, Event
 from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
+from sagactl.core.transitions import RunStatus
 from sagactl.core.vault import ChangedSecretError, Vault, shown
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, storable, to_json
+from sagactl.journal.records import RunRecord, Standing, storable, to_json
 from sagactl.runtime.secrets import read_secrets
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
 from sagactl.spec.outline import actions_of, all_steps
 
-_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}")
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -30,6 +32,15 @@ class Run:
     state: RunState
     # None if the run is only being looked at, in which case its state holds sealed text.
     vault: Vault | None
+    # While it is driven: the sealed events since it was last at rest.
+    stretch: list[Event] = field(default_factory=list)
+
+    def standing(self) -> Standing:
+        state = self.state
+        error = state.trouble() if state.status is RunStatus.STUCK else state.error
+        return Standing(
+            str(state.status), storable(self.mask(error)) if error else None, state.due_at
+        )
 
     def mask(self, value: Any) -> Any:
         return shown(value) if self.vault is None else self.vault.mask(value)
@@ -74,30 +85,44 @@ class Runs:
         return self._secrets[record.definition]
 
     def to_inspect(self, record: RunRecord, events: list[Event] | None = None) -> Run:
-        return self._replay(
-            record, self._journal.events(record) if events is None else events, None
-        )
+        sealed = self._journal.events(record) if events is None else events
+        return replay(record, self.definition(record), sealed)
 
     def to_drive(self, record: RunRecord, is_new: bool = False) -> Run:
         vault = Vault(self.secrets(record))
         try:
-            events = [] if is_new else list(map(vault.unseal_event, self._journal.events(record)))
-            return self._replay(record, events, vault)
+            sealed = [] if is_new else self._journal.events(record)
+            run = replay(record, self.definition(record), map(vault.unseal_event, sealed), vault)
+            run.stretch = split_at_last_rest(sealed)[1]
+            return run
         except ChangedSecretError as error:
             raise UsageError(
                 f"the inputs, items or outputs of run {record.id} hold the value that secret "
                 f"{error} had then; set it to that value to carry on"
             ) from None
 
-    def _replay(self, record: RunRecord, events: list[Event], vault: Vault | None) -> Run:
-        definition = self.definition(record)
-        try:
-            inputs = json.loads(record.inputs)
-        except ValueError:
-            raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
-        identity = Identity(record.id, record.trace_id)
-        state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
-        return Run(record, definition, state.replay(events), vault)
+
+def replay(
+    record: RunRecord, definition: Definition, events: Iterable[Event], vault: Vault | None = None
+) -> Run:
+    try:
+        inputs = json.loads(record.inputs)
+    except ValueError:
+        raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
+    identity = Identity(record.id, record.trace_id)
+    state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
+    return Run(record, definition, state.replay(events), vault)
+
+
+def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
+    end = next((n for n in range(len(events), 0, -1) if events[n - 1].type in RESTS), 0)
+    return events[:end], events[end:]
+
+
+def inherited_trace() -> tuple[str | None, str | None]:
+    """The trace and the span that this process was started in."""
+    match = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
+    return (match[1], match[2]) if match else (None, None)
 
 
 def _check_folders(definition: Definition) -> None:
@@ -129,8 +154,7 @@ class NewRuns:
         self.secrets = read_secrets(definition.secrets)
         self._vault = Vault(self.secrets)
         self._home = HomeOrigin(definition.documents[definition.file])
-        inherited = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
-        self._trace_id = inherited and inherited[1]
+        self._trace_id, _ = inherited_trace()
 
     def record(
         self, inputs: dict[str, Any], key: str | None = None, line: int | None = None

@@ -3,13 +3,14 @@
 import asyncio
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import NamedTuple, Self
 
 from sagactl.actions.command import Commands
 from sagactl.actions.dispatch import Actions
-from sagactl.core.drive import drive
+from sagactl.actions.spool import Spool
+from sagactl.core.drive import Host, drive
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.news import Interrupt, News
 from sagactl.errors import JournalError
@@ -17,13 +18,26 @@ from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
 from sagactl.journal.writer import Writer
 from sagactl.runtime.gates import Gates
-from sagactl.runtime.host import RunHost
+from sagactl.runtime.host import RunHost, Shared
 from sagactl.runtime.observer import Observer
-from sagactl.runtime.run import Run, Runs
+from sagactl.runtime.run import Run, Runs, inherited_trace
 
 _INBOX_EVERY_S = 0.1
 # No process can post a message and have its effect seen elsewhere in less.
 _INBOX_FRESH_S = 0.002
+
+
+class Errand(NamedTuple):
+    """What is particular to one process's turn at a run."""
+
+    is_sweep: bool = False
+    # Called just before the last commit, so that another run's start can share it.
+    on_resting: Callable[[], None] | None = None
+    # Puts something between the run and the world.
+    wrap: Callable[[Host, Run], Host] | None = None
+
+
+PLAIN = Errand()
 
 
 class Runner:
@@ -33,9 +47,10 @@ class Runner:
         self.runs = Runs(journal)
         self.gates = Gates(max_wait_s)
         self.interrupt: Interrupt | None = None
-        self._conditions = Conditions(max_wait_s, journal.site)
+        self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
         self._actions = Actions(Commands(journal.workspace.attempts, journal.site))
-        self._commits = GroupCommit(journal, self._deliver)
+        commits = GroupCommit(journal, self._deliver)
+        self._shared = Shared(commits, self._actions, observer, self.gates, self._check_inbox)
         self._hosts: dict[int, RunHost] = {}
         self._inbox: list[Message] = []
         self._inbox_read_at = 0.0
@@ -54,7 +69,9 @@ class Runner:
         self._watcher.cancel()
         await self._actions.close()
 
-    async def carry(self, record: RunRecord, requests: Sequence[News]) -> Run:
+    async def carry(
+        self, record: RunRecord, requests: Sequence[News], errand: Errand = PLAIN
+    ) -> Run:
         """Drives a run that this process has claimed until it is at rest, and lets it go."""
         host = None
         try:
@@ -64,24 +81,24 @@ class Runner:
                 attempts = (step.track and step.track.open_attempt for step in run.state.in_flight)
                 self._actions.commands.forget_ended(record.id, {a.seq for a in attempts if a})
             machine = Machine(run.state, run.vault.secrets, self._conditions)
-            host = self._hosts[record.number] = RunHost(
-                run,
-                machine,
-                self._commits,
-                self._actions,
-                self.observer,
-                self._check_inbox,
-                self.gates,
-            )
+            host = RunHost(run, machine, self._shared, errand.on_resting)
+            self._hosts[record.number] = host
             if self.interrupt is not None:
                 host.interrupt(self.interrupt)
             self._check_inbox()
             self._deliver(self._inbox)
             self.observer.began(run)
             try:
-                await drive(machine, host, host.take_news(requests))
-                while host.has_mail:
-                    await drive(machine, host, host.take_news())
+                driven = errand.wrap(host, run) if errand.wrap else host
+                if machine.is_escalating:
+                    # An earlier process left this unfinished, which is all that made the run due.
+                    host.has_more_to_do = not errand.is_sweep
+                    await drive(machine, driven, host.take_news())
+                    requests = requests if host.has_more_to_do and not self.interrupt else ()
+                    host.has_more_to_do = False
+                while requests or host.has_mail:
+                    await drive(machine, driven, host.take_news(requests))
+                    requests = ()
             finally:
                 await host.abandon_attempts()
                 self.observer.rested(run)
@@ -92,6 +109,13 @@ class Runner:
                 # If even this cannot be written, the end of the process lets the run go.
                 with suppress(JournalError):
                     self.journal.release(record)
+
+    def is_still_running(self, run: Run, path: str) -> bool:
+        """Whether a command of the step's has outlived the process that started it."""
+        step = run.state.steps.get(path)
+        attempt = step.track.open_attempt if step and step.track else None
+        folder = self.journal.workspace.attempts
+        return attempt is not None and Spool(folder, run.record.id, attempt.seq).is_running()
 
     def _on_signal(self, number: int) -> None:
         if self.interrupt is None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from sagactl.errors import UsageError
@@ -23,4 +24,13 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
         secrets[name] = value
     if faults:
         raise UsageError("\n".join(faults))
+    return secrets
+
+
+def available_secrets(names: Iterable[str]) -> dict[str, str]:
+    """Those of them that are set."""
+    secrets: dict[str, str] = {}
+    for name in names:
+        with suppress(UsageError):
+            secrets |= read_secrets([name])
     return secrets

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from sagactl.cli.terminal import safe
-from sagactl.cli.words import duration
+from sagactl.reports.lines import safe
+from sagactl.reports.words import duration
 from tests.support.cli import Cli
 
 NOISE = "[/etc/hosts] :warning: \x1b[31mred"

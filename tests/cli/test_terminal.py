@@ -106,5 +106,5 @@ def test_a_lost_step_that_is_not_idempotent_is_repeated_only_if_a_person_says_so
 
 def test_the_list_of_runs_fits_the_terminal(cli):
     cli.run(f"steps: [{{id: a, shell: echo {'x' * 80}; exit 1}}]", code=3)
-    _, row = Terminal(cli, "history", columns=80).finish(0).splitlines()
+    _, row, _ = Terminal(cli, "history", columns=80).finish(0).splitlines()
     assert (len(row), row[-1]) == (80, "…")

@@ -60,4 +60,4 @@ def _plain(value):
         return value.path
     if type(value) is dict:
         return [(_plain(key), _plain(item)) for key, item in value.items()]
-    return [_plain(item) for item in value] if type(value) is list else value
+    return [_plain(item) for item in value] if type(value) in (list, tuple) else value

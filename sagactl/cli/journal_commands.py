@@ -1,0 +1,147 @@
+"""The commands that move runs between journals, and expire them."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import IO, Annotated
+
+import typer
+
+from sagactl.cli.options import Journal, Location, Saga, Since, Status, filters_from, seconds
+from sagactl.cli.terminal import ERR, OUT
+from sagactl.errors import ExitCode, SagactlError, UsageError
+
+
+def export(
+    run_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all that match.")
+    ] = None,
+    status: Status = None,
+    saga: Saga = None,
+    since: Since = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
+    ] = None,
+    include_sensitive: Annotated[
+        bool, typer.Option("--include-sensitive", help="Put sensitive results in, in clear.")
+    ] = False,
+    journal: Journal = None,
+) -> None:
+    """Write whole runs as JSON Lines, for `import`.
+
+    \b
+    Examples:
+      sagactl export last -o run.jsonl
+      sagactl export --status stuck,paused,interrupted,waiting > unfinished.jsonl
+    """
+    from sagactl.journal.batches import find_batch
+    from sagactl.journal.search import search
+    from sagactl.runtime.run import Runs
+    from sagactl.runtime.transfer import export_run
+
+    if run_ids and (status or saga or since):
+        raise UsageError("give either ids or filters, not both")
+    code: int = ExitCode.OK
+    with Location(journal).reader() as reader:
+        filters, numbers = filters_from(status, saga, since), set[int]()
+        references: list[str | None] = [*run_ids] if run_ids else [None]
+        for reference in references:
+            batch = None if reference is None else find_batch(reader, reference)
+            if reference is None or batch is not None:
+                found = search(reader, filters._replace(batch=batch.number if batch else None), 0)
+                numbers |= {record.number for record, _ in found}
+            else:
+                numbers.add(reader.find(reference).number)
+        runs = Runs(reader)
+        with _opened(output) as stream:
+            for record in map(reader.run, sorted(numbers)):
+                try:
+                    stream.write(export_run(reader, runs, record, include_sensitive) + "\n")
+                except SagactlError as error:
+                    ERR.say(("error: ", "bold red"), str(error))
+                    code = code or error.exit_code
+    raise typer.Exit(code)
+
+
+@contextmanager
+def _opened(file: str | None) -> Iterator[IO[str]]:
+    """Unlike progress, an export that is cut short must not pass for whole."""
+    try:
+        with open(
+            file or 1, "w", closefd=bool(file), opener=partial(os.open, mode=0o600)
+        ) as stream:
+            yield stream
+    except OSError as error:
+        raise SagactlError(f"cannot write {file or 'the export'}: {error.strerror}") from None
+
+
+def import_(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports; - for stdin.")],
+    folder: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Where the saga's folder is on this machine.")
+    ] = None,
+    journal: Journal = None,
+) -> None:
+    """Add exported runs to the journal, or bring them up to date.
+
+    \b
+    Example:
+      sagactl import run.jsonl && sagactl resume last
+    """
+    import shutil
+    import tempfile
+
+    from sagactl.runtime.transfer import import_runs
+
+    def lines(stream: IO[bytes], name: str) -> Iterator[tuple[str, bytes]]:
+        return ((f"{name}:{n}", line) for n, line in enumerate(stream, 1) if line.strip())
+
+    with ExitStack() as stack:
+        sources = []
+        for file in files:
+            # Copied first, so that a slow pipe cannot keep the journal locked.
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            try:
+                with open(0 if file == "-" else file, "rb", closefd=file != "-") as stream:
+                    shutil.copyfileobj(stream, copy)
+            except OSError as error:
+                raise UsageError(f"cannot read {file}: {error.strerror}") from None
+            copy.seek(0)
+            sources.append(lines(copy, file))
+        writer = stack.enter_context(Location(journal).writer())
+        outcomes = import_runs(writer, chain(*sources), folder and os.path.realpath(folder))
+    OUT.say(", ".join(f"{outcomes[name]:,} {name}" for name in ("added", "updated", "unchanged")))
+
+
+def prune(
+    older_than: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long ago a run must have finished.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    journal: Journal = None,
+) -> None:
+    """Remove finished runs. Their keys stay used, and `stats` keeps counting them.
+
+    \b
+    Example:
+      sagactl prune --older-than 90d
+    """
+    from sagactl.journal import pruning
+    from sagactl.reports.words import counted
+
+    if older_than.strip("0.").isdigit():
+        raise UsageError(f"--older-than needs a unit, as in {older_than}d")
+    before, location = time.time() - seconds("--older-than", older_than), Location(journal)
+    with location.reader() as reader:
+        found = pruning.prunable(reader, before)
+        count = sum(1 for _ in found) if dry_run else int(any(found))
+    if count and not dry_run:
+        count = 0
+        with location.writer() as writer:
+            for runs in pruning.prune(writer, before):
+                writer.workspace.forget([run.id for run in runs])
+                count += len(runs)
+    OUT.say(f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'finished run')}")

@@ -1,0 +1,119 @@
+"""The tables that keep searches and counts quick on a large journal.
+
+They are written in the same transaction as the events that they follow from.
+"""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from sagactl.core.events import Event
+from sagactl.core.identity import id_in_hex
+from sagactl.core.transitions import FINISHED
+from sagactl.core.vault import shown
+from sagactl.journal.records import RunRecord, storable
+
+HOUR_S, DAY_S = 3600, 86400
+_LONGEST_ERROR_CHARS = 500
+
+DERIVED_TABLES = (
+    # A hash for each of a run's inputs, and for a trace that it joined.
+    "terms (term BIGINT NOT NULL, run BIGINT NOT NULL, PRIMARY KEY (term, run))",
+    # Every distinct error of a run, masked and in lower case.
+    "errors (run BIGINT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (run, text))",
+    # The first run to be created in each hour.
+    "hours (hour BIGINT NOT NULL PRIMARY KEY, run BIGINT NOT NULL)",
+    # Finished runs, by the hour of their creation. Counts outlast a prune.
+    """run_counts (hour BIGINT NOT NULL, saga TEXT NOT NULL, status TEXT NOT NULL,
+        count BIGINT NOT NULL, PRIMARY KEY (hour, saga, status))""",
+    """step_counts (day BIGINT NOT NULL, saga TEXT NOT NULL, step TEXT NOT NULL,
+        measure TEXT NOT NULL, bucket BIGINT NOT NULL, count BIGINT NOT NULL,
+        PRIMARY KEY (day, saga, step, measure, bucket))""",
+    # What is left of a pruned run that had a key.
+    """used_keys (key TEXT NOT NULL, saga TEXT NOT NULL, id TEXT NOT NULL, inputs TEXT NOT NULL,
+        status TEXT NOT NULL, PRIMARY KEY (key, saga))""",
+)
+
+
+class StepCount(NamedTuple):
+    """One thing that happened to a step, which is named with no loop index."""
+
+    day: int
+    step: str
+    # completed, failed, retried, compensated or stuck.
+    measure: str
+    # For `completed`, the class of its duration.
+    bucket: int
+
+
+def term(kind: str, text: str) -> int:
+    digest = blake2b(f"{kind}={text}".encode(errors="backslashreplace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def input_term(name: str, value: Any) -> int:
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return term(f"input {name}", text)
+
+
+def _terms_of(run: RunRecord) -> list[tuple[int, int]]:
+    terms = [input_term(name, value) for name, value in json.loads(run.inputs).items()]
+    if not run.trace_id.startswith(id_in_hex(run.id)):
+        terms.append(term("trace", run.trace_id))
+    return [(number, run.number) for number in terms]
+
+
+def add_run(db: sqlite3.Connection, run: RunRecord) -> None:
+    db.executemany("INSERT INTO terms VALUES (?, ?) ON CONFLICT DO NOTHING", _terms_of(run))
+    hour = int(run.created_at // HOUR_S)
+    db.execute("INSERT INTO hours VALUES (?, ?) ON CONFLICT DO NOTHING", (hour, run.number))
+
+
+def remove_terms(db: sqlite3.Connection, runs: Iterable[RunRecord]) -> None:
+    terms = [pair for run in runs for pair in _terms_of(run)]
+    db.executemany("DELETE FROM terms WHERE term = ? AND run = ?", terms)
+
+
+class Changes:
+    """What one commit adds to the errors and the counts."""
+
+    def __init__(self) -> None:
+        self._errors: set[tuple[int, str]] = set()
+        self._runs: dict[tuple[int, str, str], int] = {}
+        self._steps: list[tuple[str, StepCount]] = []
+
+    def note_events(
+        self, run: RunRecord, events: Sequence[Event], tally: Sequence[StepCount]
+    ) -> None:
+        for event in events:
+            if error := event.data.get("error"):
+                text = f"{event.step}: {shown(error)}" if event.step else shown(error)
+                self._errors.add((run.number, storable(text[:_LONGEST_ERROR_CHARS]).lower()))
+        if not run.is_drill:
+            self._steps += [(run.saga, count) for count in tally]
+
+    def note_status(self, run: RunRecord, before: str, after: str) -> None:
+        for status, change in ((before, -1), (after, 1)):
+            if status in FINISHED and not run.is_drill:
+                key = (int(run.created_at // HOUR_S), run.saga, status)
+                self._runs[key] = self._runs.get(key, 0) + change
+
+    def write(self, db: sqlite3.Connection) -> None:
+        if self._errors:
+            db.executemany("INSERT INTO errors VALUES (?, ?) ON CONFLICT DO NOTHING", self._errors)
+        if self._runs:
+            db.executemany(
+                """INSERT INTO run_counts VALUES (?, ?, ?, ?) ON CONFLICT (hour, saga, status)
+                DO UPDATE SET count = run_counts.count + excluded.count""",
+                [(*key, change) for key, change in self._runs.items()],
+            )
+        if self._steps:
+            db.executemany(
+                """INSERT INTO step_counts VALUES (?, ?, ?, ?, ?, ?)
+                ON CONFLICT (day, saga, step, measure, bucket)
+                DO UPDATE SET count = step_counts.count + excluded.count""",
+                [(c.day, saga, *c[1:], n) for (saga, c), n in Counter(self._steps).items()],
+            )

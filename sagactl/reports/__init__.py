@@ -1,0 +1,1 @@
+"""Puts runs into words and figures, for the terminal, the dashboard and the exporters."""

@@ -1,0 +1,98 @@
+"""A run's events as intervals: each attempt and each wait, from its start to its end."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from sagactl.core.calls import EFFECTS, Effect
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.vault import shown
+
+_OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in doubt"}
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Interval:
+    opening: Event
+    # forward, probe or compensation for an attempt; backoff, poll, sleep, approval or held.
+    kind: str
+    # None while it lasts.
+    end: float | None = None
+    # For an attempt: ok, failed or in doubt.
+    outcome: str = ""
+    detail: str = ""
+
+    @property
+    def step(self) -> str:
+        return self.opening.step or ""
+
+    @property
+    def start(self) -> float:
+        return self.opening.at
+
+    @property
+    def is_attempt(self) -> bool:
+        return self.opening.type is E.ATTEMPT_STARTED
+
+    @property
+    def label(self) -> str:
+        number = self.opening.data.get("attempt", 1)
+        return self.kind + (f" #{number}" if number > 1 else "")
+
+
+def intervals_of(events: Iterable[Event]) -> list[Interval]:
+    """Of sealed events. Whatever a step does next ends what it was doing."""
+    intervals = []
+    lasting: dict[str, Interval] = {}
+    for event in events:
+        if event.step is None:
+            continue
+        if interval := lasting.pop(event.step, None):
+            interval.end = max(event.at, interval.start)
+            if event.type in EFFECTS:
+                status = event.data.get("result", {}).get("status")
+                interval.outcome = _OUTCOMES[EFFECTS[event.type]]
+                interval.detail = shown(
+                    event.data.get("error") or (f"HTTP {status}" if status else "")
+                )
+            elif event.type is E.APPROVAL_ANSWERED:
+                verb = "approved" if event.data["approved"] else "rejected"
+                interval.detail = f"{verb} by {event.data['by']}"
+        if kind := _kind_opened_by(event):
+            lasting[event.step] = Interval(event, kind)
+            intervals.append(lasting[event.step])
+    return intervals
+
+
+def _kind_opened_by(event: Event) -> str | None:
+    if event.type is E.ATTEMPT_STARTED:
+        return str(event.data["direction"])
+    if event.type is E.STEP_WAITING:
+        return str(event.data["reason"])
+    return {E.APPROVAL_REQUESTED: "approval", E.STEP_HELD: "held"}.get(event.type)
+
+
+def place(intervals: Sequence[Interval], now: float) -> list[tuple[float, float]]:
+    """Where each starts and ends on an axis from 0 to 1.
+
+    Time in which nothing is being tried is shortened, or a day's sleep would hide all the rest.
+    """
+    spans = [(i.start, max(now, i.start) if i.end is None else i.end) for i in intervals]
+    changes = dict.fromkeys(sorted({time for span in spans for time in span}), 0)
+    for interval, (start, end) in zip(intervals, spans, strict=True):
+        is_work = interval.is_attempt and interval.end is not None
+        changes[start] += is_work
+        changes[end] -= is_work
+    pieces, working = [], 0
+    for start, end in pairwise(changes):
+        working += changes[start]
+        pieces.append((end, end - start, working > 0))
+    longest_idle = max(sum(length for _, length, is_work in pieces if is_work) / 4, 0.001)
+    positions, total = dict.fromkeys(changes, 0.0), 0.0
+    for end, length, is_work in pieces:
+        total += length if is_work else min(length, longest_idle)
+        positions[end] = total
+    return [
+        (positions[start] / (total or 1), positions[end] / (total or 1)) for start, end in spans
+    ]

@@ -1,0 +1,155 @@
+"""Sends runs to an OpenTelemetry collector, under the span ids that participants were given.
+
+Spans are made from committed events, a stretch at a time, and on a thread of their own. So a
+process sends those that a killed one could not, and no collector can hold a run up.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from queue import Full, Queue
+from typing import Any, NamedTuple
+
+from sagactl import __version__
+from sagactl.core.events import Event
+from sagactl.reports.lines import safe
+from sagactl.reports.timeline import intervals_of
+from sagactl.runtime.run import Run
+
+# How long a process that is done waits for the collector.
+PATIENCE_S = 2.0
+_MOST_QUEUED = 20_000
+_SPANS_PER_REQUEST = 512
+
+
+class _Span(NamedTuple):
+    name: str
+    trace_id: str
+    span_id: str
+    parent_id: str | None
+    start: float
+    end: float
+    attributes: dict[str, Any]
+    error: str | None
+    is_call: bool
+
+
+def is_installed() -> bool:
+    with suppress(ModuleNotFoundError):
+        return find_spec("opentelemetry.exporter.otlp.proto.http") is not None
+    return False
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self._queue: Queue[list[_Span] | None] = Queue(_MOST_QUEUED)
+        self._thread = threading.Thread(target=self._send_all, daemon=True)
+        self._thread.start()
+
+    def add(self, run: Run, stretch: Sequence[Event]) -> None:
+        with suppress(Full):
+            self._queue.put_nowait(list(_spans_of(run, stretch)))
+
+    def close(self) -> bool:
+        """Whether all that was added has been dealt with."""
+        with suppress(Full):
+            self._queue.put_nowait(None)
+        self._thread.join(PATIENCE_S)
+        return not self._thread.is_alive()
+
+    def _send_all(self) -> None:
+        # Its complaints would end up between the lines of a run's progress.
+        logging.getLogger("opentelemetry").setLevel(logging.CRITICAL + 1)
+        with suppress(Exception):
+            from opentelemetry.sdk.resources import Resource
+
+            exporter, resource = _exporter(), Resource.create()
+            if str(resource.attributes["service.name"]).startswith("unknown_service"):
+                resource = resource.merge(Resource({"service.name": "sagactl"}))
+            waiting: list[Any] = []
+            while (spans := self._queue.get()) is not None or waiting:
+                waiting += [_readable(span, resource) for span in spans or ()]
+                while waiting and (self._queue.empty() or len(waiting) >= _SPANS_PER_REQUEST):
+                    exporter.export(waiting[:_SPANS_PER_REQUEST])
+                    del waiting[:_SPANS_PER_REQUEST]
+                if spans is None:
+                    return
+
+
+def _exporter() -> Any:
+    names = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
+    protocol = next(filter(None, map(os.environ.get, names)), "")
+    package = "grpc" if protocol == "grpc" else "http"
+    return import_module(
+        f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter"
+    ).OTLPSpanExporter()
+
+
+def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
+    """The run's first stretch is the root. Each later one, a resume, is a child of it."""
+    identity = run.state.identity
+    first, last, saga = stretch[0], stretch[-1], run.record.saga
+    trace, own = identity.trace_id, identity.span_id(1 - first.seq)
+    common = {"saga.id": identity.run_id, "saga.name": saga}
+    is_root = first.seq == 1
+    status = last.type.removeprefix("run_")
+    is_failure = status in ("compensated", "stuck", "paused")
+    yield _Span(
+        saga if is_root else f"{saga} resumed",
+        trace,
+        own,
+        first.data.get("parent_span") if is_root else identity.span_id(0),
+        first.at,
+        last.at,
+        common | {"saga.status": status},
+        (run.standing().error or status) if is_failure else None,
+        is_call=False,
+    )
+    for interval in intervals_of(stretch):
+        data = interval.opening.data
+        attributes = common | {"saga.step": interval.step}
+        error = None
+        if interval.is_attempt:
+            attributes |= {f"saga.{name}": data[name] for name in ("attempt", "key")}
+            attributes |= {
+                "saga.direction": interval.kind,
+                "saga.outcome": interval.outcome or "in doubt",
+            }
+            error = None if interval.outcome == "ok" else interval.detail or "interrupted"
+        yield _Span(
+            interval.step if interval.kind == "forward" else f"{interval.step} {interval.kind}",
+            trace,
+            identity.span_id(interval.opening.seq),
+            own,
+            interval.start,
+            interval.end or last.at,
+            attributes,
+            error,
+            interval.is_attempt,
+        )
+
+
+def _readable(span: _Span, resource: Any) -> Any:
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+    from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+    def context(span_id: str) -> SpanContext:
+        return SpanContext(int(span.trace_id, 16), int(span_id, 16), False, TraceFlags(1))
+
+    return ReadableSpan(
+        span.name,
+        context(span.span_id),
+        context(span.parent_id) if span.parent_id else None,
+        resource,
+        span.attributes,
+        kind=SpanKind.CLIENT if span.is_call else SpanKind.INTERNAL,
+        status=Status(StatusCode.ERROR, safe(span.error)) if span.error else Status(StatusCode.OK),
+        start_time=int(span.start * 1e9),
+        end_time=int(max(span.end, span.start) * 1e9),
+        instrumentation_scope=InstrumentationScope("sagactl", __version__),
+    )

@@ -1,0 +1,153 @@
+"""The repairs that change what a run is, and drive nothing: abandoning it, and amending it."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from sagactl.core.events import Event, EventType
+from sagactl.core.plan import Kind, Step
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import FINISHED, RunStatus, Status
+from sagactl.core.vault import Vault
+from sagactl.errors import JournalError, UsageError
+from sagactl.journal.records import RunRecord, Standing, to_json
+from sagactl.journal.writer import Append, RunBusyError, Writer
+from sagactl.runtime.run import Run, Runs, replay
+from sagactl.runtime.secrets import available_secrets, read_secrets
+from sagactl.spec.definition import Definition
+
+_LONGEST_DIFF_CHARS = 64 * 2**10
+
+
+@contextmanager
+def _claimed(journal: Writer, record: RunRecord) -> Iterator[RunRecord]:
+    """An unfinished run that nobody drives, for the length of one transaction."""
+    with journal.transaction():
+        record = journal.run(record.number)
+        if record.status in FINISHED:
+            raise UsageError(f"run {record.id} is already {record.status}")
+        for claimed in journal.claim_idle([record]):
+            yield claimed
+            journal.release(claimed)
+            return
+        raise RunBusyError(record)
+
+
+def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
+    """It needs no secret, no folder and no sound history: any run's lock can be freed."""
+    try:
+        note = Vault(available_secrets(Runs(journal).definition(record).secrets)).seal(note)
+    except JournalError:
+        note = Vault({}).seal(note)
+    with _claimed(journal, record) as run:
+        [(seq,)] = journal.rows("SELECT max(seq) FROM events WHERE run = ?", [run.number])
+        data = {"by": by, "note": note}
+        event = Event((seq or 0) + 1, time.time(), EventType.RUN_ABANDONED, None, data)
+        mail = [message.number for message in journal.inbox() if message.run == run.number]
+        journal.append(
+            [Append(run, [event], Standing(RunStatus.ABANDONED.value, run.error, None), mail)]
+        )
+
+
+def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: str) -> list[str]:
+    """Swaps in a corrected definition, and returns the lines of the difference."""
+    runs = Runs(journal)
+    with _claimed(journal, record) as claimed:
+        events = journal.events(claimed)
+        old = runs.to_inspect(claimed, events)
+        new = _in_place_of(file, old.definition)
+        difference = _difference(old.definition, new)
+        if not difference:
+            return []
+        vault = Vault(read_secrets(new.secrets))
+        amended = claimed._replace(inputs=to_json(_inputs_for(new, claimed, vault)))
+        _refuse_unless_it_fits(old, amended, new, events)
+
+        data = {"by": by, "note": note, "diff": "\n".join(difference)[:_LONGEST_DIFF_CHARS]}
+        event = Event(old.state.seq + 1, time.time(), EventType.RUN_AMENDED, None, data)
+        number = journal.store_definition("amended", new.to_json())
+        journal.redefine(claimed, amended._replace(definition=number))
+        journal.append([Append(claimed, [vault.seal_event(event)])])
+        return list(vault.mask(difference))
+
+
+def _in_place_of(file: Definition, old: Definition) -> Definition:
+    """Wherever the corrected copy is kept, the run's name and folder stay what they were."""
+    documents = {path: doc for path, doc in file.documents.items() if path != file.file}
+    documents[old.file] = file.documents[file.file] | {"name": old.name}
+    # A secret that is no longer used may still be sealed into what the steps answered.
+    secrets = sorted({*file.secrets, *available_secrets(old.secrets)})
+    return Definition(old.file, documents, file.digests, secrets)
+
+
+def _inputs_for(new: Definition, record: RunRecord, vault: Vault) -> dict[str, Any]:
+    """An input that the amendment adds takes its variable or its default."""
+    inputs: dict[str, Any] = json.loads(record.inputs)
+    resolved, faults = new.inputs.resolve({}, {}, os.environ)
+    if missing := [f"input {name}: {fault}" for name, fault in faults if name not in inputs]:
+        raise UsageError("\n".join([*missing, "give each input that the amendment adds a default"]))
+    return dict(vault.seal(resolved)) | inputs
+
+
+def _difference(old: Definition, new: Definition) -> list[str]:
+    from difflib import unified_diff
+
+    import yaml
+
+    def lines(definition: Definition, path: str) -> list[str]:
+        document = definition.documents.get(path)
+        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=2**20)
+        return text.splitlines() if document else []
+
+    return [
+        line
+        for path in {**old.documents, **new.documents}
+        for line in unified_diff(lines(old, path), lines(new, path), path, "amended", lineterm="")
+    ]
+
+
+def _refuse_unless_it_fits(
+    old: Run, record: RunRecord, new: Definition, events: list[Event]
+) -> None:
+    state, plan = old.state, new.plan
+    faults = list(_misfits(state.root, plan.root))
+    try:
+        if not faults:
+            replay(record, new, events)
+    except JournalError:
+        faults = ["it lacks a `finally` or `escalate` step, or an action, that the run has started"]
+    if faults:
+        raise UsageError("\n".join(f"cannot amend run {record.id}: {fault}" for fault in faults))
+
+
+def _misfits(step: StepState, new: Step) -> Iterator[str]:
+    """What the amendment would change of the past, for a step that has started."""
+    plan, path = step.plan, step.path
+    if new.kind is not plan.kind:
+        yield f"{path} has started as one kind of step ({plan.kind}), and cannot become another"
+        return
+    if step.owed and plan.compensations and not new.compensations:
+        yield f"{path} may be in place, so it keeps a compensation; or use `resolve --undone`"
+    if plan.pivot and not new.pivot and step.effect != "none":
+        yield f"{path} may have taken effect, so it stays a pivot; or use `compensate --force`"
+    started = [child for child in step.children if child.status is not Status.PENDING]
+    if plan.kind is Kind.LOOP:
+        faults = (fault for item in started for fault in _misfits(item, new.children[0]))
+        yield from islice(faults, 3)
+        return
+    places = {child.id: place for place, child in enumerate(new.children)}
+    for place, child in enumerate(step.children):
+        if child.status is Status.PENDING:
+            continue
+        if child.plan.id not in places:
+            yield f"{child.path} has started, so it cannot be renamed or removed"
+        elif places[child.plan.id] != place and plan.kind is not Kind.PARALLEL:
+            yield f"{child.path} has started, so it cannot move, and nothing can go before it"
+        else:
+            yield from _misfits(child, new.children[places[child.plan.id]])
+    if step.status is Status.COMPLETED and len(new.children) > len(plan.children):
+        yield f"{path} has completed, so a step added to it would never run"

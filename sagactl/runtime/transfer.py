@@ -1,0 +1,192 @@
+"""Whole runs as JSON, to move them between journals."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from sagactl.core.events import Event, EventType
+from sagactl.core.identity import ALPHABET, ID_LENGTH
+from sagactl.core.transitions import FINISHED
+from sagactl.errors import SagactlError, UsageError
+from sagactl.journal.reader import KeyUsedError, Reader
+from sagactl.journal.records import RunRecord, storable, to_json
+from sagactl.journal.writer import Append, RunBusyError, Writer
+from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
+from sagactl.runtime.tally import count_steps
+from sagactl.spec.definition import Definition
+from sagactl.spec.outline import all_steps
+
+EXPORT_FORMAT = 1
+_RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
+_ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
+
+
+def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bool) -> str:
+    """One line. Secrets are tokens in it, as they are in the journal."""
+    if reader.is_driven(record):
+        raise RunBusyError(record)
+    events = reader.events(record)
+    run = runs.to_inspect(record, events)
+    if not with_sensitive:
+        if run.state.status not in FINISHED and (step := _needed_sensitive_step(run)):
+            raise UsageError(
+                f"run {record.id} is unfinished, and needs the sensitive result of {step}; to "
+                "export that in clear, add --include-sensitive"
+            )
+        events = list(map(_without_sensitive, events))
+    return to_json(
+        {
+            "sagactl_export": EXPORT_FORMAT,
+            **{name: getattr(record, name) for name in _RUN_FIELDS},
+            "status": run.state.status,
+            "inputs": json.loads(record.inputs),
+            "definition": json.loads(run.definition.to_json()),
+            "events": [event._asdict() for event in events],
+        }
+    )
+
+
+def _needed_sensitive_step(run: Run) -> str | None:
+    """One that has a result, and that an expression names, itself or through a block around it."""
+    named = set(re.findall(r"""steps(?:\.|\[\\?['"])(\w+)""", run.definition.to_json()))
+    for step in run.state.steps.values():
+        action = step.plan.action
+        if action is not None and action.sensitive and step.result is not None:
+            block = step
+            while block.parent is not None and block.plan.id not in named:
+                block = block.parent
+            if block.parent is not None:
+                return step.path
+    return None
+
+
+def _without_sensitive(event: Event) -> Event:
+    if not event.data.get("sensitive") or "result" not in event.data:
+        return event
+    result = event.data["result"]
+    hidden = [name for name in ("text", "headers", "stdout", "stderr") if name in result]
+    kept: dict[str, Any] = {name: value for name, value in result.items() if isinstance(value, int)}
+    kept |= {name: {} if name == "headers" else "" for name in hidden}
+    kept["incomplete"] = dict.fromkeys(hidden, "it is sensitive, and was left out of an export")
+    return event._replace(data=event.data | {"result": kept})
+
+
+def import_runs(
+    journal: Writer, lines: Iterable[tuple[str, bytes]], folder: str | None
+) -> Counter[str]:
+    """All of them or none. Each line comes with its place. Counts what came of them."""
+    outcomes = Counter[str]()
+    definitions: dict[str, Definition] = {}
+    with journal.transaction():
+        for place, line in lines:
+            try:
+                run, events = _read(line, folder, definitions)
+                outcomes[_take_in(journal, run, events)] += 1
+            except SagactlError as error:
+                error.args = (f"{place}: {error}\nnothing was imported",)
+                raise
+    return outcomes
+
+
+def _read(
+    line: bytes, folder: str | None, definitions: dict[str, Definition]
+) -> tuple[Run, list[Event]]:
+    try:
+        whole = json.loads(line)
+        if whole["sagactl_export"] > EXPORT_FORMAT:
+            raise UsageError("it was exported by a newer sagactl; upgrade this one")
+        fields = {name: whole[name] for name in _RUN_FIELDS}
+        if not _ID.fullmatch(fields["id"]) or not re.fullmatch("[0-9a-f]{32}", fields["trace_id"]):
+            raise ValueError("its id is not one")
+        fields |= {
+            name: fields[name] and storable(fields[name]) for name in ("saga", "key", "lock")
+        }
+        created_at = float(fields.pop("created_at"))
+        inputs = to_json(dict(whole["inputs"]))
+        record = RunRecord(
+            0, definition=0, inputs=inputs, created_at=created_at, updated_at=created_at, **fields
+        )
+        body = to_json(whole["definition"])
+        if body not in definitions:
+            definitions[body] = _moved(Definition.from_json(body), folder)
+        events = [
+            Event(**e | {"type": EventType(e["type"]), "at": float(e["at"])})
+            for e in whole["events"]
+        ]
+        return replay(record, definitions[body], events), events
+    except UsageError:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        SagactlError,
+    ) as error:
+        raise UsageError(
+            f"this is not a whole run as `sagactl export` writes it ({error!r})"
+        ) from None
+
+
+def _moved(definition: Definition, folder: str | None) -> Definition:
+    """With its files where they are on this machine."""
+    if folder is None:
+        return definition
+    old_folder = os.path.dirname(definition.file)
+
+    def move(file: str) -> str:
+        return os.path.normpath(os.path.join(folder, os.path.relpath(file, old_folder)))
+
+    for document in definition.documents.values():
+        for _, step in all_steps(document):
+            if "saga" in step:
+                step["saga"] = move(step["saga"])
+    documents = {move(file): document for file, document in definition.documents.items()}
+    digests = {move(file): digest for file, digest in definition.digests.items()}
+    return Definition(move(definition.file), documents, digests, definition.secrets)
+
+
+def _take_in(journal: Writer, run: Run, events: list[Event]) -> str:
+    record, known = run.record, []
+    found = journal.runs("id = ?", [record.id])
+    if found:
+        known = journal.events(found[0])
+        for ours, theirs in zip(known, events, strict=False):
+            if _without_sensitive(ours) != _without_sensitive(theirs):
+                raise UsageError(
+                    f"run {record.id} has gone another way here since event {ours.seq - 1}: both "
+                    "machines have driven it"
+                )
+        if len(events) <= len(known):
+            return "unchanged"
+        if not (claimed := journal.claim_idle(found)):
+            raise RunBusyError(found[0])
+        record = claimed[0]
+    else:
+        try:
+            if other := journal.with_same_key(record):
+                raise UsageError(f"key '{record.key}' belongs to run {other.id} here")
+        except KeyUsedError as used:
+            if used.run.id == record.id:
+                return "unchanged"
+            raise
+    new = events[len(known) :]
+    if not found or any(event.type is EventType.RUN_AMENDED for event in new):
+        # Never under a file's fingerprint: it has not been through this release's checks.
+        number = journal.store_definition("imported", run.definition.to_json())
+        if found:
+            journal.redefine(record, record._replace(definition=number, inputs=run.record.inputs))
+        else:
+            record = journal.insert(record._replace(definition=number))
+    if events:
+        if run.state.status not in FINISHED and run.state.started:
+            journal.take_lock(record, force=True)
+        counted = split_at_last_rest(events)[0][len(split_at_last_rest(known)[0]) :]
+        journal.append(
+            [Append(record, new, run.standing(), (), True, count_steps(run.state, counted))]
+        )
+    return "updated" if found else "added"
