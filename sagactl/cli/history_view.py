@@ -65,7 +65,7 @@ def show_table(
     rows: list[list[Span]] = [
         [
             (record.id, "bold"),
-            record.saga,
+            record.saga if batch is None else str(record.line),
             status_span(status),
             timestamp(record.created_at),
             duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),
@@ -73,7 +73,8 @@ def show_table(
         ]
         for record, status in found
     ]
-    heading: list[Span] = [(word, "dim") for word in "ID SAGA STATUS STARTED TOOK ERROR".split()]
+    titles = f"ID {'SAGA' if batch is None else 'LINE'} STATUS STARTED TOOK ERROR"
+    heading: list[Span] = [(word, "dim") for word in titles.split()]
     if rows:
         OUT.show(columns([heading, *rows]), fit=True)
     else:

@@ -7,6 +7,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -55,7 +56,11 @@ def term(kind: str, text: str) -> int:
 
 
 def input_term(name: str, value: Any) -> int:
-    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    """The same for a value and for the text that gives it, however JSON is spaced or ordered."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
     return term(f"input {name}", text)
 
 
@@ -90,10 +95,12 @@ class Changes:
     ) -> None:
         for event in events:
             if error := event.data.get("error"):
-                text = f"{event.step}: {shown(error)}" if event.step else shown(error)
-                self._errors.add((run.number, storable(text[:_LONGEST_ERROR_CHARS]).lower()))
+                self.note_error(run, f"{event.step}: {error}" if event.step else error)
         if not run.is_drill:
             self._steps += [(run.saga, count) for count in tally]
+
+    def note_error(self, run: RunRecord, text: str) -> None:
+        self._errors.add((run.number, storable(shown(text)[:_LONGEST_ERROR_CHARS]).lower()))
 
     def note_status(self, run: RunRecord, before: str, after: str) -> None:
         for status, change in ((before, -1), (after, 1)):

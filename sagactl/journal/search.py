@@ -1,10 +1,8 @@
 """Finds runs by what a person knows of them. Each search starts from its narrowest index."""
 
 import heapq
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
@@ -18,6 +16,8 @@ from sagactl.journal.records import RUN_COLUMNS, RunRecord, storable
 _KEY_OR_TRACE = re.compile(r"(?:00-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
 _UUID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8[0-9a-f]{3}-[0-9a-f]{12}")
 _LAST = 2**62
+# Counting this many entries of an index takes a few milliseconds.
+_BROAD = 60_000
 
 
 class Filters(NamedTuple):
@@ -28,6 +28,14 @@ class Filters(NamedTuple):
     # An idempotency key, a trace id, a run's id or key, or a piece of an error.
     text: str | None = None
     batch: int | None = None
+
+
+class _Way(NamedTuple):
+    """An index that a search could start from."""
+
+    table: str
+    column: str
+    values: Sequence[Any]
 
 
 def parse_statuses(texts: Iterable[str]) -> frozenset[str]:
@@ -52,7 +60,7 @@ class _Search:
         self._filters = filters
         wanted = filters.statuses
         self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
-        self._terms = [input_term(name, _as_stored(text)) for name, text in filters.inputs]
+        self._terms = [input_term(name, text) for name, text in filters.inputs]
         self._first = 0
         if filters.since is not None:
             sql = "SELECT min(run) FROM hours WHERE hour >= ?"
@@ -63,18 +71,25 @@ class _Search:
         filters = self._filters
         if filters.text is not None:
             return self._by_text(storable(filters.text.strip()))
-        if filters.batch is not None:
-            return [self._pages("batch = ?", [filters.batch])]
-        # Nearly all runs complete, so any other state is the narrower index.
-        if self._statuses and (
-            "completed" not in self._statuses or not (self._terms or filters.saga)
-        ):
-            return [self._pages("status = ?", [status]) for status in self._statuses]
-        if self._terms:
-            return [self._through("terms", "term = ?", [self._terms[0]])]
+        ways = [_Way("terms", "term", [number]) for number in self._terms]
+        if self._statuses:
+            ways.append(_Way("runs", "status", self._statuses))
         if filters.saga is not None:
-            return [self._pages("saga = ?", [storable(filters.saga)])]
-        return [self._pages("1 = 1", [])]
+            ways.append(_Way("runs", "saga", [storable(filters.saga)]))
+        if filters.batch is not None:
+            ways.append(_Way("runs", "batch", [filters.batch]))
+        if not ways:
+            return [self._pages("1 = 1", [])]
+        table, column, values = min(ways, key=self._breadth) if ways[1:] else ways[0]
+        if table == "terms":
+            return [self._through(table, f"{column} = ?", values)]
+        return [self._pages(f"{column} = ?", [value]) for value in values]
+
+    def _breadth(self, way: _Way) -> int:
+        """How many runs an index offers. A planner's averages cannot tell rare from common."""
+        sql = f"""SELECT count(*) FROM (SELECT 1 FROM {way.table} WHERE {way.column} = ?
+            AND {"run" if way.table == "terms" else "number"} >= ? LIMIT {_BROAD}) AS offered"""
+        return sum(n for v in way.values for (n,) in self._reader.rows(sql, [v, self._first]))
 
     def _by_text(self, text: str) -> list[Iterator[RunRecord]]:
         lower = text.lower()
@@ -128,11 +143,3 @@ class _Search:
             if len(page) < size:
                 return
             before, size = page[-1][0], min(size * 4, 2048)
-
-
-def _as_stored(text: str) -> Any:
-    """A list or a mapping matches however it is spaced."""
-    with suppress(ValueError):
-        if text.startswith(("[", "{")):
-            return json.loads(text)
-    return text

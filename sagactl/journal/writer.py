@@ -234,6 +234,8 @@ class Writer(Reader):
                     owner = None if release and run.number not in addressed else self.owner
                     updates.append((*standing, events[-1].at, owner, run.number))
                     changes.note_status(run, stored[run.number][2], standing.status)
+                    if standing.error:
+                        changes.note_error(run, standing.error)
             if updates:
                 db.executemany(
                     """UPDATE runs SET status = ?, error = ?, due_at = ?, updated_at = ?, owner = ?
