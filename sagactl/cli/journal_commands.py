@@ -46,6 +46,8 @@ def export(
         raise UsageError("give either ids or filters, not both")
     code: int = ExitCode.OK
     with Location(journal).reader() as reader:
+        if output and os.path.realpath(output) == reader.path:
+            raise UsageError("--output names the journal itself")
         filters, numbers = filters_from(status, saga, since), set[int]()
         references: list[str | None] = [*run_ids] if run_ids else [None]
         for reference in references:
@@ -99,6 +101,8 @@ def import_(
     def lines(stream: IO[bytes], name: str) -> Iterator[tuple[str, bytes]]:
         return ((f"{name}:{n}", line) for n, line in enumerate(stream, 1) if line.strip())
 
+    if folder is not None and not os.path.isdir(folder):
+        raise UsageError(f"--folder: {folder} is not a folder")
     with ExitStack() as stack:
         sources = []
         for file in files:
@@ -132,9 +136,10 @@ def prune(
     from sagactl.journal import pruning
     from sagactl.reports.words import counted
 
-    if older_than.strip("0.").isdigit():
+    age_s = seconds("--older-than", older_than)
+    if age_s and older_than[-1].isdigit():
         raise UsageError(f"--older-than needs a unit, as in {older_than}d")
-    before, location = time.time() - seconds("--older-than", older_than), Location(journal)
+    before, location = time.time() - age_s, Location(journal)
     with location.reader() as reader:
         found = pruning.prunable(reader, before)
         count = sum(1 for _ in found) if dry_run else int(any(found))

@@ -16,7 +16,7 @@ from sagactl.journal.records import RunRecord, storable, to_json
 from sagactl.journal.writer import Append, RunBusyError, Writer
 from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.tally import count_steps
-from sagactl.spec.definition import Definition
+from sagactl.spec.definition import Definition, digest_of
 from sagactl.spec.outline import all_steps
 
 EXPORT_FORMAT = 1
@@ -37,16 +37,20 @@ def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bo
                 "export that in clear, add --include-sensitive"
             )
         events = list(map(_without_sensitive, events))
-    return to_json(
-        {
-            "sagactl_export": EXPORT_FORMAT,
-            **{name: getattr(record, name) for name in _RUN_FIELDS},
-            "status": run.state.status,
-            "inputs": json.loads(record.inputs),
-            "definition": json.loads(run.definition.to_json()),
-            "events": [event._asdict() for event in events],
-        }
-    )
+    whole = {
+        "sagactl_export": EXPORT_FORMAT,
+        **{name: getattr(record, name) for name in _RUN_FIELDS},
+        "status": run.state.status,
+        "inputs": json.loads(record.inputs),
+        "definition": json.loads(run.definition.to_json()),
+        "events": [event._asdict() for event in events],
+    }
+    return to_json(whole | {"checksum": _checksum(whole)})
+
+
+def _checksum(whole: dict[str, Any]) -> str:
+    """An edited history can still replay, and then skip a compensation or break a report."""
+    return digest_of(to_json(whole).encode())
 
 
 def _needed_sensitive_step(run: Run) -> str | None:
@@ -84,7 +88,7 @@ def import_runs(
         for place, line in lines:
             try:
                 run, events = _read(line, folder, definitions)
-                outcomes[_take_in(journal, run, events)] += 1
+                outcomes[_take_in(journal, run, events, folder)] += 1
             except SagactlError as error:
                 error.args = (f"{place}: {error}\nnothing was imported",)
                 raise
@@ -98,6 +102,8 @@ def _read(
         whole = json.loads(line)
         if whole["sagactl_export"] > EXPORT_FORMAT:
             raise UsageError("it was exported by a newer sagactl; upgrade this one")
+        if whole.pop("checksum") != _checksum(whole):
+            raise UsageError("this run has been edited or damaged since it was exported")
         fields = {name: whole[name] for name in _RUN_FIELDS}
         if not _ID.fullmatch(fields["id"]) or not re.fullmatch("[0-9a-f]{32}", fields["trace_id"]):
             raise ValueError("its id is not one")
@@ -127,8 +133,9 @@ def _read(
         RecursionError,
         SagactlError,
     ) as error:
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
         raise UsageError(
-            f"this is not a whole run as `sagactl export` writes it ({error!r})"
+            f"this is not a whole run as `sagactl export` writes it ({cause})"
         ) from None
 
 
@@ -150,9 +157,10 @@ def _moved(definition: Definition, folder: str | None) -> Definition:
     return Definition(move(definition.file), documents, digests, definition.secrets)
 
 
-def _take_in(journal: Writer, run: Run, events: list[Event]) -> str:
+def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
     record, known = run.record, []
     found = journal.runs("id = ?", [record.id])
+    definition: Definition | None = run.definition
     if found:
         known = journal.events(found[0])
         for ours, theirs in zip(known, events, strict=False):
@@ -161,7 +169,8 @@ def _take_in(journal: Writer, run: Run, events: list[Event]) -> str:
                     f"run {record.id} has gone another way here since event {ours.seq - 1}: both "
                     "machines have driven it"
                 )
-        if len(events) <= len(known):
+        definition = _redefinition(journal, found[0], run, events[len(known) :], folder)
+        if len(events) <= len(known) and definition is None:
             return "unchanged"
         if not (claimed := journal.claim_idle(found)):
             raise RunBusyError(found[0])
@@ -175,18 +184,32 @@ def _take_in(journal: Writer, run: Run, events: list[Event]) -> str:
                 return "unchanged"
             raise
     new = events[len(known) :]
-    if not found or any(event.type is EventType.RUN_AMENDED for event in new):
+    if definition is not None:
         # Never under a file's fingerprint: it has not been through this release's checks.
-        number = journal.store_definition("imported", run.definition.to_json())
+        number = journal.store_definition("imported", definition.to_json())
         if found:
-            journal.redefine(record, record._replace(definition=number, inputs=run.record.inputs))
+            inputs = run.record.inputs if new else record.inputs
+            journal.redefine(record, record._replace(definition=number, inputs=inputs))
         else:
             record = journal.insert(record._replace(definition=number))
-    if events:
+    if new:
         if run.state.status not in FINISHED and run.state.started:
             journal.take_lock(record, force=True)
         counted = split_at_last_rest(events)[0][len(split_at_last_rest(known)[0]) :]
         journal.append(
             [Append(record, new, run.standing(), (), True, count_steps(run.state, counted))]
         )
+    elif found:
+        journal.release(record)
     return "updated" if found else "added"
+
+
+def _redefinition(
+    journal: Reader, stored: RunRecord, run: Run, new: list[Event], folder: str | None
+) -> Definition | None:
+    """What a known run's definition becomes, if it changes. It keeps its folder unless told."""
+    ours = Runs(journal).definition(stored)
+    here = os.path.dirname(ours.file)
+    if any(event.type is EventType.RUN_AMENDED for event in new):
+        return _moved(Definition.from_json(run.definition.to_json()), folder or here)
+    return None if folder in (None, here) else _moved(ours, folder)

@@ -1,0 +1,33 @@
+"""Expiring runs."""
+
+import pytest
+
+from sagactl.journal.reader import Reader
+
+
+def test_only_old_finished_runs_go_and_nothing_of_them_stays(cli, shop):
+    stuck, *_ = shop("jam"), shop("ok"), shop("fail")
+    assert cli("prune", "--older-than", "1h", code=0).stdout == "Removed 0 finished runs\n"
+    assert "Would remove 2" in cli("prune", "--older-than", "0s", "--dry-run", code=0).stdout
+    assert "Removed 2" in cli("prune", "--older-than", "0s", code=0).stdout
+    with Reader.open(str(cli.journal)) as reader:
+        [kept] = reader.runs("1 = 1")
+        for table in ("events", "errors", "terms"):
+            assert reader.rows(f"SELECT DISTINCT run FROM {table}") == [(kept.number,)]
+    (cli.folder / "mended").touch()
+    assert cli("resume", "last", "--json", code=3).json["id"] == stuck["id"]
+
+
+def test_the_key_of_a_pruned_run_stays_used(cli, shop):
+    first = shop("fail", "--key", "order-1")
+    cli("export", "-o", "run.jsonl", code=0)
+    cli("prune", "--older-than", "0s", code=0)
+    again = shop("fail", "--key", "order-1")
+    assert (again["id"], again["pruned"], len(cli.lines("calls"))) == (first["id"], True, 1)
+    assert "other inputs" in cli("run", "saga.yaml", "--key", "order-1", code=2).stderr
+    assert "1 unchanged" in cli("import", "run.jsonl", code=0).stdout
+
+
+@pytest.mark.parametrize("age", ["90", "1.5"])
+def test_an_age_with_no_unit_is_not_taken_for_seconds(cli, age):
+    assert f"as in {age}d" in cli("prune", "--older-than", age, code=2).stderr
