@@ -15,7 +15,7 @@ from queue import Full, Queue
 from typing import Any, NamedTuple
 
 from sagactl import __version__
-from sagactl.core.events import Event
+from sagactl.core.events import Event, EventType
 from sagactl.reports.lines import safe
 from sagactl.reports.timeline import intervals_of
 from sagactl.runtime.run import Run
@@ -47,37 +47,49 @@ def is_installed() -> bool:
 class Tracer:
     def __init__(self) -> None:
         self._queue: Queue[list[_Span] | None] = Queue(_MOST_QUEUED)
+        self._ready, self._has_lost = threading.Event(), False
         self._thread = threading.Thread(target=self._send_all, daemon=True)
         self._thread.start()
 
     def add(self, run: Run, stretch: Sequence[Event]) -> None:
-        with suppress(Full):
+        try:
             self._queue.put_nowait(list(_spans_of(run, stretch)))
+        except Full:
+            self._has_lost = True
 
     def close(self) -> bool:
-        """Whether all that was added has been dealt with."""
+        """Whether the collector has taken all that was added."""
         with suppress(Full):
             self._queue.put_nowait(None)
+        # On a busy machine, loading the exporter would use up the collector's time.
+        self._ready.wait()
         self._thread.join(PATIENCE_S)
-        return not self._thread.is_alive()
+        return not self._thread.is_alive() and not self._has_lost
 
     def _send_all(self) -> None:
         # Its complaints would end up between the lines of a run's progress.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL + 1)
-        with suppress(Exception):
+        try:
             from opentelemetry.sdk.resources import Resource
+            from opentelemetry.sdk.trace.export import SpanExportResult
 
-            exporter, resource = _exporter(), Resource.create()
+            exporter = _exporter()
+            self._ready.set()
+            resource = Resource.create()
             if str(resource.attributes["service.name"]).startswith("unknown_service"):
                 resource = resource.merge(Resource({"service.name": "sagactl"}))
             waiting: list[Any] = []
             while (spans := self._queue.get()) is not None or waiting:
                 waiting += [_readable(span, resource) for span in spans or ()]
                 while waiting and (self._queue.empty() or len(waiting) >= _SPANS_PER_REQUEST):
-                    exporter.export(waiting[:_SPANS_PER_REQUEST])
+                    result = exporter.export(waiting[:_SPANS_PER_REQUEST])
+                    self._has_lost |= result is not SpanExportResult.SUCCESS
                     del waiting[:_SPANS_PER_REQUEST]
                 if spans is None:
                     return
+        except Exception:
+            self._has_lost = True
+            self._ready.set()
 
 
 def _exporter() -> Any:
@@ -98,8 +110,9 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
     is_root = first.seq == 1
     status = last.type.removeprefix("run_")
     is_failure = status in ("compensated", "stuck", "paused")
+    sequel = "escalation" if first.type is EventType.RUN_ESCALATING else "resumed"
     yield _Span(
-        saga if is_root else f"{saga} resumed",
+        saga if is_root else f"{saga} {sequel}",
         trace,
         own,
         first.data.get("parent_span") if is_root else identity.span_id(0),
