@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sagactl.cli.terminal import ERR, OUT
-from sagactl.core.calls import EFFECTS
-from sagactl.core.events import Event, EventType
-from sagactl.core.vault import shown_data
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
+from sagactl.reports.attempts import attempts_in, ending_of
 from sagactl.reports.lines import Line
-from sagactl.reports.words import timestamp
 from sagactl.runtime.run import Runs
 
 
@@ -36,34 +33,11 @@ def show_logs(reader: Reader, record: RunRecord, step: str | None, as_json: bool
         ERR.say("No attempt has ended yet")
 
 
-def attempts_in(events: list[Event]) -> Iterator[dict[str, Any]]:
-    started = {}
-    for event in events:
-        if event.type is EventType.ATTEMPT_STARTED:
-            started[event.step] = event
-        elif event.type in EFFECTS:
-            start, data = started[event.step], shown_data(event)
-            yield {
-                "step": event.step,
-                **{name: start.data[name] for name in ("direction", "attempt", "key")},
-                "at": timestamp(start.at, with_ms=True),
-                "effect": EFFECTS[event.type],
-                "error": data.get("error"),
-                **data.get("result", {}),
-            }
-
-
 def _lines(attempt: dict[str, Any]) -> Iterator[Line]:
-    if "status" in attempt:
-        ending = f"HTTP {attempt['status']}"
-    elif attempt.get("exit_code") is not None:
-        ending = f"exit {attempt['exit_code']}"
-    else:
-        ending = attempt["error"] or "done"
     yield [
         (attempt["step"], "bold"),
         f" {attempt['direction']} attempt {attempt['attempt']}: ",
-        (ending, "red" if attempt["error"] else "green"),
+        (ending_of(attempt), "red" if attempt["error"] else "green"),
         (f"  {attempt['at']}", "dim"),
     ]
     # Each line gets a mark of ours in front, so that none can start a command to a CI system.
