@@ -1,0 +1,1 @@
+"""The dashboard: read-only pages about a journal."""

@@ -1,0 +1,71 @@
+"""The dashboard's addresses, and what answers each."""
+
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from sagactl.errors import JournalError, UsageError
+from sagactl.journal.reader import Reader
+from sagactl.web.home_page import home_page
+from sagactl.web.query import Query
+from sagactl.web.rendering import render
+from sagactl.web.run_page import run_page
+
+# Any other name may be a web site's, pointed at loopback so that its scripts can read the pages.
+_OWN_HOSTS = ["127.0.0.1", "localhost"]
+
+
+def create_app(open_reader: Callable[[], Reader], name: str, journal_option: str) -> Starlette:
+    """Each request opens its own reader, so the journal may come to exist at any time."""
+
+    def page(request: Request, template: str, code: int = 200, **values: Any) -> Response:
+        query = Query(request.query_params)
+        return HTMLResponse(
+            render(template, journal=name, query=query, now=time.time(), **values), code
+        )
+
+    def problem(request: Request, status: HTTPStatus, error: object) -> Response:
+        return page(request, "problem.html", status, title=status.phrase, message=str(error))
+
+    def home(request: Request) -> Response:
+        with open_reader() as reader:
+            values = home_page(reader, Query(request.query_params), time.time())
+        return page(request, "home.html", **values)
+
+    def run(request: Request) -> Response:
+        reference = request.path_params["reference"]
+        with open_reader() as reader:
+            try:
+                record = reader.find(reference)
+            except UsageError as error:
+                return problem(request, HTTPStatus.NOT_FOUND, error)
+            if record.id != reference:
+                return RedirectResponse(f"/runs/{record.id}")
+            query = Query(request.query_params)
+            values = run_page(reader, record, query, journal_option, time.time())
+        return page(request, "run.html", **values)
+
+    return Starlette(
+        routes=[
+            Route("/", home),
+            Route("/runs/{reference}", run),
+            Mount("/static", StaticFiles(packages=[("sagactl.web", "static")])),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=_OWN_HOSTS)],
+        exception_handlers={
+            404: lambda request, _: problem(request, HTTPStatus.NOT_FOUND, "No such page."),
+            UsageError: lambda request, error: problem(request, HTTPStatus.BAD_REQUEST, error),
+            JournalError: lambda request, error: problem(
+                request, HTTPStatus.SERVICE_UNAVAILABLE, error
+            ),
+        },
+    )

@@ -1,0 +1,84 @@
+"""What a run's page shows."""
+
+import json
+from typing import Any
+
+from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.vault import shown_data
+from sagactl.errors import JournalError
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord
+from sagactl.reports.attempts import attempts_in, ending_of
+from sagactl.reports.lines import plain
+from sagactl.reports.report import Report, attempts_of, label_of
+from sagactl.reports.timeline import intervals_of, place
+from sagactl.reports.words import describe
+from sagactl.runtime.run import Runs
+from sagactl.web.query import Query
+
+_ROWS_PER_PAGE = 100
+_ATTEMPTS_PER_PAGE = 40
+
+
+def run_page(
+    reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
+) -> dict[str, Any]:
+    status = reader.status(record)
+    took_s = (now if status in ACTIVE else record.updated_at) - record.created_at
+    known = {"record": record, "status": status, "took_s": took_s, "damage": None}
+    try:
+        return known | _story(reader, record, status, query, journal_option, now)
+    except JournalError as error:
+        return known | {"damage": str(error)}
+    except (LookupError, TypeError, AttributeError) as error:
+        # A replay checks only the fields that the machine needs.
+        return known | {"damage": f"run {record.id} is damaged: an event is unreadable ({error!r})"}
+
+
+def _story(
+    reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str, now: float
+) -> dict[str, Any]:
+    events = reader.events(record)
+    run = Runs(reader).to_inspect(record, events)
+    report = Report(run, option, status)
+    steps, commands = report.steps, report.next_commands()
+    troubled = {event.step for event in events if event.step and event.data.get("error")}
+    if query.text("only") == "trouble":
+        events = [event for event in events if event.step in troubled]
+        steps = [step for step in steps if step.path in troubled]
+    intervals = intervals_of(events)
+    timeline = list(zip(intervals, place(intervals, now), strict=True))
+    step_page = query.page("steps", steps, _ROWS_PER_PAGE)
+    event_page = query.page("events", events, _ROWS_PER_PAGE)
+    attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
+    event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
+    return {
+        "file": run.definition.file,
+        "findings": _findings(report),
+        "commands": commands,
+        "logs_command": f"sagactl logs {record.id}{option}",
+        "has_trouble": bool(troubled),
+        "inputs": _as_texts(run.mask(run.state.root.scope.inputs)),
+        "outputs": _as_texts(run.mask(run.state.outputs)),
+        "timeline": query.page("timeline", timeline, _ROWS_PER_PAGE),
+        "steps": step_page,
+        "step_rows": [(step, label_of(run, step), attempts_of(step)) for step in step_page.rows],
+        "attempts": attempt_page,
+        "attempt_rows": [(attempt, ending_of(attempt)) for attempt in attempt_page.rows],
+        "events": event_page,
+        "event_rows": [(e, describe(e, data), data.get("diff")) for e, data in event_data],
+    }
+
+
+def _findings(report: Report) -> list[tuple[str, str]]:
+    """The facts between the outputs and the commands, which have places of their own."""
+    facts = report.facts(in_full=True)
+    rows = facts[len(report.run.state.outputs) : len(facts) - len(report.next_commands())]
+    return [(plain(row[:-1]).strip(" :"), str(row[-1])) for row in rows]
+
+
+def _as_texts(values: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in values.items()
+    }

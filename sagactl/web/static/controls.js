@@ -1,0 +1,14 @@
+// The copy buttons and the filters. The listeners are the document's, so they outlast a refresh.
+
+const COPIED_MS = 1500;
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("button.copy")) return;
+  await navigator.clipboard.writeText(target.previousElementSibling.textContent);
+  target.dataset.copied = "";
+  setTimeout(() => delete target.dataset.copied, COPIED_MS);
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("select")) target.form.requestSubmit();
+});

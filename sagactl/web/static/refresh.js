@@ -1,0 +1,77 @@
+// Keeps the page up to date. It changes only the nodes that differ, so that scroll positions,
+// focus, selections and typed text survive.
+
+const PAUSE_MS = 2000;
+// A page that is slow to make is asked for less often, since runs need the machine more.
+const PAUSE_PER_MS_TAKEN = 8;
+// What the reader has done, of which the server knows nothing.
+const READERS_OWN = new Set(["open", "data-copied"]);
+
+function isAlike(old, fresh) {
+  return old.nodeName === fresh.nodeName && old.id === fresh.id;
+}
+
+function update(old, fresh) {
+  if (old.isEqualNode(fresh) || (old.nodeName === "SELECT" && old === document.activeElement)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    const selection = getSelection();
+    if (selection.isCollapsed || !selection.containsNode(old, true)) old.data = fresh.data;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (READERS_OWN.has(name) || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  updateChildren(old, fresh);
+}
+
+function updateChildren(parent, freshParent) {
+  const kept = new Set([...freshParent.children].map((child) => child.id));
+  for (const child of [...parent.children]) if (child.id && !kept.has(child.id)) child.remove();
+  let next = parent.firstChild;
+  for (const fresh of [...freshParent.childNodes]) {
+    // A node with an id is never moved, as that would lose its state: what precedes it goes.
+    let match = next;
+    while (fresh.id && match && !isAlike(match, fresh)) match = match.nextSibling;
+    if (match && isAlike(match, fresh)) {
+      removeBetween(next, match);
+      update(match, fresh);
+      next = match.nextSibling;
+    } else {
+      parent.insertBefore(fresh, next);
+    }
+  }
+  removeBetween(next, null);
+}
+
+function removeBetween(node, end) {
+  while (node !== end) {
+    const following = node.nextSibling;
+    node.remove();
+    node = following;
+  }
+}
+
+async function refresh() {
+  const pulse = document.getElementById("pulse");
+  const html = await fetch(location.href).then((response) => response.text()).catch(() => "");
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const main = page.querySelector("main");
+  if (main) {
+    document.title = page.title;
+    update(document.querySelector("main"), main);
+  }
+  if (pulse.classList.contains("lost") === Boolean(main)) {
+    pulse.textContent = pulse.classList.toggle("lost") ? "Offline" : "Live";
+  }
+}
+
+async function keepRefreshing() {
+  const start = performance.now();
+  if (!document.hidden) await refresh();
+  setTimeout(keepRefreshing, Math.max(PAUSE_MS, (performance.now() - start) * PAUSE_PER_MS_TAKEN));
+}
+
+setTimeout(keepRefreshing, PAUSE_MS);

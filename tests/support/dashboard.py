@@ -1,0 +1,42 @@
+"""Starts `sagactl dashboard` on a test's journal, and reads its pages without a browser."""
+
+import re
+
+import httpx
+
+# With `-i stick=true` the first step's compensation fails, and the run is stuck.
+BOOKING = """
+    name: booking
+    inputs:
+      fail: {type: boolean, default: false}
+      stick: {type: boolean, default: false}
+    defaults:
+      compensation_retry: {attempts: 1}
+    steps:
+      - id: room
+        shell: echo booked
+        compensate:
+          shell: test "$INPUT_STICK" = false || { echo desk closed >&2; exit 1; }
+      - id: pay
+        shell: test "$INPUT_FAIL$INPUT_STICK" = falsefalse || { echo card declined >&2; exit 1; }
+        compensate: none
+"""
+
+
+class Dashboard(httpx.Client):
+    """It ends when `cli` is stopped."""
+
+    def __init__(self, cli):
+        self.process = cli.start("dashboard", "--port", "0")
+        self.url = self.process.stdout.readline().strip()
+        assert self.url.startswith("http://127.0.0.1:"), self.process.stderr.read()
+        super().__init__(base_url=self.url, trust_env=False, verify=False, timeout=60)
+
+    def html(self, path="/", **parameters):
+        response = self.get(path, params=parameters)
+        assert response.status_code == 200, response.text
+        return response.text
+
+    def listed(self, **parameters):
+        """The ids in the table of runs."""
+        return re.findall(r'id="run-(\w+)"', self.html(**parameters))

@@ -1,0 +1,89 @@
+import shlex
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.dashboard import BOOKING
+
+MARKUP = """"></pre><img src=x onerror=alert(1)><script>document.title='run'</script>"""
+expect.set_options(timeout=30_000)
+
+
+# No wider, because Playwright's event loop would be in the way of other tests' own.
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser, dashboard):
+    """Also fails a test in which a script broke, or the page overstepped its own policy."""
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(base_url=dashboard.url, permissions=permissions) as context:
+        page = context.new_page()
+        yield page
+        assert page.page_errors() == []
+        assert [message.text for message in page.console_messages()] == []
+
+
+def test_markup_is_shown_as_text_and_secrets_are_not_shown(cli, page):
+    saga = """
+        secrets: [TOKEN]
+        inputs:
+          note: {type: string}
+          copy: {type: string}
+        steps:
+          - id: mint
+            shell: echo minted-$((6000 + 789)); echo aside-$((6000 + 789)) >&2
+            sensitive: true
+            compensate: none
+          - id: tell
+            env:
+              MINTED: ${{ steps.mint.stdout }}
+              TOKEN: ${{ secrets.TOKEN }}
+            shell: echo "$INPUT_NOTE $TOKEN $MINTED" | tee /dev/fd/2; exit 1
+            on_failure: pause
+            compensate: none
+    """
+    inputs = ["-i", f"note={MARKUP}", "-i", "copy=hunter2-token", "--key", "hunter2-token"]
+    cli.run(saga, *inputs, env={"TOKEN": "hunter2-token"}, code=4)
+
+    for path, place in (("/", ".why"), ("/runs/last", "samp")):
+        page.goto(path)
+        expect(page.locator(place).last).to_contain_text(f"{MARKUP} *** ***")
+        assert page.locator("main img, main script").count() == 0
+        assert "hunter2" not in page.content()
+        assert "-6789" not in page.content()
+
+
+def test_a_new_run_appears_and_leaves_the_reader_undisturbed(cli, page):
+    old = cli.run(BOOKING).json["id"]
+    page.set_viewport_size({"width": 1000, "height": 400})
+    page.goto("/")
+    page.get_by_role("searchbox").fill("half a thou")
+    page.locator(f"#run-{old} code").select_text()
+
+    new = cli.run(BOOKING, "-i", "stick=true", code=4).json["id"]
+    expect(page.locator(f"#urgent-{new}")).to_contain_text("desk closed")
+    expect(page.locator("#runs tbody a")).to_have_text([new, old])
+    assert page.get_by_role("searchbox").input_value() == "half a thou"
+    assert page.evaluate("getSelection().toString()") == old
+    assert page.evaluate("scrollY") > 0
+
+
+def test_the_copied_command_repairs_the_run_and_its_page_follows(cli, page):
+    run_id = cli.run(BOOKING, "-i", "stick=true", code=4).json["id"]
+    page.goto(f"/runs/{run_id}")
+    page.locator("summary").first.click()
+    page.locator("#commands li", has_text="--undone").get_by_role("button").click()
+    expect(page.locator("[data-copied]")).to_have_count(1)
+    command = page.evaluate("navigator.clipboard.readText()")
+    assert command == f"sagactl resolve {run_id} room --undone --note WHY"
+
+    cli(*shlex.split(command)[1:])
+    expect(page.locator(".heading .badge")).to_have_text("compensated")
+    expect(page.locator("samp", has_text="booked")).to_be_visible()
