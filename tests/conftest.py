@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.cli import Cli
@@ -16,3 +18,22 @@ def server():
     server = Server()
     yield server
     server.stop()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _refusing_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _refusing_skips((yield))
+
+
+def _refusing_skips(report):
+    """In CI, a test that lacks its tool must not pass for one that ran."""
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("SAGACTL_NO_SKIPS") == "1":
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[-1]}, and SAGACTL_NO_SKIPS=1 allows no skips"
+    return report
