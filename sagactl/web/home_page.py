@@ -15,6 +15,8 @@ from sagactl.web.query import Query
 _RANGE_DAYS = {"24h": 1, "7d": 7, "14d": 14, "90d": 90, "all": None}
 _DEFAULT_RANGE = "14d"
 _MOST_URGENT = 4
+# Counting them all would take longer the more there are.
+_MOST_COUNTED = 99
 _FEWEST_RUNS, _MOST_RUNS = 12, 500
 _STEPS_PER_PAGE = 12
 
@@ -25,17 +27,17 @@ def home_page(reader: Reader, query: Query, now: float) -> dict[str, Any]:
 
 def _urgent(reader: Reader) -> dict[str, Any]:
     """Whatever the filters say, so that none of them can hide trouble."""
-    unfinished = stats.by_status(stats.unfinished_runs(reader, DAY_S))
-    counts = {status: unfinished[status] for status in stats.NEEDS_PERSON if unfinished[status]}
     found = (
         (record, status)
-        for wanted in counts
+        for wanted in stats.NEEDS_PERSON
         for record, status in search(reader, Filters(frozenset({wanted})), 0)
         if not record.is_drill
     )
+    urgent = list(islice(found, _MOST_COUNTED + 1))
     return {
-        "urgent": list(islice(found, _MOST_URGENT)),
-        "urgent_total": sum(counts.values()),
+        "urgent": urgent[:_MOST_URGENT],
+        "has_more_urgent": len(urgent) > _MOST_URGENT,
+        "urgent_total": f"{_MOST_COUNTED}+" if len(urgent) > _MOST_COUNTED else len(urgent),
         "needs_person": ",".join(stats.NEEDS_PERSON),
     }
 
