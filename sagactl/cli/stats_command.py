@@ -58,10 +58,7 @@ def stats(
     start = None if prometheus or since == "all" else moment("--since", since or "14d")
     period = figures.period_s(start, time.time())
     with location.reader() as reader:
-        unfinished = figures.by_status(figures.unfinished_runs(reader, DAY_S, saga))
-        troubled = type(unfinished)(
-            {s: unfinished[s] for s in figures.NEEDS_PERSON if unfinished[s]}
-        )
+        troubled = figures.in_trouble(reader, saga)
         if prometheus or as_json or not check:
             runs = figures.run_counts(reader, start, period, saga)
             steps = figures.step_stats(reader, start, saga)

@@ -50,8 +50,14 @@ def search(reader: Reader, filters: Filters, limit: int) -> Iterator[tuple[RunRe
     """Newest first. A limit of zero is none."""
     merged = heapq.merge(*_Search(reader, filters).sources(), key=lambda run: -run.number)
     found = ((run, reader.status(run)) for run, _ in groupby(merged))
-    wanted = filters.statuses
-    return islice((pair for pair in found if not wanted or pair[1] in wanted), limit or None)
+    wanted, most = filters.statuses, min(limit, _LAST) or None
+    return islice((pair for pair in found if not wanted or pair[1] in wanted), most)
+
+
+def first_run_since(reader: Reader, since: float) -> int:
+    """No run that was created since then has a lower number."""
+    rows = reader.rows("SELECT min(run) FROM hours WHERE hour >= ?", [int(since // HOUR_S)])
+    return (rows and rows[0][0]) or _LAST
 
 
 class _Search:
@@ -61,11 +67,7 @@ class _Search:
         wanted = filters.statuses
         self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
         self._terms = [input_term(name, text) for name, text in filters.inputs]
-        self._first = 0
-        if filters.since is not None:
-            sql = "SELECT min(run) FROM hours WHERE hour >= ?"
-            rows = reader.rows(sql, [int(filters.since // HOUR_S)])
-            self._first = (rows and rows[0][0]) or _LAST
+        self._first = 0 if filters.since is None else first_run_since(reader, filters.since)
 
     def sources(self) -> list[Iterator[RunRecord]]:
         filters = self._filters

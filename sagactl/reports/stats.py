@@ -7,9 +7,11 @@ from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import storable
+from sagactl.journal.search import first_run_since
 from sagactl.runtime.tally import bucket_end_s
 
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
+_ALL_TIME_S = 2**40
 _UNFINISHED = ", ".join(f"'{status}'" for status in RunStatus if status not in FINISHED)
 
 
@@ -55,13 +57,16 @@ def _of_saga(saga: str | None) -> tuple[str, list[str]]:
     return ("", []) if saga is None else ("AND saga || '' = ?", [storable(saga)])
 
 
-def unfinished_runs(reader: Reader, period: int, saga: str | None = None) -> list[RunCount]:
-    """However old they are."""
+def unfinished_runs(
+    reader: Reader, period: int, saga: str | None = None, since: int = 0
+) -> list[RunCount]:
+    """However old they are, unless `since` gives the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
         f"""SELECT CAST(created_at AS BIGINT) / {period} * {period}, saga, status, owner, count(*)
-        FROM runs WHERE status IN ({_UNFINISHED}) AND is_drill = 0 {clause} GROUP BY 1, 2, 3, 4""",
-        parameters,
+        FROM runs WHERE status IN ({_UNFINISHED}) AND is_drill = 0 AND created_at >= ?
+        AND number >= ? {clause} GROUP BY 1, 2, 3, 4""",
+        [since, first_run_since(reader, since) if since else 0, *parameters],
     )
     is_alive = {owner: reader.is_alive(owner) for owner in {row[3] for row in rows}}
     return [
@@ -70,6 +75,12 @@ def unfinished_runs(reader: Reader, period: int, saga: str | None = None) -> lis
         )
         for start, name, status, owner, n in rows
     ]
+
+
+def in_trouble(reader: Reader, saga: str | None = None) -> Counter[str]:
+    """The runs that need a person, however old they are."""
+    unfinished = by_status(unfinished_runs(reader, _ALL_TIME_S, saga))
+    return Counter({status: unfinished[status] for status in NEEDS_PERSON if unfinished[status]})
 
 
 def run_counts(
@@ -83,7 +94,7 @@ def run_counts(
         WHERE hour >= ? {clause} GROUP BY 1, 2, 3 HAVING sum(count) > 0""",
         [first // HOUR_S, *parameters],
     )
-    unfinished = [count for count in unfinished_runs(reader, period, saga) if count.start >= first]
+    unfinished = unfinished_runs(reader, period, saga, first)
     return sorted(
         [*(RunCount(at, name, status, int(n)) for at, name, status, n in rows), *unfinished]
     )
@@ -97,7 +108,10 @@ def by_period(counts: list[RunCount]) -> dict[int, Counter[str]]:
 
 
 def by_status(counts: list[RunCount]) -> Counter[str]:
-    return sum(by_period(counts).values(), Counter())
+    totals = Counter[str]()
+    for count in counts:
+        totals[count.status] += count.runs
+    return totals
 
 
 def step_stats(reader: Reader, since: float | None, saga: str | None = None) -> list[StepStats]:

@@ -90,7 +90,7 @@ def test_any_mix_of_filters_finds_what_a_plain_filter_finds(writer):
             "batch": chance.choice([1, 2]),
         }
         filters = Filters(**dict(chance.sample(list(choices.items()), chance.randint(0, 4))))
-        limit = chance.choice([0, 0, 1, 30])
+        limit = chance.choice([0, 10**30, 1, 30])
         wanted = [(k.record.id, k.status) for k in reversed(runs) if matches(k, filters)]
         found = [(run.id, status) for run, status in search(writer, filters, limit)]
         assert found == wanted[: limit or None], filters
