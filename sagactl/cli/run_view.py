@@ -42,8 +42,9 @@ def show_run(
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
         OUT.show([*_heading(report), [], [("steps", "dim")], *_steps(report)])
-        OUT.show([[], [("events", "dim")], *story])
-        OUT.show([[], [("timeline", "dim")], *_timeline(events)], fit=True)
+        for title, lines in (("events", story), ("timeline", _timeline(events))):
+            if lines:
+                OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
         OUT.show([[], *report.summary(in_full=True)])
 
 
