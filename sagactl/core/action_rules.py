@@ -53,7 +53,8 @@ def advance(ledger: Ledger, step: StepState) -> None:
     assert track is not None
     if track.open_attempt is not None:
         return
-    if step.wake_at is None and step not in ledger.state.held:
+    # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
+    if step.wake_at is None and step not in ledger.state.held and track.outcome is not None:
         _judge(ledger, step, track)
     elif ledger.halted and track.role is Role.FORWARD:
         _cancel(ledger, step, track)

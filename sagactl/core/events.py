@@ -8,7 +8,7 @@ class EventType(StrEnum):
     """The comments give each event's data; `?` marks what may be absent."""
 
     RUN_STARTED = "run_started"  # deadline?, parent_span?
-    RUN_RESUMED = "run_resumed"  # by, retry?, deadline?
+    RUN_RESUMED = "run_resumed"  # by, retry?, deadline?, note?
     RUN_HALTED = "run_halted"  # then, error?: no more forward work starts
     RUN_COMPENSATING = "run_compensating"
     RUN_FINALIZING = "run_finalizing"  # status, outputs?

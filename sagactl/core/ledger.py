@@ -82,6 +82,8 @@ class Ledger:
     def fail(self, step: StepState, error: str | None, then: Policy | None = None) -> None:
         """Ends a step as failed. With `continue`, the failure stops at the step that says so."""
         then = then or policy_for(step)
+        if self.state.phase is Phase.ESCALATION:
+            then = Policy.CONTINUE  # Whatever a child saga says, an alert cannot fail the run.
         tolerated = then is Policy.CONTINUE and step.plan.on_failure is Policy.CONTINUE
         self.record(EventType.STEP_FAILED, step, error=error, then=then, tolerated=tolerated)
         if then is Policy.COMPENSATE:

@@ -132,12 +132,12 @@ class Machine:
         ledger.events, ledger.calls = [], []
         return decided
 
-    def _resume(self, request: Resume) -> None:
+    def _resume(self, request: Resume, note: str = "") -> None:
         ledger, state = self._ledger, self.state
         just_resumed = ledger.events and ledger.events[-1].type is E.RUN_RESUMED
         if state.status in FINISHED or (just_resumed and not request.retry):
             return
-        data: dict[str, Any] = {}
+        data: dict[str, Any] = {"note": note} if note else {}
         is_new = not state.started and state.undo_request is None
         if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
             data["deadline"] = ledger.now + state.plan.deadline_s
@@ -151,7 +151,7 @@ class Machine:
     def _compensate(self, request: Compensate) -> None:
         if self.state.unwinding:
             if self.at_rest:
-                self._resume(Resume(request.by))
+                self._resume(Resume(request.by), request.note)
         else:
             self._ledger.record(E.COMPENSATION_REQUESTED, **request._asdict())
             self._ledger.wake_idle_steps()

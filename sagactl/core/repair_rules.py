@@ -46,7 +46,7 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
     if effect is Effect.IN_DOUBT:
         return None
     if request.verdict is Verdict.DONE:
-        if _keeps_run_from_going_on(state, step) or (request.result and step.owed):
+        if keeps_run_from_going_on(state, step) or (request.result and step.owed):
             return None
         if effect is Effect.NONE:
             return f"{path} is {step.status}, and not in doubt"
@@ -55,13 +55,17 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
     return f"{path} is known to have taken effect; if it was undone by hand, say --undone"
 
 
-def _keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
+def keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
     top = step
     while top.parent is not None:
         top = top.parent
         if top.tolerated:
             return False
-    goes_forward = top is not state.root or not state.unwinding
+    goes_forward = not state.unwinding
+    if top is not state.root:
+        # A pass of `finally` that a request to compensate has overtaken is never taken up again.
+        latest = [block for block in state.epilogues if block.plan is top.plan][-1]
+        goes_forward = top is latest and state.ending is not None
     return goes_forward and step.status in _UNFINISHED_FORWARD and not step.tolerated
 
 
@@ -78,7 +82,7 @@ def resolve(ledger: Ledger, request: Resolve) -> None:
     ledger.ready.append(step)
     if request.verdict is Verdict.UNDONE:
         ledger.record(E.STEP_COMPENSATED, step)
-    elif request.verdict is Verdict.DONE and _keeps_run_from_going_on(state, step):
+    elif request.verdict is Verdict.DONE and keeps_run_from_going_on(state, step):
         ledger.record(E.STEP_COMPLETED, step)
     elif request.verdict is Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):
         ledger.record(E.STEP_CANCELLED, step, error=step.error)

@@ -3,12 +3,14 @@
 import json
 import re
 import shlex
+import time
 from functools import cached_property
 from typing import Any
 
 from sagactl.core.action_rules import repeat_needs_consent
 from sagactl.core.calls import Effect, Role
 from sagactl.core.plan import Kind
+from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, RunStatus, Status
 from sagactl.errors import ExitCode
@@ -118,7 +120,10 @@ class Report:
         return columns(rows, "  ")
 
     def _troubles(self) -> list[list[Span]]:
-        state, steps = self._state, self.steps
+        state = self._state
+        passes = [top.descendants() for top in state.epilogues if top.plan.id == "escalate"]
+        alerts = {step for steps in passes for step in steps}
+        steps = [step for step in self.steps if step not in alerts]
         errors = {
             f"{step.path}: {step.error}": f"{label_of(self.run, step)}: {step.error}"
             for step in steps
@@ -132,6 +137,9 @@ class Report:
                 f"{label_of(self.run, step)}: {step.compensation_error}"
                 for step in steps
                 if step.compensation_error
+            ],
+            ("escalate:", "red"): [
+                f"{s.path} failed: {s.error}" for latest in passes[-1:] for s in latest if s.error
             ],
             ("waiting:", "cyan"): []
             if state.abandonment
@@ -198,15 +206,19 @@ class Report:
 
     def needs_consent(self) -> list[StepState]:
         """The steps that a plain `resume` would not try again."""
-        held_up = (
-            Status.STUCK if self._state.unwinding and not self._state.ending else Status.FAILED
-        )
+        return [step for step in self._in_the_way if repeat_needs_consent(step)]
+
+    @cached_property
+    def _in_the_way(self) -> list[StepState]:
+        """The actions that have given up, and that the run cannot end without."""
+        state = self._state
+        actions = [step for step in self.steps if step.plan.kind is Kind.ACTION]
+        if state.unwinding and not state.ending:
+            return [step for step in actions if step.status is Status.STUCK]
         return [
             step
-            for step in self.steps
-            if step.status is held_up
-            and (held_up is Status.STUCK or not step.tolerated)
-            and repeat_needs_consent(step)
+            for step in actions
+            if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
         ]
 
     def next_commands(self) -> list[tuple[str, str]]:
@@ -214,7 +226,9 @@ class Report:
         state, status = self._state, self.status
         advice: list[tuple[str, str, str]] = []
         if status is RunStatus.WAITING:
-            asking = [step.path for step in state.waiting if step.prompt is not None]
+            now = time.time()
+            open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
+            asking = [step.path for step in open_steps if step.prompt is not None]
             for path in asking[:2]:
                 name = "" if len(asking) == 1 else f" '{path}'"
                 advice += [("approve", name, "say yes"), ("reject", name, "say no")]
@@ -245,12 +259,14 @@ class Report:
 
     def _resolutions(self) -> list[tuple[str, str, str]]:
         """For the first step that a person's word would free."""
-        for step in self.steps:
-            is_stuck = step.status is Status.STUCK and step.plan.kind is Kind.ACTION
-            is_unsure = step.effect is Effect.IN_DOUBT and not step.tolerated
-            if is_stuck or (is_unsure and not self._state.unwinding):
+        for step in self._in_the_way:
+            is_stuck, is_unsure = step.status is Status.STUCK, step.effect is Effect.IN_DOUBT
+            if is_stuck or is_unsure:
                 choices = [("--undone", "if you have undone it by hand")] * is_stuck
                 choices += [("--done", "if you find that it took effect")] * (not is_stuck)
+                if is_stuck and step.result is None and step.track:
+                    supply = "--done --result JSON", "if you find the result that its undo needs"
+                    choices += [supply] * step.track.action.needs_own_result
                 choices += [("--not-done", "if you find that it never happened")] * is_unsure
                 name = shlex.quote(step.path)
                 return [("resolve", f" {name} {flag} --note WHY", why) for flag, why in choices]

@@ -22,8 +22,17 @@ class Checkers:
         self._has_started = False
         self._forward_is_over = False
         self._is_unwinding = False
+        self._owes_escalation = False
+        # While the run escalates, the steps that it has tried.
+        self._alerted = None
 
     def committed(self, event):
+        if self._owes_escalation:
+            require(event.type == "run_escalating", "in trouble with no escalation", event.seq)
+        elif self._alerted is not None and event.type != "run_escalated":
+            # Only the run's own steps, and events about the run, could change how it stands.
+            is_alert = event.step and self._saga.is_of_escalation(event.step)
+            require(is_alert, "the escalation disturbed the run", event.seq)
         if check := getattr(self, f"_on_{event.type}", None):
             check(event)
 
@@ -33,7 +42,9 @@ class Checkers:
         require(is_durable, "launched before its start was durable", call.step)
         require(call.step not in others_in_flight, "two attempts at once", call.step)
         leaf = self._saga.leaf(call.step)
-        if call.adopted or call.role is Role.PROBE:
+        is_alert = leaf in self._saga.alerts
+        require(is_alert == (self._alerted is not None), "ran in the wrong phase", call.step)
+        if call.adopted or call.role is Role.PROBE or is_alert:
             return
         if leaf.is_cleanup:
             self._check_ending()
@@ -141,6 +152,29 @@ class Checkers:
     def _on_run_finalizing(self, event):
         self._cleanups += 1
 
+    def _on_run_stuck(self, event):
+        self._owes_escalation = "escalate" in self._saga.root
+
+    _on_run_paused = _on_run_stuck
+
+    def _on_run_escalating(self, event):
+        require(self._owes_escalation, "escalated for nothing", event.seq)
+        self._owes_escalation, self._alerted = False, set()
+
+    def _on_run_escalated(self, event):
+        require(not self._open_attempts, "escalated with an attempt in flight")
+        for leaf in self._saga.alerts:
+            # Inside a block, a step may be kept back by the failure of another.
+            if len(leaf.places) == 1 and not leaf.skipped:
+                require(leaf in self._alerted, "an alert was never sent", leaf.path)
+        self._alerted = None
+
+    def _on_step_resolved(self, event):
+        if event.data["verdict"] == "undone":
+            self._undo_started.add(event.step)
+        else:
+            self._may_have_acted[event.step] = int(event.data["verdict"] == "done")
+
     def _on_compensation_requested(self, event):
         self._forward_is_over = True
 
@@ -151,6 +185,8 @@ class Checkers:
     def _on_attempt_started(self, event):
         path, direction = event.step, event.data["direction"]
         self._open_attempts[path] = event
+        if self._alerted is not None:
+            self._alerted.add(self._saga.leaf(path))
         if direction == "compensation":
             self._undo_started.add(path)
         elif direction == "forward":

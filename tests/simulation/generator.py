@@ -21,6 +21,8 @@ def nested_saga(seed):
     root = generator.saga(depth=3)
     if generator.chance(0.15):
         root["deadline"] = generator.pick("2s", "45s", "2h")
+    if generator.chance(0.5):
+        root["escalate"] = generator.escalation()
     return Saga({d.FILE: root, **generator.children})
 
 
@@ -29,6 +31,7 @@ class _Generator:
         self._random = random.Random(f"saga {seed}")
         self._numbers = count()
         self._has_pivots = self.chance(0.4)
+        self._may_wait = True
         self.children = {}
 
     def chance(self, probability):
@@ -47,6 +50,10 @@ class _Generator:
             cleanup=self._steps(1, is_cleanup=True) if self.chance(0.3) else (),
             **self._maybe(0.3, on_failure=self.pick(*_POLICIES)),
         )
+
+    def escalation(self):
+        self._may_wait = False
+        return self._steps(1, is_cleanup=True)
 
     def _steps(self, depth, is_cleanup=False):
         return [self._step(depth, is_cleanup) for _ in range(self.pick(1, 2, 2, 3))]
@@ -76,9 +83,9 @@ class _Generator:
                 return {"id": id, "saga": f"/sagas/{id}.yaml"}
             limit = self._maybe(0.3 * (kind == "parallel"), concurrency=self.pick(1, 2))
             return {"id": id, kind: self._steps(depth - 1, is_cleanup), **limit}
-        if self.chance(0.08):
+        if self._may_wait and self.chance(0.08):
             return {"id": id, "sleep": self.pick("0s", "3s", "1h")}
-        if self.chance(0.1):
+        if self._may_wait and self.chance(0.1):
             return {"id": id, "approval": self._maybe(0.5, timeout=self.pick("10s", "1h"))}
         return self.action(id, may_undo=not is_cleanup)
 

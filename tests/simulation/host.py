@@ -1,6 +1,6 @@
 """The simulated host: one process's life, on a virtual clock."""
 
-from sagactl.core.news import Admitted, Ended, Park
+from sagactl.core.news import Admitted, Ended, Interrupt, Park
 from tests.simulation.world import require
 
 _LATENCIES_S = (0.01, 0.01, 0.02, 1.0, 20.0)
@@ -19,9 +19,21 @@ class Host:
         self._replies = {}
         self._held = []
         self._waits = 0
+        self._mail = []
+        self.is_signalled = False
 
     def now(self):
         return self._simulation.now
+
+    def sort(self, news):
+        """What the machine may hear now. Requests are kept back while it escalates."""
+        signals = [item for item in news if isinstance(item, Interrupt)]
+        self.is_signalled |= bool(signals)
+        self._mail += [item for item in news if not isinstance(item, Interrupt)]
+        if self._machine.is_escalating:
+            return signals
+        requests, self._mail = self._mail, []
+        return [*requests, *signals]
 
     def admit(self, step, origin, role):
         if step not in self._held and self._luck.pick((False,) * 5 + (True,)):
@@ -33,6 +45,7 @@ class Host:
         fault = self._luck.fault(("crash before commit", "crash after commit"))
         if fault != "crash before commit":
             for event in simulation.journal.append(events):
+                simulation.world.committed(event)
                 simulation.checkers.committed(event)
         if fault:
             raise CrashError
@@ -54,7 +67,7 @@ class Host:
         times = [due_at for due_at, _ in self._replies.values()]
         times += [] if until is None else [until]
         require(times, "the run waits for nothing")
-        requests = simulation.operator.while_live(self._machine.state)
+        requests = self.sort(simulation.operator.while_live(self._machine.state))
         if requests and self._luck.pick((True, False)):
             return requests
         simulation.now = max(simulation.now, min(times))

@@ -1,8 +1,10 @@
 """What a saga's author expects, read from its documents with no help from the engine."""
 
+import re
 from typing import NamedTuple
 
 from sagactl.spec.compiler import compile_plan
+from sagactl.spec.outline import all_steps
 from tests.core.documents import BROKEN, FILE, NEVER, NOT_SECOND_ITEM
 
 
@@ -42,6 +44,10 @@ class Saga:
         self.plan = compile_plan(documents, FILE)
         self.leaves = {}
         self._saga(self.root, "", (), (), skipped=False)
+        others = set(self.leaves)
+        for index, spec in enumerate(self.root.get("escalate", ())):
+            self._step("", (Place("steps", index, 1, spec),), (), False, True)
+        self.alerts = [leaf for path, leaf in self.leaves.items() if path not in others]
         self.main = [leaf for leaf in self.leaves.values() if not leaf.is_cleanup]
         self.pivots = [leaf for leaf in self.main if leaf.is_pivot]
         self.is_broken = BROKEN in str(documents)
@@ -80,6 +86,10 @@ class Saga:
         else:
             self.leaves[path] = Leaf(path, places, documents, skipped, is_cleanup)
 
+    def is_of_escalation(self, path):
+        first = re.match(r"\w+", path)[0]
+        return any(spec["id"] == first for _, spec in all_steps({"steps": self.root["escalate"]}))
+
     def leaf(self, path):
-        """A second pass of `finally` has paths of its own."""
-        return self.leaves[path.replace("#2", "")]
+        """Each later pass of `finally` or `escalate` has paths of its own."""
+        return self.leaves[re.sub(r"#\d+", "", path)]

@@ -1,12 +1,14 @@
 """The operator, who does what a run's status asks for and, as a fault, anything else."""
 
-from sagactl.core.news import Answer, Compensate, Interrupt, Resume
+from sagactl.core.news import Answer, Compensate, Interrupt, Resolve, Resume, Verdict
+from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
-from tests.simulation.world import require
+from tests.simulation.world import BY_HAND, DONE, require
 
 REQUESTS = ("compensate", "compensate --force", "approve", "reject")
 WHILE_LIVE = (*REQUESTS, "SIGINT", "SIGTERM")
-AT_REST = (*REQUESTS, "resume", "resume --retry")
+RESOLUTIONS = ("resolve", "resolve --result", "resolve --undone")
+AT_REST = (*REQUESTS, "resume", "resume --retry", *RESOLUTIONS)
 # After so many resumes the operator concludes that the saga itself is at fault.
 _PATIENCE = 4
 
@@ -18,6 +20,7 @@ class Operator:
         self._while_live = tuple(deed for deed in WHILE_LIVE if deed in whims)
         self._by_mail = tuple(deed for deed in REQUESTS if deed in whims)
         self._at_rest = tuple(deed for deed in AT_REST if deed in whims)
+        self._resolutions = tuple(deed for deed in RESOLUTIONS if deed in whims)
         self._resumes = 0
 
     def while_live(self, state):
@@ -51,6 +54,9 @@ class Operator:
 
     def _repair(self, state):
         self._resumes += 1
+        deed = self._simulation.luck.pick((None, *self._resolutions))
+        if deed and (news := self._news(deed, state)):
+            return [*news, Resume()]
         if self._resumes > _PATIENCE:
             # A deadline may be too short for one of the saga's own sleeps.
             is_hopeless = self._simulation.saga.is_broken or "deadline" in (state.error or "")
@@ -81,12 +87,32 @@ class Operator:
         if verb == "compensate":
             simulation.checkers.is_forced |= bool(flag)
             return [Compensate(force=bool(flag))]
+        if verb == "resolve":
+            truths = [self._truth(step, flag) for step in state.steps.values() if step.forward]
+            accepted = [truth for truth in truths if truth and not objection_to(state, truth)]
+            return [simulation.luck.pick(accepted)] if accepted else []
         if verb in ("approve", "reject"):
             path = simulation.luck.pick(_approvals(state) or ["nobody"])
             if verb == "approve":
                 simulation.checkers.approved.add(path)
             return [Answer(path, verb == "approve", "ada", simulation.now)]
         return [Interrupt(2, pause=True) if verb == "SIGINT" else Interrupt(15, pause=False)]
+
+    def _truth(self, step, flag):
+        """What a person could honestly say of the step, having looked or lent a hand."""
+        world = self._simulation.world
+        if (participant := world.participants.get(step.path)) is None:
+            return None
+        if flag == "--undone":
+            return Resolve(step.path, Verdict.UNDONE, "ada", BY_HAND)
+        result = DONE.result if flag else None
+        if participant.effects:
+            return Resolve(step.path, Verdict.DONE, "ada", "seen", result)
+        if participant.may_hold_effect or participant.applied["do"]:
+            return None
+        if step.possible_effect == "none":
+            return Resolve(step.path, Verdict.DONE, "ada", BY_HAND, result)
+        return Resolve(step.path, Verdict.NOT_DONE, "ada", "seen")
 
 
 def _approvals(state):

@@ -2,6 +2,8 @@
 
 from sagactl.core.drive import drive
 from sagactl.core.machine import Conditions, Machine
+from sagactl.core.state import Phase
+from tests.simulation.advice import check_advice
 from tests.simulation.checkers import Checkers
 from tests.simulation.host import CrashError, Host, run_to_end
 from tests.simulation.journal import Journal
@@ -32,12 +34,17 @@ class Simulation:
     def _run(self):
         state = self.journal.replay()
         for _ in range(_MOST_PROCESSES):
-            if not (news := self.operator.at_rest(state)):
+            is_escalating = state.phase is Phase.ESCALATION
+            # A sweep finishes an escalation and asks nothing more of the run.
+            is_swept = is_escalating and self.luck.pick((True, False))
+            news = [] if is_swept else self.operator.at_rest(state)
+            if not news and not is_escalating:
                 break
             state = self._process(state, news)
+            check_advice(self.saga, state)
             # The gap between processes, in which the clock may also be set back.
             self.now += self.luck.pick((1.0, 0.0, 1.0, 100.0, -30.0))
-        require(not news, "the run cannot be brought to an end")
+        require(not news and not is_escalating, "the run cannot be brought to an end")
         self.world.settle()
         if state.status != "stuck":
             self.checkers.ended()
@@ -47,9 +54,12 @@ class Simulation:
         machine = Machine(state, {}, Conditions())
         host = Host(self, machine)
         try:
-            while news:
+            news = host.sort(news)
+            while news or machine.is_escalating:
                 run_to_end(drive(machine, host, news))
-                news = self.operator.late_mail(state)
+                if host.is_signalled:
+                    break
+                news = host.sort(self.operator.late_mail(state))
         except CrashError:
             return self.journal.replay()
         return self.journal.check_against(state)

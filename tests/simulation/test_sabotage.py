@@ -148,6 +148,20 @@ def test_forgetting_the_attempts_of_a_dead_process_is_caught(monkeypatch):
     assert caught(CHAIN) == "the run waits for nothing"
 
 
+def test_getting_stuck_in_silence_is_caught(monkeypatch):
+    def silent(machine, type, **data):
+        machine._ledger.record(type, **data)
+
+    monkeypatch.setattr(machine.Machine, "_call_for_help", silent)
+    assert caught(CHAIN | {"escalate": [bare("z")]}) == "in trouble with no escalation"
+
+
+def test_an_alert_whose_failure_hides_that_of_the_run_is_caught(after_event):
+    after_event(E.STEP_FAILED, lambda state, step: setattr(state, "error", f"{step.path}: no"))
+    document = saga(bare("a", on_failure="pause"), escalate=[bare("z")])
+    assert caught(document) == "an alert hid the run's own failure"
+
+
 def test_a_resume_that_retries_nothing_is_caught(monkeypatch):
     monkeypatch.setattr(RunState, "_reopen", lambda state, retry: None)
     assert caught(saga(step("a", on_failure="pause"))) == "the run cannot be brought to an end"

@@ -30,6 +30,7 @@ LARGER = {
 MEDDLED_WITH = {
     "a pivot": saga(step("a", command), bare("b", pivot=True), attempts=1),
     "an approval": saga(step("a"), {"id": "ask", "approval": {}}, attempts=1),
+    "an escalation": saga(step("a", on_failure="pause"), attempts=1, escalate=[bare("z", command)]),
 }
 DEEPER = SCALE > 1
 

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from sagactl.core.calls import LOST, Effect, Outcome
+from sagactl.core.calls import LOST, Effect, Outcome, Role
 from sagactl.core.plan import ExpressionError
+from tests.core.bench import IDENTITY
 
 DONE = Outcome(Effect.APPLIED, {"status": 200, "good": True})
 OUTCOMES = {
@@ -15,6 +16,7 @@ OUTCOMES = {
     "late arrival": Outcome(Effect.IN_DOUBT, error="timed out", retryable=True),
 }
 FAULTS = ("refusal", "transient failure", "lost reply", "late arrival")
+BY_HAND = "by hand"
 NOT_FOUND = Outcome(Effect.NONE, error="not found", refused=True)
 
 
@@ -102,6 +104,17 @@ class World:
         if call.action.kind != "http":
             self._spool[call.seq] = outcome
         return outcome
+
+    def committed(self, event):
+        """What a person does by hand counts from when they have said so."""
+        if event.type == "step_resolved" and event.data["note"] == BY_HAND:
+            participant, key = self.participants[event.step], IDENTITY.key(event.step, Role.FORWARD)
+            if event.data["verdict"] == "done":
+                participant.effects.add(key)
+                participant.applied["do"] += 1
+            else:
+                participant.effects.discard(key)
+                participant.barred.add(key)
 
     def settle(self):
         for participant in self.participants.values():
