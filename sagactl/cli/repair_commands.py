@@ -68,19 +68,23 @@ def resolve(
         raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
     session = Session(journal, as_json, quiet, log_format, max_wait)
     run = session.inspect(run_id)
-    target = _step_meant(run, step)
+    target = _step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else _result_fields(result, target)
     request = Resolve(target.path, verdicts[0], who(), note, fields)
     session.conclude(session.ask(run.record, request))
 
 
-def _step_meant(run: "Run", name: str) -> "StepState":
+def _step_meant(run: "Run", name: str, is_undone: bool) -> "StepState":
     """Inside a loop, the bare id will do if only one item's step is in trouble."""
     steps = run.state.steps
     if name in steps and steps[name].plan.action is not None:
         return steps[name]
     named = [step for step in steps.values() if step.plan.id == name and step.forward]
-    troubled = [step for step in named if step.error or step.compensation_error] or named
+    if is_undone:
+        troubled = [step for step in named if step.status in ("stuck", "compensating")]
+    else:
+        troubled = [step for step in named if step.possible_effect == "in_doubt"]
+    troubled = troubled or [s for s in named if s.error or s.compensation_error] or named
     if len(troubled) == 1:
         return troubled[0]
     if troubled:
@@ -108,6 +112,8 @@ def _result_fields(text: str, step: "StepState") -> dict[str, Any]:
         fields |= {
             name: value[name] for name in fields if type(value.get(name)) is type(fields[name])
         }
+        if "headers" in fields:
+            fields["headers"] = {k.lower(): str(v) for k, v in fields["headers"].items()}
         value = value.get(body, value.get("json"))
     return fields | {body: value if isinstance(value, str) else json.dumps(value)}
 
@@ -133,7 +139,12 @@ def abandon(run_id: RunId, note: Why, as_json: Json = False, journal: Journal = 
         try:
             report = Report(Runs(writer).to_inspect(writer.run(record.number)), location.option)
         except JournalError as damage:
-            OUT.say(f"run {record.id} abandoned; what it left in place is not known: {damage}")
+            unknown = f"what it left in place is not known: {damage}"
+            if as_json:
+                known = {"id": record.id, "saga": record.saga, "status": "abandoned"}
+                OUT.write(json.dumps(known | {"outputs": {}, "error": unknown, "steps": []}) + "\n")
+            else:
+                OUT.say(f"run {record.id} abandoned; {unknown}")
             return
     if as_json:
         OUT.write(json.dumps(report.as_json()) + "\n")

@@ -161,17 +161,20 @@ class Session:
             yield
         except SagactlError as error:
             commands = []
-            if isinstance(error, BatchUnfinishedError | BatchBusyError):
+            if isinstance(error, BatchUnfinishedError):
                 commands = [f"resume {error.batch.id}"]
+            elif isinstance(error, BatchBusyError):
+                commands = [f"history {error.batch.id}"]
             elif isinstance(error, UnrecordedError) and not hasattr(error, "__notes__"):
                 commands = [f"resume {error.run.id}"]
             elif isinstance(error, RunBusyError | LeftMessageError):
                 commands = [f"history {error.run.id} --follow"]
             elif isinstance(error, LockHeldError):
                 commands = [f"history {error.holder.id}"]
-            elif isinstance(error, RefusedError) and error.yields_to_force:
-                commands = [f"resume {error.run.id}"] * (error.run.status != RunStatus.COMPLETED)
-                commands.append(f"compensate {error.run.id} --force")
+            elif isinstance(error, RefusedError):
+                commands = [f"resume {error.run.id}"] * error.yields_to_resume
+                commands += [f"compensate {error.run.id} --force"] * error.yields_to_force
+                commands = commands or [f"history {error.run.id}"]
             for number, command in enumerate(commands):
                 error.add_note(
                     f"{'  or' if number else 'next'}: sagactl {command}{self.location.option}"

@@ -5,7 +5,7 @@ A plan is shared by all runs of a saga and never changes.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
@@ -103,6 +103,8 @@ class Step:
     on_failure: Policy | None = None
     continue_when_stuck: bool = False
     pivot: bool = False
+    # As it was written, for an amendment to be compared with.
+    spec: dict[str, Any] = field(default_factory=dict)
 
     # An action.
     action: Action | None = None

@@ -26,6 +26,7 @@ class RefusedError(UsageError):
         super().__init__(f"cannot {verb} run {run.id}: {objection}")
         self.run = run
         self.yields_to_force = isinstance(request, Compensate) and run.status != "abandoned"
+        self.yields_to_resume = self.yields_to_force and run.status != "completed"
 
 
 class LeftMessageError(BusyError):
@@ -88,10 +89,8 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             raise RefusedError(record, request, objection)
         if not journal.is_driven(record):
             runner.runs.secrets(record)
-            if isinstance(request, Resolve) and runner.is_still_running(run, request.step):
-                raise RefusedError(
-                    record, request, f"the command of {request.step} is still running"
-                )
+            if isinstance(request, Resolve):
+                _refuse_to_overrule_orphan(runner, run, request)
             try:
                 claimed = journal.claim(record, isinstance(request, Compensate) and request.force)
             except RunBusyError:
@@ -110,12 +109,23 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
                 request = Resume(request.by)
 
 
+def _refuse_to_overrule_orphan(runner: Runner, run: Run, request: Resolve) -> None:
+    """A command that outlived its runner knows better than a person what it has done."""
+    orphan = runner.orphan_of(run, request.step)
+    if orphan and ((is_running := orphan.is_running()) or orphan.status().exit_code == 0):
+        news = "is still running" if is_running else "has since succeeded"
+        error = RefusedError(run.record, request, f"the command of {request.step} {news}")
+        error.yields_to_resume = True
+        raise error
+
+
 async def carry_on(
     runner: Runner, claimed: RunRecord, request: Request, errand: Errand = PLAIN
 ) -> Run:
     """Drives a run that an earlier process began."""
     for file in runner.runs.newly_noticed_drift(claimed):
-        runner.observer.note(f"{file} has changed or gone; run {claimed.id} uses its stored copy")
+        stored = f"run {claimed.id} uses its stored copy until `resume --amend` replaces it"
+        runner.observer.note(f"{file} has changed or gone; {stored}")
     sets_going = isinstance(request, Resume | Compensate)
     return await runner.carry(
         claimed, [request] if sets_going else [request, Resume(request.by)], errand

@@ -5,11 +5,14 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from itertools import islice
 from typing import Any
 
+from sagactl.core.calls import Effect, Role
 from sagactl.core.events import Event, EventType
 from sagactl.core.plan import Kind, Step
+from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus, Status
 from sagactl.core.vault import Vault
@@ -19,6 +22,7 @@ from sagactl.journal.writer import Append, RunBusyError, Writer
 from sagactl.runtime.run import Run, Runs, replay
 from sagactl.runtime.secrets import available_secrets, read_secrets
 from sagactl.spec.definition import Definition
+from sagactl.spec.outline import all_steps, compensations_of
 
 _LONGEST_DIFF_CHARS = 64 * 2**10
 
@@ -76,9 +80,19 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
 
 
 def _in_place_of(file: Definition, old: Definition) -> Definition:
-    """Wherever the corrected copy is kept, the run's name and folder stay what they were."""
-    documents = {path: doc for path, doc in file.documents.items() if path != file.file}
-    documents[old.file] = file.documents[file.file] | {"name": old.name}
+    """Wherever the corrected copy is kept, the run's name and folders stay what they were."""
+    homes = {}
+    for path in file.documents:
+        beside = os.path.relpath(path, os.path.dirname(file.file))
+        twin = os.path.normpath(os.path.join(os.path.dirname(old.file), beside))
+        homes[path] = twin if twin in old.documents and twin not in file.documents else path
+    homes[file.file] = old.file
+    documents = {homes[path]: deepcopy(document) for path, document in file.documents.items()}
+    documents[old.file]["name"] = old.name
+    for document in documents.values():
+        for _, step in all_steps(document):
+            if "saga" in step:
+                step["saga"] = homes[step["saga"]]
     # A secret that is no longer used may still be sealed into what the steps answered.
     secrets = sorted({*file.secrets, *available_secrets(old.secrets)})
     return Definition(old.file, documents, file.digests, secrets)
@@ -117,11 +131,23 @@ def _refuse_unless_it_fits(
     faults = list(_misfits(state.root, plan.root))
     try:
         if not faults:
-            replay(record, new, events)
+            faults = list(_loose_ends(state, replay(record, new, events).state))
     except JournalError:
         faults = ["it lacks a `finally` or `escalate` step, or an action, that the run has started"]
     if faults:
         raise UsageError("\n".join(f"cannot amend run {record.id}: {fault}" for fault in faults))
+
+
+def _loose_ends(old: RunState, new: RunState) -> Iterator[str]:
+    """What the run would lose track of, with the same history under the new definition."""
+    if new.ending is RunStatus.COMPENSATED and new.root.owed:
+        yield "it has been unwound, so a compensation added to it would never run"
+    if new.ending is RunStatus.COMPLETED and len(new.root.children) > len(old.root.children):
+        yield "its steps have completed, so a step added to them would never run"
+    for step in old.in_flight:
+        before, after = step.track, new.steps[step.path].track
+        if before and after and before.action.kind != "http" and after.action.kind == "http":
+            yield f"the command of {step.path} may still be running, so it stays a command"
 
 
 def _misfits(step: StepState, new: Step) -> Iterator[str]:
@@ -130,9 +156,16 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
     if new.kind is not plan.kind:
         yield f"{path} has started as one kind of step ({plan.kind}), and cannot become another"
         return
-    if step.owed and plan.compensations and not new.compensations:
+    may_be_in_place = step.possible_effect is not Effect.NONE
+    undone = step.track.index if step.track and step.track.role is Role.COMPENSATION else 0
+    if may_be_in_place and plan.compensations and not new.compensations:
         yield f"{path} may be in place, so it keeps a compensation; or use `resolve --undone`"
-    if plan.pivot and not new.pivot and step.effect != "none":
+    elif step.owed and compensations_of(plan.spec)[:undone] != compensations_of(new.spec)[:undone]:
+        # The journal knows them by number, so any other that took such a place would be left out.
+        yield f"the compensations of {path} that have run must stay as they are, and stay first"
+    if plan.kind is Kind.SAGA and _folder_of(plan) != _folder_of(new):
+        yield f"{path} has started in {_folder_of(plan)}, so its saga cannot move to another folder"
+    if plan.pivot and not new.pivot and (may_be_in_place or step.status is Status.COMPLETED):
         yield f"{path} may have taken effect, so it stays a pivot; or use `compensate --force`"
     started = [child for child in step.children if child.status is not Status.PENDING]
     if plan.kind is Kind.LOOP:
@@ -151,3 +184,7 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
             yield from _misfits(child, new.children[places[child.plan.id]])
     if step.status is Status.COMPLETED and len(new.children) > len(plan.children):
         yield f"{path} has completed, so a step added to it would never run"
+
+
+def _folder_of(saga: Step) -> str:
+    return os.path.dirname(str(saga.spec.get("saga", "")))

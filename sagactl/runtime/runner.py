@@ -40,6 +40,11 @@ class Errand(NamedTuple):
 PLAIN = Errand()
 
 
+def _open_attempts(run: Run) -> set[int]:
+    attempts = (step.track and step.track.open_attempt for step in run.state.in_flight)
+    return {attempt.seq for attempt in attempts if attempt}
+
+
 class Runner:
     def __init__(self, journal: Writer, observer: Observer, max_wait_s: float) -> None:
         self.journal = journal
@@ -75,11 +80,12 @@ class Runner:
         """Drives a run that this process has claimed until it is at rest, and lets it go."""
         host = None
         try:
-            run = self.runs.to_drive(record, is_new=record.status == "queued")
+            # A queued run that has been claimed since it was made may have been amended.
+            run = self.runs.to_drive(record, is_new=record.status == "queued" and record.epoch == 1)
             assert run.vault is not None
+            orphans = _open_attempts(run)
             if run.state.started:
-                attempts = (step.track and step.track.open_attempt for step in run.state.in_flight)
-                self._actions.commands.forget_ended(record.id, {a.seq for a in attempts if a})
+                self._actions.commands.forget_ended(record.id, orphans)
             machine = Machine(run.state, run.vault.secrets, self._conditions)
             host = RunHost(run, machine, self._shared, errand.on_resting)
             self._hosts[record.number] = host
@@ -99,6 +105,9 @@ class Runner:
                 while requests or host.has_mail:
                     await drive(machine, driven, host.take_news(requests))
                     requests = ()
+                # One that a person has resolved is never adopted, and its output may hold secrets.
+                for seq in orphans and orphans - _open_attempts(run):
+                    Spool(self.journal.workspace.attempts, record.id, seq).remove()
             finally:
                 await host.abandon_attempts()
                 self.observer.rested(run)
@@ -110,12 +119,11 @@ class Runner:
                 with suppress(JournalError):
                     self.journal.release(record)
 
-    def is_still_running(self, run: Run, path: str) -> bool:
-        """Whether a command of the step's has outlived the process that started it."""
+    def orphan_of(self, run: Run, path: str) -> Spool | None:
+        """Where a command of the step's would be, had it outlived the process that started it."""
         step = run.state.steps.get(path)
         attempt = step.track.open_attempt if step and step.track else None
-        folder = self.journal.workspace.attempts
-        return attempt is not None and Spool(folder, run.record.id, attempt.seq).is_running()
+        return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
 
     def _on_signal(self, number: int) -> None:
         if self.interrupt is None:

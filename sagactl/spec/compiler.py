@@ -100,7 +100,7 @@ class _Compiler:
     def _step(self, spec: Document, pivot: bool, inherited: Policy | None) -> Step:
         policy = Policy(spec["on_failure"]) if "on_failure" in spec else inherited
         step = self._body(spec, pivot or spec.get("pivot", False), policy)
-        step.on_failure = policy or step.on_failure
+        step.spec, step.on_failure = spec, policy or step.on_failure
         step.continue_when_stuck = spec.get("on_stuck") == "continue"
         when = Truth(spec["when"]) if "when" in spec else None
         if "foreach" not in spec:
