@@ -52,6 +52,7 @@ class Telling:
         self._session = session
         self._is_sweep = is_sweep
         self.counts: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
 
     def on_rest(self, run: Run) -> None:
         session = self._session
@@ -70,7 +71,11 @@ class Telling:
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)
         self.counts["busy" if is_busy else "skipped"] += 1
-        self._session.progress.warn(f"skipped run {record.id} of {record.saga}: {error}")
+        self._reasons[str(error)] += 1
+        if self._reasons[str(error)] <= _MOST_IN_FULL:
+            self._session.progress.warn(f"skipped run {record.id} of {record.saga}: {error}")
+        elif self._reasons[str(error)] == _MOST_IN_FULL + 1:
+            self._session.progress.warn(f"skipped more runs: {error}")
 
 
 async def _drive(
@@ -195,6 +200,8 @@ async def _run_batch(
     counts = batches.count_by_status(journal, batch) + pruned
     counts.update(journal.run(number).status for number in known)
     code = most_urgent(counts + Counter(skipped=driven["skipped"]))
+    if runner.interrupt is not None:
+        counts["interrupted"] = counts.pop("running", 0) + counts.pop("compensating", 0)
     took = f" in {duration(time.monotonic() - started_at)}"
     lines = batch_summary(batch, counts, session.location.option, took)
     add_to_job_summary("batch", lines)
@@ -211,7 +218,7 @@ def batch_summary(batch: BatchRecord, counts: Counter[str], option: str, took: s
         advice.append((f"resume {batch.id}", "carry on what has not finished"))
     advice += [
         (f"history {batch.id} --status {status}", f"list the {status} runs")
-        for status in ("stuck", "paused", "compensated")
+        for status in ("stuck", "paused", "waiting", "compensated")
         if counts[status]
     ]
     rows: list[Line] = [

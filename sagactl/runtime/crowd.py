@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -50,7 +51,8 @@ class Crowd:
         self._wait_lock_s, self._is_sweep = wait_lock_s, is_sweep
         self._lanes = Lanes(runner.gates.max_wait_s)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._locks: dict[str, asyncio.Lock] = {}
+        # For each lock, the runs here that want it. Only the first has a slot, or is due one.
+        self._wanting: dict[str, deque[tuple[Lane, int]]] = {}
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
         self.count = 0
@@ -99,12 +101,12 @@ class Crowd:
 
     def _fill(self) -> None:
         while self._free and self._runner.interrupt is None and (lane := self._lanes.next()):
-            if record := self._take(lane):
+            if (record := self._take(lane)) and self._has_turn_at_lock(lane, record):
                 self._free -= 1
                 lane.active += 1
                 task = asyncio.create_task(self._work(lane, record))
                 self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+                task.add_done_callback(self._forget)
             self._lanes.reconsider(lane)
 
     def _take(self, lane: Lane) -> RunRecord | None:
@@ -126,6 +128,23 @@ class Crowd:
         record = lane.read.popleft()[1]
         return record if self._owns(record) else next(iter(journal.claim_idle([record])), None)
 
+    def _has_turn_at_lock(self, lane: Lane, record: RunRecord) -> bool:
+        if record.lock is None:
+            return True
+        wanting, place = self._wanting.setdefault(record.lock, deque()), (lane, record.number)
+        if not wanting or wanting[0] != place:
+            wanting.append(place)
+        return wanting[0] == place
+
+    def _pass_lock_on(self, name: str) -> None:
+        wanting = self._wanting[name]
+        wanting.popleft()
+        if wanting:
+            self._lanes.put_back(*wanting[0])
+            self._changed.set()
+        else:
+            del self._wanting[name]
+
     def _owns(self, record: RunRecord) -> bool:
         return record.owner == self._journal.owner
 
@@ -146,15 +165,20 @@ class Crowd:
             elif record.lock is None:
                 self._on_rest(await carry_on(self._runner, record, self._request, errand))
             else:
-                await self._work_under_lock(record, record.lock, errand)
+                await self._work_under_lock(record, errand)
         except UnrecordedError as error:
             self._failure = self._failure or error
         except SagactlError as error:
             self._on_skip(record, error)
         except Exception as error:
             self._failure = self._failure or error
+        if record.lock is not None:
+            self._pass_lock_on(record.lock)
         give_up_slot()
-        if self._failure is not None or len(self._tasks) == 1:
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if self._failure is not None or not self._tasks:
             self._changed.set()
 
     def _free_slot(self, lane: Lane) -> None:
@@ -167,18 +191,17 @@ class Crowd:
             except SagactlError as error:
                 self._failure = error
 
-    async def _work_under_lock(self, record: RunRecord, name: str, errand: Errand) -> None:
-        """Runs here that want one lock take turns. One held elsewhere is waited for if asked."""
-        async with self._locks.setdefault(name, asyncio.Lock()):
-            give_up_at = time.monotonic() + self._wait_lock_s
-            while self._runner.interrupt is None:
-                try:
-                    claimed = self._journal.claim(record)
-                except BusyError as error:
-                    if isinstance(error, LockHeldError) and time.monotonic() < give_up_at:
-                        await asyncio.sleep(_LOOK_EVERY_S)
-                        continue
-                    self._journal.release(record)
-                    raise
-                self._on_rest(await carry_on(self._runner, claimed, self._request, errand))
-                return
+    async def _work_under_lock(self, record: RunRecord, errand: Errand) -> None:
+        """A lock that is held elsewhere is waited for if asked."""
+        give_up_at = time.monotonic() + self._wait_lock_s
+        while self._runner.interrupt is None:
+            try:
+                claimed = self._journal.claim(record)
+            except BusyError as error:
+                if isinstance(error, LockHeldError) and time.monotonic() < give_up_at:
+                    await asyncio.sleep(_LOOK_EVERY_S)
+                    continue
+                self._journal.release(record)
+                raise
+            self._on_rest(await carry_on(self._runner, claimed, self._request, errand))
+            return

@@ -66,6 +66,7 @@ class RunHost:
         self._mail: list[Message] = []
         self._answered: list[int] = []
         self._last_message = 0
+        self._was_told_to_park = False
         self._passes = Passes(gates, run.state.plan.limits, self._admitted)
         self.admit = self._passes.admit
         self.is_released = False
@@ -111,7 +112,8 @@ class RunHost:
         held = self._run.state.held
         self._passes.settle(len(held), (step.path for step in held))
         park_at = None if self._attempts else self._passes.park_at()
-        if park_at is not None:
+        # A run that has declined to park, for a timer of its own, would decline again and again.
+        if park_at is not None and not (self._was_told_to_park and park_at <= time.time()):
             until = min(until or park_at, park_at)
         if not (self._news or self._interrupt or (self._mail and not self._machine.is_escalating)):
             self._waiter = self._loop.create_future()
@@ -123,7 +125,9 @@ class RunHost:
             await self._waiter
             if timer is not None:
                 timer.cancel()
-        if not self._attempts and (due_at := self._passes.parking()) is not None:
+        due_at = None if self._attempts else self._passes.parking()
+        self._was_told_to_park = due_at is not None
+        if due_at is not None:
             self._news.append(Park(due_at))
         # So that a request to compensate is seen before the next call, not after it.
         self._check_inbox()

@@ -52,6 +52,11 @@ class Lanes:
         if len(lane.unread) == 1:
             self.reconsider(lane)
 
+    def put_back(self, lane: Lane, number: int) -> None:
+        """A run that was passed over goes before those that are still to be read."""
+        lane.unread.appendleft((0, number))
+        self.reconsider(lane)
+
     def reconsider(self, lane: Lane) -> None:
         """To be called whenever a lane's runs or its count have changed."""
         self._blocked.pop(lane, None)

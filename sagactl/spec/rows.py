@@ -31,6 +31,8 @@ def read_rows(file: str, inputs: Inputs) -> Iterator[Row]:
         with open(file, encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
             lines = _lines(stream, file)
             skipped, first = next(((n, s) for n, s in enumerate(lines) if _has_data(s)), (0, ""))
+            if first.strip() in ("{", "["):
+                raise UsageError(f"{file}:{skipped + 1}: write one whole JSON object on each line")
             if first.lstrip().startswith(("{", "[")):
                 rows = _json_rows(chain([first], lines), skipped)
             else:
@@ -66,7 +68,7 @@ def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
         if not line.strip():
             continue
         try:
-            value = decode(line)
+            value = decode(line.rstrip())
             if not isinstance(value, dict):
                 raise ValueError("it is not an object")
             yield Row(number, value, {})

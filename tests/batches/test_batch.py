@@ -88,6 +88,43 @@ def test_rows_that_want_one_lock_take_turns(cli, batch):
     assert "6 completed" in cli(*batch(saga, numbered(6), 4), code=0).stdout
 
 
+def test_rows_that_wait_for_one_lock_leave_the_slots_to_others(cli, server, batch):
+    gate = threading.Event()
+    server.on("POST /a", lambda handler: (handler.seen.json["n"] or gate.wait(60)) and 200)
+    saga = {"lock": "l${{ inputs.n }}", "steps": [{"id": "a", **post(f"{server.url}/a")}]}
+    process = cli.start(*batch(saga, [{"n": 0}] * 70 + numbered(4), 2), "--json")
+    wait_until(lambda: len(server.requests) == 4)
+    gate.set()
+    lines = [run["line"] for run in runs_of(cli.finish(process, code=0))]
+    assert [line for line in lines if line < 72] == list(range(1, 72))
+
+
+def test_rows_behind_a_lock_that_a_waiting_row_holds_stay_queued_and_are_told_of_briefly(
+    cli, batch
+):
+    saga = {"lock": "one", "steps": [{"id": "a", "approval": {}}]}
+    said = cli(*batch(saga, numbered(50), 4), code=6).stderr
+    assert said.count("skipped") == 21
+    assert "49 queued, 1 waiting" in said
+    assert "--status waiting" in said
+
+
+def test_two_sweeps_share_what_a_terminated_batch_left_and_double_nothing(cli, server, batch):
+    gate = gated(server, "POST /a")
+    process = cli.start(
+        *batch({"steps": [{"id": "a", **post(f"{server.url}/a")}]}, numbered(200), 2)
+    )
+    wait_until(lambda: len(server.requests) == 2)
+    process.terminate()
+    assert "198 queued, 2 interrupted" in cli.finish(process, code=143).stderr
+    sweeps = [cli.start("resume", "--due") for _ in range(2)]
+    wait_until(lambda: len(server.requests) > 2 + 16)
+    gate.set()
+    for sweep in sweeps:
+        cli.finish(sweep, code=0)
+    assert sorted(seen.json["n"] for seen in server.requests[2:]) == list(range(200))
+
+
 def test_a_terminal_shows_the_rate_the_time_left_and_the_outcomes(cli, server, batch):
     gate = threading.Event()
     server.on("POST /a", lambda handler: (handler.seen.json["n"] < 4 or gate.wait(60)) and 200)

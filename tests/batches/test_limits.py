@@ -3,12 +3,15 @@ import json
 import threading
 import time
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
 from sagactl.core.calls import Effect, Outcome, Role
+from sagactl.core.news import Park
 from sagactl.core.plan import Breaker, Limits
 from sagactl.runtime.gates import Gates, Passes
+from sagactl.runtime.host import RunHost, Shared
 from tests.support.cli import wait_until
 from tests.support.server import Server
 
@@ -79,6 +82,22 @@ def test_an_open_breaker_lets_one_call_through_and_closes_when_that_succeeds():
         assert origin.ask("f")
 
     asyncio.run(asyncio.wait_for(story(), 30))
+
+
+def test_a_run_that_declines_to_park_for_a_timer_of_its_own_is_not_asked_in_a_loop():
+    async def story():
+        gates, limits = Gates(0), Limits(breaker=Breaker(2, 60, 60))
+        for passes in (Passes(gates, limits, print), Passes(gates, limits, print)):
+            passes.admit("a", "origin", Role.FORWARD)
+            passes.hand_back("a", DOWN)
+        run = Mock(**{"state.plan.limits": limits, "state.held": {Mock(path="a"): "origin"}})
+        host = RunHost(run, Mock(), Shared(None, None, None, gates, Mock()), None)
+        assert not host.admit("a", "origin", Role.FORWARD)
+        assert [type(news) for news in await host.wait(time.time() + 60)] == [Park]
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(host.wait(time.time() + 60), 0.05)
+
+    asyncio.run(story())
 
 
 def test_no_more_requests_than_the_limit_are_at_an_origin_at_once(cli, server, batch):

@@ -79,6 +79,7 @@ def test_an_input_on_the_command_line_serves_rows_without_their_own(read):
         ('{"full_name": "A"}\n{"full_name": 7}\n{nope}\n', ":2: column full_name.*\n.*:3: Expect"),
         ('{"full_name": "A", "full_name": "B"}\n', "'full_name' is given twice"),
         ('[{"full_name": "A"}]\n', "one JSON object on each line"),
+        ('[\n  {\n    "full_name": "A"\n  }\n]\n', ":1: write one whole JSON object on each line$"),
         ("full_name\n" + "x" * 2**20 + "\n", ":2: the line is over the limit"),
         ("full_name\n", "has no rows"),
         ("", "has no rows"),
