@@ -23,6 +23,7 @@ COMMANDS = {
     "stats": "stats_command",
     "dashboard": "dashboard_command",
     **dict.fromkeys(["export", "import", "prune"], "journal_commands"),
+    **dict.fromkeys(["plan", "drill"], "rehearsal_commands"),
     **dict.fromkeys(["validate", "schema", "init"], "file_commands"),
 }
 

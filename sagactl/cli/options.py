@@ -38,6 +38,13 @@ RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompleti
 MaybeRunId = Annotated[
     str | None, typer.Argument(metavar="[ID]", help=_RUN_HELP, autocompletion=_complete_run)
 ]
+SagaFile = Annotated[str, typer.Argument(metavar="FILE", help="The saga file.")]
+InputPairs = Annotated[
+    list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input.")
+]
+InputFile = Annotated[
+    str | None, typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[
     bool, typer.Option("--quiet", "-q", help="Print only when a run does not complete.")

@@ -1,7 +1,6 @@
 """The commands that drive runs."""
 
-import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +8,8 @@ from sagactl.cli.options import (
     MAX_WAIT,
     Concurrency,
     Format,
+    InputFile,
+    InputPairs,
     Journal,
     Json,
     Location,
@@ -18,7 +19,7 @@ from sagactl.cli.options import (
     Note,
     Quiet,
     RunId,
-    assignments,
+    SagaFile,
     seconds,
     who,
 )
@@ -27,17 +28,12 @@ from sagactl.errors import UsageError
 if TYPE_CHECKING:
     from sagactl.cli.session import Session
     from sagactl.journal.records import BatchRecord, RunRecord
-    from sagactl.spec.definition import Definition
 
 
 def run(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The saga file.")],
-    input: Annotated[
-        list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input.")
-    ] = None,
-    inputs: Annotated[
-        str | None, typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON.")
-    ] = None,
+    file: SagaFile,
+    input: InputPairs = None,
+    inputs: InputFile = None,
     key: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The same key is the same run.")
     ] = None,
@@ -48,6 +44,7 @@ def run(
     wait_lock: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
     ] = "0s",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -61,6 +58,12 @@ def run(
       sagactl run sagas/trip.yaml -i sold_out=car
       sagactl run sagas/trip.yaml --batch travellers.csv --concurrency 32
     """
+    if dry_run:
+        from sagactl.cli.rehearsal_commands import plan
+
+        plan(file, input, inputs, as_json=as_json)
+        return
+    from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.session import Session
     from sagactl.journal.reader import KeyUsedError
     from sagactl.runtime import operations
@@ -73,12 +76,8 @@ def run(
     wait_lock_s = seconds("--wait-lock", wait_lock)
     with session.location.reader() as reader:
         definition, number = load_definition(file, reader)
-    given, texts = {}, assignments("-i", input)
-    if inputs is not None:
-        from sagactl.spec.loader import load_inputs
-
-        given = load_inputs(inputs, definition)
-    values = _resolve_inputs(definition, inputs, given, texts, are_all=batch is None)
+    given = GivenInputs(definition, input, inputs)
+    values = given.resolve(are_all=batch is None)
     new_runs = NewRuns(definition)
 
     def store(runner: Runner) -> int:
@@ -92,7 +91,7 @@ def run(
         from sagactl.cli.crowds import start_batch
         from sagactl.runtime.batch import CheckedRows
 
-        rows = CheckedRows(batch, new_runs, given, texts)
+        rows = CheckedRows(batch, new_runs, given.values, given.texts)
         session.exit(start_batch(session, rows, store, concurrency, wait_lock_s))
     record = new_runs.record(values, key)
 
@@ -105,26 +104,6 @@ def run(
     except KeyUsedError as used:
         session.progress.note(str(used))
         session.announce_pruned(used.run)
-
-
-def _resolve_inputs(
-    definition: "Definition",
-    file: str | None,
-    given: dict[str, Any],
-    texts: dict[str, str],
-    are_all: bool,
-) -> dict[str, Any]:
-    """Unless they `are_all`, a batch's rows may yet give those that are missing."""
-    values, faults = definition.inputs.resolve(given, texts, os.environ)
-    lines = []
-    for name, fault in faults:
-        place = f"{file}: " if name in given and name not in texts else ""
-        is_missing = name in definition.inputs.declared and name not in values
-        if are_all or not is_missing:
-            lines.append(f"{place}input {name}: {fault}" + f"; add -i {name}=VALUE" * is_missing)
-    if lines:
-        raise UsageError("\n".join(lines))
-    return values
 
 
 def resume(

@@ -27,11 +27,27 @@ class MissingError(ExpressionError, KeyError):
         return str(self.args[0])
 
 
+class UnknownYetError(ExpressionError):
+    """Raised by the names of a run that has not started. The expression becomes a placeholder."""
+
+
+class Placeholder(str):
+    """Text that stands, in whole or in part, for a value that is not known yet."""
+
+
+def has_placeholder(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(has_placeholder, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Placeholder)
+
+
 class Condition(Protocol):
     @property
     def source(self) -> str: ...
 
     def __call__(self, names: Names, /) -> bool: ...
+
+    def is_known(self, names: Names, /) -> bool: ...
 
     def evidence(self, names: Names, /) -> list[tuple[str, Any]]:
         """The parts of `result` that it reads, and their values."""

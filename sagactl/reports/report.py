@@ -225,6 +225,14 @@ class Report:
         """Each command, and what it would do."""
         state, status = self._state, self.status
         advice: list[tuple[str, str, str]] = []
+        if (
+            self.run.record.is_drill
+            and not state.unwinding
+            and status not in (*ACTIVE, RunStatus.ABANDONED)
+        ):
+            force = " --force" * bool(state.pivots or any(s.plan.pivot for s in state.in_flight))
+            command = f"sagactl compensate {self.run.record.id}{force}{self._journal_option}"
+            return [(command, "undo what the drill left")]
         if status is RunStatus.WAITING:
             now = time.time()
             open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)

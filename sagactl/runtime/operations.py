@@ -71,6 +71,7 @@ def _stands_for(runner: Runner, holder: RunRecord, new: RunRecord) -> bool:
     is_idle = holder.status in ("waiting", "queued", "running", "compensating")
     return (
         is_idle
+        and not holder.is_drill
         and not runner.journal.is_driven(holder)
         and (holder.saga, holder.key) == (new.saga, new.key)
         and inputs_digest(holder) == inputs_digest(new)
@@ -85,6 +86,8 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
         run = runner.runs.to_inspect(record)
         if _is_moot(run, request):
             return run
+        if record.is_drill and not (isinstance(request, Compensate) or run.state.unwinding):
+            raise RefusedError(record, request, "it is a drill's, and can only be compensated")
         if objection := objection_to(run.state, request):
             raise RefusedError(record, request, objection)
         if not journal.is_driven(record):

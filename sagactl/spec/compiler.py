@@ -13,12 +13,14 @@ from sagactl.core.plan import (
     Kind,
     Limits,
     Names,
+    Placeholder,
     Plan,
     Policy,
     Poll,
     Retry,
     Step,
     Template,
+    has_placeholder,
 )
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
@@ -245,6 +247,8 @@ def _items_template(spec: Any) -> Template:
 
     def render(names: Names) -> dict[str, Any]:
         items = evaluate(names)
+        if isinstance(items, Placeholder):
+            return {}
         if not isinstance(items, list):
             hint = "| items" if isinstance(items, dict) else ".splitlines() or .json"
             raise ExpressionError(f"foreach: {spec} is not a list; would {hint} make it one?")
@@ -259,10 +263,12 @@ def _inputs_template(spec: Document, inputs: Inputs) -> Template:
     given = data_template(spec)
 
     def render(names: Names) -> dict[str, Any]:
-        resolved, faults = inputs.resolve(*inputs.as_arguments(given(names)), environ={})
-        if faults:
+        values = given(names)
+        resolved, faults = inputs.resolve(*inputs.as_arguments(values), environ={})
+        unknown = {name: value for name, value in values.items() if has_placeholder(value)}
+        if faults := [fault for fault in faults if fault[0] not in unknown]:
             raise ExpressionError("; ".join(f"with.{name}: {fault}" for name, fault in faults))
-        return {"inputs": resolved}
+        return {"inputs": resolved | unknown}
 
     return render
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sagactl.core.plan import ExpressionError, Names
+from sagactl.core.plan import ExpressionError, Names, Placeholder
 from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.templates import (
@@ -41,7 +41,10 @@ class HomeOrigin:
         return any(name.lower() not in own for name in self._names)
 
     def check(self, url: str, names: Names) -> None:
-        origin, home = origin_of(url), origin_of(self._render_home(names))
+        home_url = self._render_home(names)
+        if isinstance(url, Placeholder) or isinstance(home_url, Placeholder):
+            return
+        origin, home = origin_of(url), origin_of(home_url)
         if origin != home:
             raise ExpressionError(self._message(f"belongs to {home}, and would go to {origin}"))
 

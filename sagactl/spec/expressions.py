@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from sagactl.core.names import LoopResults
-from sagactl.core.plan import ExpressionError, MissingError, Names
+from sagactl.core.plan import ExpressionError, MissingError, Names, Placeholder, UnknownYetError
 
 Reference = tuple[str | int, ...]
 
@@ -37,6 +37,8 @@ class Expression:
             for key in self._path:
                 value = look_up(value, key)
             return plain(value)
+        except UnknownYetError:
+            return Placeholder(f"‹{self.source}›")
         except ExpressionError as error:
             raise ExpressionError(f"{self.source}: {error}") from None
 

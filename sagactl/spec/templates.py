@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from sagactl.core.plan import ExpressionError, Names, Template
+from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
 from sagactl.spec.expressions import Expression, expression, look_up
 from sagactl.spec.problems import Path
 
@@ -64,9 +64,14 @@ def text_template(text: str) -> Template:
     parts = split(text)
     if all(isinstance(part, str) for part in parts):
         return lambda names: text
-    return lambda names: "".join(
-        [part if isinstance(part, str) else as_text(part(names), part.source) for part in parts]
-    )
+
+    def render(names: Names) -> str:
+        texts = [
+            part if isinstance(part, str) else as_text(part(names), part.source) for part in parts
+        ]
+        return Placeholder("".join(texts)) if Placeholder in map(type, texts) else "".join(texts)
+
+    return render
 
 
 def data_template(value: Any) -> Template:
@@ -109,6 +114,9 @@ class Truth:
             )
         return bool(value)
 
+    def is_known(self, names: Names) -> bool:
+        return not isinstance(self._expression(names), Placeholder)
+
     def evidence(self, names: Names) -> list[tuple[str, Any]]:
         found = {}
         for path in self._expression.references():
@@ -123,7 +131,7 @@ def url_template(text: str) -> Template:
     parts = split(text.strip())
 
     def render(names: Names) -> str:
-        url = ""
+        url, is_known = "", True
         suspects = []
         for index, part in enumerate(parts):
             if isinstance(part, str):
@@ -132,10 +140,13 @@ def url_template(text: str) -> Template:
             value = as_text(part(names), part.source)
             if index and value in ("", ".", ".."):
                 suspects.append((len(url), part.source, value))
-            url += quote(value, safe="", errors="surrogateescape") if index else value
+            if isinstance(value, Placeholder):
+                url, is_known = url + value, False
+            else:
+                url += quote(value, safe="", errors="surrogateescape") if index else value
         for position, source, value in suspects:
             _check_segment(url, position, f"{source} is '{value}'")
-        return url
+        return url if is_known else Placeholder(url)
 
     opens = bool(parts) and isinstance(parts[0], Expression)
     return render

@@ -1,0 +1,1 @@
+"""Proves a rollback before it is needed: `plan` on paper, `drill` for real."""

@@ -1,0 +1,153 @@
+"""A saga laid out before it runs, as far as its inputs tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from sagactl.core.names import View
+from sagactl.core.plan import (
+    ExpressionError,
+    Kind,
+    Plan,
+    Step,
+    UnknownYetError,
+    has_placeholder,
+)
+from sagactl.core.vault import MASK
+from sagactl.errors import UsageError
+
+MAX_STEPS = 200_000
+# A loop over more items than this, or over unknown ones, is laid out once, as `[*]`.
+MOST_ITEMS_LAID_OUT = 5
+
+
+class _Inputs(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise UnknownYetError(name)
+
+
+class _Masks(View):
+    def __getitem__(self, name: str) -> str:
+        return MASK
+
+
+class KnownNames(View):
+    """Whatever is not known yet makes its whole expression a placeholder."""
+
+    def __init__(self, inputs: dict[str, Any], path: str, loop: dict[str, Any]) -> None:
+        known = _Inputs({k: v for k, v in inputs.items() if not has_placeholder(v)})
+        self._names = {"inputs": known, "secrets": _Masks(), "step": _Inputs(id=path), **loop}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise UnknownYetError(name)
+        return self._names[name]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    plan: Step
+    path: str
+    parent: "Node | None"
+    names: KnownNames
+    children: "list[Node]" = field(default_factory=list)
+    # Its `when` is known to be false; or cannot be known yet.
+    is_skipped: bool = False
+    is_conditional: bool = False
+    # Of a loop, if they are known.
+    items: list[Any] | None = None
+    # It stands for every item of its loop.
+    is_any_item: bool = False
+    # Why it would fail before it starts.
+    fault: str | None = None
+    # The leaves that it spans, as a slice of `Outline.leaves`.
+    first: int = 0
+    end: int = 0
+
+    def walk(self, depth: int = 0) -> "Iterator[tuple[Node, int]]":
+        for child in self.children:
+            yield child, depth
+            yield from child.walk(depth + 1)
+
+
+class Outline:
+    def __init__(self, plan: Plan, inputs: dict[str, Any], most_items: int) -> None:
+        self._most_items = most_items
+        self._count = 0
+        # The actions, sleeps and approvals that may run, in the order of the file.
+        self.leaves: list[Node] = []
+        self._cleanups: list[tuple[Step, str, dict[str, Any]]] = []
+        self.root = Node(plan.root, "", None, KnownNames(inputs, "", {}))
+        self._fill(self.root, "", inputs, {})
+        self.root.end = len(self.leaves)
+
+        forward, self.leaves = self.leaves, []
+        escalation = [(step, "", inputs) for step in plan.escalation]
+        self.epilogues: dict[str, Node] = {}
+        for name, steps in (("finally", self._cleanups), ("escalate", escalation)):
+            if steps:
+                top = self.epilogues[name] = Node(
+                    Step(name, Kind.SEQUENCE), "", None, self.root.names
+                )
+                top.children = [self._node(s, p + s.id, top, p, known, {}) for s, p, known in steps]
+        self.leaves = forward
+
+    def _node(
+        self,
+        plan: Step,
+        path: str,
+        parent: Node,
+        prefix: str,
+        inputs: dict[str, Any],
+        loop: dict[str, Any],
+    ) -> Node:
+        self._count += 1
+        if self._count > MAX_STEPS:
+            raise UsageError(f"with its child sagas it has over the limit of {MAX_STEPS:,} steps")
+        node = Node(plan, path, parent, KnownNames(inputs, path, loop), first=len(self.leaves))
+        try:
+            if plan.when is not None:
+                node.is_conditional = not plan.when.is_known(node.names)
+                node.is_skipped = not node.is_conditional and not plan.when(node.names)
+        except ExpressionError as error:
+            node.fault = str(error)
+        if node.is_skipped:
+            pass
+        elif plan.kind in (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL):
+            self.leaves.append(node)
+        elif plan.kind is Kind.LOOP:
+            self._fill_loop(node, inputs)
+        elif plan.kind is Kind.SAGA:
+            self._fill(node, f"{path}.", self._opening(node).get("inputs", {}), {})
+        else:
+            self._fill(node, prefix, inputs, loop)
+        node.end = len(self.leaves)
+        return node
+
+    def _fill(self, block: Node, prefix: str, inputs: dict[str, Any], loop: dict[str, Any]) -> None:
+        self._cleanups[:0] = [(step, prefix, inputs) for step in block.plan.cleanup]
+        for step in block.plan.children:
+            block.children.append(self._node(step, prefix + step.id, block, prefix, inputs, loop))
+
+    def _fill_loop(self, node: Node, inputs: dict[str, Any]) -> None:
+        items = self._opening(node).get("items")
+        node.items = items if isinstance(items, list) else None
+        loops: dict[str, dict[str, Any]] = {"*": {}}
+        if node.items is not None and len(node.items) <= self._most_items:
+            loops = {
+                str(index): {"index": index} | ({} if has_placeholder(item) else {"item": item})
+                for index, item in enumerate(node.items)
+            }
+        for index, loop in loops.items():
+            path = f"{node.path}[{index}]"
+            node.children.append(
+                self._node(node.plan.children[0], path, node, f"{path}.", inputs, loop)
+            )
+            node.children[-1].is_any_item = index == "*"
+
+    def _opening(self, node: Node) -> dict[str, Any]:
+        try:
+            return dict(node.plan.opening(node.names)) if node.plan.opening else {}
+        except ExpressionError as error:
+            node.fault = str(error)
+            return {}

@@ -1,0 +1,102 @@
+"""Each action as it would be sent, with placeholders for what is not known yet."""
+
+import json
+import shlex
+from typing import Any
+from urllib.parse import urlencode
+
+from sagactl.core.plan import Action, ExpressionError, Kind
+from sagactl.core.requests import Command, HttpRequest
+from sagactl.core.vault import MASK, shown
+from sagactl.rehearsal.outline import Node
+from sagactl.reports.words import duration, timestamp
+
+
+def preview(action: Action, node: Node) -> dict[str, Any]:
+    try:
+        request = action.render(node.names)
+    except ExpressionError as error:
+        return {"kind": action.kind, "error": str(error)}
+    fields = _http(request) if isinstance(request, HttpRequest) else _command(request)
+    return {"kind": action.kind} | {k: shown(v) for k, v in fields.items() if v not in (None, {})}
+
+
+def _http(request: HttpRequest) -> dict[str, Any]:
+    url = request.url
+    if request.query:
+        query = urlencode(request.query, doseq=True, safe="*")
+        url += ("&" if "?" in url else "?") + query.replace("%E2%80%B9", "‹").replace(
+            "%E2%80%BA", "›"
+        )
+    auth = request.auth and f"{request.auth[0]}:{MASK}"
+    return {
+        "method": request.method,
+        "url": url,
+        "headers": request.headers,
+        "auth": auth,
+    } | request.payload
+
+
+def _command(command: Command) -> dict[str, Any]:
+    text = command.program if isinstance(command.program, str) else " ".join(command.program)
+    used = {name: value for name, value in command.inputs.items() if name in text}
+    return {
+        "command": command.program,
+        "env": used | command.env,
+        "cwd": command.cwd,
+        "stdin": command.stdin,
+    }
+
+
+def as_lines(action: dict[str, Any], usual_folder: str) -> list[str]:
+    if "error" in action:
+        return [f"cannot be built: {action['error']}"]
+    if "url" in action:
+        lines = [f"{action['method']} {action['url']}"]
+        lines += [f"  {name}: {value}" for name, value in action.get("headers", {}).items()]
+    else:
+        command = action["command"]
+        script = command if isinstance(command, str) else shlex.join(command)
+        lines = [("  " if n else "$ ") + line for n, line in enumerate(script.splitlines())]
+        lines += [f"  {name}={value}" for name, value in action.get("env", {}).items()]
+    for name in ("auth", "json", "form", "body", "stdin", "cwd"):
+        if name in action and action[name] != usual_folder:
+            lines.append(f"  {name}: {json.dumps(action[name], ensure_ascii=False)}")
+    return lines
+
+
+def remarks(node: Node) -> list[str]:
+    """All about a step that is not its actions."""
+    plan = node.plan
+    found = []
+    if plan.when is not None and (node.is_skipped or node.is_conditional):
+        found.append(
+            f"{'skipped: false that' if node.is_skipped else 'only if'} {plan.when.source}"
+        )
+    if plan.kind is Kind.LOOP and not node.is_skipped:
+        items = "items not known yet" if node.items is None else f"{len(node.items):,} items"
+        found.append(items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else ""))
+    elif plan.kind in (Kind.PARALLEL, Kind.SAGA):
+        found.append("in parallel" if plan.kind is Kind.PARALLEL else "a child saga")
+    elif plan.kind in (Kind.SLEEP, Kind.APPROVAL) and plan.opening is not None:
+        found.append(_wait(node))
+    if plan.action and plan.action.poll:
+        found.append(f"until {plan.action.poll.until.source}")
+    if plan.action and plan.action.expect:
+        found.append(f"expecting {plan.action.expect.source}")
+    if plan.on_failure is not None and plan.kind is not Kind.LOOP:
+        found.append(f"on failure: {plan.on_failure}")
+    return found + ["pivot"] * plan.pivot
+
+
+def _wait(node: Node) -> str:
+    assert node.plan.opening is not None
+    try:
+        opening = node.plan.opening(node.names)
+    except ExpressionError:
+        return str(node.plan.kind)
+    if node.plan.kind is Kind.APPROVAL:
+        return f"asks: {shown(opening)}"
+    if "until" in opening:
+        return f"sleeps until {timestamp(opening['until'])}"
+    return f"sleeps {duration(opening['seconds'])}"

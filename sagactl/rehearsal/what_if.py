@@ -1,0 +1,211 @@
+"""What the real machine does when one step fails and all else succeeds.
+
+Running the whole saga for each step would take time that grows with the square of its length. But
+with no other fault, the neighbours on one side of a step all meet one fate. So the machine is given
+a saga in which each side, at each level, is a single step, and its answer is spread over them.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.drive import drive
+from sagactl.core.events import Event, EventType
+from sagactl.core.identity import Identity
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.news import Ended, News, Resume
+from sagactl.core.plan import Action, Kind, Plan, Retry, Step
+from sagactl.core.state import RunState
+from sagactl.rehearsal.outline import Node, Outline
+
+REFUSED, IN_DOUBT = "refused", "in doubt"
+_ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
+_TARGET = "target"
+
+
+class PaperHost:
+    """Nothing is sent and nothing is stored: each call ends at once, as `answer` says."""
+
+    def __init__(self, answer: Callable[[Call], Outcome]) -> None:
+        self._answer = answer
+        self._news: list[News] = []
+        self._now = 0.0
+        self.events: list[Event] = []
+
+    def now(self) -> float:
+        return self._now
+
+    def admit(self, step: str, origin: str, role: Role) -> bool:
+        return True
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        self.events += events
+
+    def launch(self, call: Call) -> None:
+        self._news.append(Ended(call.step, self._answer(call)))
+
+    async def wait(self, until: float | None) -> Sequence[News]:
+        news, self._news = self._news, []
+        self._now = self._now if news or until is None else until
+        return news
+
+
+def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
+    """The run's last state, and the steps that were undone, in order."""
+
+    def answer(call: Call) -> Outcome:
+        if call.step != target:
+            return Outcome(Effect.APPLIED, {})
+        if call.role is Role.COMPENSATION:
+            needs = call.action.needs_own_result
+            return (
+                Outcome(Effect.NONE, error="no result", unrendered=True)
+                if needs
+                else Outcome(Effect.APPLIED, {})
+            )
+        return Outcome(Effect.NONE if fault == REFUSED else Effect.IN_DOUBT, error=fault)
+
+    state, host = RunState(plan, Identity("0" * 12, "0" * 32), {}), PaperHost(answer)
+    with suppress(StopIteration):
+        drive(Machine(state, {}, Conditions()), host, [Resume()]).send(None)
+    undone = [e.step for e in host.events if e.type is EventType.STEP_COMPENSATED and e.step]
+    return state, [path for path in undone if state.steps[path].plan.kind is Kind.ACTION]
+
+
+class Names(NamedTuple):
+    """Some steps, in order, as stretches of one list; there may be too many to write out."""
+
+    stretches: list[tuple[list[str], range]]
+
+    @property
+    def total(self) -> int:
+        return sum(len(indexes) for _, indexes in self.stretches)
+
+    def first(self, most: int) -> list[str]:
+        return [names[i] for names, indexes in self.stretches for i in indexes[:most]][:most]
+
+    def last(self) -> str:
+        return next(names[indexes[-1]] for names, indexes in reversed(self.stretches) if indexes)
+
+
+class WhatIf(NamedTuple):
+    step: Node
+    fault: str
+    status: str
+    undone: Names
+    # All that is, or may be, still there afterwards.
+    in_place: Names
+
+
+class _Side(NamedTuple):
+    """The leaves that one step of the small saga stands for."""
+
+    first: int
+    end: int
+    # If given, they are those of the loop's items other than this one.
+    item: str = ""
+
+
+class _Subset:
+    def __init__(self, leaves: list[Node], has: Callable[[Step], bool]) -> None:
+        self._places = [place for place, leaf in enumerate(leaves) if has(leaf.plan)]
+        self._names = [leaves[place].path for place in self._places]
+
+    def within(self, side: _Side) -> range:
+        return range(bisect_left(self._places, side.first), bisect_left(self._places, side.end))
+
+    def stretch(self, side: _Side, backwards: bool = False) -> tuple[list[str], range]:
+        names, indexes = self._names, self.within(side)
+        if side.item:
+            other = side.item.removesuffix("[*]") + "[other]"
+            names, indexes = (
+                [names[i].replace(side.item, other) for i in indexes],
+                range(len(indexes)),
+            )
+        return names, indexes[::-1] if backwards else indexes
+
+
+class WhatIfs:
+    def __init__(self, outline: Outline) -> None:
+        self._leaves = leaves = outline.leaves
+        self._undoable = _Subset(leaves, lambda step: bool(step.compensations))
+        self._lasting = _Subset(leaves, leaves_a_mark)
+        self._permanent = _Subset(
+            leaves, lambda step: leaves_a_mark(step) and not step.compensations
+        )
+        self._pivots = _Subset(leaves, lambda step: step.pivot)
+        self._played: dict[tuple[object, ...], tuple[RunState, list[str]]] = {}
+
+    def all(self) -> list[WhatIf]:
+        faults = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REFUSED,)}
+        return [
+            self._what_if(leaf, fault)
+            for leaf in self._leaves
+            for fault in faults.get(leaf.plan.kind, ())
+        ]
+
+    def _what_if(self, leaf: Node, fault: str) -> WhatIf:
+        root, sides = self._small_saga(leaf)
+        shape = (fault, _shape(root))
+        if shape not in self._played:
+            self._played[shape] = play(Plan("", root), _TARGET, fault)
+        state, undone = self._played[shape]
+        in_place = []
+        for step in state.root.descendants():
+            if step.path in undone:
+                in_place.append(self._permanent.stretch(sides[step.path]))
+            elif step.effect is not Effect.NONE:
+                in_place.append(self._lasting.stretch(sides[step.path]))
+        order = [self._undoable.stretch(sides[path], backwards=True) for path in undone]
+        return WhatIf(leaf, fault, state.status, Names(order), Names(in_place))
+
+    def _small_saga(self, leaf: Node) -> tuple[Step, dict[str, _Side]]:
+        sides = {_TARGET: _Side(leaf.first, leaf.end)}
+        plan = leaf.plan
+        needs_result = any(undo.needs_own_result for undo in plan.compensations)
+        step = _bare(plan, _TARGET, Kind.ACTION)
+        step.action = _ACTION
+        if plan.compensations:
+            step.compensations = (_ACTION._replace(needs_own_result=needs_result),)
+
+        def stand_in(side: _Side) -> tuple[Step, ...]:
+            if side.first == side.end:
+                return ()
+            sides[name := f"side{len(sides)}"] = side
+            undo = (_ACTION,) * bool(self._undoable.within(side))
+            pivot = bool(self._pivots.within(side))
+            return (Step(name, Kind.ACTION, action=_ACTION, compensations=undo, pivot=pivot),)
+
+        node, depth = leaf, 0
+        while (block := node.parent) is not None:
+            if node.is_any_item:
+                before = stand_in(_Side(node.first, node.end, node.path))
+                children = (*before, step)
+            else:
+                before = stand_in(_Side(block.first, node.first))
+                after = stand_in(_Side(node.end, block.end))
+                # What runs beside the step is taken to have finished first: the most to undo.
+                is_beside = block.plan.concurrency > 1
+                children = (*before, *after, step) if is_beside else (*before, step, *after)
+            is_ordered = block.plan.kind in (Kind.SEQUENCE, Kind.SAGA)
+            kind = Kind.SEQUENCE if is_ordered else Kind.PARALLEL
+            step, node, depth = _bare(block.plan, f"block{depth}", kind), block, depth + 1
+            step.children = children
+        return step, sides
+
+
+def leaves_a_mark(step: Step) -> bool:
+    return step.kind is Kind.ACTION and not step.is_harmless
+
+
+def _bare(plan: Step, name: str, kind: Kind) -> Step:
+    """With only what bears on a failure."""
+    return Step(name, kind, None, plan.on_failure, plan.continue_when_stuck, plan.pivot)
+
+
+def _shape(step: Step) -> tuple[object, ...]:
+    undo = tuple(action.needs_own_result for action in step.compensations)
+    own = (step.id, step.kind, step.on_failure, step.continue_when_stuck, step.pivot, undo)
+    return (*own, *map(_shape, step.children))
