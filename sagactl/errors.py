@@ -1,6 +1,7 @@
 """Every error that ends a command, and the exit codes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -34,6 +35,17 @@ class BusyError(SagactlError):
     """Another process holds the run, or another run holds its lock."""
 
     exit_code = ExitCode.BUSY
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the import of what an optional extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"this needs {error.name}; in a clone of sagactl, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def did_you_mean(word: object, choices: Iterable[str]) -> str:

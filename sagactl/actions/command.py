@@ -15,7 +15,7 @@ from typing import Any
 from sagactl.actions.output import Follower, read_output
 from sagactl.actions.results import TOO_LONG, excerpt, not_started
 from sagactl.actions.spool import Spool
-from sagactl.core.calls import LOST, Call, Effect, Outcome
+from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome
 from sagactl.core.requests import Command
 from sagactl.core.vault import Vault
 
@@ -31,9 +31,11 @@ OnOutput = Callable[[str, list[str]], None]
 
 
 class Commands:
-    def __init__(self, folder: str, site: str | None) -> None:
+    def __init__(self, folder: str, site: str | None, is_one_of_many: bool = False) -> None:
+        """`is_one_of_many` says that other machines run commands for the same runs."""
         self._folder = folder
         self._site = site
+        self._untraced = ELSEWHERE if is_one_of_many else LOST
         self._environ = dict(os.environ)
         # Whether a cancelled attempt stops its command, or leaves it to be adopted.
         self.stop_when_cancelled = False
@@ -82,7 +84,7 @@ class Commands:
             unstarted = Outcome(
                 Effect.NONE, error="the runner stopped before starting it", lost=True
             )
-            return unstarted if is_proof else LOST
+            return unstarted if is_proof else self._untraced
         return await self._see_through(call, spool, vault, on_output, asyncio.Event(), None)
 
     async def _see_through(

@@ -44,7 +44,7 @@ class Actions:
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
-        if call.action.kind != "http":
+        if call.action.is_command:
             self.commands.spool(call).remove()
 
     async def close(self) -> None:

@@ -15,6 +15,7 @@ from sagactl.cli.options import (
     MaxWait,
     Quiet,
     RunId,
+    Temporal,
     who,
 )
 from sagactl.errors import UsageError
@@ -32,16 +33,15 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         quiet: Quiet = False,
         log_format: Format = LogFormat.TEXT,
         journal: Journal = None,
+        temporal: Temporal = None,
     ) -> None:
         from sagactl.cli.session import Session
         from sagactl.core.news import Answer, Resume
         from sagactl.core.transitions import ACTIVE, RunStatus
-        from sagactl.runtime.run import Runs
 
-        session = Session(journal, as_json, quiet, log_format, max_wait)
-        with session.location.reader() as reader:
-            record = reader.find(run_id)
-            state = Runs(reader).to_inspect(record).state
+        session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
+        before = session.inspect(run_id)
+        record, state = before.record, before.state
         asking = [waiter for waiter in state.waiting if waiter.prompt is not None]
         meant = [waiter for waiter in asking if step in (None, waiter.path, waiter.plan.id)]
         if len(meant) != 1:

@@ -4,7 +4,8 @@ import asyncio
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from itertools import chain
 
 from sagactl.cli.crowd_view import CrowdView
@@ -18,13 +19,14 @@ from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.reports.lines import Line, columns
+from sagactl.reports.lines import Line, columns, plain
 from sagactl.reports.report import Report
 from sagactl.reports.words import counted, duration, tally
 from sagactl.runtime.batch import CheckedRows
 from sagactl.runtime.crowd import Crowd, is_due
 from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
+from sagactl.runtime.worker import Worker
 
 USUAL_CONCURRENCY = 16
 # Past so many runs, only those in trouble are told of, and then in a line each.
@@ -132,6 +134,25 @@ def sweep(session: Session, concurrency: int | None) -> int:
     return session.signal_code or most_urgent(counts)
 
 
+def serve(
+    session: Session,
+    concurrency: int,
+    drain_s: float,
+    beside: Callable[[Runner, Crowd], Coroutine[None, None, None]] | None = None,
+) -> None:
+    """Sweeps until a signal. `beside` is more to do meanwhile, which may feed the same crowd."""
+
+    async def work(runner: Runner) -> None:
+        runner.drain_s = drain_s
+        telling = Telling(session, is_sweep=True)
+        worker = Worker(runner, Resume(who()), concurrency, telling.on_rest, telling.on_skip)
+        session.progress.note(f"working on {runner.journal.path}, {concurrency} runs at a time")
+        await worker.serve(beside)
+        session.progress.note(f"stopped; {plain(tally(telling.counts)) or 'no runs'}")
+
+    session.perform(work)
+
+
 def start_batch(
     session: Session,
     rows: CheckedRows,
@@ -142,9 +163,8 @@ def start_batch(
     async def work(runner: Runner) -> int:
         journal = runner.journal
         new = rows.batch(concurrency or USUAL_CONCURRENCY)
-        batch, known, pruned = batches.enqueue(
-            journal, new, rows.runs(store(runner)), journal.owner
-        )
+        runs = partial(rows.runs, store(runner))
+        batch, known, pruned = batches.enqueue(journal, new, runs, journal.owner)
         session.progress.note(f"batch {batch.id}: {counted(rows.count, 'row')} queued")
         if repeats := len(known) + pruned.total():
             session.progress.note(f"{counted(repeats, 'row')} had the key of an earlier run")

@@ -1,22 +1,37 @@
 """The commands that look into the journal. They never write to it."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sagactl.cli.options import (
+    MAX_WAIT,
     Journal,
     Json,
     Location,
+    LogFormat,
     MaybeRunId,
     RunId,
     Saga,
     Since,
     Status,
+    Temporal,
     assignments,
     filters_from,
 )
 from sagactl.errors import UsageError
+
+if TYPE_CHECKING:
+    from sagactl.cli.temporal_runs import TemporalRuns
+
+
+def _temporal_runs(location: Location) -> "TemporalRuns":
+    from sagactl.cli.session import Session
+
+    session = Session(None, False, False, LogFormat.TEXT, MAX_WAIT, temporal=location.temporal)
+    remote = session.on_temporal()
+    assert remote is not None
+    return remote
 
 
 def history(
@@ -41,6 +56,7 @@ def history(
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """List runs, newest first, or show one.
 
@@ -60,8 +76,15 @@ def history(
         raise UsageError("give either --json or --csv")
     inputs = tuple(assignments("--input", input).items())
     filters = filters_from(status, saga, since)._replace(inputs=inputs, text=find)
-    location = Location(journal)
-    with location.reader() as reader:
+    location = Location(journal, temporal)
+    if location.temporal and follow and run_id:
+        run_id, follow = _temporal_runs(location).watch(run_id).record.id, False
+    source = (
+        _temporal_runs(location).mirror(run_id, filters, limit)
+        if location.temporal
+        else location.reader()
+    )
+    with source as reader:
         batch = None if run_id is None else find_batch(reader, run_id)
         if run_id is not None and batch is None:
             if filters != Filters() or as_csv:
@@ -84,6 +107,7 @@ def logs(
     step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="Only this step.")] = None,
     as_json: Json = False,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Show what a run's steps printed or answered.
 
@@ -93,5 +117,7 @@ def logs(
     """
     from sagactl.cli.logs_view import show_logs
 
-    with Location(journal).reader() as reader:
+    location = Location(journal, temporal)
+    source = _temporal_runs(location).mirror(run_id) if location.temporal else location.reader()
+    with source as reader:
         show_logs(reader, reader.find(run_id), step, as_json)

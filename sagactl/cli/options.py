@@ -32,7 +32,11 @@ def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, st
 _JOURNAL_HELP = "The journal. Default: $SAGACTL_JOURNAL, or one in your state folder."
 _RUN_HELP = "A run's id, the start of one, or 'last'."
 
-Journal = Annotated[str | None, typer.Option("--journal", metavar="PATH", help=_JOURNAL_HELP)]
+Journal = Annotated[str | None, typer.Option("--journal", metavar="PATH|URL", help=_JOURNAL_HELP)]
+Temporal = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", envvar="SAGACTL_TEMPORAL", help="Use a Temporal server."),
+]
 UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
 RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompletion=_complete_run)]
 MaybeRunId = Annotated[
@@ -67,33 +71,41 @@ Concurrency = Annotated[
 
 
 class Location:
-    """Which journal to use."""
+    """Where the runs are: which journal, or which Temporal server."""
 
     # `--journal` before the command's name.
     given_first: str | None = None
 
-    def __init__(self, given: str | None) -> None:
-        from sagactl.journal.connection import default_path
+    def __init__(self, given: str | None, temporal: str | None = None) -> None:
+        from sagactl.journal.store import is_url, state_folder, without_password
 
         given = self.given_first if given is None else given
         if given == "":
             raise UsageError("--journal is empty")
-        name = given or os.environ.get("SAGACTL_JOURNAL") or default_path()
-        if "://" in name:
-            raise UsageError("the journal must be the path of a file, not a URL")
-        self.path = os.path.realpath(os.path.expanduser(name))
+        name = (
+            given or os.environ.get("SAGACTL_JOURNAL") or os.path.join(state_folder(), "journal.db")
+        )
+        self._address = name if is_url(name) else os.path.realpath(os.path.expanduser(name))
+        self.path = without_password(self._address)
         # What to add to a command that is suggested, so that it finds the same journal.
         self.option = f" --journal {shlex.quote(self.path)}" if given else ""
+        # An option wins over a variable, whichever of the two each names.
+        is_from_variable = temporal == os.environ.get("SAGACTL_TEMPORAL")
+        if temporal and given and not is_from_variable:
+            raise UsageError("give either --journal or --temporal")
+        self.temporal = None if given else temporal or None
+        if self.temporal and not is_from_variable:
+            self.option = f" --temporal {shlex.quote(self.temporal)}"
 
     def reader(self) -> "Reader":
         from sagactl.journal.reader import Reader
 
-        return Reader.open(self.path)
+        return Reader.open(self._address)
 
     def writer(self) -> "Writer":
         from sagactl.journal.writer import Writer
 
-        return Writer(self.path)
+        return Writer(self._address)
 
 
 def moment(option: str, text: str) -> float:

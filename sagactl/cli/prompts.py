@@ -8,18 +8,18 @@ import select
 import time
 from collections.abc import Callable
 
-from sagactl.cli.options import Location, who
+from sagactl.cli.options import who
 from sagactl.cli.terminal import ERR
 from sagactl.core.news import Answer, Compensate, Request, Resume
 from sagactl.core.transitions import RunStatus
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of
-from sagactl.runtime.run import Runs
+from sagactl.runtime.run import Run
 
 _LOOK_EVERY_S = 0.25
 
 
-def ask_about(report: Report, location: Location) -> Request | None:
+def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | None:
     state = report.run.state
     if report.status is RunStatus.WAITING:
         step = next((step for step in state.waiting if step.prompt is not None), None)
@@ -28,8 +28,7 @@ def ask_about(report: Report, location: Location) -> Request | None:
 
         def is_overtaken() -> bool:
             is_due = state.due_at is not None and state.due_at <= time.time()
-            with location.reader() as reader:
-                return is_due or bool(reader.events(report.run.record, after=state.seq))
+            return is_due or has_moved_on(report.run)
 
         question = f"{step.path}: {report.run.mask(step.prompt)}"
         choice = _choose(question, ["yes", "no", "later"], is_overtaken)
@@ -52,12 +51,6 @@ def ask_about(report: Report, location: Location) -> Request | None:
         }
         return requests.get(_choose(question, choices, lambda: False))
     return None
-
-
-def look_again(report: Report, location: Location) -> Report:
-    with location.reader() as reader:
-        record = reader.run(report.run.record.number)
-        return Report(Runs(reader).to_inspect(record), location.option, reader.status(record))
 
 
 def _choose(question: str, choices: list[str], is_overtaken: Callable[[], bool]) -> str | None:

@@ -10,11 +10,11 @@ from sagactl.cli.options import (
     Format,
     Journal,
     Json,
-    Location,
     LogFormat,
     MaxWait,
     Quiet,
     RunId,
+    Temporal,
     who,
 )
 from sagactl.errors import JournalError, UsageError, did_you_mean
@@ -50,6 +50,7 @@ def resolve(
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Say what really happened to a step, and carry the run on.
 
@@ -66,7 +67,7 @@ def resolve(
     ]
     if len(verdicts) != 1 or (result is not None and not done):
         raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
-    session = Session(journal, as_json, quiet, log_format, max_wait)
+    session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
     run = session.inspect(run_id)
     target = _step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else _result_fields(result, target)
@@ -99,7 +100,7 @@ def _result_fields(text: str, step: "StepState") -> dict[str, Any]:
         value = json.loads(text)
     except ValueError as error:
         raise UsageError(f"--result is not JSON: {error}") from None
-    is_command = step.plan.action is not None and step.plan.action.kind in ("shell", "exec")
+    is_command = step.plan.action is not None and step.plan.action.is_command
     body = "stdout" if is_command else "text"
     fields: dict[str, Any] = (
         {"exit_code": 0, "stderr": ""} if is_command else {"status": 200, "headers": {}}
@@ -118,26 +119,34 @@ def _result_fields(text: str, step: "StepState") -> dict[str, Any]:
     return fields | {body: value if isinstance(value, str) else json.dumps(value)}
 
 
-def abandon(run_id: RunId, note: Why, as_json: Json = False, journal: Journal = None) -> None:
+def abandon(
+    run_id: RunId,
+    note: Why,
+    as_json: Json = False,
+    journal: Journal = None,
+    temporal: Temporal = None,
+) -> None:
     """Give up on a run, and free its lock. Nothing is undone.
 
     \b
     Example:
       sagactl abandon last --note "the staging cluster is gone"
     """
+    from sagactl.cli.session import Session
     from sagactl.cli.terminal import OUT
     from sagactl.reports.report import Report
     from sagactl.runtime import repairs
-    from sagactl.runtime.run import Runs
 
-    location = Location(journal)
-    with location.reader() as reader:
-        record = reader.find(run_id)
-    with location.writer() as writer:
-        repairs.abandon(writer, record, who(), note)
-        writer.workspace.forget([record.id])
+    session = Session(journal, as_json, True, LogFormat.TEXT, MAX_WAIT, temporal=temporal)
+    if remote := session.on_temporal():
+        run = remote.abandon(run_id, who(), note)
+    else:
+        record = session.find(run_id)
+        with session.writer() as writer:
+            repairs.abandon(writer, record, who(), note)
+            writer.workspace.forget([record.id])
         try:
-            report = Report(Runs(writer).to_inspect(writer.run(record.number)), location.option)
+            run = session.inspect(record.id)
         except JournalError as damage:
             unknown = f"what it left in place is not known: {damage}"
             if as_json:
@@ -146,6 +155,7 @@ def abandon(run_id: RunId, note: Why, as_json: Json = False, journal: Journal = 
             else:
                 OUT.say(f"run {record.id} abandoned; {unknown}")
             return
+    report = Report(run, session.location.option)
     if as_json:
         OUT.write(json.dumps(report.as_json()) + "\n")
     else:

@@ -1,5 +1,6 @@
 """The commands that drive runs."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -20,6 +21,7 @@ from sagactl.cli.options import (
     Quiet,
     RunId,
     SagaFile,
+    Temporal,
     seconds,
     who,
 )
@@ -44,12 +46,14 @@ def run(
     wait_lock: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
     ] = "0s",
+    detach: Annotated[bool, typer.Option("--detach", help="Only queue it, for a worker.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Start a run of a saga.
 
@@ -65,45 +69,35 @@ def run(
         return
     from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.session import Session
-    from sagactl.journal.reader import KeyUsedError
-    from sagactl.runtime import operations
-    from sagactl.runtime.run import NewRuns, Run, load_definition
-    from sagactl.runtime.runner import Runner
+    from sagactl.cli.starting import Starter
+    from sagactl.runtime.run import NewRuns, load_definition
 
     if (batch is None and concurrency) or (batch is not None and key is not None):
         raise UsageError("--concurrency goes with --batch, and --key does not")
-    session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=batch is not None)
+    session = Session(
+        journal,
+        as_json,
+        quiet,
+        log_format,
+        max_wait,
+        many_runs=batch is not None,
+        temporal=temporal,
+    )
     wait_lock_s = seconds("--wait-lock", wait_lock)
-    with session.location.reader() as reader:
+    is_on_temporal = session.location.temporal is not None
+    if is_on_temporal and batch is not None:
+        raise UsageError("a batch needs a journal; on Temporal, start each run with --detach")
+    with session.location.reader() if not is_on_temporal else nullcontext() as reader:
         definition, number = load_definition(file, reader)
     given = GivenInputs(definition, input, inputs)
     values = given.resolve(are_all=batch is None)
-    new_runs = NewRuns(definition)
+    new_runs = NewRuns(definition, is_for_elsewhere=detach or is_on_temporal)
+    starter = Starter(session, new_runs, number, wait_lock_s)
+    if batch is None:
+        starter.one(new_runs.record(values, key), detach)
+    from sagactl.runtime.batch import CheckedRows
 
-    def store(runner: Runner) -> int:
-        stored = number or runner.journal.store_definition(
-            definition.fingerprint, definition.to_json()
-        )
-        runner.runs.remember(stored, definition, new_runs.secrets)
-        return stored
-
-    if batch is not None:
-        from sagactl.cli.crowds import start_batch
-        from sagactl.runtime.batch import CheckedRows
-
-        rows = CheckedRows(batch, new_runs, given.values, given.texts)
-        session.exit(start_batch(session, rows, store, concurrency, wait_lock_s))
-    record = new_runs.record(values, key)
-
-    async def start(runner: Runner) -> Run:
-        new = record._replace(definition=store(runner))
-        return await operations.start(runner, new, who(), wait_lock_s)
-
-    try:
-        session.conclude(session.perform(start))
-    except KeyUsedError as used:
-        session.progress.note(str(used))
-        session.announce_pruned(used.run)
+    starter.many(CheckedRows(batch, new_runs, given.values, given.texts), concurrency, detach)
 
 
 def resume(
@@ -124,6 +118,7 @@ def resume(
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Carry on a run or a batch from its stored definition.
 
@@ -142,8 +137,19 @@ def resume(
         raise UsageError("give either a run's id, with or without --retry, or --due")
     if note and amend is None:
         raise UsageError("--note goes with --amend")
-    batch = None if run_id is None else _batch_meant(run_id, journal)
-    session = Session(journal, as_json, quiet, log_format, max_wait, many_runs=due or bool(batch))
+    location = Location(journal, temporal)
+    if location.temporal and (due or amend):
+        raise UsageError("--due and --amend need a journal; Temporal keeps its runs' times itself")
+    batch = None if run_id is None or location.temporal else _batch_meant(run_id, location)
+    session = Session(
+        journal,
+        as_json,
+        quiet,
+        log_format,
+        max_wait,
+        many_runs=due or bool(batch),
+        temporal=temporal,
+    )
     if run_id is not None and batch is None:
         record = session.find(run_id)
         if amend is not None:
@@ -170,11 +176,11 @@ def _amend(session: "Session", record: "RunRecord", file: str, note: str) -> Non
     session.progress.summary([*lines] or [[f"{file} is the same as the run's stored saga"]])
 
 
-def _batch_meant(reference: str, journal: str | None) -> "BatchRecord | None":
+def _batch_meant(reference: str, location: Location) -> "BatchRecord | None":
     """`last` means the whole batch, if that is what was started last."""
     from sagactl.journal.batches import batch_numbered, find_batch
 
-    with Location(journal).reader() as reader:
+    with location.reader() as reader:
         if reference == "last" and (number := reader.find(reference).batch):
             return batch_numbered(reader, number)
         return find_batch(reader, reference)
@@ -191,6 +197,7 @@ def compensate(
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Undo a run, newest step first.
 
@@ -204,6 +211,6 @@ def compensate(
     from sagactl.core.news import Compensate
     from sagactl.core.transitions import RunStatus
 
-    session = Session(journal, as_json, quiet, log_format, max_wait)
+    session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
     run = session.ask(session.find(run_id), Compensate(who(), force, note))
     session.conclude(run, goal=RunStatus.COMPENSATED)

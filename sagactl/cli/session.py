@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import typer
 import uvloop
@@ -16,7 +16,7 @@ from sagactl.cli.progress import JsonLines, Progress, TextLines
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.errors import SagactlError
+from sagactl.errors import SagactlError, needing_extra
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
@@ -26,6 +26,9 @@ from sagactl.runtime.host import UnrecordedError
 from sagactl.runtime.operations import LeftMessageError, RefusedError
 from sagactl.runtime.run import Run, Runs
 from sagactl.runtime.runner import Runner
+
+if TYPE_CHECKING:
+    from sagactl.cli.temporal_runs import TemporalRuns
 
 T = TypeVar("T")
 
@@ -46,11 +49,12 @@ class Session:
         log_format: LogFormat,
         max_wait: str,
         many_runs: bool = False,
+        temporal: str | None = None,
     ) -> None:
-        self.location = Location(journal)
+        self.location = Location(journal, temporal)
         self.as_json = as_json
         self.quiet = quiet
-        self._max_wait_s = seconds("--max-wait", max_wait)
+        self.max_wait_s = seconds("--max-wait", max_wait)
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
         self._is_live = self.is_on_terminal and not many_runs
         self.progress: Progress
@@ -66,18 +70,29 @@ class Session:
             self.progress = TextLines()
         self._signal: int | None = None
 
+    def on_temporal(self) -> "TemporalRuns | None":
+        if self.location.temporal is None:
+            return None
+        with needing_extra("temporal"):
+            from sagactl.cli.temporal_runs import TemporalRuns
+        return TemporalRuns(self)
+
     def find(self, reference: str) -> RunRecord:
         """Looks without writing, so that a mistyped path makes no journal."""
+        if remote := self.on_temporal():
+            return remote.inspect(reference).record
         with self.location.reader() as reader:
             return reader.find(reference)
 
     def inspect(self, reference: str) -> Run:
+        if remote := self.on_temporal():
+            return remote.inspect(reference)
         with self.location.reader() as reader:
             return Runs(reader).to_inspect(reader.find(reference))
 
     def perform(self, operation: Callable[[Runner], Awaitable[T]]) -> T:
         async def main(journal: Writer) -> T:
-            async with Runner(journal, self.progress, self._max_wait_s) as runner:
+            async with Runner(journal, self.progress, self.max_wait_s) as runner:
                 try:
                     return await operation(runner)
                 finally:
@@ -88,7 +103,7 @@ class Session:
 
     @contextmanager
     def writer(self) -> Iterator[Writer]:
-        with self.location.writer() as journal, self._advice():
+        with self.location.writer() as journal, self.advice():
             yield journal
 
     @contextmanager
@@ -111,21 +126,29 @@ class Session:
                 self.progress.note("the OpenTelemetry collector did not take the trace in time")
 
     def ask(self, record: RunRecord, request: Request) -> Run:
+        if remote := self.on_temporal():
+            return remote.ask(record, request)
         return self.perform(lambda runner: operations.ask(runner, record, request))
 
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
         report = Report(run, self.location.option)
         while self._is_live and self._signal is None and can_ask():
-            request = prompts.ask_about(report, self.location)
+            request = prompts.ask_about(report, self._has_moved_on)
             if request is None:
                 break
             try:
                 report = Report(self.ask(run.record, request), self.location.option)
             except (RefusedError, RunBusyError) as error:
                 self.progress.warn(str(error))
-                report = prompts.look_again(report, self.location)
+                report = Report(self.inspect(run.record.id), self.location.option)
         self.exit(self.announce(report, goal))
+
+    def _has_moved_on(self, run: Run) -> bool:
+        if self.location.temporal is not None:
+            return self.inspect(run.record.id).state.seq > run.state.seq
+        with self.location.reader() as reader:
+            return bool(reader.events(run.record, after=run.state.seq))
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
@@ -155,7 +178,7 @@ class Session:
         return None if self._signal is None else 128 + self._signal
 
     @contextmanager
-    def _advice(self) -> Iterator[None]:
+    def advice(self) -> Iterator[None]:
         """Adds what to type next to the errors that leave something to do."""
         try:
             yield

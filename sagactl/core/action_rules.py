@@ -48,6 +48,13 @@ def repeat_needs_consent(step: StepState) -> bool:
     return track.in_doubt or (track.outcome is not None and track.outcome.effect is Effect.APPLIED)
 
 
+def may_be_running_elsewhere(step: StepState) -> bool:
+    track = step.forward
+    if track is None or track.outcome is None or step.effect is not Effect.IN_DOUBT:
+        return False
+    return track.outcome.elsewhere and not track.action.idempotent
+
+
 def advance(ledger: Ledger, step: StepState) -> None:
     track = step.track
     assert track is not None
@@ -162,6 +169,9 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
         hopeless = outcome.unrendered and track.action.needs_own_result and step.result is None
         holds = not (hopeless or step.plan.continue_when_stuck)
         ledger.record(E.STEP_STUCK, step, error=error, holds=holds)
+    elif may_be_running_elsewhere(step):
+        # Neither a probe's "no" nor a compensation means much while it may yet act.
+        ledger.fail(step, error, Policy.PAUSE)
     elif not _probe(ledger, step):
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
@@ -198,7 +208,7 @@ def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
         data["index"] = track.index
     if round:
         data["round"] = round
-    if ledger.site and action.kind != "http":
+    if ledger.site and action.is_command:
         data["site"] = ledger.site
     started = ledger.record(E.ATTEMPT_STARTED, step, **data)
     assert step.track is not None

@@ -70,6 +70,8 @@ class Outcome(NamedTuple):
     unrendered: bool = False
     # The runner died during the attempt, which is no fault of the participant's.
     lost: bool = False
+    # It is a command on another machine, and may still be running there.
+    elsewhere: bool = False
 
     def as_event(self) -> tuple[EventType, dict[str, Any]]:
         data = {name: value for name, value in zip(_FIELDS, self[1:], strict=True) if value}
@@ -93,3 +95,6 @@ _EVENT_TYPES = {
 EFFECTS = {event_type: effect for effect, event_type in _EVENT_TYPES.items()}
 
 LOST = Outcome(Effect.IN_DOUBT, error="the runner stopped before it saw the outcome", lost=True)
+ELSEWHERE = LOST._replace(
+    error="it was started on another machine, and may still be running there", elsewhere=True
+)

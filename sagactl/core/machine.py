@@ -205,7 +205,11 @@ class Machine:
                 self._finish(RunStatus.COMPLETED, block_rules.outputs_of(ledger, state.root))
             except ExpressionError as error:
                 ledger.halt(self._saga_policy(), error=f"outputs: {error}")
-        elif state.halt is Policy.COMPENSATE and not state.pivots:
+        elif (
+            state.halt is Policy.COMPENSATE
+            and not state.pivots
+            and not any(map(action_rules.may_be_running_elsewhere, state.steps.values()))
+        ):
             # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
             ledger.record(E.RUN_COMPENSATING)
         else:

@@ -109,6 +109,10 @@ class Action(NamedTuple):
     # For a request: gives the scheme, host and port that it goes to.
     origin: Template | None = None
 
+    @property
+    def is_command(self) -> bool:
+        return self.kind in ("shell", "exec")
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Step:

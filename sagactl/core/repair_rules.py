@@ -39,13 +39,13 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
     if step is None or step.plan.kind is not Kind.ACTION or step.forward is None:
         return f"{request.step} is not an action that has been tried"
     effect, path = step.possible_effect, step.path
-    if request.verdict is Verdict.UNDONE:
+    if request.verdict == Verdict.UNDONE:
         if not state.unwinding or state.ending is not None:
             return "it is not being compensated; say --done or --not-done, or compensate it first"
         return f"{path} has no compensation that is still owed" if not step.owed else None
     if effect is Effect.IN_DOUBT:
         return None
-    if request.verdict is Verdict.DONE:
+    if request.verdict == Verdict.DONE:
         if keeps_run_from_going_on(state, step) or (request.result and step.owed):
             return None
         if effect is Effect.NONE:
@@ -80,9 +80,9 @@ def resolve(ledger: Ledger, request: Resolve) -> None:
         data["sensitive"] = True
     ledger.record(E.STEP_RESOLVED, step, **data)
     ledger.ready.append(step)
-    if request.verdict is Verdict.UNDONE:
+    if request.verdict == Verdict.UNDONE:
         ledger.record(E.STEP_COMPENSATED, step)
-    elif request.verdict is Verdict.DONE and keeps_run_from_going_on(state, step):
+    elif request.verdict == Verdict.DONE and keeps_run_from_going_on(state, step):
         ledger.record(E.STEP_COMPLETED, step)
-    elif request.verdict is Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):
+    elif request.verdict == Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):
         ledger.record(E.STEP_CANCELLED, step, error=step.error)

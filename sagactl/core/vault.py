@@ -164,6 +164,11 @@ class Vault:
         return _spellings(value)[int(number)]
 
 
+def token_for(name: str) -> str:
+    """Stands for a secret, for those who must pass it on without knowing it."""
+    return f"{_OPEN}{name}:0:{_CLOSE}"
+
+
 def shown(value: Any) -> Any:
     """Sealed data, fit for people."""
     return _map_leaves(value, _shown_leaf)

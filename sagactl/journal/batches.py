@@ -1,13 +1,13 @@
 """Batches in the journal. A batch is a name for runs that were queued together."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
-from sagactl.journal.writer import Writer
+from sagactl.journal.writer import Writer, atomic
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 
@@ -54,32 +54,34 @@ def refuse_if_driven(reader: Reader, batch: BatchRecord) -> None:
         raise BatchBusyError(batch)
 
 
+@atomic
 def enqueue(
-    writer: Writer, batch: BatchRecord, runs: Iterable[RunRecord], owner: str | None
+    writer: Writer, batch: BatchRecord, runs: Callable[[], Iterable[RunRecord]], owner: str | None
 ) -> tuple[BatchRecord, list[int], Counter[str]]:
     """Queues all the runs or none.
 
     Also returns the earlier runs that some rows' keys stand for, and counts those now pruned.
     """
-    with writer.transaction() as db:
-        for earlier in _batches(writer, "digest = ?", [batch.digest]):
-            if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
-                refuse_if_driven(writer, earlier)
-                raise BatchUnfinishedError(earlier)
-        sql = insert_sql("batches", BatchRecord._fields[1:])
-        batch = batch._replace(number=db.execute(sql, batch[1:]).lastrowid or 0)
-        known, pruned = [], Counter[str]()
-        for run in runs:
-            try:
-                if existing := writer.with_same_key(run):
-                    known.append(existing.number)
-                else:
-                    writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
-            except KeyUsedError as used:
-                pruned[used.run.status] += 1
+    db = writer.store
+    for earlier in _batches(writer, "digest = ?", [batch.digest]):
+        if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
+            refuse_if_driven(writer, earlier)
+            raise BatchUnfinishedError(earlier)
+    sql = insert_sql("batches", BatchRecord._fields[1:])
+    batch = batch._replace(number=db.insert(sql, batch[1:]))
+    known, pruned = [], Counter[str]()
+    for run in runs():
+        try:
+            if existing := writer.with_same_key(run):
+                known.append(existing.number)
+            else:
+                writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
+        except KeyUsedError as used:
+            pruned[used.run.status] += 1
     return batch, known, pruned
 
 
+@atomic
 def set_paused(writer: Writer, batch: int, is_paused: bool) -> None:
-    with writer.transaction() as db:
-        db.execute("UPDATE batches SET paused = ? WHERE number = ?", (int(is_paused), batch))
+    db = writer.store
+    db.execute("UPDATE batches SET paused = ? WHERE number = ?", (int(is_paused), batch))

@@ -20,14 +20,14 @@ class GroupCommit:
     def __init__(self, writer: Writer, on_inbox: Callable[[list[Message]], None]) -> None:
         self._writer = writer
         self._on_inbox = on_inbox
-        self._queue: list[tuple[Append, asyncio.Future[None]]] = []
+        self._queue: list[tuple[Append, asyncio.Future[float]]] = []
 
-    def commit(self, append: Append) -> asyncio.Future[None]:
-        """Done once the append is durable."""
+    def commit(self, append: Append) -> asyncio.Future[float]:
+        """Done once the append is durable, with the time until which the run is surely ours."""
         loop = asyncio.get_running_loop()
         if not self._queue:
             loop.call_soon(self._flush)
-        done: asyncio.Future[None] = loop.create_future()
+        done: asyncio.Future[float] = loop.create_future()
         self._queue.append((append, done))
         return done
 
@@ -36,7 +36,9 @@ class GroupCommit:
             group, self._queue = self._queue[:_LARGEST_GROUP], self._queue[_LARGEST_GROUP:]
             self._commit([(append, done) for append, done in group if not done.cancelled()])
 
-    def _commit(self, group: list[tuple[Append, asyncio.Future[None]]]) -> None:
+    def _commit(self, group: list[tuple[Append, asyncio.Future[float]]]) -> None:
+        if not group:
+            return
         try:
             lost, inbox = self._writer.append([append for append, _ in group])
         except Exception as error:
@@ -47,5 +49,5 @@ class GroupCommit:
             if append.run.number in lost:
                 done.set_exception(BusyError(f"another process has taken run {append.run.id}"))
             else:
-                done.set_result(None)
+                done.set_result(self._writer.store.sure_until)
         self._on_inbox(inbox)

@@ -4,7 +4,6 @@ They are written in the same transaction as the events that they follow from.
 """
 
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from sagactl.core.identity import id_in_hex
 from sagactl.core.transitions import FINISHED
 from sagactl.core.vault import shown
 from sagactl.journal.records import RunRecord, storable
+from sagactl.journal.store import WritableStore
 
 HOUR_S, DAY_S = 3600, 86400
 _LONGEST_ERROR_CHARS = 500
@@ -71,13 +71,13 @@ def _terms_of(run: RunRecord) -> list[tuple[int, int]]:
     return [(number, run.number) for number in terms]
 
 
-def add_run(db: sqlite3.Connection, run: RunRecord) -> None:
+def add_run(db: WritableStore, run: RunRecord) -> None:
     db.executemany("INSERT INTO terms VALUES (?, ?) ON CONFLICT DO NOTHING", _terms_of(run))
     hour = int(run.created_at // HOUR_S)
     db.execute("INSERT INTO hours VALUES (?, ?) ON CONFLICT DO NOTHING", (hour, run.number))
 
 
-def remove_terms(db: sqlite3.Connection, runs: Iterable[RunRecord]) -> None:
+def remove_terms(db: WritableStore, runs: Iterable[RunRecord]) -> None:
     terms = [pair for run in runs for pair in _terms_of(run)]
     db.executemany("DELETE FROM terms WHERE term = ? AND run = ?", terms)
 
@@ -108,7 +108,7 @@ class Changes:
                 key = (int(run.created_at // HOUR_S), run.saga, status)
                 self._runs[key] = self._runs.get(key, 0) + change
 
-    def write(self, db: sqlite3.Connection) -> None:
+    def write(self, db: WritableStore) -> None:
         if self._errors:
             db.executemany("INSERT INTO errors VALUES (?, ?) ON CONFLICT DO NOTHING", self._errors)
         if self._runs:

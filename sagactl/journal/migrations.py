@@ -1,11 +1,13 @@
 """The journal's tables. A released migration never changes: a new format adds another."""
 
+import re
 import sqlite3
 
 from sqlite_utils import Database, Migrations
 
-from sagactl.journal.connection import APPLICATION_ID
 from sagactl.journal.indexes import DERIVED_TABLES
+from sagactl.journal.sqlite import APPLICATION_ID
+from sagactl.journal.store import FORMAT_VERSION
 
 _MIGRATIONS = Migrations("sagactl")
 
@@ -73,3 +75,34 @@ def format_1(db: Database) -> None:
         db.execute(f"CREATE TABLE {table} WITHOUT ROWID")
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
+
+
+_TO_POSTGRES = (
+    (r"INTEGER PRIMARY KEY( AUTOINCREMENT)?", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
+    (r"\bINTEGER\b", "BIGINT"),
+    (r"\b(REAL|FLOAT)\b", "DOUBLE PRECISION"),
+    # Ids are looked up by their start, which needs the order of their bytes.
+    (r"\bTEXT\b", 'TEXT COLLATE "C"'),
+    (" WITHOUT ROWID", ""),
+)
+_ONLY_POSTGRES = f"""
+CREATE TABLE owners (
+    id TEXT PRIMARY KEY, site TEXT, expires_at TIMESTAMPTZ NOT NULL, commits BIGINT NOT NULL
+);
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN RAISE ''events are append-only''; END';
+CREATE TRIGGER events_never_change BEFORE UPDATE ON events EXECUTE FUNCTION refuse();
+CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version"""
+
+
+def postgres_schema() -> bytes:
+    """For a new journal: the tables and indexes that the migrations above arrive at."""
+    db = Database(memory=True, execute_plugins=False)
+    _MIGRATIONS.apply(db)
+    ours = "type != 'trigger' AND sql IS NOT NULL AND tbl_name NOT LIKE '%sqlite%' ORDER BY rowid"
+    statements = ";\n".join(
+        row["sql"] for row in db.query(f"SELECT sql FROM sqlite_master WHERE {ours}")
+    )
+    for pattern, replacement in _TO_POSTGRES:
+        statements = re.sub(pattern, replacement, statements)
+    return f"{statements};{_ONLY_POSTGRES}".encode()

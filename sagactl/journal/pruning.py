@@ -7,7 +7,7 @@ from sagactl.journal import indexes
 from sagactl.journal.batches import UNFINISHED
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, inputs_digest
-from sagactl.journal.writer import Writer
+from sagactl.journal.writer import Writer, atomic
 
 # Small enough that no running saga waits noticeably for its next commit.
 _RUNS_PER_COMMIT = 500
@@ -22,25 +22,28 @@ def prune(writer: Writer, before: float) -> Iterator[list[RunRecord]]:
     """Yields the runs of each commit."""
     candidates = prunable(writer, before)
     while numbers := [run.number for run in islice(candidates, _RUNS_PER_COMMIT)]:
-        with writer.transaction() as db:
-            # Read again under the lock: one may have been claimed for a compensation since.
-            marks = ", ".join("?" * len(numbers))
-            still = writer.runs(f"number IN ({marks}) AND {_IS_OLD}", [*numbers, before])
-            runs = [run for run in still if not writer.is_driven(run)]
-            db.executemany(
-                "INSERT INTO used_keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [(r.key, r.saga, r.id, inputs_digest(r), r.status) for r in runs if r.key],
-            )
-            indexes.remove_terms(db, runs)
-            locks = [(run.lock, run.number) for run in runs if run.lock]
-            db.executemany("DELETE FROM locks WHERE name = ? AND run = ?", locks)
-            for table, column in (("events", "run"), ("errors", "run"), ("runs", "number")):
-                db.executemany(
-                    f"DELETE FROM {table} WHERE {column} = ?", [(r.number,) for r in runs]
-                )
-            db.executemany(
-                """DELETE FROM batches WHERE number = ?
-                AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)""",
-                [(batch, batch) for batch in {run.batch for run in runs} - {None}],
-            )
-        yield runs
+        yield _remove(writer, numbers, before)
+
+
+@atomic
+def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord]:
+    db = writer.store
+    # Read again under the lock: one may have been claimed for a compensation since.
+    marks = ", ".join("?" * len(numbers))
+    still = writer.runs(f"number IN ({marks}) AND {_IS_OLD}", [*numbers, before])
+    runs = [run for run in still if not writer.is_driven(run)]
+    db.executemany(
+        "INSERT INTO used_keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        [(r.key, r.saga, r.id, inputs_digest(r), r.status) for r in runs if r.key],
+    )
+    indexes.remove_terms(db, runs)
+    locks = [(run.lock, run.number) for run in runs if run.lock]
+    db.executemany("DELETE FROM locks WHERE name = ? AND run = ?", locks)
+    for table, column in (("events", "run"), ("errors", "run"), ("runs", "number")):
+        db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(r.number,) for r in runs])
+    db.executemany(
+        """DELETE FROM batches WHERE number = ?
+        AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)""",
+        [(batch, batch) for batch in {run.batch for run in runs} - {None}],
+    )
+    return runs

@@ -1,6 +1,5 @@
 """Questions to the journal. They never write, and never hold up a writer."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Self
@@ -8,7 +7,6 @@ from typing import Any, Self
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.errors import JournalError, UsageError
-from sagactl.journal.connection import connect_to_read, failures_of, format_of
 from sagactl.journal.records import (
     RUN_COLUMNS,
     Message,
@@ -18,7 +16,7 @@ from sagactl.journal.records import (
     read_request,
     storable,
 )
-from sagactl.journal.workspace import Workspace
+from sagactl.journal.store import Store, open_to_read
 
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
 
@@ -34,34 +32,24 @@ class KeyUsedError(UsageError):
 
 
 class Reader:
-    def __init__(self, path: str, connection: sqlite3.Connection | None) -> None:
-        """With no connection it stands for a journal that does not exist yet."""
-        self.path = path
-        self.workspace = Workspace(path)
-        self._connection = connection
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.path = store.name
+        self.workspace = store.workspace
+        self.rows = store.rows
 
     @classmethod
-    def open(cls, path: str) -> "Reader":
-        with failures_of(path):
-            return Reader(path, connect_to_read(path) if format_of(path) else None)
+    def open(cls, address: str) -> "Reader":
+        return Reader(open_to_read(address))
 
     def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
+        self.store.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        if self._connection is None:
-            return []
-        try:
-            return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise JournalError(f"journal {self.path}: {error}") from error
 
     def runs(self, where: str, parameters: Sequence[Any] = ()) -> list[RunRecord]:
         rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
@@ -127,7 +115,7 @@ class Reader:
         return [Message(number, run, read_request(text)) for number, run, text in rows]
 
     def is_alive(self, owner: str | None) -> bool:
-        return self.workspace.is_alive(owner)
+        return owner is not None and self.store.is_alive(owner)
 
     def is_driven(self, run: RunRecord) -> bool:
         return self.is_alive(run.owner)

@@ -1,9 +1,9 @@
-"""The private folder beside a journal: the write lock, the owners, the commands' output."""
+"""A journal's private folder on this machine: the write lock, the owners, commands' output."""
 
 import fcntl
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from sagactl.locks import is_locked
 
@@ -11,28 +11,39 @@ _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
 class Workspace:
-    def __init__(self, journal_path: str) -> None:
-        self.folder = f"{journal_path}-work"
-        self.attempts = os.path.join(self.folder, "attempts")
-        self._owners = os.path.join(self.folder, "owners")
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.attempts = os.path.join(folder, "attempts")
+        self._owners = os.path.join(folder, "owners")
 
     def create(self) -> None:
         os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
         for folder in (self.folder, self.attempts, self._owners):
             os.makedirs(folder, 0o700, exist_ok=True)
+        self._lock = os.open(os.path.join(self.folder, "write.lock"), os.O_CREAT | os.O_RDWR, 0o600)
 
-    def open_write_lock(self) -> int:
-        return os.open(os.path.join(self.folder, "write.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
 
-    def enrol(self) -> tuple[str, int]:
-        """A name for this process, and the lock that shows it to be alive. Needs the write lock."""
+    def enrol(self, host: str = "") -> str:
+        """Names this process, and holds the lock that shows it to be alive. Needs `exclusive`."""
         for name in os.listdir(self._owners):
             if not self.is_alive(name):
                 self.retire(name)
-        owner = f"{os.getpid()}-{os.urandom(6).hex()}"
-        fd = os.open(os.path.join(self._owners, owner), os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(fd, fcntl.LOCK_EX)
-        return owner, fd
+        owner = f"{os.getpid()}{host and '@'}{host}-{os.urandom(6).hex()}"
+        self._life = os.open(os.path.join(self._owners, owner), os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.flock(self._life, fcntl.LOCK_EX)
+        return owner
+
+    def leave(self, owner: str) -> None:
+        self.retire(owner)
+        os.close(self._life)
+        os.close(self._lock)
 
     def retire(self, owner: str) -> None:
         with suppress(OSError):
@@ -49,18 +60,18 @@ class Workspace:
                 with suppress(OSError):
                     os.unlink(os.path.join(self.attempts, name))
 
-    def site(self) -> str | None:
-        """A name that lasts while `attempts` does and the machine stays up. Needs the write lock.
+    def site(self, create: bool = True) -> str | None:
+        """A name that lasts while `attempts` does and the machine stays up. Needs `exclusive`.
 
         While it is the same, a command that left no file there was never started.
         """
         try:
             with open(_BOOT_ID) as file:
                 prefix = f"site-{file.read().strip()}-"
+            names = [name for name in os.listdir(self.attempts) if name.startswith(prefix)]
         except OSError:
             return None
-        names = [name for name in os.listdir(self.attempts) if name.startswith(prefix)]
-        if not names:
+        if create and not names:
             names = [prefix + os.urandom(4).hex()]
             os.close(os.open(os.path.join(self.attempts, names[0]), os.O_CREAT, 0o600))
-        return names[0].removeprefix(prefix)
+        return names[0].removeprefix(prefix) if names else None

@@ -81,8 +81,7 @@ class CheckedRows:
         return BatchRecord(0, batch_id, storable(saga), digest, concurrency, time.time())
 
     def runs(self, definition: int) -> Iterator[RunRecord]:
-        with self._spool as spool:
-            spool.seek(0)
-            for _ in range(self._chunks):
-                for fields in marshal.loads(marshal.load(spool)):
-                    yield RunRecord(*fields)._replace(definition=definition)
+        self._spool.seek(0)
+        for _ in range(self._chunks):
+            for fields in marshal.loads(marshal.load(self._spool)):
+                yield RunRecord(*fields)._replace(definition=definition)

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import islice
 
 from sagactl.core.news import Park, Resume
 from sagactl.core.plan import ExpressionError
@@ -20,6 +21,7 @@ from sagactl.runtime.operations import carry_on
 from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Errand, Runner
 
+_LONGEST_BACKLOG = 1000
 _READ_AHEAD = 64
 _LOOK_EVERY_S = 0.05
 
@@ -55,6 +57,7 @@ class Crowd:
         self._wanting: dict[str, deque[tuple[Lane, int]]] = {}
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
+        self._fed: set[int] = set()
         self.count = 0
         gates = runner.gates
         gates.usual_concurrency = max(gates.usual_concurrency, concurrency)
@@ -74,14 +77,24 @@ class Crowd:
             return [self._runner.gates.of(origin, definition.plan.limits) for origin in origins]
         return []
 
-    async def run(self) -> None:
+    def feed(self, records: Iterable[RunRecord]) -> None:
+        """Adds those that it does not have already, up to a backlog that is soon worked off."""
+        new = (record for record in records if record.number not in self._fed)
+        for record in islice(new, _LONGEST_BACKLOG):
+            if record.status == "queued" and len(self._fed) >= _LONGEST_BACKLOG:
+                break
+            self._fed.add(record.number)
+            self.add([record])
+        self._changed.set()
+
+    async def run(self, until_stopped: bool = False) -> None:
         try:
             while True:
                 self._fill()
                 if self._failure is not None:
                     raise self._failure
-                is_stopping = self._runner.interrupt is not None
-                if not self._tasks and (is_stopping or not self._lanes.has_blocked):
+                has_more = until_stopped or self._lanes.has_blocked
+                if not self._tasks and (self._runner.is_stopping or not has_more):
                     return
                 await self._wait_for_change()
         finally:
@@ -100,7 +113,7 @@ class Crowd:
         self._lanes.reconsider_blocked()
 
     def _fill(self) -> None:
-        while self._free and self._runner.interrupt is None and (lane := self._lanes.next()):
+        while self._free and not self._runner.is_stopping and (lane := self._lanes.next()):
             if (record := self._take(lane)) and self._has_turn_at_lock(lane, record):
                 self._free -= 1
                 lane.active += 1
@@ -118,7 +131,8 @@ class Crowd:
                 number: place for place, number in (lane.unread.popleft() for _ in range(size))
             }
             found = journal.runs(f"number IN ({', '.join('?' * size)})", list(places))
-            records = {record.number: record for record in found if self._is_wanted(record)}
+            records = {record.number: record for record in found if self._can_drive(record)}
+            self._fed -= places.keys() - records.keys()
             # Queued runs are claimed ahead, so that each does not cost a commit of its own.
             if ahead := [r for r in records.values() if r.status == "queued" and not self._owns(r)]:
                 records |= {record.number: record for record in journal.claim_idle(ahead)}
@@ -126,7 +140,21 @@ class Crowd:
         if not lane.read:
             return None
         record = lane.read.popleft()[1]
-        return record if self._owns(record) else next(iter(journal.claim_idle([record])), None)
+        claimed = [record] if self._owns(record) else journal.claim_idle([record])
+        if not claimed:
+            self._fed.discard(record.number)
+        return next(iter(claimed), None)
+
+    def _can_drive(self, record: RunRecord) -> bool:
+        """Asked before a claim, so that a machine that lacks something leaves the run to others."""
+        if not self._is_wanted(record):
+            return False
+        try:
+            self._runner.runs.secrets(record)
+        except SagactlError as error:
+            self._on_skip(record, error)
+            return False
+        return True
 
     def _has_turn_at_lock(self, lane: Lane, record: RunRecord) -> bool:
         if record.lock is None:
@@ -175,6 +203,7 @@ class Crowd:
         if record.lock is not None:
             self._pass_lock_on(record.lock)
         give_up_slot()
+        self._fed.discard(record.number)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -194,7 +223,7 @@ class Crowd:
     async def _work_under_lock(self, record: RunRecord, errand: Errand) -> None:
         """A lock that is held elsewhere is waited for if asked."""
         give_up_at = time.monotonic() + self._wait_lock_s
-        while self._runner.interrupt is None:
+        while not self._runner.is_stopping:
             try:
                 claimed = self._journal.claim(record)
             except BusyError as error:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sagactl.actions.dispatch import Actions
-from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.calls import EFFECTS, Call, Effect, Outcome
 from sagactl.core.events import RESTS, Event
 from sagactl.core.machine import Machine
 from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
@@ -15,6 +15,7 @@ from sagactl.core.vault import shown
 from sagactl.errors import JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message
+from sagactl.journal.store import steady_time
 from sagactl.journal.writer import Append
 from sagactl.runtime.gates import Gates, Passes
 from sagactl.runtime.observer import Observer
@@ -67,6 +68,7 @@ class RunHost:
         self._answered: list[int] = []
         self._last_message = 0
         self._was_told_to_park = False
+        self._sure_until = 0.0
         self._passes = Passes(gates, run.state.plan.limits, self._admitted)
         self.admit = self._passes.admit
         self.is_released = False
@@ -90,7 +92,7 @@ class RunHost:
             self._on_resting()
         tally = count_steps(run.state, closed) if closed else ()
         try:
-            await self._commits.commit(
+            self._sure_until = await self._commits.commit(
                 Append(run.record, sealed, standing, self._answered, lets_go, tally)
             )
         except JournalError as cause:
@@ -179,7 +181,13 @@ class RunHost:
         on_output = None
         if self._observer.wants_output and not call.action.sensitive:
             on_output = partial(self._observer.printed, self._run, call)
-        outcome = await self._actions.attempt(call, self._vault, on_output)
+        if call.adopted or steady_time() < self._sure_until:
+            outcome = await self._actions.attempt(call, self._vault, on_output)
+        else:
+            # Its lease may have run out. The next commit finds out whether the run is still ours.
+            outcome = Outcome(
+                Effect.NONE, error="the runner was held up before sending it", lost=True
+            )
         del self._attempts[call.step]
         self._passes.hand_back(call.step, outcome)
         self._news.append(Ended(call.step, outcome))

@@ -84,7 +84,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
     while True:
         record = journal.run(record.number)
         run = runner.runs.to_inspect(record)
-        if _is_moot(run, request):
+        if is_moot(run, request):
             return run
         if record.is_drill and not (isinstance(request, Compensate) or run.state.unwinding):
             raise RefusedError(record, request, "it is a drill's, and can only be compensated")
@@ -135,7 +135,7 @@ async def carry_on(
     )
 
 
-def _is_moot(run: Run, request: Request) -> bool:
+def is_moot(run: Run, request: Request) -> bool:
     if isinstance(request, Resume):
         return run.state.status in FINISHED
     return isinstance(request, Compensate) and run.state.status is RunStatus.COMPENSATED
@@ -163,7 +163,7 @@ def _what_came_of(runner: Runner, before: Run, request: Request) -> Run:
     record = runner.journal.run(before.record.number)
     events = runner.journal.events(record)
     run = runner.runs.to_inspect(record, events)
-    for event in () if _is_moot(run, request) else events[before.state.seq :]:
+    for event in () if is_moot(run, request) else events[before.state.seq :]:
         if event.type is EventType.REQUEST_REFUSED and event.data["request"] == request._asdict():
             raise RefusedError(record, request, event.data["error"])
     return run

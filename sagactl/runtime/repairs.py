@@ -18,7 +18,7 @@ from sagactl.core.transitions import FINISHED, RunStatus, Status
 from sagactl.core.vault import Vault
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.records import RunRecord, Standing, to_json
-from sagactl.journal.writer import Append, RunBusyError, Writer
+from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.runtime.run import Run, Runs, replay
 from sagactl.runtime.secrets import available_secrets, read_secrets
 from sagactl.spec.definition import Definition
@@ -29,18 +29,17 @@ _LONGEST_DIFF_CHARS = 64 * 2**10
 
 @contextmanager
 def _claimed(journal: Writer, record: RunRecord) -> Iterator[RunRecord]:
-    """An unfinished run that nobody drives, for the length of one transaction."""
-    with journal.transaction():
-        record = journal.run(record.number)
-        if record.status in FINISHED:
-            raise UsageError(f"run {record.id} is already {record.status}")
-        for claimed in journal.claim_idle([record]):
-            yield claimed
-            journal.release(claimed)
-            return
+    """An unfinished run that nobody drives. Only inside a transaction."""
+    record = journal.run(record.number)
+    if record.status in FINISHED:
+        raise UsageError(f"run {record.id} is already {record.status}")
+    if not (claimed := journal.claim_idle([record])):
         raise RunBusyError(record)
+    yield claimed[0]
+    journal.release(claimed[0])
 
 
+@atomic
 def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
     """It needs no secret, no folder and no sound history: any run's lock can be freed."""
     try:
@@ -57,6 +56,7 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
         )
 
 
+@atomic
 def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: str) -> list[str]:
     """Swaps in a corrected definition, and returns the lines of the difference."""
     runs = Runs(journal)

@@ -17,7 +17,7 @@ from sagactl.core.vault import ChangedSecretError, Vault, shown
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, Standing, storable, to_json
-from sagactl.runtime.secrets import read_secrets
+from sagactl.runtime.secrets import available_secrets, read_secrets
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
 from sagactl.spec.outline import actions_of, all_steps
@@ -80,9 +80,13 @@ class Runs:
         """Also checks that this machine has all else that the run needs."""
         if record.definition not in self._secrets:
             definition = self.definition(record)
-            _check_folders(definition)
+            check_folders(definition)
             self._secrets[record.definition] = read_secrets(definition.secrets)
         return self._secrets[record.definition]
+
+    def forget_secrets(self) -> None:
+        """So that a process that lives long notices one that has been rotated."""
+        self._secrets.clear()
 
     def to_inspect(self, record: RunRecord, events: list[Event] | None = None) -> Run:
         sealed = self._journal.events(record) if events is None else events
@@ -125,7 +129,7 @@ def inherited_trace() -> tuple[str | None, str | None]:
     return (match[1], match[2]) if match else (None, None)
 
 
-def _check_folders(definition: Definition) -> None:
+def check_folders(definition: Definition) -> None:
     """Without its folder every command would fail, and a sound run would be left stuck."""
     for file, document in definition.documents.items():
         folder = os.path.dirname(file)
@@ -134,10 +138,11 @@ def _check_folders(definition: Definition) -> None:
             raise UsageError(f"the commands of {definition.name} run in {folder}, which is gone")
 
 
-def load_definition(file: str, journal: Reader) -> tuple[Definition, int | None]:
+def load_definition(file: str, journal: Reader | None) -> tuple[Definition, int | None]:
     """The saga in the file, and its number if the journal has it and it needs no second check."""
     source = read_source(file)
-    for number, body in journal.definitions_like(fingerprint(absolute(file), digest_of(source))):
+    name = fingerprint(absolute(file), digest_of(source))
+    for number, body in journal.definitions_like(name) if journal else ():
         definition = Definition.from_json(body)
         if definition.changed_files() in ([], [definition.file]):
             return definition, number
@@ -149,9 +154,10 @@ def load_definition(file: str, journal: Reader) -> tuple[Definition, int | None]
 class NewRuns:
     """Makes the records of a saga's runs, refusing what is wrong before they start."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:
+        """Runs for another process need their secrets only there."""
         self.definition = definition
-        self.secrets = read_secrets(definition.secrets)
+        self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
         self._vault = Vault(self.secrets)
         self._home = HomeOrigin(definition.documents[definition.file])
         self._trace_id, _ = inherited_trace()

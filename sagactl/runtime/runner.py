@@ -52,8 +52,13 @@ class Runner:
         self.runs = Runs(journal)
         self.gates = Gates(max_wait_s)
         self.interrupt: Interrupt | None = None
+        # Set by a worker: for so long after a signal, the runs under way may go on.
+        self.drain_s: float | None = None
+        self.is_stopping = False
         self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
-        self._actions = Actions(Commands(journal.workspace.attempts, journal.site))
+        self._actions = Actions(
+            Commands(journal.workspace.attempts, journal.site, journal.store.is_shared)
+        )
         commits = GroupCommit(journal, self._deliver)
         self._shared = Shared(commits, self._actions, observer, self.gates, self._check_inbox)
         self._hosts: dict[int, RunHost] = {}
@@ -126,8 +131,14 @@ class Runner:
         return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
 
     def _on_signal(self, number: int) -> None:
-        if self.interrupt is None:
-            self.interrupt = Interrupt(int(number), pause=number == signal.SIGINT)
+        was_stopping, self.is_stopping = self.is_stopping, True
+        if self.drain_s is not None and not was_stopping:
+            self.observer.note(f"stopping: the runs under way have {self.drain_s:g}s to end")
+            asyncio.get_running_loop().call_later(self.drain_s, self._on_signal, number)
+        elif self.interrupt is None:
+            # Whoever stops a worker has nothing against its runs.
+            pause = number == signal.SIGINT and self.drain_s is None
+            self.interrupt = Interrupt(int(number), pause)
             self._actions.commands.stop_when_cancelled = number != signal.SIGHUP
             for host in self._hosts.values():
                 host.interrupt(self.interrupt)

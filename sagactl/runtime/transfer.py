@@ -84,11 +84,11 @@ def import_runs(
     """All of them or none. Each line comes with its place. Counts what came of them."""
     outcomes = Counter[str]()
     definitions: dict[str, Definition] = {}
-    with journal.transaction():
+    with journal.store.transaction():
         for place, line in lines:
             try:
                 run, events = _read(line, folder, definitions)
-                outcomes[_take_in(journal, run, events, folder)] += 1
+                outcomes[take_in(journal, run, events, folder)] += 1
             except SagactlError as error:
                 error.args = (f"{place}: {error}\nnothing was imported",)
                 raise
@@ -157,7 +157,7 @@ def _moved(definition: Definition, folder: str | None) -> Definition:
     return Definition(move(definition.file), documents, digests, definition.secrets)
 
 
-def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
+def take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
     record, known = run.record, []
     found = journal.runs("id = ?", [record.id])
     definition: Definition | None = run.definition

@@ -72,7 +72,7 @@ def matches(known, filters):
 
 def test_any_mix_of_filters_finds_what_a_plain_filter_finds(writer):
     chance = random.Random(5)
-    with writer.transaction():
+    with writer.store.transaction():
         runs = [
             # Some are out of order, as imported runs are.
             add_run(writer, chance, {"n": n % 7, "who": chance.choice("xxxy")}, at + n / 1000)
@@ -128,11 +128,11 @@ def test_an_input_is_found_by_the_text_that_would_give_it(writer, value, text):
 )
 def test_a_search_reads_only_the_runs_of_its_narrowest_filter(writer, filters, monkeypatch):
     monkeypatch.setattr("sagactl.journal.search._BROAD", 10)
-    with writer.transaction() as db:
+    with writer.store.transaction():
         for n in range(2000):
             saga, inputs = "common" if n else "rare", json.dumps({"plan": "basic", "n": n})
             writer.insert(RunRecord(0, spell_id(n), saga, 1, inputs, "", 0, 0, "compensated"))
     instructions = []
-    db.set_progress_handler(lambda: instructions.append(1), 1)
+    writer.store.execute("").connection.set_progress_handler(lambda: instructions.append(1), 1)
     assert [run.saga for run, _ in search(writer, filters, 20)] == ["rare"]
     assert len(instructions) < 2000

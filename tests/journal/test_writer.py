@@ -51,8 +51,8 @@ def test_the_journal_is_private_synced_and_append_only(writer, tmp_path):
     writer.append([Append(new_run(writer), [event()])])
     assert writer.rows("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [("wal", 2)]
     assert not any(stat.S_IMODE(file.stat().st_mode) & 0o077 for file in tmp_path.rglob("*"))
-    with pytest.raises(JournalError, match="append-only"), writer.transaction() as db:
-        db.execute("UPDATE events SET at = 1")
+    with pytest.raises(JournalError, match="append-only"), writer.store.transaction():
+        writer.store.execute("UPDATE events SET at = 1")
 
 
 def test_a_run_can_be_claimed_only_once_its_owner_is_gone(writer, path):
@@ -115,7 +115,7 @@ def test_an_open_read_holds_up_no_write(writer, path):
 
 
 def test_an_open_write_holds_up_no_inspection(cli, writer):
-    with writer.transaction():
+    with writer.store.transaction():
         assert cli("history", "--json", code=0).json == []
 
 

@@ -1,0 +1,86 @@
+"""The ways to start what `run` was given: here, for a worker, or on Temporal."""
+
+import json
+from typing import TYPE_CHECKING, NoReturn
+
+from sagactl.cli.options import who
+from sagactl.cli.session import Session
+from sagactl.cli.terminal import ERR, OUT
+from sagactl.journal.reader import KeyUsedError
+from sagactl.journal.records import RunRecord
+from sagactl.journal.writer import Writer
+from sagactl.runtime import operations
+from sagactl.runtime.run import NewRuns, Run
+from sagactl.runtime.runner import Runner
+
+if TYPE_CHECKING:
+    from sagactl.runtime.batch import CheckedRows
+
+
+class Starter:
+    def __init__(
+        self, session: Session, new_runs: NewRuns, known_as: int | None, wait_lock_s: float
+    ) -> None:
+        """`known_as` is the definition's number, if the journal has it."""
+        self._session, self._new_runs = session, new_runs
+        self._known_as, self._wait_lock_s = known_as, wait_lock_s
+
+    def _stored(self, journal: Writer) -> int:
+        definition = self._new_runs.definition
+        return self._known_as or journal.store_definition(
+            definition.fingerprint, definition.to_json()
+        )
+
+    def _remembered(self, runner: Runner) -> int:
+        number = self._stored(runner.journal)
+        runner.runs.remember(number, self._new_runs.definition, self._new_runs.secrets)
+        return number
+
+    def one(self, record: RunRecord, detach: bool) -> NoReturn:
+        session = self._session
+
+        async def start(runner: Runner) -> Run:
+            new = record._replace(definition=self._remembered(runner))
+            return await operations.start(runner, new, who(), self._wait_lock_s)
+
+        try:
+            if remote := session.on_temporal():
+                started = remote.start(self._new_runs.definition, record, self._wait_lock_s, detach)
+                if isinstance(started, str):
+                    self._announce_queued(started, "queued", f"history {started} --follow")
+                session.conclude(started)
+            if detach:
+                with session.writer() as journal:
+                    queued = journal.create(
+                        record._replace(definition=self._stored(journal)), queue=True
+                    )
+                self._announce_queued(queued.id, queued.status, f"history {queued.id} --follow")
+            session.conclude(session.perform(start))
+        except KeyUsedError as used:
+            session.progress.note(str(used))
+            session.announce_pruned(used.run)
+
+    def many(self, rows: "CheckedRows", concurrency: int | None, detach: bool) -> NoReturn:
+        from sagactl.cli.crowds import USUAL_CONCURRENCY, start_batch
+        from sagactl.journal.batches import enqueue
+
+        session = self._session
+        if not detach:
+            session.exit(
+                start_batch(session, rows, self._remembered, concurrency, self._wait_lock_s)
+            )
+        with session.writer() as journal:
+            new, number = rows.batch(concurrency or USUAL_CONCURRENCY), self._stored(journal)
+            batch = enqueue(journal, new, lambda: rows.runs(number), owner=None)[0]
+        self._announce_queued(batch.id, "queued", f"history {batch.id}")
+
+    def _announce_queued(self, new_id: str, status: str, command: str) -> NoReturn:
+        session, saga = self._session, self._new_runs.definition.name
+        if session.as_json:
+            fields = {"id": new_id, "saga": saga, "status": status}
+            OUT.write(json.dumps(fields | {"outputs": {}, "error": None, "steps": []}) + "\n")
+        else:
+            OUT.say(new_id)
+        if not session.quiet and not session.as_json:
+            ERR.say(f"{saga} {new_id} {status}; next: sagactl {command}{session.location.option}")
+        session.exit(0)

@@ -1,0 +1,74 @@
+"""A sweep that never ends."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+
+from sagactl.core.news import Resume
+from sagactl.errors import BusyError, SagactlError
+from sagactl.journal.records import RunRecord
+from sagactl.runtime.crowd import Crowd, is_due
+from sagactl.runtime.run import Run
+from sagactl.runtime.runner import Runner
+
+_LOOK_EVERY_S = 0.25
+# How long a run that cannot be carried on here is left to other workers.
+_LEAVE_ALONE_S = 60.0
+
+
+class Worker:
+    def __init__(
+        self,
+        runner: Runner,
+        request: Resume,
+        concurrency: int,
+        on_rest: Callable[[Run], None],
+        on_skip: Callable[[RunRecord, SagactlError], None],
+    ) -> None:
+        self._runner, self._on_rest, self._on_skip = runner, on_rest, on_skip
+        self._with_mail: set[int] = set()
+        # For each run that was skipped: why, and until when.
+        self._skipped: dict[int, tuple[str, float]] = {}
+        hooks = self._is_wanted, self._rested, self._skip
+        self._crowd = Crowd(runner, request, concurrency, *hooks, is_sweep=True)
+
+    async def serve(
+        self, beside: Callable[[Runner, Crowd], Coroutine[None, None, None]] | None
+    ) -> None:
+        """Returns once it has drained. A failure of any part ends them all."""
+        chores = [self._keep_looking(), *([beside(self._runner, self._crowd)] if beside else [])]
+        tasks = [*map(asyncio.create_task, [self._crowd.run(until_stopped=True), *chores])]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            await tasks[0]
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _keep_looking(self) -> None:
+        journal = self._runner.journal
+        while True:
+            started_at = time.monotonic()
+            self._runner.runs.forget_secrets()
+            self._with_mail = {message.run for message in journal.inbox()}
+            self._crowd.feed(filter(self._is_wanted, journal.due(time.time())))
+            # However much there is to look through, looking takes a tenth of the time at most.
+            await asyncio.sleep(max(_LOOK_EVERY_S, 10 * (time.monotonic() - started_at)))
+
+    def _is_wanted(self, record: RunRecord) -> bool:
+        is_left_alone = time.monotonic() < self._skipped.get(record.number, ("", 0.0))[1]
+        return (is_due(record) or record.number in self._with_mail) and not is_left_alone
+
+    def _rested(self, run: Run) -> None:
+        self._skipped.pop(run.record.number, None)
+        self._on_rest(run)
+
+    def _skip(self, record: RunRecord, error: SagactlError) -> None:
+        """Says why, once."""
+        if self._skipped.get(record.number, ("", 0.0))[0] != str(error):
+            self._on_skip(record, error)
+        pause_s = _LOOK_EVERY_S if isinstance(error, BusyError) else _LEAVE_ALONE_S
+        self._skipped[record.number] = str(error), time.monotonic() + pause_s

@@ -1,0 +1,1 @@
+"""Hosts runs as Temporal workflows, on the same machine and the same `drive()` loop."""

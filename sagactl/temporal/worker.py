@@ -1,0 +1,49 @@
+"""A process that hosts sagas' workflows and makes their attempts."""
+
+import asyncio
+import logging
+import os
+import signal
+from datetime import timedelta
+from importlib import import_module
+
+from temporalio.worker import Worker
+
+from sagactl.actions.command import Commands
+from sagactl.actions.dispatch import Actions
+from sagactl.journal.store import state_folder
+from sagactl.runtime.observer import Observer
+from sagactl.temporal.activities import Activities
+from sagactl.temporal.client import connect, task_queue
+from sagactl.temporal.workflow import Lock, Saga
+
+
+async def work(address: str, observer: Observer, concurrency: int, drain_s: float) -> None:
+    """Until a signal. A command that outlasts the drain is left for the next worker to adopt."""
+    # Loaded now, as Temporal takes a workflow that stalls for two seconds to be deadlocked.
+    import_module("sagactl.spec.jinja")
+    import_module("jsonschema")
+    # An unfit worker says why in a line of its own, and needs no traceback as well.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+    folder = os.path.join(state_folder(), "temporal-attempts")
+    os.makedirs(folder, 0o700, exist_ok=True)
+    actions = Actions(Commands(folder, site=None, is_one_of_many=True))
+    activities = Activities(actions, observer)
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Worker(
+        await connect(address),
+        task_queue=task_queue(),
+        workflows=[Saga, Lock],
+        activities=[activities.attempt, activities.read_earlier],
+        max_concurrent_activities=concurrency,
+        graceful_shutdown_timeout=timedelta(seconds=drain_s),
+        # So that another worker takes over soon when this one is lost.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+    ):
+        observer.note(f"working on task queue {task_queue()} at {address}")
+        await stop.wait()
+        observer.note(f"stopping: the attempts under way have {drain_s:g}s to end")
+    activities.close()
+    await actions.close()
