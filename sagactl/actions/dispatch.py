@@ -11,6 +11,7 @@ from sagactl.core.plan import ExpressionError
 from sagactl.core.vault import Vault
 
 if TYPE_CHECKING:
+    from sagactl.actions.broker import Broker
     from sagactl.actions.http import Http
 
 
@@ -26,16 +27,27 @@ class Actions:
 
         return Http()
 
+    @cached_property
+    def _broker(self) -> "Broker":
+        from sagactl.actions.broker import Broker
+
+        return Broker()
+
     async def attempt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
-        is_http = call.action.kind == "http"
+        kind = call.action.kind
         try:
             if call.adopted:
-                return LOST if is_http else await self.commands.adopt(call, vault, on_output)
+                is_command = call.action.is_command
+                return await self.commands.adopt(call, vault, on_output) if is_command else LOST
             try:
                 request = call.action.render(call.names)
             except ExpressionError as error:
                 return not_started(str(error))
-            if is_http:
+            if kind == "publish":
+                from sagactl.actions.publish import publish
+
+                return await publish(self._broker, call, request)
+            if kind == "http":
                 return await self._http.attempt(call, request, vault)
             return await self.commands.attempt(call, request, vault, on_output)
         except Exception as error:
@@ -50,3 +62,5 @@ class Actions:
     async def close(self) -> None:
         if "_http" in vars(self):
             await self._http.close()
+        if "_broker" in vars(self):
+            await self._broker.close()

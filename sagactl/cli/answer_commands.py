@@ -8,6 +8,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    Broker,
     Format,
     Journal,
     Json,
@@ -32,6 +33,7 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         as_json: Json = False,
         quiet: Quiet = False,
         log_format: Format = LogFormat.TEXT,
+        broker: Broker = None,
         journal: Journal = None,
         temporal: Temporal = None,
     ) -> None:

@@ -23,7 +23,8 @@ from sagactl.reports.lines import Line, columns, plain
 from sagactl.reports.report import Report
 from sagactl.reports.words import counted, duration, tally
 from sagactl.runtime.batch import CheckedRows
-from sagactl.runtime.crowd import Crowd, is_due
+from sagactl.runtime.crowd import Crowd
+from sagactl.runtime.operations import is_due
 from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
 from sagactl.runtime.worker import Worker

@@ -15,6 +15,7 @@ from sagactl.errors import JournalError
 from sagactl.journal.batches import count_by_status
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.reports.cascade import cascade_of
 from sagactl.reports.lines import Span, columns, safe
 from sagactl.reports.report import Report
 from sagactl.reports.words import (
@@ -96,3 +97,17 @@ def _run_json(runs: Runs, record: RunRecord, status: RunStatus, location: Locati
             "error": str(damage),
             "steps": [],
         }
+
+
+def show_cascade(reader: Reader, correlation: str) -> None:
+    rows: list[list[Span]] = [
+        [
+            "  " * link.depth + (f"{link.heard} -> " if link.heard else "") + link.record.saga,
+            (link.record.id, "bold"),
+            status_span(link.status),
+            f"published {', '.join(link.published)}" if link.published else "",
+        ]
+        for link in cascade_of(reader, correlation)
+    ]
+    if rows:
+        OUT.show([[], [("cascade", "dim")], *columns(rows, "  ")])

@@ -100,6 +100,8 @@ def history(
             history_view.write_csv(found)
         else:
             history_view.show_table(reader, list(found), location, limit, batch)
+            if find is not None:
+                history_view.show_cascade(reader, find.strip())
 
 
 def logs(

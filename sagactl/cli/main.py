@@ -21,6 +21,7 @@ COMMANDS = {
     **dict.fromkeys(["resolve", "abandon"], "repair_commands"),
     **dict.fromkeys(["history", "logs"], "inspect_commands"),
     "worker": "worker_command",
+    "listen": "listen_command",
     "stats": "stats_command",
     "dashboard": "dashboard_command",
     **dict.fromkeys(["export", "import", "prune"], "journal_commands"),

@@ -29,6 +29,13 @@ def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, st
     return [choice for choice in choices if choice[0].startswith(incomplete)]
 
 
+def _use_broker(url: str | None) -> str | None:
+    """Like a secret, it is read from the environment by whatever needs it."""
+    if url:
+        os.environ["SAGACTL_BROKER"] = url
+    return url
+
+
 _JOURNAL_HELP = "The journal. Default: $SAGACTL_JOURNAL, or one in your state folder."
 _RUN_HELP = "A run's id, the start of one, or 'last'."
 
@@ -36,6 +43,12 @@ Journal = Annotated[str | None, typer.Option("--journal", metavar="PATH|URL", he
 Temporal = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", envvar="SAGACTL_TEMPORAL", help="Use a Temporal server."),
+]
+Broker = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="NATS, for events. Default: $SAGACTL_BROKER.", callback=_use_broker
+    ),
 ]
 UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
 RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompletion=_complete_run)]

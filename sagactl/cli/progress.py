@@ -42,7 +42,6 @@ class Progress(Observer):
         ERR.show(lines)
 
     def warn(self, text: str) -> None:
-        """Something that even `--quiet` lets through."""
         ERR.show([[line] for line in text.splitlines()])
 
 

@@ -3,11 +3,12 @@
 import json
 import shlex
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sagactl.cli.options import (
+    Broker,
     InputFile,
     InputPairs,
     Journal,
@@ -18,6 +19,10 @@ from sagactl.cli.options import (
     UnusedJournal,
 )
 from sagactl.cli.terminal import OUT
+from sagactl.errors import UsageError
+
+if TYPE_CHECKING:
+    from sagactl.spec.definition import Definition
 
 
 class PlanFormat(StrEnum):
@@ -26,7 +31,9 @@ class PlanFormat(StrEnum):
 
 
 def plan(
-    file: SagaFile,
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="A saga, or several that talk by events.")
+    ],
     input: InputPairs = None,
     inputs: InputFile = None,
     format: Annotated[PlanFormat, typer.Option(help="Mermaid draws the graph.")] = PlanFormat.TEXT,
@@ -39,15 +46,21 @@ def plan(
     """Show what a run would send, and what each failure would undo. Nothing is touched.
 
     \b
-    Example:
+    Examples:
       sagactl plan sagas/trip.yaml -i traveller=Ada
+      sagactl plan sagas/choreography/*.yaml
     """
     from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.plan_view import PlanView
     from sagactl.rehearsal.mermaid import flowchart
     from sagactl.spec.loader import load_saga
 
-    definition = load_saga(file)[0]
+    definition, *others = (load_saga(file)[0] for file in files)
+    if others:
+        if input or inputs:
+            raise UsageError("inputs go with one saga, not with several")
+        _plan_choreography([definition, *others], format, as_json)
+        return
     view = PlanView(definition, GivenInputs(definition, input, inputs).resolve(are_all=False))
     if as_json:
         OUT.write(json.dumps(view.as_json()) + "\n")
@@ -55,6 +68,20 @@ def plan(
         OUT.write("\n".join(flowchart(view.outline)) + "\n")
     else:
         OUT.show(view.lines(in_full))
+
+
+def _plan_choreography(definitions: "list[Definition]", format: PlanFormat, as_json: bool) -> None:
+    from sagactl.choreography.flow import flowchart, flows_of
+    from sagactl.cli.flow_view import flow_json, flow_lines
+
+    if not (flows := flows_of(definitions)):
+        raise UsageError("these sagas neither publish nor hear events; plan them one at a time")
+    if as_json:
+        OUT.write(json.dumps(flow_json(flows)) + "\n")
+    elif format is PlanFormat.MERMAID:
+        OUT.write("\n".join(flowchart(flows)) + "\n")
+    else:
+        OUT.show(flow_lines(flows))
 
 
 def drill(
@@ -81,6 +108,7 @@ def drill(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: Json = False,
     quiet: Quiet = False,
+    broker: Broker = None,
     journal: Journal = None,
 ) -> None:
     """Really run a saga under each fault at each step, and check that it rolls back.

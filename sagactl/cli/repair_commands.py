@@ -7,6 +7,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    Broker,
     Format,
     Journal,
     Json,
@@ -49,6 +50,7 @@ def resolve(
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
+    broker: Broker = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:

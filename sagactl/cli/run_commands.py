@@ -7,6 +7,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    Broker,
     Concurrency,
     Format,
     InputFile,
@@ -52,6 +53,7 @@ def run(
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
+    broker: Broker = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
@@ -65,7 +67,7 @@ def run(
     if dry_run:
         from sagactl.cli.rehearsal_commands import plan
 
-        plan(file, input, inputs, as_json=as_json)
+        plan([file], input, inputs, as_json=as_json)
         return
     from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.session import Session
@@ -117,6 +119,7 @@ def resume(
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
+    broker: Broker = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
@@ -196,6 +199,7 @@ def compensate(
     as_json: Json = False,
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
+    broker: Broker = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sagactl.cli.options import (
+    Broker,
     Concurrency,
     Format,
     Journal,
@@ -27,6 +28,7 @@ def worker(
     max_wait: MaxWait = "1m",
     quiet: Quiet = False,
     log_format: Format = LogFormat.TEXT,
+    broker: Broker = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:

@@ -9,6 +9,8 @@ from hashlib import blake2b
 # Crockford's base 32: no letter that reads as a digit, and `last` is never a prefix.
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 ID_LENGTH = 12
+# A run that an event started has this, and then the event's correlation id, for its key.
+CORRELATION_KEY = "correlation:"
 _TO_STANDARD_DIGITS = str.maketrans(ALPHABET, "0123456789abcdefghijklmnopqrstuv")
 
 
@@ -21,13 +23,19 @@ def id_in_hex(run_id: str) -> str:
     return f"{int(run_id.translate(_TO_STANDARD_DIGITS), 32):015x}"
 
 
+def correlation_of(run_id: str, key: str | None) -> str:
+    is_reaction = key is not None and key.startswith(CORRELATION_KEY)
+    return key.removeprefix(CORRELATION_KEY) if key and is_reaction else run_id
+
+
 class Identity:
     """Derives all that names a run's calls, the same in every process."""
 
-    __slots__ = ("_key_start", "run_id", "trace_id")
+    __slots__ = ("_key_start", "correlation_id", "run_id", "trace_id")
 
-    def __init__(self, run_id: str, trace_id: str) -> None:
+    def __init__(self, run_id: str, trace_id: str, key: str | None = None) -> None:
         self.run_id = run_id
+        self.correlation_id = correlation_of(run_id, key)
         self.trace_id = trace_id
         digits = id_in_hex(run_id)
         self._key_start = f"{digits[:8]}-{digits[8:12]}-8{digits[12:]}-8"

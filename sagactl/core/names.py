@@ -7,6 +7,7 @@ from typing import Any
 
 from sagactl.core.calls import Role
 from sagactl.core.identity import Identity
+from sagactl.core.news import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
@@ -59,11 +60,19 @@ class RunNames(View):
         if name == "secrets":
             return self._secrets
         if name == "run":
-            run = {"id": state.identity.run_id, "trace_id": state.identity.trace_id}
+            identity = state.identity
+            run: dict[str, Any] = {
+                "id": identity.run_id,
+                "trace_id": identity.trace_id,
+                "correlation_id": identity.correlation_id,
+            }
             if state.phase is Phase.ESCALATION:
                 run |= {"status": state.status.value, "error": state.trouble()}
             elif state.ending is not None:
                 run |= {"status": state.ending.value, "error": state.error or ""}
+                # Undone for a reason that the others in a choreography have not heard of.
+                by = state.undo_request["by"] if state.undo_request else ""
+                run["failed"] = state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
             return run
         if name == "result" and self._result is not None:
             return _Result(self._result)

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
 
+# How `by` starts in a request that an event made.
+BY_EVENT = "event "
+
 
 class Ended(NamedTuple):
     step: str

@@ -27,3 +27,10 @@ class Command(NamedTuple):
     inputs: dict[str, str]
     cwd: str
     stdin: str | None
+
+
+class Publication(NamedTuple):
+    event: str
+    data: Any
+    correlation: str
+    source: str

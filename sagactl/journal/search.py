@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from typing import Any, NamedTuple
 
-from sagactl.core.identity import spell_id
+from sagactl.core.identity import CORRELATION_KEY, spell_id
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.indexes import HOUR_S, input_term, term
@@ -96,7 +96,7 @@ class _Search:
     def _by_text(self, text: str) -> list[Iterator[RunRecord]]:
         lower = text.lower()
         ids = [lower]
-        sources = [self._pages("key = ?", [text])]
+        sources = [self._pages("key = ?", [key]) for key in (text, CORRELATION_KEY + text)]
         if key := _UUID.fullmatch(lower):
             ids.append(spell_id(int("".join(key.groups()), 16)))
         if trace := _KEY_OR_TRACE.fullmatch(lower):

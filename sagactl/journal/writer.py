@@ -174,11 +174,13 @@ class Writer(Reader):
     @atomic
     def post(self, run: RunRecord, request: Request) -> int | None:
         """Leaves a message for the run's process, and returns its number; None if there is none."""
-        db = self.store
-        if not self.is_driven(self.run(run.number)):
-            return None
+        return self.leave_message(run, request) if self.is_driven(self.run(run.number)) else None
+
+    @atomic
+    def leave_message(self, run: RunRecord, request: Request) -> int:
+        """For whoever drives the run now or next. It makes the run due."""
         sql = "INSERT INTO inbox (run, request) VALUES (?, ?)"
-        return db.insert(sql, (run.number, request_json(request)))
+        return self.store.insert(sql, (run.number, request_json(request)))
 
     @atomic
     def append(self, appends: Sequence[Append]) -> Appended:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from sagactl.core.plan import Action, ExpressionError, Kind
-from sagactl.core.requests import Command, HttpRequest
+from sagactl.core.requests import Command, HttpRequest, Publication
 from sagactl.core.vault import MASK, shown
 from sagactl.rehearsal.outline import Node
 from sagactl.reports.words import duration, timestamp
@@ -17,7 +17,10 @@ def preview(action: Action, node: Node) -> dict[str, Any]:
         request = action.render(node.names)
     except ExpressionError as error:
         return {"kind": action.kind, "error": str(error)}
-    fields = _http(request) if isinstance(request, HttpRequest) else _command(request)
+    if isinstance(request, Publication):
+        fields = {"event": request.event, "data": request.data}
+    else:
+        fields = _http(request) if isinstance(request, HttpRequest) else _command(request)
     return {"kind": action.kind} | {k: shown(v) for k, v in fields.items() if v not in (None, {})}
 
 
@@ -51,7 +54,9 @@ def _command(command: Command) -> dict[str, Any]:
 def as_lines(action: dict[str, Any], usual_folder: str) -> list[str]:
     if "error" in action:
         return [f"cannot be built: {action['error']}"]
-    if "url" in action:
+    if "event" in action:
+        lines = [f"publish {action['event']}"]
+    elif "url" in action:
         lines = [f"{action['method']} {action['url']}"]
         lines += [f"  {name}: {value}" for name, value in action.get("headers", {}).items()]
     else:
@@ -59,7 +64,7 @@ def as_lines(action: dict[str, Any], usual_folder: str) -> list[str]:
         script = command if isinstance(command, str) else shlex.join(command)
         lines = [("  " if n else "$ ") + line for n, line in enumerate(script.splitlines())]
         lines += [f"  {name}={value}" for name, value in action.get("env", {}).items()]
-    for name in ("auth", "json", "form", "body", "stdin", "cwd"):
+    for name in ("auth", "json", "form", "data", "body", "stdin", "cwd"):
         if name in action and action[name] != usual_folder:
             lines.append(f"  {name}: {json.dumps(action[name], ensure_ascii=False)}")
     return lines

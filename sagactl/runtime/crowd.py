@@ -10,7 +10,6 @@ from itertools import islice
 
 from sagactl.core.news import Park, Resume
 from sagactl.core.plan import ExpressionError
-from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError
@@ -24,12 +23,6 @@ from sagactl.runtime.runner import Errand, Runner
 _LONGEST_BACKLOG = 1000
 _READ_AHEAD = 64
 _LOOK_EVERY_S = 0.05
-
-
-def is_due(record: RunRecord) -> bool:
-    if record.status in (RunStatus.WAITING, RunStatus.STUCK, RunStatus.PAUSED):
-        return record.due_at is not None and record.due_at <= time.time()
-    return record.status not in FINISHED
 
 
 class Crowd:
@@ -76,6 +69,11 @@ class Crowd:
             origins = {origin(names) for origin in definition.origins_by_input}
             return [self._runner.gates.of(origin, definition.plan.limits) for origin in origins]
         return []
+
+    @property
+    def backlog(self) -> int:
+        """How many of the runs that it was fed are still to come to rest."""
+        return len(self._fed)
 
     def feed(self, records: Iterable[RunRecord]) -> None:
         """Adds those that it does not have already, up to a backlog that is soon worked off."""

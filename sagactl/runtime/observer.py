@@ -27,5 +27,8 @@ class Observer:
     def rested(self, run: Run) -> None:
         """This process has let the run go."""
 
+    def warn(self, text: str) -> None:
+        """Something that even `--quiet` lets through."""
+
     def note(self, text: str) -> None:
         """Something that a person should know, and that is no event."""

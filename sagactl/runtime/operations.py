@@ -129,10 +129,19 @@ async def carry_on(
     for file in runner.runs.newly_noticed_drift(claimed):
         stored = f"run {claimed.id} uses its stored copy until `resume --amend` replaces it"
         runner.observer.note(f"{file} has changed or gone; {stored}")
+    if errand.is_sweep and not is_due(claimed):
+        # It was taken up for its mail, which is no reason to set a paused run going.
+        return await runner.carry(claimed, [], errand)
     sets_going = isinstance(request, Resume | Compensate)
     return await runner.carry(
         claimed, [request] if sets_going else [request, Resume(request.by)], errand
     )
+
+
+def is_due(record: RunRecord) -> bool:
+    if record.status in (RunStatus.WAITING, RunStatus.STUCK, RunStatus.PAUSED):
+        return record.due_at is not None and record.due_at <= time.time()
+    return record.status not in FINISHED
 
 
 def is_moot(run: Run, request: Request) -> bool:

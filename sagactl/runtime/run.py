@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 from sagactl.core.events import RESTS, Event
@@ -14,7 +15,7 @@ from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
 from sagactl.core.transitions import RunStatus
 from sagactl.core.vault import ChangedSecretError, Vault, shown
-from sagactl.errors import JournalError, UsageError
+from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, Standing, storable, to_json
 from sagactl.runtime.secrets import available_secrets, read_secrets
@@ -80,7 +81,7 @@ class Runs:
         """Also checks that this machine has all else that the run needs."""
         if record.definition not in self._secrets:
             definition = self.definition(record)
-            check_folders(definition)
+            check_machine(definition)
             self._secrets[record.definition] = read_secrets(definition.secrets)
         return self._secrets[record.definition]
 
@@ -113,7 +114,7 @@ def replay(
         inputs = json.loads(record.inputs)
     except ValueError:
         raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
-    identity = Identity(record.id, record.trace_id)
+    identity = Identity(record.id, record.trace_id, record.key)
     state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
     return Run(record, definition, state.replay(events), vault)
 
@@ -125,12 +126,25 @@ def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
 
 def inherited_trace() -> tuple[str | None, str | None]:
     """The trace and the span that this process was started in."""
-    match = _TRACEPARENT.fullmatch(os.environ.get("TRACEPARENT", "").strip())
+    return trace_in(os.environ.get("TRACEPARENT", ""))
+
+
+def trace_in(traceparent: str) -> tuple[str | None, str | None]:
+    match = _TRACEPARENT.fullmatch(traceparent.strip())
     return (match[1], match[2]) if match else (None, None)
 
 
-def check_folders(definition: Definition) -> None:
-    """Without its folder every command would fail, and a sound run would be left stuck."""
+def require_broker() -> None:
+    if not os.environ.get("SAGACTL_BROKER"):
+        raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
+    with needing_extra("nats"):
+        import_module("nats")
+
+
+def check_machine(definition: Definition) -> None:
+    """Without its folder or its broker, a sound run would fail or be left stuck."""
+    if definition.publishes:
+        require_broker()
     for file, document in definition.documents.items():
         folder = os.path.dirname(file)
         actions = (a for path, step in all_steps(document) for _, a in actions_of(step, path))
@@ -158,6 +172,8 @@ class NewRuns:
         """Runs for another process need their secrets only there."""
         self.definition = definition
         self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
+        if definition.publishes and not is_for_elsewhere:
+            require_broker()
         self._vault = Vault(self.secrets)
         self._home = HomeOrigin(definition.documents[definition.file])
         self._trace_id, _ = inherited_trace()

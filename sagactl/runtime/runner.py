@@ -97,7 +97,7 @@ class Runner:
             if self.interrupt is not None:
                 host.interrupt(self.interrupt)
             self._check_inbox()
-            self._deliver(self._inbox)
+            self._deliver(self._inbox if requests else self.journal.inbox())
             self.observer.began(run)
             try:
                 driven = errand.wrap(host, run) if errand.wrap else host

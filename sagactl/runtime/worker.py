@@ -7,7 +7,8 @@ from collections.abc import Callable, Coroutine
 from sagactl.core.news import Resume
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
-from sagactl.runtime.crowd import Crowd, is_due
+from sagactl.runtime.crowd import Crowd
+from sagactl.runtime.operations import is_due
 from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
 
@@ -26,7 +27,6 @@ class Worker:
         on_skip: Callable[[RunRecord, SagactlError], None],
     ) -> None:
         self._runner, self._on_rest, self._on_skip = runner, on_rest, on_skip
-        self._with_mail: set[int] = set()
         # For each run that was skipped: why, and until when.
         self._skipped: dict[int, tuple[str, float]] = {}
         hooks = self._is_wanted, self._rested, self._skip
@@ -53,14 +53,16 @@ class Worker:
         while True:
             started_at = time.monotonic()
             self._runner.runs.forget_secrets()
-            self._with_mail = {message.run for message in journal.inbox()}
             self._crowd.feed(filter(self._is_wanted, journal.due(time.time())))
             # However much there is to look through, looking takes a tenth of the time at most.
             await asyncio.sleep(max(_LOOK_EVERY_S, 10 * (time.monotonic() - started_at)))
 
     def _is_wanted(self, record: RunRecord) -> bool:
         is_left_alone = time.monotonic() < self._skipped.get(record.number, ("", 0.0))[1]
-        return (is_due(record) or record.number in self._with_mail) and not is_left_alone
+        if is_left_alone:
+            return False
+        sql = "SELECT 1 FROM inbox WHERE run = ?"
+        return is_due(record) or bool(self._runner.journal.rows(sql, [record.number]))
 
     def _rested(self, run: Run) -> None:
         self._skipped.pop(run.record.number, None)

@@ -6,14 +6,14 @@ from typing import Any
 
 from sagactl.core.plan import ExpressionError
 from sagactl.errors import did_you_mean
-from sagactl.spec.compiler import sleep_template
+from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.inputs import Input, Inputs
 from sagactl.spec.outline import Document, actions_of, all_steps, compensations_of, kind_of
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
 from sagactl.spec.request_templates import PAYLOAD_KEYS
-from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS
+from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS, COMMAND_KEYS
 from sagactl.spec.script_checks import check_script, has_several_commands
 from sagactl.spec.shape import check_input_schema, check_shape
 from sagactl.spec.templates import OPENING, texts_in
@@ -60,7 +60,12 @@ class Checks:
         document = self.document
         references = References(document, child)
         self.secrets = references.secrets | set(filter(None, document.get("secrets", ())))
-        self.findings += [*references.findings, *self._inputs(), *_lookalikes(document, ())]
+        self.findings += [
+            *references.findings,
+            *self._inputs(),
+            *_trigger(document),
+            *_lookalikes(document, ()),
+        ]
         ids: set[str | None] = set()
         for path, step in all_steps(document):
             if step.get("id", "") in ids:
@@ -136,12 +141,17 @@ class Checks:
     def _action(self, action: Document, path: Path, step: Document) -> Iterator[Finding]:
         if action is not step:
             yield from self._exactly_one(action, path, ACTION_KEYS)
-        if "http" in action:
+        if (kind := kind_of(action)) in ("http", "publish"):
             # A step's env and cwd also serve its compensations and its probe.
-            lends = action is step and any("http" not in a for _, a in actions_of(step, path))
+            lends = action is step and any(
+                kind_of(a) in COMMAND_KEYS for _, a in actions_of(step, path)
+            )
             for key in ("stdin", "atomic", *(() if lends else ("env", "cwd"))):
                 if key in action:
-                    yield Finding((*path, key), f"'{key}' is for commands, not http", at_key=True)
+                    yield Finding((*path, key), f"'{key}' is for commands, not {kind}", at_key=True)
+        if "publish" in action:
+            yield from _publish(action, path)
+        if "http" in action:
             yield from _http(action["http"], (*path, "http"))
         if "shell" in action:
             inputs = self.document.get("inputs", {})
@@ -171,6 +181,26 @@ def _at_most_one(spec: Document, path: Path, keys: tuple[str, ...]) -> Iterator[
         yield Finding((*path, key), f"'{key}' and '{present[0]}' exclude each other", at_key=True)
 
 
+def _publish(action: Document, path: Path) -> Iterator[Finding]:
+    for key in action.keys() & {"ok", "refused", "sensitive", "poll"}:
+        yield Finding((*path, key), f"'{key}' does nothing with 'publish'", at_key=True)
+    data = action["publish"].get("data")
+    if isinstance(data, str) and not data.strip().startswith(OPENING):
+        yield Finding((*path, "publish", "data"), "'data' must be a mapping, or one placeholder")
+
+
+def _trigger(document: Document) -> Iterator[Finding]:
+    trigger = document.get("trigger", {})
+    if "start" in trigger and "key" in document:
+        message = "a run that an event starts has its correlation id for a key; remove this one"
+        yield Finding(("key",), message, at_key=True)
+    if "start" in trigger and trigger["start"] == trigger.get("compensate"):
+        yield Finding(("trigger", "compensate"), "one event cannot both start a run and undo it")
+    for path, step in all_steps(document) if "failed" in trigger else ():
+        if step.get("id") == FAILED_STEP:
+            yield Finding((*path, "id"), f"'{FAILED_STEP}' is the step that trigger.failed adds")
+
+
 def _http(http: Document, path: Path) -> Iterator[Finding]:
     yield from _at_most_one(http, path, PAYLOAD_KEYS)
     url, method = http.get("url", OPENING).strip(), http.get("method", "GET").upper()
@@ -185,7 +215,7 @@ def _http(http: Document, path: Path) -> Iterator[Finding]:
 
 
 def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding]:
-    for key in ("key", "lock", "deadline", "limits", "escalate"):
+    for key in ("key", "lock", "deadline", "limits", "escalate", "trigger"):
         if key in child:
             message = f"the child saga has '{key}', which is for a whole run; move it to this file"
             yield Finding((*path, "saga"), message)

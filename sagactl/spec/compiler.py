@@ -26,7 +26,13 @@ from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.outline import Document, compensations_of, kind_of
-from sagactl.spec.request_templates import command_template, http_template, method_of
+from sagactl.spec.request_templates import (
+    command_template,
+    http_template,
+    method_of,
+    publish_template,
+)
+from sagactl.spec.schema import COMMAND_KEYS
 from sagactl.spec.templates import (
     Truth,
     bare_expression,
@@ -38,6 +44,8 @@ from sagactl.spec.templates import (
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
+PUBLISH_ATTEMPTS = 10**9
+FAILED_STEP = "publish_failed"
 HTTP_TIMEOUT_S = 30
 COMMAND_TIMEOUT_S = 3600
 MAX_ITEMS = 100_000
@@ -91,7 +99,7 @@ class _Compiler:
             on_failure=None if inherited else policy,
             children=tuple(self._step(s, self._pivot, inherited) for s in document["steps"]),
             outputs=data_template(document["outputs"]) if "outputs" in document else None,
-            cleanup=tuple(self._step(s, False, None) for s in document.get("finally", ())),
+            cleanup=tuple(self._step(s, False, None) for s in _finally_of(document)),
         )
 
     def escalation(self) -> tuple[Step, ...]:
@@ -168,20 +176,23 @@ class _Compiler:
         assert kind is not None
         if kind == "http":
             render = http_template(spec["http"], defaults, self._folder, self._home)
+        elif kind == "publish":
+            render = publish_template(spec["publish"], self._document["name"])
         else:
             layers = (defaults, step, spec)
             spec = {key: layer[key] for layer in layers for key in ("cwd",) if key in layer} | spec
             spec["env"] = {k: v for layer in layers for k, v in layer.get("env", {}).items()}
             render = command_template(spec, self._folder)
         retry = self._retry(spec, step, role)
+        is_command = kind in COMMAND_KEYS
         asks_for_repeats = "poll" in spec or ("retry" in spec and retry.attempts > 1)
-        default_timeout_s = HTTP_TIMEOUT_S if kind == "http" else COMMAND_TIMEOUT_S
+        default_timeout_s = COMMAND_TIMEOUT_S if is_command else HTTP_TIMEOUT_S
         return Action(
             kind,
             render,
             parse_duration_s(spec.get("timeout", defaults.get("timeout", default_timeout_s))),
             retry,
-            spec.get("idempotent", kind == "http" or role is not Role.FORWARD or asks_for_repeats),
+            spec.get("idempotent", not is_command or role is not Role.FORWARD or asks_for_repeats),
             frozenset(spec.get("ok", ())),
             frozenset(spec.get("refused", ())),
             spec.get("atomic", True),
@@ -195,7 +206,11 @@ class _Compiler:
         )
 
     def _retry(self, spec: Document, step: Document, role: Role) -> Retry:
-        if role is Role.COMPENSATION:
+        layers: list[Document | None] = []
+        if "publish" in spec:
+            # The journal is its outbox: only its own `retry` may give an event up.
+            attempts = PUBLISH_ATTEMPTS
+        elif role is Role.COMPENSATION:
             attempts = COMPENSATION_ATTEMPTS
             layers = [self._defaults.get("compensation_retry"), step.get("compensation_retry")]
         else:
@@ -213,6 +228,20 @@ class _Compiler:
             # The usual cap is not to shorten a first wait that was asked for by name.
             parse_duration_s(given.get("max_backoff", max(usual.max_backoff_s, backoff_s))),
         )
+
+
+def _finally_of(document: Document) -> list[Document]:
+    """The event comes first, so that no other step's failure can keep it back."""
+    steps: list[Document] = document.get("finally", [])
+    if event := document.get("trigger", {}).get("failed"):
+        data = {"saga": document["name"], "error": "${{ run.error }}"}
+        announce = {
+            "id": FAILED_STEP,
+            "when": "run.failed",
+            "publish": {"event": event, "data": data},
+        }
+        return [announce, *steps]
+    return steps
 
 
 def _only_reads(step: Document) -> bool:

@@ -62,6 +62,19 @@ class Definition:
         }
         return [origin_template(start) for start in sorted(starts) if is_known_before_run(start)]
 
+    @property
+    def trigger(self) -> dict[str, str]:
+        return dict(self.documents[self.file].get("trigger", {}))
+
+    @cached_property
+    def publishes(self) -> bool:
+        return "failed" in self.trigger or any(
+            "publish" in action
+            for document in self.documents.values()
+            for path, step in all_steps(document)
+            for _, action in actions_of(step, path)
+        )
+
     def changed_files(self) -> list[str]:
         """The files that have been edited or removed since they were read."""
         return [file for file, digest in self.digests.items() if _digest_now(file) != digest]

@@ -9,12 +9,13 @@ from sagactl.spec.yaml_reader import Node
 # Under these keys `on`, `0755` and `1.10` arrive as typed.
 _TEXT_KEYS = frozenset(
     "name description id key lock shell exec env cwd stdin url method query form body auth tls "
-    "saga prompt when expect until secrets".split()
+    "saga prompt when expect until secrets event correlation trigger".split()
 )
 _READINGS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_TEXT_KEYS, str),
     "headers": lambda text: None if text in ("", "null", "~") else text,
     "json": typed,
+    "data": typed,
     "outputs": typed,
     # These may end up as text or as JSON, so they must survive both.
     "foreach": typed_if_lossless,

@@ -19,6 +19,7 @@ _FIELDS = {
     "shell": _COMMAND_FIELDS,
     "exec": _COMMAND_FIELDS,
     "approval": ("approved", "by", "answered_at", "note"),
+    "publish": ("event", "id", "sequence"),
     "sleep": (),
 }
 _ALWAYS_THERE = ("state", "error")
@@ -93,7 +94,7 @@ class References:
         self._earlier |= dict.fromkeys([*branches, step.get("id", "")])
 
     def _action(self, action: Document, path: Path, place: _Place) -> None:
-        for key in ("http", "exec", "env", "cwd", "stdin"):
+        for key in ("http", "exec", "publish", "env", "cwd", "stdin"):
             self._data(action.get(key), (*path, key), place)
         judging = place._replace(result=kind_of(action) or "")
         if "expect" in action:
@@ -139,7 +140,12 @@ class References:
         elif root == "inputs":
             _require(keys[0], self._document.get("inputs", ()), "there is no input")
         elif root == "run":
-            fields = ("id", "trace_id", *(("status", "error") if place.is_epilogue else ()))
+            fields = (
+                "id",
+                "trace_id",
+                "correlation_id",
+                *(("status", "error") if place.is_epilogue else ()),
+            )
             _require(keys[0], fields, "here, run has no")
         elif root == "step":
             _require(keys[0], ("id", "key"), "step has no")

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
-from sagactl.core.plan import Names, Template
-from sagactl.core.requests import Command, HttpRequest, Tls
+from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
+from sagactl.core.requests import Command, HttpRequest, Publication, Tls
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.outline import Document
 from sagactl.spec.templates import OPENING, as_text, data_template, text_template, url_template
@@ -71,6 +72,19 @@ def command_template(action: Document, folder: str) -> Template:
             os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
             stdin(names) if stdin else None,
         )
+
+    return render
+
+
+def publish_template(publish: Document, saga: str) -> Template:
+    data = data_template(publish.get("data", {}))
+    correlation = text_template(publish.get("correlation", "${{ run.correlation_id }}"))
+    source = f"/sagactl/{quote(saga, safe='', errors='replace')}"
+
+    def render(names: Names) -> Publication:
+        if not isinstance(value := data(names), dict | Placeholder):
+            raise ExpressionError("the event's data must be a mapping")
+        return Publication(publish["event"], value, correlation(names), source)
 
     return render
 

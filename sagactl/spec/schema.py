@@ -7,7 +7,8 @@ from sagactl.spec.durations import DURATION_HINT, DURATION_PATTERN, LONGEST_S
 Schema = dict[str, Any]
 
 NAME_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
-ACTION_KEYS = ("http", "shell", "exec")
+ACTION_KEYS = ("http", "shell", "exec", "publish")
+COMMAND_KEYS = ("shell", "exec")
 BODY_KEYS = (*ACTION_KEYS, "steps", "parallel", "saga", "sleep", "approval")
 
 
@@ -91,6 +92,28 @@ _HTTP = _object(
     "url",
     **{"x-hint": "write it as {url: …}"},
 )
+_EVENT = {
+    "type": "string",
+    "pattern": r"^[A-Za-z][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*$",
+    "maxLength": 100,
+    "x-hint": "an event's name is letters, digits, _, - and dots, with no placeholder",
+}
+_PUBLISH = _object(
+    {
+        "event": _EVENT,
+        "data": _about("The inputs of whoever it starts.", {"type": ["object", "string"]}),
+        "correlation": _about("The run's own by default.", _WORDS),
+    },
+    "event",
+    **{"x-hint": "write it as {event: …}"},
+)
+_TRIGGER = _object(
+    {
+        "start": _about("Starts a run; its data are the inputs.", _EVENT),
+        "compensate": _about("Undoes the run with the same correlation id.", _EVENT),
+        "failed": _about("Published when a run has failed and unwound.", _EVENT),
+    }
+)
 ACTION_PROPERTIES: Schema = {
     "http": _about("Send one request.", _HTTP),
     "shell": _about(
@@ -101,6 +124,7 @@ ACTION_PROPERTIES: Schema = {
         "A program and its arguments, run with no shell.",
         _list(_TEXT, **{"x-hint": "write [program, argument, …], or use shell"}),
     ),
+    "publish": _about("Publish an event, and keep trying until the broker confirms it.", _PUBLISH),
     "timeout": _about("For one whole attempt.", _TIMEOUT),
     "retry": _RETRY,
     "ok": _about("Further statuses or exit codes that mean success.", _CODES),
@@ -204,6 +228,7 @@ SCHEMA: Schema = {
                     }
                 ),
             ),
+            "trigger": _about("Its part in a choreography.", _TRIGGER),
             "steps": _STEPS,
             "outputs": _about("What a completed run reports.", {"type": "object"}),
             "on_failure": _POLICY,
@@ -219,6 +244,8 @@ SCHEMA: Schema = {
     ),
     "$defs": {
         "step": _STEP,
-        "action": _object(ACTION_PROPERTIES, **{"x-hint": "give it an http, shell or exec"}),
+        "action": _object(
+            ACTION_PROPERTIES, **{"x-hint": "give it an http, shell, exec or publish"}
+        ),
     },
 }

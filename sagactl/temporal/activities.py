@@ -15,7 +15,7 @@ from sagactl.core.ledger import Ledger
 from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
 from sagactl.runtime.observer import Observer
-from sagactl.runtime.run import Run, check_folders, replay
+from sagactl.runtime.run import Run, check_machine, replay
 from sagactl.runtime.secrets import read_secrets
 from sagactl.spec.definition import Definition
 from sagactl.temporal import wire
@@ -102,7 +102,7 @@ class Activities:
 def _begin(page: wire.Page) -> Run:
     start = wire.Start.decode(page.start or "")
     definition = Definition.from_json(start.definition)
-    check_folders(definition)
+    check_machine(definition)
     return replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
 
 

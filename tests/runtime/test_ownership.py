@@ -8,8 +8,9 @@ from contextlib import closing
 from sagactl.core.news import Resume
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
-from sagactl.runtime.crowd import Crowd, is_due
+from sagactl.runtime.crowd import Crowd
 from sagactl.runtime.observer import Observer
+from sagactl.runtime.operations import is_due
 from sagactl.runtime.runner import Runner
 from tests.support.cli import wait_until
 from tests.support.processes import HELD, held_pid, kill, let_go, read_until

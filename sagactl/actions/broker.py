@@ -1,0 +1,91 @@
+"""A connection to NATS JetStream. It is made, and the stream is created, on first use."""
+
+import asyncio
+import os
+import re
+from contextlib import suppress
+
+from nats.aio.client import Client
+from nats.errors import Error as NatsError
+from nats.js import JetStreamContext
+from nats.js.api import PubAck
+from nats.js.errors import NoStreamResponseError, NotFoundError
+
+from sagactl.errors import UsageError
+
+# What a broker that is down, or on its way up or down, can raise.
+OUTAGES = (NatsError, OSError)
+_CONNECT_TIMEOUT_S = 5
+
+
+def reason(error: BaseException) -> str:
+    return str(error).removeprefix("nats: ") or type(error).__name__
+
+
+class Broker:
+    def __init__(self) -> None:
+        self._url = os.environ["SAGACTL_BROKER"]
+        self.name = re.sub(r"//.*@", "//", self._url)
+        self.stream = os.environ.get("SAGACTL_STREAM") or "sagactl"
+        if not re.fullmatch(r"[\w-]+", self.stream, re.ASCII):
+            raise UsageError("SAGACTL_STREAM must be made of letters, digits, _ and -")
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+
+    def subject(self, event: str) -> str:
+        return f"{self.stream}.events.{event}"
+
+    async def jetstream(self) -> JetStreamContext:
+        """The client never reconnects by itself: it would buffer calls whose fate must be known."""
+        async with self._connecting:
+            if self._client is None or not self._client.is_connected:
+                await self.close()
+                self._client = await self._connect()
+            return self._client.jetstream()
+
+    async def _connect(self) -> Client:
+        errors: list[Exception] = []
+
+        async def note(error: Exception) -> None:
+            errors[:] = [error]
+
+        client = Client()
+        try:
+            await client.connect(
+                self._url.split(","),
+                name="sagactl",
+                error_cb=note,
+                allow_reconnect=False,
+                max_reconnect_attempts=1,
+                reconnect_time_wait=0,
+                connect_timeout=_CONNECT_TIMEOUT_S,
+                user_credentials=os.environ.get("NATS_CREDS"),
+                # So that a link which has gone silent is noticed in seconds.
+                ping_interval=5,
+            )
+            jetstream = client.jetstream()
+            try:
+                await jetstream.stream_info(self.stream)
+            except NotFoundError:
+                subjects = [f"{self.stream}.events.>", f"{self.stream}.dead.>"]
+                await jetstream.add_stream(name=self.stream, subjects=subjects)
+        except BaseException as error:
+            with suppress(Exception):
+                await client.close()
+            if isinstance(error, Exception):
+                raise ConnectionError(reason(errors[0] if errors else error)) from None
+            raise
+        return client
+
+    async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> PubAck:
+        try:
+            return await (await self.jetstream()).publish(subject, payload, 60, headers=headers)
+        except NoStreamResponseError:
+            await self.close()  # The next connection creates the stream again.
+            raise
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            with suppress(*OUTAGES):
+                await client.close()

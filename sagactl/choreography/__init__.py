@@ -1,0 +1,1 @@
+"""Sagas that talk through events, with no coordinator."""

@@ -1,0 +1,101 @@
+"""Who reacts to what, read from the participants' files."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sagactl.spec.definition import Definition
+from sagactl.spec.outline import actions_of, all_steps
+from sagactl.spec.templates import OPENING
+
+
+class Sending(NamedTuple):
+    saga: str
+    # A step, its undo, or the run's failure.
+    when: str
+    # The names in its data; None if they are known only when it runs.
+    fields: list[str] | None
+
+
+class Hearing(NamedTuple):
+    saga: str
+    # start or compensate.
+    role: str
+    requires: list[str]
+
+
+class EventFlow(NamedTuple):
+    event: str
+    sent_by: list[Sending]
+    heard_by: list[Hearing]
+
+
+def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
+    flows: dict[str, EventFlow] = {}
+
+    def flow(event: str) -> EventFlow:
+        return flows.setdefault(event, EventFlow(event, [], []))
+
+    for definition in definitions:
+        name, trigger = definition.name, definition.trigger
+        if "start" in trigger:
+            schemas = {n: declared.schema for n, declared in definition.inputs.declared.items()}
+            required = [
+                n for n, schema in schemas.items() if not schema.keys() & {"default", "env"}
+            ]
+            flow(trigger["start"]).heard_by.append(Hearing(name, "start", required))
+        for event, sending in _sendings(definition):
+            flow(event).sent_by.append(sending)
+    for definition in definitions:
+        name, trigger = definition.name, definition.trigger
+        if "failed" in trigger:
+            flow(trigger["failed"]).sent_by.append(Sending(name, "on failure", ["saga", "error"]))
+        if "compensate" in trigger:
+            flow(trigger["compensate"]).heard_by.append(Hearing(name, "compensate", []))
+    return list(flows.values())
+
+
+def _sendings(definition: Definition) -> Iterator[tuple[str, Sending]]:
+    for document in definition.documents.values():
+        for step_path, step in all_steps(document):
+            for path, action in actions_of(step, step_path):
+                if "publish" in action:
+                    data = action["publish"].get("data", {})
+                    is_known = isinstance(data, dict) and OPENING not in "".join(data)
+                    when = f"undo of {step['id']}" if "compensate" in path else step["id"]
+                    sending = Sending(definition.name, when, list(data) if is_known else None)
+                    yield action["publish"]["event"], sending
+
+
+def problems_in(flows: Sequence[EventFlow]) -> Iterator[str]:
+    for event, sent_by, heard_by in flows:
+        if not heard_by:
+            yield f"nobody here hears {event}, which {sent_by[0].saga} sends"
+        if not sent_by:
+            yield f"nobody here sends {event}, which {heard_by[0].saga} waits for"
+        for hearing in heard_by:
+            for saga, when, fields in sent_by:
+                if missing := [
+                    n for n in hearing.requires if fields is not None and n not in fields
+                ]:
+                    yield (
+                        f"{hearing.saga} requires {', '.join(missing)} of {event}, "
+                        f"which {saga} ({when}) does not send"
+                    )
+
+
+def flowchart(flows: Sequence[EventFlow]) -> list[str]:
+    names = [who[0] for _, sent_by, heard_by in flows for who in (*sent_by, *heard_by)]
+    sagas = {name: f"saga{number}" for number, name in enumerate(dict.fromkeys(names))}
+    lines = ["flowchart LR", *(f'  {node}["{_label(name)}"]' for name, node in sagas.items())]
+    for number, (event, sent_by, heard_by) in enumerate(flows):
+        lines.append(f'  event{number}(["{event}"])')
+        lines += [f"  {sagas[s.saga]} -->|{s.when}| event{number}" for s in sent_by]
+        for saga, role, _ in heard_by:
+            lines.append(
+                f"  event{number} {'-->' if role == 'start' else '-.->'}|{role}| {sagas[saga]}"
+            )
+    return lines
+
+
+def _label(text: str) -> str:
+    return "".join(c if c.isalnum() or c in " -_." else f"#{ord(c)};" for c in text)
