@@ -36,7 +36,9 @@ class Progress(Observer):
     def trouble_in_brief(self, report: Report) -> None:
         record = report.run.record
         line = f" (line {record.line})" if record.line else ""
-        self.warn(f"{record.id}{line} {report.status}: {report.error}")
+        self.warn(
+            f"{record.id}{line} {report.status}: {report.run.mask(report.run.state.trouble())}"
+        )
 
     def summary(self, lines: list[Line]) -> None:
         ERR.show(lines)

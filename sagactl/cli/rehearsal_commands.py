@@ -43,7 +43,9 @@ def plan(
     as_json: Json = False,
     journal: UnusedJournal = None,
 ) -> None:
-    """Show what a run would send, and what each failure would undo. Nothing is touched.
+    """Show what a run would send, and what each failure would undo.
+
+    Nothing is touched, not even the journal.
 
     \b
     Examples:
@@ -111,7 +113,7 @@ def drill(
     broker: Broker = None,
     journal: Journal = None,
 ) -> None:
-    """Really run a saga under each fault at each step, and check that it rolls back.
+    """Run a saga under each fault at each step, and check its rollback.
 
     Aim it at staging or at stand-ins: its effects are real.
 

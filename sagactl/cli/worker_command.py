@@ -32,7 +32,7 @@ def worker(
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
-    """Keep carrying on what is queued, due or interrupted, until a signal.
+    """Keep carrying on what is queued, due or interrupted.
 
     \b
     Examples:

@@ -1,6 +1,7 @@
 """Ownership, and commits that several runs share."""
 
 import asyncio
+import math
 import shutil
 import sqlite3
 import stat
@@ -65,7 +66,7 @@ def test_a_run_can_be_claimed_only_once_its_owner_is_gone(writer, path):
 
 def test_appends_of_one_turn_share_a_transaction(writer, path):
     runs = [new_run(writer, str(number)) for number in range(20)]
-    assert commit_at_once(writer, [Append(run, [event()]) for run in runs]) == ([None] * 20, 1)
+    assert commit_at_once(writer, [Append(run, [event()]) for run in runs]) == ([math.inf] * 20, 1)
     with Reader.open(path) as reader:
         assert [reader.events(run) for run in runs] == [[event()]] * 20
 
@@ -81,7 +82,7 @@ def test_an_append_from_an_old_epoch_writes_nothing_and_spares_its_group(writer,
         )
         writer.release(lost)
         assert writer.run(lost.number).owner == rival.owner
-    assert isinstance(refusal, BusyError) and success is None
+    assert isinstance(refusal, BusyError) and success == math.inf
     assert (writer.events(lost), writer.run(lost.number).status) == ([], "queued")
     assert (writer.events(kept), writer.run(kept.number).status) == ([event()], "completed")
 
@@ -91,7 +92,7 @@ def test_a_failed_commit_fails_its_whole_group_and_leaves_the_journal_usable(wri
     results, _ = commit_at_once(writer, [Append(sound, [event()]), Append(broken, [event()] * 2)])
     assert [type(result) for result in results] == [JournalError] * 2
     assert writer.events(sound) == []
-    assert commit_at_once(writer, [Append(sound, [event()])]) == ([None], 1)
+    assert commit_at_once(writer, [Append(sound, [event()])]) == ([math.inf], 1)
 
 
 def test_a_run_is_not_let_go_while_a_message_waits_for_it(writer):

@@ -13,7 +13,7 @@ from tests.simulation.world import DONE, require
 def check_advice(saga, state):
     if state.status not in ("stuck", "paused"):
         return
-    report = Report(Run(SimpleNamespace(id="ID"), None, state, None), "")
+    report = Report(Run(SimpleNamespace(is_drill=0, id="ID"), None, state, None), "")
     named = [step.path for step in report.needs_consent()]
     require(report.next_commands(), "nothing to type next")
     for command, _ in report.next_commands():
