@@ -20,6 +20,33 @@ def server():
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.services import Postgres
+
+    server = Postgres()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def temporal():
+    from tests.support.services import Temporal
+
+    server = Temporal()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def nats(tmp_path):
+    from tests.support.services import Nats
+
+    server = Nats(tmp_path / "nats")
+    yield server
+    server.stop()
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport():
     return _refusing_skips((yield))

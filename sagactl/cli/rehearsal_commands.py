@@ -113,7 +113,7 @@ def drill(
     broker: Broker = None,
     journal: Journal = None,
 ) -> None:
-    """Run a saga under each fault at each step, and check its rollback.
+    """Run a saga under each fault, and check its rollback.
 
     Aim it at staging or at stand-ins: its effects are real.
 

@@ -35,7 +35,7 @@ class Cli:
             name: value
             for name, value in os.environ.items()
             if not name.startswith(_NOT_INHERITED) and not name.lower().endswith("_proxy")
-        } | {"SAGACTL_JOURNAL": str(self.journal)}
+        } | {"SAGACTL_JOURNAL": str(self.journal), "XDG_STATE_HOME": str(self.folder / "state")}
         self._started = []
 
     def __call__(self, *arguments, code=None, env=None, timeout=60, **options):
