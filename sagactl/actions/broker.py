@@ -4,28 +4,51 @@ import asyncio
 import os
 import re
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 from nats.aio.client import Client
 from nats.errors import Error as NatsError
 from nats.js import JetStreamContext
 from nats.js.api import PubAck
-from nats.js.errors import NoStreamResponseError, NotFoundError
+from nats.js.errors import APIError, NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
 from sagactl.errors import UsageError
 
 # What a broker that is down, or on its way up or down, can raise.
 OUTAGES = (NatsError, OSError)
-_CONNECT_TIMEOUT_S = 5
+# For a connection, and for each reply. The client does not fail a call whose connection has gone.
+_PATIENCE_S = 5
 
 
 def reason(error: BaseException) -> str:
+    if isinstance(error, APIError) and error.description:
+        return error.description
+    if isinstance(error, ServiceUnavailableError):
+        return "JetStream does not answer; was nats-server started with -js?"
+    if isinstance(error, NoStreamResponseError):
+        return "no stream takes the subject"
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
     return str(error).removeprefix("nats: ") or type(error).__name__
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("nats", "tls") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 class Broker:
     def __init__(self) -> None:
-        self._url = os.environ["SAGACTL_BROKER"]
-        self.name = re.sub(r"//.*@", "//", self._url)
+        given = [url.strip() for url in os.environ["SAGACTL_BROKER"].split(",")]
+        self._urls = [url if "://" in url else f"nats://{url}" for url in given]
+        if not all(map(_is_address, self._urls)):
+            raise UsageError("the broker's URL must be like nats://[USER:PASSWORD@]HOST[:PORT]")
+        self.name = re.sub(r"//.*@", "//", ",".join(self._urls), flags=re.DOTALL)
         self.stream = os.environ.get("SAGACTL_STREAM") or "sagactl"
         if not re.fullmatch(r"[\w-]+", self.stream, re.ASCII):
             raise UsageError("SAGACTL_STREAM must be made of letters, digits, _ and -")
@@ -52,13 +75,13 @@ class Broker:
         client = Client()
         try:
             await client.connect(
-                self._url.split(","),
+                self._urls,
                 name="sagactl",
                 error_cb=note,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
-                connect_timeout=_CONNECT_TIMEOUT_S,
+                connect_timeout=_PATIENCE_S,
                 user_credentials=os.environ.get("NATS_CREDS"),
                 # So that a link which has gone silent is noticed in seconds.
                 ping_interval=5,
@@ -79,7 +102,8 @@ class Broker:
 
     async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> PubAck:
         try:
-            return await (await self.jetstream()).publish(subject, payload, 60, headers=headers)
+            jetstream = await self.jetstream()
+            return await jetstream.publish(subject, payload, _PATIENCE_S, headers=headers)
         except NoStreamResponseError:
             await self.close()  # The next connection creates the stream again.
             raise

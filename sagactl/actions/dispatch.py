@@ -46,7 +46,7 @@ class Actions:
             if kind == "publish":
                 from sagactl.actions.publish import publish
 
-                return await publish(self._broker, call, request)
+                return await publish(self._broker, call, request, vault)
             if kind == "http":
                 return await self._http.attempt(call, request, vault)
             return await self.commands.attempt(call, request, vault, on_output)

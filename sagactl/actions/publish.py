@@ -10,10 +10,15 @@ from sagactl.actions.broker import OUTAGES, Broker, reason
 from sagactl.actions.results import not_started
 from sagactl.core.calls import Call, Effect, Outcome
 from sagactl.core.requests import Publication
+from sagactl.core.vault import Vault
 
 
-async def publish(broker: Broker, call: Call, publication: Publication) -> Outcome:
+async def publish(broker: Broker, call: Call, publication: Publication, vault: Vault) -> Outcome:
     """The call's key is the event's id, so every retry is the same event."""
+    data = publication.data
+    if "error" in data:
+        # It quotes what a service said, which may have echoed a secret.
+        data = data | {"error": vault.mask(data["error"])}
     event = {
         "specversion": "1.0",
         "id": call.key,
@@ -22,7 +27,7 @@ async def publish(broker: Broker, call: Call, publication: Publication) -> Outco
         "datacontenttype": "application/json",
         "correlationid": publication.correlation,
         "traceparent": call.traceparent,
-        "data": publication.data,
+        "data": data,
     }
     headers = {"Nats-Msg-Id": call.key, "Content-Type": "application/cloudevents+json"}
     subject, effect = broker.subject(publication.event), Effect.NONE
@@ -34,10 +39,9 @@ async def publish(broker: Broker, call: Call, publication: Publication) -> Outco
             receipt = await broker.publish(subject, payload, headers)
     except (MaxPayloadError, BadRequestError, ValueError) as error:
         return not_started(f"the broker will not take the event: {reason(error)}")
-    except NoStreamResponseError:
-        return Outcome(Effect.NONE, error=f"no stream at {broker.name} takes it", retryable=True)
     except OUTAGES as error:
-        return Outcome(effect, error=f"no word from {broker.name}: {reason(error)}", retryable=True)
+        effect = Effect.NONE if isinstance(error, NoStreamResponseError) else effect
+        return Outcome(effect, error=f"broker {broker.name}: {reason(error)}", retryable=True)
     return Outcome(
         Effect.APPLIED, {"event": publication.event, "id": call.key, "sequence": receipt.seq}
     )

@@ -8,11 +8,13 @@ from contextlib import suppress
 from hashlib import sha256
 
 from nats.aio.msg import Msg
+from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+from nats.js.errors import NotFoundError
 
 from sagactl.actions.broker import OUTAGES, Broker, reason
 from sagactl.choreography.intake import Participant, take_in
-from sagactl.core.vault import Vault
+from sagactl.reports.words import clipped
 from sagactl.runtime.crowd import Crowd
 from sagactl.runtime.run import NewRuns
 from sagactl.runtime.runner import Runner
@@ -22,84 +24,85 @@ _EVENTS_PER_COMMIT = 64
 _ACK_WAIT_S = 5.0
 # While it has so many runs in hand, a listener leaves new events to the others.
 _LONGEST_BACKLOG = 256
-_LONGEST_QUOTE = 64 * 2**10
+# A dead letter must fit in a message, however large the event was.
+_LONGEST_QUOTE, _LONGEST_REASON = 16 * 2**10, 1000
 
 
 class Listener:
     def __init__(self, runner: Runner, crowd: Crowd) -> None:
         self._runner, self._crowd = runner, crowd
         self._broker = Broker()
-        self._is_in_outage = False
+        # The consumers that are waiting for the broker. Only the first says so.
+        self._cut_off: set[tuple[str, str]] = set()
 
     async def listen(self, sagas: Sequence[NewRuns]) -> None:
-        """Until it is cancelled."""
-        journal, consumers = self._runner.journal, []
-        for new_runs in sagas:
-            definition = new_runs.definition
-            number = journal.store_definition(definition.fingerprint, definition.to_json())
-            for role in ("start", "compensate"):
-                if event := definition.trigger.get(role):
-                    consumers.append(self._consume(Participant(new_runs, number), role, event))
+        """Until the runner is stopping."""
+        participants = [Participant(s, self._runner.journal, self._runner.runs) for s in sagas]
+        consumers = [
+            asyncio.create_task(self._consume(participant, role))
+            for participant in participants
+            for role in ("start", "compensate")
+            if role in participant.trigger
+        ]
         try:
             await asyncio.gather(*consumers)
         finally:
+            for consumer in consumers:
+                consumer.cancel()
             await self._broker.close()
 
-    async def _consume(self, participant: Participant, role: str, event: str) -> None:
+    async def _consume(self, participant: Participant, role: str) -> None:
         note, broker = self._runner.observer.note, self._broker
-        while True:
+        while not self._runner.is_stopping:
             try:
-                await self._follow(participant, role, event)
+                await self._follow(participant, role)
             except OUTAGES as error:
-                if not self._is_in_outage:
-                    self._is_in_outage = True
+                if not self._cut_off:
                     note(f"waiting for the broker {broker.name}: {reason(error)}")
+                self._cut_off.add((participant.name, role))
                 await asyncio.sleep(0.25)
 
-    async def _follow(self, participant: Participant, role: str, event: str) -> None:
+    async def _follow(self, participant: Participant, role: str) -> None:
         """For as long as one connection lasts. A new consumer starts from the first event."""
-        broker, runner = self._broker, self._runner
+        broker, runner, event = self._broker, self._runner, participant.trigger[role]
         words = f"{participant.name} {role} {event}"
         name = f"{_token(words)[:60]}-{sha256(words.encode()).hexdigest()[:8]}"
         config = ConsumerConfig(
             ack_policy=AckPolicy.EXPLICIT, deliver_policy=DeliverPolicy.ALL, ack_wait=_ACK_WAIT_S
         )
         jetstream = await broker.jetstream()
-        subscription = await jetstream.pull_subscribe(
-            broker.subject(event), name, broker.stream, config
-        )
-        self._is_in_outage = False
+        try:
+            subscription = await jetstream.pull_subscribe(
+                broker.subject(event), name, broker.stream, config
+            )
+        except NotFoundError:
+            await broker.close()  # The next connection creates the stream again.
+            raise
+        self._cut_off.discard((participant.name, role))
         runner.observer.note(f"{participant.name} listens for {event}, to {role}")
         try:
-            while True:
-                if runner.is_stopping or (
-                    role == "start" and self._crowd.backlog > _LONGEST_BACKLOG
-                ):
+            while not runner.is_stopping:
+                if role == "start" and self._crowd.backlog > _LONGEST_BACKLOG:
                     await asyncio.sleep(0.01)
-                    continue
-                try:
-                    messages = await subscription.fetch(_EVENTS_PER_COMMIT, timeout=1)
-                except TimeoutError:
-                    await subscription.consumer_info()  # Raises if the broker has lost it.
-                    continue
-                await self._handle(participant, role, messages)
+                elif messages := await _fetch(subscription):
+                    await self._handle(participant, role, messages)
         finally:
             with suppress(*OUTAGES):
                 await subscription.unsubscribe()
 
     async def _handle(self, participant: Participant, role: str, messages: list[Msg]) -> None:
-        payloads = [message.data for message in messages]
-        taken = take_in(self._runner.journal, participant, role, payloads)
-        self._crowd.feed(run for _, run in taken if run and not self._runner.journal.is_driven(run))
+        journal = self._runner.journal
+        taken = take_in(journal, participant, role, [message.data for message in messages])
+        self._crowd.feed(run for _, run in taken if run and not journal.is_driven(run))
         for message, (fault, _) in zip(messages, taken, strict=True):
             if fault is not None:
-                await self._bury(participant, message, fault)
+                await self._bury(participant, message, clipped(fault, _LONGEST_REASON))
             await message.ack()
 
     async def _bury(self, participant: Participant, message: Msg, fault: str) -> None:
-        vault, sequence = Vault(participant.new_runs.secrets), message.metadata.sequence.stream
+        sequence = message.metadata.sequence.stream
         letter = {
-            "reason": vault.mask(fault),
+            "reason": fault,
             "saga": participant.name,
             "subject": message.subject,
             "sequence": sequence,
@@ -108,9 +111,20 @@ class Listener:
         subject = f"{self._broker.stream}.dead.{_token(participant.name)}"
         headers = {"Nats-Msg-Id": f"{message.metadata.consumer}-{sequence}"}
         await self._broker.publish(subject, json.dumps(letter).encode(), headers)
-        self._runner.observer.warn(
-            f"{message.subject} #{sequence} went to {subject}: {letter['reason']}"
-        )
+        self._runner.observer.warn(f"{message.subject} #{sequence} went to {subject}: {fault}")
+
+
+async def _fetch(subscription: JetStreamContext.PullSubscription) -> list[Msg]:
+    """Waits for one, and adds those behind it. A fetch of many may wait for its batch to fill."""
+    try:
+        messages = await subscription.fetch(1, timeout=1)
+    except TimeoutError:
+        await subscription.consumer_info()  # Raises if the broker has lost it.
+        return []
+    if behind := min(messages[0].metadata.num_pending, _EVENTS_PER_COMMIT - 1):
+        with suppress(TimeoutError):  # Another listener was quicker.
+            messages += await subscription.fetch(behind, timeout=0.1)
+    return messages
 
 
 def _token(text: str) -> str:
