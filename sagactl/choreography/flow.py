@@ -51,7 +51,27 @@ def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
             flow(trigger["failed"]).sent_by.append(Sending(name, "on failure", ["saga", "error"]))
         if "compensate" in trigger:
             flow(trigger["compensate"]).heard_by.append(Hearing(name, "compensate", []))
-    return list(flows.values())
+    return _in_order(list(flows.values()))
+
+
+def _in_order(flows: list[EventFlow]) -> list[EventFlow]:
+    """As they would happen, whatever the order of the files, and cancellations last."""
+    ordered, left = [], sorted(flows, key=lambda flow: "compensate" in _roles(flow))
+    while left:
+        unstarted = {h.saga for flow in left for h in flow.heard_by if h.role == "start"}
+        ready = (
+            flow
+            for flow in left
+            if "compensate" not in _roles(flow)
+            and unstarted.isdisjoint(s.saga for s in flow.sent_by)
+        )
+        ordered.append(next(ready, left[0]))
+        left.remove(ordered[-1])
+    return ordered
+
+
+def _roles(flow: EventFlow) -> set[str]:
+    return {hearing.role for hearing in flow.heard_by}
 
 
 def _sendings(definition: Definition) -> Iterator[tuple[str, Sending]]:

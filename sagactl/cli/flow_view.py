@@ -1,5 +1,6 @@
 """Shows the plan of a choreography."""
 
+from itertools import zip_longest
 from typing import Any
 
 from sagactl.choreography.flow import EventFlow, problems_in
@@ -12,20 +13,18 @@ def flow_lines(flows: list[EventFlow]) -> list[Line]:
     rows: list[list[Span]] = [[(word, "dim") for word in ("SENT BY", "", "EVENT", "", "WHICH")]]
     for event, sent_by, heard_by in flows:
         senders = [f"{saga} ({when})" for saga, when, _ in sent_by] or ["nobody here"]
-        hearers = [f"{_VERBS[role]} {saga}" for saga, role, _ in heard_by] or ["nobody here hears"]
-        for number in range(max(len(senders), len(hearers))):
-            sender, hearer = ("".join(names[number : number + 1]) for names in (senders, hearers))
-            rows.append(
-                [
-                    sender,
-                    sender and "->",
-                    ("" if number else event, "bold"),
-                    hearer and "->",
-                    hearer,
-                ]
-            )
+        hearers = [f"{_VERBS[role]} {saga}" for saga, role, _ in heard_by] or ["nobody here"]
+        arrows_in = _fork(len(senders), "───>", "─┬─>", "─┤", "─┘")
+        arrows_out = _fork(len(hearers), "───>", "─┬─>", " ├─>", " └─>")
+        cells: list[list[Span]] = [[*senders], arrows_in, [(event, "bold")], arrows_out, [*hearers]]
+        rows += map(list, zip_longest(*cells, fillvalue=""))
     traps: list[Line] = [[("trap: ", "yellow"), problem] for problem in problems_in(flows)]
     return [*columns(rows), [], *(traps or [[("No traps found.", "green")]])]
+
+
+def _fork(count: int, only: str, first: str, middle: str, last: str) -> list[Span]:
+    pieces = [only] if count == 1 else [first, *[middle] * (count - 2), last]
+    return [(piece, "dim") for piece in pieces]
 
 
 def flow_json(flows: list[EventFlow]) -> dict[str, Any]:

@@ -105,7 +105,7 @@ def show_cascade(reader: Reader, correlation: str) -> None:
             "  " * link.depth + (f"{link.heard} -> " if link.heard else "") + link.record.saga,
             (link.record.id, "bold"),
             status_span(link.status),
-            f"published {', '.join(link.published)}" if link.published else "",
+            link.story,
         ]
         for link in cascade_of(reader, correlation)
     ]

@@ -20,6 +20,7 @@ from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.report import label_of
 from sagactl.reports.words import STYLES, duration, status_span
 from sagactl.runtime.run import Run
+from sagactl.spec.compiler import FAILED_STEP, PUBLISH_ATTEMPTS
 
 _REDRAW_EVERY_S = 0.1
 _OUTPUT_LINES = 5
@@ -129,6 +130,8 @@ class LiveView(Progress):
             if block.plan.kind is not Kind.LOOP:
                 yield f"… {self._tally(block)}", depth
         for child in children:
+            if child.plan.id == FAILED_STEP and child.status is Status.SKIPPED:
+                continue  # Nobody wrote this step, and it had nothing to do.
             yield child, depth
             if child.status in BUSY or child.status in _TROUBLED:
                 yield from self._entries(child, depth + 1, most, room)
@@ -176,9 +179,9 @@ class LiveView(Progress):
             return f"round {track.attempts}" + (left and f", again in {left}")
         if left:
             error = track.outcome.error if track.outcome else ""
-            return (
-                f"attempt {track.failures + 1} of {track.action.retry.attempts} in {left}; {error}"
-            )
+            most = track.action.retry.attempts
+            of = "" if most == PUBLISH_ATTEMPTS else f" of {most}"
+            return f"attempt {track.failures + 1}{of} in {left}; {error}"
         if track.role is Role.PROBE:
             return "probing"
         return f"attempt {track.attempts}" if track.attempts > 1 else ""

@@ -1,6 +1,7 @@
 """Draws one run's story."""
 
 import json
+import shlex
 import time
 from typing import Any
 
@@ -12,6 +13,7 @@ from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.vault import shown_data
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
+from sagactl.reports.cascade import correlation_in
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
@@ -41,7 +43,7 @@ def show_run(
         OUT.show([[], *report.summary()])
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
-        OUT.show([*_heading(report), [], [("steps", "dim")], *_steps(report)])
+        OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
         for title, lines in (("events", story), ("timeline", _timeline(events))):
             if lines:
                 OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
@@ -67,9 +69,11 @@ def event_json(event: Event) -> dict[str, Any]:
     return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | shown_data(event)
 
 
-def _heading(report: Report) -> list[Line]:
+def _heading(report: Report, location: Location) -> list[Line]:
     run, record = report.run, report.run.record
     inputs = run.mask(run.state.root.scope.inputs)
+    correlation = correlation_in(run)
+    find = correlation and shlex.quote(run.mask(correlation))
     facts = {
         "run": record.id,
         "file": run.definition.file,
@@ -77,6 +81,7 @@ def _heading(report: Report) -> list[Line]:
         "key": run.mask(record.key),
         "lock": run.mask(record.lock),
         "inputs": inputs and json.dumps(inputs, ensure_ascii=False)[:1000],
+        "cascade": find and f"sagactl history --find {find}{location.option}",
     }
     return columns([[(name, "dim"), value] for name, value in facts.items() if value])
 

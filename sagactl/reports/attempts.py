@@ -31,4 +31,6 @@ def ending_of(attempt: dict[str, Any]) -> str:
         return f"HTTP {attempt['status']}"
     if attempt.get("exit_code") is not None:
         return f"exit {attempt['exit_code']}"
+    if "event" in attempt:
+        return f"published {attempt['event']}"
     return attempt["error"] or "done"

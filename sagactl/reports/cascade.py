@@ -1,43 +1,79 @@
 """All the runs in a journal that share a correlation id, as one tree."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from sagactl.core.events import EventType
-from sagactl.core.identity import CORRELATION_KEY
+from sagactl.core.identity import CORRELATION_KEY, correlation_of
+from sagactl.core.news import BY_EVENT
 from sagactl.core.transitions import RunStatus
+from sagactl.core.vault import shown
+from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, storable
-from sagactl.runtime.run import Runs
+from sagactl.runtime.run import Run, Runs
+from sagactl.spec.definition import Definition
 
 
 class Link(NamedTuple):
     record: RunRecord
     status: RunStatus
-    # The event that started it, and those that it has published.
-    heard: str | None
-    published: list[str]
+    # The event that started it, those that it has published, and the one that had it undone.
+    heard: str | None = None
+    published: tuple[str, ...] = ()
+    cancelled_by: str | None = None
     # How many runs lie between it and the one that began the cascade.
     depth: int = 0
 
+    @property
+    def story(self) -> str:
+        published = self.published and f"published {', '.join(self.published)}"
+        return "; ".join(
+            filter(None, [published, self.cancelled_by and f"heard {self.cancelled_by}"])
+        )
+
+
+def correlation_in(run: Run) -> str | None:
+    """None for a run that has nothing to do with events."""
+    return correlation_of(run.record.id, run.record.key) if _takes_part(run.definition) else None
+
 
 def cascade_of(reader: Reader, correlation: str) -> list[Link]:
-    """Each run comes after the one whose event started it. Empty if there was no event."""
+    """Each run comes after the one whose event started it. Empty if none deals in events."""
     correlation, runs, links = storable(correlation), Runs(reader), []
-    records = reader.runs("id = ?", [correlation]) + reader.runs(
-        "key = ?", [CORRELATION_KEY + correlation]
-    )
-    for record in sorted(records):
-        results = (
-            e.data.get("result", {})
-            for e in reader.events(record)
-            if e.type is EventType.ATTEMPT_SUCCEEDED
-        )
-        published = list(dict.fromkeys(result["event"] for result in results if "event" in result))
-        heard = None if record.id == correlation else runs.definition(record).trigger.get("start")
-        links.append(Link(record, reader.status(record), heard, published))
-    if not any(link.heard or link.published for link in links):
-        return []
+    first = [r for r in reader.runs("id = ?", [correlation]) if not _is_reaction(r)]
+    for record in sorted(first + reader.runs("key = ?", [CORRELATION_KEY + correlation])):
+        link = Link(record, reader.status(record))
+        # A damaged run is still a member, and its own page says what is wrong.
+        with suppress(JournalError):
+            if not _takes_part(definition := runs.definition(record)):
+                continue
+            heard = definition.trigger.get("start") if _is_reaction(record) else None
+            link = _with_events(reader, link._replace(heard=heard))
+        links.append(link)
+    return _as_tree(links)
 
+
+def _takes_part(definition: Definition) -> bool:
+    return bool(definition.trigger) or definition.publishes
+
+
+def _is_reaction(record: RunRecord) -> bool:
+    return correlation_of(record.id, record.key) != record.id
+
+
+def _with_events(reader: Reader, link: Link) -> Link:
+    published, cancelled_by = [], None
+    for event in reader.events(link.record):
+        if event.type is EventType.ATTEMPT_SUCCEEDED and "event" in event.data.get("result", {}):
+            published.append(shown(event.data["result"]["event"]))
+        elif event.type is EventType.COMPENSATION_REQUESTED:
+            by = event.data["by"]
+            cancelled_by = by.removeprefix(BY_EVENT) if by.startswith(BY_EVENT) else None
+    return link._replace(published=tuple(dict.fromkeys(published)), cancelled_by=cancelled_by)
+
+
+def _as_tree(links: list[Link]) -> list[Link]:
     ordered: list[Link] = []
     for link in links:
         causes = (place for place, earlier in enumerate(ordered) if link.heard in earlier.published)

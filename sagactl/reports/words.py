@@ -7,6 +7,7 @@ from typing import Any
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.core.vault import shown
 from sagactl.reports.lines import Span
 
 STYLES = {
@@ -78,6 +79,8 @@ def describe(event: Event, data: dict[str, Any]) -> str:
         case E.ATTEMPT_SUCCEEDED:
             result = data.get("result", {})
             answer = f": HTTP {result['status']}" if "status" in result else ""
+            if published := event.data.get("result", {}).get("event"):
+                answer = f": published {shown(published)}"
             return f"attempt succeeded{answer}"
         case E.ATTEMPT_FAILED | E.ATTEMPT_IN_DOUBT:
             return f"attempt {name}{error}"

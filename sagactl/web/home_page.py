@@ -9,6 +9,7 @@ from sagactl.journal.indexes import DAY_S
 from sagactl.journal.reader import Reader
 from sagactl.journal.search import Filters, parse_statuses, search
 from sagactl.reports import stats
+from sagactl.reports.cascade import cascade_of
 from sagactl.web.chart import STACKING, chart_of
 from sagactl.web.query import Query
 
@@ -72,6 +73,7 @@ def _runs(reader: Reader, query: Query) -> dict[str, Any]:
     found = list(search(reader, filters, limit + 1))
     return {
         "runs": found[:limit],
+        "cascade": cascade_of(reader, filters.text) if filters.text else [],
         "is_filtered": filters != Filters(),
         "has_more": len(found) > limit,
         "next_limit": min(limit * 4, _MOST_RUNS),

@@ -9,6 +9,7 @@ from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.reports.attempts import attempts_in, ending_of
+from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.lines import plain
 from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
@@ -52,7 +53,10 @@ def _story(
     event_page = query.page("events", events, _ROWS_PER_PAGE)
     attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
     event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
+    correlation = correlation_in(run)
     return {
+        "correlation": correlation,
+        "cascade": cascade_of(reader, correlation) if correlation else [],
         "file": run.definition.file,
         "findings": _findings(report),
         "commands": commands,
