@@ -2,91 +2,150 @@
 
 import json
 import sys
+from collections.abc import Callable, Sequence
 
 from sagactl.cli.drill_view import DrillReport
 from sagactl.cli.job_summary import add_to_job_summary
+from sagactl.cli.options import LogFormat
+from sagactl.cli.progress import Progress
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT, can_ask
+from sagactl.core.events import Event
 from sagactl.core.transitions import RunStatus
-from sagactl.errors import ExitCode, UsageError, did_you_mean
-from sagactl.rehearsal.drill import Drill
-from sagactl.rehearsal.faults import Scenario
+from sagactl.errors import ExitCode, SagactlError, UsageError, did_you_mean
+from sagactl.rehearsal.drill import Drill, Result
+from sagactl.rehearsal.scenarios import Fault, Scenario
 from sagactl.reports.report import Report
 from sagactl.reports.words import counted, duration
+from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
 from sagactl.runtime.tally import pattern_of
 
+# A run that parked would be left half done, so a drill sits out whatever waits are left.
+_NEVER = "36500d"
 
-def chosen(scenarios: list[Scenario], only: list[str]) -> list[Scenario]:
-    """Each of `only` is a step, or a step and a fault."""
-    wanted = [pattern_of(name) for name in only]
-    known = [name for scenario in scenarios for name in (str(scenario), scenario.step)]
+
+def chosen(scenarios: list[Scenario], every: list[Scenario], only: list[str]) -> list[Scenario]:
+    """Each of `only` is a step, or a step and a fault. `every` has those past pivots too."""
+    wanted, known = [pattern_of(name) for name in only], _names_of(scenarios)
     for name in wanted:
-        if not name or name not in known:
+        if name not in known:
             hint = did_you_mean(name, known) or "; write STEP, STEP:FAULT or none"
+            if name in _names_of(every):
+                hint = " short of its pivot; add --past-pivot"
+            elif (step := name.partition(":")[0]) in known:
+                faults = ", ".join(s.fault for s in scenarios if s.fault and s.step == step)
+                hint = f"; {step} has {faults}"
             raise UsageError(f"--only: this drill has no scenario '{name}'{hint}")
     return [s for s in scenarios if not wanted or str(s) in wanted or s.step in wanted]
 
 
-def confirm(saga: str, count: int, past_pivot: bool, is_given: bool) -> None:
-    pivots = ", and going past its pivots" if past_pivot else ""
-    ERR.say(f"This drill makes up to {counted(count, 'run')} of {saga}, with real effects{pivots}.")
-    if is_given:
-        return
-    if not can_ask():
-        raise UsageError("there is no terminal to ask on; to go ahead, add --yes")
-    ERR.write("Go ahead? [y/N] ")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise UsageError("nothing was run")
+def _names_of(scenarios: list[Scenario]) -> set[str]:
+    return {name for scenario in scenarios for name in (str(scenario), scenario.step) if name}
 
 
-async def run_drill(
-    session: Session,
-    runner: Runner,
-    drill: Drill,
-    scenarios: list[Scenario],
-    report: DrillReport,
-    reset: str | None,
-) -> Report | None:
-    """Returns the run that it stopped at, if it could not go on."""
-    await drill.take_bearings()
-    for number, scenario in enumerate(scenarios, 1):
-        if scenario.step in report.unreached or runner.interrupt is not None:
-            continue
-        result = await drill.rehearse(scenario)
-        if runner.interrupt is not None:
-            return Report(result.run, session.location.option)
-        report.results[scenario] = result
-        if not result.was_reached and not result.findings:
-            report.unreached.add(scenario.step)
-        if not session.quiet:
-            verdict = f"{report.verdict(scenario)} in {duration(result.seconds)}"
-            ERR.say(f"{number}/{len(scenarios)} {result.run.record.id} {scenario}: {verdict}")
-        if (result.left_something and reset is None) or (
-            result.findings and not result.was_reached
-        ):
-            return Report(result.run, session.location.option)
-        drill.give_up_on(result.run)
-        if result.left_something and reset is not None:
-            await drill.reset(reset)
-    return None
+class _Untraced(Progress):
+    """Injected faults would set off the alerts that watch real ones."""
+
+    def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
+        pass
 
 
-def conclude(
-    session: Session, report: DrillReport, stopped_at: Report | None, junit: str | None
-) -> int:
-    if session.as_json:
-        OUT.write(json.dumps(report.as_json()) + "\n")
-    elif report.failures or not session.quiet:
-        OUT.show(report.lines())
-    if junit is not None:
-        report.write_junit(junit)
-    add_to_job_summary("drill", report.lines())
-    if stopped_at is not None:
-        if stopped_at.status is not RunStatus.COMPENSATED:
-            ERR.show(stopped_at.summary())
-        if session.signal_code is None and report.failures[-1].left_something:
+class DrillSession(Session):
+    def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
+        super().__init__(journal, as_json, quiet, LogFormat.TEXT, _NEVER, many_runs=True)
+        self.progress = _Untraced()
+        self._drill: Drill | None = None
+        self._why_stopped = ""
+
+    def confirm(self, saga: str, count: int, past_pivot: bool, is_given: bool) -> None:
+        runs = f"{'up to ' * (count > 1)}{counted(count, 'run')}"
+        pivots = ", and goes past its pivots" if past_pivot else ""
+        if not (is_given and self.quiet):
+            ERR.say(f"This drill makes {runs} of {saga}, with real effects{pivots}.")
+        if is_given:
+            return
+        if not can_ask():
+            raise UsageError("there is no terminal to ask on; to go ahead, add --yes")
+        ERR.write("Go ahead? [y/N] ")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise UsageError("nothing was run")
+
+    def hold(
+        self,
+        make: Callable[[Runner], Drill],
+        report: DrillReport,
+        reset: str | None,
+        junit: str | None,
+    ) -> int:
+        """Returns the exit code."""
+        if junit is not None:
+            report.write_junit(junit)  # So that a bad path is found now, and no old result stays.
+        try:
+            self.perform(lambda runner: self._go_through(make(runner), report, reset))
+        except SagactlError:
+            if report.results:
+                self._conclude(report, junit)
+            raise
+        self._conclude(report, junit)
+        return self.signal_code or (ExitCode.NEEDS_PERSON if report.failures else ExitCode.OK)
+
+    async def _go_through(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
+        self._drill = drill
+        await drill.world.take_bearings()
+        for number, scenario in enumerate(report.scenarios, 1):
+            if scenario.step in report.unreached:
+                continue
+            if drill.is_interrupted or (result := await drill.rehearse(scenario)) is None:
+                return
+            report.add(result)
+            self._show_progress(number, report, result)
+            if result.left_something and reset is None:
+                self._why_stopped = (
+                    "The drill stopped, as the world is not as it was. Put it back before you "
+                    "repeat the scenario.\nWith --reset CMD a drill does so itself, and goes on."
+                )
+                return
+            drill.give_up_on(result.run)
+            if result.left_something and reset is not None:
+                await drill.world.reset(reset)
+            if result.findings and not result.was_reached:
+                self._why_stopped = f"The drill stopped, as no run gets as far as {scenario}."
+                return
+
+    def _show_progress(self, number: int, report: DrillReport, result: Result) -> None:
+        if not self.quiet:
+            total = str(len(report.scenarios))
             ERR.say(
-                "The drill stopped, as the world is not as it was. With --reset CMD it goes on."
+                (f"{number:{len(total)}}/{total} {result.run.record.id}  ", "dim"),
+                f"{result.scenario} {report.verdict(result.scenario)}",
+                (f" in {duration(result.seconds)}", "dim"),
             )
-    return session.signal_code or (ExitCode.NEEDS_PERSON if report.failures else ExitCode.OK)
+
+    def _conclude(self, report: DrillReport, junit: str | None) -> None:
+        if self.as_json:
+            OUT.write(json.dumps(report.as_json()) + "\n")
+        elif not (report.has_passed and self.quiet):
+            ERR.write("\n" * (self.is_on_terminal and not self.quiet))
+            OUT.show(report.lines())
+        add_to_job_summary("drill", report.lines())
+        assert self._drill is not None
+        run, world = self._drill.run, self._drill.world
+        if run is not None and run.state.status is not RunStatus.COMPENSATED:
+            ERR.show([[], *Report(run, self.location.option).summary()])
+        self.progress.warn(self._why_stopped)
+        if report.has_passed and not world.was_seen_to_change and _had_effects(report):
+            warning = "--verify printed the same even halfway through a run; can it see this saga?"
+            ERR.say(("warning: ", "yellow"), warning)
+        if junit is not None:
+            report.write_junit(junit)
+
+
+def _had_effects(report: DrillReport) -> bool:
+    """Whether the world was looked at just after a step that has something to undo."""
+    return any(
+        step.plan.compensations and pattern_of(step.path) == scenario.step
+        for scenario, result in report.results.items()
+        if scenario.fault is Fault.LOST and result.was_reached
+        for step in result.run.state.steps.values()
+    )

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from sagactl.errors import SagactlError
+from sagactl.errors import UsageError
 from sagactl.rehearsal.drill import Result
-from sagactl.rehearsal.faults import MEANINGS, Fault, Scenario
+from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.reports.lines import Line, Span, columns, plain
+from sagactl.reports.words import some_of
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -15,17 +16,28 @@ _CELLS = {
     "not reached": ("skip", "dim"),
     "not run": ("?", "dim"),
 }
+_COLOURS = {"+": "green", "-": "red"}
 
 
 class DrillReport:
     def __init__(
-        self, saga: str, scenarios: list[Scenario], repeat: Callable[[Scenario], str]
+        self,
+        saga: str,
+        scenarios: list[Scenario],
+        left_out: dict[str, list[str]],
+        repeat: Callable[[Scenario], str],
     ) -> None:
         """`repeat` gives the command that runs one scenario again."""
-        self._saga, self._scenarios, self._repeat = saga, scenarios, repeat
+        self._saga, self.scenarios, self._repeat = saga, scenarios, repeat
+        self._left_out = left_out
         self.results: dict[Scenario, Result] = {}
         # The steps that a run has shown to be skipped.
         self.unreached: set[str] = set()
+
+    def add(self, result: Result) -> None:
+        self.results[result.scenario] = result
+        if not result.was_reached and not result.findings:
+            self.unreached.add(result.scenario.step)
 
     def verdict(self, scenario: Scenario) -> str:
         result = self.results.get(scenario)
@@ -39,25 +51,27 @@ class DrillReport:
     def failures(self) -> list[Result]:
         return [result for result in self.results.values() if result.findings]
 
-    def lines(self) -> list[Line]:
+    @property
+    def has_passed(self) -> bool:
+        return not {"failed", "not run"} & {*map(self.verdict, self.scenarios)}
+
+    def _matrix(self) -> list[Line]:
         rows: list[list[Span]] = [[(name, "dim") for name in ("step", *Fault)]]
-        planned = set(self._scenarios)
-        for step in dict.fromkeys(scenario.step for scenario in self._scenarios):
-            cases = [Scenario(step, fault if step else None) for fault in Fault]
-            cells: list[Span] = [
-                _CELLS[self.verdict(c)] if c in planned else ("-", "dim") for c in cases
-            ]
-            rows.append(
-                [step, *cells] if step else ["(no fault)", cells[0], *[""] * (len(Fault) - 1)]
-            )
-        lines = columns(rows)
+        cells: dict[Scenario, Span] = {s: _CELLS[self.verdict(s)] for s in self.scenarios}
+        for step in dict.fromkeys(s.step for s in self.scenarios if s.fault):
+            rows.append([step, *(cells.get(Scenario(step, f), ("-", "dim")) for f in Fault)])
+        lines = columns(rows) if len(rows) > 1 else []
+        return lines + ([["with no fault: ", cells[Scenario()]]] if Scenario() in cells else [])
+
+    def lines(self) -> list[Line]:
+        lines = self._matrix()
+        for why, steps in self._left_out.items():
+            lines.append([(f"not drilled: {some_of(steps)} ({why})", "dim")])
         for result in self.failures:
-            lines += [
-                [],
-                [(f"FAIL {result.scenario}", "bold red"), f"  ({_meaning(result.scenario)})"],
-            ]
+            meaning = MEANINGS[result.scenario.fault]
+            lines += [[], [(f"FAIL {result.scenario}", "bold red"), f" ({meaning})"]]
             lines += self._details(result)
-        verdicts = [self.verdict(scenario) for scenario in self._scenarios]
+        verdicts = [self.verdict(scenario) for scenario in self.scenarios]
         counts = ", ".join(f"{verdicts.count(name)} {name}" for name in _CELLS if name in verdicts)
         return [*lines, [], [(f"{self._saga}: {counts}", "bold")]]
 
@@ -65,18 +79,16 @@ class DrillReport:
         lines: list[Line] = []
         for problem, difference in result.findings:
             lines.append([f"  {problem}"])
-            lines += [
-                ["    | ", (line, "green" if line[0] == "+" else "red")] for line in difference
-            ]
+            lines += [["    | ", (line, _COLOURS.get(line[0], ""))] for line in difference]
         return [
             *lines,
-            [f"  run: {result.run.record.id}"],
+            [f"  run:    {result.run.record.id}"],
             [f"  repeat: {self._repeat(result.scenario)}"],
         ]
 
     def as_json(self) -> dict[str, Any]:
         scenarios = []
-        for scenario in self._scenarios:
+        for scenario in self.scenarios:
             result = self.results.get(scenario)
             fields = scenario._asdict() | {
                 "verdict": self.verdict(scenario),
@@ -86,10 +98,15 @@ class DrillReport:
             scenarios.append(
                 fields | {"run": result and result.run.record.id, "findings": findings}
             )
-        return {"saga": self._saga, "passed": not self.failures, "scenarios": scenarios}
+        return {
+            "saga": self._saga,
+            "passed": self.has_passed,
+            "scenarios": scenarios,
+            "not_drilled": [step for steps in self._left_out.values() for step in steps],
+        }
 
     def write_junit(self, file: str) -> None:
-        verdicts = [self.verdict(scenario) for scenario in self._scenarios]
+        verdicts = [self.verdict(scenario) for scenario in self.scenarios]
         name = plain([self._saga])
         counts = {
             "tests": len(verdicts),
@@ -99,7 +116,7 @@ class DrillReport:
         }
         suites = Element("testsuites")
         suite = SubElement(suites, "testsuite", {k: str(n) for k, n in counts.items()}, name=name)
-        for scenario, verdict in zip(self._scenarios, verdicts, strict=True):
+        for scenario, verdict in zip(self.scenarios, verdicts, strict=True):
             result = self.results.get(scenario)
             took = f"{result.seconds if result else 0:.3f}"
             case = SubElement(suite, "testcase", classname=name, name=str(scenario), time=took)
@@ -112,8 +129,4 @@ class DrillReport:
         try:
             ElementTree(suites).write(file, encoding="utf-8", xml_declaration=True)
         except OSError as error:
-            raise SagactlError(f"cannot write {file}: {error.strerror}") from None
-
-
-def _meaning(scenario: Scenario) -> str:
-    return MEANINGS[scenario.fault] if scenario.fault else "it runs, and is then undone"
+            raise UsageError(f"cannot write {file}: {error.strerror}") from None

@@ -13,8 +13,6 @@ from sagactl.cli.options import (
     InputPairs,
     Journal,
     Json,
-    LogFormat,
-    Quiet,
     SagaFile,
     UnusedJournal,
 )
@@ -23,6 +21,8 @@ from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.spec.definition import Definition
+
+_USUAL_SAMPLE = 3
 
 
 class PlanFormat(StrEnum):
@@ -57,6 +57,8 @@ def plan(
     from sagactl.rehearsal.mermaid import flowchart
     from sagactl.spec.loader import load_saga
 
+    if as_json and format is not PlanFormat.TEXT:
+        raise UsageError("give either --json or --format")
     definition, *others = (load_saga(file)[0] for file in files)
     if others:
         if input or inputs:
@@ -65,7 +67,7 @@ def plan(
         return
     view = PlanView(definition, GivenInputs(definition, input, inputs).resolve(are_all=False))
     if as_json:
-        OUT.write(json.dumps(view.as_json()) + "\n")
+        OUT.write(json.dumps(view.as_json(in_full)) + "\n")
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flowchart(view.outline)) + "\n")
     else:
@@ -105,11 +107,13 @@ def drill(
     ] = False,
     sample: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many items of each loop to run.")
-    ] = 3,
+    ] = _USUAL_SAMPLE,
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: Json = False,
-    quiet: Quiet = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Print only when the drill does not pass.")
+    ] = False,
     broker: Broker = None,
     journal: Journal = None,
 ) -> None:
@@ -121,50 +125,40 @@ def drill(
     Example:
       sagactl drill sagas/trip.yaml --verify 'python3 sagas/standins state'
     """
-    from sagactl.cli import drill_session
+    from sagactl.cli.drill_session import DrillSession, chosen
     from sagactl.cli.drill_view import DrillReport
     from sagactl.cli.given_inputs import GivenInputs
-    from sagactl.cli.progress import Progress
-    from sagactl.cli.session import Session
     from sagactl.core.vault import Vault
-    from sagactl.rehearsal.drill import Drill, scenarios_of
+    from sagactl.rehearsal.drill import Drill
     from sagactl.rehearsal.hurried import hurried
     from sagactl.rehearsal.outline import Outline
+    from sagactl.rehearsal.scenarios import left_out, scenarios_of
     from sagactl.runtime.run import NewRuns
     from sagactl.spec.loader import load_saga
 
-    session = Session(journal, as_json, quiet, LogFormat.TEXT, "36500d", many_runs=True)
-    session.progress = Progress()
+    session = DrillSession(journal, as_json, quiet)
     definition = load_saga(file)[0]
     values = GivenInputs(definition, input, inputs).resolve()
     new_runs = NewRuns(hurried(definition, sample))
     new_runs.record(values)  # For what it refuses.
-    every = scenarios_of(Outline(definition.plan, values, most_items=-1), past_pivot)
-    scenarios = drill_session.chosen(every, only or [])
-    drill_session.confirm(definition.name, len(scenarios), past_pivot, yes)
+    outline = Outline(definition.plan, values, most_items=-1)
+    scenarios = chosen(scenarios_of(outline, past_pivot), scenarios_of(outline, True), only or [])
+    session.confirm(definition.name, len(scenarios), past_pivot, yes)
 
-    words = [
-        "sagactl",
-        "drill",
-        file,
-        "--verify",
-        verify,
-        *(w for i in input or () for w in ("-i", i)),
-    ]
-    words += ["--inputs", inputs] if inputs else []
-    words += ["--past-pivot"] * past_pivot + ["--sample", str(sample)] * (sample != 3)
-    command = Vault(new_runs.secrets).mask(shlex.join(words)) + session.location.option
+    options = [("--verify", verify), ("--reset", reset), *(("-i", pair) for pair in input or ())]
+    options += [("--inputs", inputs), ("--broker", broker)]
+    options += [("--sample", str(sample))] * (sample != _USUAL_SAMPLE)
+    words = ["sagactl", "drill", file, *(w for o in options if o[1] is not None for w in o)]
+    words += ["--past-pivot"] * past_pivot + ["--yes"] * yes
+    command = shlex.join(Vault(new_runs.secrets).mask(words)) + session.location.option
     report = DrillReport(
-        definition.name, scenarios, lambda s: f"{command} --only {shlex.quote(str(s))}"
+        definition.name,
+        scenarios,
+        {} if only else left_out(outline, scenarios),
+        lambda s: f"{command} --only {shlex.quote(str(s))}",
     )
-    stopped_at = session.perform(
-        lambda runner: drill_session.run_drill(
-            session,
-            runner,
-            Drill(runner, new_runs, values, verify, past_pivot),
-            scenarios,
-            report,
-            reset,
+    session.exit(
+        session.hold(
+            lambda runner: Drill(runner, new_runs, values, verify, past_pivot), report, reset, junit
         )
     )
-    session.exit(drill_session.conclude(session, report, stopped_at, junit))

@@ -1,46 +1,20 @@
 """Injects one fault into a real run, by standing between it and its host."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from enum import StrEnum
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.drive import Host
-from sagactl.core.news import Compensate, Ended, News
-from sagactl.core.state import Phase
+from sagactl.core.news import Answer, Compensate, Ended, Interrupt, News
+from sagactl.core.state import Phase, RunState
+from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
+from sagactl.rehearsal.world import World
 from sagactl.runtime.run import Run
 from sagactl.runtime.tally import pattern_of
 
 BY = "drill"
-
-
-class Fault(StrEnum):
-    REFUSED = "refused"
-    LOST = "lost"
-    DOUBT = "doubt"
-    CRASH = "crash"
-    TWICE = "twice"
-    UNDO_TWICE = "undo-twice"
-
-
-MEANINGS = {
-    Fault.REFUSED: "it is refused before it acts",
-    Fault.LOST: "it acts, but its reply is lost",
-    Fault.DOUBT: "it never acts, but is in doubt",
-    Fault.CRASH: "the runner dies after it, and resumes",
-    Fault.TWICE: "it is delivered twice",
-    Fault.UNDO_TWICE: "its compensation is delivered twice",
-}
-
-
-class Scenario(NamedTuple):
-    """With no step, the saga runs with no fault and is then undone."""
-
-    step: str = ""
-    fault: Fault | None = None
-
-    def __str__(self) -> str:
-        return f"{self.step}:{self.fault}" if self.fault else "none"
+# A second delivery has the first one's key, but files of its own, which go by this number.
+_SECOND_DELIVERY = 10**9
 
 
 class RunnerDiedError(Exception):
@@ -52,101 +26,145 @@ class Repeat(NamedTuple):
 
     call: Call
     error: str | None
-    # The world after the first delivery and after the second, if nothing else was going on.
-    worlds: tuple[str, str] | None
+    # The world after the first delivery, and after the second.
+    before: str
+    after: str
+
+
+def approvals(state: RunState, now: float) -> list[Answer]:
+    return [Answer(step.path, True, BY, now) for step in state.waiting if step.prompt is not None]
 
 
 class Saboteur:
     """One scenario's fault. It outlasts the run's hosts, as the run may need several."""
 
-    def __init__(
-        self, scenario: Scenario, past_pivot: bool, look: Callable[[], Awaitable[str]]
-    ) -> None:
+    def __init__(self, scenario: Scenario, past_pivot: bool, world: World) -> None:
         self.scenario = scenario
-        self._past_pivot = past_pivot
-        self._look = look
+        self._past_pivot, self._world = past_pivot, world
         # The step that the fault has struck, and what really came of it.
         self.struck: str | None = None
         self.truth: Outcome | None = None
         self.repeats: list[Repeat] = []
         self.stopped_at: str | None = None
+        # The steps whose action was really sent, in order.
+        self.sent: dict[str, None] = {}
+        # The sensitive results that the run may never have been told, and so cannot mask.
+        self.sensitive: list[Outcome] = []
 
     def wrap(self, host: Host, run: Run) -> Host:
-        self._host, self._run = host, run
+        self._host, self._state = host, run.state
         self.now, self.admit, self.commit = host.now, host.admit, host.commit
         self._invented: list[News] = []
-        self._watched: dict[str, Call] = {}
-        self._first: dict[str, tuple[Outcome, str | None]] = {}
+        self._open: set[str] = set()
+        self._watched: Call | None = None
+        self._news: list[News] = []
         return self
 
-    def _is_target(self, call: Call) -> bool:
-        fault = self.scenario.fault
-        role = Role.COMPENSATION if fault is Fault.UNDO_TWICE else Role.FORWARD
-        if call.role is not role or call.adopted or pattern_of(call.step) != self.scenario.step:
-            return False
-        if fault is Fault.UNDO_TWICE:
-            return call.action.idempotent and self.struck in (None, call.step)
-        return self.struck in (None, call.step) and self.truth is None
-
     def launch(self, call: Call) -> None:
-        state, fault = self._run.state, self.scenario.fault
-        goes_forward = (
-            call.role is Role.FORWARD and state.phase is Phase.FORWARD and not call.adopted
-        )
-        if (
-            goes_forward
-            and not self._past_pivot
-            and (state.steps[call.step].plan.pivot or state.pivots)
-        ):
+        fault = self.scenario.fault
+        if self._is_past_limit(call):
             self.stopped_at = self.stopped_at or call.step
-            refusal = Outcome(
-                Effect.NONE, error="the drill stops short of the pivot", unrendered=True
-            )
+            refusal = _final(Effect.NONE, "the drill stops short of the pivot")
             self._invented += [Ended(call.step, refusal), Compensate(BY, force=True)]
         elif not self._is_target(call):
-            self._host.launch(call)
+            self._send(call)
         elif fault in (Fault.REFUSED, Fault.DOUBT):
             self.struck, self.truth = call.step, Outcome(Effect.NONE)
             effect = Effect.NONE if fault is Fault.REFUSED else Effect.IN_DOUBT
-            # `unrendered` is what makes even a poll take it as final.
-            outcome = Outcome(effect, error=f"drill: {MEANINGS[fault]}", unrendered=True)
-            self._invented.append(Ended(call.step, outcome))
+            self._invented.append(Ended(call.step, _final(effect, f"drill: {MEANINGS[fault]}")))
         else:
-            self.struck, self._watched[call.step] = call.step, call
-            self._host.launch(call)
+            self.struck, self._watched = call.step, call
+            self._send(call)
+
+    def _is_past_limit(self, call: Call) -> bool:
+        state = self._state
+        if self._past_pivot or call.adopted or call.role is not Role.FORWARD:
+            return False
+        is_past = state.steps[call.step].plan.pivot or bool(state.pivots)
+        return is_past and state.phase is Phase.FORWARD
+
+    def _is_target(self, call: Call) -> bool:
+        is_undo = self.scenario.fault is Fault.UNDO_TWICE
+        return (
+            call.role is (Role.COMPENSATION if is_undo else Role.FORWARD)
+            and not call.adopted
+            and pattern_of(call.step) == self.scenario.step
+            and self.struck in (None, call.step)
+            and (call.action.idempotent if is_undo else self.truth is None)
+        )
+
+    def _send(self, call: Call) -> None:
+        self._open.add(call.step)
+        if call.role is Role.FORWARD and self._state.phase is Phase.FORWARD:
+            self.sent[call.step] = None
+        self._host.launch(call)
 
     async def wait(self, until: float | None) -> Sequence[News]:
         if self._invented:
             invented, self._invented = self._invented, []
             return invented
-        news: list[News] = []
-        for item in await self._host.wait(until):
-            if isinstance(item, Ended) and (call := self._watched.pop(item.step, None)):
-                outcome = await self._tamper(call, item.outcome)
-                news += [] if outcome is None else [Ended(item.step, outcome)]
-            else:
-                news.append(item)
+        # At once, as a slow step beside an approval could outlast its timeout.
+        now = self.now()
+        if (until is None or until > now) and (answers := approvals(self._state, now)):
+            return answers
+        await self._listen(until)
+        call = self._watched
+        if call is not None and (outcome := self._take(call)) is not None:
+            self._watched = None
+            # After a failure of its own, the fault waits for an attempt that acts.
+            if outcome.effect is Effect.APPLIED:
+                outcome = await self._tamper(call, outcome)
+            self._news.insert(0, Ended(call.step, outcome))
+        news, self._news = self._news, []
         return news
 
-    async def _tamper(self, call: Call, outcome: Outcome) -> Outcome | None:
-        """What the run is told. None while the second delivery is on its way."""
-        fault = self.scenario.fault
-        if call.step in self._first:
-            first, before = self._first.pop(call.step)
-            worlds = None if before is None else (before, await self._look())
-            has_failed = outcome.effect is not Effect.APPLIED
-            self.repeats.append(Repeat(call, outcome.error if has_failed else None, worlds))
-            return first if has_failed else outcome
-        if outcome.effect is not Effect.APPLIED:
-            return outcome  # A failure of its own: the fault waits for an attempt that acts.
-        self.truth = outcome
+    async def _listen(self, until: float | None) -> None:
+        news = await self._host.wait(until)
+        self._open -= {item.step for item in news if isinstance(item, Ended)}
+        self._news += news
+
+    def _take(self, call: Call) -> Outcome | None:
+        for item in self._news:
+            if isinstance(item, Ended) and item.step == call.step:
+                self._news.remove(item)
+                if call.action.sensitive:
+                    self.sensitive.append(item.outcome)
+                return item.outcome
+        return None
+
+    async def _tamper(self, call: Call, outcome: Outcome) -> Outcome:
+        """What the run is told of a call that has taken effect."""
+        fault, self.truth = self.scenario.fault, outcome
         if fault is Fault.CRASH:
             raise RunnerDiedError
-        if fault is Fault.LOST:
-            return Outcome(Effect.IN_DOUBT, error=f"drill: {MEANINGS[fault]}", unrendered=True)
-        is_alone = len(self._run.state.in_flight) == 1
-        self._first[call.step] = outcome, await self._look() if is_alone else None
-        self._watched[call.step] = call
-        # The same key, but files of its own: the first delivery may have left a daemon on its.
-        self._host.launch(call._replace(seq=-call.seq, in_doubt=True))
-        return None
+        if fault is not Fault.LOST:
+            return await self._deliver_again(call, outcome)
+        if not self._world.was_seen_to_change:
+            await self._world.look()
+        return _final(Effect.IN_DOUBT, f"drill: {MEANINGS[fault]}")
+
+    async def _deliver_again(self, call: Call, first: Outcome) -> Outcome:
+        """The run hears nothing meanwhile, so any change in the world is this call's doing."""
+        if not await self._see_all_calls_end():
+            return first
+        before = await self._world.look()
+        self._send(call._replace(seq=call.seq + _SECOND_DELIVERY, in_doubt=True))
+        await self._see_all_calls_end()
+        if (second := self._take(call)) is None:
+            return first
+        error = None if second.effect is Effect.APPLIED else second.error or "failed"
+        self.repeats.append(Repeat(call, error, before, await self._world.look()))
+        return first if error else second
+
+    async def _see_all_calls_end(self) -> bool:
+        """False if a signal comes first."""
+        while not any(isinstance(item, Interrupt) for item in self._news):
+            if not self._open:
+                return True
+            await self._listen(None)
+        return False
+
+
+def _final(effect: Effect, error: str) -> Outcome:
+    """`unrendered` is what keeps even a poll from trying again."""
+    return Outcome(effect, error=error, unrendered=True)

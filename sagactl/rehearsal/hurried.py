@@ -38,8 +38,12 @@ def _hurry(step: Document, sample: int) -> None:
     if isinstance(items, list):
         step["foreach"] = items[: sample - 1] + items[sample - 1 :][-1:]
     elif items is not None:
-        whole = f"(({bare_expression(items).source}) | list)"
-        step["foreach"] = f"${{{{ {whole}[:{sample - 1}] + {whole}[{sample - 1}:][-1:] }}}}"
+        whole = f"({bare_expression(items).source})"
+        few = f"({whole} | list)[:{sample - 1}] + ({whole} | list)[{sample - 1}:][-1:]"
+        # What is no list must fail here too, and not be taken letter by letter.
+        step["foreach"] = (
+            f"${{{{ {whole} if {whole} is string or {whole} is mapping else {few} }}}}"
+        )
 
 
 def _shorten(retry: dict[str, Any]) -> None:

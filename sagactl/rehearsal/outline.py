@@ -8,6 +8,7 @@ from sagactl.core.names import View
 from sagactl.core.plan import (
     ExpressionError,
     Kind,
+    Placeholder,
     Plan,
     Step,
     UnknownYetError,
@@ -21,22 +22,31 @@ MAX_STEPS = 200_000
 MOST_ITEMS_LAID_OUT = 5
 
 
-class _Inputs(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        raise UnknownYetError(name)
+class _Known(dict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        if name not in self or has_placeholder(value := super().__getitem__(name)):
+            raise UnknownYetError(name)
+        return value
 
 
 class _Masks(View):
     def __getitem__(self, name: str) -> str:
-        return MASK
+        return Placeholder(MASK)
 
 
 class KnownNames(View):
     """Whatever is not known yet makes its whole expression a placeholder."""
 
-    def __init__(self, inputs: dict[str, Any], path: str, loop: dict[str, Any]) -> None:
-        known = _Inputs({k: v for k, v in inputs.items() if not has_placeholder(v)})
-        self._names = {"inputs": known, "secrets": _Masks(), "step": _Inputs(id=path), **loop}
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names = names
+
+    @classmethod
+    def of_step(cls, inputs: dict[str, Any], path: str, loop: dict[str, Any]) -> "KnownNames":
+        return cls({"inputs": _Known(inputs), "step": _Known(id=path), **loop})
+
+    def with_masks(self) -> "KnownNames":
+        """Only for showing: nothing may be decided by what a mask compares to."""
+        return KnownNames(self._names | {"secrets": _Masks()})
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:
@@ -77,7 +87,7 @@ class Outline:
         # The actions, sleeps and approvals that may run, in the order of the file.
         self.leaves: list[Node] = []
         self._cleanups: list[tuple[Step, str, dict[str, Any]]] = []
-        self.root = Node(plan.root, "", None, KnownNames(inputs, "", {}))
+        self.root = Node(plan.root, "", None, KnownNames.of_step(inputs, "", {}))
         self._fill(self.root, "", inputs, {})
         self.root.end = len(self.leaves)
 
@@ -104,7 +114,8 @@ class Outline:
         self._count += 1
         if self._count > MAX_STEPS:
             raise UsageError(f"with its child sagas it has over the limit of {MAX_STEPS:,} steps")
-        node = Node(plan, path, parent, KnownNames(inputs, path, loop), first=len(self.leaves))
+        names = KnownNames.of_step(inputs, path, loop)
+        node = Node(plan, path, parent, names, first=len(self.leaves))
         try:
             if plan.when is not None:
                 node.is_conditional = not plan.when.is_known(node.names)

@@ -1,36 +1,46 @@
 """Each action as it would be sent, with placeholders for what is not known yet."""
 
 import json
+import re
 import shlex
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote_plus, urlencode
 
-from sagactl.core.plan import Action, ExpressionError, Kind
+from sagactl.core.plan import Action, ExpressionError, Kind, has_placeholder
 from sagactl.core.requests import Command, HttpRequest, Publication
-from sagactl.core.vault import MASK, shown
+from sagactl.core.vault import MASK
 from sagactl.rehearsal.outline import Node
-from sagactl.reports.words import duration, timestamp
+from sagactl.reports.words import counted, duration, timestamp
+from sagactl.spec.templates import data_template
+
+_ENCODED_PLACEHOLDER = re.compile("%E2%80%B9.*?%E2%80%BA")
+
+
+def actions_of(node: Node) -> list[tuple[str, Action]]:
+    plan = node.plan
+    labelled = [("do", plan.action), ("probe", plan.probe)]
+    labelled += [("undo", undo) for undo in plan.compensations]
+    return [(label, action) for label, action in labelled if action and not node.is_skipped]
 
 
 def preview(action: Action, node: Node) -> dict[str, Any]:
     try:
-        request = action.render(node.names)
+        request = action.render(node.names.with_masks())
     except ExpressionError as error:
         return {"kind": action.kind, "error": str(error)}
     if isinstance(request, Publication):
         fields = {"event": request.event, "data": request.data}
     else:
         fields = _http(request) if isinstance(request, HttpRequest) else _command(request)
-    return {"kind": action.kind} | {k: shown(v) for k, v in fields.items() if v not in (None, {})}
+    return {"kind": action.kind} | {k: v for k, v in fields.items() if v not in (None, {})}
 
 
 def _http(request: HttpRequest) -> dict[str, Any]:
     url = request.url
     if request.query:
         query = urlencode(request.query, doseq=True, safe="*")
-        url += ("&" if "?" in url else "?") + query.replace("%E2%80%B9", "‹").replace(
-            "%E2%80%BA", "›"
-        )
+        url += "&" if "?" in url else "?"
+        url += _ENCODED_PLACEHOLDER.sub(lambda match: unquote_plus(match[0]), query)
     auth = request.auth and f"{request.auth[0]}:{MASK}"
     return {
         "method": request.method,
@@ -42,7 +52,8 @@ def _http(request: HttpRequest) -> dict[str, Any]:
 
 def _command(command: Command) -> dict[str, Any]:
     text = command.program if isinstance(command.program, str) else " ".join(command.program)
-    used = {name: value for name, value in command.inputs.items() if name in text}
+    words = set(re.findall(r"\w+", text))
+    used = {name: value for name, value in command.inputs.items() if name in words}
     return {
         "command": command.program,
         "env": used | command.env,
@@ -76,14 +87,14 @@ def remarks(node: Node) -> list[str]:
     found = []
     if plan.when is not None and (node.is_skipped or node.is_conditional):
         found.append(
-            f"{'skipped: false that' if node.is_skipped else 'only if'} {plan.when.source}"
+            f"{'skipped: it runs only if' if node.is_skipped else 'only if'} {plan.when.source}"
         )
     if plan.kind is Kind.LOOP and not node.is_skipped:
-        items = "items not known yet" if node.items is None else f"{len(node.items):,} items"
+        items = "items not known yet" if node.items is None else counted(len(node.items), "item")
         found.append(items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else ""))
     elif plan.kind in (Kind.PARALLEL, Kind.SAGA):
         found.append("in parallel" if plan.kind is Kind.PARALLEL else "a child saga")
-    elif plan.kind in (Kind.SLEEP, Kind.APPROVAL) and plan.opening is not None:
+    elif plan.kind in (Kind.SLEEP, Kind.APPROVAL) and not node.is_skipped:
         found.append(_wait(node))
     if plan.action and plan.action.poll:
         found.append(f"until {plan.action.poll.until.source}")
@@ -95,13 +106,19 @@ def remarks(node: Node) -> list[str]:
 
 
 def _wait(node: Node) -> str:
-    assert node.plan.opening is not None
+    plan, names = node.plan, node.names.with_masks()
+    assert plan.opening is not None
     try:
-        opening = node.plan.opening(node.names)
-    except ExpressionError:
-        return str(node.plan.kind)
-    if node.plan.kind is Kind.APPROVAL:
-        return f"asks: {shown(opening)}"
+        if plan.kind is Kind.APPROVAL:
+            return f"asks: {plan.opening(names)}"
+        given = data_template(plan.spec["sleep"])(names)
+        if has_placeholder(given):
+            return (
+                f"sleeps until {given['until']}" if isinstance(given, dict) else f"sleeps {given}"
+            )
+        opening = plan.opening(names)
+    except ExpressionError as error:
+        return f"cannot start: {error}"
     if "until" in opening:
         return f"sleeps until {timestamp(opening['until'])}"
     return f"sleeps {duration(opening['seconds'])}"

@@ -1,9 +1,13 @@
 """What in a saga is likely to spoil a rollback."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sagactl.rehearsal.outline import Outline
-from sagactl.rehearsal.what_if import WhatIf, leaves_a_mark
+from sagactl.core.plan import Step
+from sagactl.rehearsal.outline import Node, Outline
+from sagactl.rehearsal.preview import actions_of, preview
+from sagactl.rehearsal.what_if import WhatIfs, leaves_a_mark
+from sagactl.runtime.tally import pattern_of
 
 
 class Trap(NamedTuple):
@@ -13,46 +17,53 @@ class Trap(NamedTuple):
     advice: str
 
 
-def find_traps(outline: Outline, what_ifs: list[WhatIf]) -> list[Trap]:
-    actions = [(leaf, leaf.plan.action) for leaf in outline.leaves if leaf.plan.action]
-    last_to_unwind = max(
-        (case.step.first for case in what_ifs if case.status in ("compensated", "stuck")),
-        default=-1,
-    )
+def find_traps(outline: Outline, what_ifs: WhatIfs) -> list[Trap]:
+    def steps(is_trap: Callable[[Node], bool]) -> list[str]:
+        return list(dict.fromkeys(pattern_of(n.path) for n in outline.leaves if is_trap(n)))
+
     traps = [
         Trap(
             "needs_result",
-            [
-                leaf.path
-                for leaf, _ in actions
-                if not leaf.plan.probe and any(u.needs_own_result for u in leaf.plan.compensations)
-            ],
+            steps(lambda leaf: _needs_result(leaf.plan)),
             "the compensation needs a result that may never arrive",
             "undo by ${{ step.key }}, or add a probe",
         ),
         Trap(
             "no_compensation",
-            [
-                leaf.path
-                for leaf, _ in actions
-                if leaves_a_mark(leaf.plan)
-                and not (leaf.plan.compensations or leaf.plan.pivot)
-                and leaf.first < last_to_unwind
-            ],
-            "has no compensation, and a later step can fail",
+            steps(lambda leaf: _lacks_undo(leaf.plan) and what_ifs.is_unwound_past(leaf)),
+            "no compensation, and a later step can fail",
             "add one, move the step last, or say `compensate: none`",
         ),
         Trap(
             "no_probe",
-            [leaf.path for leaf, action in actions if not (action.idempotent or leaf.plan.probe)],
-            "is not idempotent and has no probe, so after a crash only a person can tell if it ran",
+            steps(lambda leaf: _needs_probe(leaf.plan)),
+            "not idempotent and no probe, so after a crash only a person can tell if it ran",
             "add a probe, or say `idempotent: true` if it is",
         ),
-        Trap(
-            "fails",
-            [f"{node.path} ({node.fault})" for node, _ in outline.root.walk() if node.fault],
-            "would fail with these inputs",
-            "mend the expression",
-        ),
+    ]
+    failing: dict[str, list[str]] = {}
+    for node, _ in outline.root.walk():
+        for fault in dict.fromkeys(_faults_of(node)):
+            failing.setdefault(fault, []).append(node.path)
+    traps += [
+        Trap("bad_expression", paths, fault, "mend the expression, or give other inputs")
+        for fault, paths in failing.items()
     ]
     return [trap for trap in traps if trap.steps]
+
+
+def _needs_result(step: Step) -> bool:
+    return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
+
+
+def _lacks_undo(step: Step) -> bool:
+    return leaves_a_mark(step) and not (step.compensations or step.pivot)
+
+
+def _needs_probe(step: Step) -> bool:
+    return step.action is not None and not step.action.idempotent and step.probe is None
+
+
+def _faults_of(node: Node) -> Iterator[str]:
+    errors = (preview(action, node).get("error") for _, action in actions_of(node))
+    return filter(None, (node.fault, *errors))

@@ -20,9 +20,10 @@ from sagactl.core.plan import Action, Kind, Plan, Retry, Step
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Node, Outline
 
-REFUSED, IN_DOUBT = "refused", "in doubt"
+REFUSED, IN_DOUBT, REJECTED = "refused", "in doubt", "rejected"
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _TARGET = "target"
+_FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,)}
 
 
 class PaperHost:
@@ -56,16 +57,12 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
     """The run's last state, and the steps that were undone, in order."""
 
     def answer(call: Call) -> Outcome:
-        if call.step != target:
+        is_undo = call.role is Role.COMPENSATION
+        if call.step != target or (is_undo and not call.action.needs_own_result):
             return Outcome(Effect.APPLIED, {})
-        if call.role is Role.COMPENSATION:
-            needs = call.action.needs_own_result
-            return (
-                Outcome(Effect.NONE, error="no result", unrendered=True)
-                if needs
-                else Outcome(Effect.APPLIED, {})
-            )
-        return Outcome(Effect.NONE if fault == REFUSED else Effect.IN_DOUBT, error=fault)
+        if is_undo:
+            return Outcome(Effect.NONE, error="no result", unrendered=True)
+        return Outcome(Effect.IN_DOUBT if fault == IN_DOUBT else Effect.NONE, error=fault)
 
     state, host = RunState(plan, Identity("0" * 12, "0" * 32), {}), PaperHost(answer)
     with suppress(StopIteration):
@@ -129,7 +126,7 @@ class _Subset:
 
 class WhatIfs:
     def __init__(self, outline: Outline) -> None:
-        self._leaves = leaves = outline.leaves
+        leaves = outline.leaves
         self._undoable = _Subset(leaves, lambda step: bool(step.compensations))
         self._lasting = _Subset(leaves, leaves_a_mark)
         self._permanent = _Subset(
@@ -137,27 +134,30 @@ class WhatIfs:
         )
         self._pivots = _Subset(leaves, lambda step: step.pivot)
         self._played: dict[tuple[object, ...], tuple[RunState, list[str]]] = {}
+        self._is_unwound_past = bytearray(len(leaves))
+        self.cases: list[WhatIf] = []
+        for leaf in leaves:
+            root, sides = self._small_saga(leaf)
+            for fault in _FAULTS.get(leaf.plan.kind, ()):
+                self.cases.append(self._what_if(leaf, fault, root, sides))
 
-    def all(self) -> list[WhatIf]:
-        faults = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REFUSED,)}
-        return [
-            self._what_if(leaf, fault)
-            for leaf in self._leaves
-            for fault in faults.get(leaf.plan.kind, ())
-        ]
+    def is_unwound_past(self, leaf: Node) -> bool:
+        """Whether another step's failure can start a rollback once this one has acted."""
+        return bool(self._is_unwound_past[leaf.first])
 
-    def _what_if(self, leaf: Node, fault: str) -> WhatIf:
-        root, sides = self._small_saga(leaf)
+    def _what_if(self, leaf: Node, fault: str, root: Step, sides: dict[str, _Side]) -> WhatIf:
         shape = (fault, _shape(root))
         if shape not in self._played:
             self._played[shape] = play(Plan("", root), _TARGET, fault)
         state, undone = self._played[shape]
         in_place = []
         for step in state.root.descendants():
-            if step.path in undone:
-                in_place.append(self._permanent.stretch(sides[step.path]))
-            elif step.effect is not Effect.NONE:
-                in_place.append(self._lasting.stretch(sides[step.path]))
+            if step.path not in undone and step.effect is Effect.NONE:
+                continue
+            side, left = sides[step.path], self._permanent if step.path in undone else self._lasting
+            in_place.append(left.stretch(side))
+            if state.unwinding and step.path != _TARGET:
+                self._is_unwound_past[side.first : side.end] = b"\1" * (side.end - side.first)
         order = [self._undoable.stretch(sides[path], backwards=True) for path in undone]
         return WhatIf(leaf, fault, state.status, Names(order), Names(in_place))
 

@@ -1,0 +1,95 @@
+"""Puts a name to what went wrong in a scenario."""
+
+from collections.abc import Iterator
+from difflib import unified_diff
+from itertools import islice
+from typing import NamedTuple
+
+from sagactl.core.calls import Role
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import RunStatus, Status
+from sagactl.rehearsal.faults import Saboteur
+from sagactl.rehearsal.scenarios import Fault
+from sagactl.reports.words import some_of
+from sagactl.runtime.tally import pattern_of
+
+_MOST_DIFF_LINES = 40
+_MOST_SUSPECTS = 5
+
+
+class Finding(NamedTuple):
+    problem: str
+    difference: tuple[str, ...] = ()
+
+
+def difference(before: str, after: str) -> tuple[str, ...]:
+    lines = unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
+    changes = (line for line in islice(lines, 2, None) if not line.startswith("@@"))
+    shown = tuple(islice(changes, _MOST_DIFF_LINES))
+    return shown + ("…",) * (next(changes, None) is not None)
+
+
+def why_stuck(saboteur: Saboteur, state: RunState) -> str:
+    for step in state.steps.values():
+        if step.status is not Status.STUCK or step.track is None:
+            continue
+        outcome, error = step.track.outcome, step.compensation_error
+        needs_result = step.track.action.needs_own_result and step.result is None
+        if needs_result and outcome and outcome.unrendered:
+            return f"the undo of {step.path} needs a result that was lost: {error}"
+        if step.path == saboteur.struck and step.path not in saboteur.sent:
+            return f"the undo of {step.path} fails when the step never happened: {error}"
+        return f"the undo of {step.path} fails: {error}"
+    failed = [step for step in state.top.descendants() if step.error]
+    return "; ".join(f"the finally step {pattern_of(s.path)} fails: {s.error}" for s in failed)
+
+
+def faulty_repeats(saboteur: Saboteur) -> Iterator[Finding]:
+    for call, error, before, after in saboteur.repeats:
+        if error is None and before == after:
+            continue
+        how = "acts again when repeated" if error is None else f"fails when repeated: {error}"
+        if call.role is Role.COMPENSATION:
+            problem = f"the undo of {call.step} {how}"
+        elif call.action.kind == "http":
+            problem = f"the service behind {call.step} ignores the Idempotency-Key: it {how}"
+        else:
+            problem = f"{call.step} claims to be idempotent, but {how}"
+        yield Finding(problem, difference(before, after))
+
+
+def why_changed(saboteur: Saboteur, state: RunState, cleared: set[str]) -> str:
+    """`cleared` are the steps that have run before and left nothing behind."""
+    if state.status is not RunStatus.COMPENSATED:
+        return "the world is not as it was"
+    step, fault = state.steps.get(saboteur.struck or ""), saboteur.scenario.fault
+    if step is not None and fault is Fault.LOST and _is_denied_by_probe(step):
+        return f"the probe of {step.path} says that it never happened, but it did"
+    unproven = [state.steps[path] for path in saboteur.sent if pattern_of(path) not in cleared]
+    # One that is said to leave nothing is suspected last.
+    if suspects := [step for step in unproven if not step.plan.is_harmless] or unproven:
+        return _blame(suspects)
+    if step is None or fault is Fault.REFUSED:
+        return "something is left behind"
+    if fault is Fault.DOUBT:
+        return f"the undo of {step.path} changes something when the step never happened"
+    if fault is Fault.LOST:
+        return f"the undo of {step.path} leaves something behind when the reply is lost"
+    if fault is Fault.UNDO_TWICE:
+        return f"something is left behind when the undo of {step.path} is repeated"
+    how = "is repeated" if fault is Fault.TWICE else "is resumed after a crash"
+    return f"something is left behind when {step.path} {how}"
+
+
+def _is_denied_by_probe(step: StepState) -> bool:
+    return step.probed and step.forward is not None and not step.forward.in_doubt
+
+
+def _blame(suspects: list[StepState]) -> str:
+    names = list(dict.fromkeys(pattern_of(step.path) for step in suspects))
+    if len(names) > 1:
+        return f"something is left behind by one of {some_of(names[::-1], _MOST_SUSPECTS)}"
+    if suspects[0].plan.compensations:
+        return f"the undo of {names[0]} leaves something behind"
+    return f"{names[0]} has no undo, and leaves something behind"

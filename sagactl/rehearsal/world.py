@@ -1,0 +1,85 @@
+"""The world as a drill knows it: through the commands `--verify` and `--reset`."""
+
+import asyncio
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, NamedTuple
+
+from sagactl.core.vault import Vault
+from sagactl.errors import UsageError
+
+_LOOK_EVERY_S = 0.05
+
+
+class _Ending(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
+class World:
+    """Once `is_interrupted`, nothing that it reports means anything."""
+
+    def __init__(self, verify: str, vault: Vault, is_interrupted: Callable[[], bool]) -> None:
+        self._verify, self._vault, self._is_interrupted = verify, vault, is_interrupted
+        # How it must look after each scenario.
+        self.before = ""
+        self._latest = ""
+        # A command that never sees a change would pass any saga.
+        self.was_seen_to_change = False
+
+    async def take_bearings(self) -> None:
+        self.before = await self._demand("--verify", self._verify)
+        if await self._demand("--verify", self._verify) != self.before:
+            self._refuse("--verify prints something else each time, with nothing run in between")
+
+    async def look(self) -> str:
+        ending = await self._run(self._verify)
+        self._latest = ending.stdout
+        if ending.code:
+            self._latest += f"\n({self._failure('--verify', ending)})\n"
+        self.was_seen_to_change |= self._latest != self.before
+        return self._latest
+
+    async def reset(self, command: str) -> None:
+        """It may lead to another world than the first, such as an emptier one."""
+        await self._demand("--reset", command)
+        await self.take_bearings()
+        if self.before == self._latest:
+            self._refuse("--reset changed nothing that --verify prints")
+
+    async def _demand(self, option: str, command: str) -> str:
+        ending = await self._run(command)
+        if ending.code:
+            self._refuse(self._failure(option, ending))
+        return ending.stdout
+
+    def _refuse(self, why: str) -> None:
+        if not self._is_interrupted():
+            raise UsageError(why)
+
+    def _failure(self, option: str, ending: _Ending) -> str:
+        said = self._vault.mask(ending.stderr).strip().rpartition("\n")[2]
+        return f"{option} exits {ending.code}" + f": {said}" * bool(said)
+
+    async def _run(self, command: str) -> _Ending:
+        if self._is_interrupted():
+            return _Ending(0, "", "")
+        # Files, so that a daemon which the command starts cannot keep it from ending.
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            process = await asyncio.create_subprocess_shell(
+                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+            )
+            while process.returncode is None:
+                with suppress(TimeoutError, ProcessLookupError):
+                    if self._is_interrupted():
+                        process.kill()
+                    await asyncio.wait_for(process.wait(), _LOOK_EVERY_S)
+            return _Ending(process.returncode, _text_of(stdout), _text_of(stderr))
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="surrogateescape")
