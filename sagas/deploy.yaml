@@ -43,6 +43,7 @@ steps:
       url: &silence ${{ steps.api.stdout }}/silences/${{ run.id }}
       json:
         service: ${{ inputs.service }}
+    compensate: none # `finally` lifts it, however the run ends.
 
   - id: green
     http:
