@@ -2,14 +2,15 @@
 
 import asyncio
 import errno
+import fcntl
 import os
 import re
 import shutil
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
 
 from sagactl.actions.output import Follower, read_output
@@ -18,6 +19,7 @@ from sagactl.actions.spool import Spool
 from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome
 from sagactl.core.requests import Command
 from sagactl.core.vault import Vault
+from sagactl.locks import is_locked
 
 # Between TERM and KILL. A signalled runner must be gone within five seconds.
 GRACE_S = 3.0
@@ -25,20 +27,30 @@ _LOOK_EVERY_S = 0.05
 # Linux's limit on one variable or argument.
 _MAX_VALUE_BYTES = 128 * 2**10 - 1
 _USE_STDIN = "pass it through `stdin` instead"
+HELD_UP = Outcome(Effect.NONE, error="the runner was held up before sending it", lost=True)
+_STARTING = ELSEWHERE._replace(error="a runner froze while starting it, and may yet do so")
 
 # Takes a stream's name and its new lines.
 OnOutput = Callable[[str, list[str]], None]
 
 
 class Commands:
-    def __init__(self, folder: str, site: str | None, is_one_of_many: bool = False) -> None:
+    def __init__(
+        self,
+        folder: str,
+        site: str | None,
+        is_one_of_many: bool = False,
+        environ: dict[str, str] | None = None,
+    ) -> None:
         """`is_one_of_many` says that other machines run commands for the same runs."""
         self._folder = folder
         self._site = site
         self._untraced = ELSEWHERE if is_one_of_many else LOST
-        self._environ = dict(os.environ)
+        self._environ = dict(os.environ) if environ is None else environ
         # Whether a cancelled attempt stops its command, or leaves it to be adopted.
         self.stop_when_cancelled = False
+        # Set where a run can be taken from a process that is alive: whether none can have been.
+        self.is_sure: Callable[[], bool] | None = None
 
     def spool(self, call: Call) -> Spool:
         return Spool(self._folder, call.run.run_id, call.seq)
@@ -57,7 +69,10 @@ class Commands:
         try:
             env = self._environ | _variables(call, command, vault)
             stdin = None if command.stdin is None else os.fsencode(command.stdin)
-            process, pipe = spool.start(_argv(command, env), env, command.cwd, stdin)
+            with self._starting(spool) as may_start:
+                if not may_start:
+                    return HELD_UP
+                process, pipe = spool.start(_argv(command, env), env, command.cwd, stdin)
         except ValueError as error:
             return not_started(str(error))
         except OSError as error:
@@ -76,8 +91,24 @@ class Commands:
             loop.remove_reader(pipe)
             os.close(pipe)
 
+    @contextmanager
+    def _starting(self, spool: Spool) -> Iterator[bool]:
+        """A process that froze in here must not seem, to an adopter, never to have started it."""
+        if self.is_sure is None:
+            yield True
+            return
+        with open(_mark_of(spool), "wb", opener=partial(os.open, mode=0o600)) as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            try:
+                yield self.is_sure()
+            finally:
+                with suppress(OSError):
+                    os.unlink(mark.name)
+
     async def adopt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
         spool = self.spool(call)
+        if is_locked(_mark_of(spool)):
+            return _STARTING
         if not spool.is_running() and spool.status().pid is None:
             # No trace proves that it never started only where a trace could not have vanished.
             is_proof = call.site is not None and call.site == self._site
@@ -128,6 +159,10 @@ class Commands:
             raise
         show(is_last_look=True)
         return _judge(call, _result(spool, exit_code, vault), is_running, vault)
+
+
+def _mark_of(spool: Spool) -> str:
+    return f"{spool.stdout}.starting"
 
 
 def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:

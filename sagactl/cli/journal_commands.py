@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
 from typing import IO, Annotated
 
 import typer
@@ -80,6 +79,18 @@ def _opened(file: str | None) -> Iterator[IO[str]]:
         raise SagactlError(f"cannot write {file or 'the export'}: {error.strerror}") from None
 
 
+class _Lines:
+    """The lines of some files, each with its place, as often as they are asked for."""
+
+    def __init__(self) -> None:
+        self.files: list[tuple[str, IO[bytes]]] = []
+
+    def __iter__(self) -> Iterator[tuple[str, bytes]]:
+        for name, stream in self.files:
+            stream.seek(0)
+            yield from ((f"{name}:{n}", line) for n, line in enumerate(stream, 1) if line.strip())
+
+
 def import_(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Exports; - for stdin.")],
     folder: Annotated[
@@ -98,13 +109,10 @@ def import_(
 
     from sagactl.runtime.transfer import import_runs
 
-    def lines(stream: IO[bytes], name: str) -> Iterator[tuple[str, bytes]]:
-        return ((f"{name}:{n}", line) for n, line in enumerate(stream, 1) if line.strip())
-
+    lines = _Lines()
     if folder is not None and not os.path.isdir(folder):
         raise UsageError(f"--folder: {folder} is not a folder")
     with ExitStack() as stack:
-        sources = []
         for file in files:
             # Copied first, so that a slow pipe cannot keep the journal locked.
             copy = stack.enter_context(tempfile.TemporaryFile())
@@ -113,10 +121,9 @@ def import_(
                     shutil.copyfileobj(stream, copy)
             except OSError as error:
                 raise UsageError(f"cannot read {file}: {error.strerror}") from None
-            copy.seek(0)
-            sources.append(lines(copy, file))
+            lines.files.append((file, copy))
         writer = stack.enter_context(Location(journal).writer())
-        outcomes = import_runs(writer, chain(*sources), folder and os.path.realpath(folder))
+        outcomes = import_runs(writer, lines, folder and os.path.realpath(folder))
     OUT.say(", ".join(f"{outcomes[name]:,} {name}" for name in ("added", "updated", "unchanged")))
 
 

@@ -90,7 +90,8 @@ class Location:
     given_first: str | None = None
 
     def __init__(self, given: str | None, temporal: str | None = None) -> None:
-        from sagactl.journal.store import is_url, state_folder, without_password
+        from sagactl.journal.address import is_url, without_password
+        from sagactl.journal.store import state_folder
 
         given = self.given_first if given is None else given
         if given == "":

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, NoReturn
 from sagactl.cli.options import who
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
+from sagactl.reports.report import Report
 from sagactl.runtime import operations
-from sagactl.runtime.run import NewRuns, Run
+from sagactl.runtime.run import NewRuns, Run, Runs
 from sagactl.runtime.runner import Runner
 
 if TYPE_CHECKING:
@@ -50,15 +52,27 @@ class Starter:
                     self._announce_queued(started, "queued", f"history {started} --follow")
                 session.conclude(started)
             if detach:
-                with session.writer() as journal:
-                    queued = journal.create(
-                        record._replace(definition=self._stored(journal)), queue=True
-                    )
-                self._announce_queued(queued.id, queued.status, f"history {queued.id} --follow")
+                self._detach(record)
             session.conclude(session.perform(start))
         except KeyUsedError as used:
             session.progress.note(str(used))
             session.announce_pruned(used.run)
+
+    def _detach(self, record: RunRecord) -> NoReturn:
+        session = self._session
+        with session.writer() as journal:
+            queued = journal.create(record._replace(definition=self._stored(journal)), queue=True)
+            if queued.id != record.id:
+                session.progress.note(f"key '{queued.key}' belongs to run {queued.id}")
+            run, status = Runs(journal).to_inspect(queued), journal.status(queued)
+        report = Report(run, session.location.option)
+        # No worker takes these up, so nobody should be left to wait for one.
+        if status in (*FINISHED, RunStatus.STUCK, RunStatus.PAUSED):
+            session.exit(session.announce(report))
+        if session.as_json:
+            OUT.write(json.dumps(report.as_json() | {"status": status}) + "\n")
+            session.exit(0)
+        self._announce_queued(queued.id, status, f"history {queued.id}")
 
     def many(self, rows: "CheckedRows", concurrency: int | None, detach: bool) -> NoReturn:
         from sagactl.cli.crowds import USUAL_CONCURRENCY, start_batch

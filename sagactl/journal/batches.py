@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 from sagactl.errors import BusyError, UsageError
+from sagactl.journal import indexes
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
 from sagactl.journal.writer import Writer, atomic
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
+_RUNS_PER_INSERT = 500
 
 
 class BatchUnfinishedError(UsageError):
@@ -70,15 +73,38 @@ def enqueue(
     sql = insert_sql("batches", BatchRecord._fields[1:])
     batch = batch._replace(number=db.insert(sql, batch[1:]))
     known, pruned = [], Counter[str]()
-    for run in runs():
-        try:
-            if existing := writer.with_same_key(run):
-                known.append(existing.number)
-            else:
-                writer.insert(run._replace(batch=batch.number, owner=owner, epoch=1))
-        except KeyUsedError as used:
-            pruned[used.run.status] += 1
+    remaining = iter(runs())
+    # Many at a time, since every statement is a round trip on a server, and others wait meanwhile.
+    while chunk := list(islice(remaining, _RUNS_PER_INSERT)):
+        taken, new = _taken_keys(writer, chunk), []
+        for run in chunk:
+            try:
+                if run.key in taken and (existing := writer.with_same_key(run)):
+                    known.append(existing.number)
+                else:
+                    new.append(run._replace(batch=batch.number, owner=owner, epoch=1))
+            except KeyUsedError as used:
+                pruned[used.run.status] += 1
+        _insert(writer, new)
     return batch, known, pruned
+
+
+def _taken_keys(reader: Reader, runs: list[RunRecord]) -> set[str]:
+    """Those of their keys that some run of any saga has, or had."""
+    keys = [run.key for run in runs if run.key is not None]
+    marks = ", ".join("?" * len(keys))
+    return {
+        key
+        for table in (("runs", "used_keys") if keys else ())
+        for (key,) in reader.rows(f"SELECT key FROM {table} WHERE key IN ({marks})", keys)
+    }
+
+
+def _insert(writer: Writer, runs: list[RunRecord]) -> None:
+    [(last,)] = writer.rows("SELECT coalesce(max(number), 0) FROM runs")
+    writer.store.executemany(insert_sql("runs", RunRecord._fields[1:]), [run[1:] for run in runs])
+    numbers = dict(writer.rows("SELECT id, number FROM runs WHERE number > ?", [last]))
+    indexes.add_run(writer.store, *(RunRecord(numbers[run.id], *run[1:]) for run in runs))
 
 
 @atomic

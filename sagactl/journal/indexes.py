@@ -71,10 +71,11 @@ def _terms_of(run: RunRecord) -> list[tuple[int, int]]:
     return [(number, run.number) for number in terms]
 
 
-def add_run(db: WritableStore, run: RunRecord) -> None:
-    db.executemany("INSERT INTO terms VALUES (?, ?) ON CONFLICT DO NOTHING", _terms_of(run))
-    hour = int(run.created_at // HOUR_S)
-    db.execute("INSERT INTO hours VALUES (?, ?) ON CONFLICT DO NOTHING", (hour, run.number))
+def add_run(db: WritableStore, *runs: RunRecord) -> None:
+    terms = [pair for run in runs for pair in _terms_of(run)]
+    db.executemany("INSERT INTO terms VALUES (?, ?) ON CONFLICT DO NOTHING", terms)
+    firsts = {int(run.created_at // HOUR_S): run.number for run in reversed(runs)}
+    db.executemany("INSERT INTO hours VALUES (?, ?) ON CONFLICT DO NOTHING", firsts.items())
 
 
 def remove_terms(db: WritableStore, runs: Iterable[RunRecord]) -> None:
@@ -100,7 +101,7 @@ class Changes:
             self._steps += [(run.saga, count) for count in tally]
 
     def note_error(self, run: RunRecord, text: str) -> None:
-        self._errors.add((run.number, storable(shown(text)[:_LONGEST_ERROR_CHARS]).lower()))
+        self._errors.add((run.number, storable(shown(text))[:_LONGEST_ERROR_CHARS].lower()))
 
     def note_status(self, run: RunRecord, before: str, after: str) -> None:
         for status, change in ((before, -1), (after, 1)):

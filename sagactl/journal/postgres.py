@@ -2,9 +2,7 @@
 
 import os
 import re
-import signal
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -15,18 +13,13 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from sagactl.errors import JournalError, UsageError
-from sagactl.journal.store import (
-    ConnectionLostError,
-    refuse_if_newer,
-    state_folder,
-    steady_time,
-    without_password,
-)
+from sagactl.errors import JournalError
+from sagactl.journal.address import BadUrlError, without_password
+from sagactl.journal.outage import Outages
+from sagactl.journal.store import ConnectionLostError, refuse_if_newer, state_folder, steady_time
 from sagactl.journal.workspace import Workspace
 
 LEASE_S = float(os.environ.get("SAGACTL_LEASE", "15"))
-LONGEST_OUTAGE_S = 3600.0
 _WRITE_LOCK = int.from_bytes(b"SAGA")
 _ROWS_PER_INSERT = 1000
 # A link that has gone silent is given up in seconds, not in the system's two hours.
@@ -36,18 +29,26 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 15_000,
+    # Of several hosts, or after a failover, never a standby.
+    "target_session_attrs": "primary",
 }
-# The tables start empty, and a plan made for them then would go on reading them whole.
-_SESSION = """SET search_path = sagactl; SET enable_seqscan = off; SET jit = off;
-SET default_transaction_isolation = 'read committed';
+_EXPIRY = f"clock_timestamp() + interval '{LEASE_S} seconds'"
+# The tables start empty, and a plan made for them then would go on reading them whole. The rest
+# overrules what the server or the role may have set. The idle timeout is for whom `_EVICT` misses.
+_SESSION = f"""SET search_path = sagactl; SET enable_seqscan = off; SET jit = off;
+SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 3;
+SET statement_timeout = 0; SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = {int(LEASE_S * 4000)};
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off'"""
-_EXPIRY = f"clock_timestamp() + interval '{LEASE_S} seconds'"
 # A process that was frozen in the middle of a transaction must not hold up the others for ever.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 JOIN owners ON application_name = 'sagactl ' || right(owners.id, 12)
 WHERE locktype = 'advisory' AND objid = {_WRITE_LOCK} AND granted
 AND expires_at < clock_timestamp()"""
+# Nobody can renew a lease while the server is down, so all get a lease's time once it is back.
+_IS_LEASED = f"""greatest(expires_at, pg_postmaster_start_time() + interval '{LEASE_S} seconds')
+> clock_timestamp()"""
 
 
 class Postgres:
@@ -57,15 +58,11 @@ class Postgres:
         self.name = without_password(url)
         try:
             self._settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
-            if re.search("[@/]", str(self._settings.get("dbname", ""))) or url.count("@") > 1:
-                raise psycopg.ProgrammingError
-        except psycopg.Error:
-            # Its own words may quote the password.
-            message = (
-                "the journal's URL is not valid; percent-encode any @ : / ? or % in its password"
-            )
-            raise UsageError(message) from None
-        self._settings["application_name"] = "sagactl"
+        except (psycopg.Error, ValueError):
+            raise BadUrlError from None  # Its own words may quote the password.
+        self._settings |= {"application_name": "sagactl", "client_encoding": "UTF8"}
+        self._outages = Outages(self.name)
+        self._trusts_all_until = 0.0
         place = [self._settings.get(name) for name in ("host", "port", "dbname")]
         digest = sha256(repr(place).encode()).hexdigest()[:16]
         self.workspace = Workspace(os.path.join(state_folder(), f"postgres-{digest}"))
@@ -83,15 +80,21 @@ class Postgres:
         return connection
 
     def _format(self) -> int:
-        sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'sagactl'"
-        tables = self._connection.execute(sql).fetchall()
-        if tables and ("format",) not in tables:
+        connection = self._connection
+        if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+            raise JournalError(f"{self.name} cannot hold every text; use a database in UTF8")
+        sql = "SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace('sagactl')"
+        if not (tables := {name for (name,) in connection.execute(sql)}):
+            return 0
+        versions = []
+        if {"format", "owners"} <= tables:
+            versions = connection.execute("SELECT version FROM sagactl.format").fetchall()
+        if not versions:
             raise JournalError(
                 f"the schema sagactl of {self.name} is not a journal; it was left untouched"
             )
-        [(version,)] = self._connection.execute("TABLE format").fetchall() if tables else [(0,)]
-        refuse_if_newer(self.name, version)
-        return int(version)
+        refuse_if_newer(self.name, versions[0][0])
+        return int(versions[0][0])
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -112,29 +115,19 @@ class Postgres:
                 except psycopg.Error:
                     if not self._connection.closed:
                         raise
-                    self._reconnect()
+                    self._outages.wait_out(self._reconnect)
 
     def _reconnect(self) -> None:
-        """Everything waits meanwhile: with no journal, nothing could start anyway."""
-        give_up_at, pause_s = time.monotonic() + LONGEST_OUTAGE_S, 0.05
-        with _stoppable(self.name):
-            while True:
-                try:
-                    self._connection = self._connect()
-                    return
-                except psycopg.OperationalError:
-                    if time.monotonic() > give_up_at:
-                        raise
-                time.sleep(pause_s)
-                if pause_s < 1 <= (pause_s := min(pause_s * 2, 1.0)):
-                    with suppress(OSError):
-                        os.write(2, f"waiting for the journal {self.name} to come back\n".encode())
+        self._connection = self._connect()
+        # What cut this process off may have kept the others from renewing their leases.
+        self._trusts_all_until = steady_time() + LEASE_S
 
     def is_alive(self, owner: str) -> bool:
         """By its lease. On this machine its file lock also tells, at once, if it has died."""
-        sql = "SELECT site FROM owners WHERE id = ? AND expires_at > clock_timestamp()"
-        for (site,) in self.rows(sql, [owner]):
-            return site is None or site != self._site or self.workspace.is_alive(owner)
+        sql = f"SELECT site, {_IS_LEASED} FROM owners WHERE id = ?"
+        for site, is_leased in self.rows(sql, [owner]):
+            is_dead = site is not None and site == self._site and not self.workspace.is_alive(owner)
+            return not is_dead and (is_leased or steady_time() < self._trusts_all_until)
         return False
 
     def close(self) -> None:
@@ -153,6 +146,7 @@ class WritablePostgres(Postgres):
                 self._site = self.site = self.workspace.site()
             self._settings["application_name"] = name = f"sagactl {self.owner[-12:]}"
             self._connection.execute(f"SET application_name = '{name}'")
+            self._backend = self._connection.info.backend_pid
             if not self._exists:
                 self._create()
             self._connection.execute(
@@ -174,6 +168,16 @@ class WritablePostgres(Postgres):
                 self._connection.execute(postgres_schema())
         self._exists = True
 
+    def _reconnect(self) -> None:
+        super()._reconnect()
+        # The server may not have noticed the cut, and would keep the old session's lock for it.
+        self._connection.execute(
+            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE pid = $1 AND application_name = $2 AND pid != pg_backend_pid()""",
+            [self._backend, self._settings["application_name"]],
+        )
+        self._backend = self._connection.info.backend_pid
+
     def _renewal(self) -> str:
         """It also counts the commits, by which one whose reply was lost is recognised."""
         site = "NULL" if self.site is None else f"'{self.site}'"
@@ -186,10 +190,11 @@ class WritablePostgres(Postgres):
         while not self._closed.wait(LEASE_S / 5):
             try:
                 connection = connection or self._connect()
-                connection.execute(_EVICT)
                 connection.execute(
                     f"UPDATE owners SET expires_at = {_EXPIRY} WHERE id = $1", [self.owner]
                 )
+                # Last, since it fails for a session of another role.
+                connection.execute(_EVICT)
             except psycopg.Error:
                 if connection is not None and connection.closed:
                     connection = None
@@ -219,11 +224,9 @@ class WritablePostgres(Postgres):
                 self._connection.execute(f"{self._renewal()}; COMMIT", prepare=False)
             except BaseException as error:
                 self.in_transaction = False
-                if not self._connection.closed:
-                    with suppress(psycopg.Error):
-                        self._connection.execute("ROLLBACK")
-                    raise
-                if not isinstance(error, psycopg.Error):
+                with suppress(psycopg.Error):
+                    self._connection.execute("ROLLBACK")
+                if not (self._connection.closed and isinstance(error, psycopg.Error)):
                     raise
                 if not self._has_committed():
                     raise ConnectionLostError(
@@ -243,14 +246,16 @@ class WritablePostgres(Postgres):
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
         """Rows to insert go in one statement, as a round trip for each would cost more than all."""
-        marks = re.search(r"(?<=VALUES )\([?, ]+\)", sql)
-        remaining = iter(rows)
-        while chunk := list(islice(remaining, _ROWS_PER_INSERT if marks else 1)):
-            wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk))) if marks else sql
-            values = [value for row in chunk for value in row]
-            self._connection.execute(
-                _numbered(wide), values, prepare=None if len(chunk) < 9 else False
-            )
+        marks, remaining = re.search(r"(?<=VALUES )\([?, ]+\)", sql), iter(rows)
+        while chunk := list(islice(remaining, _ROWS_PER_INSERT)):
+            if len(chunk) == 1:
+                self.execute(sql, chunk[0])
+            elif marks is None:
+                self._connection.cursor().executemany(_numbered(sql), chunk)
+            else:
+                values = [value for row in chunk for value in row]
+                wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk)))
+                self._connection.execute(_numbered(wide), values, prepare=False)
 
     def insert(self, sql: str, parameters: Sequence[Any]) -> int:
         return int(self.execute(f"{sql} RETURNING number", parameters).fetchall()[0][0])
@@ -260,21 +265,3 @@ class WritablePostgres(Postgres):
 def _numbered(sql: str) -> bytes:
     numbers = count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", sql).encode()
-
-
-@contextmanager
-def _stoppable(name: str) -> Iterator[None]:
-    """The event loop's own handlers cannot run while it is blocked here."""
-
-    def stop(number: int, _: object) -> None:
-        error = JournalError(f"stopped while waiting for the journal {name}")
-        error.exit_code = 128 + number
-        raise error
-
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

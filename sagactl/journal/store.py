@@ -1,13 +1,13 @@
 """What the journal needs of a database. All SQL above this is written once, with `?` marks."""
 
 import os
-import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from sagactl.errors import JournalError, UsageError, needing_extra
+from sagactl.errors import JournalError, needing_extra
+from sagactl.journal.address import is_url
 from sagactl.journal.workspace import Workspace
 
 FORMAT_VERSION = 1
@@ -61,19 +61,6 @@ class WritableStore(Store, Protocol):
 def state_folder() -> str:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "sagactl")
-
-
-def is_url(address: str) -> bool:
-    if "://" in address and not address.startswith(("postgresql://", "postgres://")):
-        raise UsageError("the journal must be the path of a file, or a postgresql:// URL")
-    return "://" in address
-
-
-def without_password(address: str) -> str:
-    if not is_url(address):
-        return address
-    address = re.sub(r"(?i)(?<=[?&])\w*password=[^&]*&?", "", address).rstrip("?&")
-    return re.sub(r"(://[^:/]*):.*@", r"\1@", address)
 
 
 def open_to_read(address: str) -> Store:

@@ -13,6 +13,8 @@ from sagactl.runtime.tally import bucket_end_s
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
 _ALL_TIME_S = 2**40
 _UNFINISHED = ", ".join(f"'{status}'" for status in RunStatus if status not in FINISHED)
+# A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
+_SECOND = "(CAST(created_at AS BIGINT) - CAST(CAST(created_at AS BIGINT) > created_at AS INTEGER))"
 
 
 class RunCount(NamedTuple):
@@ -63,7 +65,7 @@ def unfinished_runs(
     """However old they are, unless `since` gives the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
-        f"""SELECT CAST(created_at AS BIGINT) / {period} * {period}, saga, status, owner, count(*)
+        f"""SELECT {_SECOND} / {period} * {period}, saga, status, owner, count(*)
         FROM runs WHERE status IN ({_UNFINISHED}) AND is_drill = 0 AND created_at >= ?
         AND number >= ? {clause} GROUP BY 1, 2, 3, 4""",
         [since, first_run_since(reader, since) if since else 0, *parameters],

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 from sagactl.core.news import Park, Resume
@@ -51,6 +52,7 @@ class Crowd:
         self._changed = asyncio.Event()
         self._failure: BaseException | None = None
         self._fed: set[int] = set()
+        self._ahead: set[int] = set()
         self.count = 0
         gates = runner.gates
         gates.usual_concurrency = max(gates.usual_concurrency, concurrency)
@@ -84,6 +86,12 @@ class Crowd:
             self._fed.add(record.number)
             self.add([record])
         self._changed.set()
+
+    def share(self) -> None:
+        """Leaves to other processes what it had claimed ahead when last asked, and not started."""
+        if late := self._lanes.unread_again(self._ahead):
+            self._journal.release(*filter(self._owns, late))
+        self._ahead = {record.number for record in self._lanes.unstarted() if self._owns(record)}
 
     async def run(self, until_stopped: bool = False) -> None:
         try:
@@ -129,11 +137,15 @@ class Crowd:
                 number: place for place, number in (lane.unread.popleft() for _ in range(size))
             }
             found = journal.runs(f"number IN ({', '.join('?' * size)})", list(places))
-            records = {record.number: record for record in found if self._can_drive(record)}
-            self._fed -= places.keys() - records.keys()
+            is_alive = cache(journal.is_alive)
+            idle = (r for r in found if self._owns(r) or not is_alive(r.owner))
+            records = {record.number: record for record in idle if self._can_drive(record)}
             # Queued runs are claimed ahead, so that each does not cost a commit of its own.
             if ahead := [r for r in records.values() if r.status == "queued" and not self._owns(r)]:
+                for record in ahead:
+                    del records[record.number]
                 records |= {record.number: record for record in journal.claim_idle(ahead)}
+            self._fed -= places.keys() - records.keys()
             lane.read += [(place, records[n]) for n, place in places.items() if n in records]
         if not lane.read:
             return None

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sagactl.actions.command import HELD_UP
 from sagactl.actions.dispatch import Actions
-from sagactl.core.calls import EFFECTS, Call, Effect, Outcome
+from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import RESTS, Event
 from sagactl.core.machine import Machine
 from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
 from sagactl.core.vault import shown
-from sagactl.errors import JournalError
+from sagactl.errors import BusyError, JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message
 from sagactl.journal.store import steady_time
@@ -26,17 +27,22 @@ from sagactl.runtime.tally import count_steps
 _LONGEST_SLEEP_S = 30.0
 
 
+def _unrecorded(events: Sequence[Event]) -> list[str]:
+    return [
+        f"not recorded: {event.step} {event.type}"
+        + (f": {shown(event.data['error'])}" if "error" in event.data else "")
+        for event in events
+        if event.type in EFFECTS
+    ]
+
+
 class UnrecordedError(JournalError):
     """The journal failed with a run under way."""
 
     def __init__(self, run: Run, cause: JournalError, events: Sequence[Event]) -> None:
-        lines = [str(cause)]
-        for event in events:
-            if event.type in EFFECTS:
-                detail = f": {shown(event.data['error'])}" if "error" in event.data else ""
-                lines.append(f"not recorded: {event.step} {event.type}{detail}")
-        super().__init__("\n".join([*lines, f"run {run.record.id} stopped; nothing more started"]))
-        self.run = run.record
+        last = f"run {run.record.id} stopped; nothing more started"
+        super().__init__("\n".join([str(cause), *_unrecorded(events), last]))
+        self.run, self.exit_code = run.record, cause.exit_code
 
 
 class Shared(NamedTuple):
@@ -97,6 +103,9 @@ class RunHost:
             )
         except JournalError as cause:
             raise UnrecordedError(run, cause, sealed) from cause
+        except BusyError as taken:
+            # Only this process knows how they ended, and whoever resolves the run needs to.
+            raise BusyError("\n".join([str(taken), *_unrecorded(sealed)])) from None
         self._answered = []
         self.is_released = lets_go and not self._mail
         while self._unrecorded:
@@ -185,9 +194,7 @@ class RunHost:
             outcome = await self._actions.attempt(call, self._vault, on_output)
         else:
             # Its lease may have run out. The next commit finds out whether the run is still ours.
-            outcome = Outcome(
-                Effect.NONE, error="the runner was held up before sending it", lost=True
-            )
+            outcome = HELD_UP
         del self._attempts[call.step]
         self._passes.hand_back(call.step, outcome)
         self._news.append(Ended(call.step, outcome))

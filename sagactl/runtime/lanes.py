@@ -85,5 +85,15 @@ class Lanes:
             self._blocked[lane] = None
         return None
 
+    def unread_again(self, numbers: set[int]) -> list[RunRecord]:
+        """Forgets the records of each lane whose next run is one of these. They keep their turn."""
+        records = []
+        for lane in self._lanes.values():
+            if lane.read and lane.read[0][1].number in numbers:
+                records += [record for _, record in lane.read]
+                lane.unread.extendleft((place, r.number) for place, r in reversed(lane.read))
+                lane.read.clear()
+        return records
+
     def unstarted(self) -> list[RunRecord]:
         return [record for lane in self._lanes.values() for _, record in lane.read]

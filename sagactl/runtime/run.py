@@ -148,8 +148,16 @@ def check_machine(definition: Definition) -> None:
     for file, document in definition.documents.items():
         folder = os.path.dirname(file)
         actions = (a for path, step in all_steps(document) for _, a in actions_of(step, path))
-        if not os.path.isdir(folder) and any("shell" in a or "exec" in a for a in actions):
-            raise UsageError(f"the commands of {definition.name} run in {folder}, which is gone")
+        if not os.path.isdir(folder) and any(map(_needs_folder, actions)):
+            raise UsageError(
+                f"the steps of {definition.name} need {folder}, which is gone or on another machine"
+            )
+
+
+def _needs_folder(action: dict[str, Any]) -> bool:
+    pem_files = action.get("http", {}).get("tls", {}).values()
+    is_relative = any(not str(file).startswith(("/", "$")) for file in pem_files)
+    return is_relative or "shell" in action or "exec" in action
 
 
 def load_definition(file: str, journal: Reader | None) -> tuple[Definition, int | None]:

@@ -16,11 +16,13 @@ from sagactl.core.news import Interrupt, News
 from sagactl.errors import JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
+from sagactl.journal.store import steady_time
 from sagactl.journal.writer import Writer
 from sagactl.runtime.gates import Gates
 from sagactl.runtime.host import RunHost, Shared
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, Runs, inherited_trace
+from sagactl.runtime.secrets import environment_for_commands
 
 _INBOX_EVERY_S = 0.1
 # No process can post a message and have its effect seen elsewhere in less.
@@ -56,9 +58,10 @@ class Runner:
         self.drain_s: float | None = None
         self.is_stopping = False
         self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
-        self._actions = Actions(
-            Commands(journal.workspace.attempts, journal.site, journal.store.is_shared)
-        )
+        folder, environ = journal.workspace.attempts, environment_for_commands()
+        self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))
+        if journal.store.is_shared:
+            self._actions.commands.is_sure = lambda: steady_time() < journal.store.sure_until
         commits = GroupCommit(journal, self._deliver)
         self._shared = Shared(commits, self._actions, observer, self.gates, self._check_inbox)
         self._hosts: dict[int, RunHost] = {}

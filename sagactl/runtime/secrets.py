@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sagactl.errors import UsageError
+from sagactl.journal.address import without_password
 
 
 def read_secrets(names: Iterable[str]) -> dict[str, str]:
@@ -25,6 +26,15 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
     if faults:
         raise UsageError("\n".join(faults))
     return secrets
+
+
+def environment_for_commands() -> dict[str, str]:
+    """Without the journal's password, which a step that printed it would put in the journal."""
+    environ = dict(os.environ)
+    if address := environ.pop("SAGACTL_JOURNAL", None):
+        with suppress(UsageError):
+            environ["SAGACTL_JOURNAL"] = without_password(address)
+    return environ
 
 
 def available_secrets(names: Iterable[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from sagactl.core.transitions import FINISHED
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable, to_json
-from sagactl.journal.writer import Append, RunBusyError, Writer
+from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.tally import count_steps
 from sagactl.spec.definition import Definition, digest_of
@@ -78,20 +78,23 @@ def _without_sensitive(event: Event) -> Event:
     return event._replace(data=event.data | {"result": kept})
 
 
+@atomic
 def import_runs(
     journal: Writer, lines: Iterable[tuple[str, bytes]], folder: str | None
 ) -> Counter[str]:
-    """All of them or none. Each line comes with its place. Counts what came of them."""
+    """All of them or none. Each line comes with its place. Counts what came of them.
+
+    The lines are gone through again if the connection to the journal is lost.
+    """
     outcomes = Counter[str]()
     definitions: dict[str, Definition] = {}
-    with journal.store.transaction():
-        for place, line in lines:
-            try:
-                run, events = _read(line, folder, definitions)
-                outcomes[take_in(journal, run, events, folder)] += 1
-            except SagactlError as error:
-                error.args = (f"{place}: {error}\nnothing was imported",)
-                raise
+    for place, line in lines:
+        try:
+            run, events = _read(line, folder, definitions)
+            outcomes[take_in(journal, run, events, folder)] += 1
+        except SagactlError as error:
+            error.args = (f"{place}: {error}\nnothing was imported",)
+            raise
     return outcomes
 
 

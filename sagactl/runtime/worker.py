@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
+from functools import cache
 
 from sagactl.core.news import Resume
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
+from sagactl.journal.writer import LockHeldError
 from sagactl.runtime.crowd import Crowd
 from sagactl.runtime.operations import is_due
 from sagactl.runtime.run import Run
@@ -15,6 +17,7 @@ from sagactl.runtime.runner import Runner
 _LOOK_EVERY_S = 0.25
 # How long a run that cannot be carried on here is left to other workers.
 _LEAVE_ALONE_S = 60.0
+_HOUR_S = 3600.0
 
 
 class Worker:
@@ -29,6 +32,7 @@ class Worker:
         self._runner, self._on_rest, self._on_skip = runner, on_rest, on_skip
         # For each run that was skipped: why, and until when.
         self._skipped: dict[int, tuple[str, float]] = {}
+        self._holder_of = cache(self._find_holder)
         hooks = self._is_wanted, self._rested, self._skip
         self._crowd = Crowd(runner, request, concurrency, *hooks, is_sweep=True)
 
@@ -53,6 +57,9 @@ class Worker:
         while True:
             started_at = time.monotonic()
             self._runner.runs.forget_secrets()
+            self._holder_of.cache_clear()
+            self._skipped = {n: s for n, s in self._skipped.items() if s[1] > started_at - _HOUR_S}
+            self._crowd.share()
             self._crowd.feed(filter(self._is_wanted, journal.due(time.time())))
             # However much there is to look through, looking takes a tenth of the time at most.
             await asyncio.sleep(max(_LOOK_EVERY_S, 10 * (time.monotonic() - started_at)))
@@ -61,8 +68,21 @@ class Worker:
         is_left_alone = time.monotonic() < self._skipped.get(record.number, ("", 0.0))[1]
         if is_left_alone:
             return False
+        # Looked at here, since finding out by a claim would cost commits at every look.
+        held = self._holder_of(record.lock) if record.lock else None
+        if held and held.holder.number != record.number:
+            self._skip(record, held)
+            return False
         sql = "SELECT 1 FROM inbox WHERE run = ?"
         return is_due(record) or bool(self._runner.journal.rows(sql, [record.number]))
+
+    def _find_holder(self, lock: str) -> LockHeldError | None:
+        """Not one that is driven here: the crowd itself passes a lock on."""
+        journal = self._runner.journal
+        last = journal.last_to_lock(lock)
+        if last is None or last.owner == journal.owner or not journal.holds_lock(last):
+            return None
+        return LockHeldError(last, journal.status(last))
 
     def _rested(self, run: Run) -> None:
         self._skipped.pop(run.record.number, None)
@@ -70,7 +90,8 @@ class Worker:
 
     def _skip(self, record: RunRecord, error: SagactlError) -> None:
         """Says why, once."""
-        if self._skipped.get(record.number, ("", 0.0))[0] != str(error):
+        reason = "its lock" if isinstance(error, LockHeldError) else str(error)
+        if self._skipped.get(record.number, ("", 0.0))[0] != reason:
             self._on_skip(record, error)
         pause_s = _LOOK_EVERY_S if isinstance(error, BusyError) else _LEAVE_ALONE_S
-        self._skipped[record.number] = str(error), time.monotonic() + pause_s
+        self._skipped[record.number] = reason, time.monotonic() + pause_s
