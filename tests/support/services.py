@@ -23,11 +23,11 @@ def _program(name, *folders):
 class Postgres:
     PASSWORD = "open-sesame"
 
-    def __init__(self):
+    def __init__(self, beside=None):
         initdb = Path(_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))))
         self._server = initdb.resolve().with_name("postgres")
         self.port, self._numbers = free_port(), count()
-        self._folder = Path(tempfile.mkdtemp(prefix="sagactl-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix=".scratch-postgres-", dir=beside))
         # PostgreSQL refuses to run as root.
         self._as = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
         password = self._folder / "password"
@@ -43,10 +43,10 @@ class Postgres:
     def url(self, database):
         return f"postgresql://saga:{self.PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"journal{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def start(self):
