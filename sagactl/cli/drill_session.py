@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from sagactl.cli.drill_view import DrillReport
 from sagactl.cli.job_summary import add_to_job_summary
@@ -68,7 +69,11 @@ class DrillSession(Session):
         if not can_ask():
             raise UsageError("there is no terminal to ask on; to go ahead, add --yes")
         ERR.write("Go ahead? [y/N] ")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        typed = ""
+        with suppress(KeyboardInterrupt):
+            typed = sys.stdin.readline()
+        ERR.write("" if typed else "\n")
+        if typed.strip().lower() not in ("y", "yes"):
             raise UsageError("nothing was run")
 
     def hold(
