@@ -1,0 +1,182 @@
+import json
+
+import pytest
+
+from sagactl.cli.plan_view import PlanView
+from sagactl.rehearsal.mermaid import flowchart
+from sagactl.reports.lines import plain
+from sagactl.spec.loader import load_saga
+
+ORDER = """
+inputs:
+  api: {type: string}
+  who: {type: string, default: Ada L}
+defaults:
+  headers: {Authorization: "Bearer ${{ secrets.TOKEN }}"}
+steps:
+  - id: order
+    http:
+      url: ${{ inputs.api }}/people/${{ inputs.who }}/orders
+      query: {ref: "${{ run.id | upper }}", to: a&b}
+      json: {count: 2}
+    compensate:
+      http: {method: DELETE, url: "${{ inputs.api }}/${{ secrets.TOKEN }}/${{ step.key }}"}
+  - id: note
+    shell: echo "$INPUT_API $ORDER" > note
+    env: {ORDER: "${{ steps.order.json.id }}"}
+"""
+UNDONE = "shell: x, idempotent: true, compensate: {shell: y}"
+
+
+@pytest.fixture
+def view(cli):
+    def view(saga, **inputs):
+        return PlanView(load_saga(str(cli.write(saga)))[0], inputs)
+
+    return view
+
+
+def text_of(view, in_full=False):
+    return "\n".join(map(plain, view.lines(in_full)))
+
+
+def traps_of(view):
+    return {trap["kind"]: trap["steps"] for trap in view.as_json(False)["traps"]}
+
+
+def test_plan_and_dry_run_show_the_same_and_touch_nothing(cli, server):
+    arguments = [cli.write(ORDER), "-i", f"api={server.url}"]
+    shown = cli("plan", *arguments, code=0).stdout
+    assert f"POST {server.url}/people/Ada%20L/orders?ref=‹run.id | upper›&to=a%26b\n" in shown
+    assert f"DELETE {server.url}/***/‹step.key›\n" in shown
+    assert "Authorization: Bearer ***\n" in shown
+    assert "ORDER=‹steps.order.json.id›\n" in shown
+    assert cli("run", "--dry-run", *arguments, code=0).stdout == shown
+    assert [path.name for path in cli.folder.iterdir()] == ["saga.yaml"]
+    assert server.calls == []
+
+
+def test_json_names_missing_inputs_and_masks_a_secret_that_an_input_holds(cli):
+    result = cli("plan", cli.write(ORDER), "--json", "-i", "who=s3cr3t", env={"TOKEN": "s3cr3t"})
+    assert "s3cr3t" not in result.output
+    assert result.json["missing_inputs"] == ["api"]
+    order, note = result.json["steps"]
+    assert order["action"]["url"].startswith("‹inputs.api›/people/***/orders")
+    assert note["action"]["env"]["INPUT_API"] == "‹inputs.api›"
+    assert result.json["what_if"][-1] == {
+        "step": "note",
+        "fault": "in doubt",
+        "status": "compensated",
+        "undone": ["order"],
+        "undone_count": 1,
+        "in_place": ["note"],
+        "in_place_count": 1,
+    }
+
+
+def test_wrong_input_is_refused(cli):
+    assert "did you mean 'api'" in cli("plan", cli.write(ORDER), "-i", "apy=x", code=2).stderr
+
+
+def test_conditions_and_waits_are_settled_only_as_far_as_the_inputs_tell(view):
+    saga = """
+        inputs: {big: {type: boolean}, nap: {type: string}}
+        steps:
+          - {id: never, when: inputs.big, shell: unseen}
+          - {id: maybe, when: "secrets.MODE == 'on'", shell: x}
+          - {id: wait, sleep: "${{ inputs.nap }}"}
+          - {id: ask, approval: {prompt: "Big is ${{ inputs.big }}"}}
+    """
+    text = text_of(view(saga, big=False))
+    assert "A run also needs these inputs: nap" in text
+    assert "never  (skipped: it runs only if inputs.big)" in text and "unseen" not in text
+    assert "maybe  (only if secrets.MODE == 'on')" in text
+    assert "wait  (sleeps ‹inputs.nap›)" in text
+    assert "ask  (asks: Big is false)" in text
+
+
+def test_table_says_what_is_undone_what_stays_and_how_the_run_ends(view):
+    saga = f"""
+        steps:
+          - {{id: a, {UNDONE}}}
+          - {{id: b, {UNDONE}}}
+          - {{id: ask, approval: {{prompt: Sure}}}}
+          - {{id: pay, shell: x, pivot: true}}
+    """
+    rows = [line.split() for line in text_of(view(saga)).splitlines()]
+    assert "b in doubt compensated b, a -".split() in rows
+    assert "ask rejected compensated b, a -".split() in rows
+    assert "pay in doubt paused - a, b, pay".split() in rows
+
+
+def test_long_loop_is_shown_once_and_its_other_items_are_undone_too(view):
+    plan = view(f"steps: [{{id: each, foreach: range(50) | list, {UNDONE}}}]").as_json(False)
+    assert [step["id"] for step in plan["steps"]] == ["each", "each[*]"]
+    assert [case["undone"] for case in plan["what_if"]] == [
+        ["each[other]"],
+        ["each[*]", "each[other]"],
+    ]
+
+
+NEEDS_RESULT = "shell: x, idempotent: true, compensate: {exec: [rm, '${{ steps.a.stdout }}']}"
+BARE = "shell: x, idempotent: true"
+
+
+@pytest.mark.parametrize(
+    ("steps", "traps"),
+    [
+        (f"{{id: a, {NEEDS_RESULT}}}", {"needs_result": ["a"]}),
+        (f"{{id: a, {NEEDS_RESULT}, probe: {{shell: x}}}}", {}),
+        (f"{{id: a, {BARE}}}, {{id: b, {BARE}}}", {"no_compensation": ["a"]}),
+        (f"{{id: a, {BARE}, compensate: none}}, {{id: b, {BARE}}}", {}),
+        (f"{{id: a, {BARE}, pivot: true}}, {{id: b, {BARE}}}, {{id: c, {BARE}}}", {}),
+        (f"{{id: a, http: {{url: 'http://127.0.0.1/'}}}}, {{id: b, {BARE}}}", {}),
+        (f"{{id: a, foreach: [1, 2], {BARE}}}", {"no_compensation": ["a[*]"]}),
+        (f"{{id: a, foreach: range(9) | list, {BARE}}}", {"no_compensation": ["a[*]"]}),
+        (
+            f"{{id: p, parallel: [{{id: a, {UNDONE}}}, {{id: b, {BARE}}}]}}",
+            {"no_compensation": ["b"]},
+        ),
+        ("{id: a, shell: x}", {"no_probe": ["a"]}),
+        ("{id: a, shell: x, probe: {shell: y}}", {}),
+        ("{id: a, idempotent: true, exec: ['${{ 1 / 0 }}']}", {"bad_expression": ["a"]}),
+    ],
+)
+def test_traps_are_flagged_where_they_are_and_nowhere_else(view, steps, traps):
+    assert traps_of(view(f"steps: [{steps}]")) == traps
+
+
+def test_mermaid_forks_at_parallel_steps_and_undoes_them_backwards(view):
+    saga = f"""
+        steps:
+          - {{id: a, {UNDONE}}}
+          - {{id: both, parallel: [{{id: b, {UNDONE}}}, {{id: c, {BARE}}}]}}
+          - {{id: end, {BARE}, pivot: true}}
+    """
+    lines = {line.strip() for line in flowchart(view(saga).outline)}
+    assert {'do0["a"]', 'do3{{"end (pivot)"}}', 'undo1("undo b"):::undo'} <= lines
+    assert {line for line in lines if "->" in line} == {
+        *("begin --> do0", "do0 --> do1", "do0 --> do2", "do1 --> do3", "do2 --> do3"),
+        *("do3 --> completed", "undo1 -.-> undo0", "undo0 -.-> compensated"),
+    }
+
+
+def test_format_mermaid_prints_the_graph_alone(cli):
+    lines = cli("plan", cli.write(ORDER), "--format", "mermaid", code=0).stdout.splitlines()
+    assert lines[0] == "flowchart TD"
+    assert all(line.startswith("  ") for line in lines[1:])
+
+
+def test_plan_of_a_thousand_steps_fits_on_two_screens_unless_all_is_asked_for(view):
+    steps = [
+        {"id": f"s{n}", "shell": "x", "compensate": {"shell": "y"}}
+        | ({"on_failure": "continue"} if n % 2 else {})
+        for n in range(1000)
+    ]
+    long = view(json.dumps({"steps": steps}))
+    lines = text_of(long).splitlines()
+    assert len(lines) < 80 and max(map(len, lines)) <= 160
+    assert any(line.startswith("s998") and "… s0 (999)" in line for line in lines)
+    last = long.as_json(False)["what_if"][-3]
+    assert (len(last["undone"]), last["undone_count"]) == (100, 999)
+    assert len(long.as_json(True)["what_if"][-3]["undone"]) == 999
