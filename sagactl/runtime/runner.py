@@ -27,6 +27,8 @@ from sagactl.runtime.secrets import environment_for_commands
 _INBOX_EVERY_S = 0.1
 # No process can post a message and have its effect seen elsewhere in less.
 _INBOX_FRESH_S = 0.002
+# On a server each look is a round trip, and a busy process would make hundreds a second.
+_REMOTE_INBOX_FRESH_S = 0.025
 
 
 class Errand(NamedTuple):
@@ -152,7 +154,9 @@ class Runner:
             self._check_inbox()
 
     def _check_inbox(self) -> None:
-        if time.monotonic() - self._inbox_read_at > _INBOX_FRESH_S:
+        is_costly = self.journal.store.is_shared and len(self._hosts) > 1
+        fresh_s = _REMOTE_INBOX_FRESH_S if is_costly else _INBOX_FRESH_S
+        if time.monotonic() - self._inbox_read_at > fresh_s:
             # A journal that has failed is found out, and reported, by the next commit.
             with suppress(JournalError):
                 self._deliver(self.journal.inbox())

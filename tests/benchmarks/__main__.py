@@ -30,6 +30,24 @@ def batches(bench, nginx):
         show(f"Batch, {concurrency} at a time", f"{ours:.0f} a second; {peers}")
 
 
+def postgres(bench, nginx):
+    from tests.support.services import Postgres
+
+    # Here and not in the system's temporary folder, so that its syncs cost what SQLite's do.
+    server = Postgres(beside=servers.HERE)
+    try:
+        ours = bench.batch(bench.five_steps(nginx.url), 10_000, 64, journal=server.new_database())
+        dbos = {
+            n: servers.peer("dbos_saga.py", server.new_database(), "http", nginx.url, 1000, n)
+            for n in (8, 64)
+        }
+    finally:
+        server.stop()
+    peers = ", ".join(f"{rate:.0f} at {n}" for n, rate in dbos.items())
+    figures = f"{ours:.0f} a second; DBOS {peers} ({ours / max(dbos.values()):.1f}x its best)"
+    show("Batch on PostgreSQL, 64 at a time", figures)
+
+
 def one_run(bench, nginx):
     for kind, api in (("shell", None), ("http", nginx.url)):
         saga, journal = bench.five_steps(api), bench.fresh(".db")
@@ -113,7 +131,8 @@ def outage(bench, nginx):
     show("One of two origins down", f"{figures}; the other's sagas at {rate / usual:.0%}")
 
 
-BENCHMARKS = [batches, one_run, long_sagas, large_batch, large_journal, other_work, outage]
+BENCHMARKS = [batches, postgres, one_run, long_sagas, large_batch, large_journal]
+BENCHMARKS += [other_work, outage]
 
 # Beside the checkout, because the system's temporary folder is often memory, where syncs are free.
 with (
