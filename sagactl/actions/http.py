@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
-from sagactl.actions.transport import Body, Transport
+from sagactl.actions.transport import Body, Transport, text_headers
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.requests import HttpRequest, Tls
 from sagactl.core.vault import Vault
@@ -126,7 +126,7 @@ def _text(response: httpx.Response) -> str:
 
 def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault) -> Outcome:
     action, status, text = call.action, response.status_code, _text(response)
-    headers = dict(response.headers.items())
+    headers = dict(text_headers(response))
     result: dict[str, Any] = {"status": status, "headers": headers, "text": text}
     if fault := response.extensions["incomplete"]:
         # A body that broke off may end in half a secret.

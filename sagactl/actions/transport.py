@@ -31,6 +31,11 @@ class Body(httpx.ByteStream):
         self.content = content
 
 
+def text_headers(message: httpx.Request | httpx.Response) -> list[tuple[str, str]]:
+    """httpx's own ways to the same work out the encoding again for each header."""
+    return [(name.decode(), value.decode()) for name, value in message.headers.raw]
+
+
 class Transport(httpx.AsyncBaseTransport):
     """Honours the proxy variables and the system's trust store; keeps no cookies.
 
@@ -64,8 +69,7 @@ class Transport(httpx.AsyncBaseTransport):
         assert isinstance(request.stream, Body)
         try:
             builder = self._client.request(request.method, str(request.url))
-            headers = [(name.decode(), value.decode()) for name, value in request.headers.raw]
-            builder = builder.headers(headers).body_bytes(request.stream.content)
+            builder = builder.headers(text_headers(request)).body_bytes(request.stream.content)
             # With nothing read ahead, the status arrives even if the body then breaks off.
             prepared = builder.streamed_read_buffer_limit(0).build_streamed()
         except (BuilderError, ValueError) as error:
@@ -73,10 +77,9 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             async with prepared as response:
                 body, fault = await _read_body(response)
-                received = httpx.Headers(_headers(response), "ascii")
                 return httpx.Response(
                     response.status,
-                    headers=received,
+                    headers=_headers(response),
                     stream=Body(body),
                     extensions={"incomplete": fault},
                 )
@@ -100,13 +103,13 @@ async def _read_body(response: Response) -> tuple[bytes, str | None]:
     return b"".join(chunks), fault
 
 
-def _headers(response: Response) -> list[tuple[str, str]]:
+def _headers(response: Response) -> list[tuple[bytes, bytes]]:
     headers, readable = response.headers, []
     for name in dict.fromkeys(headers):
         try:
             # What is left of this one is no encoding that httpx should undo again.
             if name != "content-encoding":
-                readable.append((name, ", ".join(headers.getall(name))))
+                readable.append((name.encode(), ", ".join(headers.getall(name)).encode()))
         except (RuntimeError, ValueError):
             continue  # pyreqwest cannot hand over a value that is not ASCII.
     return readable

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from itertools import compress
 from typing import Any, NamedTuple
 
 from sagactl.core.events import Event, EventType
@@ -74,7 +75,7 @@ class Outcome(NamedTuple):
     elsewhere: bool = False
 
     def as_event(self) -> tuple[EventType, dict[str, Any]]:
-        data = {name: value for name, value in zip(_FIELDS, self[1:], strict=True) if value}
+        data = dict(compress(zip(_FIELDS, self[1:], strict=True), self[1:]))
         return _EVENT_TYPES[self.effect], data
 
     @classmethod

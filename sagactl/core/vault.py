@@ -7,7 +7,7 @@ process that has the secrets swaps them back; anyone else shows the tokens as `*
 import json
 import re
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from hashlib import pbkdf2_hmac
 from typing import Any
@@ -28,6 +28,7 @@ _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
 )
 _GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
+_CONTAINERS = (dict, list)
 _ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
 
 
@@ -79,7 +80,7 @@ class Vault:
     def seal(self, value: Any) -> Any:
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or any(spelling in text for spelling in self._by_spelling):
+        if _OPEN in text or any(map(text.__contains__, self._by_spelling)):
             return _map_leaves(value, self._seal_leaf)
         return value
 
@@ -91,8 +92,11 @@ class Vault:
         data = event.data
         if _FREE_FIELDS.isdisjoint(data):
             return event
-        sealed = {k: self.seal(v) if k in _FREE_FIELDS else v for k, v in data.items()}
-        self._learn(event)
+        sealed = data.copy()
+        for field in _FREE_FIELDS.intersection(data):
+            sealed[field] = self.seal(data[field])
+        if "sensitive" in data:
+            self._learn(event)
         return Event(event.seq, event.at, event.type, event.step, sealed)
 
     def unseal_event(self, event: Event) -> Event:
@@ -198,13 +202,14 @@ def _shown_leaf(value: Any) -> Any:
 
 
 def _texts_in(value: Any, found: list[str]) -> list[str]:
+    items: Iterable[Any] = value if isinstance(value, list) else (value,)
     if isinstance(value, dict):
         found += value
-        value = list(value.values())
-    for item in value if isinstance(value, list) else (value,):
-        if isinstance(item, str):
+        items = value.values()
+    for item in items:
+        if type(item) is str:
             found.append(item)
-        elif isinstance(item, dict | list):
+        elif isinstance(item, _CONTAINERS):
             _texts_in(item, found)
         else:
             found.append(str(item))

@@ -11,7 +11,7 @@ _LARGEST_GROUP = 500
 
 
 class GroupCommit:
-    """Commits together whatever was queued in one turn of the event loop. It needs no timer.
+    """Commits together whatever is queued. It needs no timer.
 
     The commit blocks the loop. Replies pile up meanwhile and make the next group, so the slower the
     disk, the larger the groups. A thread would spend longer passing the interpreter's lock around.
@@ -26,10 +26,19 @@ class GroupCommit:
         """Done once the append is durable, with the time until which the run is surely ours."""
         loop = asyncio.get_running_loop()
         if not self._queue:
-            loop.call_soon(self._flush)
+            loop.call_soon(self._gather, 0)
         done: asyncio.Future[float] = loop.create_future()
         self._queue.append((append, done))
         return done
+
+    def _gather(self, known: int) -> None:
+        """While more keep coming, it lets the loop turn again. A lone run waits for nobody."""
+        if len(self._queue) > max(known, 1):
+            call_soon = asyncio.get_running_loop().call_soon
+            # Two turns: one for a reply to wake its run, and one for that run to ask.
+            call_soon(call_soon, self._gather, len(self._queue))
+        else:
+            self._flush()
 
     def _flush(self) -> None:
         while self._queue:

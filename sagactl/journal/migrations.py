@@ -52,12 +52,13 @@ def format_1(db: Database) -> None:
     batches.create_index(["id"], unique=True)
     batches.create_index(["digest"])
 
+    # With row ids: a table without them slows badly once a row holds a long reply.
     db.execute(
         """CREATE TABLE events (
             run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL,
             type TEXT NOT NULL, step TEXT, data TEXT NOT NULL,
             PRIMARY KEY (run, seq)
-        ) WITHOUT ROWID"""
+        )"""
     )
     db.execute(
         """CREATE TRIGGER events_never_change BEFORE UPDATE ON events

@@ -129,7 +129,7 @@ def connect_to_write(path: str) -> sqlite3.Connection:
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     elif not has_content(path):
         os.chmod(path, 0o600)
-    connection = sqlite3.connect(path, _BUSY_TIMEOUT_S, isolation_level=None)
+    connection = sqlite3.connect(path, _BUSY_TIMEOUT_S, isolation_level=None, cached_statements=512)
     for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
         connection.execute(f"PRAGMA {setting}")
     return connection

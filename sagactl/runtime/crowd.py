@@ -1,6 +1,7 @@
 """Drives many runs at once: a batch, or all that a sweep finds due."""
 
 import asyncio
+import gc
 import json
 import time
 from collections import deque
@@ -94,6 +95,8 @@ class Crowd:
         self._ahead = {record.number for record in self._lanes.unstarted() if self._owns(record)}
 
     async def run(self, until_stopped: bool = False) -> None:
+        # All that is loaded by now stays, so the collector need not walk it again and again.
+        gc.freeze()
         try:
             while True:
                 self._fill()

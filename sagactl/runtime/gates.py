@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from sagactl.core.calls import Effect, Outcome, Role
 from sagactl.core.plan import Limits
+from sagactl.core.steps import StepState
 
 USUAL_CONCURRENCY = 64
 
@@ -153,11 +154,11 @@ class Passes:
         if ticket := self._in_use.pop(step, None):
             ticket.gate.leave(ticket, outcome)
 
-    def settle(self, held: int, paths: Iterable[str]) -> None:
+    def settle(self, held: Collection[StepState]) -> None:
         """Gives up the tickets of steps that no longer want them, as after a failure elsewhere."""
-        if len(self._unused) > held:
-            for step in self._unused.keys() - set(paths):
-                ticket = self._unused.pop(step)
+        if len(self._unused) > len(held):
+            for path in self._unused.keys() - {step.path for step in held}:
+                ticket = self._unused.pop(path)
                 ticket.gate.leave(ticket, None)
 
     def park_at(self) -> float | None:

@@ -85,11 +85,11 @@ class RunHost:
 
     async def commit(self, events: Sequence[Event]) -> None:
         run, at_rest = self._run, self._machine.at_rest
-        sealed = [self._vault.seal_event(event) for event in events]
+        sealed = list(map(self._vault.seal_event, events))
         run.stretch += sealed
         standing, closed = None, list[Event]()
         # Only these events bear on the run's own row.
-        if any(event.step is None or "error" in event.data for event in sealed) or at_rest:
+        if at_rest or [event for event in sealed if event.step is None or "error" in event.data]:
             standing = run.standing()
             if any(event.type in RESTS for event in sealed):
                 closed, run.stretch = split_at_last_rest(run.stretch)
@@ -120,8 +120,7 @@ class RunHost:
             self._attempts[call.step] = self._loop.create_task(self._attempt(call))
 
     async def wait(self, until: float | None) -> Sequence[News]:
-        held = self._run.state.held
-        self._passes.settle(len(held), (step.path for step in held))
+        self._passes.settle(self._run.state.held)
         park_at = None if self._attempts else self._passes.park_at()
         # A run that has declined to park, for a timer of its own, would decline again and again.
         if park_at is not None and not (self._was_told_to_park and park_at <= time.time()):

@@ -25,10 +25,9 @@ from sagactl.runtime.run import Run, Runs, inherited_trace
 from sagactl.runtime.secrets import environment_for_commands
 
 _INBOX_EVERY_S = 0.1
-# No process can post a message and have its effect seen elsewhere in less.
+# No process can post a message and have its effect seen elsewhere in less. Many runs at
+# once commit, and so read the inbox, often enough to allow a little more.
 _INBOX_FRESH_S = 0.002
-# On a server each look is a round trip, and a busy process would make hundreds a second.
-_REMOTE_INBOX_FRESH_S = 0.025
 
 
 class Errand(NamedTuple):
@@ -64,7 +63,7 @@ class Runner:
         self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))
         if journal.store.is_shared:
             self._actions.commands.is_sure = lambda: steady_time() < journal.store.sure_until
-        commits = GroupCommit(journal, self._deliver)
+        commits = GroupCommit(journal, self._on_inbox_read)
         self._shared = Shared(commits, self._actions, observer, self.gates, self._check_inbox)
         self._hosts: dict[int, RunHost] = {}
         self._inbox: list[Message] = []
@@ -154,16 +153,16 @@ class Runner:
             self._check_inbox()
 
     def _check_inbox(self) -> None:
-        is_costly = self.journal.store.is_shared and len(self._hosts) > 1
-        fresh_s = _REMOTE_INBOX_FRESH_S if is_costly else _INBOX_FRESH_S
-        if time.monotonic() - self._inbox_read_at > fresh_s:
+        if time.monotonic() - self._inbox_read_at > _INBOX_FRESH_S * min(len(self._hosts), 10):
             # A journal that has failed is found out, and reported, by the next commit.
             with suppress(JournalError):
-                self._deliver(self.journal.inbox())
-                self._inbox_read_at = time.monotonic()
+                self._on_inbox_read(self.journal.inbox())
+
+    def _on_inbox_read(self, inbox: list[Message]) -> None:
+        self._inbox, self._inbox_read_at = inbox, time.monotonic()
+        self._deliver(inbox)
 
     def _deliver(self, inbox: list[Message]) -> None:
-        self._inbox = inbox
         for message in inbox:
             if host := self._hosts.get(message.run):
                 host.deliver(message)

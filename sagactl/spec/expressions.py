@@ -36,7 +36,7 @@ class Expression:
             value: Any = names
             for key in self._path:
                 value = look_up(value, key)
-            return plain(value)
+            return value if type(value) is str else plain(value)
         except UnknownYetError:
             return Placeholder(f"‹{self.source}›")
         except ExpressionError as error:

@@ -173,8 +173,12 @@ def origin_text(url: str) -> str:
 
 
 def origin_template(url: str) -> Template:
-    start = url_template(origin_text(url))
-    return lambda names: origin_of(start(names))
+    first, *rest = split(origin_text(url)) or [""]
+    if rest:
+        start = url_template(origin_text(url))
+        return lambda names: origin_of(start(names))
+    # As nearly always, it is one literal or one placeholder.
+    return lambda names: origin_of(first if isinstance(first, str) else str(first(names)))
 
 
 def is_known_before_run(text: str) -> bool:

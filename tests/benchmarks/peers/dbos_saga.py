@@ -3,6 +3,7 @@
 Prints the sagas a second, leaving out its own start-up.
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -49,4 +50,4 @@ started = time.perf_counter()
 with ThreadPoolExecutor(int(concurrency)) as pool:
     list(pool.map(trip, (f"t{number}" for number in range(int(sagas)))))
 print(int(sagas) / (time.perf_counter() - started), flush=True)
-DBOS.destroy()
+os._exit(0)  # Its orderly shutdown idles for a second, which is not work to compare.
