@@ -116,6 +116,14 @@ class RunState:
         ]
         return "; stuck at ".join(filter(None, [self.error, *stuck[:5]]))
 
+    def dismantle(self) -> None:
+        """Frees the results now. Steps refer to each other, so the collector would be a while."""
+        for step in (self.root, *self.epilogues, *self.steps.values()):
+            step.scope.steps.clear()
+            step.children = ()
+        for steps in (self.steps, self.in_flight, self.waiting, self.held, self.pivots):
+            steps.clear()
+
     # The tree of steps
 
     def _add(self, plan: Step, scope: Scope, parent: StepState, path: str = "") -> StepState:

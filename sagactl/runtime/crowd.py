@@ -202,9 +202,9 @@ class Crowd:
         try:
             until = lane.overdue_until(self._runner.gates.max_wait_s)
             if until is not None and record.status == "queued":
-                self._on_rest(await self._runner.carry(record, [Park(until)], errand))
+                self._let_go(await self._runner.carry(record, [Park(until)], errand))
             elif record.lock is None:
-                self._on_rest(await carry_on(self._runner, record, self._request, errand))
+                self._let_go(await carry_on(self._runner, record, self._request, errand))
             else:
                 await self._work_under_lock(record, errand)
         except UnrecordedError as error:
@@ -217,6 +217,10 @@ class Crowd:
             self._pass_lock_on(record.lock)
         give_up_slot()
         self._fed.discard(record.number)
+
+    def _let_go(self, run: Run) -> None:
+        self._on_rest(run)
+        run.state.dismantle()
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
@@ -245,5 +249,5 @@ class Crowd:
                     continue
                 self._journal.release(record)
                 raise
-            self._on_rest(await carry_on(self._runner, claimed, self._request, errand))
+            self._let_go(await carry_on(self._runner, claimed, self._request, errand))
             return

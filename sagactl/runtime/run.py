@@ -138,7 +138,7 @@ def require_broker() -> None:
     if not os.environ.get("SAGACTL_BROKER"):
         raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
     with needing_extra("nats"):
-        import_module("nats")
+        import_module("sagactl.actions.broker").Broker()  # It checks its settings.
 
 
 def check_machine(definition: Definition) -> None:
