@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from sagactl.core.events import Event, EventType
+from sagactl.core.needles import Needles
 
 MASK = "***"
 # Private-use characters. A text's own opener is sealed as an empty token, so none can be forged.
@@ -39,12 +40,13 @@ class ChangedSecretError(LookupError):
 class Vault:
     """The secrets of one run, and its sensitive results so far."""
 
-    __slots__ = ("_by_spelling", "_values", "longest", "secrets")
+    __slots__ = ("_by_spelling", "_needles", "_values", "longest", "secrets")
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.secrets = secrets
         self._values: dict[str, str] = {}
         self._by_spelling: dict[str, tuple[str, int]] = {}
+        self._needles = Needles()
         self.longest = 0
         for name, value in secrets.items():
             self._add(name, value)
@@ -52,8 +54,9 @@ class Vault:
     def _add(self, name: str, value: str) -> None:
         self._values[name] = value
         for number, spelling in enumerate(_spellings(value)):
-            if spelling:
-                self._by_spelling.setdefault(spelling, (name, number))
+            if spelling and spelling not in self._by_spelling:
+                self._by_spelling[spelling] = name, number
+                self._needles.add(spelling)
                 self.longest = max(self.longest, len(spelling))
 
     def mask(self, value: Any) -> Any:
@@ -70,7 +73,7 @@ class Vault:
 
     def _clean_cut(self, text: str, position: int) -> int:
         """The position, or the end of the secret that a cut there would leave half of."""
-        for spelling in self._by_spelling:
+        for spelling in self._needles.found_in(text):
             reach = len(spelling) - 1
             start = text.find(spelling, max(position - reach, 0), position + reach)
             if start >= 0:
@@ -80,7 +83,7 @@ class Vault:
     def seal(self, value: Any) -> Any:
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or any(map(text.__contains__, self._by_spelling)):
+        if _OPEN in text or (self.longest and any(self._needles.found_in(text))):
             return _map_leaves(value, self._seal_leaf)
         return value
 
@@ -146,7 +149,7 @@ class Vault:
         if not isinstance(value, str):
             is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
             return _WAS_NUMBER + self._token(str(value)) if is_secret else value
-        found = [spelling for spelling in (_OPEN, *self._by_spelling) if spelling in value]
+        found = [*self._needles.found_in(value), *_OPEN * (_OPEN in value)]
         if not found:
             return value
         pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
