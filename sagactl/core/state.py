@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
-from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
+from sagactl.core.calls import Effect
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
-from sagactl.core.news import Verdict
 from sagactl.core.plan import Kind, Plan, Policy, Step
-from sagactl.core.steps import Scope, StepState, Track
+from sagactl.core.step_effects import STEP_EFFECTS
+from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, STEP_TRANSITIONS, RunStatus, Status
 from sagactl.errors import JournalError
 
@@ -63,7 +63,7 @@ class RunState:
         self.abandonment: dict[str, Any] | None = None
 
         self.root = StepState(plan.root, "", Scope(inputs), None)
-        self._open_block(self.root, {"inputs": inputs})
+        self.open_block(self.root, {"inputs": inputs})
         # The block whose end is the end of the phase.
         self.top = self.root
         self._under_escalation: tuple[Phase, StepState, float | None] = self.phase, self.top, None
@@ -101,7 +101,7 @@ class RunState:
             step.parent.busy_children += (after in BUSY) - (before in BUSY)
             if step.started_at is None and after is Status.RUNNING:
                 step.started_at = event.at
-        _STEP_EFFECTS[event.type](self, step, event)
+        STEP_EFFECTS[event.type](self, step, event)
         return step
 
     @property
@@ -131,7 +131,7 @@ class RunState:
         scope.steps[plan.id] = self.steps[step.path] = step
         return step
 
-    def _open_block(self, block: StepState, data: dict[str, Any]) -> None:
+    def open_block(self, block: StepState, data: dict[str, Any]) -> None:
         plan, scope = block.plan, block.scope
         if plan.kind is Kind.LOOP:
             block.children = children = []
@@ -160,7 +160,7 @@ class RunState:
             )
             children += [self._add(step, scope, self.top) for step in steps]
 
-    def _set_effect(self, step: StepState, effect: Effect) -> None:
+    def set_effect(self, step: StepState, effect: Effect) -> None:
         step.effect = effect
         if step.plan.pivot and effect is Effect.NONE:
             self.pivots.pop(step, None)
@@ -275,143 +275,9 @@ class RunState:
     def _noted(self, event: Event) -> None:
         """Kept for people to read; it changes nothing."""
 
-    # Events about a step
-
-    def _step_started(self, step: StepState, event: Event) -> None:
-        step.error = None
-        if step.inner is None:
-            self._open_block(step, event.data)
-
-    def _step_skipped(self, step: StepState, event: Event) -> None:
-        assert step.parent is not None
-        step.error = None
-        step.parent.finished_children += 1
-
-    def _step_waiting(self, step: StepState, event: Event) -> None:
-        step.wake_at = step.until = event.data["until"]
-        self.waiting[step] = None
-
-    def _approval_requested(self, step: StepState, event: Event) -> None:
-        step.prompt, step.answer = event.data["prompt"], None
-        step.wake_at = event.data.get("until")
-        self.waiting[step] = None
-
-    def _approval_answered(self, step: StepState, event: Event) -> None:
-        step.answer = step.result = event.data
-
-    def _step_held(self, step: StepState, event: Event) -> None:
-        self._turn_to(step, event.data)
-        self.held[step] = event.data["origin"]
-
-    def _turn_to(self, step: StepState, data: dict[str, Any]) -> Track:
-        """Makes the action that an event names the step's current one."""
-        plan, track = step.plan, step.track
-        role = _ROLES[data["direction"]]
-        if role is Role.FORWARD:
-            assert plan.action is not None
-            track = step.forward = step.forward or Track(role, plan.action)
-            step.probed = False
-        elif track is None or track.role is not role or track.index != data.get("index", 0):
-            index = data.get("index", 0)
-            action = plan.probe if role is Role.PROBE else plan.compensations[index]
-            assert action is not None
-            track = Track(role, action, index)
-        step.track = track
-        return track
-
-    def _attempt_started(self, step: StepState, event: Event) -> None:
-        data = event.data
-        track = self._turn_to(step, data)
-        track.attempts, track.round = data["attempt"], data.get("round", 0)
-        track.open_attempt, track.outcome, track.may_repeat = event, None, False
-        if track.first_at is None:
-            track.first_at = event.at
-        self.in_flight[step] = None
-
-    def _attempt_ended(self, step: StepState, event: Event) -> None:
-        track = step.track
-        assert track is not None
-        del self.in_flight[step]
-        track.open_attempt = None
-        track.outcome = outcome = Outcome.from_event(event)
-        if outcome.effect is not Effect.APPLIED:
-            track.failures += not outcome.lost
-            track.in_doubt |= outcome.effect is Effect.IN_DOUBT
-        if track.role is not Role.FORWARD:
-            return
-        if outcome.effect is Effect.APPLIED:
-            step.result = outcome.result
-            self._set_effect(step, Effect.APPLIED)
-        elif step.effect is Effect.NONE:
-            # Only ever upwards: a later failure never clears a doubt.
-            self._set_effect(step, outcome.effect)
-
-    def _step_probed(self, step: StepState, event: Event) -> None:
-        """The probe's finding stands in for the outcome that the forward action never had."""
-        probe, forward = step.track, step.forward
-        assert probe and probe.outcome and forward and forward.outcome
-        step.track, step.probed = forward, True
-        if event.data["happened"]:
-            step.result = probe.outcome.result
-            forward.outcome = Outcome(Effect.APPLIED, step.result)
-            self._set_effect(step, Effect.APPLIED)
-        elif event.data["happened"] is False:
-            forward.outcome, forward.in_doubt = forward.outcome._replace(effect=Effect.NONE), False
-            self._set_effect(step, Effect.NONE)
-
-    def _step_resolved(self, step: StepState, event: Event) -> None:
-        verdict = Verdict(event.data["verdict"])
-        step.compensation_error = None
-        if verdict is Verdict.DONE:
-            step.result = event.data.get("result", step.result)
-            self._set_effect(step, Effect.APPLIED)
-        elif verdict is Verdict.NOT_DONE:
-            self._set_effect(step, Effect.NONE)
-            if step.forward is not None and step.forward.outcome is not None:
-                # As if it had never been sent, so that it is tried again at once.
-                step.forward.outcome = step.forward.outcome._replace(effect=Effect.NONE, lost=True)
-                step.track, step.forward.in_doubt = step.forward, False
-
-    def _step_completed(self, step: StepState, event: Event) -> None:
-        assert step.parent is not None
-        step.error = None
-        step.parent.finished_children += 1
-        if step.plan.kind is Kind.SAGA:
-            step.result = event.data["outputs"]
-        if step.plan.pivot:
-            self.pivots[step] = None
-
-    def _step_failed(self, step: StepState, event: Event) -> None:
-        assert step.parent is not None
-        step.error, step.tolerated = event.data.get("error"), event.data["tolerated"]
-        then = Policy(event.data["then"])
-        if step.tolerated:
-            step.parent.finished_children += 1
-        else:
-            step.parent.policies |= {then}
-        if step.error and then is not Policy.CONTINUE:
-            self.error = self.error or f"{step.path}: {step.error}"
-
-    def _step_cancelled(self, step: StepState, event: Event) -> None:
-        step.error = event.data.get("error")
-
-    def _step_compensating(self, step: StepState, event: Event) -> None:
-        step.cursor = 0
-
-    def _step_compensated(self, step: StepState, event: Event) -> None:
-        step.compensation_error = None
-        if step.plan.kind is Kind.ACTION:
-            self._set_effect(step, Effect.NONE)
-
-    def _step_stuck(self, step: StepState, event: Event) -> None:
-        assert step.parent is not None
-        step.compensation_error = event.data.get("error")
-        step.parent.held |= event.data["holds"]
-
 
 _CLEANUP = Step("finally", Kind.SEQUENCE, on_failure=Policy.PAUSE)
 _ESCALATION = Step("escalate", Kind.SEQUENCE, on_failure=Policy.CONTINUE)
-_ROLES = {role.value: role for role in Role}
 
 _RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
     E.RUN_STARTED: RunState._run_started,
@@ -431,22 +297,4 @@ _RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
     E.RUN_ABANDONED: RunState._run_abandoned,
     E.RUN_AMENDED: RunState._noted,
     E.REQUEST_REFUSED: RunState._noted,
-}
-_STEP_EFFECTS: dict[E, Callable[[RunState, StepState, Event], None]] = {
-    E.STEP_STARTED: RunState._step_started,
-    E.STEP_SKIPPED: RunState._step_skipped,
-    E.STEP_WAITING: RunState._step_waiting,
-    E.STEP_HELD: RunState._step_held,
-    E.STEP_PROBED: RunState._step_probed,
-    E.STEP_RESOLVED: RunState._step_resolved,
-    E.STEP_COMPLETED: RunState._step_completed,
-    E.STEP_FAILED: RunState._step_failed,
-    E.STEP_CANCELLED: RunState._step_cancelled,
-    E.STEP_COMPENSATING: RunState._step_compensating,
-    E.STEP_COMPENSATED: RunState._step_compensated,
-    E.STEP_STUCK: RunState._step_stuck,
-    E.APPROVAL_REQUESTED: RunState._approval_requested,
-    E.APPROVAL_ANSWERED: RunState._approval_answered,
-    E.ATTEMPT_STARTED: RunState._attempt_started,
-    **dict.fromkeys(EFFECTS, RunState._attempt_ended),
 }

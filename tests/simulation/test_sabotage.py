@@ -56,7 +56,7 @@ def after_event(after):
 
 
 def forget_effect(state, step):
-    state._set_effect(step, Effect.NONE)
+    state.set_effect(step, Effect.NONE)
 
 
 def test_compensating_only_completed_steps_is_caught(after_event):
@@ -105,14 +105,14 @@ def test_compensating_past_a_pivot_without_force_is_caught(monkeypatch):
 def test_compensating_a_skipped_step_is_caught(after_event):
     def owe(state, step):
         step.status = Status.COMPLETED
-        state._set_effect(step, Effect.APPLIED)
+        state.set_effect(step, Effect.APPLIED)
 
     after_event(E.STEP_SKIPPED, owe)
     assert caught(saga(step("a", when=NEVER), step("b"))) == "a skipped step was compensated"
 
 
 def test_compensating_a_refused_step_is_caught(after_event):
-    after_event(E.STEP_FAILED, lambda state, step: state._set_effect(step, Effect.IN_DOUBT))
+    after_event(E.STEP_FAILED, lambda state, step: state.set_effect(step, Effect.IN_DOUBT))
     assert caught(CHAIN) == "a step that did nothing was compensated"
 
 

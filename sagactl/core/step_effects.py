@@ -1,0 +1,184 @@
+"""What each event about a step does to the state, beyond moving the step's status."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
+from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
+from sagactl.core.news import Verdict
+from sagactl.core.plan import Kind, Policy
+from sagactl.core.steps import StepState, Track
+
+if TYPE_CHECKING:
+    from sagactl.core.state import RunState
+
+_ROLES = {role.value: role for role in Role}
+
+
+def _step_started(state: "RunState", step: StepState, event: Event) -> None:
+    step.error = None
+    if step.inner is None:
+        state.open_block(step, event.data)
+
+
+def _step_skipped(state: "RunState", step: StepState, event: Event) -> None:
+    assert step.parent is not None
+    step.error = None
+    step.parent.finished_children += 1
+
+
+def _step_waiting(state: "RunState", step: StepState, event: Event) -> None:
+    step.wake_at = step.until = event.data["until"]
+    state.waiting[step] = None
+
+
+def _approval_requested(state: "RunState", step: StepState, event: Event) -> None:
+    step.prompt, step.answer = event.data["prompt"], None
+    step.wake_at = event.data.get("until")
+    state.waiting[step] = None
+
+
+def _approval_answered(state: "RunState", step: StepState, event: Event) -> None:
+    step.answer = step.result = event.data
+
+
+def _step_held(state: "RunState", step: StepState, event: Event) -> None:
+    _turn_to(step, event.data)
+    state.held[step] = event.data["origin"]
+
+
+def _turn_to(step: StepState, data: dict[str, Any]) -> Track:
+    """Makes the action that an event names the step's current one."""
+    plan, track = step.plan, step.track
+    role = _ROLES[data["direction"]]
+    if role is Role.FORWARD:
+        assert plan.action is not None
+        track = step.forward = step.forward or Track(role, plan.action)
+        step.probed = False
+    elif track is None or track.role is not role or track.index != data.get("index", 0):
+        index = data.get("index", 0)
+        action = plan.probe if role is Role.PROBE else plan.compensations[index]
+        assert action is not None
+        track = Track(role, action, index)
+    step.track = track
+    return track
+
+
+def _attempt_started(state: "RunState", step: StepState, event: Event) -> None:
+    data = event.data
+    track = _turn_to(step, data)
+    track.attempts, track.round = data["attempt"], data.get("round", 0)
+    track.open_attempt, track.outcome, track.may_repeat = event, None, False
+    if track.first_at is None:
+        track.first_at = event.at
+    state.in_flight[step] = None
+
+
+def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
+    track = step.track
+    assert track is not None
+    del state.in_flight[step]
+    track.open_attempt = None
+    track.outcome = outcome = Outcome.from_event(event)
+    if outcome.effect is not Effect.APPLIED:
+        track.failures += not outcome.lost
+        track.in_doubt |= outcome.effect is Effect.IN_DOUBT
+    if track.role is not Role.FORWARD:
+        return
+    if outcome.effect is Effect.APPLIED:
+        step.result = outcome.result
+        state.set_effect(step, Effect.APPLIED)
+    elif step.effect is Effect.NONE:
+        # Only ever upwards: a later failure never clears a doubt.
+        state.set_effect(step, outcome.effect)
+
+
+def _step_probed(state: "RunState", step: StepState, event: Event) -> None:
+    """The probe's finding stands in for the outcome that the forward action never had."""
+    probe, forward = step.track, step.forward
+    assert probe and probe.outcome and forward and forward.outcome
+    step.track, step.probed = forward, True
+    if event.data["happened"]:
+        step.result = probe.outcome.result
+        forward.outcome = Outcome(Effect.APPLIED, step.result)
+        state.set_effect(step, Effect.APPLIED)
+    elif event.data["happened"] is False:
+        forward.outcome, forward.in_doubt = forward.outcome._replace(effect=Effect.NONE), False
+        state.set_effect(step, Effect.NONE)
+
+
+def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
+    verdict = Verdict(event.data["verdict"])
+    step.compensation_error = None
+    if verdict is Verdict.DONE:
+        step.result = event.data.get("result", step.result)
+        state.set_effect(step, Effect.APPLIED)
+    elif verdict is Verdict.NOT_DONE:
+        state.set_effect(step, Effect.NONE)
+        if step.forward is not None and step.forward.outcome is not None:
+            # As if it had never been sent, so that it is tried again at once.
+            step.forward.outcome = step.forward.outcome._replace(effect=Effect.NONE, lost=True)
+            step.track, step.forward.in_doubt = step.forward, False
+
+
+def _step_completed(state: "RunState", step: StepState, event: Event) -> None:
+    assert step.parent is not None
+    step.error = None
+    step.parent.finished_children += 1
+    if step.plan.kind is Kind.SAGA:
+        step.result = event.data["outputs"]
+    if step.plan.pivot:
+        state.pivots[step] = None
+
+
+def _step_failed(state: "RunState", step: StepState, event: Event) -> None:
+    assert step.parent is not None
+    step.error, step.tolerated = event.data.get("error"), event.data["tolerated"]
+    then = Policy(event.data["then"])
+    if step.tolerated:
+        step.parent.finished_children += 1
+    else:
+        step.parent.policies |= {then}
+    if step.error and then is not Policy.CONTINUE:
+        state.error = state.error or f"{step.path}: {step.error}"
+
+
+def _step_cancelled(state: "RunState", step: StepState, event: Event) -> None:
+    step.error = event.data.get("error")
+
+
+def _step_compensating(state: "RunState", step: StepState, event: Event) -> None:
+    step.cursor = 0
+
+
+def _step_compensated(state: "RunState", step: StepState, event: Event) -> None:
+    step.compensation_error = None
+    if step.plan.kind is Kind.ACTION:
+        state.set_effect(step, Effect.NONE)
+
+
+def _step_stuck(state: "RunState", step: StepState, event: Event) -> None:
+    assert step.parent is not None
+    step.compensation_error = event.data.get("error")
+    step.parent.held |= event.data["holds"]
+
+
+STEP_EFFECTS: dict[E, Callable[["RunState", StepState, Event], None]] = {
+    E.STEP_STARTED: _step_started,
+    E.STEP_SKIPPED: _step_skipped,
+    E.STEP_WAITING: _step_waiting,
+    E.STEP_HELD: _step_held,
+    E.STEP_PROBED: _step_probed,
+    E.STEP_RESOLVED: _step_resolved,
+    E.STEP_COMPLETED: _step_completed,
+    E.STEP_FAILED: _step_failed,
+    E.STEP_CANCELLED: _step_cancelled,
+    E.STEP_COMPENSATING: _step_compensating,
+    E.STEP_COMPENSATED: _step_compensated,
+    E.STEP_STUCK: _step_stuck,
+    E.APPROVAL_REQUESTED: _approval_requested,
+    E.APPROVAL_ANSWERED: _approval_answered,
+    E.ATTEMPT_STARTED: _attempt_started,
+    **dict.fromkeys(EFFECTS, _attempt_ended),
+}
