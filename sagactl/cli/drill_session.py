@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from sagactl.cli.drill_view import DrillReport
@@ -11,14 +11,12 @@ from sagactl.cli.options import LogFormat
 from sagactl.cli.progress import Progress
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT, can_ask
-from sagactl.core.events import Event
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import ExitCode, SagactlError, UsageError, did_you_mean
 from sagactl.rehearsal.drill import Drill, Result
 from sagactl.rehearsal.scenarios import Fault, Scenario
 from sagactl.reports.report import Report
 from sagactl.reports.words import counted, duration
-from sagactl.runtime.run import Run
 from sagactl.runtime.runner import Runner
 from sagactl.runtime.tally import pattern_of
 
@@ -45,17 +43,10 @@ def _names_of(scenarios: list[Scenario]) -> set[str]:
     return {name for scenario in scenarios for name in (str(scenario), scenario.step) if name}
 
 
-class _Untraced(Progress):
-    """Injected faults would set off the alerts that watch real ones."""
-
-    def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
-        pass
-
-
 class DrillSession(Session):
     def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
         super().__init__(journal, as_json, quiet, LogFormat.TEXT, _NEVER, many_runs=True)
-        self.progress = _Untraced()
+        self.progress = Progress()
         self._drill: Drill | None = None
         self._why_stopped = ""
 

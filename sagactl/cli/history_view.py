@@ -66,7 +66,7 @@ def show_table(
     rows: list[list[Span]] = [
         [
             (record.id, "bold"),
-            record.saga if batch is None else str(record.line),
+            record.saga + " (drill)" * record.is_drill if batch is None else str(record.line),
             status_span(status),
             timestamp(record.created_at),
             duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),

@@ -26,7 +26,8 @@ class Progress(Observer):
     on_stretch: Callable[[Run, Sequence[Event]], None] | None = None
 
     def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
-        if self.on_stretch is not None:
+        # A drill's faults would set off the alerts that watch for real ones.
+        if self.on_stretch is not None and not run.record.is_drill:
             self.on_stretch(run, events)
 
     def trouble(self, report: Report) -> None:

@@ -45,7 +45,7 @@ from sagactl.spec.templates import (
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
 PUBLISH_ATTEMPTS = 10**9
-FAILED_STEP = "publish_failed"
+FAILED_STEP = "announce_failure"
 HTTP_TIMEOUT_S = 30
 COMMAND_TIMEOUT_S = 3600
 MAX_ITEMS = 100_000
