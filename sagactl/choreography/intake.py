@@ -1,6 +1,7 @@
 """Takes events into the journal. Once that is committed, the broker may forget them."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from sagactl.choreography.envelope import Envelope, open_envelope
@@ -12,7 +13,6 @@ from sagactl.core.vault import Vault
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord, storable
-from sagactl.journal.store import ConnectionLostError
 from sagactl.journal.writer import Writer, atomic
 from sagactl.runtime.run import NewRuns, Runs, trace_in
 
@@ -27,6 +27,13 @@ class Participant:
         self.name = storable(definition.name)
         self.vault = Vault(new_runs.secrets)
         self.definition = journal.store_definition(definition.fingerprint, definition.to_json())
+
+    def can_drive_at_once(self, run: RunRecord) -> bool:
+        try:
+            self.runs.secrets(run)
+        except UsageError:
+            return False
+        return run.lock is None
 
     def stored_key(self, event: Envelope) -> str:
         return storable(self.vault.seal(CORRELATION_KEY + event.correlation))
@@ -43,9 +50,9 @@ class Taken(NamedTuple):
 
 @atomic
 def take_in(
-    journal: Writer, participant: Participant, role: str, payloads: list[bytes]
+    journal: Writer, participant: Participant, role: str, payloads: list[bytes], is_idle: bool
 ) -> list[Taken]:
-    """`role` is `start` or `compensate`."""
+    """`role` is `start` or `compensate`. A listener that `is_idle` has no run in hand."""
     take, taken = _start if role == "start" else _cancel, []
     for payload in payloads:
         try:
@@ -53,6 +60,10 @@ def take_in(
             taken.append(Taken(run=take(journal, participant, event)))
         except UsageError as error:
             taken.append(Taken(fault=participant.vault.mask(str(error))))
+    run = taken[0].run if is_idle and role == "start" and len(taken) == 1 else None
+    if run and participant.can_drive_at_once(run):
+        # Claimed in this commit, it needs one sync fewer before its first step.
+        return [Taken(run=claimed) for claimed in journal.claim_idle([run])]
     return taken
 
 
@@ -97,16 +108,12 @@ def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRe
     record, request = found[0], Compensate(BY_EVENT + participant.trigger["compensate"])
     if record.status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
         return None
-    try:
+    # A damaged run gets the request all the same, and whoever takes it up says what is wrong.
+    with suppress(JournalError):
         state = participant.runs.to_inspect(record).state
-    except ConnectionLostError:
-        raise
-    except JournalError as damage:
-        raise UsageError(str(damage)) from None
-    # Among them is the run whose own failure this event announces.
-    if state.unwinding:
-        return None
-    if objection := objection_to(state, request):
-        raise UsageError(f"run {record.id} cannot be undone: {objection}")
+        if state.unwinding:  # As is the run whose own failure this event announces.
+            return None
+        if objection := objection_to(state, request):
+            raise UsageError(f"run {record.id} cannot be undone: {objection}")
     journal.leave_message(record, request)
     return record

@@ -92,8 +92,10 @@ class Listener:
 
     async def _handle(self, participant: Participant, role: str, messages: list[Msg]) -> None:
         journal = self._runner.journal
-        taken = take_in(journal, participant, role, [message.data for message in messages])
-        self._crowd.feed(run for _, run in taken if run and not journal.is_driven(run))
+        payloads = [message.data for message in messages]
+        taken = take_in(journal, participant, role, payloads, is_idle=not self._crowd.backlog)
+        runs = (run for _, run in taken if run)
+        self._crowd.feed(run for run in runs if role == "start" or not journal.is_driven(run))
         for message, (fault, _) in zip(messages, taken, strict=True):
             if fault is not None:
                 await self._bury(participant, message, clipped(fault, _LONGEST_REASON))
