@@ -27,10 +27,8 @@ class Link(NamedTuple):
 
     @property
     def story(self) -> str:
-        published = self.published and f"published {', '.join(self.published)}"
-        return "; ".join(
-            filter(None, [published, self.cancelled_by and f"heard {self.cancelled_by}"])
-        )
+        parts = {"published": ", ".join(self.published), "heard": self.cancelled_by}
+        return "; ".join(f"{verb} {events}" for verb, events in parts.items() if events)
 
 
 def correlation_in(run: Run) -> str | None:
