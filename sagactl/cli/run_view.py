@@ -51,10 +51,11 @@ def show_run(
 
 
 def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
-    """Shows events until no process is driving the run."""
+    """Shows events until the run has started and no process is driving it."""
     seq, is_driven = 0, True
     while is_driven:
-        is_driven = reader.is_driven(reader.run(record.number))
+        record = reader.run(record.number)
+        is_driven = record.status == RunStatus.QUEUED or reader.is_driven(record)
         for event in reader.events(record, after=seq):
             seq = event.seq
             if as_json:

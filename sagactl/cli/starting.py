@@ -72,7 +72,7 @@ class Starter:
         if session.as_json:
             OUT.write(json.dumps(report.as_json() | {"status": status}) + "\n")
             session.exit(0)
-        self._announce_queued(queued.id, status, f"history {queued.id}")
+        self._announce_queued(queued.id, status, f"history {queued.id} --follow")
 
     def many(self, rows: "CheckedRows", concurrency: int | None, detach: bool) -> NoReturn:
         from sagactl.cli.crowds import USUAL_CONCURRENCY, start_batch

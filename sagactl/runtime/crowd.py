@@ -149,6 +149,8 @@ class Crowd:
                     del records[record.number]
                 records |= {record.number: record for record in journal.claim_idle(ahead)}
             self._fed -= places.keys() - records.keys()
+            if dropped := [r for r in found if r.number not in records and self._owns(r)]:
+                journal.release(*(r for r in dropped if r.status == "queued"))
             lane.read += [(place, records[n]) for n, place in places.items() if n in records]
         if not lane.read:
             return None

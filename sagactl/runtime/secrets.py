@@ -1,6 +1,7 @@
 """Reads a saga's secrets from the environment."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -29,11 +30,17 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
 
 
 def environment_for_commands() -> dict[str, str]:
-    """Without the journal's password, which a step that printed it would put in the journal."""
+    """Without sagactl's own credentials, which a step that printed them would put on record."""
     environ = dict(os.environ)
     if address := environ.pop("SAGACTL_JOURNAL", None):
         with suppress(UsageError):
             environ["SAGACTL_JOURNAL"] = without_password(address)
+    if "SAGACTL_BROKER" in environ:
+        environ["SAGACTL_BROKER"] = re.sub(
+            r"(^|(?<=//)|(?<=,))[^/,]*@", "", environ["SAGACTL_BROKER"]
+        )
+    for name in ("TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"):
+        environ.pop(name, None)
     return environ
 
 

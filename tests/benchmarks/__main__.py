@@ -97,6 +97,12 @@ def large_journal(bench, nginx):
     compare(bench, nginx, show)
 
 
+def choreography(bench, nginx):
+    from tests.benchmarks.choreography import measure
+
+    measure(bench, nginx, show)
+
+
 def other_work(bench, nginx):
     def rate(saga, rows, **options):
         return f"{bench.batch(saga, rows, 64, **options):.0f} a second"
@@ -132,7 +138,7 @@ def outage(bench, nginx):
 
 
 BENCHMARKS = [batches, postgres, one_run, long_sagas, large_batch, large_journal]
-BENCHMARKS += [other_work, outage]
+BENCHMARKS += [other_work, outage, choreography]
 
 # Beside the checkout, because the system's temporary folder is often memory, where syncs are free.
 with (
