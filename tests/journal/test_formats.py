@@ -1,0 +1,24 @@
+"""A journal in any released format opens, whole, in this release."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from sagactl.journal.store import FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_run_left_waiting_in_an_old_journal_can_be_read_and_undone(cli, server, version):
+    dump = Path(__file__).with_name(f"format_{version}.sql").read_text(encoding="utf-8")
+    with closing(sqlite3.connect(cli.journal)) as db:
+        db.executescript(dump.replace("API_URL", server.url))
+
+    run = cli("history", "last", "--json", code=0)
+    assert run.json["status"] == "waiting"
+    assert run.statuses["each[1]"] == "completed"
+    cli("reject", "last", env={"TOKEN": "hunter22"}, code=3)
+    assert server.calls == ["DELETE /b/x-hunter22", "DELETE /a/x-hunter22"]
+    first_key = next(event["key"] for event in run.json["events"] if "key" in event)
+    assert server.requests[1].headers["Saga-Forward-Key"] == first_key
