@@ -23,6 +23,7 @@ from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.cli.temporal_runs import TemporalRuns
+    from sagactl.core.events import Event
 
 
 def _temporal_runs(location: Location) -> "TemporalRuns":
@@ -32,6 +33,28 @@ def _temporal_runs(location: Location) -> "TemporalRuns":
     remote = session.on_temporal()
     assert remote is not None
     return remote
+
+
+def _follow_on_temporal(location: Location, reference: str, as_json: bool) -> None:
+    import json
+
+    from sagactl.cli.run_view import _event_rows, event_json
+    from sagactl.cli.terminal import OUT
+    from sagactl.reports.lines import columns
+    from sagactl.reports.report import Report
+
+    def show(events: "list[Event]") -> None:
+        for event in events:
+            if as_json:
+                OUT.write(json.dumps(event_json(event)) + "\n")
+            else:
+                OUT.show(columns(_event_rows(event)))
+
+    report = Report(_temporal_runs(location).watch(reference, show), location.option)
+    if as_json:
+        OUT.write(json.dumps(report.as_json()) + "\n")
+    else:
+        OUT.show([[], *report.summary()])
 
 
 def history(
@@ -77,8 +100,9 @@ def history(
     inputs = tuple(assignments("--input", input).items())
     filters = filters_from(status, saga, since)._replace(inputs=inputs, text=find)
     location = Location(journal, temporal)
-    if location.temporal and follow and run_id:
-        run_id, follow = _temporal_runs(location).watch(run_id).record.id, False
+    if location.temporal and follow and run_id and filters == Filters() and not as_csv:
+        _follow_on_temporal(location, run_id, as_json)
+        return
     source = (
         _temporal_runs(location).mirror(run_id, filters, limit)
         if location.temporal

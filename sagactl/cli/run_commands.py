@@ -141,8 +141,10 @@ def resume(
     if note and amend is None:
         raise UsageError("--note goes with --amend")
     location = Location(journal, temporal)
-    if location.temporal and (due or amend):
-        raise UsageError("--due and --amend need a journal; Temporal keeps its runs' times itself")
+    if location.temporal and due:
+        raise UsageError("--due needs a journal; on Temporal a worker carries on what is due")
+    if location.temporal and amend is not None:
+        raise UsageError("--amend needs a journal; a workflow keeps the saga that it started with")
     batch = None if run_id is None or location.temporal else _batch_meant(run_id, location)
     session = Session(
         journal,

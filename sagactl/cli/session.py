@@ -69,13 +69,14 @@ class Session:
         else:
             self.progress = TextLines()
         self._signal: int | None = None
+        self._remote: TemporalRuns | None = None
 
     def on_temporal(self) -> "TemporalRuns | None":
-        if self.location.temporal is None:
-            return None
-        with needing_extra("temporal"):
-            from sagactl.cli.temporal_runs import TemporalRuns
-        return TemporalRuns(self)
+        if self.location.temporal is not None and self._remote is None:
+            with needing_extra("temporal"):
+                from sagactl.cli.temporal_runs import TemporalRuns
+            self._remote = TemporalRuns(self)
+        return self._remote
 
     def find(self, reference: str) -> RunRecord:
         """Looks without writing, so that a mistyped path makes no journal."""
@@ -145,8 +146,8 @@ class Session:
         self.exit(self.announce(report, goal))
 
     def _has_moved_on(self, run: Run) -> bool:
-        if self.location.temporal is not None:
-            return self.inspect(run.record.id).state.seq > run.state.seq
+        if remote := self.on_temporal():
+            return remote.has_moved_on(run)
         with self.location.reader() as reader:
             return bool(reader.events(run.record, after=run.state.seq))
 

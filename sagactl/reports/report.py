@@ -25,6 +25,8 @@ _EXIT_CODES = {
     RunStatus.RUNNING: ExitCode.BUSY,
     RunStatus.COMPENSATING: ExitCode.BUSY,
 }
+# The epoch of a run on Temporal, which no process claims and no sweep need carry on.
+TEMPORAL_EPOCH = -1
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
 
@@ -221,6 +223,10 @@ class Report:
             if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
         ]
 
+    @property
+    def _is_on_temporal(self) -> bool:
+        return self.run.record.epoch == TEMPORAL_EPOCH
+
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
         state, status = self._state, self.status
@@ -240,13 +246,17 @@ class Report:
             for path in asking[:2]:
                 name = "" if len(asking) == 1 else f" '{path}'"
                 advice += [("approve", name, "say yes"), ("reject", name, "say no")]
-            if not asking:
+            if not asking and self._is_on_temporal:
+                advice.append(("history", "", "see where it is; a worker carries it on when due"))
+            elif not asking:
                 advice.append(("resume", "", "once it is due; `resume --due` does so from cron"))
         elif status in (RunStatus.STUCK, RunStatus.PAUSED) and (unsafe := self.needs_consent()):
             names = some_of([step.path for step in unsafe], 3)
             advice.append(("resume", " --retry", f"repeat {names}, which may act twice"))
         elif status in (RunStatus.STUCK, RunStatus.PAUSED) and state.signal is None:
             advice.append(("resume", "", "try again, once the cause is mended"))
+        elif status is RunStatus.QUEUED and self._is_on_temporal:
+            advice.append(("history", " --follow", "watch it"))
         elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
             advice.append(("resume", "", "carry on"))
         elif status in ACTIVE:

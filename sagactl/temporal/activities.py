@@ -3,38 +3,84 @@
 import asyncio
 import json
 from collections import OrderedDict
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from sagactl.actions.dispatch import Actions
+from sagactl.actions.spool import Spool
 from sagactl.core import action_rules
-from sagactl.core.calls import Call, Outcome
+from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.events import Event
 from sagactl.core.ledger import Ledger
-from sagactl.core.vault import Vault
+from sagactl.core.vault import ChangedSecretError, Vault
 from sagactl.errors import UsageError
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, check_machine, replay
 from sagactl.runtime.secrets import read_secrets
 from sagactl.spec.definition import Definition
-from sagactl.temporal import wire
+from sagactl.temporal import limits, wire
 
+T = TypeVar("T")
 _MOST_RUNS_KEPT = 256
 _HEARTBEAT_EVERY_S = 1.0
+# Every beat carries something, so that the workflow can tell whether there has been one.
+_TAKEN = True
 # Until then a command's files may be needed again, if its outcome never reached Temporal.
 _KEEP_TRACES_S = 60.0
 
 
+class _Replica:
+    """A run, rebuilt on this worker with its secrets from the workflow's own events."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._run: Run | None = None
+        self._turn = asyncio.Lock()
+
+    async def up_to_date(self, handle: wire.Handle) -> Run:
+        async with self._turn:
+            # Put back only when sound, so that a failure half way through starts afresh.
+            run, self._run = self._run, None
+            if run and run.vault and read_secrets(run.definition.secrets) != run.vault.secrets:
+                run = None  # One has been rotated.
+            if run is None:
+                start, _ = await wire.read_start(handle)
+                definition = Definition.from_json(start.definition)
+                run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
+                self._log = wire.LogReader()
+            check_machine(run.definition)
+            has_more = True
+            while has_more:
+                page = await _page(handle, self._log.position)
+                for event in self._log.events_in(page.text):
+                    self._apply(run, event)
+                has_more = page.has_more
+            self._run = run
+            return run
+
+    def _apply(self, run: Run, event: Event) -> None:
+        assert run.vault is not None
+        track = run.state.steps[event.step].track if event.step and event.type in EFFECTS else None
+        if track and track.open_attempt and track.action.is_command:
+            # Temporal has the outcome. The output may hold secrets, and its worker may be dead.
+            Spool(self._folder, run.record.id, track.open_attempt.seq).remove()
+        run.state.replay([run.vault.unseal_event(event)])
+
+
 class Activities:
-    def __init__(self, actions: Actions, observer: Observer) -> None:
-        self._actions, self._observer = actions, observer
-        self._runs: OrderedDict[str | None, Run] = OrderedDict()
-        self._ended: dict[tuple[str, int], Call] = {}
+    def __init__(self, actions: Actions, observer: Observer, folder: str) -> None:
+        """`folder` is where commands leave their traces."""
+        self._actions, self._observer, self._folder = actions, observer, folder
+        self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
+        self._ended: dict[tuple[str, int], Spool] = {}
 
     @activity.defn(name=wire.READ_EARLIER)
-    async def read_earlier(self, execution: str, after: int) -> str:
-        return (await _page(execution, after))._replace(start=None).encode()
+    async def read_earlier(self, execution: str, position: int) -> wire.Page:
+        return await _unless_stopping(_page(_handle(execution), position))
 
     @activity.defn(name=wire.ATTEMPT)
     async def attempt(self, text: str) -> str:
@@ -48,89 +94,75 @@ class Activities:
             outcome = await self._actions.attempt(call, run.vault, on_output)
         finally:
             beating.cancel()
+        ending = run.mask(outcome.error) or "ok"
         self._observer.note(
-            f"{run.record.id} {call.step}: {call.role} {run.mask(outcome.error) or 'ok'}"
+            f"{run.record.id} {call.step}: {call.role} attempt {call.attempt}: {ending}"
         )
-        self._ended[key := (run.record.id, call.seq)] = call
-        asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
-        return _encoded(outcome, run.vault, order.most_bytes)
+        if call.action.is_command:
+            self._ended[key := (run.record.id, call.seq)] = self._actions.commands.spool(call)
+            asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
+        # Only secrets are sealed: the workflow judges sensitive results, and so needs their echoes.
+        return limits.fit_for_history(outcome, Vault(run.vault.secrets), order.most_bytes)
 
     def _forget(self, key: tuple[str, int]) -> None:
-        if call := self._ended.pop(key, None):
-            self._actions.forget(call)
+        if spool := self._ended.pop(key, None):
+            spool.remove()
 
     def close(self) -> None:
         for key in list(self._ended):
             self._forget(key)
 
     async def _prepare(self, order: wire.Order) -> tuple[Run, Call]:
+        execution = activity.info().workflow_run_id
+        replica = self._replicas.pop(execution, None) or _Replica(self._folder)
+        self._replicas[execution] = replica
+        if len(self._replicas) > _MOST_RUNS_KEPT:
+            self._replicas.popitem(last=False)
         try:
-            run = await self._up_to_date()
+            run = await _unless_stopping(replica.up_to_date(_handle(execution)))
             step = run.state.steps[order.step]
             assert run.vault is not None and step.track is not None
             if step.track.open_attempt is None or step.track.open_attempt.seq != order.seq:
                 raise UsageError("the workflow has given this attempt up")
             ledger = Ledger(run.state, run.vault.secrets, None)
             action_rules.adopt(ledger, step)
+            # Unlike the other beats, this one is waited for: nothing is done without one on record.
+            token = activity.info().task_token
+            await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
             return run, ledger.calls[0]._replace(adopted=order.adopted, timeout_s=order.timeout_s)
+        except ChangedSecretError as error:
+            why = f"the run holds the value that secret {error} had before; set it to that value"
         except Exception as error:
-            self._runs.pop(activity.info().workflow_run_id, None)
-            self._observer.note(f"left {activity.info().workflow_id} alone: {error}")
-            raise ApplicationError(str(error), type=wire.UNFIT) from None
-
-    async def _up_to_date(self) -> Run:
-        """The run, rebuilt here with its secrets from the workflow's own events."""
-        execution = activity.info().workflow_run_id
-        while True:
-            known = self._runs.get(execution)
-            page = await _page(execution, known.state.seq if known else 0)
-            # Another attempt of the same run may have got further meanwhile.
-            run = self._runs.pop(execution, None) or known or _begin(page)
-            self._runs[execution] = run
-            if len(self._runs) > _MOST_RUNS_KEPT:
-                self._runs.popitem(last=False)
-            assert run.vault is not None
-            if known and read_secrets(run.definition.secrets) != run.vault.secrets:
-                del self._runs[execution]  # One has been rotated.
-                continue
-            new = [event for event in page.events if event.seq > run.state.seq]
-            run.state.replay(map(run.vault.unseal_event, new))
-            if not page.has_more:
-                return run
+            why = "; ".join(str(error).splitlines())
+        run_id = (activity.info().workflow_id or "").removeprefix(wire.workflow_id(""))
+        self._observer.warn(f"run {run_id} is left alone: {why}")
+        raise ApplicationError(why, type=wire.UNFIT)
 
 
-def _begin(page: wire.Page) -> Run:
-    start = wire.Start.decode(page.start or "")
-    definition = Definition.from_json(start.definition)
-    check_machine(definition)
-    return replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
+def _handle(execution: str | None) -> wire.Handle:
+    workflow_id = activity.info().workflow_id or ""
+    return activity.client().get_workflow_handle(workflow_id, run_id=execution)
 
 
-async def _page(execution: str | None, after: int) -> wire.Page:
-    handle = activity.client().get_workflow_handle(
-        activity.info().workflow_id or "", run_id=execution
-    )
-    return wire.Page.decode(await handle.query("page", after))
+async def _page(handle: wire.Handle, position: int) -> wire.Page:
+    page: wire.Page = await handle.query("page", position, result_type=wire.Page)
+    return page
+
+
+async def _unless_stopping(work: Coroutine[Any, Any, T]) -> T:
+    """A worker that is stopping answers no query, not even its own."""
+    task, stop = asyncio.create_task(work), asyncio.create_task(activity.wait_for_worker_shutdown())
+    try:
+        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise UsageError("the worker is stopping")
+        return task.result()
+    finally:
+        task.cancel()
+        stop.cancel()
 
 
 async def _beat() -> None:
     while True:
-        activity.heartbeat()
+        activity.heartbeat(_TAKEN)
         await asyncio.sleep(_HEARTBEAT_EVERY_S)
-
-
-def _encoded(outcome: Outcome, vault: Vault, most_bytes: int) -> str:
-    """Only secrets are sealed: the workflow judges sensitive results, and so needs their echoes."""
-    secrets = Vault(vault.secrets)
-    sealed = outcome._replace(
-        result=secrets.seal(outcome.result), error=secrets.seal(outcome.error)
-    )
-    if outcome.result is None or len(wire.encode_fields(sealed)) <= most_bytes:
-        return wire.encode_fields(sealed)
-    result = dict(sealed.result or {})
-    why = f"it is over the limit of {most_bytes // 2**10} KiB for a result on Temporal"
-    for name in ("text", "stdout", "stderr"):
-        if len(result.get(name, "")) > most_bytes // 32:
-            result[name] = secrets.head(outcome.result[name], most_bytes // 32)
-            result["incomplete"] = result.get("incomplete", {}) | {name: why}
-    return wire.encode_fields(sealed._replace(result=result))

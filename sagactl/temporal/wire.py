@@ -1,11 +1,14 @@
-"""What passes between the command line, the workflow and the workers, and Temporal's limits on it.
+"""What passes between the command line, the workflow and the workers.
 
-Everything goes as JSON text of our own making, since Temporal's converter reorders keys.
+A run's own data goes as JSON text of our making, since Temporal's converter reorders keys.
 """
 
 import json
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple, Self
+
+from temporalio.client import WorkflowHandle
 
 from sagactl.core.events import Event, EventType
 from sagactl.journal.records import RunRecord, to_json
@@ -15,21 +18,7 @@ ATTEMPT, READ_EARLIER = "sagactl-attempt", "sagactl-read-earlier"
 # An activity's failure of this type did nothing, and another worker may do better.
 UNFIT = "UnfitWorker"
 
-# Temporal ends a workflow at 51,200 events or 50 MB, and refuses a payload of 2 MB.
-MAX_PAYLOAD_BYTES = 2**20
-MAX_RESULT_BYTES = 256 * 2**10
-MAX_ACTIONS = 2500
-MOST_IN_FLIGHT = 64
-
-
-class Budget(NamedTuple):
-    events: int
-    size: int
-
-
-# Going forward stops early enough to leave room for undoing all that was done.
-FORWARD_BUDGET = Budget(18_000, 12 * 10**6)
-WHOLE_BUDGET = Budget(48_000, 45 * 10**6)
+Handle = WorkflowHandle[Any, Any]
 
 
 def workflow_id(run_id: str) -> str:
@@ -60,26 +49,46 @@ class Start(NamedTuple):
         return cls(**fields | {"record": RunRecord(**fields["record"])})
 
 
-class Page(NamedTuple):
-    """A workflow's answer to "what has happened since event N?"."""
+async def read_start(handle: Handle) -> tuple[Start, str]:
+    """A workflow's input and its task queue, which the server can give with no worker."""
+    first = await anext(handle.fetch_history_events(page_size=1))
+    started = first.workflow_execution_started_event_attributes
+    return Start.decode(json.loads(started.input.payloads[0].data)), started.task_queue.name
 
-    events: list[Event]
+
+@dataclass(frozen=True)
+class Page:
+    """A piece of a run's log, which has a line for each event, and where the run stands.
+
+    It may end in the middle of a line, as one event can be more than Temporal lets through.
+    """
+
+    text: str
     has_more: bool
     # Nothing is being driven, and no request waits.
     is_resting: bool
     # It was turned away, because another run has its lock.
-    is_locked_out: bool
-    # Only for a reader that starts from the beginning.
-    start: str | None
+    is_locked_out: bool = False
+    # Why it cannot go on for now, if no event says so.
+    holdup: str | None = None
 
-    def encode(self) -> str:
-        return to_json(self)
 
-    @classmethod
-    def decode(cls, text: str) -> Self:
-        rows, *rest = json.loads(text)
-        events = [Event(seq, at, EventType(type), step, data) for seq, at, type, step, data in rows]
-        return cls(events, *rest)
+def log_line(event: Event) -> bytes:
+    return f"{to_json(event)}\n".encode("ascii")
+
+
+class LogReader:
+    """Turns the pieces of a log back into events."""
+
+    def __init__(self) -> None:
+        self.position = 0
+        self._unfinished = ""
+
+    def events_in(self, text: str) -> list[Event]:
+        self.position += len(text)
+        *lines, self._unfinished = (self._unfinished + text).split("\n")
+        rows = map(json.loads, lines)
+        return [Event(seq, at, EventType(type), step, data) for seq, at, type, step, data in rows]
 
 
 class Order(NamedTuple):

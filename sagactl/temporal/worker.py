@@ -13,13 +13,20 @@ from sagactl.actions.command import Commands
 from sagactl.actions.dispatch import Actions
 from sagactl.journal.store import state_folder
 from sagactl.runtime.observer import Observer
+from sagactl.runtime.secrets import environment_for_commands
 from sagactl.temporal.activities import Activities
 from sagactl.temporal.client import connect, task_queue
 from sagactl.temporal.workflow import Lock, Saga
 
+_CREDENTIALS = ("TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA")
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 async def work(address: str, observer: Observer, concurrency: int, drain_s: float) -> None:
     """Until a signal. A command that outlasts the drain is left for the next worker to adopt."""
+    client = await connect(address)
+    # Asked first, as it gives a plain error for a namespace that is missing or forbidden.
+    await client.count_workflows("WorkflowId = 'sagactl'")
     # Loaded now, as Temporal takes a workflow that stalls for two seconds to be deadlocked.
     import_module("sagactl.spec.jinja")
     import_module("jsonschema")
@@ -27,13 +34,15 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     folder = os.path.join(state_folder(), "temporal-attempts")
     os.makedirs(folder, 0o700, exist_ok=True)
-    actions = Actions(Commands(folder, site=None, is_one_of_many=True))
-    activities = Activities(actions, observer)
+    # A step that printed its environment would put these in the history.
+    environ = {k: v for k, v in environment_for_commands().items() if k not in _CREDENTIALS}
+    actions = Actions(Commands(folder, site=None, is_one_of_many=True, environ=environ))
+    activities = Activities(actions, observer, folder)
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Worker(
-        await connect(address),
+        client,
         task_queue=task_queue(),
         workflows=[Saga, Lock],
         activities=[activities.attempt, activities.read_earlier],
@@ -41,9 +50,15 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
         graceful_shutdown_timeout=timedelta(seconds=drain_s),
         # So that another worker takes over soon when this one is lost.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
+        # Or the worker that has the workflow would be handed every attempt, fit for it or not.
+        disable_eager_activity_execution=True,
+        # By default most beats are dropped, which leaves two seconds between late and lost.
+        max_heartbeat_throttle_interval=timedelta(seconds=2),
     ):
         observer.note(f"working on task queue {task_queue()} at {address}")
         await stop.wait()
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)  # A second one ends it at once.
         observer.note(f"stopping: the attempts under way have {drain_s:g}s to end")
     activities.close()
     await actions.close()
