@@ -18,7 +18,6 @@ from sagactl.temporal.activities import Activities
 from sagactl.temporal.client import connect, task_queue
 from sagactl.temporal.workflow import Lock, Saga
 
-_CREDENTIALS = ("TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -34,8 +33,7 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     folder = os.path.join(state_folder(), "temporal-attempts")
     os.makedirs(folder, 0o700, exist_ok=True)
-    # A step that printed its environment would put these in the history.
-    environ = {k: v for k, v in environment_for_commands().items() if k not in _CREDENTIALS}
+    environ = environment_for_commands()
     actions = Actions(Commands(folder, site=None, is_one_of_many=True, environ=environ))
     activities = Activities(actions, observer, folder)
     stop = asyncio.Event()
