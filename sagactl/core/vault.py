@@ -4,6 +4,7 @@ Sealing swaps each secret in a text for a token that names it. The journal holds
 process that has the secrets swaps them back; anyone else shows the tokens as `***`.
 """
 
+import html
 import json
 import re
 from base64 import b64encode
@@ -24,6 +25,8 @@ _WAS_NUMBER = f"{_OPEN}#{_CLOSE}"
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
 # A shorter piece of a secret says nothing about it, and would mask half the output.
 _SHORTEST_PIECE = 4
+_SHORTEST_RUN = 8
+_ESCAPABLE = re.compile(r"[^\w@%+=:./-]", re.ASCII)
 # The fields of an event that can hold text from outside.
 _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
@@ -260,6 +263,13 @@ def _spellings(value: str) -> tuple[str, ...]:
     for core in pieces[1:7:2]:
         pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
     pieces += [line.strip() for line in bare.splitlines()]
+    if escapable := _ESCAPABLE.search(bare):
+        # As `set -x`, `printf %q`, JSON inside JSON, Python and HTML write it.
+        escaped = [bare.replace("'", "'\\''"), _ESCAPABLE.sub(r"\\\g<0>", bare)]
+        pieces += [*escaped, json.dumps(in_json)[1:-1], repr(bare)[1:-1], html.escape(bare)]
+        # However else it is escaped, what lies between stays as it is. In JSON that would be keys.
+        if escapable[0] not in "[{" or escapable.start():
+            pieces += [run for run in _ESCAPABLE.split(bare) if len(run) >= _SHORTEST_RUN]
     return (*whole, *(piece if len(piece) >= _SHORTEST_PIECE else "" for piece in pieces))
 
 

@@ -1,3 +1,4 @@
+import html
 import json
 import random
 from base64 import b64encode, encodebytes, urlsafe_b64encode
@@ -21,6 +22,10 @@ ENCODINGS = [
     json.dumps,
     lambda text: json.dumps(text, ensure_ascii=False),
     lambda text: b64encode(text.encode()).decode(),
+    lambda text: json.dumps(json.dumps(text)),
+    lambda text: text.replace("'", "'\\''"),
+    html.escape,
+    repr,
 ]
 
 
