@@ -26,15 +26,17 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         if step is None:
             return None
 
-        def is_overtaken() -> bool:
-            is_due = state.due_at is not None and state.due_at <= time.time()
-            return is_due or has_moved_on(report.run)
+        def is_due() -> bool:
+            return state.due_at is not None and state.due_at <= time.time()
 
         question = f"{step.path}: {report.run.mask(step.prompt)}"
-        choice = _choose(question, ["yes", "no", "later"], is_overtaken)
+        choice = _choose(
+            question, ["yes", "no", "later"], lambda: is_due() or has_moved_on(report.run)
+        )
         if choice in ("yes", "no"):
             return Answer(step.path, choice == "yes", who(), time.time())
-        return Resume(who()) if choice is None else None
+        is_ours_to_wake = choice is None and is_due() and not has_moved_on(report.run)
+        return Resume(who()) if is_ours_to_wake else None
 
     lost = [
         s for s in report.needs_consent() if s.track and s.track.outcome and s.track.outcome.lost
@@ -64,7 +66,7 @@ def _choose(question: str, choices: list[str], is_overtaken: Callable[[], bool])
                     ERR.say()
                     return None
             typed = os.read(0, 1024).decode(errors="replace")
-        except (KeyboardInterrupt, OSError):
+        except OSError:
             typed = ""
         if not typed:
             ERR.say()

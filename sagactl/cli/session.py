@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn, TypeVar
@@ -135,9 +136,17 @@ class Session:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
         report = Report(run, self.location.option)
         while self._is_live and self._signal is None and can_ask():
-            request = prompts.ask_about(report, self._has_moved_on)
+            try:
+                request = prompts.ask_about(report, self._has_moved_on)
+            except KeyboardInterrupt:
+                ERR.say()
+                self.announce(report, goal)
+                self.exit(128 + signal.SIGINT)
             if request is None:
-                break
+                if report.status is not RunStatus.WAITING or not self._has_moved_on(report.run):
+                    break
+                report = Report(self.inspect(run.record.id), self.location.option)
+                continue
             try:
                 report = Report(self.ask(run.record, request), self.location.option)
             except (RefusedError, RunBusyError) as error:
@@ -146,10 +155,12 @@ class Session:
         self.exit(self.announce(report, goal))
 
     def _has_moved_on(self, run: Run) -> bool:
+        """Whether another process has taken the run further, and has let it go."""
         if remote := self.on_temporal():
             return remote.has_moved_on(run)
         with self.location.reader() as reader:
-            return bool(reader.events(run.record, after=run.state.seq))
+            has_events = bool(reader.events(run.record, after=run.state.seq))
+            return has_events and not reader.is_driven(reader.run(run.record.number))
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
@@ -194,7 +205,8 @@ class Session:
             elif isinstance(error, RunBusyError | LeftMessageError):
                 commands = [f"history {error.run.id} --follow"]
             elif isinstance(error, LockHeldError):
-                commands = [f"history {error.holder.id}"]
+                verbs = ["history", *["resume", "compensate"] * error.is_idle]
+                commands = [f"{verb} {error.holder.id}" for verb in verbs]
             elif isinstance(error, RefusedError):
                 commands = [f"resume {error.run.id}"] * error.yields_to_resume
                 commands += [f"compensate {error.run.id} --force"] * error.yields_to_force

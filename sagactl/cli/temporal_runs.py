@@ -104,7 +104,9 @@ class TemporalRuns:
 
     def has_moved_on(self, run: Run) -> bool:
         listed = self._on_server(lambda server: server.listed(run.record.id))
-        return listed is None or listed.rests_at != run.state.seq
+        if listed is None or listed.status is RunStatus.ABANDONED:
+            return True
+        return listed.rests_at not in (0, run.state.seq)
 
     def start(
         self, definition: Definition, record: RunRecord, wait_lock_s: float, detach: bool

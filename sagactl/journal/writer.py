@@ -42,6 +42,7 @@ class LockHeldError(BusyError):
             f"lock '{holder.lock}' is held by run {holder.id} of {holder.saga}, which is {status}"
         )
         self.holder = holder
+        self.is_idle = status in ("interrupted", "paused", "stuck") and not holder.is_drill
 
 
 class Append(NamedTuple):

@@ -74,6 +74,7 @@ class Runner:
         numbers = [signal.SIGINT, signal.SIGTERM]
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
             numbers.append(signal.SIGHUP)
+        self._handled = numbers
         for number in numbers:
             loop.add_signal_handler(number, self._on_signal, number)
         self._watcher = loop.create_task(self._watch_inbox())
@@ -82,6 +83,9 @@ class Runner:
     async def __aexit__(self, *_: object) -> None:
         self._watcher.cancel()
         await self._actions.close()
+        # uvloop would leave them in place, and a prompt that follows could not be interrupted.
+        for number in self._handled:
+            asyncio.get_running_loop().remove_signal_handler(number)
 
     async def carry(
         self, record: RunRecord, requests: Sequence[News], errand: Errand = PLAIN

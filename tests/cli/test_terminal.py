@@ -3,6 +3,8 @@
 import re
 import signal
 
+import pytest
+
 from tests.support.cli import wait_until
 from tests.support.terminal import Terminal
 
@@ -79,6 +81,15 @@ def test_an_approval_can_be_put_off_and_then_refused(cli):
     terminal.type("no\n")
     assert "ask: rejected by" in terminal.finish(3)
     assert (cli.folder / "undone").exists()
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_signal_ends_a_question_and_leaves_the_run_waiting(cli, number, code):
+    terminal = Terminal(cli, "run", cli.write(APPROVAL))
+    terminal.wait_for(r"later\? ")
+    terminal.process.send_signal(number)
+    terminal.finish(code)
+    assert cli("history", "last", "--json", code=0).json["status"] == "waiting"
 
 
 def test_a_question_goes_away_when_it_is_answered_from_elsewhere(cli):
