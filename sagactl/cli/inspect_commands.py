@@ -38,7 +38,7 @@ def _temporal_runs(location: Location) -> "TemporalRuns":
 def _follow_on_temporal(location: Location, reference: str, as_json: bool) -> None:
     import json
 
-    from sagactl.cli.run_view import _event_rows, event_json
+    from sagactl.cli.run_view import event_json, event_rows
     from sagactl.cli.terminal import OUT
     from sagactl.reports.lines import columns
     from sagactl.reports.report import Report
@@ -48,7 +48,7 @@ def _follow_on_temporal(location: Location, reference: str, as_json: bool) -> No
             if as_json:
                 OUT.write(json.dumps(event_json(event)) + "\n")
             else:
-                OUT.show(columns(_event_rows(event)))
+                OUT.show(columns(event_rows(event)))
 
     report = Report(_temporal_runs(location).watch(reference, show), location.option)
     if as_json:

@@ -42,7 +42,7 @@ def show_run(
     elif follow:
         OUT.show([[], *report.summary()])
     else:
-        story = columns([row for event in events for row in _event_rows(event)], "  ")
+        story = columns([row for event in events for row in event_rows(event)], "  ")
         OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
         for title, lines in (("events", story), ("timeline", _timeline(events))):
             if lines:
@@ -61,7 +61,7 @@ def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
             if as_json:
                 OUT.write(json.dumps(event_json(event)) + "\n")
             else:
-                OUT.show(columns(_event_rows(event)))
+                OUT.show(columns(event_rows(event)))
         time.sleep(_FOLLOW_EVERY_S * is_driven)
 
 
@@ -118,7 +118,7 @@ def _timeline(events: list[Event]) -> list[Line]:
     return [*columns(rows, "  "), *([[(f"  and {left_out:,} more", "dim")]] if left_out else [])]
 
 
-def _event_rows(event: Event) -> list[list[Span]]:
+def event_rows(event: Event) -> list[list[Span]]:
     data = shown_data(event, without_result=True)
     text = describe(event, data)
     key = f" (key {event.data['key']})" if event.data.get("attempt") == 1 else ""

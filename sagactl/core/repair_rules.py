@@ -52,6 +52,8 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
             return f"{path} is {step.status}, and not in doubt"
     elif effect is Effect.NONE:
         return f"{path} has no effect, and is not in doubt"
+    if keeps_run_from_going_on(state, step):
+        return f"{path} is known to have taken effect; to accept it as it is, say --done"
     return f"{path} is known to have taken effect; if it was undone by hand, say --undone"
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from sagactl.errors import BusyError
 from sagactl.locks import is_locked
 
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -51,6 +52,17 @@ class Workspace:
 
     def is_alive(self, owner: str | None) -> bool:
         return owner is not None and is_locked(os.path.join(self._owners, owner))
+
+    def refuse_if_running(self, run_id: str) -> None:
+        """A command that outlives its runner may act at any moment, and is seen only here."""
+        with suppress(FileNotFoundError):
+            for name in os.listdir(self.attempts):
+                is_of_run = name.startswith(f"{run_id}-") and name.endswith(".status")
+                if is_of_run and is_locked(os.path.join(self.attempts, name)):
+                    raise BusyError(
+                        f"a command of run {run_id} has outlived its runner, and is still running; "
+                        f"`sagactl resume {run_id}` and `compensate` wait for it"
+                    )
 
     def forget(self, run_ids: Iterable[str]) -> None:
         """Removes what the runs' commands left here when a runner was killed: it is not masked."""

@@ -94,6 +94,8 @@ class Report:
 
     def _step_json(self, step: StepState) -> dict[str, Any]:
         fields: dict[str, Any] = {"id": step.path, "status": step.status}
+        if step.track is None and step in self._state.waiting:
+            fields["status"] = "waiting"
         if (item := item_of(step)) is not None:
             fields["item"] = self.run.mask(item)
         if step.plan.kind is Kind.ACTION:
@@ -125,7 +127,9 @@ class Report:
         state = self._state
         passes = [top.descendants() for top in state.epilogues if top.plan.id == "escalate"]
         alerts = {step for steps in passes for step in steps}
-        steps = [step for step in self.steps if step not in alerts]
+        cleanups = [top for top in state.epilogues if top.plan.id == "finally"]
+        outdated = {step for top in cleanups[:-1] for step in top.descendants()}
+        steps = [step for step in self.steps if step not in alerts and step not in outdated]
         errors = {
             f"{step.path}: {step.error}": f"{label_of(self.run, step)}: {step.error}"
             for step in steps
@@ -254,11 +258,17 @@ class Report:
             names = some_of([step.path for step in unsafe], 3)
             advice.append(("resume", " --retry", f"repeat {names}, which may act twice"))
         elif status in (RunStatus.STUCK, RunStatus.PAUSED) and state.signal is None:
-            advice.append(("resume", "", "try again, once the cause is mended"))
+            if not self._in_the_way or not all(map(_lacks_its_result, self._in_the_way)):
+                advice.append(("resume", "", "try again, once the cause is mended"))
         elif status is RunStatus.QUEUED and self._is_on_temporal:
             advice.append(("history", " --follow", "watch it"))
         elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
-            advice.append(("resume", "", "carry on"))
+            unsafe = [s for s in state.in_flight if s.track and not s.track.action.idempotent]
+            names = some_of([step.path for step in unsafe], 3)
+            advice.append(
+                ("resume", "", f"carry on, or ask if {names} is in doubt" if unsafe else "carry on")
+            )
+            advice += [("resume", " --retry", f"repeat {names} if in doubt")] * bool(unsafe)
         elif status in ACTIVE:
             advice.append(("history", " --follow", "watch it"))
         if status in (RunStatus.STUCK, RunStatus.PAUSED):
@@ -282,13 +292,21 @@ class Report:
             if is_stuck or is_unsure:
                 choices = [("--undone", "if you have undone it by hand")] * is_stuck
                 choices += [("--done", "if you find that it took effect")] * (not is_stuck)
-                if is_stuck and step.result is None and step.track:
-                    supply = "--done --result JSON", "if you find the result that its undo needs"
-                    choices += [supply] * step.track.action.needs_own_result
+                supply = "--done --result JSON", "if you find the result that its undo needs"
+                choices += [supply] * _lacks_its_result(step)
                 choices += [("--not-done", "if you find that it never happened")] * is_unsure
                 name = shlex.quote(step.path)
                 return [("resolve", f" {name} {flag} --note WHY", why) for flag, why in choices]
+            if step.effect is Effect.APPLIED:
+                accept = f" {shlex.quote(step.path)} --done --note WHY"
+                return [("resolve", accept, "to accept it as it is")]
         return []
+
+
+def _lacks_its_result(step: StepState) -> bool:
+    """No retry can help such a compensation."""
+    needs_it = step.track is not None and step.track.action.needs_own_result
+    return step.status is Status.STUCK and step.result is None and needs_it
 
 
 def attempts_of(step: StepState) -> int:

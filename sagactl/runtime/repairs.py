@@ -47,6 +47,7 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
     except JournalError:
         note = Vault({}).seal(note)
     with _claimed(journal, record) as run:
+        journal.workspace.refuse_if_running(run.id)
         [(seq,)] = journal.rows("SELECT max(seq) FROM events WHERE run = ?", [run.number])
         data = {"by": by, "note": note}
         event = Event((seq or 0) + 1, time.time(), EventType.RUN_ABANDONED, None, data)

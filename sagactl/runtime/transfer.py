@@ -28,6 +28,8 @@ def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bo
     """One line. Secrets are tokens in it, as they are in the journal."""
     if reader.is_driven(record):
         raise RunBusyError(record)
+    if record.status not in FINISHED:
+        reader.workspace.refuse_if_running(record.id)
     events = reader.events(record)
     run = runs.to_inspect(record, events)
     if not with_sensitive:

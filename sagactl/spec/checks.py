@@ -162,7 +162,9 @@ class Checks:
         if both := {*action.get("ok", ())} & {*action.get("refused", ())} - {None}:
             yield Finding((*path, "refused"), f"{min(both)} is in both ok and refused")
         if "poll" in action and (action.get("idempotent") is False or path[-1] == "probe"):
-            message = "only an idempotent action can poll, and a probe cannot"
+            message = (
+                f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"
+            )
             yield Finding((*path, "poll"), message)
 
 

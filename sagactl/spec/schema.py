@@ -41,6 +41,7 @@ _NAME = {
     "maxLength": 100,
     "x-hint": "use letters, digits and _, and do not start with a digit",
 }
+_ID = _NAME | {"pattern": "^[A-Za-z0-9_]+$", "x-hint": "use letters, digits and _"}
 _DURATION = {
     "type": ["string", "number"],
     "pattern": DURATION_PATTERN,
@@ -147,7 +148,7 @@ _POLICY = _about("What a failure leads to.", {"enum": ["compensate", "pause", "c
 
 _STEP = _object(
     {
-        "id": _about("The step's name in expressions and reports.", _NAME),
+        "id": _about("The step's name in expressions and reports.", _ID),
         "description": _TEXT,
         **ACTION_PROPERTIES,
         "compensate": {

@@ -79,6 +79,20 @@ def test_compensate_waits_for_an_orphaned_command_before_undoing_it(cli):
     assert cli.lines("undone") == ["effect", "held", "first"]
 
 
+def test_a_run_is_neither_abandoned_nor_exported_while_its_orphan_may_still_act(cli):
+    process, pid = start_held(cli)
+    wrapper = os.getsid(pid)
+    kill(process)
+    commands = [("export", "last"), ("abandon", "last", "--note", "gone")]
+    for command in commands:
+        refused = cli(*command, code=6)
+        assert "still running" in refused.stderr and not refused.stdout
+    let_go(cli)
+    wait_until(lambda: not is_alive(wrapper))
+    for command in commands:
+        cli(*command, code=0)
+
+
 def test_a_command_that_died_with_its_runner_is_repeated_only_when_told_to(cli):
     process, pid = start_held(cli)
     kill(process)

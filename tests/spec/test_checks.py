@@ -39,7 +39,11 @@ ERRORS = [
     (step("shell: x", "retry: {attempts: '3'}"), "4:23", "remove the quotes"),
     (step("shell: x", "timeout: 5 minutes"), "4:14", "1h30m"),
     (step("shell: x", "poll: {until: true, every: 0ms}"), "4:32", "more than zero"),
-    (step("shell: x", "poll: {until: true}", "idempotent: false"), "4:5", "only an idempotent"),
+    (
+        step("shell: x", "poll: {until: true}", "idempotent: false"),
+        "4:5",
+        "not idempotent cannot poll",
+    ),
     (step("shell: x", "idempotent: yes"), "4:17", "true or false"),
     (step("shell: x", "ok: [1]", "refused: [1]"), "5:5", "both ok and refused"),
     (step("shell: x", "on_failure: puase"), "4:17", "did you mean 'pause'?"),
