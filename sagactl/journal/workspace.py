@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from sagactl.errors import BusyError
@@ -66,11 +67,17 @@ class Workspace:
 
     def forget(self, run_ids: Iterable[str]) -> None:
         """Removes what the runs' commands left here when a runner was killed: it is not masked."""
-        gone = set(run_ids)
+        self.forget_those(set(run_ids).__contains__)
+
+    def forget_those(self, is_over: Callable[[str], bool]) -> None:
+        """It lists before it asks, so the files of a run that is taken up again are safe."""
+        files = defaultdict(list)
         for name in os.listdir(self.attempts):
-            if name.partition("-")[0] in gone:
+            files[name.partition("-")[0]].append(os.path.join(self.attempts, name))
+        for run_id in filter(is_over, files.keys() - {"site"}):
+            for path in files[run_id]:
                 with suppress(OSError):
-                    os.unlink(os.path.join(self.attempts, name))
+                    os.unlink(path)
 
     def site(self, create: bool = True) -> str | None:
         """A name that lasts while `attempts` does and the machine stays up. Needs `exclusive`.

@@ -88,6 +88,13 @@ class Writer(Reader):
     def __init__(self, address: str) -> None:
         super().__init__(open_to_write(address))
         self.owner, self.site = self.store.owner, self.store.site
+        # No later process drives a run whose runner was killed just after its last commit.
+        self.workspace.forget_those(self._has_finished)
+
+    def _has_finished(self, run_id: str) -> bool:
+        return any(
+            run.status in FINISHED for run in self.runs("id = ? AND owner IS NULL", [run_id])
+        )
 
     @atomic
     def store_definition(self, fingerprint: str, body: str) -> int:

@@ -93,6 +93,19 @@ def test_a_run_is_neither_abandoned_nor_exported_while_its_orphan_may_still_act(
         cli(*command, code=0)
 
 
+def test_output_left_by_a_finished_run_is_removed_and_that_of_an_open_one_is_kept(cli):
+    finished = cli.run("steps: [{id: a, shell: echo}]", code=0).json["id"]
+    process, _ = start_held(cli)
+    kill(process)
+    attempts = cli.folder / "journal.db-work/attempts"
+    kept = set(attempts.iterdir())
+    (attempts / f"{finished}-2.out").write_text("unmasked")
+    cli.run("steps: [{id: b, shell: echo}]", code=0)
+    let_go(cli)
+    assert set(attempts.iterdir()) == kept
+    assert any(path.suffix == ".out" for path in kept)
+
+
 def test_a_command_that_died_with_its_runner_is_repeated_only_when_told_to(cli):
     process, pid = start_held(cli)
     kill(process)
