@@ -146,7 +146,7 @@ def is_due(record: RunRecord) -> bool:
 
 def is_moot(run: Run, request: Request) -> bool:
     if isinstance(request, Resume):
-        return run.state.status in (RunStatus.COMPLETED, RunStatus.COMPENSATED)
+        return run.state.status in FINISHED
     return isinstance(request, Compensate) and run.state.status is RunStatus.COMPENSATED
 
 

@@ -43,3 +43,11 @@ def test_an_approval_that_has_expired_is_not_offered(cli, shop):
     run = cli("history", "last", "--json", code=0).json
     assert run["next"] == [f"sagactl resume {run['id']}"]
     assert "nobody answered" in shop.type(run, "resume", code=3)["error"]
+
+
+def test_the_key_of_an_abandoned_run_reports_it_and_starts_nothing(cli):
+    saga = "steps: [{id: a, shell: echo >> made}, {id: b, approval: {}}]"
+    run_id = cli.run(saga, "--key", "k", code=5).json["id"]
+    cli("abandon", run_id, "--note", "gone", code=0)
+    again = cli.run(saga, "--key", "k", code=4).json
+    assert (again["id"], again["status"], len(cli.lines("made"))) == (run_id, "abandoned", 1)
