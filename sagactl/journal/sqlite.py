@@ -120,7 +120,7 @@ def connect_to_read(path: str) -> sqlite3.Connection:
     # make one, nobody can be writing.
     is_frozen = not os.access(os.path.dirname(path), os.W_OK) and not os.path.exists(f"{path}-wal")
     uri = f"file:{quote(os.fsencode(path))}?mode=ro{'&immutable=1' if is_frozen else ''}"
-    return sqlite3.connect(uri, _BUSY_TIMEOUT_S, isolation_level=None, uri=True)
+    return sqlite3.connect(uri, timeout=_BUSY_TIMEOUT_S, isolation_level=None, uri=True)
 
 
 def connect_to_write(path: str) -> sqlite3.Connection:
@@ -129,7 +129,9 @@ def connect_to_write(path: str) -> sqlite3.Connection:
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
     elif not has_content(path):
         os.chmod(path, 0o600)
-    connection = sqlite3.connect(path, _BUSY_TIMEOUT_S, isolation_level=None, cached_statements=512)
+    connection = sqlite3.connect(
+        path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, cached_statements=512
+    )
     for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
         connection.execute(f"PRAGMA {setting}")
     return connection
