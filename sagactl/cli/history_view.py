@@ -17,7 +17,7 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.lines import Span, columns, safe
-from sagactl.reports.report import Report
+from sagactl.reports.report import Report, bare_json
 from sagactl.reports.words import (
     clipped,
     duration,
@@ -90,13 +90,7 @@ def _run_json(runs: Runs, record: RunRecord, status: RunStatus, location: Locati
     try:
         return Report(runs.to_inspect(record), location.option, status).as_json()
     except JournalError as damage:
-        known = {"id": record.id, "saga": record.saga, "status": status}
-        return known | {
-            "trace_id": record.trace_id,
-            "outputs": {},
-            "error": str(damage),
-            "steps": [],
-        }
+        return bare_json(record.id, record.saga, status, str(damage), trace_id=record.trace_id)
 
 
 def show_cascade(reader: Reader, correlation: str) -> None:

@@ -23,7 +23,6 @@ from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.cli.temporal_runs import TemporalRuns
-    from sagactl.core.events import Event
 
 
 def _temporal_runs(location: Location) -> "TemporalRuns":
@@ -36,25 +35,11 @@ def _temporal_runs(location: Location) -> "TemporalRuns":
 
 
 def _follow_on_temporal(location: Location, reference: str, as_json: bool) -> None:
-    import json
-
-    from sagactl.cli.run_view import event_json, event_rows
-    from sagactl.cli.terminal import OUT
-    from sagactl.reports.lines import columns
+    from sagactl.cli.run_view import show_ending, show_events
     from sagactl.reports.report import Report
 
-    def show(events: "list[Event]") -> None:
-        for event in events:
-            if as_json:
-                OUT.write(json.dumps(event_json(event)) + "\n")
-            else:
-                OUT.show(columns(event_rows(event)))
-
-    report = Report(_temporal_runs(location).watch(reference, show), location.option)
-    if as_json:
-        OUT.write(json.dumps(report.as_json()) + "\n")
-    else:
-        OUT.show([[], *report.summary()])
+    run = _temporal_runs(location).watch(reference, lambda events: show_events(events, as_json))
+    show_ending(Report(run, location.option), as_json)
 
 
 def history(

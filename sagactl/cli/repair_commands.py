@@ -136,7 +136,7 @@ def abandon(
     """
     from sagactl.cli.session import Session
     from sagactl.cli.terminal import OUT
-    from sagactl.reports.report import Report
+    from sagactl.reports.report import Report, bare_json
     from sagactl.runtime import repairs
 
     session = Session(journal, as_json, True, LogFormat.TEXT, MAX_WAIT, temporal=temporal)
@@ -152,8 +152,8 @@ def abandon(
         except JournalError as damage:
             unknown = f"what it left in place is not known: {damage}"
             if as_json:
-                known = {"id": record.id, "saga": record.saga, "status": "abandoned"}
-                OUT.write(json.dumps(known | {"outputs": {}, "error": unknown, "steps": []}) + "\n")
+                known = bare_json(record.id, record.saga, "abandoned", unknown)
+                OUT.write(json.dumps(known) + "\n")
             else:
                 OUT.say(f"run {record.id} abandoned; {unknown}")
             return

@@ -36,13 +36,13 @@ def show_run(
     run = Runs(reader).to_inspect(record, events)
     is_interrupted = run.state.status in ACTIVE and reader.status(record) is RunStatus.INTERRUPTED
     report = Report(run, location.option, RunStatus.INTERRUPTED if is_interrupted else None)
-    if as_json:
-        listed = {} if follow else {"events": [event_json(event) for event in events]}
+    if follow:
+        show_ending(report, as_json)
+    elif as_json:
+        listed = {"events": [_event_json(event) for event in events]}
         OUT.write(json.dumps(report.as_json() | listed) + "\n")
-    elif follow:
-        OUT.show([[], *report.summary()])
     else:
-        story = columns([row for event in events for row in event_rows(event)], "  ")
+        story = columns([row for event in events for row in _event_rows(event)], "  ")
         OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
         for title, lines in (("events", story), ("timeline", _timeline(events))):
             if lines:
@@ -56,16 +56,29 @@ def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
     while is_driven:
         record = reader.run(record.number)
         is_driven = record.status == RunStatus.QUEUED or reader.is_driven(record)
-        for event in reader.events(record, after=seq):
-            seq = event.seq
-            if as_json:
-                OUT.write(json.dumps(event_json(event)) + "\n")
-            else:
-                OUT.show(columns(event_rows(event)))
+        if events := reader.events(record, after=seq):
+            seq = events[-1].seq
+            show_events(events, as_json)
         time.sleep(_FOLLOW_EVERY_S * is_driven)
 
 
-def event_json(event: Event) -> dict[str, Any]:
+def show_events(events: list[Event], as_json: bool) -> None:
+    for event in events:
+        if as_json:
+            OUT.write(json.dumps(_event_json(event)) + "\n")
+        else:
+            OUT.show(columns(_event_rows(event)))
+
+
+def show_ending(report: Report, as_json: bool) -> None:
+    """After the events of a run that was followed."""
+    if as_json:
+        OUT.write(json.dumps(report.as_json()) + "\n")
+    else:
+        OUT.show([[], *report.summary()])
+
+
+def _event_json(event: Event) -> dict[str, Any]:
     at = timestamp(event.at, with_ms=True)
     return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | shown_data(event)
 
@@ -118,7 +131,7 @@ def _timeline(events: list[Event]) -> list[Line]:
     return [*columns(rows, "  "), *([[(f"  and {left_out:,} more", "dim")]] if left_out else [])]
 
 
-def event_rows(event: Event) -> list[list[Span]]:
+def _event_rows(event: Event) -> list[list[Span]]:
     data = shown_data(event, without_result=True)
     text = describe(event, data)
     key = f" (key {event.data['key']})" if event.data.get("attempt") == 1 else ""

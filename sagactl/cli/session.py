@@ -21,7 +21,7 @@ from sagactl.errors import SagactlError, needing_extra
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
-from sagactl.reports.report import Report, exit_code_of
+from sagactl.reports.report import Report, bare_json, exit_code_of
 from sagactl.runtime import operations
 from sagactl.runtime.host import UnrecordedError
 from sagactl.runtime.operations import LeftMessageError, RefusedError
@@ -178,8 +178,8 @@ class Session:
     def announce_pruned(self, record: RunRecord) -> NoReturn:
         """All that is known of a key's run once it has been pruned is how it ended."""
         if self.as_json:
-            known = {"id": record.id, "saga": record.saga, "status": record.status, "pruned": True}
-            OUT.write(json.dumps(known | {"outputs": {}, "error": None, "steps": []}) + "\n")
+            known = bare_json(record.id, record.saga, record.status, pruned=True)
+            OUT.write(json.dumps(known) + "\n")
         self.exit(exit_code_of(RunStatus(record.status)))
 
     def exit(self, code: int) -> NoReturn:

@@ -10,7 +10,7 @@ from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
-from sagactl.reports.report import Report
+from sagactl.reports.report import Report, bare_json
 from sagactl.runtime import operations
 from sagactl.runtime.run import NewRuns, Run, Runs
 from sagactl.runtime.runner import Runner
@@ -91,8 +91,7 @@ class Starter:
     def _announce_queued(self, new_id: str, status: str, command: str) -> NoReturn:
         session, saga = self._session, self._new_runs.definition.name
         if session.as_json:
-            fields = {"id": new_id, "saga": saga, "status": status}
-            OUT.write(json.dumps(fields | {"outputs": {}, "error": None, "steps": []}) + "\n")
+            OUT.write(json.dumps(bare_json(new_id, saga, status)) + "\n")
         else:
             OUT.say(new_id)
         if not session.quiet and not session.as_json:

@@ -35,6 +35,14 @@ def exit_code_of(status: RunStatus) -> int:
     return _EXIT_CODES.get(status, ExitCode.NEEDS_PERSON)
 
 
+def bare_json(
+    run_id: str, saga: str, status: str, error: str | None = None, **more: Any
+) -> dict[str, Any]:
+    """A report's fields for a run that has no history to read: queued, pruned or damaged."""
+    known = {"id": run_id, "saga": saga, "status": status, **more}
+    return known | {"outputs": {}, "error": error, "steps": []}
+
+
 def item_of(step: StepState) -> Any:
     """The item of the nearest loop around the step, if it is a single value."""
     while step.parent is not None:
