@@ -170,12 +170,11 @@ def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:
         if fault := _unfit(value):
             raise ValueError(f"env {name} {fault}; {_USE_STDIN}")
     inputs = {}
-    text = command.program if isinstance(command.program, str) else " ".join(command.program)
     for name, value in {**vault.secrets, **command.inputs}.items():
         # One unfit value must not keep every command from starting, compensations above all.
         if not (fault := _unfit(value)):
             inputs[name] = value
-        elif name in re.findall(r"\w+", text) and name not in command.env:
+        elif name in command.words() and name not in command.env:
             raise ValueError(f"${name} {fault}; {_USE_STDIN}")
     return {
         **inputs,

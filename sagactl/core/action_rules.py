@@ -166,7 +166,7 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
         _probed(ledger, step, happened=False if outcome.refused else None)
     elif track.role is Role.COMPENSATION:
         # No retry can supply a result that never came, so the earlier steps need not wait for one.
-        hopeless = outcome.unrendered and track.action.needs_own_result and step.result is None
+        hopeless = outcome.unrendered and step.lacks_result_for_undo
         holds = not (hopeless or step.plan.continue_when_stuck)
         ledger.record(E.STEP_STUCK, step, error=error, holds=holds)
     elif may_be_running_elsewhere(step):

@@ -19,10 +19,9 @@ def objection_to(state: RunState, request: Request) -> str | None:
         return "it was abandoned"
     if isinstance(request, Compensate | Resolve) and state.status is RunStatus.COMPENSATED:
         return "it is already compensated"
-    if isinstance(request, Compensate) and not request.force and not state.unwinding:
-        in_flight = (step for step in state.in_flight if step.plan.pivot)
-        if pivot := next(iter(state.pivots), None) or next(in_flight, None):
-            return f"its pivot, {pivot.path}, has or may have taken effect"
+    stops_at_pivot = isinstance(request, Compensate) and not request.force and not state.unwinding
+    if stops_at_pivot and (pivot := state.possible_pivot):
+        return f"its pivot, {pivot.path}, has or may have taken effect"
     if isinstance(request, Answer):
         step = state.steps.get(request.step)
         if step is None or step.prompt is None:

@@ -1,5 +1,6 @@
 """What an action's template renders to."""
 
+import re
 from typing import Any, NamedTuple
 
 
@@ -27,6 +28,11 @@ class Command(NamedTuple):
     inputs: dict[str, str]
     cwd: str
     stdin: str | None
+
+    def words(self) -> set[str]:
+        """Among them are the names of the variables that it reads."""
+        text = self.program if isinstance(self.program, str) else " ".join(self.program)
+        return set(re.findall(r"\w+", text))
 
 
 class Publication(NamedTuple):

@@ -109,6 +109,12 @@ class RunState:
         """Whether it came to rest by failing, as opposed to being stopped or parked."""
         return self.status in (RunStatus.STUCK, RunStatus.PAUSED) and self.signal is None
 
+    @property
+    def possible_pivot(self) -> StepState | None:
+        """A pivot that has or may have taken effect, or is being tried."""
+        in_flight = (step for step in self.in_flight if step.plan.pivot)
+        return next(iter(self.pivots), None) or next(in_flight, None)
+
     def trouble(self) -> str:
         """The first failure, and the compensations that have given up since."""
         stuck = [

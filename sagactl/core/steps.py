@@ -91,6 +91,10 @@ class StepState:
         is_open = self.forward is not None and self.forward.open_attempt is not None
         return Effect.IN_DOUBT if is_open and self.effect is Effect.NONE else self.effect
 
+    @property
+    def lacks_result_for_undo(self) -> bool:
+        return self.result is None and self.track is not None and self.track.action.needs_own_result
+
     def descendants(self) -> "list[StepState]":
         """Every step inside this one, in the order of the file."""
         found = []

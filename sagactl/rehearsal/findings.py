@@ -35,8 +35,7 @@ def why_stuck(saboteur: Saboteur, state: RunState) -> str:
         if step.status is not Status.STUCK or step.track is None:
             continue
         outcome, error = step.track.outcome, step.compensation_error
-        needs_result = step.track.action.needs_own_result and step.result is None
-        if needs_result and outcome and outcome.unrendered:
+        if step.lacks_result_for_undo and outcome and outcome.unrendered:
             return f"the undo of {step.path} needs a result that was lost: {error}"
         if step.path == saboteur.struck and step.path not in saboteur.sent:
             return f"the undo of {step.path} fails when the step never happened: {error}"

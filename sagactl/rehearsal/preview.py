@@ -51,8 +51,7 @@ def _http(request: HttpRequest) -> dict[str, Any]:
 
 
 def _command(command: Command) -> dict[str, Any]:
-    text = command.program if isinstance(command.program, str) else " ".join(command.program)
-    words = set(re.findall(r"\w+", text))
+    words = command.words()
     used = {name: value for name, value in command.inputs.items() if name in words}
     return {
         "command": command.program,

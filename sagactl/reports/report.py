@@ -1,7 +1,6 @@
 """Where a run stands: what failed, what was undone, what is in place, and what to type next."""
 
 import json
-import re
 import shlex
 import time
 from functools import cached_property
@@ -17,6 +16,7 @@ from sagactl.errors import ExitCode
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
 from sagactl.runtime.run import Run
+from sagactl.runtime.tally import pattern_of
 
 _EXIT_CODES = {
     RunStatus.COMPLETED: ExitCode.OK,
@@ -209,7 +209,7 @@ class Report:
         """A step that is here for many items of a loop is named once, with their number."""
         alike: dict[str, list[StepState]] = {}
         for step in steps:
-            alike.setdefault(re.sub(r"\[\d+\]", "[*]", step.path), []).append(step)
+            alike.setdefault(pattern_of(step.path), []).append(step)
         many = {
             same[0]: f"{pattern} ({len(same):,} items)"
             for pattern, same in alike.items()
@@ -248,7 +248,7 @@ class Report:
             and not state.unwinding
             and status not in (*ACTIVE, RunStatus.ABANDONED)
         ):
-            force = " --force" * bool(state.pivots or any(s.plan.pivot for s in state.in_flight))
+            force = " --force" * bool(state.possible_pivot)
             command = f"sagactl compensate {self.run.record.id}{force}{self._journal_option}"
             return [(command, "undo what the drill left")]
         if status is RunStatus.WAITING:
@@ -282,7 +282,7 @@ class Report:
         if status in (RunStatus.STUCK, RunStatus.PAUSED):
             advice += self._resolutions()
         can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
-        if can_undo and not state.pivots and not any(s.plan.pivot for s in state.in_flight):
+        if can_undo and not state.possible_pivot:
             advice.append(("compensate", "", "undo it instead"))
         elif can_undo and status is RunStatus.PAUSED:
             advice.append(("compensate", " --force", "undo it, although it is past its pivot"))
@@ -313,8 +313,7 @@ class Report:
 
 def _lacks_its_result(step: StepState) -> bool:
     """No retry can help such a compensation."""
-    needs_it = step.track is not None and step.track.action.needs_own_result
-    return step.status is Status.STUCK and step.result is None and needs_it
+    return step.status is Status.STUCK and step.lacks_result_for_undo
 
 
 def attempts_of(step: StepState) -> int:
