@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.cli import Cli
 from tests.support.server import Server
+from tests.support.standins import Standins
 
 
 @pytest.fixture
@@ -18,6 +19,14 @@ def server():
     server = Server()
     yield server
     server.stop()
+
+
+@pytest.fixture
+def standins(cli):
+    standins = Standins(cli)
+    yield standins
+    cli.stop()
+    standins.stop()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.choreography.stage import HOTEL, Stage
-from tests.support.standins import Standins
 
 
 @pytest.fixture
@@ -17,11 +16,3 @@ def stream(stage):
 @pytest.fixture
 def hotel(cli):
     return cli.write(HOTEL, "hotel.yaml")
-
-
-@pytest.fixture
-def standins(cli):
-    standins = Standins(cli)
-    yield standins
-    cli.stop()
-    standins.stop()

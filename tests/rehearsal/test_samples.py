@@ -3,18 +3,9 @@
 import pytest
 
 from tests.support.cli import ROOT
-from tests.support.standins import Standins
 
 VERIFY = "python3 sagas/standins state"
 SAMPLES = ["trip", "release", "certificates", "deploy", "migration", "offboarding", "tenant"]
-
-
-@pytest.fixture
-def standins(cli):
-    standins = Standins(cli)
-    yield standins
-    cli.stop()
-    standins.stop()
 
 
 @pytest.mark.slow

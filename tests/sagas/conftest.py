@@ -1,14 +1,6 @@
 import pytest
 
-from tests.support.standins import SAGAS, Standins
-
-
-@pytest.fixture
-def standins(cli):
-    standins = Standins(cli)
-    yield standins
-    cli.stop()
-    standins.stop()
+from tests.support.standins import SAGAS
 
 
 @pytest.fixture
