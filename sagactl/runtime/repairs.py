@@ -147,7 +147,10 @@ def _loose_ends(old: RunState, new: RunState) -> Iterator[str]:
         yield "its steps have completed, so a step added to them would never run"
     for step in old.in_flight:
         before, after = step.track, new.steps[step.path].track
-        if before and after and before.action.kind != "http" and after.action.kind == "http":
+        # Only a command can adopt what an earlier process left running.
+        if not before or not after or after.action.is_command:
+            continue
+        if before.action.kind not in ("http", after.action.kind):
             yield f"the command of {step.path} may still be running, so it stays a command"
 
 

@@ -40,12 +40,14 @@ def test_the_past_cannot_be_rewritten(cli, shop, refusal):
 def test_a_step_in_flight_keeps_its_compensation_its_pivot_and_its_command(cli, shop, refusal):
     step = {"id": "a", "shell": HELD, "atomic": True, "compensate": shop.post("undo")}
     pivot = {"id": "b", "shell": HELD, "pivot": True}
+    event = {"id": "a", "publish": {"event": "Done"}, "compensate": shop.post("undo")}
     shop.kill_in({"id": "p", "parallel": [step, pivot]})
     let_go(cli)
     for steps, reason in [
         ([step | {"compensate": "none"}, pivot], "a may be in place"),
         ([step, pivot | {"pivot": False}], "b may have taken effect"),
         ([shop.step("a"), pivot], "the command of a may still be running"),
+        ([event, pivot], "the command of a may still be running"),
     ]:
         assert reason in refusal({"id": "p", "parallel": steps})
 
