@@ -34,6 +34,14 @@ def reason(error: BaseException) -> str:
     return str(error).removeprefix("nats: ") or type(error).__name__
 
 
+def _why_not_connected(error: Exception) -> str:
+    """A server that refuses a log-in hangs up at once, and its reset often overtakes its words."""
+    is_reset = isinstance(error, ConnectionResetError | BrokenPipeError)
+    if is_reset or "authorization violation" in str(error).lower():
+        return "it hung up at the log-in; check the credentials in its URL, or NATS_CREDS"
+    return reason(error)
+
+
 def _is_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
@@ -96,7 +104,7 @@ class Broker:
             with suppress(Exception):
                 await client.close()
             if isinstance(error, Exception):
-                raise ConnectionError(reason(errors[0] if errors else error)) from None
+                raise ConnectionError(_why_not_connected(errors[0] if errors else error)) from None
             raise
         return client
 

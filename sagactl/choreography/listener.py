@@ -32,8 +32,8 @@ class Listener:
     def __init__(self, runner: Runner, crowd: Crowd) -> None:
         self._runner, self._crowd = runner, crowd
         self._broker = Broker()
-        # The consumers that are waiting for the broker. Only the first says so.
-        self._cut_off: set[tuple[str, str]] = set()
+        # Why the broker cannot be reached. Each reason is said once in an outage.
+        self._reasons: set[str] = set()
 
     async def listen(self, sagas: Sequence[NewRuns]) -> None:
         """Until the runner is stopping."""
@@ -57,9 +57,9 @@ class Listener:
             try:
                 await self._follow(participant, role)
             except OUTAGES as error:
-                if not self._cut_off:
-                    note(f"waiting for the broker {broker.name}: {reason(error)}")
-                self._cut_off.add((participant.name, role))
+                if (why := reason(error)) not in self._reasons:
+                    self._reasons.add(why)
+                    note(f"waiting for the broker {broker.name}: {why}")
                 await asyncio.sleep(0.25)
 
     async def _follow(self, participant: Participant, role: str) -> None:
@@ -78,7 +78,7 @@ class Listener:
         except NotFoundError:
             await broker.close()  # The next connection creates the stream again.
             raise
-        self._cut_off.discard((participant.name, role))
+        self._reasons.clear()
         runner.observer.note(f"{participant.name} listens for {event}, to {role}")
         try:
             while not runner.is_stopping:

@@ -191,7 +191,7 @@ def test_a_listener_waits_out_a_broker_that_is_down_at_first_or_later(cli, nats,
     nats.stop()
     listener = stage.listen(hotel)
     for outages in (1, 2):
-        wait_until(lambda n=outages: listener.said().count("waiting for the broker") >= n)
+        wait_until(lambda: "waiting for the broker" in listener.said().rpartition("listens for")[2])
         nats.start()
         stage.stream.send("Flown", f"trip{outages}", ADA)
         assert stage.settle() == {"completed": outages}

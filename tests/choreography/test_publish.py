@@ -1,7 +1,9 @@
 import json
 import re
 import signal
+import socket
 import sqlite3
+import struct
 from contextlib import closing
 
 import pytest
@@ -108,11 +110,26 @@ def test_the_brokers_password_is_used_and_never_shown_or_stored(cli, nats, hotel
         listener = cli.start("listen", hotel, "--broker", f"nats://{wrong}")
         said += next(line for line in listener.stderr if "waiting for the broker" in line)
         said += cli("listen", hotel, "--broker", "nats://ada:a/sesame@127.0.0.1", code=2).output
-    assert f"waiting for the broker nats://127.0.0.1:{port}: 'Authorization Violation'" in said
+    assert f"waiting for the broker nats://127.0.0.1:{port}: it hung up at the log-in" in said
     assert "sesame" not in said
     assert not any(
         b"sesame" in file.read_bytes() for file in cli.folder.glob("journal.db*") if file.is_file()
     )
+
+
+@pytest.mark.parametrize("last_words", [b"-ERR 'Authorization Violation'\r\n", b""])
+def test_a_refused_log_in_is_named_even_if_the_refusal_is_lost_in_a_reset(cli, hotel, last_words):
+    port = free_port()
+    listener = cli.start("listen", hotel, "--broker", f"ada:wrong@127.0.0.1:{port}")
+    read_until(listener, "connection refused")
+    with socket.create_server(("127.0.0.1", port)) as server, server.accept()[0] as link:
+        link.sendall(b'INFO {"auth_required": true}\r\n')
+        with link.makefile("rb") as lines:
+            assert b"PING\r\n" in lines
+        link.sendall(last_words)
+        if not last_words:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    assert "check the credentials" in listener.stderr.readline()
 
 
 @pytest.mark.slow
