@@ -20,7 +20,7 @@ from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.lines import Line, columns, plain
-from sagactl.reports.report import Report
+from sagactl.reports.report import Report, bare_json
 from sagactl.reports.words import counted, duration, tally
 from sagactl.runtime.batch import CheckedRows
 from sagactl.runtime.crowd import Crowd
@@ -197,8 +197,21 @@ async def _run_batch(
     """`known` and `pruned` are the earlier runs that some rows' keys stand for."""
     journal, started_at = runner.journal, time.monotonic()
 
+    def print_as_it_stands(record: RunRecord) -> None:
+        try:
+            run = runner.runs.to_inspect(journal.run(record.number))
+            row = Report(run, session.location.option).as_json()
+        except SagactlError as error:
+            row = bare_json(record.id, record.saga, record.status, str(error), line=record.line)
+        OUT.write(json.dumps(row) + "\n")
+
     def make_crowd(telling: Telling) -> Crowd:
-        hooks = _can_resume, telling.on_rest, telling.on_skip
+        def on_skip(record: RunRecord, error: SagactlError) -> None:
+            telling.on_skip(record, error)
+            if session.as_json:
+                print_as_it_stands(record)
+
+        hooks = _can_resume, telling.on_rest, on_skip
         return Crowd(runner, request, batch.concurrency, *hooks, wait_lock_s)
 
     def to_drive() -> Iterable[RunRecord]:
@@ -207,8 +220,7 @@ async def _run_batch(
             if _can_resume(record):
                 yield record
             elif session.as_json:
-                report = Report(runner.runs.to_inspect(record), session.location.option)
-                OUT.write(json.dumps(report.as_json()) + "\n")
+                print_as_it_stands(record)
 
     try:
         driven = await _drive(session, runner, f"batch {batch.id}", to_drive(), make_crowd, False)

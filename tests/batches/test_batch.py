@@ -109,6 +109,12 @@ def test_rows_behind_a_lock_that_a_waiting_row_holds_stay_queued_and_are_told_of
     assert "--status waiting" in said
 
 
+def test_a_row_that_could_not_start_has_its_line_of_json_too(cli, batch):
+    saga = {"lock": "one", "steps": [{"id": "a", "approval": {}}]}
+    rows = runs_of(cli(*batch(saga, numbered(3), 2), "--json", code=6))
+    assert {row["line"]: row["status"] for row in rows} == {1: "waiting", 2: "queued", 3: "queued"}
+
+
 def test_two_sweeps_share_what_a_terminated_batch_left_and_double_nothing(cli, server, batch):
     gate = gated(server, "POST /a")
     process = cli.start(
