@@ -17,10 +17,12 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus, Status
 from sagactl.core.vault import Vault
 from sagactl.errors import JournalError, UsageError
+from sagactl.journal.indexes import StepCount
 from sagactl.journal.records import RunRecord, Standing, to_json
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
-from sagactl.runtime.run import Run, Runs, replay
+from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.secrets import available_secrets, read_secrets
+from sagactl.runtime.tally import count_steps
 from sagactl.spec.definition import Definition
 from sagactl.spec.outline import all_steps, compensations_of
 
@@ -52,9 +54,18 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
         data = {"by": by, "note": note}
         event = Event((seq or 0) + 1, time.time(), EventType.RUN_ABANDONED, None, data)
         mail = [message.number for message in journal.inbox() if message.run == run.number]
-        journal.append(
-            [Append(run, [event], Standing(RunStatus.ABANDONED.value, run.error, None), mail)]
-        )
+        standing = Standing(RunStatus.ABANDONED.value, run.error, None)
+        journal.append([Append(run, [event], standing, mail, tally=_uncounted(journal, run))])
+
+
+def _uncounted(journal: Writer, record: RunRecord) -> list[StepCount]:
+    """Steps are counted when their run comes to rest, which a killed one has not."""
+    try:
+        events = journal.events(record)
+        state = Runs(journal).to_inspect(record, events).state
+    except JournalError:
+        return []
+    return count_steps(state, split_at_last_rest(events)[1])
 
 
 @atomic

@@ -10,6 +10,7 @@ import pytest
 
 from sagactl.reports.stats import StepStats
 from sagactl.runtime.tally import bucket_of
+from tests.support.cli import wait_until
 from tests.support.processes import HELD, held_pid, kill, let_go
 
 
@@ -38,6 +39,15 @@ def test_the_figures_follow_every_repair_and_outlast_an_import_and_a_prune(cli, 
     other("prune", "--older-than", "0s", code=0)
     assert figures(other, "--since", "all") == expected
     assert figures(cli, "--saga", "another") == ({}, {})
+
+
+def test_the_steps_of_a_killed_run_are_counted_when_it_is_abandoned(cli):
+    saga = cli.write("steps: [{id: a, shell: 'true'}, {id: b, sleep: 1m}]")
+    process = cli.start("run", saga)
+    wait_until(lambda: "step_waiting" in cli("history", "last", "--json").stdout)
+    kill(process)
+    cli("abandon", "last", "--note", "gone", code=0)
+    assert figures(cli) == ({"abandoned": 1}, {"a": (1, 1, 0, 0)})
 
 
 def test_check_fails_while_a_run_is_interrupted_and_its_steps_are_counted_once(cli):
