@@ -10,6 +10,7 @@ from sagactl.core import action_rules, wait_rules
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
 from sagactl.core.plan import ExpressionError, Kind, Policy
+from sagactl.core.state import Phase
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import Status
 
@@ -84,11 +85,23 @@ def _begin(ledger: Ledger, step: StepState) -> None:
         elif plan.kind is Kind.APPROVAL:
             wait_rules.begin_approval(ledger, step)
         else:
-            opening = plan.opening if step.inner is None else None
-            ledger.record(E.STEP_STARTED, step, **(opening(ledger.names(step)) if opening else {}))
+            opening = _opening(ledger, step) if step.inner is None else {}
+            ledger.record(E.STEP_STARTED, step, **opening)
             ledger.ready.append(step)
     except ExpressionError as error:
         ledger.fail(step, str(error))
+
+
+def _opening(ledger: Ledger, block: StepState) -> dict[str, Any]:
+    plan, state = block.plan, ledger.state
+    opening: dict[str, Any] = plan.opening(ledger.names(block)) if plan.opening else {}
+    # `finally` and `escalate` have room of their own, however much the other steps took.
+    most = ledger.most_steps * (1 if state.phase is Phase.FORWARD else 2)
+    if len(state.steps) + len(opening.get("items", plan.children)) > most:
+        raise ExpressionError(
+            f"the run would pass the limit here of {most:,} steps, counting each item of a loop"
+        )
+    return opening
 
 
 def _begin_undo(ledger: Ledger, step: StepState) -> None:

@@ -1,5 +1,6 @@
 """What the rules work with: the state, the time, and the decisions made since the last commit."""
 
+import math
 from collections.abc import Mapping
 from heapq import heappop, heappush
 from typing import Any
@@ -39,10 +40,17 @@ class Timers:
 
 
 class Ledger:
-    def __init__(self, state: RunState, secrets: Mapping[str, str], site: str | None) -> None:
+    def __init__(
+        self,
+        state: RunState,
+        secrets: Mapping[str, str],
+        site: str | None,
+        most_steps: float = math.inf,
+    ) -> None:
         self.state = state
         self.secrets = secrets
         self.site = site
+        self.most_steps = most_steps
         self.now = 0.0
         self.admit: Admit | None = None
         self.events: list[Event] = []

@@ -1,5 +1,6 @@
 """The machine: news goes in, events and calls come out. These are the rules for a whole run."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -36,13 +37,15 @@ class Conditions(NamedTuple):
     site: str | None = None
     # The span of the trace that a new run joins.
     parent_span: str | None = None
+    # A block that would give the run more steps fails. Each item of a loop counts.
+    most_steps: float = math.inf
 
 
 class Machine:
     def __init__(self, state: RunState, secrets: Mapping[str, str], conditions: Conditions) -> None:
         self.state = state
         self._conditions = conditions
-        self._ledger = ledger = Ledger(state, secrets, conditions.site)
+        self._ledger = ledger = Ledger(state, secrets, conditions.site, conditions.most_steps)
         self._is_stopped = False
         self._park_until: float | None = None
         # Resuming is no special case: whatever is under way is simply looked at again.

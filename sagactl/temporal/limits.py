@@ -21,6 +21,8 @@ MAX_RESULT_BYTES = 256 * 2**10
 # Once the forward budget is spent, so that thousands of compensations still fit.
 MAX_LATE_RESULT_BYTES = 8 * 2**10
 MAX_STEPS = 2500
+# Skipped steps fill no history, but a workflow that spends two seconds on them is deadlocked.
+MAX_STEPS_WITH_ITEMS = 10_000
 MOST_IN_FLIGHT = 64
 PAGE_BYTES = 512 * 2**10
 

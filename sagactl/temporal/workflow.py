@@ -184,7 +184,9 @@ class Saga:
             else:
                 mail, self._mail = self._mail or [Resume("its timer")], []
                 follow_ups = [Resume(r.by) for r in mail if isinstance(r, Answer | Resolve)]
-                conditions = Conditions(self._max_wait_s, None, self._start.parent_span)
+                conditions = Conditions(
+                    self._max_wait_s, None, self._start.parent_span, limits.MAX_STEPS_WITH_ITEMS
+                )
                 self._machine = Machine(state, self._tokens, conditions)
                 await drive(self._machine, self, [*mail, *follow_ups[:1]])
             self._abandonment = None

@@ -19,13 +19,13 @@ DROPPED = Outcome(Effect.IN_DOUBT, error="dropped", retryable=True)
 
 
 class Bench:
-    def __init__(self, document, max_wait_s=300.0):
+    def __init__(self, document, **conditions):
         self.now = START
         self.events = []
         self.calls = []
         self.in_flight = {}
         self._plan = compile_plan({FILE: document}, FILE)
-        self._conditions = Conditions(max_wait_s)
+        self._conditions = Conditions(**conditions)
         self.resume()
 
     def resume(self, retry=False):

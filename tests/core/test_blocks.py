@@ -16,6 +16,15 @@ def test_a_loop_that_pauses_finishes_its_other_items_and_retries_only_the_failed
     assert (run.doing, run.state.error) == (["forward b"], None)
 
 
+def test_a_loop_past_the_hosts_limit_fails_and_leaves_room_for_finally():
+    document = saga(step("a", foreach=ITEMS), step("b", foreach=ITEMS))
+    run = Bench(document | {"finally": [bare("tidy", foreach=ITEMS)]}, most_steps=7)
+    while run.in_flight:
+        run.end(next(iter(run.in_flight)))
+    assert "b: the run would pass the limit here of 7 steps" in run.state.error
+    assert (run.state.status, run.status_of("tidy")) == ("compensated", "completed")
+
+
 def test_a_loop_keeps_as_many_items_in_flight_as_it_may():
     run = Bench(saga(step("a", foreach=ITEMS, concurrency=2)))
     assert list(run.in_flight) == ["a[0]", "a[1]"]

@@ -88,6 +88,17 @@ def test_run_that_fills_its_history_stops_in_time_to_undo_everything(cli, fleet,
     assert sorted(cli.lines("undone")) == sorted(cli.lines("done"))
 
 
+@pytest.mark.slow
+def test_a_loop_too_long_to_skip_in_time_fails_and_the_run_unwinds(cli, worker):
+    saga = """
+        steps:
+          - {id: first, shell: "true", compensate: {shell: echo undone >> log}}
+          - {id: sift, foreach: range(100000) | list, when: item < 0, shell: "true"}
+    """
+    assert "sift: the run would pass the limit" in cli.run(saga, code=3).json["error"]
+    assert cli.lines("log") == ["undone"]
+
+
 @pytest.fixture
 def cramped_worker(cli, fleet):
     """The real limits on events take hours to reach."""
