@@ -1,10 +1,18 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.cli import Cli
 from tests.support.server import Server
 from tests.support.standins import Standins
+
+
+def pytest_configure():
+    # Under nohup or `&` these are ignored. Children inherit that, but not a handler.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

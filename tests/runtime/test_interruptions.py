@@ -182,7 +182,7 @@ def test_a_signal_during_a_commit_leaves_the_next_command_unstarted_and_in_no_do
 
 
 def test_a_hangup_leaves_the_command_to_be_adopted(cli):
-    process, pid = start_held(cli, preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    process, pid = start_held(cli)
     process.send_signal(signal.SIGHUP)
     cli.finish(process, code=129)
     assert is_alive(pid)

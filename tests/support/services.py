@@ -1,5 +1,6 @@
 """Real PostgreSQL, Temporal and NATS servers on loopback. A test that lacks one is skipped."""
 
+import asyncio
 import os
 import shutil
 import signal
@@ -78,6 +79,22 @@ class Temporal:
         self._program = _program("temporal")
         command = [self._program, "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         self._process = start_server([*command, "--port", port, "--log-level", "never"], port)
+        # It opens the port for a moment to see that it is free, seconds before it serves on it.
+        wait_until(self._has_namespace, timeout=120)
+
+    def _has_namespace(self):
+        from temporalio.client import Client
+        from temporalio.service import RPCError
+
+        async def ask():
+            await (await Client.connect(self.address)).count_workflows()
+
+        assert self._process.poll() is None, f"temporal exited with {self._process.returncode}"
+        try:
+            asyncio.run(ask())
+        except (RuntimeError, RPCError):
+            return False
+        return True
 
     def stop(self):
         self._process.kill()
