@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from hashlib import sha256
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 import psycopg
@@ -21,7 +21,7 @@ from sagactl.journal.workspace import Workspace
 
 LEASE_S = float(os.environ.get("SAGACTL_LEASE", "15"))
 _WRITE_LOCK = int.from_bytes(b"SAGA")
-_ROWS_PER_INSERT = 1000
+_MOST_ROWS, _ROWS_STEP = 256, 16
 # A link that has gone silent is given up in seconds, not in the system's two hours.
 _CONNECTION_DEFAULTS = {
     "connect_timeout": 10,
@@ -76,6 +76,7 @@ class Postgres:
         connection = psycopg.connect(
             autocommit=True, cursor_factory=psycopg.RawCursor, **self._settings
         )
+        connection.prepared_max = 256
         connection.execute(_SESSION)
         return connection
 
@@ -245,20 +246,26 @@ class WritablePostgres(Postgres):
         return self._connection.execute(_numbered(sql), parameters)
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
-        """Rows to insert go in one statement, as a round trip for each would cost more than all."""
-        marks, remaining = re.search(r"(?<=VALUES )\([?, ]+\)", sql), iter(rows)
-        while chunk := list(islice(remaining, _ROWS_PER_INSERT)):
-            if len(chunk) == 1:
-                self.execute(sql, chunk[0])
-            elif marks is None:
-                self._connection.cursor().executemany(_numbered(sql), chunk)
-            else:
-                values = [value for row in chunk for value in row]
-                wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk)))
-                self._connection.execute(_numbered(wide), values, prepare=False)
+        """Rows to insert go many to a statement, as one for each would cost more than all."""
+        marks, remaining = re.search(r"(?<=VALUES )\([?, ]+\)", sql), list(rows)
+        if marks is None and len(remaining) > 1:
+            self._connection.cursor().executemany(_numbered(sql), remaining)
+            return
+        for chunk in _in_usual_sizes(remaining):
+            wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk))) if marks else sql
+            self.execute(wide, [value for row in chunk for value in row])
 
     def insert(self, sql: str, parameters: Sequence[Any]) -> int:
         return int(self.execute(f"{sql} RETURNING number", parameters).fetchall()[0][0])
+
+
+def _in_usual_sizes(rows: list[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    """Planning an insert costs as much as running it, so few sizes are used, and stay prepared."""
+    start = 0
+    while left := min(len(rows) - start, _MOST_ROWS):
+        size = left - left % _ROWS_STEP or left
+        yield rows[start : start + size]
+        start += size
 
 
 @lru_cache(maxsize=512)
