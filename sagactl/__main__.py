@@ -9,7 +9,7 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     # The usual threshold collects dozens of times during imports alone, and frees nothing.
-    gc.set_threshold(50_000, 4, 4)
+    gc.set_threshold(200_000, 4, 4)
     from sagactl.cli.main import run_command
 
     code = run_command(sys.argv[1:])
