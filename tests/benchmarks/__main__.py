@@ -5,9 +5,10 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 from tests.benchmarks import servers
-from tests.benchmarks.workloads import Bench, http_step, median_ms
+from tests.benchmarks.workloads import Bench, http_step, medians_ms
 
 
 def show(work, figures):
@@ -49,16 +50,25 @@ def postgres(bench, nginx):
 
 
 def one_run(bench, nginx):
+    def dbos(database):
+        program = [servers.PEER_PYTHON, servers.HERE / "peers/dbos_saga.py"]
+        return bench.timed([*program, f"sqlite:///{database}", kind, nginx.url, 1, 1])
+
     for kind, api in (("shell", None), ("http", nginx.url)):
-        saga, journal = bench.five_steps(api), bench.fresh(".db")
-        dbos = [servers.PEER_PYTHON, servers.HERE / "peers/dbos_saga.py"]
-        dbos += [f"sqlite:///{bench.fresh('.db')}", kind, nginx.url, 1, 1]
-        ours = median_ms(lambda: bench.sagactl("run", saga, journal=journal))
-        edited = median_ms(lambda: bench.sagactl("run", bench.five_steps(api), journal=journal))
-        first = median_ms(lambda: bench.sagactl("run", saga))
-        theirs = median_ms(lambda: bench.timed(dbos))
-        figures = f"{ours:.0f} ms; DBOS {theirs:.0f} ms ({ours / theirs:.2f})"
-        show(f"One run, {kind}", f"{figures}; new file {edited:.0f} ms; new journal {first:.0f} ms")
+        saga, journal, database = bench.five_steps(api), bench.fresh(".db"), bench.fresh(".db")
+        again, edited, first, theirs, their_first = medians_ms(
+            lambda: bench.sagactl("run", saga, journal=journal),
+            lambda: bench.sagactl("run", bench.five_steps(api), journal=journal),
+            lambda: bench.sagactl("run", saga),
+            lambda: dbos(database),
+            lambda: dbos(bench.fresh(".db")),
+        )
+        for case, ours, peer in (
+            ("again", again, theirs),
+            ("of a new file", edited, theirs),
+            ("on a new database", first, their_first),
+        ):
+            show(f"One run {case}, {kind}", f"{ours:.0f} ms; DBOS {peer:.0f} ({ours / peer:.2f})")
 
 
 def long_sagas(bench, nginx):
@@ -76,11 +86,13 @@ def long_sagas(bench, nginx):
         return {name: timing.seconds / number * 1e6 for name, timing in timings.items()}
 
     for work, as_loop in (("steps", False), ("items", True)):
-        small, large = costs_us(1000, as_loop), costs_us(10_000, as_loop)
-        ratios = (
-            f"{name} {cost:.0f} µs ({cost / small[name]:.2f})" for name, cost in large.items()
-        )
-        show(f"10,000 {work}, each (against 1,000)", ", ".join(ratios))
+        # In turns, as the time that a sync takes drifts.
+        pairs = [(costs_us(1000, as_loop), costs_us(10_000, as_loop)) for _ in range(5)]
+        for name in pairs[0][0]:
+            cost = median(large[name] for _, large in pairs)
+            ratios = [large[name] / small[name] for small, large in pairs]
+            spread = f"{median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}"
+            show(f"10,000 {work}, {name}", f"{cost:.0f} µs each; to 1,000: {spread}")
 
 
 def large_batch(bench, nginx):

@@ -81,6 +81,7 @@ class Bench:
         return rows / self.sagactl(*arguments, **options).seconds
 
 
-def median_ms(measure, times=15):
-    measure()
-    return 1000 * statistics.median(measure().seconds for _ in range(times))
+def medians_ms(*measures, times=15):
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    _warm_up, *rounds = ([measure().seconds for measure in measures] for _ in range(times + 1))
+    return [1000 * statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
