@@ -97,6 +97,8 @@ class Crowd:
     async def run(self, until_stopped: bool = False) -> None:
         # All that is loaded by now stays, so the collector need not walk it again and again.
         gc.freeze()
+        # Lower than at start-up: many runs go faster when their garbage is collected sooner.
+        gc.set_threshold(50_000)
         try:
             while True:
                 self._fill()
