@@ -34,6 +34,7 @@ from sagactl.temporal import limits, wire
 # A worker that has been silent for so long is taken to be lost.
 _HEARTBEAT = timedelta(seconds=10)
 _ONCE = RetryPolicy(maximum_attempts=1)
+_LOCKED_OUT = "another run holds its lock"
 _TOO_FULL = "its workflow's history has come too near Temporal's limit"
 
 
@@ -66,6 +67,9 @@ class Saga:
         self._abandonment: dict[str, str] | None = None
         # By step; None is the whole run.
         self._holdups: dict[str | None, str] = {}
+        if workflow.info().continued_run_id:
+            # Only a run that queues for its lock starts a fresh history, and it is queuing still.
+            self._holdups[None] = _LOCKED_OUT
         self._nudges = 0
         self._ended: list[News] = []
         self._attempts: set[asyncio.Task[None]] = set()
@@ -121,7 +125,7 @@ class Saga:
         self._is_resting, self._abandonment = True, None
         if self._is_locked_out and not self._log:
             # Only a failed workflow leaves its id, and so the run's key, free for another try.
-            raise ApplicationError("another run holds its lock", non_retryable=True)
+            raise ApplicationError(_LOCKED_OUT, non_retryable=True)
         return str(self._state.status)
 
     async def _read_earlier(self) -> None:
@@ -162,7 +166,7 @@ class Saga:
             if self.now() >= give_up_at:
                 self._is_locked_out = True
                 break
-            self._holdups[None] = "another run holds its lock"
+            self._holdups[None] = _LOCKED_OUT
             pause_s = min(pause_s * 1.25, 15.0)
             await _until(is_called_off, min(pause_s, give_up_at - self.now()))
         self._holdups.clear()
