@@ -1,5 +1,6 @@
 """The journal in PostgreSQL, for several machines at once."""
 
+import logging
 import os
 import re
 import threading
@@ -49,6 +50,8 @@ AND expires_at < clock_timestamp()"""
 # Nobody can renew a lease while the server is down, so all get a lease's time once it is back.
 _IS_LEASED = f"""greatest(expires_at, pg_postmaster_start_time() + interval '{LEASE_S} seconds')
 > clock_timestamp()"""
+# It warns of a pipeline that a lost connection has cut short, which is dealt with here.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
 class Postgres:
@@ -225,8 +228,11 @@ class WritablePostgres(Postgres):
                 self._connection.execute(f"{self._renewal()}; COMMIT", prepare=False)
             except BaseException as error:
                 self.in_transaction = False
-                with suppress(psycopg.Error):
+                try:
                     self._connection.execute("ROLLBACK")
+                except psycopg.Error:
+                    # Cut off amid `executemany`, it can be stuck in a pipeline and look open.
+                    self._connection.close()
                 if not (self._connection.closed and isinstance(error, psycopg.Error)):
                     raise
                 if not self._has_committed():

@@ -15,6 +15,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{port}/", f":{self._listener.getsockname()[1]}/")
         self.on_commit = lambda: None
+        self.edit_reply = lambda data: data
         self.faults = 0
         self._is_down = False
         _in_thread(self._accept)
@@ -60,7 +61,7 @@ class Proxy:
     def _pass_replies(self, client, server, is_doomed):
         with suppress(OSError):
             while (data := server.recv(65536)) and not is_doomed.is_set():
-                client.sendall(data)
+                client.sendall(self.edit_reply(data))
         _hang_up(client)
         _hang_up(server)
 

@@ -5,6 +5,8 @@ from itertools import chain, cycle, repeat
 
 import pytest
 
+from sagactl.journal.store import ConnectionLostError
+from sagactl.journal.writer import Writer
 from tests.stores.journals import events_in, runs_in
 from tests.stores.proxy import Proxy
 from tests.support.processes import HELD, held_pid, let_go, read_until
@@ -34,6 +36,17 @@ def test_an_import_that_is_cut_off_is_made_once(cli, address, proxy, fault):
     proxy.on_commit = chain([None, fault], repeat(None)).__next__
     assert "1 added" in cli("import", "run.jsonl", "--journal", proxy.url, code=0).stdout
     assert (proxy.faults, len(runs_in(address))) == (1, 1)
+
+
+def test_a_session_that_is_ended_just_after_many_statements_is_replaced(proxy):
+    """Until the server also hangs up, psycopg's connection is unusable and yet looks open."""
+    ready, words = b"Z\0\0\0\5T", b"SFATAL\0VFATAL\0C57P01\0Mterminating connection\0\0"
+    farewell = b"E" + (len(words) + 4).to_bytes(4) + words
+    with Writer(proxy.url) as writer:
+        with pytest.raises(ConnectionLostError), writer.store.transaction():
+            proxy.edit_reply = lambda data: data.replace(ready, farewell)
+            writer.store.executemany("DELETE FROM inbox WHERE number = ?", [(1,), (2,)])
+        assert writer.rows("SELECT count(*) FROM owners") == [(1,)]
 
 
 def test_an_outage_is_waited_out_and_nothing_starts_meanwhile(cli, postgres, proxy):
