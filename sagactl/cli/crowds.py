@@ -5,6 +5,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 
@@ -20,7 +21,7 @@ from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.lines import Line, columns, plain
-from sagactl.reports.report import Report, bare_json
+from sagactl.reports.report import Report, stored_json
 from sagactl.reports.words import counted, duration, tally
 from sagactl.runtime.batch import CheckedRows
 from sagactl.runtime.crowd import Crowd
@@ -198,17 +199,15 @@ async def _run_batch(
     journal, started_at = runner.journal, time.monotonic()
 
     def print_as_it_stands(record: RunRecord) -> None:
-        try:
-            run = runner.runs.to_inspect(journal.run(record.number))
-            row = Report(run, session.location.option).as_json()
-        except SagactlError as error:
-            row = bare_json(record.id, record.saga, record.status, str(error), line=record.line)
+        row = stored_json(runner.runs, record, session.location.option, line=record.line)
         OUT.write(json.dumps(row) + "\n")
 
     def make_crowd(telling: Telling) -> Crowd:
         def on_skip(record: RunRecord, error: SagactlError) -> None:
             telling.on_skip(record, error)
             if session.as_json:
+                with suppress(SagactlError):
+                    record = journal.run(record.number)  # Another process may have moved it on.
                 print_as_it_stands(record)
 
         hooks = _can_resume, telling.on_rest, on_skip

@@ -5,19 +5,17 @@ import json
 import re
 import time
 from collections.abc import Iterable
-from typing import Any
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.vault import shown
-from sagactl.errors import JournalError
 from sagactl.journal.batches import count_by_status
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.lines import Span, columns, safe
-from sagactl.reports.report import Report, bare_json
+from sagactl.reports.report import stored_json
 from sagactl.reports.words import (
     clipped,
     duration,
@@ -35,7 +33,8 @@ def write_json(reader: Reader, found: Iterable[Found], location: Location) -> No
     runs = Runs(reader)
     OUT.write("[")
     for number, (record, status) in enumerate(found):
-        OUT.write(",\n" * bool(number) + json.dumps(_run_json(runs, record, status, location)))
+        run = stored_json(runs, record, location.option, status, trace_id=record.trace_id)
+        OUT.write(",\n" * bool(number) + json.dumps(run))
     OUT.write("]\n")
 
 
@@ -84,13 +83,6 @@ def show_table(
         ERR.say((f"next: sagactl history {found[0][0].id}{location.option}", "dim"))
     elif OUT.isatty() and limit and len(found) == limit:
         ERR.say((f"These are the newest {limit}; --limit 0 lists all.", "dim"))
-
-
-def _run_json(runs: Runs, record: RunRecord, status: RunStatus, location: Location) -> Any:
-    try:
-        return Report(runs.to_inspect(record), location.option, status).as_json()
-    except JournalError as damage:
-        return bare_json(record.id, record.saga, status, str(damage), trace_id=record.trace_id)
 
 
 def show_cascade(reader: Reader, correlation: str) -> None:

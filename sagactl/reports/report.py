@@ -12,10 +12,11 @@ from sagactl.core.plan import Kind
 from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, RunStatus, Status
-from sagactl.errors import ExitCode
+from sagactl.errors import ExitCode, JournalError
+from sagactl.journal.records import RunRecord
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
-from sagactl.runtime.run import Run
+from sagactl.runtime.run import Run, Runs
 from sagactl.runtime.tally import pattern_of
 
 _EXIT_CODES = {
@@ -41,6 +42,16 @@ def bare_json(
     """A report's fields for a run that has no history to read: queued, pruned or damaged."""
     known = {"id": run_id, "saga": saga, "status": status, **more}
     return known | {"outputs": {}, "error": error, "steps": []}
+
+
+def stored_json(
+    runs: Runs, record: RunRecord, option: str, status: RunStatus | None = None, **if_damaged: Any
+) -> dict[str, Any]:
+    """The report of a run in the journal, or as much as its row tells."""
+    try:
+        return Report(runs.to_inspect(record), option, status).as_json()
+    except JournalError as damage:
+        return bare_json(record.id, record.saga, status or record.status, str(damage), **if_damaged)
 
 
 def item_of(step: StepState) -> Any:
