@@ -253,13 +253,15 @@ class WritablePostgres(Postgres):
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
         """Rows to insert go many to a statement, as one for each would cost more than all."""
-        marks, remaining = re.search(r"(?<=VALUES )\([?, ]+\)", sql), list(rows)
-        if marks is None and len(remaining) > 1:
-            self._connection.cursor().executemany(_numbered(sql), remaining)
-            return
-        for chunk in _in_usual_sizes(remaining):
-            wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk))) if marks else sql
-            self.execute(wide, [value for row in chunk for value in row])
+        rows = list(rows)
+        if marks := re.search(r"(?<=VALUES )\([?, ]+\)", sql):
+            for chunk in _in_usual_sizes(rows):
+                wide = sql.replace(marks[0], ", ".join([marks[0]] * len(chunk)))
+                self.execute(wide, [value for row in chunk for value in row])
+        elif len(rows) == 1:
+            self.execute(sql, rows[0])
+        elif rows:
+            self._connection.cursor().executemany(_numbered(sql), rows)
 
     def insert(self, sql: str, parameters: Sequence[Any]) -> int:
         return int(self.execute(f"{sql} RETURNING number", parameters).fetchall()[0][0])
