@@ -1,6 +1,5 @@
 """One attempt at an HTTP request, and what its end means."""
 
-import asyncio
 import json
 import re
 import time
@@ -45,18 +44,17 @@ class Http:
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
         try:
-            async with asyncio.timeout(call.timeout_s):
-                response = await transport.handle_async_request(request)
+            response = await transport.handle_async_request(request)
         except httpx.InvalidURL as error:
             return not_started(f"cannot build the request: {error}")
         except httpx.ConnectError as error:
             message = f"could not connect to {request.url.netloc.decode()}: {error}"
             return Outcome(Effect.NONE, error=message, retryable=True)
-        except httpx.TransportError as error:
-            return Outcome(Effect.IN_DOUBT, error=f"no reply: {error}", retryable=True)
-        except TimeoutError:
+        except httpx.ReadTimeout:
             message = f"timed out after {call.timeout_s:.3g}s"
             return Outcome(Effect.IN_DOUBT, error=message, retryable=True)
+        except httpx.TransportError as error:
+            return Outcome(Effect.IN_DOUBT, error=f"no reply: {error}", retryable=True)
         return _judge(call, spec, response, vault)
 
     def _transport(self, tls: Tls, timeout_s: float) -> Transport:
@@ -101,7 +99,8 @@ def _build(call: Call, spec: HttpRequest) -> httpx.Request:
     # Given a stream, httpx skips its own pass over the headers, which costs more than the call.
     stream = Body(body.encode(errors="surrogateescape"))
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return httpx.Request(spec.method, url, headers=raw, stream=stream)
+    extensions = {"timeout_s": call.timeout_s}
+    return httpx.Request(spec.method, url, headers=raw, stream=stream, extensions=extensions)
 
 
 @lru_cache(maxsize=256)

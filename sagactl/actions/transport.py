@@ -1,16 +1,18 @@
 """An httpx transport on pyreqwest that never mistakes a dropped request for an unsent one.
 
 httpx's own pool slows with the square of its connections. The transport that comes with pyreqwest
-follows redirects, and calls a connection dropped after sending a `ConnectError`.
+follows redirects. And pyreqwest calls a connection that drops or goes silent after sending a
+`ConnectError` or a `ConnectTimeoutError`, so only the causes of its errors are believed.
 """
 
+import asyncio
 import re
 from datetime import timedelta
 from pathlib import Path
 
 import httpx
 from pyreqwest.client import ClientBuilder
-from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.exceptions import BuilderError, PyreqwestError
 from pyreqwest.response import Response
 
 from sagactl import __version__
@@ -39,7 +41,8 @@ def text_headers(message: httpx.Request | httpx.Response) -> list[tuple[str, str
 class Transport(httpx.AsyncBaseTransport):
     """Honours the proxy variables and the system's trust store; keeps no cookies.
 
-    Raises `httpx.ConnectError` only if nothing was sent. A body that is too long or breaks off is
+    Raises `httpx.ConnectError` only if nothing was sent, and `httpx.ReadTimeout` once the whole
+    exchange outlasts the request's extension `timeout_s`. A body that is too long or breaks off is
     returned as far as it goes, with the reason in the extension `incomplete`.
     """
 
@@ -70,6 +73,8 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             builder = self._client.request(request.method, str(request.url))
             builder = builder.headers(text_headers(request)).body_bytes(request.stream.content)
+            # A cancellation would not do: it leaves the request under way and its connection open.
+            builder = builder.timeout(timedelta(seconds=request.extensions["timeout_s"]))
             # With nothing read ahead, the status arrives even if the body then breaks off.
             prepared = builder.streamed_read_buffer_limit(0).build_streamed()
         except (BuilderError, ValueError) as error:
@@ -84,7 +89,9 @@ class Transport(httpx.AsyncBaseTransport):
                     extensions={"incomplete": fault},
                 )
         except PyreqwestError as error:
-            kind = httpx.ConnectError if _was_never_sent(error) else httpx.ReadError
+            if _was_never_sent(error):
+                raise httpx.ConnectError(_cause(error)) from None
+            kind = httpx.ReadTimeout if _is_out_of_time(error) else httpx.ReadError
             raise kind(_cause(error)) from None
 
     async def aclose(self) -> None:
@@ -93,12 +100,20 @@ class Transport(httpx.AsyncBaseTransport):
 
 async def _read_body(response: Response) -> tuple[bytes, str | None]:
     reader, chunks, size, fault = response.body_reader, [], 0, None
+    task = asyncio.current_task()
     try:
-        while fault is None and (chunk := await reader.read_chunk()) is not None:
+        while fault is None:
+            # pyreqwest may swallow a cancellation that comes together with data.
+            if task and task.cancelling():
+                raise asyncio.CancelledError
+            if (chunk := await reader.read_chunk()) is None:
+                break
             chunks.append(chunk)
             if (size := size + len(chunk)) > MAX_RESULT_BYTES:
                 fault = TOO_LONG
     except PyreqwestError as error:
+        if _is_out_of_time(error):
+            raise
         fault = f"it broke off ({_cause(error)})"
     return b"".join(chunks), fault
 
@@ -127,6 +142,9 @@ def _cause(error: Exception) -> str:
 
 
 def _was_never_sent(error: PyreqwestError) -> bool:
-    if _CLIENT_REJECTED.fullmatch(_cause(error)):
-        return True
-    return isinstance(error, ConnectTimeoutError) or "client error (Connect)" in _causes(error)
+    is_rejected = _CLIENT_REJECTED.fullmatch(_cause(error)) is not None
+    return is_rejected or "client error (Connect)" in _causes(error)
+
+
+def _is_out_of_time(error: PyreqwestError) -> bool:
+    return _cause(error) == "operation timed out"

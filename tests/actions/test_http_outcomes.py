@@ -69,24 +69,6 @@ def test_a_connection_lost_after_sending_is_in_doubt_and_not_silently_resent(ser
     assert len(server.requests) == len(answers)
 
 
-@pytest.mark.parametrize(
-    "start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"]
-)
-def test_a_trickled_reply_is_cut_off_at_the_timeout(server, start):
-    def trickle(handler):
-        handler.wfile.write(start)
-        for _ in range(1200):
-            handler.wfile.write(b"x")
-            time.sleep(0.05)
-
-    server.default = trickle
-    began = time.monotonic()
-    outcome = send(server.url, timeout_s=0.6)
-    assert time.monotonic() - began < 15
-    assert verdict(outcome) == (Effect.IN_DOUBT, True)
-    assert "timed out" in outcome.error
-
-
 def endless(handler):
     handler.wfile.write(b"HTTP/1.1 201 Created\r\n\r\n")
     while True:

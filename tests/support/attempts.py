@@ -14,7 +14,8 @@ RUN = Identity("0123456789ab", "1" * 32)
 
 
 def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FORWARD, **options):
-    """The options are the action's, and `on_output`."""
+    """The options are the action's, `on_output`, and `meanwhile`, which is given the task."""
+    meanwhile = options.pop("meanwhile", None)
     on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
     action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
     key = RUN.key("step", role)
@@ -23,7 +24,10 @@ def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FO
     async def main():
         actions = Actions(Commands(str(folder), None))
         try:
-            return await actions.attempt(call, Vault(secrets or {}), on_output)
+            task = asyncio.create_task(actions.attempt(call, Vault(secrets or {}), on_output))
+            if meanwhile:
+                await meanwhile(task)
+            return await task
         finally:
             actions.forget(call)
             await actions.close()
