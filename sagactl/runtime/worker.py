@@ -48,6 +48,8 @@ class Worker:
                 task.result()
             await tasks[0]
         finally:
+            # The broker's client may swallow a cancellation, so its callers are told this way too.
+            self._runner.is_stopping = True
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

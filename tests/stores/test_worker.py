@@ -1,7 +1,17 @@
 """`worker` and `run --detach`."""
 
+import asyncio
+from contextlib import suppress
+from unittest.mock import Mock
+
 import pytest
 
+from sagactl.core.news import Resume
+from sagactl.errors import JournalError
+from sagactl.journal.writer import Writer
+from sagactl.runtime.observer import Observer
+from sagactl.runtime.runner import Runner
+from sagactl.runtime.worker import Worker
 from tests.stores.journals import on_both, runs_in, wait_for_statuses
 from tests.support.cli import wait_until
 from tests.support.processes import HELD, held_pid, kill, let_go, read_until
@@ -125,3 +135,21 @@ def test_a_worker_that_lacks_something_leaves_the_run_alone_and_says_why(
     wait_for_statuses(address, "completed")
     worker.terminate()
     assert other.finish(worker, code=0).stderr == ""
+
+
+def test_a_failing_journal_also_ends_a_listener_that_swallows_its_cancellation(address):
+    async def listen(runner, crowd):
+        runner.journal.due = Mock(side_effect=JournalError("the disk is full"))
+        for _ in range(3000):
+            if runner.is_stopping:
+                return stopped.append(True)
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.01)
+
+    async def serve(journal):
+        await Worker(Runner(journal, Observer(), 0), Resume(), 1, print, print).serve(listen)
+
+    stopped = []
+    with Writer(address) as journal, pytest.raises(JournalError, match="the disk is full"):
+        asyncio.run(serve(journal))
+    assert stopped
