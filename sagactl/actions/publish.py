@@ -33,11 +33,14 @@ async def publish(broker: Broker, call: Call, publication: Publication, vault: V
     subject, effect = broker.subject(publication.event), Effect.NONE
     try:
         payload = json.dumps(event, allow_nan=False, separators=(",", ":")).encode()
+    except ValueError as error:
+        return not_started(f"cannot build the event: {error}")
+    try:
         async with asyncio.timeout(call.timeout_s):
             await broker.jetstream()
             effect = Effect.IN_DOUBT
             receipt = await broker.publish(subject, payload, headers)
-    except (MaxPayloadError, BadRequestError, ValueError) as error:
+    except (MaxPayloadError, BadRequestError) as error:
         return not_started(f"the broker will not take the event: {reason(error)}")
     except OUTAGES as error:
         effect = Effect.NONE if isinstance(error, NoStreamResponseError) else effect

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import signal
@@ -90,6 +91,29 @@ def test_an_event_whose_confirmation_was_lost_is_stored_once(cli, stream):
         journal.execute("UPDATE runs SET status = 'running'")
     assert cli("resume", "last", "--json", code=0).json["steps"][1]["attempts"] == 2
     assert len(stream.events()) == 1
+
+
+def test_an_event_whose_confirmation_cannot_be_read_is_in_doubt_and_withdrawn(cli, stream):
+    saga = """
+        steps:
+          - id: offer
+            publish: {event: Offered}
+            retry: {attempts: 1}
+            compensate: {shell: echo withdrawn >> log}
+    """
+
+    async def work(jetstream):
+        # The stream keeps quiet, and another subscriber answers in its place.
+        await jetstream.add_stream(name="sagactl", subjects=["sagactl.events.>"], no_ack=True)
+        await jetstream._nc.subscribe("sagactl.events.>", cb=answer)
+        await jetstream._nc.flush()
+        await asyncio.to_thread(cli.run, saga, code=3)
+
+    async def answer(message):
+        await message.respond(b"thanks")
+
+    stream.do(work)
+    assert (len(stream.events()), cli.lines("log")) == (1, ["withdrawn"])
 
 
 @pytest.mark.slow
