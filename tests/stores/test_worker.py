@@ -142,7 +142,8 @@ def test_a_failing_journal_also_ends_a_listener_that_swallows_its_cancellation(a
         runner.journal.due = Mock(side_effect=JournalError("the disk is full"))
         for _ in range(3000):
             if runner.is_stopping:
-                return stopped.append(True)
+                stopped.append(True)
+                return
             with suppress(asyncio.CancelledError):
                 await asyncio.sleep(0.01)
 

@@ -1,15 +1,21 @@
 """Starts a server for as long as a block lasts."""
 
+import os
+import random
 import socket
 import subprocess
 from contextlib import contextmanager
+from itertools import cycle
 
 from tests.support.cli import wait_until
 
+# Below those that the system hands out, and this worker's alone, so that one stays free until used.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = cycle(random.sample(range(10_000 + _WORKER, 30_000, 64), 300))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    return next(port for port in _PORTS if not is_listening(port))
 
 
 def is_listening(port):
