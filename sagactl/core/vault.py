@@ -26,6 +26,10 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
 # A shorter piece of a secret says nothing about it, and would mask half the output.
 _SHORTEST_PIECE = 4
 _SHORTEST_RUN = 8
+# Each byte of such a secret adds a text to search all output for.
+_LONGEST_WRAPPED_BYTES = 128
+# Fewer characters would turn up by chance in other base64.
+_SHORTEST_LINE = 6
 _ESCAPABLE = re.compile(r"[^\w@%+=:./-]", re.ASCII)
 # The fields of an event that can hold text from outside.
 _FREE_FIELDS = frozenset(
@@ -259,8 +263,13 @@ def _spellings(value: str) -> tuple[str, ...]:
         pieces += [core, core.replace("+", "-").replace("/", "_")]
     # `base64` wraps its output, and live output is masked a line at a time.
     pieces += [pieces[1][start : start + 76] for start in range(0, len(pieces[1]), 76)]
-    # After other text the breaks can fall anywhere, and each then spoils one short piece.
-    for core in pieces[1:7:2]:
+    # After other text the breaks can fall anywhere. For a short secret, every such line is known.
+    for first_break, core in zip((0, 2, 1), pieces[1:7:2], strict=True):
+        if len(raw) <= _LONGEST_WRAPPED_BYTES:
+            breaks = range(first_break, len(core) + 76, 4)
+            lines = (core[max(end - 76, 0) : end] for end in breaks)
+            pieces += [line for line in lines if len(line) >= _SHORTEST_LINE]
+        # Otherwise, and at other widths, each break spoils one short piece.
         pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
     pieces += [line.strip() for line in bare.splitlines()]
     if escapable := _ESCAPABLE.search(bare):

@@ -1,6 +1,7 @@
 import html
 import json
 import random
+import re
 from base64 import b64encode, encodebytes, urlsafe_b64encode
 from urllib.parse import quote, quote_plus
 
@@ -83,12 +84,24 @@ def test_no_cut_leaves_part_of_a_secret(seed):
 @pytest.mark.parametrize("encode", [b64encode, urlsafe_b64encode, encodebytes])
 @pytest.mark.parametrize("before", ["", "a", "ab", "user:", "x" * 40])
 def test_a_secret_inside_longer_base64_is_masked(encode, before):
-    secret = "".join(random.Random(1).choices(CAPITALS + "?>~", k=120))
+    secret = "".join(random.Random(1).choices(CAPITALS + "?>~", k=200))
     encoded = encode(f"{before}{secret}\n".encode()).decode()
     masked = Vault({"a": secret}).mask(encoded)
     # Around each line break, a few characters are too few to recognise.
     allowance = len(before) * 4 / 3 + 8 + 16 * encoded.count("\n")
     assert len(masked.replace("*", "")) <= allowance
+
+
+@pytest.mark.parametrize("length", [12, 40, 128])
+def test_a_password_or_token_is_masked_wherever_its_base64_is_wrapped(length):
+    secret = "".join(random.Random(length).choices(CAPITALS, k=length))
+    vault = Vault({"a": secret})
+    for before in range(57):
+        # Zero bytes encode as A's, so any other letter comes from the secret.
+        encoded = encodebytes(bytes(before) + secret.encode()).decode()
+        masked = "".join(map(vault.mask, encoded.splitlines()))
+        assert not re.search(r"[^A*=]{7}", masked), (before, masked)
+        assert vault.unseal(vault.seal(encoded)) == encoded
 
 
 def test_each_line_of_a_secret_is_masked_on_its_own():
