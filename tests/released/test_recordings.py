@@ -1,0 +1,139 @@
+"""What an earlier release stored opens whole, and its unfinished runs can be finished or undone."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from sagactl.journal.reader import Reader
+from tests.released.record import FOLDER, KEY
+from tests.stores.journals import sql
+from tests.stores.test_set_up import contents
+
+RECORDED = Path(__file__).with_name("format_1")
+SLOW = pytest.mark.slow
+everywhere = pytest.mark.parametrize("form", ["sqlite", "postgres", "export"])
+sqlite_first = pytest.mark.parametrize(
+    "form", ["sqlite", pytest.param("postgres", marks=SLOW), pytest.param("export", marks=SLOW)]
+)
+
+
+@pytest.fixture
+def runs(request, form, cli, server, monkeypatch):
+    """Puts the recording in `cli`'s journal. Gives the release's account of each run, by case."""
+    monkeypatch.setenv("XDG_STATE_HOME", cli.env["XDG_STATE_HOME"])
+    folder = RECORDED / ("postgres" if form == "postgres" else "sqlite")
+    dump = (folder / "journal.sql").read_text("utf-8").replace(str(FOLDER), str(cli.folder))
+    if form == "postgres":
+        cli.journal = request.getfixturevalue("postgres").new_database()
+        # The leases of the killed runners have run out, whatever this machine's clock says.
+        sql(cli.journal, f"{dump} DELETE FROM sagactl.owners")
+    elif form == "sqlite":
+        with closing(sqlite3.connect(cli.journal)) as db:
+            db.executescript(dump)
+    else:
+        cli("import", folder / "export.jsonl", "--folder", cli.folder, code=0)
+    if form != "export":
+        with Reader.open(str(cli.journal)) as reader:
+            attempts = Path(reader.workspace.attempts)
+        for name, text in json.loads((folder / "attempts.json").read_text()).items():
+            cli.write(text, attempts / name)
+    server.default = (200, {"id": "r7"})
+    cli.env |= {"SAGACTL_JOURNAL": str(cli.journal), "API": server.url, "KEY": KEY}
+    histories = map(json.loads, (folder / "history.jsonl").read_text().splitlines())
+    return {history["inputs"]["case"]: history for history in histories}
+
+
+def known_part(new, old):
+    """Later releases may say more, but must say all that was said."""
+    if isinstance(new, dict) and isinstance(old, dict):
+        return {name: known_part(new[name], old[name]) for name in old if name in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return list(map(known_part, new, old))
+    return new
+
+
+def calls(server, case):
+    return [call.replace(f"/{case}/", "") for call in server.calls if f" /{case}/" in call]
+
+
+def car_key(run):
+    return next(event["key"] for event in run["events"] if event["step"] == "cars[0]")
+
+
+@sqlite_first
+def test_each_run_has_the_same_history_and_reading_it_writes_nothing(cli, runs, form):
+    before = contents(str(cli.journal))
+    assert len(cli("history", "--json", code=0).json) == len(runs) == 16
+    for run in runs.values():
+        del run["next"]  # Advice may improve.
+        if form == "export":
+            run.pop("line", None)  # An export has no batches.
+        assert known_part(cli("history", run["id"], "--json", code=0).json, run) == run
+    assert contents(str(cli.journal)) == before
+
+
+@sqlite_first
+def test_an_undo_gets_the_exact_secret_and_sensitive_result(cli, runs):
+    result = cli("compensate", runs["sensitive"]["id"], code=0)
+    assert (cli.folder / "sensitive.key").read_bytes() == KEY.encode()
+    assert cli.lines("sensitive.password") == ["864197523"]
+    shown = result.output + cli("history", runs["sensitive"]["id"], "--json", code=0).output
+    assert "864197523" not in shown
+    assert "first+line" not in shown
+
+
+@SLOW
+@everywhere
+def test_unfinished_runs_resume_with_just_the_calls_that_are_left(cli, server, runs, form):
+    left = {
+        "stuck": (3, ["DELETE rooms/r7"]),
+        "killed_in_undo": (3, ["DELETE rooms/r7"]),
+        "paused": (0, ["GET gate"]),
+        "sensitive": (0, ["GET gate"]),
+        "waiting": (5, []),
+        "killed_in_post": (0, ["POST cars"]),
+        # Only the files that the command left on its machine can tell how it ended.
+        "killed_in_command": (4, []) if form == "export" else (0, ["POST cars"]),
+        "queued": (0, ["POST rooms", "POST cars"]),
+    }
+    for case, expected in left.items():
+        assert (cli("resume", runs[case]["id"]).returncode, calls(server, case)) == expected, case
+    [resent] = [seen for seen in server.requests if seen.path == "/killed_in_post/cars"]
+    assert resent.headers["Idempotency-Key"] == car_key(runs["killed_in_post"])
+    assert [file.name for file in cli.folder.glob("*.file")] == ["queued.file"]
+    assert cli("approve", runs["waiting"]["id"], "--json", code=0).json["outputs"] == {"room": "r7"}
+
+
+@SLOW
+@everywhere
+def test_a_sweep_runs_the_queued_batch(cli, server, runs):
+    cli("resume", "--due")
+    for case in ("row1", "row2"):
+        assert calls(server, case) == ["POST rooms", "POST cars"]
+        assert cli("history", runs[case]["id"], "--json").json["status"] == "completed"
+    for case in ("completed", "retried", "compensated", "halfway", "conflict", "paused", "waiting"):
+        assert calls(server, case) == []
+
+
+@SLOW
+@everywhere
+def test_runs_are_undone_with_just_the_calls_that_are_due(cli, server, runs, form):
+    def undo(case):
+        assert cli("compensate", runs[case]["id"], "--json").json["status"] == "compensated", case
+        assert (cli.folder / f"{case}.key").read_bytes() == KEY.encode()
+        return calls(server, case), cli.lines(f"{case}.file")
+
+    for case in ("completed", "retried", "paused", "waiting", "killed_in_post"):
+        car = f"DELETE cars/{car_key(runs[case])}"
+        assert undo(case) == ([car, "DELETE rooms/r7"], ["undone printed"])
+    for case in ("stuck", "killed_in_undo"):
+        assert undo(case) == (["DELETE rooms/r7"], [])
+    printed = "blind" if form == "export" else "printed"
+    assert undo("killed_in_command") == (["DELETE rooms/r7"], [f"undone {printed}"])
+
+    # The room may exist, and nobody knows its id.
+    cli("compensate", runs["killed_with_no_id"]["id"], code=4)
+    assert calls(server, "killed_with_no_id") == []
