@@ -1,0 +1,116 @@
+"""Which variables a run's commands keep from its start, and whether those that aim them changed.
+
+Nothing here reads or writes anything.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from sagactl.runtime import variables
+from sagactl.spec.definition import Definition
+from sagactl.spec.outline import actions_of, all_steps
+
+Environ = Mapping[str, str]
+# A shorter secret would turn up in other values by chance.
+_SHORTEST_SECRET = 6
+
+
+class Needs(NamedTuple):
+    """What a saga's commands take from the environment."""
+
+    # The variables that its scripts read.
+    named: frozenset[str]
+    secrets: frozenset[str]
+
+    def chooses_target(self, name: str) -> bool:
+        return name in self.named or variables.is_known_target(name)
+
+
+def needs_of(definition: Definition) -> Needs | None:
+    """None if the saga has no commands."""
+    commands = [
+        action
+        for document in definition.documents.values()
+        for path, step in all_steps(document)
+        for _, action in actions_of(step, path)
+        if "shell" in action or "exec" in action
+    ]
+    named: set[str] = set()
+    for command in commands:
+        text = command.get("shell") or " ".join(map(str, command["exec"]))
+        named |= set(re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", text)) - set(command.get("env", ()))
+    return Needs(frozenset(named), frozenset(definition.secrets)) if commands else None
+
+
+def targets_in(environ: Environ, needs: Needs) -> dict[str, str]:
+    """The variables that say where commands go, less any password. `environ` has the secrets."""
+    return {
+        name: variables.aim_of(name, value)
+        for name, value in environ.items()
+        if _is_target(name, value, needs)
+    }
+
+
+def _is_target(name: str, value: str, needs: Needs) -> bool:
+    if variables.is_known_target(name):
+        return True
+    if variables.is_of_session(name) or variables.is_of_machine(name):
+        return False
+    if variables.is_address_with_password(name, value):
+        return name in needs.named or not (name in needs.secrets or variables.is_of_build(name))
+    is_secret = name in needs.secrets or name.removesuffix("_FILE") in needs.secrets
+    return name in needs.named and not is_secret and not variables.is_credential(name, value)
+
+
+def hash_targets(environ: Environ, needs: Needs, salt: str) -> dict[str, Any]:
+    """What may be stored with a run, as JSON, for `changed_targets` to compare with."""
+    hashes = {
+        name: sha256(f"{salt} {name}={aim}".encode(errors="backslashreplace")).hexdigest()[:12]
+        for name, aim in sorted(targets_in(environ, needs).items())
+    }
+    return {"salt": salt, "targets": hashes}
+
+
+def changed_targets(hashed: Mapping[str, Any], environ: Environ, needs: Needs) -> list[str]:
+    """The variables that would now send commands elsewhere: changed, newly set, or gone."""
+    then, now = hashed["targets"], hash_targets(environ, needs, hashed["salt"])["targets"]
+    changed = (name for name in {*then, *now} if then.get(name) != now.get(name))
+    # Any shell may hold an address with a password that this saga has no use for.
+    return sorted(n for n in changed if needs.chooses_target(n) or (n in then and n in now))
+
+
+def to_save(environ: Environ, needs: Needs, secrets: Iterable[str]) -> dict[str, str | None]:
+    """A credential is there with no value. `secrets` are the values of the saga's."""
+    telling = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+    return {
+        name: None if _is_private(name, value, needs) or any(s in value for s in telling) else value
+        for name, value in environ.items()
+        if not _is_passing(name)
+    }
+
+
+def restored(
+    saved: Mapping[str, str | None], hashed: Mapping[str, Any], environ: Environ, needs: Needs
+) -> dict[str, str]:
+    """The saved environment, with what it leaves out taken from the present one."""
+
+    def comes_from_present(name: str, value: str) -> bool:
+        if name in saved or name in hashed["targets"]:
+            return True
+        is_left_out = _is_passing(name) or _is_private(name, value, needs)
+        # What was not there to aim the first commands must not aim the later ones.
+        return is_left_out and not _is_target(name, value, needs)
+
+    present = {name: value for name, value in environ.items() if comes_from_present(name, value)}
+    return present | {name: value for name, value in saved.items() if value is not None}
+
+
+def _is_passing(name: str) -> bool:
+    return variables.is_of_session(name) or variables.is_of_build(name)
+
+
+def _is_private(name: str, value: str, needs: Needs) -> bool:
+    is_secret = name in needs.secrets or name.removesuffix("_FILE") in needs.secrets
+    return is_secret or variables.may_hold_credential(name, value)
