@@ -2,14 +2,25 @@
 
 import re
 import sqlite3
+from collections.abc import Iterable
 
 from sqlite_utils import Database, Migrations
 
+from sagactl.errors import BusyError
 from sagactl.journal.indexes import DERIVED_TABLES
 from sagactl.journal.sqlite import APPLICATION_ID
 from sagactl.journal.store import FORMAT_VERSION
 
 _MIGRATIONS = Migrations("sagactl")
+
+
+def refuse_if_in_use(name: str, live_owners: Iterable[str]) -> None:
+    """A process checks the format only as it starts, so one that is running would misread it."""
+    if pids := [owner.rpartition("-")[0].replace("@", " on ") for owner in live_owners]:
+        raise BusyError(
+            f"{name} needs an upgrade, but an older sagactl is using it (pid {', '.join(pids)}); "
+            "stop that or let it finish, then try again. The journal was left untouched"
+        )
 
 
 def migrate(connection: sqlite3.Connection) -> None:
@@ -78,6 +89,15 @@ def format_1(db: Database) -> None:
     db.execute("PRAGMA user_version = 1")
 
 
+@_MIGRATIONS()
+def format_2(db: Database) -> None:
+    """The same tables, with events and definitions that a reader of format 1 would misread."""
+    db.execute("PRAGMA user_version = 2")
+
+
+# By format: what brings a journal in PostgreSQL to it from the one before.
+_POSTGRES_MIGRATIONS = {2: "UPDATE format SET version = 2"}
+
 _TO_POSTGRES = (
     (r"INTEGER PRIMARY KEY( AUTOINCREMENT)?", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
     (r"\bINTEGER\b", "BIGINT"),
@@ -94,6 +114,12 @@ CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN RAISE ''events are append-only''; END';
 CREATE TRIGGER events_never_change BEFORE UPDATE ON events EXECUTE FUNCTION refuse();
 CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version"""
+
+
+def postgres_migration(version: int) -> bytes:
+    """From this format to the present one."""
+    later = range(version + 1, FORMAT_VERSION + 1)
+    return ";\n".join(_POSTGRES_MIGRATIONS[number] for number in later).encode()
 
 
 def postgres_schema() -> bytes:

@@ -17,7 +17,13 @@ from psycopg.conninfo import conninfo_to_dict
 from sagactl.errors import JournalError
 from sagactl.journal.address import BadUrlError, without_password
 from sagactl.journal.outage import Outages
-from sagactl.journal.store import ConnectionLostError, refuse_if_newer, state_folder, steady_time
+from sagactl.journal.store import (
+    FORMAT_VERSION,
+    ConnectionLostError,
+    refuse_if_newer,
+    state_folder,
+    steady_time,
+)
 from sagactl.journal.workspace import Workspace
 
 LEASE_S = float(os.environ.get("SAGACTL_LEASE", "15"))
@@ -73,7 +79,7 @@ class Postgres:
         self._site = self.workspace.site(create=False)
         with self._failures():
             self._connection = self._connect()
-            self._exists = self._format() > 0
+            self._version = self._format()
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(
@@ -108,7 +114,7 @@ class Postgres:
             raise JournalError(f"journal {self.name}: {' '.join(str(error).split())}") from None
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        if not self._exists:
+        if not self._version:
             return []
         if self.in_transaction:
             return self._connection.execute(_numbered(sql), parameters).fetchall()
@@ -151,8 +157,8 @@ class WritablePostgres(Postgres):
             self._settings["application_name"] = name = f"sagactl {self.owner[-12:]}"
             self._connection.execute(f"SET application_name = '{name}'")
             self._backend = self._connection.info.backend_pid
-            if not self._exists:
-                self._create()
+            if self._version < FORMAT_VERSION:
+                self._migrate()
             self._connection.execute(
                 "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
             )
@@ -160,17 +166,23 @@ class WritablePostgres(Postgres):
         self._closed = threading.Event()
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
-    def _create(self) -> None:
-        from sagactl.journal.migrations import postgres_schema
+    def _migrate(self) -> None:
+        from sagactl.journal.migrations import postgres_migration, postgres_schema, refuse_if_in_use
 
         with self._connection.transaction():
             self._connection.execute(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
-            if not self._format():
+            # Another process may have done it while this one waited for the lock.
+            version = self._format()
+            if not version:
                 # `IF NOT EXISTS` would need the right to create one even where there is one.
                 if not self._connection.execute("SELECT current_schema").fetchall()[0][0]:
                     self._connection.execute("CREATE SCHEMA sagactl")
                 self._connection.execute(postgres_schema())
-        self._exists = True
+            elif version < FORMAT_VERSION:
+                owners = [owner for (owner,) in self.rows("SELECT id FROM owners")]
+                refuse_if_in_use(self.name, filter(self.is_alive, owners))
+                self._connection.execute(postgres_migration(version))
+        self._version = FORMAT_VERSION
 
     def _reconnect(self) -> None:
         super()._reconnect()

@@ -59,8 +59,11 @@ class WritableSqlite(Sqlite):
             version = format_of(path)
             connection = connect_to_write(path)
             if version < FORMAT_VERSION:
-                from sagactl.journal.migrations import migrate
+                from sagactl.journal.migrations import migrate, refuse_if_in_use
 
+                if version:
+                    owners = os.listdir(os.path.join(workspace.folder, "owners"))
+                    refuse_if_in_use(path, filter(workspace.is_alive, owners))
                 migrate(connection)
             self.owner, self.site = workspace.enrol(), workspace.site()
         return connection

@@ -10,7 +10,7 @@ from sagactl.errors import JournalError, needing_extra
 from sagactl.journal.address import is_url
 from sagactl.journal.workspace import Workspace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ConnectionLostError(JournalError):

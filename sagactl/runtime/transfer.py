@@ -19,7 +19,7 @@ from sagactl.runtime.tally import count_steps
 from sagactl.spec.definition import Definition, digest_of
 from sagactl.spec.outline import all_steps
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 

@@ -1,4 +1,4 @@
-"""A journal in any released format opens, whole, in this release."""
+"""A journal in any earlier format opens, whole, in this release."""
 
 import sqlite3
 from contextlib import closing
@@ -9,7 +9,7 @@ import pytest
 from sagactl.journal.store import FORMAT_VERSION
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_run_left_waiting_in_an_old_journal_can_be_read_and_undone(cli, server, version):
     dump = Path(__file__).with_name(f"format_{version}.sql").read_text(encoding="utf-8")
     with closing(sqlite3.connect(cli.journal)) as db:

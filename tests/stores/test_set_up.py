@@ -1,14 +1,18 @@
-"""A journal that is missing, foreign or too new."""
+"""A journal that is missing, foreign, old or too new."""
 
+import os
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from sagactl.errors import JournalError
+from sagactl.errors import BusyError, JournalError
 from sagactl.journal.reader import Reader
+from sagactl.journal.sqlite import format_of
+from sagactl.journal.store import FORMAT_VERSION
 from sagactl.journal.writer import Writer
 from tests.journal.test_file import STAMPEDE
 from tests.stores.journals import on_both, on_both_in_ci, record, runs_in, sql
@@ -29,7 +33,7 @@ def alter(address, in_sqlite, in_postgres):
         sql(address, in_postgres)
     else:
         with closing(sqlite3.connect(address)) as db:
-            db.execute(in_sqlite)
+            db.executescript(in_sqlite)
 
 
 def assert_refused_untouched(address, message):
@@ -89,3 +93,49 @@ def test_thirty_processes_can_be_the_first_at_once(cli, address):
     result = subprocess.run(command, env=cli.env, capture_output=True, text=True, timeout=180)
     assert (result.returncode, result.stderr) == (0, "")
     assert [run.status for run in runs_in(address)] == ["completed"] * 30
+
+
+def go_back_to_format_1(address):
+    """Which has the same tables."""
+    in_sqlite = "PRAGMA user_version = 1; DELETE FROM _sqlite_migrations WHERE name != 'format_1'"
+    alter(address, in_sqlite, "UPDATE format SET version = 1")
+
+
+def version_of(address):
+    return sql(address, "TABLE format")[0][0] if "://" in address else format_of(address)
+
+
+@on_both
+def test_an_older_journal_is_upgraded_by_a_writer_and_not_by_a_reader(address):
+    with Writer(address) as writer:
+        run = writer.create(record())
+    assert version_of(address) == FORMAT_VERSION
+    go_back_to_format_1(address)
+    assert (runs_in(address), version_of(address)) == ([run], 1)
+    Writer(address).close()
+    assert (runs_in(address), version_of(address)) == ([run], FORMAT_VERSION)
+
+
+@on_both
+def test_a_journal_is_not_upgraded_under_an_older_process(address):
+    with Writer(address):
+        go_back_to_format_1(address)
+        with pytest.raises(BusyError, match=f"an older sagactl is using it .pid {os.getpid()}"):
+            Writer(address)
+        assert version_of(address) == 1
+    Writer(address).close()
+    assert version_of(address) == FORMAT_VERSION
+
+
+@on_both
+def test_several_writers_can_upgrade_at_once(address):
+    Writer(address).close()
+    go_back_to_format_1(address)
+
+    def write(name):
+        with Writer(address) as writer:
+            writer.create(record(name))
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(write, "abcdef"))
+    assert (len(runs_in(address)), version_of(address)) == (6, FORMAT_VERSION)
