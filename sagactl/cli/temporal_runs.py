@@ -33,7 +33,7 @@ from sagactl.temporal.remote import Remote
 from sagactl.temporal.server import Listed, Server
 
 T = TypeVar("T")
-# Each look is a query, which takes a worker's time, so they thin out while nothing happens.
+# Each look is a call to the server, so they thin out while nothing happens.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
 # A filter that Temporal cannot apply is applied to so many of the latest runs.
 _MOST_SEARCHED = 200
@@ -78,10 +78,7 @@ class TemporalRuns:
             self._session.exit(128 + signals[0])
 
     def _give_up(self, why: str) -> NoReturn:
-        error = JournalError(why)
-        if "worker" in why:
-            error.add_note(f"next: sagactl worker{self.location.option}")
-        raise error
+        raise JournalError(why)
 
     def _busy(self, why: str, command: str) -> BusyError:
         error = BusyError(why)
@@ -220,6 +217,8 @@ class TemporalRuns:
                 show(events)
             if remote.holdup:
                 say_why(remote.holdup)
+            if remote.neglect:
+                say_why(f"{remote.neglect}\nnext: sagactl worker{self.location.option}")
             if remote.is_resting:
                 return
             pause_s = _SHORTEST_PAUSE_S if events else min(pause_s * 1.2, _LONGEST_PAUSE_S)

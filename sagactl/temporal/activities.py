@@ -3,9 +3,7 @@
 import asyncio
 import json
 from collections import OrderedDict
-from collections.abc import Coroutine
 from functools import partial
-from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
@@ -23,8 +21,9 @@ from sagactl.runtime.run import Run, check_machine, replay
 from sagactl.runtime.secrets import read_secrets
 from sagactl.spec.definition import Definition
 from sagactl.temporal import limits, wire
+from sagactl.temporal.execution import Execution
+from sagactl.temporal.log import lines_of
 
-T = TypeVar("T")
 _MOST_RUNS_KEPT = 256
 _HEARTBEAT_EVERY_S = 1.0
 # Every beat carries something, so that the workflow can tell whether there has been one.
@@ -34,31 +33,27 @@ _KEEP_TRACES_S = 60.0
 
 
 class _Replica:
-    """A run, rebuilt on this worker with its secrets from the workflow's own events."""
+    """A run, rebuilt on this worker with its secrets from the events in its history."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, execution: Execution, folder: str) -> None:
+        self._execution, self._folder = execution, folder
         self._run: Run | None = None
         self._turn = asyncio.Lock()
 
-    async def up_to_date(self, handle: wire.Handle) -> Run:
+    async def as_far_as(self, seq: int) -> Run:
         async with self._turn:
             # Put back only when sound, so that a failure half way through starts afresh.
             run, self._run = self._run, None
             if run and run.vault and read_secrets(run.definition.secrets) != run.vault.secrets:
                 run = None  # One has been rotated.
+            await self._execution.read_to_event(seq)
             if run is None:
-                start, _ = await wire.read_start(handle)
+                start = self._execution.start
                 definition = Definition.from_json(start.definition)
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
-                self._log = wire.LogReader()
             check_machine(run.definition)
-            has_more = True
-            while has_more:
-                page = await _page(handle, self._log.position)
-                for event in self._log.events_in(page.text):
-                    self._apply(run, event)
-                has_more = page.has_more
+            for event in self._execution.events[run.state.seq :]:
+                self._apply(run, event)
             self._run = run
             return run
 
@@ -77,10 +72,18 @@ class Activities:
         self._actions, self._observer, self._folder = actions, observer, folder
         self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
         self._ended: dict[tuple[str, int], Spool] = {}
+        # The lines of the executions that are being copied, a page at a time.
+        self._earlier: dict[str, str] = {}
 
     @activity.defn(name=wire.READ_EARLIER)
     async def read_earlier(self, execution: str, position: int) -> wire.Page:
-        return await _unless_stopping(_page(_handle(execution), position))
+        text, end = self._earlier.pop(execution, None), position + limits.PAGE_BYTES
+        if text is None:
+            await (earlier := _execution(execution)).read()
+            text = lines_of(earlier.events)
+        if end < len(text):
+            self._earlier[execution] = text
+        return wire.Page(text[position:end], end < len(text))
 
     @activity.defn(name=wire.ATTEMPT)
     async def attempt(self, text: str) -> str:
@@ -114,16 +117,20 @@ class Activities:
 
     async def _prepare(self, order: wire.Order) -> tuple[Run, Call]:
         execution = activity.info().workflow_run_id
-        replica = self._replicas.pop(execution, None) or _Replica(self._folder)
+        replica = self._replicas.pop(execution, None) or _Replica(
+            _execution(execution), self._folder
+        )
         self._replicas[execution] = replica
         if len(self._replicas) > _MOST_RUNS_KEPT:
             self._replicas.popitem(last=False)
         try:
-            run = await _unless_stopping(replica.up_to_date(_handle(execution)))
+            run = await replica.as_far_as(order.seq)
             step = run.state.steps[order.step]
             assert run.vault is not None and step.track is not None
             if step.track.open_attempt is None or step.track.open_attempt.seq != order.seq:
                 raise UsageError("the workflow has given this attempt up")
+            if activity.is_worker_shutdown():
+                raise UsageError("the worker is stopping")
             ledger = Ledger(run.state, run.vault.secrets, None)
             action_rules.adopt(ledger, step)
             # Unlike the other beats, this one is waited for: nothing is done without one on record.
@@ -139,27 +146,8 @@ class Activities:
         raise ApplicationError(why, type=wire.UNFIT)
 
 
-def _handle(execution: str | None) -> wire.Handle:
-    workflow_id = activity.info().workflow_id or ""
-    return activity.client().get_workflow_handle(workflow_id, run_id=execution)
-
-
-async def _page(handle: wire.Handle, position: int) -> wire.Page:
-    page: wire.Page = await handle.query("page", position, result_type=wire.Page)
-    return page
-
-
-async def _unless_stopping(work: Coroutine[Any, Any, T]) -> T:
-    """A worker that is stopping answers no query, not even its own."""
-    task, stop = asyncio.create_task(work), asyncio.create_task(activity.wait_for_worker_shutdown())
-    try:
-        await asyncio.wait([task, stop], return_when=asyncio.FIRST_COMPLETED)
-        if not task.done():
-            raise UsageError("the worker is stopping")
-        return task.result()
-    finally:
-        task.cancel()
-        stop.cancel()
+def _execution(execution: str | None) -> Execution:
+    return Execution(activity.client(), activity.info().workflow_id or "", execution)
 
 
 async def _beat() -> None:

@@ -21,10 +21,13 @@ MAX_RESULT_BYTES = 256 * 2**10
 # Once the forward budget is spent, so that thousands of compensations still fit.
 MAX_LATE_RESULT_BYTES = 8 * 2**10
 MAX_STEPS = 2500
-# Skipped steps fill no history, but a workflow that spends two seconds on them is deadlocked.
+# Skipped steps count too: each has an event in the history.
 MAX_STEPS_WITH_ITEMS = 10_000
 MOST_IN_FLIGHT = 64
 PAGE_BYTES = 512 * 2**10
+# Loops' items, child sagas' inputs and outputs can make a decision's events this large.
+MAX_DECISION_BYTES = 8 * 2**20
+MAX_HISTORY_BYTES = 49 * 10**6
 
 
 class Budget(NamedTuple):
@@ -33,7 +36,7 @@ class Budget(NamedTuple):
 
 
 # Going forward stops early enough to leave room for undoing all that was done.
-FORWARD_BUDGET = Budget(18_000, 12 * 10**6)
+FORWARD_BUDGET = Budget(20_000, 14 * 10**6)
 WHOLE_BUDGET = Budget(48_000, 45 * 10**6)
 # Timers go on for a little longer than attempts, so that a retry fails rather than hangs.
 SPARE_EVENTS_FOR_TIMERS = 1000

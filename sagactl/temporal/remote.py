@@ -1,21 +1,19 @@
-"""Reads one run from its workflow."""
+"""Reads one run from the server, which takes no worker."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from datetime import timedelta
 
-from temporalio.api.enums.v1 import EventType as HistoryEventType
-from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import (
     Client,
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowHistoryEventFilterType,
-    WorkflowQueryRejectedError,
 )
-from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.core.events import Event, EventType
@@ -25,18 +23,19 @@ from sagactl.reports.report import TEMPORAL_EPOCH
 from sagactl.runtime.run import replay
 from sagactl.spec.definition import Definition
 from sagactl.temporal import wire
+from sagactl.temporal.execution import Execution
 
-_QUERY_TIMEOUT = timedelta(seconds=10)
+_RPC_TIMEOUT = timedelta(seconds=10)
 _USUAL_ANSWER_S = 2.0
 # Temporal lists a dead worker for minutes, so one that is listed is waited for only so long.
 _PATIENCE_S = 25.0
 _NO_ANSWER = (
     RPCStatusCode.DEADLINE_EXCEEDED,
     RPCStatusCode.CANCELLED,
-    RPCStatusCode.FAILED_PRECONDITION,
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.RESOURCE_EXHAUSTED,
 )
+_SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
 
 # Told why there is no answer. If it returns, the question is put again.
 OnSilence = Callable[[str], None]
@@ -54,41 +53,66 @@ class Remote:
         self.events: list[Event] = []
         self.is_resting = self.is_locked_out = False
         self.holdup: str | None = None
-        self._log, self._vault = wire.LogReader(), Vault({})
+        # Why the work that Temporal has for a worker is not getting done.
+        self.neglect: str | None = None
+        self._vault = Vault({})
+        self._executions: dict[str, Execution] = {}
+        self._moved_at = time.monotonic()
 
     async def read(self, on_silence: OnSilence) -> list[Event]:
         """The new events, fit to show."""
         known = len(self.events)
-        try:
-            while (page := await self._page(on_silence, is_sound=True)).has_more:
-                await asyncio.sleep(0 if page.text else 0.1)
-        except WorkflowQueryRejectedError as rejection:
-            if rejection.status is WorkflowExecutionStatus.CONTINUED_AS_NEW:
-                return await self.read(on_silence)
-            self.is_locked_out = rejection.status is WorkflowExecutionStatus.FAILED
-            if not self.is_locked_out:
-                await self._read_remains(on_silence)
-            self.is_resting, self.holdup = True, None
-        else:
-            self.is_resting, self.is_locked_out = page.is_resting, page.is_locked_out
-            self.holdup = page.holdup
-        return self.events[known:]
+        while True:
+            try:
+                await self._read(await self.handle.describe(rpc_timeout=_RPC_TIMEOUT))
+                return self.events[known:]
+            except RPCError as error:
+                if error.status not in _NO_ANSWER:
+                    raise
+                on_silence("Temporal does not answer")
+                await asyncio.sleep(0.5)
 
-    async def _read_remains(self, on_silence: OnSilence) -> None:
+    async def _read(self, about: WorkflowExecutionDescription) -> None:
+        if about.status is WorkflowExecutionStatus.CONTINUED_AS_NEW:
+            about = await self.handle.describe(rpc_timeout=_RPC_TIMEOUT)
+        execution = self._execution(about.run_id)
+        if execution.length < about.history_length:
+            self._moved_at = time.monotonic()
+        await execution.read(about.history_length)
+        if execution.start.earlier and not execution.events:
+            # No worker has copied its events yet.
+            await (earlier := self._execution(execution.start.earlier)).read()
+            self._take(earlier.events[len(self.events) :])
+        self._take(execution.events[len(self.events) :])
+
+        waiting = execution.waiting or wire.Waiting(*await about.memo_value("waiting", ()))
+        self.is_locked_out = waiting.is_locked_out or about.status is WorkflowExecutionStatus.FAILED
+        self.holdup = self.neglect = None
+        if about.status is WorkflowExecutionStatus.RUNNING:
+            # A request or a timer that no worker has seen yet shows as a task.
+            has_task = about.raw_description.HasField("pending_workflow_task")
+            is_current = not has_task and execution.length == about.history_length
+            self.is_resting, self.holdup = waiting.is_resting and is_current, waiting.holdup
+            self.neglect = await self._neglect(about, has_task)
+            return
+        self.is_resting = about.status is not WorkflowExecutionStatus.CONTINUED_AS_NEW
+        if self.is_resting and not self.is_locked_out and self.run.state.status not in FINISHED:
+            await self._read_ending()
+
+    def _execution(self, execution: str) -> Execution:
+        if execution not in self._executions:
+            self._executions[execution] = Execution(self._client, self.handle.id, execution)
+        return self._executions[execution]
+
+    async def _read_ending(self) -> None:
         """A workflow that was ended from outside has undone nothing, so its run is abandoned."""
-        async for entry in self.handle.fetch_history_events(page_size=10):
-            if entry.event_type == HistoryEventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
-                while (page := await self._page(on_silence, is_sound=False)).has_more and page.text:
-                    pass
-                break
-        if self.run.state.status not in FINISHED:
-            only_last = WorkflowHistoryEventFilterType.CLOSE_EVENT
-            last = await anext(self.handle.fetch_history_events(event_filter_type=only_last))
-            ending = last.workflow_execution_terminated_event_attributes
-            note = ending.reason or "its workflow was ended from outside sagactl"
-            data = {"by": ending.identity or "Temporal", "note": note}
-            at = last.event_time.ToMilliseconds() / 1000
-            self._take([Event(len(self.events) + 1, at, EventType.RUN_ABANDONED, None, data)])
+        only_last = WorkflowHistoryEventFilterType.CLOSE_EVENT
+        last = await anext(self.handle.fetch_history_events(event_filter_type=only_last))
+        ending = last.workflow_execution_terminated_event_attributes
+        note = ending.reason or "its workflow was ended from outside sagactl"
+        data = {"by": ending.identity or "Temporal", "note": note}
+        at = last.event_time.ToMilliseconds() / 1000
+        self._take([Event(len(self.events) + 1, at, EventType.RUN_ABANDONED, None, data)])
 
     def _take(self, events: list[Event]) -> None:
         # The history holds the echoes of sensitive results as they are.
@@ -96,41 +120,16 @@ class Remote:
         self.events += events
         self.run.state.replay(events)
 
-    async def _page(self, on_silence: OnSilence, is_sound: bool) -> wire.Page:
-        """With `is_sound`, the server rejects the query if the workflow has been cut short."""
-        give_up_at = time.monotonic() + _PATIENCE_S
-        no_worker = f"no worker answers on task queue {self.task_queue}"
-        while True:
-            asking = asyncio.create_task(
-                self.handle.query(
-                    "page",
-                    self._log.position,
-                    result_type=wire.Page,
-                    reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY
-                    if is_sound
-                    else None,
-                    rpc_timeout=_QUERY_TIMEOUT,
-                )
-            )
-            try:
-                await asyncio.wait([asking], timeout=_USUAL_ANSWER_S)
-                if not asking.done() and not await self._has_workers() and not asking.done():
-                    on_silence(no_worker)
-                page: wire.Page = await asking
-            except RPCError as error:
-                if error.status not in _NO_ANSWER:
-                    raise
-                if error.status is RPCStatusCode.UNAVAILABLE:
-                    on_silence("Temporal does not answer")
-                elif time.monotonic() > give_up_at:
-                    is_failing = "failed state" in error.message
-                    on_silence("its workflow task keeps failing" if is_failing else no_worker)
-                await asyncio.sleep(0.5)
-            else:
-                self._take(self._log.events_in(page.text))
-                return page
-            finally:
-                asking.cancel()
+    async def _neglect(self, about: WorkflowExecutionDescription, has_task: bool) -> str | None:
+        pending, still_s = about.raw_description, time.monotonic() - self._moved_at
+        has_attempt = any(each.state == _SCHEDULED for each in pending.pending_activities)
+        if still_s < _USUAL_ANSWER_S or not (has_task or has_attempt):
+            return None
+        if pending.pending_workflow_task.attempt > 2:
+            return "its workflow task keeps failing"
+        if still_s > _PATIENCE_S or not await self._has_workers():
+            return f"no worker answers on task queue {self.task_queue}"
+        return None
 
     async def _has_workers(self) -> bool:
         request = DescribeTaskQueueRequest(
@@ -139,4 +138,4 @@ class Remote:
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
         )
         service = self._client.workflow_service
-        return bool((await service.describe_task_queue(request, timeout=_QUERY_TIMEOUT)).pollers)
+        return bool((await service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers)

@@ -53,7 +53,7 @@ class Server:
         while earlier is None:
             try:
                 await self._start(
-                    start, task_queue(), WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
+                    start, task_queue(), WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY, "queued"
                 )
                 return Remote(self._client, start, task_queue()), True
             except WorkflowAlreadyStartedError:
@@ -73,7 +73,7 @@ class Server:
         return record._replace(id=run_id, trace_id=trace_id)
 
     async def _start(
-        self, start: wire.Start, queue: str, reuse: WorkflowIDReusePolicy, **more: Any
+        self, start: wire.Start, queue: str, reuse: WorkflowIDReusePolicy, status: str, **more: Any
     ) -> None:
         record = start.record
         await self._client.start_workflow(
@@ -84,7 +84,7 @@ class Server:
             id_reuse_policy=reuse,
             memo={
                 "saga": record.saga,
-                "status": "completed" if start.earlier else "queued",
+                "status": status,
                 "created_at": record.created_at,
                 "inputs": inputs_digest(record),
                 "rests_at": 0,
@@ -94,7 +94,7 @@ class Server:
         )
 
     async def send(self, remote: Remote, request: Request, max_wait_s: float) -> None:
-        """A completed run's workflow has closed, so it gets another that reads its events."""
+        """A finished run's workflow has closed, so it gets another that reads its events."""
         free = {k: v for k, v in request._asdict().items() if k in ("note", "result")}
         arguments = [request_json(request._replace(**_sealed(remote, free))), max_wait_s]
         if await _signal(remote, "request", *arguments):
@@ -102,9 +102,10 @@ class Server:
         earlier = await remote.handle.describe()
         if earlier.status not in (_RUNNING, _COMPLETED):
             raise UsageError(f"the workflow of run {remote.id} was ended from outside sagactl")
-        start = remote.start._replace(earlier=earlier.run_id, wait_lock_s=0.0)
+        start = remote.start._replace(earlier=earlier.run_id, wait_lock_s=0.0, records=True)
         signal = {"start_signal": "request", "start_signal_args": arguments}
-        await self._start(start, remote.task_queue, WorkflowIDReusePolicy.ALLOW_DUPLICATE, **signal)
+        reuse, status = WorkflowIDReusePolicy.ALLOW_DUPLICATE, await earlier.memo_value("status")
+        await self._start(start, remote.task_queue, reuse, status, **signal)
 
     async def nudge(self, remote: Remote) -> None:
         await _signal(remote, "nudge")

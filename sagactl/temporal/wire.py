@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Self
 
 from temporalio.client import WorkflowHandle
 
-from sagactl.core.events import Event, EventType
+from sagactl.core.calls import Effect, Outcome
 from sagactl.journal.records import RunRecord, to_json
 
 WORKFLOW, LOCK_WORKFLOW = "sagactl", "sagactl-lock"
-ATTEMPT, READ_EARLIER = "sagactl-attempt", "sagactl-read-earlier"
+ATTEMPT, DECIDE, READ_EARLIER = "sagactl-attempt", "sagactl-decide", "sagactl-read-earlier"
 # An activity's failure of this type did nothing, and another worker may do better.
 UNFIT = "UnfitWorker"
 
@@ -37,8 +37,10 @@ class Start(NamedTuple):
     max_wait_s: float
     wait_lock_s: float = 0.0
     parent_span: str | None = None
-    # To compensate a completed run: the execution that has its events.
+    # To carry on a run whose workflow has closed: the execution that has its events.
     earlier: str | None = None
+    # Whether its history holds its decisions from the start. The first release's do not.
+    records: bool = True
 
     def encode(self) -> str:
         return to_json(self._asdict() | {"record": self.record._asdict()})
@@ -46,7 +48,7 @@ class Start(NamedTuple):
     @classmethod
     def decode(cls, text: str) -> Self:
         fields = json.loads(text)
-        return cls(**fields | {"record": RunRecord(**fields["record"])})
+        return cls(**{"records": False} | fields | {"record": RunRecord(**fields["record"])})
 
 
 async def read_start(handle: Handle) -> tuple[Start, str]:
@@ -58,41 +60,28 @@ async def read_start(handle: Handle) -> tuple[Start, str]:
 
 @dataclass(frozen=True)
 class Page:
-    """A piece of a run's log, which has a line for each event, and where the run stands.
+    """A piece of an earlier execution's events, which are written one to a line.
 
     It may end in the middle of a line, as one event can be more than Temporal lets through.
     """
 
     text: str
     has_more: bool
+
+
+class Waiting(NamedTuple):
+    """Why a workflow waits, which no event of its run says. It is kept in the memo."""
+
     # Nothing is being driven, and no request waits.
-    is_resting: bool
+    is_resting: bool = False
     # It was turned away, because another run has its lock.
     is_locked_out: bool = False
-    # Why it cannot go on for now, if no event says so.
+    # Why it cannot go on for now.
     holdup: str | None = None
 
 
-def log_line(event: Event) -> bytes:
-    return f"{to_json(event)}\n".encode("ascii")
-
-
-class LogReader:
-    """Turns the pieces of a log back into events."""
-
-    def __init__(self) -> None:
-        self.position = 0
-        self._unfinished = ""
-
-    def events_in(self, text: str) -> list[Event]:
-        self.position += len(text)
-        *lines, self._unfinished = (self._unfinished + text).split("\n")
-        rows = map(json.loads, lines)
-        return [Event(seq, at, EventType(type), step, data) for seq, at, type, step, data in rows]
-
-
 class Order(NamedTuple):
-    """Names the attempt that an activity makes. Its worker reads the rest from the workflow."""
+    """Names the attempt that an activity makes. Its worker reads the rest from the history."""
 
     step: str
     seq: int
@@ -103,3 +92,9 @@ class Order(NamedTuple):
 
 def encode_fields(fields: Any) -> str:
     return to_json(fields._asdict())
+
+
+def read_outcome(text: str) -> Outcome:
+    fields = {name: value for name, value in json.loads(text).items() if name in Outcome._fields}
+    fields["effect"] = Effect(fields["effect"])
+    return Outcome(**fields)

@@ -16,6 +16,7 @@ from sagactl.runtime.observer import Observer
 from sagactl.runtime.secrets import environment_for_commands
 from sagactl.temporal.activities import Activities
 from sagactl.temporal.client import connect, task_queue
+from sagactl.temporal.recording import decide
 from sagactl.temporal.workflow import Lock, Saga
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -43,7 +44,7 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
         client,
         task_queue=task_queue(),
         workflows=[Saga, Lock],
-        activities=[activities.attempt, activities.read_earlier],
+        activities=[activities.attempt, activities.read_earlier, decide],
         max_concurrent_activities=concurrency,
         graceful_shutdown_timeout=timedelta(seconds=drain_s),
         # So that another worker takes over soon when this one is lost.

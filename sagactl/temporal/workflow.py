@@ -1,11 +1,16 @@
-"""A run as a workflow. Temporal's history is its journal; the machine still decides."""
+"""A run as a workflow. It does as the decisions in its history say, and holds no rules itself.
+
+Temporal replays this code over every open history. So the activities, timers and memos that it
+asks for, and their order, must stay the same for any history that a release has written.
+"""
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -18,18 +23,15 @@ from temporalio.exceptions import (
 )
 from temporalio.exceptions import TimeoutError as ActivityTimeoutError
 
-from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome, Role
-from sagactl.core.drive import drive
-from sagactl.core.events import Event, EventType
-from sagactl.core.machine import Conditions, Machine
+from sagactl.core.calls import ELSEWHERE, LOST, Effect, Outcome, Role
 from sagactl.core.news import Answer, Compensate, Ended, News, Request, Resolve, Resume
-from sagactl.core.state import Phase
 from sagactl.core.transitions import ACTIVE, FINISHED
-from sagactl.core.vault import token_for
 from sagactl.journal.records import read_request
-from sagactl.runtime.run import replay
-from sagactl.spec.definition import Definition
 from sagactl.temporal import limits, wire
+from sagactl.temporal.decider import Decider, Question
+from sagactl.temporal.log import Attempt, Decision, Log, Standing
+from sagactl.temporal.recording import UndecidedError, recorded
+from sagactl.temporal.unrecorded import Unrecorded
 
 # A worker that has been silent for so long is taken to be lost.
 _HEARTBEAT = timedelta(seconds=10)
@@ -60,8 +62,10 @@ class Saga:
     def __init__(self, start: str) -> None:
         self._start = wire.Start.decode(start)
         self._max_wait_s = self._start.max_wait_s
-        self._log = bytearray()
-        self._lacks_earlier = self._start.earlier is not None
+        self.log = Log()
+        self._decider = Decider(self._start, self.log.events)
+        self._unrecorded = None if self._start.records else Unrecorded(self._start, self.log)
+        self._slots: asyncio.Semaphore | None = None
         self._is_resting = self._is_locked_out = False
         self._mail: list[Request] = [] if self._start.earlier else [Resume()]
         self._abandonment: dict[str, str] | None = None
@@ -73,7 +77,7 @@ class Saga:
         self._nudges = 0
         self._ended: list[News] = []
         self._attempts: set[asyncio.Task[None]] = set()
-        self._memo: dict[str, object] = {}
+        self._memo: dict[str, Any] = {}
 
     @workflow.signal
     def request(self, text: str, max_wait_s: float) -> None:
@@ -89,27 +93,21 @@ class Saga:
     def abandon(self, text: str) -> None:
         self._abandonment = json.loads(text)
 
-    @workflow.query
-    def page(self, position: int) -> wire.Page:
-        end = position + limits.PAGE_BYTES
-        return wire.Page(
-            self._log[position:end].decode(),
-            end < len(self._log) or self._lacks_earlier,
-            self._is_resting and not (self._mail or self._abandonment),
-            self._is_locked_out,
-            next(iter(self._holdups.values()), None),
-        )
+    @property
+    def waiting(self) -> wire.Waiting:
+        is_resting = self._is_resting and not (self._mail or self._abandonment)
+        holdup = next(iter(self._holdups.values()), None)
+        return wire.Waiting(is_resting, self._is_locked_out, holdup)
+
+    @property
+    def _standing(self) -> Standing:
+        return self.log.standing
 
     @workflow.run
     async def run(self, start: str) -> str:
         await self._read_earlier()
-        definition = Definition.from_json(self._start.definition)
-        events = wire.LogReader().events_in(self._log.decode())
-        self._state = replay(self._start.record, definition, events).state
-        self._tokens = {name: token_for(name) for name in definition.secrets}
-        limit = definition.plan.limits.concurrency or limits.MOST_IN_FLIGHT
-        self._slots = asyncio.Semaphore(min(limit, limits.MOST_IN_FLIGHT))
-        self._publish_standing()
+        if self._start.earlier or self._unrecorded:
+            await self._decide([])
 
         while self._mail:
             lock = await self._take_lock()
@@ -123,28 +121,31 @@ class Saga:
                     await lock.signal(Lock.release)
                     await lock
         self._is_resting, self._abandonment = True, None
-        if self._is_locked_out and not self._log:
+        if self._is_locked_out and not self.log.events:
             # Only a failed workflow leaves its id, and so the run's key, free for another try.
             raise ApplicationError(_LOCKED_OUT, non_retryable=True)
-        return str(self._state.status)
+        if self._is_locked_out and self._unrecorded is None:
+            self._publish()
+        return self._standing.status
 
     async def _read_earlier(self) -> None:
-        while self._lacks_earlier:
+        position, has_more = 0, self._start.earlier is not None
+        while has_more:
             page = await workflow.execute_activity(
                 wire.READ_EARLIER,
-                args=[self._start.earlier, len(self._log)],
+                args=[self._start.earlier, position],
                 result_type=wire.Page,
                 start_to_close_timeout=timedelta(seconds=60),
             )
-            self._log += page.text.encode()
-            self._lacks_earlier = page.has_more
+            self.log.take_page(page)
+            position, has_more = position + len(page.text), page.has_more
 
     async def _take_lock(self) -> "workflow.ChildWorkflowHandle[Lock, None] | None":
         record, pause_s = self._start.record, 0.3
         give_up_at = self.now() + self._start.wait_lock_s
 
         def is_called_off() -> bool:
-            return not self._log and any(isinstance(r, Compensate) for r in self._mail)
+            return not self.log.events and any(isinstance(r, Compensate) for r in self._mail)
 
         while record.lock is not None:
             if is_called_off():
@@ -153,10 +154,11 @@ class Saga:
                 break
             if (
                 workflow.info().get_current_history_length() > limits.MOST_EVENTS_IN_QUEUE
-                and not self._log
+                and not self.log.events
             ):
                 left_s = give_up_at - self.now()
-                workflow.continue_as_new(self._start._replace(wait_lock_s=left_s).encode())
+                afresh = self._start._replace(wait_lock_s=left_s, records=True)
+                workflow.continue_as_new(afresh.encode(), memo=workflow.memo())
             with suppress(WorkflowAlreadyStartedError):
                 lock = await workflow.start_child_workflow(
                     Lock.run, id=wire.lock_id(record.lock), memo={"holder": record.id}
@@ -168,133 +170,166 @@ class Saga:
                 break
             self._holdups[None] = _LOCKED_OUT
             pause_s = min(pause_s * 1.25, 15.0)
-            await _until(is_called_off, min(pause_s, give_up_at - self.now()))
+            await self._until(is_called_off, min(pause_s, give_up_at - self.now()))
         self._holdups.clear()
         return None
 
     async def _serve(self) -> None:
         """Until the run has finished. At rest it waits for a request, or for its time to come."""
-        state = self._state
-        while self._mail or state.status not in FINISHED:
+        while self._mail or self._standing.status not in FINISHED:
             self._is_resting = True
-            await self._wait_for(lambda: bool(self._mail or self._abandonment), state.due_at)
+            due_at = self._standing.due_at
+            await self._wait_for(lambda: bool(self._mail or self._abandonment), due_at)
             self._is_resting = False
-            if self._abandonment is not None and state.status not in FINISHED:
-                event = Event(
-                    state.seq + 1, self.now(), EventType.RUN_ABANDONED, None, self._abandonment
-                )
-                state.apply(event)
-                await self.commit([event])
+            if self._abandonment is not None and self._standing.status not in FINISHED:
+                await self._decide([], abandonment=self._abandonment)
             else:
                 mail, self._mail = self._mail or [Resume("its timer")], []
                 follow_ups = [Resume(r.by) for r in mail if isinstance(r, Answer | Resolve)]
-                conditions = Conditions(
-                    self._max_wait_s, None, self._start.parent_span, limits.MAX_STEPS_WITH_ITEMS
-                )
-                self._machine = Machine(state, self._tokens, conditions)
-                await drive(self._machine, self, [*mail, *follow_ups[:1]])
+                await self._drive([*mail, *follow_ups[:1]])
             self._abandonment = None
 
-    async def _wait_for(self, condition: Callable[[], bool], until: float | None) -> None:
-        budget = _budget(self._state.phase is Phase.FORWARD)
-        spent = workflow.info().get_current_history_length() - limits.SPARE_EVENTS_FOR_TIMERS
-        if until is not None and spent > budget.events:
-            until, self._holdups[None] = None, f"{_TOO_FULL} for another timer"
-        await _until(condition, None if until is None else until - self.now())
-        self._holdups.pop(None, None)
+    async def _drive(self, news: list[News]) -> None:
+        """Until the run is at rest."""
+        max_wait_s = self._max_wait_s
+        decision = await self._decide(news, max_wait_s, sets_going=True)
+        while not self._standing.at_rest:
+            for attempt in decision.attempts:
+                task = asyncio.create_task(self._attempt(attempt))
+                self._attempts.add(task)
+                task.add_done_callback(self._attempts.discard)
+            await self._wait_for(self._has_news, self._standing.wake_at)
+            decision = await self._decide(self._take_news(), max_wait_s)
 
-    def _publish_standing(self) -> None:
-        """So that runs can be filtered, and seen to have moved, without asking a worker."""
-        status = self._state.status
-        memo: dict[str, object] = {
-            "status": str(status),
-            "rests_at": 0 if status in ACTIVE else self._state.seq,
-        }
-        if memo != self._memo:
-            workflow.upsert_memo(memo)
-            self._memo = memo
+    async def _decide(
+        self,
+        news: list[News],
+        max_wait_s: float | None = None,
+        sets_going: bool = False,
+        abandonment: dict[str, str] | None = None,
+    ) -> Decision:
+        """Its events become durable together with the activities that follow from them."""
+        question = Question(news, self.now(), max_wait_s, sets_going, abandonment)
+        decision = self._unrecorded.decide(question) if self._unrecorded else None
+        pause_s = 0.3
+        while decision is None:
+            self._unrecorded, signals = None, self._signals()
+            try:
+                decision = await recorded(self.log, partial(self._decider.decide, question))
+            except UndecidedError as error:
+                self._holdups[None] = f"a worker cannot decide what follows: {error}"
+                pause_s = min(pause_s * 1.5, 3600.0)
+                await self._until(partial(self._has_signals_since, signals), pause_s)
+                self._holdups.pop(None, None)
+                more = [] if max_wait_s is None else self._take_news()
+                question = question._replace(news=[*question.news, *more], now=self.now())
+        self._publish()
+        return decision
 
-    # The host
+    def _signals(self) -> tuple[int, int]:
+        return self._nudges, len(self._mail)
 
-    def now(self) -> float:
-        return workflow.time()
+    def _has_signals_since(self, signals: tuple[int, int]) -> bool:
+        return self._signals() != signals
 
-    def admit(self, step: str, origin: str, role: Role) -> bool:
-        """A call can wait for its turn after its start is recorded: a workflow is never lost."""
-        return True
+    def _has_news(self) -> bool:
+        return bool(self._ended or self._urgent_mail())
 
-    async def commit(self, events: Sequence[Event]) -> None:
-        """They become durable together with the activities that follow from them."""
-        self._log += b"".join(map(wire.log_line, events))
-        self._publish_standing()
-
-    def launch(self, call: Call) -> None:
-        task = asyncio.create_task(self._attempt(call))
-        self._attempts.add(task)
-        task.add_done_callback(self._attempts.discard)
-
-    async def wait(self, until: float | None) -> Sequence[News]:
-        await self._wait_for(lambda: bool(self._ended or self._urgent_mail()), until)
+    def _take_news(self) -> list[News]:
         mail, news, self._ended = self._urgent_mail(), self._ended, []
         self._mail = [request for request in self._mail if request not in mail]
         return [*news, *mail]
 
     def _urgent_mail(self) -> list[Request]:
         """The rest waits until the run is at rest."""
-        kinds = () if self._machine.is_escalating else (Answer, Compensate)
+        kinds = () if self._standing.is_escalating else (Answer, Compensate)
         return [request for request in self._mail if isinstance(request, kinds)]
 
-    async def _attempt(self, call: Call) -> None:
-        async with self._slots:
-            outcome = await self._send(call, adopted=False)
-            if outcome is None and call.action.is_command:
-                # If a worker on the same machine picks this up, it finds the command's real end.
-                outcome = await self._send(call, adopted=True) or ELSEWHERE
-        self._ended.append(Ended(call.step, outcome or LOST))
+    def now(self) -> float:
+        return workflow.time()
 
-    async def _send(self, call: Call, adopted: bool) -> Outcome | None:
+    async def _wait_for(self, condition: Callable[[], bool], until: float | None) -> None:
+        length = workflow.info().get_current_history_length()
+        if until is not None and length > self._standing.most_events_for_timers:
+            until, self._holdups[None] = None, f"{_TOO_FULL} for another timer"
+        await self._until(condition, None if until is None else until - self.now())
+        self._holdups.pop(None, None)
+
+    async def _until(self, condition: Callable[[], bool], most_s: float | None) -> None:
+        if not condition():
+            if self._unrecorded is None:
+                self._publish()
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    condition, timeout=None if most_s is None else max(most_s, 0.001)
+                )
+
+    def _publish(self) -> None:
+        """So that runs can be filtered and followed without asking a worker."""
+        status = self._standing.status
+        memo: dict[str, Any] = {
+            "status": status,
+            "rests_at": 0 if status in ACTIVE else len(self.log.events),
+        }
+        if self._unrecorded is None:
+            memo["waiting"] = list(self.waiting)
+        if memo != self._memo:
+            workflow.upsert_memo(memo)
+            self._memo = memo
+
+    async def _attempt(self, attempt: Attempt) -> None:
+        self._slots = self._slots or asyncio.Semaphore(self._standing.most_in_flight)
+        async with self._slots:
+            outcome = await self._send(attempt, adopted=False)
+            if outcome is None and attempt.is_command:
+                # If a worker on the same machine picks this up, it finds the command's real end.
+                outcome = await self._send(attempt, adopted=True) or ELSEWHERE
+        self._ended.append(Ended(attempt.step, outcome or LOST))
+
+    async def _send(self, attempt: Attempt, adopted: bool) -> Outcome | None:
         """Offers it until a worker can make it. None if that worker was lost."""
-        state, pause_s = self._state, 0.3
-        goes_forward = state.phase is Phase.FORWARD and call.role is Role.FORWARD and not adopted
+        standing, step, pause_s = self._standing, attempt.step, 0.3
+        goes_forward = standing.goes_forward and attempt.role == Role.FORWARD and not adopted
 
         def is_unwanted() -> bool:
-            return goes_forward and state.halt is not None
+            return goes_forward and self._standing.is_halted
 
         def is_worth_waking(nudges: int) -> bool:
             return self._nudges != nudges or is_unwanted()
 
-        while not _is_over(_budget(goes_forward)):
+        while not _is_over(*(standing.forward_budget if goes_forward else standing.whole_budget)):
             nudges = self._nudges
             try:
-                return await _execute(call, adopted)
+                return await self._execute(attempt, adopted)
             except ActivityError as error:
                 cause = error.cause
                 if _never_arrived(cause):
                     continue
                 if not (isinstance(cause, ApplicationError) and cause.type == wire.UNFIT):
                     return None
-            self._holdups[call.step] = f"a worker cannot do {call.step}: {cause.message}"
+            self._holdups[step] = f"a worker cannot do {step}: {cause.message}"
             pause_s = min(pause_s * 1.5, 3600.0)
-            await _until(partial(is_worth_waking, nudges), pause_s)
-            del self._holdups[call.step]
+            await self._until(partial(is_worth_waking, nudges), pause_s)
+            del self._holdups[step]
             if is_unwanted():
                 return Outcome(Effect.NONE, error=f"never sent: {cause.message}", lost=True)
+            if self._unrecorded is None:
+                self._publish()
         return None if adopted else Outcome(Effect.NONE, error=_TOO_FULL, unrendered=True)
 
-
-async def _execute(call: Call, adopted: bool) -> Outcome:
-    is_late = _is_over(limits.FORWARD_BUDGET)
-    most_bytes = limits.MAX_LATE_RESULT_BYTES if is_late else limits.MAX_RESULT_BYTES
-    text = await workflow.execute_activity(
-        wire.ATTEMPT,
-        wire.encode_fields(wire.Order(call.step, call.seq, call.timeout_s, adopted, most_bytes)),
-        start_to_close_timeout=timedelta(seconds=call.timeout_s + 120),
-        heartbeat_timeout=_HEARTBEAT,
-        retry_policy=_ONCE,
-        summary=f"{call.step} {call.role}"[:100],
-    )
-    fields = json.loads(text)
-    return Outcome(**fields | {"effect": Effect(fields["effect"])})
+    async def _execute(self, attempt: Attempt, adopted: bool) -> Outcome:
+        is_late = _is_over(*self._standing.forward_budget)
+        most_bytes = limits.MAX_LATE_RESULT_BYTES if is_late else limits.MAX_RESULT_BYTES
+        order = wire.Order(attempt.step, attempt.seq, attempt.timeout_s, adopted, most_bytes)
+        text = await workflow.execute_activity(
+            wire.ATTEMPT,
+            wire.encode_fields(order),
+            start_to_close_timeout=timedelta(seconds=attempt.timeout_s + attempt.settle_s + 120),
+            heartbeat_timeout=_HEARTBEAT,
+            retry_policy=_ONCE,
+            summary=f"{attempt.step} {attempt.role}"[:100],
+        )
+        return self.log.take_outcome(attempt.seq, text)
 
 
 def _never_arrived(cause: BaseException | None) -> bool:
@@ -306,21 +341,6 @@ def _never_arrived(cause: BaseException | None) -> bool:
     )
 
 
-async def _until(condition: Callable[[], bool], most_s: float | None) -> None:
-    if not condition():
-        with suppress(TimeoutError):
-            await workflow.wait_condition(
-                condition, timeout=None if most_s is None else max(most_s, 0.001)
-            )
-
-
-def _budget(goes_forward: bool) -> limits.Budget:
-    return limits.FORWARD_BUDGET if goes_forward else limits.WHOLE_BUDGET
-
-
-def _is_over(budget: limits.Budget) -> bool:
+def _is_over(events: int, size: int) -> bool:
     info = workflow.info()
-    return (
-        info.get_current_history_length() > budget.events
-        or info.get_current_history_size() > budget.size
-    )
+    return info.get_current_history_length() > events or info.get_current_history_size() > size

@@ -77,10 +77,11 @@ def test_no_server_and_bad_settings_each_get_one_plain_line(cli):
 
 
 @pytest.mark.slow
-def test_with_no_worker_a_run_waits_and_history_says_what_to_start(cli, fleet):
+def test_with_no_worker_a_run_waits_and_says_what_to_start(cli, fleet):
     follower = cli.start("run", cli.write(SAGA), "--quiet")
     read_until(follower, f"no worker answers on task queue {fleet.name}")
-    wait_until(lambda: "next: sagactl worker" in cli("history", "last").stderr, timeout=60)
+    read_until(follower, "next: sagactl worker")
+    assert fleet.listed(count=1)[0]["status"] == "queued"
 
     fleet.worker()
     cli.finish(follower, code=0)

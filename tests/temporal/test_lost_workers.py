@@ -5,6 +5,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollActivityTaskQueueRequest
 from temporalio.worker import Worker
 
+from sagactl.temporal.recording import decide
 from sagactl.temporal.workflow import Saga
 from tests.support.cli import wait_until
 from tests.support.processes import HELD, held_pid, is_alive, let_go
@@ -120,7 +121,8 @@ def test_attempt_that_never_reached_a_worker_is_offered_again_and_is_not_in_doub
         poll = PollActivityTaskQueueRequest(
             namespace=client.namespace, task_queue=TaskQueue(name=fleet.name)
         )
-        async with Worker(client, task_queue=fleet.name, workflows=[Saga]):
+        only_decides = {"workflows": [Saga], "activities": [decide], "no_remote_activities": True}
+        async with Worker(client, task_queue=fleet.name, **only_decides):
             while not (await client.workflow_service.poll_activity_task_queue(poll)).task_token:
                 pass
 
