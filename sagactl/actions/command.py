@@ -46,7 +46,9 @@ class Commands:
         self._folder = folder
         self._site = site
         self._untraced = ELSEWHERE if is_one_of_many else LOST
-        self._environ = dict(os.environ) if environ is None else environ
+        usual = dict(os.environ) if environ is None else environ
+        # Takes a run's id. Set where runs keep environments of their own.
+        self.environment_of: Callable[[str], dict[str, str]] = lambda _: usual
         # Whether a cancelled attempt stops its command, or leaves it to be adopted.
         self.stop_when_cancelled = False
         # Set where a run can be taken from a process that is alive: whether none can have been.
@@ -67,7 +69,7 @@ class Commands:
     ) -> Outcome:
         spool = self.spool(call)
         try:
-            env = self._environ | _variables(call, command, vault)
+            env = self.environment_of(call.run.run_id) | _variables(call, command, vault)
             stdin = None if command.stdin is None else os.fsencode(command.stdin)
             with self._starting(spool) as may_start:
                 if not may_start:

@@ -8,6 +8,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    AcceptEnv,
     Broker,
     Format,
     Journal,
@@ -29,6 +30,7 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
             str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")
         ] = None,
         note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the answer.")] = "",
+        accept_env: AcceptEnv = False,
         max_wait: MaxWait = MAX_WAIT,
         as_json: Json = False,
         quiet: Quiet = False,
@@ -41,7 +43,9 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         from sagactl.core.news import Answer, Resume
         from sagactl.core.transitions import ACTIVE, RunStatus
 
-        session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
+        session = Session(
+            journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
+        )
         before = session.inspect(run_id)
         record, state = before.record, before.state
         asking = [waiter for waiter in state.waiting if waiter.prompt is not None]

@@ -27,6 +27,7 @@ from sagactl.runtime.batch import CheckedRows
 from sagactl.runtime.crowd import Crowd
 from sagactl.runtime.operations import is_due
 from sagactl.runtime.run import Run
+from sagactl.runtime.run_environments import OtherEnvironmentError
 from sagactl.runtime.runner import Runner
 from sagactl.runtime.worker import Worker
 
@@ -75,11 +76,15 @@ class Telling:
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)
         self.counts["busy" if is_busy else "skipped"] += 1
-        self._reasons[str(error)] += 1
-        if self._reasons[str(error)] <= _MOST_IN_FULL:
-            self._session.progress.warn(f"skipped run {record.id} of {record.saga}: {error}")
-        elif self._reasons[str(error)] == _MOST_IN_FULL + 1:
-            self._session.progress.warn(f"skipped more runs: {error}")
+        reason, advice = str(error), []
+        if isinstance(error, OtherEnvironmentError):
+            reason, advice = error.reason, self._session.environment_advice(error)
+        self._reasons[reason] += 1
+        if self._reasons[reason] <= _MOST_IN_FULL:
+            skipped = f"skipped run {record.id} of {record.saga}: {reason}"
+            self._session.progress.warn("\n".join([skipped, *advice]))
+        elif self._reasons[reason] == _MOST_IN_FULL + 1:
+            self._session.progress.warn(f"skipped more runs: {reason}")
 
 
 async def _drive(
@@ -166,7 +171,8 @@ def start_batch(
         journal = runner.journal
         new = rows.batch(concurrency or USUAL_CONCURRENCY)
         runs = partial(rows.runs, store(runner))
-        batch, known, pruned = batches.enqueue(journal, new, runs, journal.owner)
+        stamp = runner.environments.stamp_for(next(runs()))
+        batch, known, pruned = batches.enqueue(journal, new, runs, journal.owner, stamp)
         session.progress.note(f"batch {batch.id}: {counted(rows.count, 'row')} queued")
         if repeats := len(known) + pruned.total():
             session.progress.note(f"{counted(repeats, 'row')} had the key of an earlier run")

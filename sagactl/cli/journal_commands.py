@@ -140,7 +140,7 @@ def prune(
     Example:
       sagactl prune --older-than 90d
     """
-    from sagactl.journal import pruning
+    from sagactl.journal import environments, pruning
     from sagactl.reports.words import counted
 
     age_s = seconds("--older-than", older_than)
@@ -156,4 +156,8 @@ def prune(
             for runs in pruning.prune(writer, before):
                 writer.workspace.forget([run.id for run in runs])
                 count += len(runs)
+    if not dry_run:
+        # Even if nothing was removed here: another machine may have pruned a shared journal.
+        with location.reader() as reader:
+            environments.remove_unused(reader, before)
     OUT.say(f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'finished run')}")

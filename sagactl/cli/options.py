@@ -77,6 +77,10 @@ Since = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Only runs started since: 24h, or a time.")
 ]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+AcceptEnv = Annotated[
+    bool,
+    typer.Option("--accept-env", help="Run its commands in this environment from now on."),
+]
 Concurrency = Annotated[
     int | None,
     typer.Option(min=1, max=10_000, metavar="N", help="How many runs at a time. Default: 16."),

@@ -7,6 +7,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    AcceptEnv,
     Broker,
     Format,
     Journal,
@@ -46,6 +47,7 @@ def resolve(
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="With --done: what it answered or printed.")
     ] = None,
+    accept_env: AcceptEnv = False,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -69,7 +71,9 @@ def resolve(
     ]
     if len(verdicts) != 1 or (result is not None and not done):
         raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
-    session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
+    session = Session(
+        journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
+    )
     run = session.inspect(run_id)
     target = _step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else _result_fields(result, target)

@@ -7,6 +7,7 @@ import typer
 
 from sagactl.cli.options import (
     MAX_WAIT,
+    AcceptEnv,
     Broker,
     Concurrency,
     Format,
@@ -114,6 +115,7 @@ def resume(
         str | None, typer.Option(metavar="FILE", help="First swap in this corrected saga.")
     ] = None,
     note: Note = "",
+    accept_env: AcceptEnv = False,
     concurrency: Concurrency = None,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
@@ -138,6 +140,8 @@ def resume(
 
     if due == (run_id is not None) or (due and retry):
         raise UsageError("give either a run's id, with or without --retry, or --due")
+    if due and accept_env:
+        raise UsageError("--accept-env takes the id of a run or a batch: each has its own targets")
     if note and amend is None:
         raise UsageError("--note goes with --amend")
     location = Location(journal, temporal)
@@ -154,6 +158,7 @@ def resume(
         max_wait,
         many_runs=due or bool(batch),
         temporal=temporal,
+        accept_env=accept_env,
     )
     if run_id is not None and batch is None:
         record = session.find(run_id)
@@ -197,6 +202,7 @@ def compensate(
         bool, typer.Option("--force", help="Even past a pivot, or after a later run held the lock.")
     ] = False,
     note: Note = "",
+    accept_env: AcceptEnv = False,
     max_wait: MaxWait = MAX_WAIT,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -217,6 +223,8 @@ def compensate(
     from sagactl.core.news import Compensate
     from sagactl.core.transitions import RunStatus
 
-    session = Session(journal, as_json, quiet, log_format, max_wait, temporal=temporal)
+    session = Session(
+        journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
+    )
     run = session.ask(session.find(run_id), Compensate(who(), force, note))
     session.conclude(run, goal=RunStatus.COMPENSATED)

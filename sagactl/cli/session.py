@@ -17,7 +17,7 @@ from sagactl.cli.progress import JsonLines, Progress, TextLines
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.errors import SagactlError, needing_extra
+from sagactl.errors import SagactlError, UsageError, needing_extra
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
@@ -26,6 +26,7 @@ from sagactl.runtime import operations
 from sagactl.runtime.host import UnrecordedError
 from sagactl.runtime.operations import LeftMessageError, RefusedError
 from sagactl.runtime.run import Run, Runs
+from sagactl.runtime.run_environments import OtherEnvironmentError
 from sagactl.runtime.runner import Runner
 
 if TYPE_CHECKING:
@@ -51,8 +52,12 @@ class Session:
         max_wait: str,
         many_runs: bool = False,
         temporal: str | None = None,
+        accept_env: bool = False,
     ) -> None:
         self.location = Location(journal, temporal)
+        self.accept_env = accept_env
+        if accept_env and self.location.temporal:
+            raise UsageError("--accept-env needs a journal; on Temporal, workers run the commands")
         self.as_json = as_json
         self.quiet = quiet
         self.max_wait_s = seconds("--max-wait", max_wait)
@@ -94,7 +99,7 @@ class Session:
 
     def perform(self, operation: Callable[[Runner], Awaitable[T]]) -> T:
         async def main(journal: Writer) -> T:
-            async with Runner(journal, self.progress, self.max_wait_s) as runner:
+            async with Runner(journal, self.progress, self.max_wait_s, self.accept_env) as runner:
                 try:
                     return await operation(runner)
                 finally:
@@ -189,6 +194,18 @@ class Session:
     def signal_code(self) -> int | None:
         return None if self._signal is None else 128 + self._signal
 
+    def environment_advice(self, error: OtherEnvironmentError) -> list[str]:
+        if not error.is_resume:
+            return [
+                "next: repeat this command with those variables as they were",
+                "  or: add --accept-env, if this environment reaches the same things",
+            ]
+        command = f"sagactl resume {error.run.id}{self.location.option}"
+        return [
+            f"next: {command}  # with those variables as they were",
+            f"  or: {command} --accept-env  # if this environment reaches the same things",
+        ]
+
     @contextmanager
     def advice(self) -> Iterator[None]:
         """Adds what to type next to the errors that leave something to do."""
@@ -211,6 +228,9 @@ class Session:
                 commands = [f"resume {error.run.id}"] * error.yields_to_resume
                 commands += [f"compensate {error.run.id} --force"] * error.yields_to_force
                 commands = commands or [f"history {error.run.id}"]
+            elif isinstance(error, OtherEnvironmentError):
+                for line in self.environment_advice(error):
+                    error.add_note(line)
             for number, command in enumerate(commands):
                 error.add_note(
                     f"{'  or' if number else 'next'}: sagactl {command}{self.location.option}"

@@ -1,6 +1,7 @@
 """The ways to start what `run` was given: here, for a worker, or on Temporal."""
 
 import json
+import os
 from typing import TYPE_CHECKING, NoReturn
 
 from sagactl.cli.options import who
@@ -12,6 +13,7 @@ from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
 from sagactl.reports.report import Report, bare_json
 from sagactl.runtime import operations
+from sagactl.runtime.environment import needs_of, targets_in
 from sagactl.runtime.run import NewRuns, Run, Runs
 from sagactl.runtime.runner import Runner
 
@@ -60,6 +62,7 @@ class Starter:
 
     def _detach(self, record: RunRecord) -> NoReturn:
         session = self._session
+        self._note_what_stays_here()
         with session.writer() as journal:
             queued = journal.create(record._replace(definition=self._stored(journal)), queue=True)
             if queued.id != record.id:
@@ -83,10 +86,19 @@ class Starter:
             session.exit(
                 start_batch(session, rows, self._remembered, concurrency, self._wait_lock_s)
             )
+        self._note_what_stays_here()
         with session.writer() as journal:
             new, number = rows.batch(concurrency or USUAL_CONCURRENCY), self._stored(journal)
             batch = enqueue(journal, new, lambda: rows.runs(number), owner=None)[0]
         self._announce_queued(batch.id, "queued", f"history {batch.id}")
+
+    def _note_what_stays_here(self) -> None:
+        """Whoever types `PGPORT=5433 sagactl run --detach` may expect the run to have it."""
+        needs = needs_of(self._new_runs.definition)
+        if needs and (names := targets_in(os.environ, needs)):
+            self._session.progress.note(
+                f"commands get the worker's environment, without this one's {', '.join(names)}"
+            )
 
     def _announce_queued(self, new_id: str, status: str, command: str) -> NoReturn:
         session, saga = self._session, self._new_runs.definition.name

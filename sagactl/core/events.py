@@ -5,7 +5,10 @@ from typing import Any, NamedTuple
 
 
 class EventType(StrEnum):
-    """The comments give each event's data; `?` marks what may be absent."""
+    """The comments give each event's data; `?` marks what may be absent.
+
+    An event about the whole run may also hold `environment`, which no rule reads.
+    """
 
     RUN_STARTED = "run_started"  # deadline?, parent_span?
     RUN_RESUMED = "run_resumed"  # by, retry?, deadline?, note?

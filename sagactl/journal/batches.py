@@ -7,6 +7,7 @@ from typing import Any
 
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal import indexes
+from sagactl.journal.environments import Stamp, stamp_queued
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
 from sagactl.journal.writer import Writer, atomic
@@ -59,9 +60,13 @@ def refuse_if_driven(reader: Reader, batch: BatchRecord) -> None:
 
 @atomic
 def enqueue(
-    writer: Writer, batch: BatchRecord, runs: Callable[[], Iterable[RunRecord]], owner: str | None
+    writer: Writer,
+    batch: BatchRecord,
+    runs: Callable[[], Iterable[RunRecord]],
+    owner: str | None,
+    stamp: Stamp | None = None,
 ) -> tuple[BatchRecord, list[int], Counter[str]]:
-    """Queues all the runs or none.
+    """Queues all the runs or none. With no `stamp`, each takes the environment of its starter.
 
     Also returns the earlier runs that some rows' keys stand for, and counts those now pruned.
     """
@@ -72,6 +77,7 @@ def enqueue(
             raise BatchUnfinishedError(earlier)
     sql = insert_sql("batches", BatchRecord._fields[1:])
     batch = batch._replace(number=db.insert(sql, batch[1:]))
+    stamp_queued(writer, batch.id, stamp)
     known, pruned = [], Counter[str]()
     remaining = iter(runs())
     # Many at a time, since every statement is a round trip on a server, and others wait meanwhile.

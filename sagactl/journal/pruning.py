@@ -5,6 +5,7 @@ from itertools import islice
 
 from sagactl.journal import indexes
 from sagactl.journal.batches import UNFINISHED
+from sagactl.journal.environments import unstamp_queued
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import Writer, atomic
@@ -41,9 +42,10 @@ def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord
     db.executemany("DELETE FROM locks WHERE name = ? AND run = ?", locks)
     for table, column in (("events", "run"), ("errors", "run"), ("runs", "number")):
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(r.number,) for r in runs])
-    db.executemany(
-        """DELETE FROM batches WHERE number = ?
-        AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)""",
-        [(batch, batch) for batch in {run.batch for run in runs} - {None}],
-    )
+    sql = """SELECT id FROM batches WHERE number = ?
+        AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)"""
+    touched = {run.batch for run in runs} - {None}
+    emptied = [row[0] for batch in touched for row in writer.rows(sql, [batch, batch])]
+    db.executemany("DELETE FROM batches WHERE id = ?", [(batch,) for batch in emptied])
+    unstamp_queued(writer, [*emptied, *(run.id for run in runs if run.batch is None)])
     return runs

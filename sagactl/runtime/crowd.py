@@ -168,6 +168,7 @@ class Crowd:
             return False
         try:
             self._runner.runs.secrets(record)
+            self._runner.environments.check(record)
         except SagactlError as error:
             self._on_skip(record, error)
             return False

@@ -44,13 +44,9 @@ def needs_of(definition: Definition) -> Needs | None:
     return Needs(frozenset(named), frozenset(definition.secrets)) if commands else None
 
 
-def targets_in(environ: Environ, needs: Needs) -> dict[str, str]:
-    """The variables that say where commands go, less any password. `environ` has the secrets."""
-    return {
-        name: variables.aim_of(name, value)
-        for name, value in environ.items()
-        if _is_target(name, value, needs)
-    }
+def targets_in(environ: Environ, needs: Needs) -> list[str]:
+    """The variables that say where commands go. `environ` includes the saga's secrets."""
+    return sorted(name for name, value in environ.items() if _is_target(name, value, needs))
 
 
 def _is_target(name: str, value: str, needs: Needs) -> bool:
@@ -66,16 +62,21 @@ def _is_target(name: str, value: str, needs: Needs) -> bool:
 
 def hash_targets(environ: Environ, needs: Needs, salt: str) -> dict[str, Any]:
     """What may be stored with a run, as JSON, for `changed_targets` to compare with."""
-    hashes = {
-        name: sha256(f"{salt} {name}={aim}".encode(errors="backslashreplace")).hexdigest()[:12]
-        for name, aim in sorted(targets_in(environ, needs).items())
+    return {"salt": salt, "targets": _hashes(targets_in(environ, needs), environ, salt)}
+
+
+def _hashes(names: Iterable[str], environ: Environ, salt: str) -> dict[str, str]:
+    texts = {name: f"{salt} {name}={variables.aim_of(name, environ[name])}" for name in names}
+    return {
+        name: sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+        for name, text in texts.items()
     }
-    return {"salt": salt, "targets": hashes}
 
 
 def changed_targets(hashed: Mapping[str, Any], environ: Environ, needs: Needs) -> list[str]:
     """The variables that would now send commands elsewhere: changed, newly set, or gone."""
-    then, now = hashed["targets"], hash_targets(environ, needs, hashed["salt"])["targets"]
+    then = hashed["targets"]
+    now = _hashes([*targets_in(environ, needs), *environ.keys() & then], environ, hashed["salt"])
     changed = (name for name in {*then, *now} if then.get(name) != now.get(name))
     # Any shell may hold an address with a password that this saga has no use for.
     return sorted(n for n in changed if needs.chooses_target(n) or (n in then and n in now))

@@ -14,6 +14,7 @@ from sagactl.core.machine import Machine
 from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
 from sagactl.core.vault import shown
 from sagactl.errors import BusyError, JournalError
+from sagactl.journal.environments import Stamp
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message
 from sagactl.journal.store import steady_time
@@ -80,12 +81,16 @@ class RunHost:
         self.is_released = False
         # Set while requests wait for an escalation to end.
         self.has_more_to_do = False
+        # Of the environment that the run's commands have from now on.
+        self.unrecorded_stamp: Stamp | None = None
 
     now = staticmethod(time.time)
 
     async def commit(self, events: Sequence[Event]) -> None:
         run, at_rest = self._run, self._machine.at_rest
         sealed = list(map(self._vault.seal_event, events))
+        if self.unrecorded_stamp is not None:
+            self._add_stamp(sealed)
         run.stretch += sealed
         standing, closed = None, list[Event]()
         # Only these events bear on the run's own row.
@@ -113,6 +118,14 @@ class RunHost:
         self._observer.committed(run, sealed)
         if closed:
             self._observer.stretch_ended(run, closed)
+
+    def _add_stamp(self, events: list[Event]) -> None:
+        """To the event that sets the run going, so that it is durable before any command starts."""
+        for place, event in enumerate(events):
+            if event.step is None:
+                data = event.data | {"environment": self.unrecorded_stamp}
+                events[place], self.unrecorded_stamp = event._replace(data=data), None
+                return
 
     def launch(self, call: Call) -> None:
         # A command started after a signal would be killed at once, and be in doubt for nothing.

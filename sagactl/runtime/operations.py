@@ -8,9 +8,11 @@ from sagactl.core.news import Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, UsageError
+from sagactl.journal.environments import create_stamped
 from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.runtime.run import Run
+from sagactl.runtime.run_environments import OtherEnvironmentError
 from sagactl.runtime.runner import PLAIN, Errand, Runner
 
 _LOOK_EVERY_S = 0.05
@@ -42,10 +44,10 @@ async def start(runner: Runner, new: RunRecord, by: str, wait_lock_s: float) -> 
     """Starts a run, or carries on the one that stands for it under its key or its lock."""
     journal = runner.journal
     give_up_at = time.monotonic() + wait_lock_s
-    waiting_for = None
+    waiting_for, stamp = None, runner.environments.stamp_for(new)
     while True:
         try:
-            record = journal.create(new._replace(created_at=time.time()))
+            record = create_stamped(journal, new._replace(created_at=time.time()), stamp)
         except LockHeldError as held:
             holder = held.holder
             if _stands_for(runner, holder, new):
@@ -92,6 +94,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             raise RefusedError(record, request, objection)
         if not journal.is_driven(record):
             runner.runs.secrets(record)
+            _check_environment(runner, record, request)
             if isinstance(request, Resolve):
                 _refuse_to_overrule_orphan(runner, run, request)
             try:
@@ -101,7 +104,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             if (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at):
                 return await carry_on(runner, claimed, request)
             journal.release(claimed)  # Another process had it in between: look again.
-        elif isinstance(request, Resume | Resolve):
+        elif isinstance(request, Resume | Resolve) or runner.environments.accepts:
             raise RunBusyError(record)
         elif (message := journal.post(record, request)) is not None:
             if await _see_it_taken(runner, record, message, isinstance(request, Compensate)):
@@ -110,6 +113,14 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
             # A request to compensate is kept, as a resume would leave a completed run alone.
             if isinstance(request, Answer):
                 request = Resume(request.by)
+
+
+def _check_environment(runner: Runner, record: RunRecord, request: Request) -> None:
+    try:
+        runner.environments.check(record)
+    except OtherEnvironmentError as error:
+        error.is_resume = isinstance(request, Resume) and not request.retry
+        raise
 
 
 def _refuse_to_overrule_orphan(runner: Runner, run: Run, request: Resolve) -> None:

@@ -22,7 +22,7 @@ from sagactl.runtime.gates import Gates
 from sagactl.runtime.host import RunHost, Shared
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, Runs, inherited_trace
-from sagactl.runtime.secrets import environment_for_commands
+from sagactl.runtime.run_environments import Environments
 
 _INBOX_EVERY_S = 0.1
 # No process can post a message and have its effect seen elsewhere in less. Many runs at
@@ -49,7 +49,9 @@ def _open_attempts(run: Run) -> set[int]:
 
 
 class Runner:
-    def __init__(self, journal: Writer, observer: Observer, max_wait_s: float) -> None:
+    def __init__(
+        self, journal: Writer, observer: Observer, max_wait_s: float, accept_env: bool = False
+    ) -> None:
         self.journal = journal
         self.observer = observer
         self.runs = Runs(journal)
@@ -59,8 +61,10 @@ class Runner:
         self.drain_s: float | None = None
         self.is_stopping = False
         self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
-        folder, environ = journal.workspace.attempts, environment_for_commands()
+        self.environments = Environments(journal, self.runs, observer, accept_env)
+        folder, environ = journal.workspace.attempts, self.environments.present
         self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))
+        self._actions.commands.environment_of = self.environments.of
         if journal.store.is_shared:
             self._actions.commands.is_sure = lambda: steady_time() < journal.store.sure_until
         commits = GroupCommit(journal, self._on_inbox_read)
@@ -96,11 +100,13 @@ class Runner:
             # A queued run that has been claimed since it was made may have been amended.
             run = self.runs.to_drive(record, is_new=record.status == "queued" and record.epoch == 1)
             assert run.vault is not None
+            stamp = self.environments.enter(run)
             orphans = _open_attempts(run)
             if run.state.started:
                 self._actions.commands.forget_ended(record.id, orphans)
             machine = Machine(run.state, run.vault.secrets, self._conditions)
             host = RunHost(run, machine, self._shared, errand.on_resting)
+            host.unrecorded_stamp = stamp
             self._hosts[record.number] = host
             if self.interrupt is not None:
                 host.interrupt(self.interrupt)
@@ -127,6 +133,7 @@ class Runner:
             return run
         finally:
             self._hosts.pop(record.number, None)
+            self.environments.leave(record.id)
             if host is None or not host.is_released:
                 # If even this cannot be written, the end of the process lets the run go.
                 with suppress(JournalError):

@@ -59,6 +59,7 @@ class Worker:
         while True:
             started_at = time.monotonic()
             self._runner.runs.forget_secrets()
+            self._runner.environments.forget()
             self._holder_of.cache_clear()
             self._skipped = {n: s for n, s in self._skipped.items() if s[1] > started_at - _HOUR_S}
             self._crowd.share()
