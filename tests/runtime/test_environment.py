@@ -21,7 +21,7 @@ PARKS = """
       - id: gate
         GATE
 """
-ASKS = PARKS.replace("GATE", "approval: Go on?")
+ASKS = PARKS.replace("GATE", "approval: {prompt: Go on}")
 # Its runner is killed, and a sweep finds that the last step has failed.
 DIES = PARKS.replace("GATE", "shell: sh die.sh")
 STAGING, PRODUCTION = {"PGPORT": "1"}, {"PGPORT": "2"}
@@ -161,7 +161,7 @@ def test_a_detached_run_has_the_environment_of_whoever_starts_it(cli):
 
 @slow
 def test_a_run_that_an_amendment_gives_its_first_command_keeps_that_environment(cli):
-    first = "steps:\n- {id: one, approval: Go}\n"
+    first = "steps:\n- {id: one, approval: {prompt: Go}}\n"
     cli.run(first, code=5)
     assert saved(cli) == []
     added = "- {id: make, shell: sh seen.sh make, compensate: {shell: sh seen.sh undo}}"
