@@ -2,7 +2,7 @@
 
 import sys
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sagactl.actions.command import Commands, OnOutput
 from sagactl.actions.results import not_started
@@ -12,6 +12,7 @@ from sagactl.core.vault import Vault
 
 if TYPE_CHECKING:
     from sagactl.actions.broker import Broker
+    from sagactl.actions.credentials import Credentials
     from sagactl.actions.http import Http
 
 
@@ -33,9 +34,16 @@ class Actions:
 
         return Broker()
 
+    @cached_property
+    def _credentials(self) -> "Credentials":
+        from sagactl.actions.credentials import Credentials
+
+        return Credentials(self.commands, self._send)
+
     async def attempt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
-        kind = call.action.kind
         try:
+            if call.action.sources:
+                return await self._credentials.attempt(call, vault, on_output)
             if call.adopted:
                 is_command = call.action.is_command
                 return await self.commands.adopt(call, vault, on_output) if is_command else LOST
@@ -43,16 +51,22 @@ class Actions:
                 request = call.action.render(call.names)
             except ExpressionError as error:
                 return not_started(str(error))
-            if kind == "publish":
-                from sagactl.actions.publish import publish
-
-                return await publish(self._broker, call, request, vault)
-            if kind == "http":
-                return await self._http.attempt(call, request, vault)
-            return await self.commands.attempt(call, request, vault, on_output)
+            return await self._send(call, request, vault, on_output)
         except Exception as error:
             # Wherever it broke, the only safe answer is that the action may have happened.
-            return Outcome(Effect.IN_DOUBT, error=f"sagactl failed during the attempt: {error!r}")
+            message = vault.withhold(f"sagactl failed during the attempt: {error!r}")
+            return Outcome(Effect.IN_DOUBT, error=message)
+
+    async def _send(
+        self, call: Call, request: Any, vault: Vault, on_output: OnOutput | None
+    ) -> Outcome:
+        if call.action.kind == "publish":
+            from sagactl.actions.publish import publish
+
+            return await publish(self._broker, call, request, vault)
+        if call.action.kind == "http":
+            return await self._http.attempt(call, request, vault)
+        return await self.commands.attempt(call, request, vault, on_output)
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
@@ -60,6 +74,8 @@ class Actions:
             self.commands.spool(call).remove()
 
     async def close(self) -> None:
+        if "_credentials" in vars(self):
+            await self._credentials.close()
         if "_http" in vars(self):
             await self._http.close()
         if "_broker" in vars(self):

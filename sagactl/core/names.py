@@ -1,17 +1,21 @@
 """What expressions see of a run: read-only views of its state, built only when named."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from sagactl.core.calls import Role
-from sagactl.core.identity import Identity
+from sagactl.core.fetched import without_marks
 from sagactl.core.news import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import Status
+from sagactl.core.vault import MASK
+
+# Puts fetched secrets back into a value, and is told whether that is still as it was received.
+Reveal = Callable[[Any, bool], Any]
 
 
 class View(Mapping[str, Any]):
@@ -32,7 +36,7 @@ class View(Mapping[str, Any]):
 class RunNames(View):
     """The top-level names, as one step sees them."""
 
-    __slots__ = ("_result", "_scope", "_secrets", "_state", "_step")
+    __slots__ = ("_result", "_reveal", "_scope", "_secrets", "_state", "_step")
 
     def __init__(
         self,
@@ -47,16 +51,35 @@ class RunNames(View):
         self._step = step
         self._scope = scope or step.scope
         self._result = result
+        self._reveal: Reveal | None = None
+
+    def with_secrets(self, secrets: Mapping[str, str], reveal: Reveal) -> "RunNames":
+        """As a call sees them, which unlike the machine can have secrets fetched."""
+        names = RunNames(self._state, secrets, self._step, self._scope, self._result)
+        names._reveal = reveal
+        return names
+
+    def for_source(self, result: dict[str, Any] | None = None) -> "RunNames":
+        """With the inputs of the run itself, even if the step is in a child saga."""
+        root = self._state.root
+        names = RunNames(self._state, self._secrets, root, root.scope, result)
+        names._reveal = self._reveal
+        return names
+
+    def revealed(self, value: Any, is_as_received: bool = False) -> Any:
+        return self._reveal(value, is_as_received) if self._reveal else value
+
+    def key_of(self, step: StepState) -> str:
+        return self._state.identity.key(step.path, Role.FORWARD)
 
     def __getitem__(self, name: str) -> Any:
         state, scope = self._state, self._scope
         if name == "inputs":
-            return scope.inputs
+            return self.revealed(scope.inputs, scope.inputs is state.root.scope.inputs)
         if name == "steps":
-            return _Steps(scope, state.identity)
+            return _Steps(scope, self)
         if name == "step":
-            path = self._step.path
-            return {"id": path, "key": state.identity.key(path, Role.FORWARD)}
+            return {"id": self._step.path, "key": self.key_of(self._step)}
         if name == "secrets":
             return self._secrets
         if name == "run":
@@ -67,9 +90,9 @@ class RunNames(View):
                 "correlation_id": identity.correlation_id,
             }
             if state.phase is Phase.ESCALATION:
-                run |= {"status": state.status.value, "error": state.trouble()}
+                run |= {"status": state.status.value, "error": _masked(state.trouble())}
             elif state.ending is not None:
-                run |= {"status": state.ending.value, "error": state.error or ""}
+                run |= {"status": state.ending.value, "error": _masked(state.error)}
                 # Undone for a reason that the others in a choreography have not heard of.
                 by = state.undo_request["by"] if state.undo_request else ""
                 run["failed"] = state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
@@ -77,63 +100,70 @@ class RunNames(View):
         if name == "result" and self._result is not None:
             return _Result(self._result)
         if name in ("item", "index") and scope.loop is not None:
-            return scope.loop[name]
+            return self.revealed(scope.loop[name])
         raise MissingError(f"'{name}' is undefined here")
 
 
-class _Steps(View):
-    __slots__ = ("_identity", "_scope")
+def _masked(error: str | None) -> str:
+    """An alert that quotes an error must go out, whatever secret the error has a mark for."""
+    return without_marks(error or "", MASK)
 
-    def __init__(self, scope: Scope, identity: Identity) -> None:
+
+class _Steps(View):
+    __slots__ = ("_names", "_scope")
+
+    def __init__(self, scope: Scope, names: RunNames) -> None:
         self._scope = scope
-        self._identity = identity
+        self._names = names
 
     def __getitem__(self, step_id: str) -> Any:
         scope: Scope | None = self._scope
         while scope is not None:
             if step := scope.steps.get(step_id):
-                return _view(step, self._identity)
+                return _view(step, self._names)
             scope = scope.outer
         # Validation has vouched for the id, so it is inside a block that never started.
         return {"state": Status.PENDING.value}
 
 
-def _view(step: StepState, identity: Identity) -> Any:
-    return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, identity)
+def _view(step: StepState, names: RunNames) -> Any:
+    return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, names)
 
 
 class LoopResults(Sequence[Any]):
     """A list of each item's result, which also has a `state`."""
 
-    __slots__ = ("_identity", "_step", "state")
+    __slots__ = ("_names", "_step", "state")
 
-    def __init__(self, step: StepState, identity: Identity) -> None:
+    def __init__(self, step: StepState, names: RunNames) -> None:
         self._step = step
-        self._identity = identity
+        self._names = names
         self.state = step.status.value
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return [_view(item, self._identity) for item in self._step.children[index]]
-        return _view(self._step.children[index], self._identity)
+            return [_view(item, self._names) for item in self._step.children[index]]
+        return _view(self._step.children[index], self._names)
 
     def __len__(self) -> int:
         return len(self._step.children)
 
 
 class _Step(View):
-    __slots__ = ("_identity", "_step")
+    __slots__ = ("_names", "_step")
 
-    def __init__(self, step: StepState, identity: Identity) -> None:
+    def __init__(self, step: StepState, names: RunNames) -> None:
         self._step = step
-        self._identity = identity
+        self._names = names
 
     def _parts(self) -> Mapping[str, Any]:
         step = self._step
         if step.plan.kind in (Kind.SEQUENCE, Kind.PARALLEL):
-            return _Members(step, self._identity)
+            return _Members(step, self._names)
         if step.result is not None:
-            return _Result(step.result) if step.plan.kind is Kind.ACTION else step.result
+            is_action = step.plan.kind is Kind.ACTION
+            result: dict[str, Any] = self._names.revealed(step.result, is_action)
+            return _Result(result) if is_action else result
         # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
         answer = step.forward and step.forward.outcome and step.forward.outcome.result
         return {key: answer[key] for key in ("status", "exit_code") if answer and key in answer}
@@ -149,11 +179,11 @@ class _Step(View):
             return self._parts()[key]
         except KeyError:
             if key == "error":
-                return step.error or ""
+                return _masked(step.error)
             if key == "key" and step.plan.kind is Kind.ACTION:
-                return self._identity.key(step.path, Role.FORWARD)
+                return self._names.key_of(step)
             if key in ("item", "index") and step.scope.loop is not None:
-                return step.scope.loop[key]
+                return self._names.revealed(step.scope.loop[key])
             if step.result is None and not step.children:
                 raise MissingError(f"step {step.path} has no result") from None
             raise
@@ -162,17 +192,17 @@ class _Step(View):
 class _Members(View):
     """The steps of a group, by id."""
 
-    __slots__ = ("_group", "_identity")
+    __slots__ = ("_group", "_names")
 
-    def __init__(self, group: StepState, identity: Identity) -> None:
+    def __init__(self, group: StepState, names: RunNames) -> None:
         self._group = group
-        self._identity = identity
+        self._names = names
 
     def _keys(self) -> list[str]:
         return [child.plan.id for child in self._group.children]
 
     def __getitem__(self, step_id: str) -> Any:
-        return _view(self._group.scope.steps[step_id], self._identity)
+        return _view(self._group.scope.steps[step_id], self._names)
 
 
 class _Result(View):

@@ -108,10 +108,23 @@ class Action(NamedTuple):
     is_once_only: bool = False
     # For a request: gives the scheme, host and port that it goes to.
     origin: Template | None = None
+    # The saga's fetched secrets, by name.
+    sources: "Mapping[str, Source] | None" = None
 
     @property
     def is_command(self) -> bool:
         return self.kind in ("shell", "exec")
+
+
+class Source(NamedTuple):
+    """Where a fetched secret comes from."""
+
+    action: Action
+    # Picks the secret out of `result`.
+    value: Template
+    ttl_s: float
+    # The other fetched secrets that its command reads as variables.
+    variables: tuple[str, ...]
 
 
 @dataclass(slots=True, eq=False, repr=False)

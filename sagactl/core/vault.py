@@ -4,18 +4,15 @@ Sealing swaps each secret in a text for a token that names it. The journal holds
 process that has the secrets swaps them back; anyone else shows the tokens as `***`.
 """
 
-import html
 import json
 import re
-from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
-from hashlib import pbkdf2_hmac
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from sagactl.core.events import Event, EventType
+from sagactl.core.fetched import MARK_OPEN, Fetched, without_marks
 from sagactl.core.needles import Needles
+from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
 
 MASK = "***"
 # Private-use characters. A text's own opener is sealed as an empty token, so none can be forged.
@@ -23,14 +20,6 @@ _OPEN, _CLOSE = "\ue000", "\ue001"
 _TOKEN = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
 _WAS_NUMBER = f"{_OPEN}#{_CLOSE}"
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
-# A shorter piece of a secret says nothing about it, and would mask half the output.
-_SHORTEST_PIECE = 4
-_SHORTEST_RUN = 8
-# Each byte of such a secret adds a text to search all output for.
-_LONGEST_WRAPPED_BYTES = 128
-# Fewer characters would turn up by chance in other base64.
-_SHORTEST_LINE = 6
-_ESCAPABLE = re.compile(r"[^\w@%+=:./-]", re.ASCII)
 # The fields of an event that can hold text from outside.
 _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
@@ -47,24 +36,30 @@ class ChangedSecretError(LookupError):
 class Vault:
     """The secrets of one run, and its sensitive results so far."""
 
-    __slots__ = ("_by_spelling", "_needles", "_values", "longest", "secrets")
+    __slots__ = ("_by_spelling", "_longest", "_needles", "_values", "fetched", "secrets")
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.secrets = secrets
         self._values: dict[str, str] = {}
         self._by_spelling: dict[str, tuple[str, int]] = {}
         self._needles = Needles()
-        self.longest = 0
+        self._longest = 0
+        # What the process has fetched, once a call of this run may have met any of it.
+        self.fetched: Fetched | None = None
         for name, value in secrets.items():
             self._add(name, value)
 
+    @property
+    def longest(self) -> int:
+        return max(self._longest, self.fetched.longest) if self.fetched else self._longest
+
     def _add(self, name: str, value: str) -> None:
         self._values[name] = value
-        for number, spelling in enumerate(_spellings(value)):
+        for number, spelling in enumerate(spellings(value)):
             if spelling and spelling not in self._by_spelling:
                 self._by_spelling[spelling] = name, number
                 self._needles.add(spelling)
-                self.longest = max(self.longest, len(spelling))
+                self._longest = max(self._longest, len(spelling))
 
     def mask(self, value: Any) -> Any:
         return shown(self.seal(value))
@@ -80,17 +75,45 @@ class Vault:
 
     def _clean_cut(self, text: str, position: int) -> int:
         """The position, or the end of the secret that a cut there would leave half of."""
-        for spelling in self._needles.found_in(text):
+        fetched = self.fetched.found_in(text) if self.fetched else ()
+        for spelling in (*self._needles.found_in(text), *fetched):
             reach = len(spelling) - 1
             start = text.find(spelling, max(position - reach, 0), position + reach)
             if start >= 0:
                 position = start + len(spelling)
         return position
 
+    def withhold(self, value: Any, is_from_outside: bool = False) -> Any:
+        """With a mark in place of each fetched secret."""
+        if (fetched := self.fetched) is None:
+            return value
+
+        def change(leaf: Any) -> Any:
+            if not isinstance(leaf, str):
+                return leaf
+            # A mark inside another secret would leave the rest of that one unrecognised.
+            own = (
+                s for s in self._needles.found_in(leaf) if self._by_spelling[s][0] in self.secrets
+            )
+            return fetched.withhold(leaf, own, is_from_outside)
+
+        return _map_leaves(value, change)
+
+    def reveal(self, value: Any, is_as_received: bool) -> Any:
+        """Undoes `withhold`, for the values that this process has fetched."""
+        if (fetched := self.fetched) is None:
+            return value
+        return _map_leaves(
+            value,
+            lambda leaf: fetched.reveal(leaf, is_as_received) if isinstance(leaf, str) else leaf,
+        )
+
     def seal(self, value: Any) -> Any:
+        if self.fetched:
+            value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or (self.longest and any(self._needles.found_in(text))):
+        if _OPEN in text or (self._longest and any(self._needles.found_in(text))):
             return _map_leaves(value, self._seal_leaf)
         return value
 
@@ -149,7 +172,7 @@ class Vault:
         if spelling == _OPEN:
             return _OPEN + _CLOSE
         name, number = self._by_spelling[spelling]
-        check = _check(name, self.secrets[name]) if name in self.secrets else ""
+        check = check_of(name, self.secrets[name]) if name in self.secrets else ""
         return f"{_OPEN}{name}:{number}:{check}{_CLOSE}"
 
     def _seal_leaf(self, value: Any) -> Any:
@@ -173,9 +196,9 @@ class Vault:
             return _OPEN
         name, number, check = token[1].split(":")
         value = self._values.get(name)
-        if value is None or (check and check != _check(name, value)):
+        if value is None or (check and check != check_of(name, value)):
             raise ChangedSecretError(name)
-        return _spellings(value)[int(number)]
+        return spellings(value)[int(number)]
 
 
 def token_for(name: str) -> str:
@@ -208,6 +231,8 @@ def _shown_leaf(value: Any) -> Any:
         return value
     if _OPEN in value:
         value = _TOKEN.sub(lambda t: MASK if t[1] else _OPEN, value.removeprefix(_WAS_NUMBER))
+    if MARK_OPEN in value:
+        value = without_marks(value, MASK)
     return _URL_PASSWORD.sub(rf"\1{MASK}@", value) if "@" in value else value
 
 
@@ -238,54 +263,6 @@ def _map_leaves(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any
     return change(value)
 
 
-@lru_cache(maxsize=256)
-def _check(name: str, value: str) -> str:
-    """Enough to notice that a secret was rotated, and too little and too slow to guess it by."""
-    return pbkdf2_hmac("sha256", _encoded(value), name.encode(), 20_000, 2).hex()
-
-
-@lru_cache(maxsize=256)
-def _spellings(value: str) -> tuple[str, ...]:
-    """Tokens name these by position, so the order is part of the journal's format."""
-    bare = value.strip() or value
-    raw = _encoded(bare)
-    in_json = json.dumps(bare)[1:-1]
-    whole = [value, bare, quote(raw, safe=""), quote(raw), quote_plus(raw), in_json]
-    whole += [json.dumps(bare, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/")]
-    whole.append(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json))
-    whole.append(re.sub("%[0-9A-F]{2}", lambda match: match[0].lower(), quote(raw, safe="")))
-    whole.append(quote(raw, safe="!*'()"))  # As JavaScript does it.
-    pieces = [b64encode(raw).decode()]
-    for offset in range(3):
-        # Inside longer base64, only the characters that no neighbouring byte bears on are known.
-        text = b64encode(bytes(offset) + raw).decode()
-        core = text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6]
-        pieces += [core, core.replace("+", "-").replace("/", "_")]
-    # `base64` wraps its output, and live output is masked a line at a time.
-    pieces += [pieces[1][start : start + 76] for start in range(0, len(pieces[1]), 76)]
-    # After other text the breaks can fall anywhere. For a short secret, every such line is known.
-    for first_break, core in zip((0, 2, 1), pieces[1:7:2], strict=True):
-        if len(raw) <= _LONGEST_WRAPPED_BYTES:
-            breaks = range(first_break, len(core) + 76, 4)
-            lines = (core[max(end - 76, 0) : end] for end in breaks)
-            pieces += [line for line in lines if len(line) >= _SHORTEST_LINE]
-        # Otherwise, and at other widths, each break spoils one short piece.
-        pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
-    pieces += [line.strip() for line in bare.splitlines()]
-    if escapable := _ESCAPABLE.search(bare):
-        # As `set -x`, `printf %q`, JSON inside JSON, Python and HTML write it.
-        escaped = [bare.replace("'", "'\\''"), _ESCAPABLE.sub(r"\\\g<0>", bare)]
-        pieces += [*escaped, json.dumps(in_json)[1:-1], repr(bare)[1:-1], html.escape(bare)]
-        # However else it is escaped, what lies between stays as it is. In JSON that would be keys.
-        if escapable[0] not in "[{" or escapable.start():
-            pieces += [run for run in _ESCAPABLE.split(bare) if len(run) >= _SHORTEST_RUN]
-    return (*whole, *(piece if len(piece) >= _SHORTEST_PIECE else "" for piece in pieces))
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
-
-
 def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:
     text = result.get("text") or result.get("stdout") or ""
     headers = result.get("headers", {})
@@ -302,4 +279,4 @@ def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:
             parts.append(str(value))
     if text.strip():
         yield text
-    yield from (part for part in parts if len(part) >= _SHORTEST_PIECE)
+    yield from (part for part in parts if len(part) >= SHORTEST_PIECE)

@@ -9,13 +9,21 @@ from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.inputs import Input, Inputs
-from sagactl.spec.outline import Document, actions_of, all_steps, compensations_of, kind_of
+from sagactl.spec.outline import (
+    Document,
+    actions_of,
+    all_steps,
+    compensations_of,
+    kind_of,
+    sources_of,
+)
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
 from sagactl.spec.request_templates import PAYLOAD_KEYS
 from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS, COMMAND_KEYS
 from sagactl.spec.script_checks import check_script, has_several_commands
 from sagactl.spec.shape import check_input_schema, check_shape
+from sagactl.spec.sources import check_sources
 from sagactl.spec.templates import OPENING, texts_in
 
 _ONLY_WITH_ACTION = {*ACTION_PROPERTIES, "compensate", "compensation_retry", "probe"}
@@ -55,8 +63,8 @@ class Checks:
                 holder.pop(path[-1], None)
             self._pruned.add(path[:-1])
 
-    def check_meaning(self, child: Callable[[Document], Document | None]) -> None:
-        """`child` gives the document of a `saga:` step, if that is sound."""
+    def check_meaning(self, child: Callable[[Document], Document | None], root: Document) -> None:
+        """`child` gives a `saga:` step's document, if that is sound. `root` is the run's saga."""
         document = self.document
         references = References(document, child)
         self.secrets = references.secrets | set(filter(None, document.get("secrets", ())))
@@ -66,6 +74,10 @@ class Checks:
             *_trigger(document),
             *_lookalikes(document, ()),
         ]
+        for name, source in sources_of(document).items():
+            at = ("secrets", name)
+            self.findings += self._exactly_one(source, at, ("http", *COMMAND_KEYS))
+            self.findings += self._action(source, at, source)
         ids: set[str | None] = set()
         for path, step in all_steps(document):
             if step.get("id", "") in ids:
@@ -77,6 +89,7 @@ class Checks:
                 self.findings += _child_saga(step, path, saga)
         if all(finding.is_warning for finding in references.findings):
             self.findings += HomeOrigin(document).findings()
+            self.findings += check_sources(document, root, references.secrets_outside_calls)
 
     def _inputs(self) -> Iterator[Finding]:
         seen: dict[str, str] = {}

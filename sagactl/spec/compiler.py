@@ -18,6 +18,7 @@ from sagactl.core.plan import (
     Policy,
     Poll,
     Retry,
+    Source,
     Step,
     Template,
     has_placeholder,
@@ -25,7 +26,7 @@ from sagactl.core.plan import (
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.outline import Document, compensations_of, kind_of
+from sagactl.spec.outline import Document, compensations_of, kind_of, sources_of
 from sagactl.spec.request_templates import (
     command_template,
     http_template,
@@ -55,7 +56,12 @@ _NAMES_ITEM = re.compile(r"""(?<![\w.'"])(item|index)\b""")
 def compile_plan(documents: dict[str, Document], file: str) -> Plan:
     """`documents` holds the saga at `file` and its children, by absolute path."""
     document = documents[file]
-    compiler = _Compiler(documents, file, pivot=False, compiled={})
+    sources = None
+    if sources_of(document):
+        from sagactl.spec.sources import compile_sources
+
+        sources = compile_sources(document, os.path.dirname(file))
+    compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources)
     return Plan(
         document["name"],
         compiler.saga(),
@@ -79,7 +85,9 @@ class _Compiler:
         file: str,
         pivot: bool,
         compiled: dict[tuple[str, bool], Step],
+        sources: dict[str, Source] | None,
     ) -> None:
+        self._sources = sources
         self._documents = documents
         self._document = documents[file]
         self._folder = os.path.dirname(file)
@@ -165,7 +173,7 @@ class _Compiler:
     def _child_saga(self, spec: Document, pivot: bool) -> Step:
         file = spec["saga"]
         if (file, pivot) not in self._compiled:
-            child = _Compiler(self._documents, file, pivot, self._compiled)
+            child = _Compiler(self._documents, file, pivot, self._compiled, self._sources)
             self._compiled[file, pivot] = child.saga()
         inputs = Inputs(self._documents[file].get("inputs", {}))
         opening = _inputs_template(spec.get("with", {}), inputs)
@@ -203,6 +211,7 @@ class _Compiler:
             role is Role.COMPENSATION and _mentions_step(spec, step["id"]),
             spec.get("idempotent") is False,
             origin_template(spec["http"]["url"]) if kind == "http" else None,
+            sources=self._sources,
         )
 
     def _retry(self, spec: Document, step: Document, role: Role) -> Retry:

@@ -1,4 +1,4 @@
-"""Keeps default headers that hold a secret to one origin."""
+"""Keeps default headers that hold a credential to one origin."""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +12,17 @@ from sagactl.spec.templates import (
     is_known_before_run,
     origin_of,
     origin_text,
+    references_in,
     url_template,
 )
 
 _VARIES_BY_ITEM = re.compile(r"\$\{\{.*\b(?<!\.)(item|index|step)\b")
+_CREDENTIAL_HEADER = re.compile(
+    r"(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
+    r"|(?:token|secret|password|credentials?|(?:api|access|app|application|private|license"
+    r"|subscription|functions)[-_]?key)$",
+    re.IGNORECASE,
+)
 
 
 class HomeOrigin:
@@ -23,50 +30,82 @@ class HomeOrigin:
 
     def __init__(self, document: Document) -> None:
         headers = document.get("defaults", {}).get("headers", {})
-        self._names = [
-            name for name, value in headers.items() if re.search(r"\$\{\{.*secrets", value or "")
-        ]
-        self._takers: list[tuple[Path, str]] = [
-            ((*path, "http", "url"), origin_text(action["http"]["url"]))
+        self._names = [name for name in headers if _is_sensitive(name, headers[name], document)]
+        self._takers: list[tuple[Path, str, str]] = [
+            ((*path, "http", "url"), header, origin_text(action["http"]["url"]))
             for step_path, step in (all_steps(document) if self._names else ())
             for path, action in actions_of(step, step_path)
-            if "url" in action.get("http", ()) and self.is_taken_by(action["http"])
+            if "url" in action.get("http", ()) and (header := self.header_taken_by(action["http"]))
         ]
-        origins = [origin for _, origin in self._takers]
+        origins = [origin for _, _, origin in self._takers]
         self._home = min(origins, key=lambda origin: not is_known_before_run(origin), default="")
         self._render_home = url_template(self._home)
 
-    def is_taken_by(self, http: Document) -> bool:
+    def header_taken_by(self, http: Document) -> str | None:
         own = {name.lower() for name in http.get("headers", ())}
-        return any(name.lower() not in own for name in self._names)
+        return next((name for name in self._names if name.lower() not in own), None)
 
-    def check(self, url: str, names: Names) -> None:
-        home_url = self._render_home(names)
+    def check_in_run(self, header: str, url: str, names: Names) -> None:
+        try:
+            self._check(header, url, names)
+        except ExpressionError as error:
+            advice = "a run that has started takes the corrected file through `sagactl amend`"
+            raise ExpressionError(f"{error}; {advice}") from None
+
+    def check_before_run(self, inputs: dict[str, Any], secrets: Any) -> None:
+        names = {"inputs": inputs, "secrets": secrets}
+        for header, origin in dict.fromkeys(taker[1:] for taker in self._takers):
+            if is_known_before_run(origin):
+                self._check(header, url_template(origin)(names), names)
+
+    def findings(self) -> Iterator[Finding]:
+        for path, header, origin in self._takers:
+            if _VARIES_BY_ITEM.search(self._home):
+                yield Finding(path, _message(header, "would go to another origin for each item"))
+            elif OPENING not in origin + self._home:
+                try:
+                    self._check(header, origin, {})
+                except ExpressionError as error:
+                    yield Finding(path, str(error))
+
+    def _check(self, header: str, url: str, names: Names) -> None:
+        try:
+            home_url = self._render_home(names)
+        except ExpressionError as error:
+            fault = f"belongs to an origin that is not known here ({error})"
+            raise ExpressionError(_message(header, fault)) from None
         if isinstance(url, Placeholder) or isinstance(home_url, Placeholder):
             return
         origin, home = origin_of(url), origin_of(home_url)
         if origin != home:
-            raise ExpressionError(self._message(f"belongs to {home}, and would go to {origin}"))
+            raise ExpressionError(_message(header, f"belongs to {home}, and would go to {origin}"))
 
-    def check_before_run(self, inputs: dict[str, Any], secrets: Any) -> None:
-        names = {"inputs": inputs, "secrets": secrets}
-        for origin in dict.fromkeys(origin for _, origin in self._takers):
-            if is_known_before_run(origin):
-                self.check(url_template(origin)(names), names)
 
-    def findings(self) -> Iterator[Finding]:
-        for path, origin in self._takers:
-            if _VARIES_BY_ITEM.search(self._home):
-                yield Finding(path, self._message("would go to another origin for each item"))
-            elif OPENING not in origin + self._home:
-                try:
-                    self.check(origin, {})
-                except ExpressionError as error:
-                    yield Finding(path, str(error))
+def _is_sensitive(header: str, value: str | None, document: Document) -> bool:
+    for root, *keys in references_in(value):
+        if root == "secrets" or _CREDENTIAL_HEADER.search(header):
+            return True
+        if root == "steps":
+            # Which step is meant may itself be worked out, and then it could be any.
+            named = (
+                found for found in all_steps(document) if keys[:1] in ([], [found[1].get("id")])
+            )
+            if any(_has_sensitive_result(step, path) for path, step in named):
+                return True
+    return False
 
-    def _message(self, fault: str) -> str:
-        name = self._names[0]
-        return (
-            f"the secret in defaults.headers.{name} {fault}; in this request's own headers, "
-            f"write `{name}: null` to leave it out, or give it a value"
-        )
+
+def _has_sensitive_result(block: Document, path: Path) -> bool:
+    """A child saga may pass one on in its outputs."""
+    steps = [block, *(step for _, step in all_steps(block, path))]
+    return any(
+        step.get("sensitive") or step.get("probe", {}).get("sensitive") or "saga" in step
+        for step in steps
+    )
+
+
+def _message(header: str, fault: str) -> str:
+    return (
+        f"the secret in defaults.headers.{header} {fault}; in this request's own headers, "
+        f"write `{header}: null` to leave it out, or give it a value"
+    )

@@ -7,7 +7,7 @@ from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
 from sagactl.spec.document import data_for, saga_document
-from sagactl.spec.outline import Document, all_steps
+from sagactl.spec.outline import Document, all_steps, sources_of
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
 from sagactl.spec.yaml_reader import read_yaml
 
@@ -21,7 +21,8 @@ def load_saga(file: str, source: bytes | None = None) -> tuple[Definition, list[
     problems = sorted(dict.fromkeys(loader.problems), key=lambda p: (p.file != file, p))
     if not all(problem.is_warning for problem in problems):
         raise InvalidFileError(problems)
-    definition = Definition(absolute(file), loader.sound, loader.digests, sorted(loader.secrets))
+    from_environment = sorted(loader.secrets - sources_of(loader.root).keys())
+    definition = Definition(absolute(file), loader.sound, loader.digests, from_environment)
     return definition, problems
 
 
@@ -38,6 +39,7 @@ def load_inputs(file: str, definition: Definition) -> dict[str, Any]:
 
 class _Loader:
     def __init__(self) -> None:
+        self.root: Document = {}
         self.sound: dict[str, Document] = {}
         self.digests: dict[str, str] = {}
         self.secrets: set[str] = set()
@@ -49,13 +51,15 @@ class _Loader:
         root, problems = read_yaml(source, file)
         checks = Checks(saga_document(root))
         document = checks.document
+        if not parents:
+            self.root = document
         for step_path, step in all_steps(document):
             if "saga" in step:
                 child = os.path.join(folder_of(file), step["saga"])
                 step["saga"] = absolute(child)
                 if fault := self._load_child(child, (*parents, path)):
                     checks.findings.append(Finding((*step_path, "saga"), fault))
-        checks.check_meaning(lambda step: self.sound.get(step["saga"]))
+        checks.check_meaning(lambda step: self.sound.get(step["saga"]), self.root)
 
         for finding in checks.findings:
             at = root.locate(finding.path, finding.at_key)

@@ -30,6 +30,14 @@ def all_steps(block: Document, path: Path = ()) -> Iterator[tuple[Path, Document
         yield from all_steps(child, child_path)
 
 
+def sources_of(document: Document) -> dict[str, Document]:
+    """The secrets that are fetched, and not read from the environment."""
+    secrets = document.get("secrets")
+    if not isinstance(secrets, dict):
+        return {}
+    return {name: source for name, source in secrets.items() if source is not None}
+
+
 def compensations_of(step: Document, path: Path = ()) -> list[tuple[Path, Document]]:
     undo = step.get("compensate")
     if isinstance(undo, list):

@@ -8,7 +8,7 @@ from sagactl.core.plan import ExpressionError
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
-from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of
+from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of, sources_of
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, split, texts_in
@@ -38,12 +38,18 @@ class _Place(NamedTuple):
     result: str | None = None
     # For `key` and `lock`, which are worked out before there is a run.
     only_inputs: bool = False
+    # For a fetched secret's source, which serves every step and may serve many runs.
+    is_source: bool = False
+    # It is filled in as a call is made, when there is time to fetch a secret.
+    is_in_call: bool = False
 
 
 class References:
     def __init__(self, document: Document, child: Callable[[Document], Document | None]) -> None:
         self.findings: list[Finding] = []
         self.secrets: set[str] = set()
+        # Where a secret is read by the machine, which cannot wait for one to be fetched.
+        self.secrets_outside_calls: list[tuple[Path, str]] = []
         self._document = document
         self._child = child
         self._steps = {step["id"]: step for _, step in all_steps(document) if "id" in step}
@@ -59,10 +65,16 @@ class References:
 
         self._data(document.get("key"), ("key",), _Place(only_inputs=True))
         self._data(document.get("lock"), ("lock",), _Place(only_inputs=True))
+        for name, source in sources_of(document).items():
+            place = _Place(is_source=True, is_in_call=True)
+            self._action(source, ("secrets", name), place)
+            if "value" in source:
+                judging = place._replace(result=kind_of(source) or "")
+                self._bare(source["value"], ("secrets", name, "value"), judging)
         for path, step in children_of(document, (), "steps"):
             self._step(step, path, _Place())
         self._data(document.get("outputs"), ("outputs",), _Place())
-        anywhere = _Place({}, loops=("",))
+        anywhere = _Place({}, loops=("",), is_in_call=True)
         self._data(document.get("defaults"), ("defaults",), anywhere)
         for path, step in children_of(document, (), "finally", "escalate"):
             self._step(step, path, _Place(is_epilogue=True))
@@ -95,7 +107,7 @@ class References:
 
     def _action(self, action: Document, path: Path, place: _Place) -> None:
         for key in ("http", "exec", "publish", "env", "cwd", "stdin"):
-            self._data(action.get(key), (*path, key), place)
+            self._data(action.get(key), (*path, key), place._replace(is_in_call=True))
         judging = place._replace(result=kind_of(action) or "")
         if "expect" in action:
             self._bare(action["expect"], (*path, "expect"), judging)
@@ -127,6 +139,8 @@ class References:
     def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
         root, *keys = name
         known = ["inputs"] if place.only_inputs else ["inputs", "steps", "secrets", "run"]
+        if place.is_source:
+            known = ["inputs", "secrets"]
         known += ["step"] * (place.step is not None) + ["result"] * (place.result is not None)
         known += ["item", "index"] * bool(place.loops)
         if root not in known:
@@ -137,6 +151,8 @@ class References:
             return
         if root == "secrets":
             self.secrets.add(str(keys[0]))
+            if not place.is_in_call:
+                self.secrets_outside_calls.append((path, str(keys[0])))
         elif root == "inputs":
             _require(keys[0], self._document.get("inputs", ()), "there is no input")
         elif root == "run":

@@ -27,12 +27,12 @@ def http_template(http: Document, defaults: Document, folder: str, home: HomeOri
     payload = {payload_key: compilers[payload_key](http[payload_key])} if payload_key else {}
     auth = _texts(http["auth"]) if "auth" in http else None
     tls = _texts(http["tls"]) if "tls" in http else None
-    is_guarded = home.is_taken_by(http)
+    guarded = home.header_taken_by(http)
 
     def render(names: Names) -> HttpRequest:
         target = url(names)
-        if is_guarded:
-            home.check(target, names)
+        if guarded:
+            home.check_in_run(guarded, target, names)
         login = auth and auth(names)
         files = tls and {key: os.path.join(folder, path) for key, path in tls(names).items()}
         return HttpRequest(

@@ -186,6 +186,24 @@ _STEP = _object(
     "id",
 )
 
+_SOURCE = _object(
+    {
+        **{
+            key: ACTION_PROPERTIES[key]
+            for key in ("http", "shell", "exec", "timeout", "env", "cwd", "stdin")
+        },
+        "value": _about("Picks the secret out of `result`; the stdout or body by default.", _WORDS),
+        "ttl": _about("How long until it is fetched again.", _DURATION),
+    },
+    **{"x-hint": "write null to read it from the environment, or give it an http, shell or exec"},
+)
+_SECRETS = {
+    "description": "Those that scripts read as $NAME: names, or a mapping to where each is from.",
+    **_list(_NAME, minItems=0),
+    **_map({"if": {"type": "null"}, "else": _SOURCE}, _NAME),
+    "type": ["array", "object"],
+}
+
 _LIMITS = _object(
     {
         "concurrency": _about("How many requests at a time.", _COUNT),
@@ -215,7 +233,7 @@ SCHEMA: Schema = {
                     _NAME,
                 ),
             ),
-            "secrets": _about("Those that scripts read as $NAME.", _list(_NAME, minItems=0)),
+            "secrets": _SECRETS,
             "defaults": _about(
                 "For every step; a step's own value wins.",
                 _object(

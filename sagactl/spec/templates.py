@@ -8,8 +8,10 @@ from functools import lru_cache, reduce
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from sagactl.core.fetched import without_marks
 from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
-from sagactl.spec.expressions import Expression, expression, look_up
+from sagactl.core.vault import MASK
+from sagactl.spec.expressions import Expression, Reference, expression, look_up
 from sagactl.spec.problems import Path
 
 OPENING = "${{"
@@ -50,6 +52,14 @@ def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
             if isinstance(key, str) and OPENING in key:
                 yield (*path, key), key
             yield from texts_in(item, (*path, key))
+
+
+def references_in(value: Any) -> Iterator[Reference]:
+    """What its placeholders read."""
+    for _, text in texts_in(value):
+        for part in split(text):
+            if isinstance(part, Expression):
+                yield from part.references()
 
 
 def as_text(value: Any, source: str) -> str:
@@ -123,7 +133,11 @@ class Truth:
             with suppress(ExpressionError):
                 if path[0] == "result":
                     found[".".join(map(str, path))] = reduce(look_up, path, names)
-        return [(name, v) for name, v in found.items() if isinstance(v, str | int | float | None)]
+        return [
+            (name, without_marks(value, MASK) if isinstance(value, str) else value)
+            for name, value in found.items()
+            if isinstance(value, str | int | float | None)
+        ]
 
 
 def url_template(text: str) -> Template:

@@ -1,0 +1,71 @@
+"""Runs a command whose output must never reach a file."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Any
+
+from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
+
+# A daemon that the command started may hold its pipes open for good.
+_DRAIN_S = 1.0
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.streams = {1: bytearray(), 2: bytearray()}
+        self.is_too_long = False
+        self.ended, self.closed = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.streams[fd]) + len(data) > MAX_RESULT_BYTES:
+            self.is_too_long = True
+            self.ended.set()
+        else:
+            self.streams[fd] += data
+
+    def process_exited(self) -> None:
+        self.ended.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+async def run_piped(
+    argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
+) -> dict[str, Any]:
+    """Its result. Raises ValueError, with the reason, if there is none."""
+    try:
+        process, output = await asyncio.get_running_loop().subprocess_exec(
+            _Output,
+            *argv,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+        )
+    except OSError as error:
+        where = "" if os.path.isdir(cwd) else f" in {cwd}"
+        raise ValueError(f"cannot start{where}: {error.strerror}") from None
+    try:
+        if stdin is not None:
+            pipe: Any = process.get_pipe_transport(0)
+            pipe.write(os.fsencode(stdin))
+            pipe.close()
+        await asyncio.wait_for(output.ended.wait(), timeout_s)
+        if not output.is_too_long:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(output.closed.wait(), _DRAIN_S)
+    except TimeoutError:
+        raise ValueError(f"timed out after {timeout_s:.3g}s") from None
+    finally:
+        if process.get_returncode() is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.get_pid(), signal.SIGKILL)
+        process.close()
+    if output.is_too_long:
+        raise ValueError(f"its output cannot be used: {TOO_LONG}")
+    stdout, stderr = (data.decode(errors="surrogateescape") for data in output.streams.values())
+    return {"exit_code": process.get_returncode(), "stdout": stdout, "stderr": stderr}
