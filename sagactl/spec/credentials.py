@@ -49,7 +49,10 @@ class HomeOrigin:
         try:
             self._check(header, url, names)
         except ExpressionError as error:
-            advice = "a run that has started takes the corrected file through `sagactl amend`"
+            advice = (
+                "a run that this leaves stuck takes the corrected file with `sagactl resume ID "
+                "--amend FILE`, or on Temporal is settled by hand with `sagactl resolve`"
+            )
             raise ExpressionError(f"{error}; {advice}") from None
 
     def check_before_run(self, inputs: dict[str, Any], secrets: Any) -> None:

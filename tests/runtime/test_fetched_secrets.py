@@ -108,6 +108,27 @@ def test_an_error_that_quotes_a_token_is_passed_on_masked(cli, service):
     assert "***" in result.json["error"]
 
 
+@pytest.mark.slow
+def test_a_run_stuck_on_a_login_steps_token_is_amended_to_fetch_one(cli, service):
+    head = """
+inputs: {api: {type: string}}
+defaults: {headers: {Authorization: "${{ steps.login.json.token }}"}}
+"""
+    steps = """
+        - id: login
+          sensitive: true
+          http: {url: "${{ inputs.api }}/login", method: POST, headers: {Authorization: null}}
+          compensate: none
+    """
+    rest = """
+        - {id: expire, http: {url: "${{ inputs.api }}/expire", method: POST}, compensate: none}
+        - {id: fail, exec: ["false"]}
+    """
+    cli.run(saga(steps, CREATE, rest, head=head), "-i", service.api, code=4)
+    cli("resume", "last", "--amend", cli.write(saga(steps, CREATE, rest)), code=3)
+    assert service.server.calls[-2:] == ["POST /login", "DELETE /things/7"]
+
+
 def test_a_second_401_stands(cli, service):
     service.server.on("GET /a", lambda handler: (401, f"bad {handler.headers['Authorization']}"))
     result = cli.run(saga(get("a")), "-i", service.api, code=3)

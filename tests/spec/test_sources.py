@@ -122,5 +122,5 @@ def test_a_stored_run_that_meets_the_guard_is_told_how_to_go_on():
     api, chat = compile_plan({"/s.yaml": document}, "/s.yaml").root.children
     names = {"inputs": {"token": "t"}}
     assert api.action.render(names).headers == {"Authorization": "t"}
-    with pytest.raises(ExpressionError, match=r"`Authorization: null`.*`sagactl amend`"):
+    with pytest.raises(ExpressionError, match=r"`Authorization: null`.*`sagactl resume ID --amend"):
         chat.action.render(names)
