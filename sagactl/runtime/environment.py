@@ -25,23 +25,27 @@ class Needs(NamedTuple):
     secrets: frozenset[str]
 
     def chooses_target(self, name: str) -> bool:
-        return name in self.named or variables.is_known_target(name)
+        return name in self.named or name in variables.KNOWN_TARGETS
 
 
 def needs_of(definition: Definition) -> Needs | None:
     """None if the saga has no commands."""
-    commands = [
+    actions = [
         action
         for document in definition.documents.values()
         for path, step in all_steps(document)
         for _, action in actions_of(step, path)
-        if "shell" in action or "exec" in action
     ]
+    declared = definition.documents[definition.file].get("secrets", ())
+    if isinstance(declared, dict):
+        actions += filter(None, declared.values())  # Those that fetch secrets.
+    commands = [action for action in actions if "shell" in action or "exec" in action]
     named: set[str] = set()
     for command in commands:
         text = command.get("shell") or " ".join(map(str, command["exec"]))
         named |= set(re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", text)) - set(command.get("env", ()))
-    return Needs(frozenset(named), frozenset(definition.secrets)) if commands else None
+    secrets = frozenset([*definition.secrets, *declared])
+    return Needs(frozenset(named), secrets) if commands else None
 
 
 def targets_in(environ: Environ, needs: Needs) -> list[str]:
@@ -50,12 +54,12 @@ def targets_in(environ: Environ, needs: Needs) -> list[str]:
 
 
 def _is_target(name: str, value: str, needs: Needs) -> bool:
-    if variables.is_known_target(name):
+    if name in variables.KNOWN_TARGETS:
         return True
-    if variables.is_of_session(name) or variables.is_of_machine(name):
+    if name in variables.OF_SESSION or name in variables.OF_MACHINE:
         return False
     if variables.is_address_with_password(name, value):
-        return name in needs.named or not (name in needs.secrets or variables.is_of_build(name))
+        return name in needs.named or not (name in needs.secrets or name in variables.OF_BUILD)
     is_secret = name in needs.secrets or name.removesuffix("_FILE") in needs.secrets
     return name in needs.named and not is_secret and not variables.is_credential(name, value)
 
@@ -109,7 +113,7 @@ def restored(
 
 
 def _is_passing(name: str) -> bool:
-    return variables.is_of_session(name) or variables.is_of_build(name)
+    return name in variables.OF_SESSION or name in variables.OF_BUILD
 
 
 def _is_private(name: str, value: str, needs: Needs) -> bool:

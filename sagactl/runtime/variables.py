@@ -3,54 +3,73 @@
 import re
 from base64 import b32decode
 
-# The patterns are compiled on first use, which a saga with no commands never comes to.
+
+class _Names:
+    """One that ends in `*` is a prefix. A pattern this long would slow every run's start."""
+
+    def __init__(self, text: str) -> None:
+        self._whole = frozenset(text.split())
+        self._starts = tuple(name[:-1] for name in self._whole if name.endswith("*"))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._whole or name.startswith(self._starts)
+
 
 # Of one terminal, login, job or process, and no use after it.
-_OF_SESSION = r"""(?x)
-    _ | PWD | OLDPWD | SHLVL | PS[0-4] | PROMPT_COMMAND | LS_COLORS | LINES | COLUMNS | MAIL(TO)?
-  | TERM | TERMCAP | TERM_(PROGRAM.*|SESSION_ID) | COLORTERM | (NO|FORCE)_COLOR | (GPG_)?TTY
-  | STY | WINDOW(ID)? | TMUX(_PANE)? | (ITERM|KITTY|KONSOLE|VSCODE|VTE|WEZTERM|GNOME|WT|SUDO)_.*
-  | (WAYLAND_)?DISPLAY | XAUTHORITY | DBUS_SESSION_.* | XDG_(SESSION_.*|RUNTIME_DIR|SEAT|VTNR)
-  | SSH_(AGENT_PID|AUTH_SOCK|CLIENT|CONNECTION|TTY) | (SSH|GIT)_ASKPASS | GPG_AGENT_INFO
-  | KRB5CCNAME | INVOCATION_ID | JOURNAL_STREAM | NOTIFY_SOCKET | SYSTEMD_EXEC_PID
-  | CREDENTIALS_DIRECTORY | TRACE(PARENT|STATE) | OTEL_.* | SAGACTL_(BROKER|LEASE)
-  | SAGA_(ID|STEP|DIRECTION|ATTEMPT|IDEMPOTENCY_KEY|FORWARD_KEY)
-  | CI | GITLAB_(CI|USER_.*) | BUILDKITE | CIRCLECI | TF_BUILD | (ACTIONS|JENKINS|HUDSON)_.*
-  | GITHUB_(ACTION.*|.*ACTOR.*|ENV|EVENT_.*|JOB|OUTPUT|PATH|STATE|STEP_SUMMARY|WORKSPACE)
-  | GITHUB_RUN_ATTEMPT | RUNNER_(ARCH|DEBUG|ENVIRONMENT|NAME|OS|TEMP|TOOL_CACHE|TRACKING_ID)
-  | RUNNER_WORKSPACE | CI_(JOB_.*|RUNNER_.*|PROJECT_DIR) | BUILDKITE_(JOB|AGENT|STEP)_.*
-  | CIRCLE_(JOB|BUILD_.*|NODE_.*)
-"""
+OF_SESSION = _Names("""
+    _ PWD OLDPWD SHLVL PS0 PS1 PS2 PS3 PS4 PROMPT_COMMAND LS_COLORS LINES COLUMNS MAIL MAILTO
+    TERM TERMCAP TERM_PROGRAM* TERM_SESSION_ID COLORTERM NO_COLOR FORCE_COLOR TTY GPG_TTY STY
+    WINDOW WINDOWID TMUX TMUX_PANE ITERM_* KITTY_* KONSOLE_* VSCODE_* VTE_* WEZTERM_* GNOME_* WT_*
+    SUDO_* DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_* XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT
+    XDG_VTNR SSH_AGENT_PID SSH_AUTH_SOCK SSH_CLIENT SSH_CONNECTION SSH_TTY SSH_ASKPASS GIT_ASKPASS
+    GPG_AGENT_INFO KRB5CCNAME INVOCATION_ID JOURNAL_STREAM NOTIFY_SOCKET SYSTEMD_EXEC_PID
+    CREDENTIALS_DIRECTORY TRACEPARENT TRACESTATE OTEL_* SAGACTL_BROKER SAGACTL_LEASE
+    SAGA_ID SAGA_STEP SAGA_DIRECTION SAGA_ATTEMPT SAGA_IDEMPOTENCY_KEY SAGA_FORWARD_KEY
+    CI TF_BUILD JENKINS_* HUDSON_* ACTIONS_* GITHUB_ACTION* GITHUB_ACTOR* GITHUB_TRIGGERING_ACTOR
+    GITHUB_ENV GITHUB_EVENT_* GITHUB_JOB GITHUB_OUTPUT GITHUB_PATH GITHUB_STATE GITHUB_STEP_SUMMARY
+    GITHUB_WORKSPACE GITHUB_RUN_ATTEMPT RUNNER_ARCH RUNNER_DEBUG RUNNER_ENVIRONMENT RUNNER_NAME
+    RUNNER_OS RUNNER_TEMP RUNNER_TOOL_CACHE RUNNER_TRACKING_ID RUNNER_WORKSPACE
+    GITLAB_CI GITLAB_USER_* CI_JOB_* CI_RUNNER_* CI_PROJECT_DIR BUILDKITE BUILDKITE_JOB_*
+    BUILDKITE_AGENT_* BUILDKITE_STEP_* CIRCLECI CIRCLE_JOB CIRCLE_BUILD_* CIRCLE_NODE_*
+""")
 # A CI job's too, but they say what it builds, and a script may name things after that.
-_OF_BUILD = r"""(?x)
-    GITHUB_(SHA|(BASE_|HEAD_)?REF.*|REPOSITORY.*|RUN_.*|WORKFLOW.*|RETENTION_DAYS)
-  | GITHUB_(API|GRAPHQL|SERVER)_URL | (CI|BUILDKITE|CIRCLE)_.*
-"""
+OF_BUILD = _Names("""
+    GITHUB_SHA GITHUB_REF* GITHUB_BASE_REF GITHUB_HEAD_REF GITHUB_REPOSITORY* GITHUB_RUN_*
+    GITHUB_WORKFLOW* GITHUB_RETENTION_DAYS GITHUB_API_URL GITHUB_GRAPHQL_URL GITHUB_SERVER_URL
+    CI_* BUILDKITE_* CIRCLE_*
+""")
 # Two machines may well differ in these and still reach the same things.
-_OF_MACHINE = r"PATH|HOME|USER|LOGNAME|SHELL|HOSTNAME|TMPDIR|LANG|LC_.*|TZ|XDG_.*|SAGACTL_JOURNAL"
-_TARGET = r"""(?x)
-    PG(HOST|HOSTADDR|PORT|DATABASE|USER|SERVICE|SERVICEFILE|SYSCONFDIR|OPTIONS|CLUSTER|DATA)
-  | MYSQL_(HOST|TCP_PORT|UNIX_PORT) | (DATABASE|DB|POSTGRES|MYSQL|REDIS|MONGO|MONGODB|AMQP)_UR[LI]
-  | KUBECONFIG | HELM_(NAMESPACE|KUBECONTEXT|KUBEAPISERVER) | ARGOCD_SERVER | CONTAINER_HOST
-  | DOCKER_(HOST|CONTEXT) | COMPOSE_(FILE|PROJECT_NAME) | ETCDCTL_ENDPOINTS | NATS_(URL|CONTEXT)
-  | AWS_((DEFAULT_)?(PROFILE|REGION)|ACCESS_KEY_ID|ROLE_ARN|ENDPOINT_URL.*)
-  | AWS_(CONFIG|SHARED_CREDENTIALS)_FILE | GOOGLE_(CLOUD_)?PROJECT
-  | CLOUDSDK_(CONFIG|ACTIVE_CONFIG_NAME|CORE_PROJECT|COMPUTE_(REGION|ZONE))
-  | (ARM|AZURE)_(SUBSCRIPTION|TENANT)_ID | AZURE_CONFIG_DIR | CLOUDFLARE_ACCOUNT_ID
-  | OS_(CLOUD|AUTH_URL|PROJECT_(ID|NAME)|REGION_NAME) | TF_(WORKSPACE|DATA_DIR) | PULUMI_STACK
-  | (VAULT|NOMAD|CONSUL)_((HTTP_)?ADDR|NAMESPACE) | ANSIBLE_(INVENTORY|CONFIG) | GH_(HOST|REPO)
-  | GIT_(DIR|WORK_TREE) | (HEROKU|FLY)_APP | RESTIC_REPOSITORY | BORG_REPO | (RAILS|APP)_ENV
-"""
+OF_MACHINE = _Names("""
+    PATH HOME USER LOGNAME SHELL HOSTNAME TMPDIR LANG LC_* TZ XDG_* SAGACTL_JOURNAL
+""")
+# By these, some common tool chooses which server, account or project to act on.
+KNOWN_TARGETS = _Names("""
+    PGHOST PGHOSTADDR PGPORT PGDATABASE PGUSER PGSERVICE PGSERVICEFILE PGSYSCONFDIR PGOPTIONS
+    PGCLUSTER PGDATA MYSQL_HOST MYSQL_TCP_PORT MYSQL_UNIX_PORT DATABASE_URL DATABASE_URI DB_URL
+    POSTGRES_URL MYSQL_URL REDIS_URL MONGO_URL MONGO_URI MONGODB_URL MONGODB_URI AMQP_URL
+    ETCDCTL_ENDPOINTS NATS_URL NATS_CONTEXT
+    KUBECONFIG HELM_NAMESPACE HELM_KUBECONTEXT HELM_KUBEAPISERVER ARGOCD_SERVER CONTAINER_HOST
+    DOCKER_HOST DOCKER_CONTEXT COMPOSE_FILE COMPOSE_PROJECT_NAME AWS_PROFILE AWS_DEFAULT_PROFILE
+    AWS_REGION AWS_DEFAULT_REGION AWS_ACCESS_KEY_ID AWS_ROLE_ARN AWS_ENDPOINT_URL* AWS_CONFIG_FILE
+    AWS_SHARED_CREDENTIALS_FILE GOOGLE_PROJECT GOOGLE_CLOUD_PROJECT CLOUDSDK_CONFIG
+    CLOUDSDK_ACTIVE_CONFIG_NAME CLOUDSDK_CORE_PROJECT CLOUDSDK_COMPUTE_REGION CLOUDSDK_COMPUTE_ZONE
+    ARM_SUBSCRIPTION_ID ARM_TENANT_ID AZURE_SUBSCRIPTION_ID AZURE_TENANT_ID AZURE_CONFIG_DIR
+    CLOUDFLARE_ACCOUNT_ID OS_CLOUD OS_AUTH_URL OS_PROJECT_ID OS_PROJECT_NAME OS_REGION_NAME
+    TF_WORKSPACE TF_DATA_DIR PULUMI_STACK VAULT_ADDR VAULT_NAMESPACE NOMAD_ADDR NOMAD_NAMESPACE
+    CONSUL_HTTP_ADDR CONSUL_NAMESPACE ANSIBLE_INVENTORY ANSIBLE_CONFIG GH_HOST GH_REPO GIT_DIR
+    GIT_WORK_TREE HEROKU_APP FLY_APP RESTIC_REPOSITORY BORG_REPO RAILS_ENV APP_ENV
+""")
 
-_CREDENTIAL = r"""(?xi)
+# These are compiled on first use, which a saga with no commands never comes to.
+_CREDENTIAL = r"""(?x)
     PASSW(OR)?D | PASSPHRASE | SECRET | TOKEN | CREDENTIAL | COOKIE | AUTHORIZATION | PASS(_|$)
   | (API|ACCESS|PRIVATE|LICENSE|SIGNING|ENCRYPTION|MASTER|SSH)_?KEY
   | (^|_)(PWD|PW|AUTH|PAT|JWT|CREDS|BEARER|SAS|OTP)(_|$)
 """
 # The key of a service, or of an object in a bucket?
-_MAYBE_CREDENTIAL = r"(?i)KEYS?(_|$)|(^|_)SESSION(_|$)|WEBHOOK"
+_MAYBE_CREDENTIAL = r"KEYS?(_|$)|(^|_)SESSION(_|$)|WEBHOOK"
 # Such a variable says where a credential is, or what it is for.
-_POINTER = r"(?i)(FILE|_(PATH|DIR|UR[LI]|ADDR|HOST|PORT|NAME|USER|REGION|ENDPOINT|ARN))$"
+_POINTER = r"(FILE|_(PATH|DIR|UR[LI]|ADDR|HOST|PORT|NAME|USER|REGION|ENDPOINT|ARN))$"
 _BARE_CREDENTIAL = r"""(?x)
     PRIVATE\ KEY | \b(Bearer|Basic)\ \S{8} | \beyJ[\w-]{8,}\.[\w-]{8}
   | \b(gh[opsur]_|github_pat_|glpat-|xox[abp]-|hvs\.|sk_live_|sk-)[\w-]{20}
@@ -65,25 +84,9 @@ _PASSWORD = r"""(?xi)
 """
 
 
-def is_of_session(name: str) -> bool:
-    return bool(re.fullmatch(_OF_SESSION, name))
-
-
-def is_of_build(name: str) -> bool:
-    return bool(re.fullmatch(_OF_BUILD, name))
-
-
-def is_of_machine(name: str) -> bool:
-    return bool(re.fullmatch(_OF_MACHINE, name))
-
-
-def is_known_target(name: str) -> bool:
-    """Whether some common tool chooses by it which server, account or project to act on."""
-    return bool(re.fullmatch(_TARGET, name))
-
-
 def is_credential(name: str, value: str) -> bool:
     """Whether it is nothing but a credential, and so may be rotated."""
+    name = name.upper()
     if re.search(_CREDENTIAL, name) and not re.search(_POINTER, name):
         return True
     is_login = name.endswith("_USER") and ":" in value
@@ -91,16 +94,18 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def may_hold_credential(name: str, value: str) -> bool:
+    name = name.upper()
     is_doubtful = re.search(_MAYBE_CREDENTIAL, name) and (
-        "WEBHOOK" in name.upper() or not re.search(_POINTER, name)
+        "WEBHOOK" in name or not re.search(_POINTER, name)
     )
     return bool(is_doubtful or is_credential(name, value) or re.search(_PASSWORD, value))
 
 
 def is_address_with_password(name: str, value: str) -> bool:
     """A proxy is only a way to a target."""
-    is_address = re.search(r"(?i)://|@(tcp|unix)\(|\b(host|server|data source)\s*=", value)
-    return bool(is_address and re.search(_PASSWORD, value)) and not name.lower().endswith("proxy")
+    if name.lower().endswith("proxy") or not re.search(_PASSWORD, value):
+        return False
+    return bool(re.search(r"(?i)://|@(tcp|unix)\(|\b(host|server|data source)\s*=", value))
 
 
 def aim_of(name: str, value: str) -> str:

@@ -138,6 +138,20 @@ def test_a_password_may_be_rotated_but_its_server_may_not_change(cli, declared):
 
 
 @slow
+def test_a_secret_is_fetched_again_from_where_it_first_came(cli):
+    saga = """
+        secrets:
+          TOKEN: {shell: 'echo "$VAULT_ADDR" >> asked; echo a-fetched-token'}
+        steps:
+          - {id: make, shell: ': "$TOKEN"', compensate: {shell: ': "$TOKEN"'}}
+    """
+    cli.run(saga, env={"VAULT_ADDR": "staging", "TOKEN": "left-over"}, code=0)
+    assert "left-over" not in saved(cli)[0].read_text()
+    cli("compensate", "last", env={"VAULT_ADDR": "production"}, code=0)
+    assert cli.lines("asked") == ["staging", "staging"]
+
+
+@slow
 def test_rows_that_a_killed_batch_never_started_have_its_environment(cli):
     rows = cli.write("n\n1\n2\n3\n", "rows.csv")
     saga = "\n    inputs: {n: {type: integer}}" + DIES
