@@ -165,10 +165,12 @@ class TemporalRuns:
             if last != remote.id and not is_held:
                 why = f"a later run has held lock '{shown(record.lock)}' since"
                 raise RefusedError(record, request, why)
+        if accept_env := self._session.accept_env:
+            await server.accept_env(remote)
         if isinstance(request, Resume) and not remote.is_resting:
             await server.nudge(remote)
         else:
-            await server.send(remote, request, self._session.max_wait_s)
+            await server.send(remote, request, self._session.max_wait_s, accept_env)
         await self._follow(server, remote)
         for event in () if is_moot(run, request) else remote.events[known:]:
             if (

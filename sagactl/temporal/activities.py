@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import os
 from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 from temporalio import activity
@@ -16,6 +19,8 @@ from sagactl.core.events import Event
 from sagactl.core.ledger import Ledger
 from sagactl.core.vault import ChangedSecretError, Vault
 from sagactl.errors import UsageError
+from sagactl.journal.records import to_json
+from sagactl.runtime.environment import Needs, changed_targets, hash_targets, needs_of
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, check_machine, replay
 from sagactl.runtime.secrets import read_secrets
@@ -39,6 +44,7 @@ class _Replica:
         self._execution, self._folder = execution, folder
         self._run: Run | None = None
         self._turn = asyncio.Lock()
+        self.needs: Needs | None = None
 
     async def as_far_as(self, seq: int) -> Run:
         async with self._turn:
@@ -50,6 +56,7 @@ class _Replica:
             if run is None:
                 start = self._execution.start
                 definition = Definition.from_json(start.definition)
+                self.needs = needs_of(definition)
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
             check_machine(run.definition)
             for event in self._execution.events[run.state.seq :]:
@@ -67,8 +74,11 @@ class _Replica:
 
 
 class Activities:
-    def __init__(self, actions: Actions, observer: Observer, folder: str) -> None:
-        """`folder` is where commands leave their traces."""
+    def __init__(
+        self, actions: Actions, observer: Observer, folder: str, environ: Mapping[str, str]
+    ) -> None:
+        """`folder` is where commands leave their traces, and `environ` is what they inherit."""
+        self._environ = environ
         self._actions, self._observer, self._folder = actions, observer, folder
         self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
         self._ended: dict[tuple[str, int], Spool] = {}
@@ -85,18 +95,24 @@ class Activities:
             self._earlier[execution] = text
         return wire.Page(text[position:end], end < len(text))
 
+    @activity.defn(name=wire.READ_TARGETS)
+    async def read_targets(self, seq: int) -> str:
+        """Only a worker that could run the commands has a say in where they go."""
+        with _beating(), self._or_unfit():
+            await (replica := self._replica()).as_far_as(seq)
+            assert replica.needs is not None
+            return to_json(hash_targets(self._environ, replica.needs, os.urandom(8).hex()))
+
     @activity.defn(name=wire.ATTEMPT)
     async def attempt(self, text: str) -> str:
         order = wire.Order(**json.loads(text))
-        beating = asyncio.create_task(_beat())
-        try:
-            run, call = await self._prepare(order)
+        with _beating():
+            with self._or_unfit():
+                run, call = await self._prepare(order)
             assert run.vault is not None
             shows_output = self._observer.wants_output and not call.action.sensitive
             on_output = partial(self._observer.printed, run, call) if shows_output else None
             outcome = await self._actions.attempt(call, run.vault, on_output)
-        finally:
-            beating.cancel()
         ending = run.mask(outcome.error) or "ok"
         self._observer.note(
             f"{run.record.id} {call.step}: {call.role} attempt {call.attempt}: {ending}"
@@ -115,28 +131,48 @@ class Activities:
         for key in list(self._ended):
             self._forget(key)
 
-    async def _prepare(self, order: wire.Order) -> tuple[Run, Call]:
+    def _replica(self) -> _Replica:
         execution = activity.info().workflow_run_id
-        replica = self._replicas.pop(execution, None) or _Replica(
-            _execution(execution), self._folder
-        )
-        self._replicas[execution] = replica
+        replica = self._replicas.pop(execution, None)
+        self._replicas[execution] = replica or _Replica(_execution(execution), self._folder)
         if len(self._replicas) > _MOST_RUNS_KEPT:
             self._replicas.popitem(last=False)
+        return self._replicas[execution]
+
+    async def _prepare(self, order: wire.Order) -> tuple[Run, Call]:
+        run = await (replica := self._replica()).as_far_as(order.seq)
+        step = run.state.steps[order.step]
+        assert run.vault is not None and step.track is not None
+        if step.track.open_attempt is None or step.track.open_attempt.seq != order.seq:
+            raise UsageError("the workflow has given this attempt up")
+        ledger = Ledger(run.state, run.vault.secrets, None)
+        action_rules.adopt(ledger, step)
+        call = ledger.calls[0]._replace(adopted=order.adopted, timeout_s=order.timeout_s)
+        if replica.needs and call.action.is_command and not call.adopted:
+            await self._check_targets(run, replica.needs)
+        if activity.is_worker_shutdown():
+            raise UsageError("the worker is stopping")
+        # Unlike the other beats, this one is waited for: nothing is done without one on record.
+        token = activity.info().task_token
+        await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
+        return run, call
+
+    async def _check_targets(self, run: Run, needs: Needs) -> None:
+        handle = activity.client().get_workflow_handle(wire.workflow_id(run.record.id))
+        hashed = await (await handle.describe()).memo_value("targets", "")
+        if hashed and (names := changed_targets(json.loads(hashed), self._environ, needs)):
+            raise UsageError(
+                f"it differs in {', '.join(names)} from the worker that the run's commands began "
+                f"on; start one with those variables as they were, or, if this one reaches the "
+                f"same things, `sagactl resume {run.record.id} --accept-env`"
+            )
+
+    @contextmanager
+    def _or_unfit(self) -> Iterator[None]:
+        """For work that does nothing to the world, so that another worker may try it."""
         try:
-            run = await replica.as_far_as(order.seq)
-            step = run.state.steps[order.step]
-            assert run.vault is not None and step.track is not None
-            if step.track.open_attempt is None or step.track.open_attempt.seq != order.seq:
-                raise UsageError("the workflow has given this attempt up")
-            if activity.is_worker_shutdown():
-                raise UsageError("the worker is stopping")
-            ledger = Ledger(run.state, run.vault.secrets, None)
-            action_rules.adopt(ledger, step)
-            # Unlike the other beats, this one is waited for: nothing is done without one on record.
-            token = activity.info().task_token
-            await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
-            return run, ledger.calls[0]._replace(adopted=order.adopted, timeout_s=order.timeout_s)
+            yield
+            return
         except ChangedSecretError as error:
             why = f"the run holds the value that secret {error} had before; set it to that value"
         except Exception as error:
@@ -148,6 +184,15 @@ class Activities:
 
 def _execution(execution: str | None) -> Execution:
     return Execution(activity.client(), activity.info().workflow_id or "", execution)
+
+
+@contextmanager
+def _beating() -> Iterator[None]:
+    beats = asyncio.create_task(_beat())
+    try:
+        yield
+    finally:
+        beats.cancel()
 
 
 async def _beat() -> None:

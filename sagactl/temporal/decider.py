@@ -90,4 +90,9 @@ def _admit(step: str, origin: str, role: Role) -> bool:
 
 def _attempt(call: Call) -> Attempt:
     action = call.action
-    return Attempt(call.step, call.seq, call.role, action.is_command, call.timeout_s, 0.0)
+    more_s = 0.0
+    if action.sources:
+        # After a 401 its secrets are fetched again, and it is sent again.
+        fetching_s = sum(source.action.timeout_s for source in action.sources.values())
+        more_s += 2 * fetching_s + call.timeout_s + more_s
+    return Attempt(call.step, call.seq, call.role, action.is_command, call.timeout_s, more_s)

@@ -77,11 +77,11 @@ class Execution:
         match kind.removesuffix("_event_attributes"):
             case "workflow_execution_started":
                 self.start = wire.Start.decode(_value(about.input))
-            case "activity_task_scheduled":
+            case "activity_task_scheduled" if about.activity_type.name != wire.READ_TARGETS:
                 is_attempt = about.activity_type.name == wire.ATTEMPT
                 attempt = json.loads(_value(about.input))["seq"] if is_attempt else None
                 self._scheduled[entry.event_id] = attempt
-            case "activity_task_completed":
+            case "activity_task_completed" if about.scheduled_event_id in self._scheduled:
                 result = _value(about.result)
                 if (attempt := self._scheduled.pop(about.scheduled_event_id)) is None:
                     self._log.take_page(wire.Page(result["text"], result["has_more"]))

@@ -40,7 +40,8 @@ class Attempt(NamedTuple):
     role: str
     is_command: bool
     timeout_s: float
-    settle_s: float
+    # How much longer than that its worker may need.
+    more_s: float
 
 
 class Decision(NamedTuple):

@@ -53,7 +53,7 @@ class Server:
         while earlier is None:
             try:
                 await self._start(
-                    start, task_queue(), WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY, "queued"
+                    start, task_queue(), WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY, {}
                 )
                 return Remote(self._client, start, task_queue()), True
             except WorkflowAlreadyStartedError:
@@ -73,7 +73,12 @@ class Server:
         return record._replace(id=run_id, trace_id=trace_id)
 
     async def _start(
-        self, start: wire.Start, queue: str, reuse: WorkflowIDReusePolicy, status: str, **more: Any
+        self,
+        start: wire.Start,
+        queue: str,
+        reuse: WorkflowIDReusePolicy,
+        memo: dict[str, Any],
+        **more: Any,
     ) -> None:
         record = start.record
         await self._client.start_workflow(
@@ -84,16 +89,19 @@ class Server:
             id_reuse_policy=reuse,
             memo={
                 "saga": record.saga,
-                "status": status,
+                "status": "queued",
                 "created_at": record.created_at,
                 "inputs": inputs_digest(record),
                 "rests_at": 0,
+                **memo,
             },
             static_summary=record.saga[:100],
             **more,
         )
 
-    async def send(self, remote: Remote, request: Request, max_wait_s: float) -> None:
+    async def send(
+        self, remote: Remote, request: Request, max_wait_s: float, accept_env: bool
+    ) -> None:
         """A finished run's workflow has closed, so it gets another that reads its events."""
         free = {k: v for k, v in request._asdict().items() if k in ("note", "result")}
         arguments = [request_json(request._replace(**_sealed(remote, free))), max_wait_s]
@@ -104,8 +112,13 @@ class Server:
             raise UsageError(f"the workflow of run {remote.id} was ended from outside sagactl")
         start = remote.start._replace(earlier=earlier.run_id, wait_lock_s=0.0, records=True)
         signal = {"start_signal": "request", "start_signal_args": arguments}
-        reuse, status = WorkflowIDReusePolicy.ALLOW_DUPLICATE, await earlier.memo_value("status")
-        await self._start(start, remote.task_queue, reuse, status, **signal)
+        targets = "" if accept_env else await earlier.memo_value("targets", "")
+        memo = {"status": await earlier.memo_value("status"), "targets": targets}
+        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE
+        await self._start(start, remote.task_queue, reuse, memo, **signal)
+
+    async def accept_env(self, remote: Remote) -> None:
+        await _signal(remote, "accept_env")
 
     async def nudge(self, remote: Remote) -> None:
         await _signal(remote, "nudge")

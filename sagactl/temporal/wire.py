@@ -15,6 +15,7 @@ from sagactl.journal.records import RunRecord, to_json
 
 WORKFLOW, LOCK_WORKFLOW = "sagactl", "sagactl-lock"
 ATTEMPT, DECIDE, READ_EARLIER = "sagactl-attempt", "sagactl-decide", "sagactl-read-earlier"
+READ_TARGETS = "sagactl-read-targets"
 # An activity's failure of this type did nothing, and another worker may do better.
 UNFIT = "UnfitWorker"
 

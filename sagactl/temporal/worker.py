@@ -36,7 +36,7 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     os.makedirs(folder, 0o700, exist_ok=True)
     environ = environment_for_commands()
     actions = Actions(Commands(folder, site=None, is_one_of_many=True, environ=environ))
-    activities = Activities(actions, observer, folder)
+    activities = Activities(actions, observer, folder, environ)
     stop = asyncio.Event()
     for number in _SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -44,7 +44,7 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
         client,
         task_queue=task_queue(),
         workflows=[Saga, Lock],
-        activities=[activities.attempt, activities.read_earlier, decide],
+        activities=[activities.attempt, activities.read_earlier, activities.read_targets, decide],
         max_concurrent_activities=concurrency,
         graceful_shutdown_timeout=timedelta(seconds=drain_s),
         # So that another worker takes over soon when this one is lost.

@@ -75,6 +75,8 @@ class Saga:
             # Only a run that queues for its lock starts a fresh history, and it is queuing still.
             self._holdups[None] = _LOCKED_OUT
         self._nudges = 0
+        # Hashes of the variables that aim its commands. A worker with others is unfit.
+        self._targets: str = workflow.memo_value("targets", "")
         self._ended: list[News] = []
         self._attempts: set[asyncio.Task[None]] = set()
         self._memo: dict[str, Any] = {}
@@ -87,6 +89,12 @@ class Saga:
     @workflow.signal
     def nudge(self) -> None:
         """Offers the attempts that no worker could make to the workers again, at once."""
+        self._nudges += 1
+
+    @workflow.signal
+    def accept_env(self) -> None:
+        """The worker that takes the next command says anew where commands go."""
+        self._targets = ""
         self._nudges += 1
 
     @workflow.signal
@@ -272,9 +280,9 @@ class Saga:
             "rests_at": 0 if status in ACTIVE else len(self.log.events),
         }
         if self._unrecorded is None:
-            memo["waiting"] = list(self.waiting)
+            memo |= {"waiting": list(self.waiting), "targets": self._targets}
         if memo != self._memo:
-            workflow.upsert_memo(memo)
+            workflow.upsert_memo({k: v for k, v in memo.items() if v != self._memo.get(k)})
             self._memo = memo
 
     async def _attempt(self, attempt: Attempt) -> None:
@@ -298,14 +306,19 @@ class Saga:
             return self._nudges != nudges or is_unwanted()
 
         while not _is_over(*(standing.forward_budget if goes_forward else standing.whole_budget)):
-            nudges = self._nudges
+            nudges, is_sent = self._nudges, False
             try:
+                if attempt.is_command and not (adopted or self._targets or self._unrecorded):
+                    await self._learn_targets(attempt)
+                is_sent = True
                 return await self._execute(attempt, adopted)
             except ActivityError as error:
                 cause = error.cause
-                if _never_arrived(cause):
-                    continue
-                if not (isinstance(cause, ApplicationError) and cause.type == wire.UNFIT):
+                if not isinstance(cause, ApplicationError):
+                    if _never_arrived(cause) or not is_sent:
+                        continue
+                    return None
+                if is_sent and cause.type != wire.UNFIT:
                     return None
             self._holdups[step] = f"a worker cannot do {step}: {cause.message}"
             pause_s = min(pause_s * 1.5, 3600.0)
@@ -317,6 +330,18 @@ class Saga:
                 self._publish()
         return None if adopted else Outcome(Effect.NONE, error=_TOO_FULL, unrendered=True)
 
+    async def _learn_targets(self, attempt: Attempt) -> None:
+        """Before the first command, since a worker that is lost during one reports nothing."""
+        targets = await workflow.execute_activity(
+            wire.READ_TARGETS,
+            attempt.seq,
+            start_to_close_timeout=timedelta(seconds=120),
+            heartbeat_timeout=_HEARTBEAT,
+            retry_policy=_ONCE,
+        )
+        self._targets = self._targets or targets
+        self._publish()
+
     async def _execute(self, attempt: Attempt, adopted: bool) -> Outcome:
         is_late = _is_over(*self._standing.forward_budget)
         most_bytes = limits.MAX_LATE_RESULT_BYTES if is_late else limits.MAX_RESULT_BYTES
@@ -324,7 +349,7 @@ class Saga:
         text = await workflow.execute_activity(
             wire.ATTEMPT,
             wire.encode_fields(order),
-            start_to_close_timeout=timedelta(seconds=attempt.timeout_s + attempt.settle_s + 120),
+            start_to_close_timeout=timedelta(seconds=attempt.timeout_s + attempt.more_s + 120),
             heartbeat_timeout=_HEARTBEAT,
             retry_policy=_ONCE,
             summary=f"{attempt.step} {attempt.role}"[:100],

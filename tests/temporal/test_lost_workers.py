@@ -114,8 +114,9 @@ def test_command_on_another_machine_pauses_the_run_until_it_is_resolved(cli, fle
     assert cli.lines("log") == ["first", "migrate", "last"]
 
 
-def test_attempt_that_never_reached_a_worker_is_offered_again_and_is_not_in_doubt(cli, fleet):
-    run_id = fleet.detach("steps: [{id: once, shell: echo once >> log}]")
+def test_attempt_that_never_reached_a_worker_is_offered_again_and_is_not_in_doubt(fleet, server):
+    once = f"{{id: once, idempotent: false, http: {{method: POST, url: {server.url}/once}}}}"
+    run_id = fleet.detach(f"steps: [{once}]")
 
     async def take_the_task_and_drop_it(client):
         poll = PollActivityTaskQueueRequest(
@@ -128,7 +129,7 @@ def test_attempt_that_never_reached_a_worker_is_offered_again_and_is_not_in_doub
 
     fleet.ask(take_the_task_and_drop_it)
     fleet.worker()
-    assert (fleet.follow(run_id)["status"], cli.lines("log")) == ("completed", ["once"])
+    assert (fleet.follow(run_id)["status"], server.calls) == ("completed", ["POST /once"])
 
 
 def test_sigterm_lets_the_attempt_end_and_starts_no_other(cli, fleet):
