@@ -73,6 +73,20 @@ def test_an_event_may_be_larger_than_temporal_lets_through_at_once(cli, worker):
 
 
 @pytest.mark.slow
+def test_decision_too_large_to_record_holds_the_run_until_it_is_compensated(cli, worker):
+    saga = """
+        steps:
+          - {id: word, shell: printf %0100000d 0, compensate: {shell: echo undone >> log}}
+        outputs:
+          text: ${{ ([steps.word.stdout] * 90) | join }}
+    """
+    follower = cli.start("run", cli.write(saga), "--quiet")
+    read_until(follower, "there is room for 8,388,608")
+    cli("compensate", "last", "--quiet", code=0)
+    assert cli.lines("log") == ["undone"]
+
+
+@pytest.mark.slow
 def test_run_that_fills_its_history_stops_in_time_to_undo_everything(cli, fleet, worker):
     saga = """
         steps:
