@@ -1,3 +1,3 @@
 """Run sagas of HTTP and shell steps, with a rollback that can be trusted."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any
 
+from sagactl.actions import progress
 from sagactl.actions.output import Follower, read_output
 from sagactl.actions.results import TOO_LONG, excerpt, not_started
 from sagactl.actions.spool import Spool
@@ -74,7 +75,10 @@ class Commands:
             with self._starting(spool) as may_start:
                 if not may_start:
                     return HELD_UP
-                process, pipe = spool.start(_argv(command, env), env, command.cwd, stdin)
+                argv = argv_of(command, env)
+                if call.action.watched_script:
+                    argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
+                process, pipe = spool.start(argv, env, command.cwd, stdin)
         except ValueError as error:
             return not_started(str(error))
         except OSError as error:
@@ -160,7 +164,12 @@ class Commands:
                 await stop()
             raise
         show(is_last_look=True)
-        return _judge(call, _result(spool, exit_code, vault), is_running, vault)
+        outcome = _judge(call, _result(spool, exit_code, vault), is_running, vault)
+        script = call.action.watched_script
+        is_plain_failure = outcome.effect is Effect.NONE and not outcome.refused
+        if is_plain_failure and script and progress.stopped_halfway(script, spool.trace):
+            return outcome._replace(effect=Effect.IN_DOUBT, halfway=True)
+        return outcome
 
 
 def _mark_of(spool: Spool) -> str:
@@ -200,7 +209,7 @@ def _unfit(value: str) -> str | None:
     return None
 
 
-def _argv(command: Command, env: dict[str, str]) -> list[str]:
+def argv_of(command: Command, env: dict[str, str]) -> list[str]:
     if isinstance(command.program, str):
         return [*_shell(), "-c", command.program]
     for number, argument in enumerate(command.program):
@@ -285,9 +294,12 @@ def _judge(call: Call, result: dict[str, Any], timed_out: bool, vault: Vault) ->
     if code in action.ok or (code == 0 and code not in action.refused):
         return Outcome(Effect.APPLIED, result)
     error = f"exit {code}"
+    said = result["stderr"].strip()
     if not action.sensitive:
-        said = vault.mask(result["stderr"].strip() or result["stdout"].strip())
-        error += excerpt(said.rpartition("\n")[2], vault)
+        said = said or result["stdout"].strip()
+    elif Vault({"stdout": result["stdout"].strip()}).mask(said) != said:
+        said = ""  # It repeats what the command printed, which is the sensitive part.
+    error += excerpt(vault.mask(said).rpartition("\n")[2], vault)
     if code in action.refused:
         return Outcome(Effect.NONE, result, error, refused=True)
     is_clean = action.atomic and not _was_cut_short(code)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from sagactl.actions.command import HELD_UP, Commands, OnOutput, _argv
+from sagactl.actions.command import HELD_UP, Commands, OnOutput, argv_of
 from sagactl.actions.piped import run_piped
 from sagactl.actions.results import excerpt, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
@@ -204,7 +204,7 @@ class Credentials:
 
 
 async def _run(command: Command, source: Source, vault: Vault) -> dict[str, Any]:
-    argv, timeout_s = _argv(command, command.env), source.action.timeout_s
+    argv, timeout_s = argv_of(command, command.env), source.action.timeout_s
     result = await run_piped(argv, command.env, command.cwd, command.stdin, timeout_s)
     if code := result["exit_code"]:
         vault = _knowing(result, vault)

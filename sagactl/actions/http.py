@@ -18,6 +18,10 @@ from sagactl.core.requests import HttpRequest, Tls
 from sagactl.core.vault import Vault
 
 _NOT_NOW = (408, 425, 429)
+_ALREADY_EXISTS = (409, 412)
+_NOT_HANDLED = 503
+# A gateway has given up, while the service behind it may still be working.
+_FROM_GATEWAY = (502, 504)
 _LONGEST_CONNECT_S = 10.0
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _PAYLOADS: dict[str, tuple[str | None, Callable[[Any], str]]] = {
@@ -43,6 +47,7 @@ class Http:
             return not_started(f"cannot build the request: {str(error).partition(':')[0]}")
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
+        sent_at = time.monotonic()
         try:
             response = await transport.handle_async_request(request)
         except httpx.InvalidURL as error:
@@ -52,10 +57,16 @@ class Http:
             return Outcome(Effect.NONE, error=message, retryable=True)
         except httpx.ReadTimeout:
             message = f"timed out after {call.timeout_s:.3g}s"
-            return Outcome(Effect.IN_DOUBT, error=message, retryable=True)
+            if settle_s := call.action.settle_s:
+                message += f", and no answer came in {settle_s:.3g}s more"
+            return _unanswered(message)
         except httpx.TransportError as error:
-            return Outcome(Effect.IN_DOUBT, error=f"no reply: {error}", retryable=True)
-        return _judge(call, spec, response, vault)
+            return _unanswered(f"no reply: {error}")
+        outcome, took_s = _judge(call, spec, response, vault), time.monotonic() - sent_at
+        if call.action.settle_s and took_s > call.timeout_s and outcome.effect is Effect.APPLIED:
+            message = f"timed out after {call.timeout_s:.3g}s, and took effect after {took_s:.3g}s"
+            return outcome._replace(error=message, late=True)
+        return outcome
 
     def _transport(self, tls: Tls, timeout_s: float) -> Transport:
         # Connecting gives up first, so that a host that never answers leaves no doubt.
@@ -67,6 +78,10 @@ class Http:
     async def close(self) -> None:
         for transport in self._transports.values():
             await transport.aclose()
+
+
+def _unanswered(error: str) -> Outcome:
+    return Outcome(Effect.IN_DOUBT, error=error, retryable=True, unanswered=True)
 
 
 def _build(call: Call, spec: HttpRequest) -> httpx.Request:
@@ -99,7 +114,7 @@ def _build(call: Call, spec: HttpRequest) -> httpx.Request:
     # Given a stream, httpx skips its own pass over the headers, which costs more than the call.
     stream = Body(body.encode(errors="surrogateescape"))
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-    extensions = {"timeout_s": call.timeout_s}
+    extensions = {"timeout_s": call.timeout_s + call.action.settle_s}
     return httpx.Request(spec.method, url, headers=raw, stream=stream, extensions=extensions)
 
 
@@ -135,22 +150,33 @@ def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault
         return Outcome(Effect.APPLIED, result)
 
     error = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
-    if not action.sensitive:
+    # A redirect, or a success that the file refuses, may hold the sensitive value itself.
+    if status >= 400 or not action.sensitive:
         error += excerpt(text, vault)
+    exists = status in _ALREADY_EXISTS and call.in_doubt
     retry_after_s = _retry_after_s(headers.get("retry-after", ""))
     if status in action.refused:
-        return Outcome(Effect.NONE, result, error, refused=True)
+        return Outcome(Effect.NONE, result, error, refused=True, exists=exists)
     if status in _NOT_NOW:
         return Outcome(Effect.NONE, result, error, retryable=True, retry_after_s=retry_after_s)
     if status >= 500 or (status == 409 and call.in_doubt):
-        return Outcome(Effect.IN_DOUBT, result, error, retryable=True, retry_after_s=retry_after_s)
+        return Outcome(
+            Effect.IN_DOUBT,
+            result,
+            error,
+            retryable=True,
+            retry_after_s=retry_after_s,
+            unhandled=status == _NOT_HANDLED,
+            exists=exists,
+            unanswered=status in _FROM_GATEWAY,
+        )
     if status < 400:
         return Outcome(Effect.IN_DOUBT, result, f"{error} (redirects are not followed)")
     if status == 404 and call.role is Role.COMPENSATION:
         # Masked while it is whole: the path alone may be half of a secret.
         target = f"{spec.method} {vault.mask(spec.url).partition('?')[0]}"
         error += f" ({target}; if that means there was nothing to undo, add `ok: [404]`)"
-    return Outcome(Effect.NONE, result, error)
+    return Outcome(Effect.NONE, result, error, exists=exists)
 
 
 def _retry_after_s(header: str) -> float | None:

@@ -37,6 +37,7 @@ class Spool:
     def __init__(self, folder: str, run_id: str, seq: int) -> None:
         base = os.path.join(folder, f"{run_id}-{seq}")
         self.stdout, self.stderr = f"{base}.out", f"{base}.err"
+        self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
 
     def start(
@@ -91,6 +92,6 @@ class Spool:
         return Status(*[*numbers, None, None][:2])
 
     def remove(self) -> None:
-        for path in (self.stdout, self.stderr, self._stdin, self._status):
+        for path in (self.stdout, self.stderr, self.trace, self._stdin, self._status):
             with suppress(OSError):
                 os.unlink(path)

@@ -16,7 +16,8 @@ from sagactl.spec.problems import InvalidFileError
 
 # Each command, and the module of `cli` that has the function of that name.
 COMMANDS = {
-    **dict.fromkeys(["run", "resume", "compensate"], "run_commands"),
+    **dict.fromkeys(["run", "resume"], "run_commands"),
+    "compensate": "compensate_command",
     **dict.fromkeys(["approve", "reject"], "answer_commands"),
     **dict.fromkeys(["resolve", "abandon"], "repair_commands"),
     **dict.fromkeys(["history", "logs"], "inspect_commands"),

@@ -10,7 +10,10 @@ from collections.abc import Callable
 
 from sagactl.cli.options import who
 from sagactl.cli.terminal import ERR
+from sagactl.core.consent import awaiting_consent, question_about
 from sagactl.core.news import Answer, Compensate, Request, Resume
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
 from sagactl.core.transitions import RunStatus
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of
@@ -38,26 +41,67 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         is_ours_to_wake = choice is None and is_due() and not has_moved_on(report.run)
         return Resume(who()) if is_ours_to_wake else None
 
-    lost = [
-        s for s in report.needs_consent() if s.track and s.track.outcome and s.track.outcome.lost
-    ]
-    if report.status is RunStatus.PAUSED and lost:
-        names = some_of([step.path for step in lost])
-        question = (
-            f"{names} may have taken effect before the runner stopped, and is not idempotent."
-        )
-        choices = ["retry", *(() if state.pivots else ["compensate"]), "later"]
-        requests: dict[str | None, Request] = {
+    if report.status is not RunStatus.PAUSED or state.signal is not None:
+        return None
+    can_undo = not state.pivots
+    if (undecided := awaiting_consent(state)) and state.undo_request is not None:
+        request = complete(state, Compensate(who(), state.undo_request["force"]))
+        return request if request.undo or request.keep else None
+    outcomes = {step: step.track and step.track.outcome for step in report.needs_consent()}
+    lost = [step for step, outcome in outcomes.items() if outcome and outcome.lost]
+    if undecided and can_undo:
+        paths = [step.path for step in undecided]
+        choices: dict[str, Request] = {
+            "undo": Compensate(who(), undo=paths),
+            "keep": Compensate(who(), keep=paths),
             "retry": Resume(who(), retry=True),
-            "compensate": Compensate(who()),
         }
-        return requests.get(_choose(question, choices, lambda: False))
-    return None
+        return choices.get(_ask_whose(undecided, with_retry=True) or "")
+    if not lost:
+        return None
+    names = some_of([step.path for step in lost])
+    question = f"{names} may have taken effect before the runner stopped, and is not idempotent."
+    choice = _choose(question, ["retry", *(["compensate"] if can_undo else []), "later"])
+    if choice == "retry":
+        return Resume(who(), retry=True)
+    return Compensate(who()) if choice == "compensate" else None
 
 
-def _choose(question: str, choices: list[str], is_overtaken: Callable[[], bool]) -> str | None:
+def complete(state: RunState, request: Compensate) -> Compensate:
+    """The request, with the person's word on each step whose undo needs it."""
+    chosen = {*request.undo, *request.keep}
+    undecided = [step for step in awaiting_consent(state) if step.path not in chosen]
+    if not undecided or (state.possible_pivot and not request.force):
+        return request
+    paths, choice = [step.path for step in undecided], _ask_whose(undecided, with_retry=False)
+    if choice == "undo":
+        return request._replace(undo=[*request.undo, *paths])
+    return request._replace(keep=[*request.keep, *paths]) if choice == "keep" else request
+
+
+def _ask_whose(steps: list[StepState], with_retry: bool) -> str | None:
+    names = some_of([step.path for step in steps])
+    meanings = {
+        "undo": f"roll back, and run the undo of {names} too",
+        "keep": f"roll back the other steps, and leave {names} as it is",
+        **({"retry": f"run {names} again"} if with_retry else {}),
+    }
+    about = [f"{step.path} {question_about(step)}." for step in steps[:5]]
+    lines = [*about, *(f"  {word:5}  {meaning}" for word, meaning in meanings.items())]
+    ERR.show([[(line, "bold" if line in about else "")] for line in lines])
+    return _choose("", [*meanings, "later"])
+
+
+def confirm(question: str) -> bool:
+    return _choose(question, ["yes", "no"]) == "yes"
+
+
+def _choose(
+    question: str, choices: list[str], is_overtaken: Callable[[], bool] = bool
+) -> str | None:
     """None if events overtake the question. The last choice is for no answer at all."""
-    ERR.say((question, "bold"))
+    if question:
+        ERR.say((question, "bold"))
     while True:
         ERR.write(f"{', '.join(choices[:-1])} or {choices[-1]}? ")
         try:

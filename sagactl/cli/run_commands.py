@@ -21,7 +21,6 @@ from sagactl.cli.options import (
     MaybeRunId,
     Note,
     Quiet,
-    RunId,
     SagaFile,
     Temporal,
     seconds,
@@ -194,37 +193,3 @@ def _batch_meant(reference: str, location: Location) -> "BatchRecord | None":
         if reference == "last" and (number := reader.find(reference).batch):
             return batch_numbered(reader, number)
         return find_batch(reader, reference)
-
-
-def compensate(
-    run_id: RunId,
-    force: Annotated[
-        bool, typer.Option("--force", help="Even past a pivot, or after a later run held the lock.")
-    ] = False,
-    note: Note = "",
-    accept_env: AcceptEnv = False,
-    max_wait: MaxWait = MAX_WAIT,
-    as_json: Json = False,
-    quiet: Quiet = False,
-    log_format: Format = LogFormat.TEXT,
-    broker: Broker = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
-) -> None:
-    """Undo a run, newest step first.
-
-    The run may be completed, interrupted, paused, waiting or live.
-
-    \b
-    Example:
-      sagactl compensate last
-    """
-    from sagactl.cli.session import Session
-    from sagactl.core.news import Compensate
-    from sagactl.core.transitions import RunStatus
-
-    session = Session(
-        journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
-    )
-    run = session.ask(session.find(run_id), Compensate(who(), force, note))
-    session.conclude(run, goal=RunStatus.COMPENSATED)

@@ -77,6 +77,10 @@ class Session:
         self._signal: int | None = None
         self._remote: TemporalRuns | None = None
 
+    @property
+    def can_ask(self) -> bool:
+        return self._is_live and self._signal is None and can_ask()
+
     def on_temporal(self) -> "TemporalRuns | None":
         if self.location.temporal is not None and self._remote is None:
             with needing_extra("temporal"):
@@ -140,7 +144,7 @@ class Session:
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
         report = Report(run, self.location.option)
-        while self._is_live and self._signal is None and can_ask():
+        while self.can_ask:
             try:
                 request = prompts.ask_about(report, self._has_moved_on)
             except KeyboardInterrupt:
@@ -225,9 +229,7 @@ class Session:
                 verbs = ["history", *["resume", "compensate"] * error.is_idle]
                 commands = [f"{verb} {error.holder.id}" for verb in verbs]
             elif isinstance(error, RefusedError):
-                commands = [f"resume {error.run.id}"] * error.yields_to_resume
-                commands += [f"compensate {error.run.id} --force"] * error.yields_to_force
-                commands = commands or [f"history {error.run.id}"]
+                commands = error.ways_out or [f"history {error.run.id}"]
             elif isinstance(error, OtherEnvironmentError):
                 for line in self.environment_advice(error):
                     error.add_note(line)

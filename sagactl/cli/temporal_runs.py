@@ -154,7 +154,7 @@ class TemporalRuns:
         if is_moot(run, request):
             return run
         if objection := objection_to(run.state, request):
-            raise RefusedError(record, request, objection)
+            raise RefusedError(record, request, objection, run.state)
         if isinstance(request, Resolve) and not remote.is_resting:
             raise self._under_way(remote)
         is_retaking = (

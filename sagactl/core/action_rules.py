@@ -3,10 +3,11 @@
 import json
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.consent import repeat_needs_consent, undo_needs_consent, was_only_unhandled
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger, policy_for
-from sagactl.core.plan import Condition, ExpressionError, Policy
+from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Policy
 from sagactl.core.state import Phase
 from sagactl.core.steps import StepState, Track
 
@@ -15,6 +16,13 @@ LONGEST_RETRY_AFTER_S = 3600.0
 
 
 def begin(ledger: Ledger, step: StepState) -> None:
+    if step.plan.if_exists and step.effect is Effect.NONE:
+        _ask_probe(ledger, step)
+    else:
+        _go_forward(ledger, step)
+
+
+def _go_forward(ledger: Ledger, step: StepState) -> None:
     track = step.forward
     if track is None:
         assert step.plan.action is not None
@@ -29,23 +37,35 @@ def begin_undo(ledger: Ledger, step: StepState) -> None:
     ledger.record(E.STEP_COMPENSATING, step)
     track = step.track
     if track is None or track.role is not Role.COMPENSATION:
-        _attempt(ledger, step, Track(Role.COMPENSATION, step.plan.compensations[0]))
+        _undo_from(ledger, step, 0)
+    elif track.outcome is not None and track.outcome.unrendered and not track.in_doubt:
+        _undo_from(ledger, step, track.index)
     elif track.may_repeat or not repeat_needs_consent(step):
         _attempt(ledger, step, track)
     else:
         _give_up(ledger, step, track, step.compensation_error or "it may have taken effect")
 
 
-def repeat_needs_consent(step: StepState) -> bool:
-    """Whether trying the step's current action again could double an effect."""
-    track = step.track
-    if track is None or track.action.idempotent:
+def _undo_from(ledger: Ledger, step: StepState, first: int) -> None:
+    """Starts the next compensation whose `when` holds, or ends the undo."""
+    current = step.track if step.track and step.track.role is Role.COMPENSATION else None
+    for index, action in enumerate(step.plan.compensations[first:], first):
+        if not _is_ruled_out(ledger, step, action):
+            is_current = current is not None and current.index == index
+            track = current if current and is_current else Track(Role.COMPENSATION, action, index)
+            _attempt(ledger, step, track)
+            return
+    ledger.record(E.STEP_COMPENSATED, step, **({} if first else {"skipped": True}))
+
+
+def _is_ruled_out(ledger: Ledger, step: StepState, undo: Action) -> bool:
+    """A `when` with no value rules nothing out: the attempt fails on it, and says why."""
+    if undo.when is None or (undo.when_reads_code and step.result is None):
         return False
-    if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
-        # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
-        return bool(step.plan.compensations) or step.plan.pivot or track.action.is_once_only
-    # A compensation whose `expect` failed has taken effect all the same.
-    return track.in_doubt or (track.outcome is not None and track.outcome.effect is Effect.APPLIED)
+    try:
+        return not undo.when(ledger.names(step))
+    except ExpressionError:
+        return False
 
 
 def may_be_running_elsewhere(step: StepState) -> bool:
@@ -63,9 +83,9 @@ def advance(ledger: Ledger, step: StepState) -> None:
     # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
     if step.wake_at is None and step not in ledger.state.held and track.outcome is not None:
         _judge(ledger, step, track)
-    elif ledger.halted and track.role is Role.FORWARD:
+    elif ledger.halted and track.goes_forward:
         _cancel(ledger, step, track)
-    elif step.wake_at is None or step.wake_at <= ledger.now:
+    elif step.wake_at is None or (step.wake_at <= ledger.now and ledger.turns.come_back(step)):
         _attempt(ledger, step, track)
 
 
@@ -90,7 +110,10 @@ def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
     action, outcome = track.action, track.outcome
     assert outcome is not None
     if outcome.effect is Effect.APPLIED:
-        if action.poll and (error := _unmet(ledger, step, "until", action.poll.until, outcome)):
+        would_be_repeated = action.idempotent and track.failures + 1 < action.retry.attempts
+        if outcome.late and not (would_be_repeated or action.poll):
+            _give_up(ledger, step, track, outcome.error or "timed out")
+        elif action.poll and (error := _unmet(ledger, step, "until", action.poll.until, outcome)):
             _poll_again(ledger, step, track, error)
         elif action.expect and (error := _unmet(ledger, step, "expect", action.expect, outcome)):
             _give_up(ledger, step, track, error)
@@ -99,6 +122,7 @@ def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
         return
     error = outcome.error or "failed"
     is_safe = outcome.effect is Effect.NONE or action.idempotent or track.may_repeat
+    is_safe = is_safe or (outcome.unhandled and was_only_unhandled(track))
     if action.poll and not outcome.unrendered:
         _poll_again(ledger, step, track, error)
     elif is_safe and outcome.lost:
@@ -108,6 +132,8 @@ def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
         asked_s = min(outcome.retry_after_s or 0.0, LONGEST_RETRY_AFTER_S)
         delay_s = max(action.retry.delay_s(track.failures, jitter), asked_s)
         _wait(ledger, step, track, delay_s, "backoff")
+        if step.wake_at and track.role is Role.COMPENSATION and ledger.state.plan.rules > 1:
+            ledger.turns.stand_aside(step)
     else:
         _give_up(ledger, step, track, error)
 
@@ -140,7 +166,7 @@ def _poll_again(ledger: Ledger, step: StepState, track: Track, why: str) -> None
 
 
 def _wait(ledger: Ledger, step: StepState, track: Track, delay_s: float, reason: str) -> None:
-    if ledger.halted and track.role is Role.FORWARD:
+    if ledger.halted and track.goes_forward:
         _cancel(ledger, step, track)
     elif delay_s > 0:
         ledger.record(E.STEP_WAITING, step, until=ledger.now + delay_s, reason=reason)
@@ -152,18 +178,16 @@ def _succeed(ledger: Ledger, step: StepState, track: Track) -> None:
     if track.role is Role.FORWARD:
         ledger.record(E.STEP_COMPLETED, step)
     elif track.role is Role.PROBE:
-        _probed(ledger, step, happened=True)
-    elif (index := track.index + 1) < len(step.plan.compensations):
-        _attempt(ledger, step, Track(Role.COMPENSATION, step.plan.compensations[index], index))
+        _read_probe(ledger, step, track)
     else:
-        ledger.record(E.STEP_COMPENSATED, step)
+        _undo_from(ledger, step, track.index + 1)
 
 
 def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
     outcome = track.outcome
     assert outcome is not None
     if track.role is Role.PROBE:
-        _probed(ledger, step, happened=False if outcome.refused else None)
+        _probed(ledger, step, track, False if outcome.refused else None, error)
     elif track.role is Role.COMPENSATION:
         # No retry can supply a result that never came, so the earlier steps need not wait for one.
         hopeless = outcome.unrendered and step.lacks_result_for_undo
@@ -172,6 +196,8 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
     elif may_be_running_elsewhere(step):
         # Neither a probe's "no" nor a compensation means much while it may yet act.
         ledger.fail(step, error, Policy.PAUSE)
+    elif undo_needs_consent(step):
+        ledger.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
     elif not _probe(ledger, step):
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
@@ -187,14 +213,47 @@ def _probe(ledger: Ledger, step: StepState) -> bool:
     """Starts the probe if there is a doubt that it has not yet been asked about."""
     if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
         return False
-    # Numbered by the event that starts it, so that no two probings share a key.
-    _attempt(ledger, step, Track(Role.PROBE, step.plan.probe, index=ledger.state.seq + 1))
+    if undo_needs_consent(step):
+        return False  # A probe can find the thing, but cannot tell whose it is.
+    _ask_probe(ledger, step)
     return True
 
 
-def _probed(ledger: Ledger, step: StepState, happened: bool | None) -> None:
-    ledger.record(E.STEP_PROBED, step, happened=happened)
-    ledger.ready.append(step)
+def _ask_probe(ledger: Ledger, step: StepState) -> None:
+    assert step.plan.probe is not None
+    # Numbered by the event that starts it, so that no two probings share a key.
+    _attempt(ledger, step, Track(Role.PROBE, step.plan.probe, index=ledger.state.seq + 1))
+
+
+def _read_probe(ledger: Ledger, step: StepState, track: Track) -> None:
+    absent, result = track.action.absent, track.outcome and track.outcome.result
+    try:
+        is_absent = absent is not None and absent(ledger.names(step, result=result or {}))
+    except ExpressionError as error:
+        _probed(ledger, step, track, None, f"absent: {error}")
+    else:
+        _probed(ledger, step, track, not is_absent)
+
+
+def _probed(
+    ledger: Ledger, step: StepState, track: Track, is_there: bool | None, error: str = ""
+) -> None:
+    """`is_there` is None if the probe could not tell, and `error` then says why."""
+    if not track.is_check:
+        ledger.record(E.STEP_PROBED, step, happened=is_there)
+        ledger.ready.append(step)
+        return
+    ledger.record(E.STEP_CHECKED, step, exists=is_there)
+    if is_there is None:
+        ledger.fail(step, f"its probe cannot tell whether it exists already: {error}")
+    elif is_there and step.plan.if_exists is IfExists.FAIL:
+        ledger.fail(step, "it exists already, and `if_exists` is fail")
+    elif is_there:
+        ledger.record(E.STEP_COMPLETED, step)
+    elif ledger.halted:
+        ledger.record(E.STEP_CANCELLED, step)
+    else:
+        _go_forward(ledger, step)
 
 
 def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:

@@ -9,12 +9,10 @@ from typing import Any
 from sagactl.core import action_rules, wait_rules
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
-from sagactl.core.plan import ExpressionError, Kind, Policy
+from sagactl.core.plan import ORDERED, ExpressionError, Kind, Policy
 from sagactl.core.state import Phase
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import Status
-
-_ORDERED = (Kind.SEQUENCE, Kind.SAGA)
 
 
 def advance(ledger: Ledger, step: StepState) -> None:
@@ -38,7 +36,7 @@ def go_forward(ledger: Ledger, block: StepState) -> bool:
     children, plan = block.children, block.plan
     while block.busy_children < plan.concurrency and block.cursor < len(children):
         # Independent children carry on past one that only waits for a person.
-        blocked = block.policies and (plan.kind in _ORDERED or block.policies != {Policy.PAUSE})
+        blocked = block.policies and (plan.kind in ORDERED or block.policies != {Policy.PAUSE})
         if blocked or ledger.halted:
             break
         child = children[block.cursor]
@@ -50,16 +48,19 @@ def go_forward(ledger: Ledger, block: StepState) -> bool:
 
 def unwind(ledger: Ledger, block: StepState) -> bool:
     """Starts compensating the children that may, last first. Returns whether none is left to."""
-    children, plan = block.children, block.plan
-    while block.busy_children < plan.concurrency and block.cursor < len(children):
-        if block.held and plan.kind in _ORDERED:
+    children, turns = block.children, ledger.turns
+    while turns.has_room(block) and block.cursor < len(children):
+        if block.held and block.plan.kind in ORDERED:
             break
-        block.cursor += 1
-        child = children[-block.cursor]
+        child = children[-block.cursor - 1]
         taken = child.status in (Status.COMPENSATING, Status.STUCK) and not child.reopened
         # A stuck block may owe nothing once a person has resolved its steps, and still has to end.
         if (child.owed or (child.reopened and child.children)) and not taken:
+            if not turns.come_back(block):
+                return False
             _begin_undo(ledger, child)
+        block.cursor += 1
+    turns.pass_on(block)
     return not block.busy_children
 
 

@@ -73,6 +73,16 @@ class Outcome(NamedTuple):
     lost: bool = False
     # It is a command on another machine, and may still be running there.
     elsewhere: bool = False
+    # The service said that it did not handle the request.
+    unhandled: bool = False
+    # The service said that the thing is there already.
+    exists: bool = False
+    # The service itself never answered, so it may still be working on the request.
+    unanswered: bool = False
+    # The answer came after the timeout.
+    late: bool = False
+    # A script failed after a command that can change something.
+    halfway: bool = False
 
     def as_event(self) -> tuple[EventType, dict[str, Any]]:
         data = dict(compress(zip(_FIELDS, self[1:], strict=True), self[1:]))

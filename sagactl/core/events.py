@@ -33,13 +33,14 @@ class EventType(StrEnum):
     STEP_SKIPPED = "step_skipped"
     STEP_WAITING = "step_waiting"  # until, reason: backoff, poll or sleep
     STEP_HELD = "step_held"  # direction, index?, origin: by its bulkhead or its breaker
+    STEP_CHECKED = "step_checked"  # exists: true, false or null; asked before the action
     STEP_PROBED = "step_probed"  # happened: true, false or null
     STEP_RESOLVED = "step_resolved"  # verdict, by, note, result?, sensitive?
     STEP_COMPLETED = "step_completed"  # outputs?
     STEP_FAILED = "step_failed"  # error, then, tolerated
     STEP_CANCELLED = "step_cancelled"
     STEP_COMPENSATING = "step_compensating"
-    STEP_COMPENSATED = "step_compensated"
+    STEP_COMPENSATED = "step_compensated"  # skipped?: no compensation's `when` held
     STEP_STUCK = "step_stuck"  # error?, holds: whether earlier steps stay in place
 
     APPROVAL_REQUESTED = "approval_requested"  # prompt, until?

@@ -12,6 +12,7 @@ from sagactl.core.plan import Kind, Policy
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY
+from sagactl.core.turns import Turns
 
 
 class Timers:
@@ -57,6 +58,7 @@ class Ledger:
         self.calls: list[Call] = []
         # The steps that may have a move to make. Looking at one too often does no harm.
         self.ready: list[StepState] = []
+        self.turns = Turns(self.ready)
         self.timers = Timers()
         self.expiries = Timers()
 
@@ -74,6 +76,8 @@ class Ledger:
         elif step.status not in BUSY:
             assert step.parent is not None
             self.ready.append(step.parent)
+            if state.unwinding:
+                self.turns.forget(step)
         elif step.wake_at is not None:
             self.set_timer(step)
         return event

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sagactl.core import action_rules, block_rules
 from sagactl.core.calls import Admit, Call
+from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
@@ -18,6 +19,7 @@ from sagactl.core.news import (
     Park,
     Resolve,
     Resume,
+    Verdict,
 )
 from sagactl.core.plan import ExpressionError, Policy, Retry
 from sagactl.core.repair_rules import objection_to, resolve
@@ -50,7 +52,9 @@ class Machine:
         self._park_until: float | None = None
         # Resuming is no special case: whatever is under way is simply looked at again.
         self._orphans = list(state.in_flight)
-        ledger.ready = [state.top, *(step for step in state.steps.values() if step.status in BUSY)]
+        ledger.ready += [state.top, *(step for step in state.steps.values() if step.status in BUSY)]
+        if state.unwinding and state.plan.rules > 1:
+            ledger.turns.restore(state.steps.values())
         for step in state.waiting:
             if step.wake_at is not None:
                 ledger.set_timer(step)
@@ -152,12 +156,18 @@ class Machine:
             ledger.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
 
     def _compensate(self, request: Compensate) -> None:
-        if self.state.unwinding:
-            if self.at_rest:
-                self._resume(Resume(request.by), request.note)
-        else:
-            self._ledger.record(E.COMPENSATION_REQUESTED, **request._asdict())
-            self._ledger.wake_idle_steps()
+        ledger, state = self._ledger, self.state
+        said = {"by": request.by, "note": request.note}
+        for verdict, paths in ((Verdict.UNDO, request.undo), (Verdict.KEEP, request.keep)):
+            for path in paths:
+                ledger.record(E.STEP_RESOLVED, state.steps[path], verdict=verdict, **said)
+        if not state.unwinding:
+            ledger.record(E.COMPENSATION_REQUESTED, force=request.force, **said)
+            ledger.wake_idle_steps()
+        elif request.undo and (state.ending or state.status is RunStatus.COMPENSATED):
+            ledger.record(E.RUN_COMPENSATING)
+        elif self.at_rest:
+            self._resume(Resume(request.by), request.note)
 
     def _deadline(self) -> float | None:
         state = self.state
@@ -193,7 +203,7 @@ class Machine:
         elif not block_rules.go_forward(ledger, state.top):
             return
         elif state.undo_request is not None and not state.unwinding:
-            ledger.record(E.RUN_COMPENSATING)
+            self._turn_back()
         elif state.phase is Phase.FORWARD:
             self._end_forward()
         elif state.ending is not None and block_rules.is_complete(state.top):
@@ -214,9 +224,15 @@ class Machine:
             and not any(map(action_rules.may_be_running_elsewhere, state.steps.values()))
         ):
             # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
-            ledger.record(E.RUN_COMPENSATING)
+            self._turn_back()
         else:
             self._call_for_help(E.RUN_PAUSED)
+
+    def _turn_back(self) -> None:
+        if awaiting_consent(self.state):
+            self._call_for_help(E.RUN_PAUSED)
+        else:
+            self._ledger.record(E.RUN_COMPENSATING)
 
     def _finish(self, status: RunStatus, outputs: dict[str, Any] | None = None) -> None:
         if self.state.to_clean_up and self.state.started:

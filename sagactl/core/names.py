@@ -72,6 +72,10 @@ class RunNames(View):
     def key_of(self, step: StepState) -> str:
         return self._state.identity.key(step.path, Role.FORWARD)
 
+    @property
+    def has_own_result(self) -> bool:
+        return self._step.result is not None
+
     def __getitem__(self, name: str) -> Any:
         state, scope = self._state, self._scope
         if name == "inputs":

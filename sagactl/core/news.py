@@ -1,5 +1,6 @@
 """All that can reach a run from outside."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -44,6 +45,9 @@ class Compensate(NamedTuple):
     by: str = ""
     force: bool = False
     note: str = ""
+    # Of the steps whose undo does not run unasked: those to undo, and those to leave as they are.
+    undo: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
 
 class Answer(NamedTuple):
@@ -58,6 +62,9 @@ class Verdict(StrEnum):
     DONE = "done"
     NOT_DONE = "not-done"
     UNDONE = "undone"
+    # These two come with a request to compensate.
+    UNDO = "undo"
+    KEEP = "keep"
 
 
 class Resolve(NamedTuple):

@@ -63,6 +63,17 @@ class Kind(StrEnum):
     SAGA = "saga"
 
 
+# The blocks in which a child waits for those before it.
+ORDERED = (Kind.SEQUENCE, Kind.SAGA)
+# Rules 1 are the first release's. Its Temporal histories can be read only by deciding as it did.
+RULES = 2
+
+
+class IfExists(StrEnum):
+    KEEP = "keep"
+    FAIL = "fail"
+
+
 class Policy(StrEnum):
     """What follows a step's failure."""
 
@@ -110,6 +121,16 @@ class Action(NamedTuple):
     origin: Template | None = None
     # The saga's fetched secrets, by name.
     sources: "Mapping[str, Source] | None" = None
+    # For a request: how long past its timeout its answer is still listened for.
+    settle_s: float = 0.0
+    # The script, if its author has not said what a failure leaves: its progress is watched.
+    watched_script: str = ""
+    # For a probe: holds of a result that means "it is not there".
+    absent: Condition | None = None
+    # For a compensation.
+    when: Condition | None = None
+    # Its `when` reads the step's status or exit code, which a step in doubt can have too.
+    when_reads_code: bool = False
 
     @property
     def is_command(self) -> bool:
@@ -145,6 +166,9 @@ class Step:
     probe: Action | None = None
     # It only reads, or its author says that it leaves nothing to undo.
     is_harmless: bool = False
+    # Its undo names it by `step.key`, and so can reach nothing that the run did not make.
+    is_undone_by_key: bool = False
+    if_exists: IfExists | None = None
 
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()
@@ -182,3 +206,4 @@ class Plan(NamedTuple):
     lock: Template | None = None
     limits: Limits = Limits()
     escalation: tuple[Step, ...] = ()
+    rules: int = RULES

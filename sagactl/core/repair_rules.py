@@ -2,22 +2,31 @@
 
 from sagactl.core import action_rules
 from sagactl.core.calls import LOST, Effect
+from sagactl.core.consent import (
+    awaiting_consent,
+    question_about,
+    undo_needs_consent,
+    undo_was_left_out,
+)
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger
 from sagactl.core.news import Answer, Compensate, Request, Resolve, Verdict
 from sagactl.core.plan import Kind
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.core.transitions import RunStatus, Status
+from sagactl.core.transitions import BUSY, RunStatus, Status
 
 _UNFINISHED_FORWARD = (Status.RUNNING, Status.FAILED, Status.CANCELLED)
+_ASKING = (RunStatus.PAUSED, RunStatus.COMPLETED)
 
 
 def objection_to(state: RunState, request: Request) -> str | None:
     """Why the run cannot do as asked, if it cannot."""
     if state.status is RunStatus.ABANDONED:
         return "it was abandoned"
-    if isinstance(request, Compensate | Resolve) and state.status is RunStatus.COMPENSATED:
+    undoes_more = isinstance(request, Compensate) and bool(request.undo)
+    is_over = state.status is RunStatus.COMPENSATED and not undoes_more
+    if isinstance(request, Compensate | Resolve) and is_over:
         return "it is already compensated"
     stops_at_pivot = isinstance(request, Compensate) and not request.force and not state.unwinding
     if stops_at_pivot and (pivot := state.possible_pivot):
@@ -30,6 +39,28 @@ def objection_to(state: RunState, request: Request) -> str | None:
             return f"the approval of {step.path} expired before the answer"
     if isinstance(request, Resolve):
         return _objection_to_resolving(state, request)
+    return _objection_to_choices(state, request) if isinstance(request, Compensate) else None
+
+
+def _objection_to_choices(state: RunState, request: Compensate) -> str | None:
+    chosen = {*request.undo, *request.keep}
+    if both := set(request.undo) & set(request.keep):
+        return f"{min(both)} cannot be both undone and kept"
+    for path in (*request.undo, *request.keep):
+        step = state.steps.get(path)
+        if step is not None and undo_needs_consent(step):
+            if step.status in BUSY:
+                return f"{path} is still being tried"
+        elif path in request.keep:
+            return f"--keep is for a step whose undo waits for a decision, and {path} is not one"
+        elif step is None or not undo_was_left_out(step):
+            return f"--step is for a step whose undo is not run unasked, and {path} is not one"
+        elif not state.unwinding or state.status not in (RunStatus.STUCK, RunStatus.COMPENSATED):
+            return f"the undo of {path} can be added once the rest of the run has been undone"
+    # A run that is under way takes the request, and pauses for the decision.
+    for step in awaiting_consent(state) if state.status in _ASKING else ():
+        if step.path not in chosen and step.status not in BUSY:
+            return f"{step.path} {question_about(step)}; say whether to undo it too"
     return None
 
 

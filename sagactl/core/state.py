@@ -41,6 +41,7 @@ class RunState:
         self.halt: Policy | None = None
         self.undo_request: dict[str, Any] | None = None
         self.unwinding = False
+        self.unwinding_since: float | None = None
         # The status that the run will have once `finally` is through.
         self.ending: RunStatus | None = None
         self.signal: int | None = None
@@ -56,6 +57,8 @@ class RunState:
         # The steps whose next call is held back, and the origin that it is for.
         self.held: dict[StepState, str] = {}
         self.pivots: dict[StepState, None] = {}
+        # The steps that have had a dispute, settled or not.
+        self.disputed: dict[StepState, None] = {}
         # The sagas that have started and have `finally` steps, outermost first.
         self.to_clean_up: list[StepState] = []
         # A block for each pass of `finally` or `escalate`, in order.
@@ -129,6 +132,7 @@ class RunState:
             step.children = ()
         for steps in (self.steps, self.in_flight, self.waiting, self.held, self.pivots):
             steps.clear()
+        self.disputed.clear()
 
     # The tree of steps
 
@@ -208,7 +212,7 @@ class RunState:
         retry = event.data.get("retry", False)
         if self.needs_fresh_go:
             self._reopen(retry)
-            if not self.unwinding:
+            if not self.unwinding and self.undo_request is None:
                 self.halt = self.error = None
         for step in (*self.in_flight, *self.waiting):
             if step.track is not None:
@@ -230,6 +234,7 @@ class RunState:
     def _run_compensating(self, event: Event) -> None:
         self.phase, self.top, self.unwinding = Phase.COMPENSATION, self.root, True
         self.ending, self.outputs = None, {}
+        self.unwinding_since = self.unwinding_since or event.at
         self.root.cursor = 0
         for step in self.steps.values():
             step.reopened = False

@@ -7,8 +7,8 @@ from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.news import Verdict
-from sagactl.core.plan import Kind, Policy
-from sagactl.core.steps import StepState, Track
+from sagactl.core.plan import IfExists, Kind, Policy
+from sagactl.core.steps import Dispute, Kept, StepState, Track
 
 if TYPE_CHECKING:
     from sagactl.core.state import RunState
@@ -60,7 +60,8 @@ def _turn_to(step: StepState, data: dict[str, Any]) -> Track:
         index = data.get("index", 0)
         action = plan.probe if role is Role.PROBE else plan.compensations[index]
         assert action is not None
-        track = Track(role, action, index)
+        is_check = role is Role.PROBE and step.effect is Effect.NONE
+        track = Track(role, action, index, is_check=is_check)
     step.track = track
     return track
 
@@ -81,17 +82,34 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
     del state.in_flight[step]
     track.open_attempt = None
     track.outcome = outcome = Outcome.from_event(event)
+    was_in_doubt = track.in_doubt
     if outcome.effect is not Effect.APPLIED:
         track.failures += not outcome.lost
-        track.in_doubt |= outcome.effect is Effect.IN_DOUBT
+    if outcome.effect is Effect.IN_DOUBT:
+        track.in_doubt = True
+        track.in_serious_doubt |= not outcome.unhandled
+        if outcome.unanswered or (outcome.lost and track.action.kind == "http"):
+            track.unanswered_at = event.at
     if track.role is not Role.FORWARD:
         return
+    track.was_repeated |= was_in_doubt and outcome.effect is not Effect.NONE and not outcome.exists
+    if outcome.halfway or (outcome.exists and was_in_doubt):
+        step.dispute = Dispute.HALFWAY if outcome.halfway else Dispute.EXISTS
+        state.disputed[step] = None
     if outcome.effect is Effect.APPLIED:
-        step.result = outcome.result
+        step.result, step.dispute = outcome.result, None
         state.set_effect(step, Effect.APPLIED)
     elif step.effect is Effect.NONE:
         # Only ever upwards: a later failure never clears a doubt.
         state.set_effect(step, outcome.effect)
+
+
+def _step_checked(state: "RunState", step: StepState, event: Event) -> None:
+    probe, exists = step.track, event.data["exists"]
+    assert probe and probe.outcome
+    step.track, step.was_absent = step.forward, exists is False
+    if exists and step.plan.if_exists is IfExists.KEEP:
+        step.result, step.kept = probe.outcome.result, Kept.EXISTED
 
 
 def _step_probed(state: "RunState", step: StepState, event: Event) -> None:
@@ -101,17 +119,28 @@ def _step_probed(state: "RunState", step: StepState, event: Event) -> None:
     step.track, step.probed = forward, True
     if event.data["happened"]:
         step.result = probe.outcome.result
-        forward.outcome = Outcome(Effect.APPLIED, step.result)
+        forward.outcome, step.dispute = Outcome(Effect.APPLIED, step.result), None
+        if not forward.was_repeated:
+            forward.unanswered_at = None
         state.set_effect(step, Effect.APPLIED)
     elif event.data["happened"] is False:
-        forward.outcome, forward.in_doubt = forward.outcome._replace(effect=Effect.NONE), False
+        forward.outcome, step.dispute = forward.outcome._replace(effect=Effect.NONE), None
+        forward.clear_doubt()
         state.set_effect(step, Effect.NONE)
 
 
 def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
     verdict = Verdict(event.data["verdict"])
-    step.compensation_error = None
-    if verdict is Verdict.DONE:
+    step.compensation_error = step.dispute = None
+    if verdict is Verdict.UNDO:
+        state.set_effect(step, Effect.IN_DOUBT)
+        return
+    if step.forward is not None and not step.forward.was_repeated:
+        step.forward.unanswered_at = None
+    if verdict is Verdict.KEEP:
+        step.kept = Kept.TOLD
+        state.set_effect(step, Effect.NONE)
+    elif verdict is Verdict.DONE:
         step.result = event.data.get("result", step.result)
         state.set_effect(step, Effect.APPLIED)
     elif verdict is Verdict.NOT_DONE:
@@ -119,7 +148,8 @@ def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
         if step.forward is not None and step.forward.outcome is not None:
             # As if it had never been sent, so that it is tried again at once.
             step.forward.outcome = step.forward.outcome._replace(effect=Effect.NONE, lost=True)
-            step.track, step.forward.in_doubt = step.forward, False
+            step.track = step.forward
+            step.forward.clear_doubt()
 
 
 def _step_completed(state: "RunState", step: StepState, event: Event) -> None:
@@ -154,6 +184,8 @@ def _step_compensating(state: "RunState", step: StepState, event: Event) -> None
 
 def _step_compensated(state: "RunState", step: StepState, event: Event) -> None:
     step.compensation_error = None
+    if event.data.get("skipped"):
+        step.kept = Kept.CONDITION
     if step.plan.kind is Kind.ACTION:
         state.set_effect(step, Effect.NONE)
 
@@ -169,6 +201,7 @@ STEP_EFFECTS: dict[E, Callable[["RunState", StepState, Event], None]] = {
     E.STEP_SKIPPED: _step_skipped,
     E.STEP_WAITING: _step_waiting,
     E.STEP_HELD: _step_held,
+    E.STEP_CHECKED: _step_checked,
     E.STEP_PROBED: _step_probed,
     E.STEP_RESOLVED: _step_resolved,
     E.STEP_COMPLETED: _step_completed,

@@ -1,12 +1,28 @@
 """The state of one step in one run."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from sagactl.core.calls import Effect, Outcome, Role
 from sagactl.core.events import Event
 from sagactl.core.plan import Action, Policy, Step
 from sagactl.core.transitions import Status
+
+
+class Dispute(Enum):
+    """Why it is not clear that what a step's undo would remove is the run's own."""
+
+    HALFWAY = "halfway"
+    EXISTS = "exists"
+
+
+class Kept(Enum):
+    """Why a step's undo is not run, although something is or may be there."""
+
+    EXISTED = "existed"
+    TOLD = "told"
+    CONDITION = "condition"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -35,11 +51,26 @@ class Track:
     # Counted against the retry budget; a resume of a paused or stuck run clears it.
     failures: int = 0
     in_doubt: bool = False
+    # Not only from answers that said "not handled".
+    in_serious_doubt: bool = False
+    # It was sent again while it may have acted.
+    was_repeated: bool = False
+    # When a request was last left with no answer from its service.
+    unanswered_at: float | None = None
+    # It is the probe, asking before the action whether the thing exists.
+    is_check: bool = False
     # A person said to repeat it although it is not idempotent. Good for one attempt.
     may_repeat: bool = False
     first_at: float | None = None
     open_attempt: Event | None = None
     outcome: Outcome | None = None
+
+    @property
+    def goes_forward(self) -> bool:
+        return self.role is Role.FORWARD or self.is_check
+
+    def clear_doubt(self) -> None:
+        self.in_doubt = self.in_serious_doubt = self.was_repeated = False
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -67,6 +98,10 @@ class StepState:
     track: Track | None = None
     forward: Track | None = None
     probed: bool = False
+    # The probe found nothing before the action, so what is there now is the run's own.
+    was_absent: bool = False
+    dispute: Dispute | None = None
+    kept: Kept | None = None
 
     # A sleep or an approval.
     until: float | None = None

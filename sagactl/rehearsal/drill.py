@@ -4,6 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from sagactl.core.calls import Effect
+from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.news import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.state import RunState
@@ -102,7 +103,8 @@ class Drill:
             elif state.status is RunStatus.WAITING:
                 requests = [*approvals(state, time.time()), Resume(BY)]
             else:
-                requests = [Compensate(BY, force=True)]
+                undo = [step.path for step in awaiting_consent(state)]
+                requests = [Compensate(BY, force=True, undo=undo)]
             record = self._journal.claim(record)
 
 

@@ -29,7 +29,7 @@ class _Known(dict[str, Any]):
         return value
 
 
-class _Masks(View):
+class Masks(View):
     def __getitem__(self, name: str) -> str:
         return Placeholder(MASK)
 
@@ -46,7 +46,7 @@ class KnownNames(View):
 
     def with_masks(self) -> "KnownNames":
         """Only for showing: nothing may be decided by what a mask compares to."""
-        return KnownNames(self._names | {"secrets": _Masks()})
+        return KnownNames(self._names | {"secrets": Masks()})
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._names:

@@ -6,7 +6,7 @@ import shlex
 from typing import Any
 from urllib.parse import unquote_plus, urlencode
 
-from sagactl.core.plan import Action, ExpressionError, Kind, has_placeholder
+from sagactl.core.plan import Action, ExpressionError, Kind, Names, has_placeholder
 from sagactl.core.requests import Command, HttpRequest, Publication
 from sagactl.core.vault import MASK
 from sagactl.rehearsal.outline import Node
@@ -24,8 +24,12 @@ def actions_of(node: Node) -> list[tuple[str, Action]]:
 
 
 def preview(action: Action, node: Node) -> dict[str, Any]:
+    return rendered(action, node.names.with_masks())
+
+
+def rendered(action: Action, names: Names) -> dict[str, Any]:
     try:
-        request = action.render(node.names.with_masks())
+        request = action.render(names)
     except ExpressionError as error:
         return {"kind": action.kind, "error": str(error)}
     if isinstance(request, Publication):

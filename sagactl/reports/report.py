@@ -6,16 +6,23 @@ import time
 from functools import cached_property
 from typing import Any
 
-from sagactl.core.action_rules import repeat_needs_consent
 from sagactl.core.calls import Effect, Role
+from sagactl.core.consent import (
+    awaiting_consent,
+    question_about,
+    repeat_needs_consent,
+    undo_needs_consent,
+)
 from sagactl.core.plan import Kind
 from sagactl.core.repair_rules import keeps_run_from_going_on
-from sagactl.core.steps import StepState
+from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, RunStatus, Status
 from sagactl.errors import ExitCode, JournalError
 from sagactl.journal.records import RunRecord
+from sagactl.reports.effects import HEADINGS, effects_of
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
+from sagactl.runtime.operations import naming
 from sagactl.runtime.run import Run, Runs
 from sagactl.runtime.tally import pattern_of
 
@@ -108,6 +115,7 @@ class Report:
             "outputs": mask(self._state.outputs),
             "error": self.error,
             "steps": [self._step_json(step) for step in self.steps],
+            "effects": {name: [s.path for s in steps] for name, steps in self._groups.items()},
             "next": [command for command, _ in self.next_commands()],
         }
 
@@ -134,8 +142,7 @@ class Report:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             rows.append([(f"{name}:", "cyan"), text])
         rows += self._troubles()
-        if in_full or self.status is not RunStatus.COMPLETED:
-            rows += self._effects()
+        rows += self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)
         commands = self.next_commands()
         width = max((len(command) for command, _ in commands), default=0)
         for number, (command, why) in enumerate(commands):
@@ -158,6 +165,12 @@ class Report:
         failed = [*first, *errors.values()]
         kinds = {
             ("failed:", "red"): failed,
+            ("note:", "dim"): list(filter(None, map(_why_not_repeated, steps)))[:1],
+            ("decide:", "yellow"): [
+                f"{label_of(self.run, step)} {question_about(step)}"
+                for step in awaiting_consent(state)
+                if self.status is RunStatus.PAUSED
+            ],
             ("stuck:", "bold red"): [
                 f"{label_of(self.run, step)}: {step.compensation_error}"
                 for step in steps
@@ -186,35 +199,29 @@ class Report:
                 rows.append([label, f"and {len(texts) - _MOST_DETAILED:,} more"])
         return rows
 
-    def _effects(self) -> list[list[Span]]:
-        state = self._state
-        actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
-        actions = [step for step in actions if not step.plan.is_harmless]
-        applied = [step for step in actions if step.effect is Effect.APPLIED]
-        unsure = [step for step in actions if step.possible_effect is Effect.IN_DOUBT]
-        undone = [step for step in reversed(actions) if step.status is Status.COMPENSATED]
-        self_reported = [s for s in actions if state.unwinding and _reported_own_failure(s)]
-        is_parked = self.status is RunStatus.WAITING and not state.unwinding
-        groups = [
-            (("undone:", "magenta"), undone, ""),
-            (("in place:", "yellow"), [step for step in applied if step.plan.compensations], ""),
-            (("in doubt:", "yellow"), unsure, " (may have taken effect)"),
-            (
-                ("no undo:", "dim"),
-                [s for s in applied if not s.plan.compensations and not is_parked],
-                " (done, and has no compensation)",
-            ),
-            (
-                ("not undone:", "yellow"),
-                self_reported,
-                " (reported its own failure, so was not compensated)",
-            ),
-            (("pivot:", "yellow"), list(state.pivots), " (the point of no return)"),
-        ]
-        rows: list[list[Span]] = [
-            [label, self._names(steps) + remark] for label, steps, remark in groups if steps
-        ]
-        return rows if applied or unsure else [*rows, [("in place:", "dim"), "nothing"]]
+    @cached_property
+    def _groups(self) -> dict[str, list[StepState]]:
+        return effects_of(self._state)
+
+    def _effects(self, is_done: bool) -> list[list[Span]]:
+        """Of a run that `is_done`, only what its owner would not expect."""
+        state, groups = self._state, dict(self._groups)
+        is_clean = not any(steps for name, steps in groups.items() if name != "undone")
+        if self.status is RunStatus.WAITING and not state.unwinding:
+            del groups["no_undo"]
+        rows: list[list[Span]] = []
+        for name, steps in groups.items():
+            if steps and (not is_done or name in ("repeated", "existed")):
+                label, style, remark = HEADINGS[name]
+                rows.append(
+                    [(f"{label}:", style), self._names(steps) + (remark and f" ({remark})")]
+                )
+        if is_done:
+            return rows
+        if state.pivots:
+            pivots = self._names(list(state.pivots))
+            rows.append([("pivot:", "yellow"), f"{pivots} (the point of no return)"])
+        return [*rows, [("in place:", "dim"), "nothing"]] if is_clean else rows
 
     def _names(self, steps: list[StepState]) -> str:
         """A step that is here for many items of a loop is named once, with their number."""
@@ -254,15 +261,23 @@ class Report:
         """Each command, and what it would do."""
         state, status = self._state, self.status
         advice: list[tuple[str, str, str]] = []
+        undecided = awaiting_consent(state)
         if (
             self.run.record.is_drill
             and not state.unwinding
             and status not in (*ACTIVE, RunStatus.ABANDONED)
         ):
             force = " --force" * bool(state.possible_pivot)
+            if undecided:
+                force = f" {naming('--step', undecided)}{force}"
             command = f"sagactl compensate {self.run.record.id}{force}{self._journal_option}"
             return [(command, "undo what the drill left")]
-        if status is RunStatus.WAITING:
+        is_asking = status is RunStatus.PAUSED and bool(undecided)
+        if is_asking and not state.possible_pivot:
+            advice += _choices(undecided, "")
+        if is_asking and state.undo_request is not None and state.signal is None:
+            pass  # It goes forward no more.
+        elif status is RunStatus.WAITING:
             now = time.time()
             open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
             asking = [step.path for step in open_steps if step.prompt is not None]
@@ -293,10 +308,15 @@ class Report:
         if status in (RunStatus.STUCK, RunStatus.PAUSED):
             advice += self._resolutions()
         can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
-        if can_undo and not state.possible_pivot:
+        if is_asking:
+            advice += _choices(undecided, " --force") if state.possible_pivot else []
+        elif can_undo and not state.possible_pivot:
             advice.append(("compensate", "", "undo it instead"))
         elif can_undo and status is RunStatus.PAUSED:
             advice.append(("compensate", " --force", "undo it, although it is past its pivot"))
+        if status is RunStatus.COMPENSATED and (left_out := self._groups["not_undone"]):
+            why = "run its undo, if it left something that is this run's"
+            advice.append(("compensate", f" {naming('--step', left_out)}", why))
         if status in (RunStatus.COMPENSATED, RunStatus.STUCK, RunStatus.PAUSED) and self.error:
             advice.append(("logs", "", "see what the steps said"))
         run_id = self.run.record.id
@@ -308,6 +328,10 @@ class Report:
         """For the first step that a person's word would free."""
         for step in self._in_the_way:
             is_stuck, is_unsure = step.status is Status.STUCK, step.effect is Effect.IN_DOUBT
+            if undo_needs_consent(step):
+                is_halfway = step.dispute is Dispute.HALFWAY
+                why = "if you have finished it by hand" if is_halfway else "if this run made it"
+                return [("resolve", f" {shlex.quote(step.path)} --done --note WHY", why)]
             if is_stuck or is_unsure:
                 choices = [("--undone", "if you have undone it by hand")] * is_stuck
                 choices += [("--done", "if you find that it took effect")] * (not is_stuck)
@@ -320,6 +344,14 @@ class Report:
                 accept = f" {shlex.quote(step.path)} --done --note WHY"
                 return [("resolve", accept, "to accept it as it is")]
         return []
+
+
+def _choices(steps: list[StepState], force: str) -> list[tuple[str, str, str]]:
+    names = some_of([step.path for step in steps], 3)
+    return [
+        ("compensate", f" {naming('--step', steps)}{force}", f"undo it all, {names} included"),
+        ("compensate", f" {naming('--keep', steps)}{force}", f"undo the rest, and leave {names}"),
+    ]
 
 
 def _lacks_its_result(step: StepState) -> bool:
@@ -339,8 +371,15 @@ def _wait_of(step: StepState) -> str:
     return f"{'the compensation of ' if is_undoing else ''}{step.path}{until}"
 
 
-def _reported_own_failure(step: StepState) -> bool:
-    outcome = step.forward.outcome if step.forward else None
-    ran = outcome is not None and "exit_code" in (outcome.result or {})
-    is_clean = step.status is Status.FAILED and step.effect is Effect.NONE
-    return ran and is_clean and bool(step.plan.compensations)
+def _why_not_repeated(step: StepState) -> str | None:
+    """For a request that would have been tried again, had the file said that this is safe."""
+    track = step.forward
+    if track is None or track.outcome is None or track.action.kind != "http" or not step.error:
+        return None
+    is_held_back = track.in_serious_doubt and track.outcome.retryable and not track.outcome.exists
+    if not is_held_back or track.action.idempotent or track.action.is_once_only:
+        return None
+    return (
+        f"{step.path} may have acted, so it was not sent again; if a repeat is safe, add "
+        "`idempotent: true`"
+    )

@@ -76,6 +76,8 @@ def describe(event: Event, data: dict[str, Any]) -> str:
             if data["direction"] == "compensation" and "index" in data:
                 what += f"{data['index'] + 1}, "
             return f"{what}attempt {data['attempt']} started"
+        case E.ATTEMPT_SUCCEEDED if data.get("late"):
+            return f"attempt answered late{error}"
         case E.ATTEMPT_SUCCEEDED:
             result = data.get("result", {})
             answer = f": HTTP {result['status']}" if "status" in result else ""
@@ -96,6 +98,15 @@ def describe(event: Event, data: dict[str, Any]) -> str:
         case E.STEP_PROBED:
             finding = {True: "it took effect", False: "it did not take effect", None: "no answer"}
             return f"probed: {finding[data['happened']]}"
+        case E.STEP_CHECKED:
+            finding = {True: "it exists already", False: "it does not exist yet", None: "no answer"}
+            return f"probed: {finding[data['exists']]}"
+        case E.STEP_COMPENSATED if data.get("skipped"):
+            return "left as it is: the `when` of its undo is false"
+        case E.STEP_RESOLVED if data["verdict"] in ("undo", "keep"):
+            return (
+                f"{'undo asked for' if data['verdict'] == 'undo' else 'kept, as asked'}{by}{note}"
+            )
         case E.STEP_FAILED if data["tolerated"]:
             return f"failed, and the run goes on{error}"
         case E.APPROVAL_REQUESTED:

@@ -1,15 +1,19 @@
 """What can be asked of one run: start it, or have it do something."""
 
 import asyncio
+import shlex
 import time
 
+from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import EventType
 from sagactl.core.news import Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.repair_rules import objection_to
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal.environments import create_stamped
-from sagactl.journal.records import RunRecord, inputs_digest
+from sagactl.journal.records import RunRecord, inputs_digest, to_json
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.runtime.run import Run
 from sagactl.runtime.run_environments import OtherEnvironmentError
@@ -23,12 +27,31 @@ PATIENCE_S = 10.0
 class RefusedError(UsageError):
     """The run cannot do as asked."""
 
-    def __init__(self, run: RunRecord, request: Request, objection: str) -> None:
+    def __init__(
+        self, run: RunRecord, request: Request, objection: str, state: RunState | None = None
+    ) -> None:
         verb = "answer" if isinstance(request, Answer) else type(request).__name__.lower()
         super().__init__(f"cannot {verb} run {run.id}: {objection}")
         self.run = run
-        self.yields_to_force = isinstance(request, Compensate) and run.status != "abandoned"
-        self.yields_to_resume = self.yields_to_force and run.status != "completed"
+        # The commands to try instead.
+        self.ways_out: list[str] = []
+        if not isinstance(request, Compensate) or run.status == "abandoned":
+            return
+        is_at_pivot = state is None or (bool(state.possible_pivot) and not state.unwinding)
+        force = " --force" if is_at_pivot else ""
+        if state is not None and (undecided := awaiting_consent(state)):
+            for option in ("--step", "--keep"):
+                self.ways_out.append(f"compensate {run.id} {naming(option, undecided)}{force}")
+        elif is_at_pivot and not (request.undo or request.keep):
+            if run.status != "completed":
+                self.ways_out.append(f"resume {run.id}")
+            self.ways_out.append(f"compensate {run.id} --force")
+
+
+def naming(option: str, steps: list[StepState]) -> str:
+    """The option once for each step. Many items of a loop go by their step's id."""
+    names = [step.path if len(steps) <= 3 else step.plan.id for step in steps]
+    return " ".join(f"{option} {shlex.quote(name)}" for name in dict.fromkeys(names))
 
 
 class LeftMessageError(BusyError):
@@ -91,7 +114,7 @@ async def ask(runner: Runner, record: RunRecord, request: Request) -> Run:
         if record.is_drill and not (isinstance(request, Compensate) or run.state.unwinding):
             raise RefusedError(record, request, "it is a drill's, and can only be compensated")
         if objection := objection_to(run.state, request):
-            raise RefusedError(record, request, objection)
+            raise RefusedError(record, request, objection, run.state)
         if not journal.is_driven(record):
             runner.runs.secrets(record)
             _check_environment(runner, record, request)
@@ -129,7 +152,7 @@ def _refuse_to_overrule_orphan(runner: Runner, run: Run, request: Resolve) -> No
     if orphan and ((is_running := orphan.is_running()) or orphan.status().exit_code == 0):
         news = "is still running" if is_running else "has since succeeded"
         error = RefusedError(run.record, request, f"the command of {request.step} {news}")
-        error.yields_to_resume = True
+        error.ways_out = [f"resume {run.record.id}"]
         raise error
 
 
@@ -158,7 +181,8 @@ def is_due(record: RunRecord) -> bool:
 def is_moot(run: Run, request: Request) -> bool:
     if isinstance(request, Resume):
         return run.state.status in FINISHED
-    return isinstance(request, Compensate) and run.state.status is RunStatus.COMPENSATED
+    is_undone = run.state.status is RunStatus.COMPENSATED
+    return isinstance(request, Compensate) and is_undone and not request.undo
 
 
 async def _see_it_taken(runner: Runner, record: RunRecord, message: int, until_rest: bool) -> bool:
@@ -184,6 +208,7 @@ def _what_came_of(runner: Runner, before: Run, request: Request) -> Run:
     events = runner.journal.events(record)
     run = runner.runs.to_inspect(record, events)
     for event in () if is_moot(run, request) else events[before.state.seq :]:
-        if event.type is EventType.REQUEST_REFUSED and event.data["request"] == request._asdict():
-            raise RefusedError(record, request, event.data["error"])
+        is_refusal = event.type is EventType.REQUEST_REFUSED
+        if is_refusal and to_json(event.data["request"]) == to_json(request._asdict()):
+            raise RefusedError(record, request, event.data["error"], run.state)
     return run

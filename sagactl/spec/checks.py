@@ -13,7 +13,6 @@ from sagactl.spec.outline import (
     Document,
     actions_of,
     all_steps,
-    compensations_of,
     kind_of,
     sources_of,
 )
@@ -21,12 +20,20 @@ from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
 from sagactl.spec.request_templates import PAYLOAD_KEYS
 from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS, COMMAND_KEYS
-from sagactl.spec.script_checks import check_script, has_several_commands
+from sagactl.spec.script_checks import check_script
 from sagactl.spec.shape import check_input_schema, check_shape
 from sagactl.spec.sources import check_sources
 from sagactl.spec.templates import OPENING, texts_in
+from sagactl.spec.undoing import probe_of
 
-_ONLY_WITH_ACTION = {*ACTION_PROPERTIES, "compensate", "compensation_retry", "probe"}
+_ONLY_WITH_ACTION = {
+    *ACTION_PROPERTIES,
+    "compensate",
+    "compensation_retry",
+    "probe",
+    "if_exists",
+    "settle",
+}
 # Other tools' placeholders, which would be sent as they stand.
 _LOOKALIKE = re.compile(r"(?:(?<!\$)\{\{|\$\{)\s*((?:inputs|steps|secrets|run|step)\.\w[\w.]*)")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -137,13 +144,8 @@ class Checks:
                 sleep_template(step["sleep"])({})
             except ExpressionError as error:
                 yield Finding((*path, "sleep"), str(error))
-        is_unsure = compensations_of(step) and "atomic" not in step
-        if is_unsure and has_several_commands(step.get("shell", "")):
-            message = (
-                "if this script fails halfway it is not compensated; say `atomic: false` if it "
-                "should be, or `atomic: true` if a failure leaves nothing behind"
-            )
-            yield Finding((*path, "shell"), message, is_warning=True, at_key=True)
+        if kind in ACTION_KEYS:
+            yield from _ownership(step, path)
 
     def _exactly_one(self, spec: Document, path: Path, keys: tuple[str, ...]) -> Iterator[Finding]:
         present = [key for key in spec if key in keys]
@@ -179,6 +181,22 @@ class Checks:
                 f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"
             )
             yield Finding((*path, "poll"), message)
+
+
+def _ownership(step: Document, path: Path) -> Iterator[Finding]:
+    if "settle" in step and "http" not in step:
+        yield Finding((*path, "settle"), "'settle' is for http", at_key=True)
+    if "if_exists" not in step:
+        return
+    if (probe := probe_of(step)) is None:
+        message = "'if_exists' needs a probe, which finds out whether the thing is there"
+        yield Finding((*path, "if_exists"), message, at_key=True)
+    elif not probe.keys() & {"refused", "absent"}:
+        message = (
+            "with 'if_exists' the probe must be able to say no; add `refused: [1]` with the exit "
+            "code that means that, or `absent: EXPR`"
+        )
+        yield Finding((*path, "probe"), message, at_key=True)
 
 
 def _lookalikes(value: Any, path: Path) -> Iterator[Finding]:

@@ -6,10 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from sagactl.core.calls import Role
+from sagactl.core.names import RunNames
 from sagactl.core.plan import (
+    RULES,
     Action,
     Breaker,
     ExpressionError,
+    IfExists,
     Kind,
     Limits,
     Names,
@@ -40,8 +43,8 @@ from sagactl.spec.templates import (
     data_template,
     origin_template,
     text_template,
-    texts_in,
 )
+from sagactl.spec.undoing import is_undone_by_key, needs_own_result, own_fields, probe_of
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -49,11 +52,14 @@ PUBLISH_ATTEMPTS = 10**9
 FAILED_STEP = "announce_failure"
 HTTP_TIMEOUT_S = 30
 COMMAND_TIMEOUT_S = 3600
+SETTLE_S = 10
 MAX_ITEMS = 100_000
+# HTTP defines these as safe to send twice.
+_IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 _NAMES_ITEM = re.compile(r"""(?<![\w.'"])(item|index)\b""")
 
 
-def compile_plan(documents: dict[str, Document], file: str) -> Plan:
+def compile_plan(documents: dict[str, Document], file: str, rules: int = RULES) -> Plan:
     """`documents` holds the saga at `file` and its children, by absolute path."""
     document = documents[file]
     sources = None
@@ -61,7 +67,7 @@ def compile_plan(documents: dict[str, Document], file: str) -> Plan:
         from sagactl.spec.sources import compile_sources
 
         sources = compile_sources(document, os.path.dirname(file))
-    compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources)
+    compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources, rules=rules)
     return Plan(
         document["name"],
         compiler.saga(),
@@ -70,6 +76,7 @@ def compile_plan(documents: dict[str, Document], file: str) -> Plan:
         text_template(document["lock"]) if "lock" in document else None,
         _limits(document.get("limits", {})),
         compiler.escalation(),
+        rules,
     )
 
 
@@ -86,8 +93,9 @@ class _Compiler:
         pivot: bool,
         compiled: dict[tuple[str, bool], Step],
         sources: dict[str, Source] | None,
+        rules: int,
     ) -> None:
-        self._sources = sources
+        self._sources, self._rules = sources, rules
         self._documents = documents
         self._document = documents[file]
         self._folder = os.path.dirname(file)
@@ -158,26 +166,60 @@ class _Compiler:
             prompt = text_template(approval.get("prompt", "Continue?"))
             timeout_s = parse_duration_s(approval["timeout"]) if "timeout" in approval else None
             return Step(step_id, Kind.APPROVAL, pivot=pivot, opening=prompt, timeout_s=timeout_s)
+        probe, is_by_key = probe_of(spec), is_undone_by_key(spec, self._defaults)
         return Step(
             step_id,
             Kind.ACTION,
             pivot=pivot,
-            action=self._action(spec, spec, Role.FORWARD),
+            action=self._forward(spec, is_by_key),
+            is_undone_by_key=is_by_key,
+            if_exists=IfExists(spec["if_exists"]) if "if_exists" in spec else None,
             is_harmless=spec.get("compensate") == "none" or _only_reads(spec),
-            probe=self._action(spec["probe"], spec, Role.PROBE) if "probe" in spec else None,
+            probe=self._action(probe, spec, Role.PROBE) if probe else None,
             compensations=tuple(
-                self._action(undo, spec, Role.COMPENSATION) for _, undo in compensations_of(spec)
+                self._compensation(undo, spec) for _, undo in compensations_of(spec)
             ),
         )
 
     def _child_saga(self, spec: Document, pivot: bool) -> Step:
         file = spec["saga"]
         if (file, pivot) not in self._compiled:
-            child = _Compiler(self._documents, file, pivot, self._compiled, self._sources)
+            child = _Compiler(
+                self._documents, file, pivot, self._compiled, self._sources, self._rules
+            )
             self._compiled[file, pivot] = child.saga()
         inputs = Inputs(self._documents[file].get("inputs", {}))
         opening = _inputs_template(spec.get("with", {}), inputs)
         return replace(self._compiled[file, pivot], id=spec["id"], opening=opening)
+
+    def _forward(self, step: Document, is_by_key: bool) -> Action:
+        action, defaults = self._action(step, step, Role.FORWARD), self._defaults
+        is_request, has_undo = action.kind == "http", bool(compensations_of(step))
+        if "poll" in step or ("retry" in step and action.retry.attempts > 1):
+            is_safe = True
+        elif is_request and self._rules > 1:
+            is_safe = is_by_key or method_of(step["http"]) in _IDEMPOTENT_METHODS
+            is_safe = defaults.get("idempotent", is_safe)
+        else:
+            is_safe = not action.is_command or defaults.get("idempotent", False)
+        action = action._replace(idempotent=step.get("idempotent", is_safe))
+        if not has_undo or self._rules == 1:
+            return action
+        settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
+        return action._replace(
+            settle_s=settle_s if is_request and not is_by_key else 0.0,
+            watched_script="" if "atomic" in {*step, *defaults} else step.get("shell", ""),
+        )
+
+    def _compensation(self, spec: Document, step: Document) -> Action:
+        action = self._action(spec, step, Role.COMPENSATION)
+        action = action._replace(needs_own_result=needs_own_result(spec, step["id"]))
+        if "when" not in spec:
+            return action
+        when = Truth(spec["when"])
+        codes = own_fields({"when": spec["when"]}, step["id"]) & {"status", "exit_code"}
+        render = _only_if(when, action.render, step["id"] if codes else None)
+        return action._replace(render=render, when=when, when_reads_code=bool(codes))
 
     def _action(self, spec: Document, step: Document, role: Role) -> Action:
         kind, defaults = kind_of(spec), self._defaults
@@ -193,25 +235,24 @@ class _Compiler:
             render = command_template(spec, self._folder)
         retry = self._retry(spec, step, role)
         is_command = kind in COMMAND_KEYS
-        asks_for_repeats = "poll" in spec or ("retry" in spec and retry.attempts > 1)
         default_timeout_s = COMMAND_TIMEOUT_S if is_command else HTTP_TIMEOUT_S
         return Action(
             kind,
             render,
             parse_duration_s(spec.get("timeout", defaults.get("timeout", default_timeout_s))),
             retry,
-            spec.get("idempotent", not is_command or role is not Role.FORWARD or asks_for_repeats),
+            spec.get("idempotent", True),
             frozenset(spec.get("ok", ())),
             frozenset(spec.get("refused", ())),
-            spec.get("atomic", True),
+            spec.get("atomic", defaults.get("atomic", True) if role is Role.FORWARD else True),
             # A probe's result stands in for the step's own.
             bool(spec.get("sensitive", role is Role.PROBE and step.get("sensitive"))),
             Truth(spec["expect"]) if "expect" in spec else None,
             _poll(spec["poll"]) if "poll" in spec else None,
-            role is Role.COMPENSATION and _mentions_step(spec, step["id"]),
-            spec.get("idempotent") is False,
-            origin_template(spec["http"]["url"]) if kind == "http" else None,
             sources=self._sources,
+            is_once_only=spec.get("idempotent") is False,
+            origin=origin_template(spec["http"]["url"]) if kind == "http" else None,
+            absent=Truth(spec["absent"]) if "absent" in spec else None,
         )
 
     def _retry(self, spec: Document, step: Document, role: Role) -> Retry:
@@ -274,10 +315,17 @@ def _poll(spec: Document) -> Poll:
     return Poll(Truth(spec["until"]), every_s, parse_duration_s(spec.get("timeout", "10m")))
 
 
-def _mentions_step(action: Document, step_id: str) -> bool:
-    texts = [text for _, text in texts_in(action) if "steps" in text]
-    named = (name for text in texts for name in re.findall(r"""steps(?:\.|\[['"])(\w+)""", text))
-    return step_id in named
+def _only_if(when: Truth, render: Template, own_id: str | None) -> Template:
+    """Fails the attempt if its `when` has no value. With `own_id`, that step needs a result."""
+
+    def checked(names: Names) -> Any:
+        # The status of a step in doubt, such as 504, says nothing of what is there.
+        if own_id is not None and isinstance(names, RunNames) and not names.has_own_result:
+            raise ExpressionError(f"when: step {own_id} has no result")
+        when(names)
+        return render(names)
+
+    return checked
 
 
 def _items_template(spec: Any) -> Template:

@@ -12,6 +12,7 @@ from sagactl.spec.outline import Document, actions_of, all_steps, children_of, k
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, split, texts_in
+from sagactl.spec.undoing import probe_of
 
 _COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
 _FIELDS = {
@@ -109,8 +110,10 @@ class References:
         for key in ("http", "exec", "publish", "env", "cwd", "stdin"):
             self._data(action.get(key), (*path, key), place._replace(is_in_call=True))
         judging = place._replace(result=kind_of(action) or "")
-        if "expect" in action:
-            self._bare(action["expect"], (*path, "expect"), judging)
+        for key in action.keys() & {"expect", "absent"}:
+            self._bare(action[key], (*path, key), judging)
+        if place.is_compensation and "when" in action:
+            self._bare(action["when"], (*path, "when"), place)
         if "until" in action.get("poll", ()):
             self._bare(action["poll"]["until"], (*path, "poll", "until"), judging)
 
@@ -205,7 +208,7 @@ class References:
             return
         if target is not place.step:
             raise ExpressionError(f"step {step_id} may not have run when this one is undone")
-        if "probe" not in target:
+        if probe_of(target) is None:
             message = (
                 f"this compensation needs the result of {step_id}, which never comes if the step "
                 "is left in doubt; undo by ${{ step.key }} instead, or give the step a probe"

@@ -69,6 +69,7 @@ _HEADERS = _about(
 )
 _ENV = _about("Variables for the command.", _map(_TEXT, _NAME) | {"x-hint": "write NAME: VALUE"})
 _CWD = _about("The command's folder, from that of the saga file.", _WORDS)
+_SETTLE = _about("How long a request that timed out is heard out, before its undo.", _DURATION)
 _RETRY = _object(
     {
         "attempts": _about("How many tries in all.", _COUNT),
@@ -135,14 +136,15 @@ ACTION_PROPERTIES: Schema = {
     "env": _ENV,
     "cwd": _CWD,
     "stdin": _about("Text for the command's standard input.", _TEXT),
-    "atomic": _about("False if a failing script may have done half its work.", _FLAG),
+    "atomic": _about("Whether a command that fails leaves nothing behind.", _FLAG),
     "expect": _about("Must hold of `result`, or the action took effect but failed.", _WORDS),
     "poll": _about(
         "Repeat until the expression holds of `result`.",
         _object({"until": _WORDS, "every": _TIMEOUT, "timeout": _TIMEOUT}, "until"),
     ),
 }
-_ACTION = {"$ref": "#/$defs/action"}
+_UNDO = {"$ref": "#/$defs/compensation"}
+_ACTION_HINT = {"x-hint": "give it an http, shell, exec or publish"}
 _STEPS = _list({"$ref": "#/$defs/step"}, **{"x-hint": "each step starts with '- id: …'"})
 _POLICY = _about("What a failure leads to.", {"enum": ["compensate", "pause", "continue"]})
 
@@ -154,11 +156,16 @@ _STEP = _object(
         "compensate": {
             "description": "The action or actions that undo the step; `none` if it needs none.",
             "if": {"type": "array"},
-            "then": _list(_ACTION),
-            "else": {"if": {"const": "none"}, "else": _ACTION},
+            "then": _list(_UNDO),
+            "else": {"if": {"const": "none"}, "else": _UNDO},
         },
         "compensation_retry": _RETRY,
-        "probe": _about("Finds out whether a step in doubt took effect.", _ACTION),
+        "probe": _about("Finds out whether the thing is there.", {"$ref": "#/$defs/probe"}),
+        "if_exists": _about(
+            "Probe first, so that what was there before is never undone.",
+            {"enum": ["keep", "fail"]},
+        ),
+        "settle": _SETTLE,
         "steps": _about("A group, in order.", _STEPS),
         "parallel": _about("A group, all at once.", _STEPS),
         "saga": _about("The path of a child saga.", _WORDS | {"pattern": r"^[^\x00]*$"}),
@@ -239,6 +246,9 @@ SCHEMA: Schema = {
                 _object(
                     {
                         "timeout": _TIMEOUT,
+                        "settle": _SETTLE,
+                        "idempotent": _FLAG,
+                        "atomic": _FLAG,
                         "retry": _RETRY,
                         "compensation_retry": _RETRY,
                         "headers": _HEADERS,
@@ -263,8 +273,13 @@ SCHEMA: Schema = {
     ),
     "$defs": {
         "step": _STEP,
-        "action": _object(
-            ACTION_PROPERTIES, **{"x-hint": "give it an http, shell, exec or publish"}
+        "compensation": _object(
+            ACTION_PROPERTIES | {"when": _about("Leave it out unless this holds.", _WORDS)},
+            **_ACTION_HINT,
+        ),
+        "probe": _object(
+            ACTION_PROPERTIES | {"absent": _about("Holds of a `result` that means no.", _WORDS)},
+            **_ACTION_HINT,
         ),
     },
 }

@@ -10,8 +10,6 @@ from sagactl.spec.request_templates import input_variable
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(.*?)\s*(?:\}\}|$)", re.MULTILINE)
 # `${INPUT_X:-default}` and its kin allow for a variable that is not set.
 _INPUT_READ = re.compile(r"\$(INPUT_\w+)|\$\{(INPUT_\w+)\}")
-_QUOTED_OR_COMMENT = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
-_HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?.*?\n\s*\1(?=\n|$)""", re.DOTALL)
 
 
 def check_script(
@@ -34,8 +32,3 @@ def check_script(
             message = f"${name} is not a scalar input" + suggestion.replace("'", "'$INPUT_", 1)
             # With nothing like it declared, it may well come from the environment.
             yield Finding(path, message, is_warning=not suggestion)
-
-
-def has_several_commands(script: str) -> bool:
-    bare = _QUOTED_OR_COMMENT.sub("", _HERE_DOCUMENT.sub("", script))
-    return bool(re.search(r"(?<![|\s])\s*(;|&&|\n)\s*\S", bare.strip()))

@@ -1,0 +1,88 @@
+"""Tells a script that failed halfway from one that failed before it could change anything.
+
+Bash notes each command as it comes to it, as written and not as expanded, so the notes hold no
+secret. Whatever is not known to be harmless is taken to change something.
+"""
+
+import re
+import shlex
+from contextlib import suppress
+
+# A script that runs more commands than this has got somewhere, and is no longer slowed by notes.
+_MOST_NOTED = 200
+_HARMLESS = frozenset(
+    """: . [ [[ (( basename break case cat cd cmp continue cut date declare diff dirname echo exit
+    export false for getopts grep head hostname id jq let local ls mapfile popd printf pushd pwd
+    read readlink readonly realpath return seq set shift shopt sleep source stat tail test tr trap
+    true type typeset ulimit umask uname unset wait wc which whoami""".split()
+)
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<!\S)#[^\n]*""", re.DOTALL)
+_HERE_DOCUMENT = re.compile(r"""(<<-?\s*['"]?(\w+)['"]?[^\n]*).*?\n\s*\2(?=\n|$)""", re.DOTALL)
+# Its own commands get notes of their own.
+_SUBSTITUTION = re.compile(r"[$<>]\((?:[^()]|\([^()]*\))*\)|`[^`]*`")
+_TO_FILE = r">[>|]?\s*(?![>|\s]|&\s*[\d-]|/dev/(?:null|stdout|stderr|tty)\b)"
+_GROUP_TO_FILE = r"(?:[})]|\bdone|\bfi|\besac)\s*[\d&]?" + _TO_FILE
+_ASSIGNMENTS = re.compile(r"(?:\w+(?:\[[^]]*\])?\+?=(?:\([^)]*\)|\S*)\s*)*")
+_FUNCTION = re.compile(r"(\w+)\s*\(\s*\)|\bfunction\s+(\w+)")
+
+
+def traced(script: str, shell: str, file: str) -> str:
+    """The script with a prelude, on its first line so that its errors keep their line numbers."""
+    # Noting the commands of functions would upset a script's own traps of these kinds.
+    if _is_one_command(script) or not shell.endswith("bash") or re.search("DEBUG|RETURN", script):
+        return script
+    # The last word puts `$_` back, and the redirection keeps all this out of `set -x`.
+    note = (
+        f'{{ _sagactl_last=$_; printf "%s\\0" "$BASH_COMMAND" >> {shlex.quote(file)} || :; '
+        f'((++_sagactl_noted < {_MOST_NOTED})) || trap - DEBUG; : "$_sagactl_last"; }} 2>/dev/null'
+    )
+    return f"_sagactl_noted=0; set -T; trap {shlex.quote(note)} DEBUG; {script}"
+
+
+def stopped_halfway(script: str, file: str) -> bool:
+    """Of a script that has failed. With no notes to go by, it may have."""
+    if _is_one_command(script):
+        return False
+    commands: list[str] = []
+    with suppress(OSError), open(file, errors="replace", newline="") as notes:
+        commands = notes.read(2**22).split("\0")[:-1]
+    if not 0 < len(commands) < _MOST_NOTED:
+        return True
+    bare = _bare(script)
+    # A note does not show the redirection of the group or the function that it is in.
+    if re.search(_GROUP_TO_FILE, _SUBSTITUTION.sub("", bare)):
+        return True
+    harmless = _HARMLESS | {a or b for a, b in _FUNCTION.findall(bare)}
+    # A substitution is noted after the command that it is in, but has run before it.
+    while len(commands) > 1 and _is_inside(commands[-1], commands[:-1]):
+        if _can_change(commands[-1], harmless):
+            break
+        commands.pop()
+    return any(_can_change(command, harmless) for command in commands[:-1])
+
+
+def _is_inside(command: str, earlier: list[str]) -> bool:
+    return any(command in found for outer in earlier[-8:] for found in _SUBSTITUTION.findall(outer))
+
+
+def _bare(text: str) -> str:
+    """With what is quoted or commented out made one plain word, or none."""
+    text = _HERE_DOCUMENT.sub(r"\1", text)
+    return _QUOTED.sub(lambda found: "" if found[0][0] == "#" else "_", text).strip()
+
+
+def _is_one_command(script: str) -> bool:
+    joined = re.sub(r"[<>]&|&>", "", _bare(script))
+    return not re.search(r"[;&|\n(]|^(?:\.|source|eval)\s", joined) and not re.search(
+        r"\$\(|`", script
+    )
+
+
+def _can_change(command: str, harmless: frozenset[str]) -> bool:
+    bare = _SUBSTITUTION.sub("_", _bare(command))
+    if bare.startswith(("[[", "((")):
+        return False
+    words = _ASSIGNMENTS.sub("", bare, count=1).split()
+    if re.search(_TO_FILE, bare):
+        return True
+    return bool(words) and words[0] not in harmless and words[:2] != ["command", "-v"]

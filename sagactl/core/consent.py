@@ -1,0 +1,50 @@
+"""What sagactl does only when a person says so: repeat an action, or undo what may not be ours."""
+
+from sagactl.core.calls import Effect, Role
+from sagactl.core.state import RunState
+from sagactl.core.steps import Dispute, StepState, Track
+
+
+def repeat_needs_consent(step: StepState) -> bool:
+    """Whether trying the step's current action again could double an effect."""
+    track = step.track
+    if track is None or track.action.idempotent:
+        return False
+    if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
+        # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
+        return bool(step.plan.compensations) or step.plan.pivot or track.action.is_once_only
+    # A compensation whose `expect` failed has taken effect all the same.
+    has_acted = track.outcome is not None and track.outcome.effect is Effect.APPLIED
+    return has_acted or (track.in_doubt and not was_only_unhandled(track))
+
+
+def was_only_unhandled(track: Track) -> bool:
+    """A 503 leaves a doubt, but a slight one: the request may be sent again."""
+    return not track.in_serious_doubt and not track.action.is_once_only
+
+
+def undo_needs_consent(step: StepState) -> bool:
+    """Whether the step's undo could destroy something that the run did not make."""
+    if step.dispute is None or not step.owed:
+        return False
+    return step.dispute is Dispute.HALFWAY or not (step.plan.is_undone_by_key or step.was_absent)
+
+
+def awaiting_consent(state: RunState) -> list[StepState]:
+    """While there are any, nothing is undone."""
+    return [step for step in state.disputed if undo_needs_consent(step)]
+
+
+def undo_was_left_out(step: StepState) -> bool:
+    """A command's own failure is taken for a refusal, although it may have changed something."""
+    outcome = step.forward.outcome if step.forward else None
+    if outcome is None or outcome.refused or outcome.lost or not step.plan.compensations:
+        return False
+    has_failed = outcome.effect is Effect.NONE and "exit_code" in (outcome.result or {})
+    return has_failed and step.effect is Effect.NONE and step.status in ("failed", "cancelled")
+
+
+def question_about(step: StepState) -> str:
+    if step.dispute is Dispute.HALFWAY:
+        return "stopped halfway, and may have left something behind"
+    return "was told that it already exists, after an attempt that may have made it"

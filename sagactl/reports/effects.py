@@ -1,0 +1,69 @@
+"""What a run has left in the world, as far as that is known, and what is not known."""
+
+from typing import NamedTuple
+
+from sagactl.core.calls import Effect
+from sagactl.core.consent import undo_was_left_out
+from sagactl.core.plan import Kind
+from sagactl.core.state import RunState
+from sagactl.core.steps import Kept, StepState
+from sagactl.core.transitions import Status
+
+# A request that has had no answer for so long is no longer expected to take effect.
+LANDING_WINDOW_S = 600.0
+
+
+class Heading(NamedTuple):
+    label: str
+    style: str
+    remark: str = ""
+
+
+# By their names in JSON.
+HEADINGS = {
+    "undone": Heading("undone", "magenta"),
+    "in_place": Heading("in place", "yellow"),
+    "in_doubt": Heading("in doubt", "yellow", "may have taken effect"),
+    "no_undo": Heading("no undo", "dim", "done, and has no compensation"),
+    "not_undone": Heading("not undone", "yellow", "it failed by itself, so its undo was not run"),
+    "repeated": Heading("repeated", "yellow", "sent again while in doubt, so may have acted twice"),
+    "may_land": Heading("may land", "yellow", "a request got no answer, and may yet take effect"),
+    "existed": Heading("kept", "dim", "it was there before"),
+    "kept": Heading("kept", "yellow", "left as it is, as asked"),
+    "undo_skipped": Heading("kept", "dim", "the `when` of its undo was false"),
+}
+_KEPT = {Kept.EXISTED: "existed", Kept.TOLD: "kept", Kept.CONDITION: "undo_skipped"}
+
+
+def effects_of(state: RunState) -> dict[str, list[StepState]]:
+    """The steps under each heading. One may be under several."""
+    groups: dict[str, list[StepState]] = {name: [] for name in HEADINGS}
+    for step in state.root.descendants():
+        if step.plan.kind is Kind.ACTION and not step.plan.is_harmless:
+            for name in _headings_of(state, step):
+                groups[name].append(step)
+    groups["undone"].reverse()
+    return groups
+
+
+def _headings_of(state: RunState, step: StepState) -> list[str]:
+    names, track = [], step.forward
+    if step.kept is not None and step.effect is Effect.NONE:
+        names.append(_KEPT[step.kept])
+    elif step.status is Status.COMPENSATED:
+        names.append("undone")
+    elif step.effect is Effect.APPLIED:
+        names.append("in_place" if step.plan.compensations else "no_undo")
+    elif step.possible_effect is Effect.IN_DOUBT:
+        names.append("in_doubt")
+    elif undo_was_left_out(step):
+        names.append("not_undone")
+    if track is None or step.plan.is_undone_by_key:
+        return names
+    if track.was_repeated and not track.action.idempotent:
+        names.append("repeated")
+    if track.unanswered_at is not None and state.unwinding_since is not None:
+        is_recent = state.unwinding_since - track.unanswered_at < LANDING_WINDOW_S
+        if is_recent and step.effect is Effect.NONE:
+            names.append("may_land")
+    return names
