@@ -66,9 +66,8 @@ def resolve(
     from sagactl.cli.session import Session
     from sagactl.core.news import Resolve, Verdict
 
-    verdicts = [
-        v for v, is_given in zip(Verdict, (done, not_done, undone), strict=True) if is_given
-    ]
+    flags = {Verdict.DONE: done, Verdict.NOT_DONE: not_done, Verdict.UNDONE: undone}
+    verdicts = [verdict for verdict, is_given in flags.items() if is_given]
     if len(verdicts) != 1 or (result is not None and not done):
         raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
     session = Session(

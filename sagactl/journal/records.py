@@ -97,7 +97,7 @@ def request_json(request: Request) -> str:
 
 
 def read_request(text: str) -> Request:
-    fields = json.loads(text)
+    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
     request: Request = _REQUESTS[fields.pop("type")](**fields)
     return request
 
