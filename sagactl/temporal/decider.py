@@ -90,7 +90,7 @@ def _admit(step: str, origin: str, role: Role) -> bool:
 
 def _attempt(call: Call) -> Attempt:
     action = call.action
-    more_s = 0.0
+    more_s = action.settle_s
     if action.sources:
         # After a 401 its secrets are fetched again, and it is sent again.
         fetching_s = sum(source.action.timeout_s for source in action.sources.values())

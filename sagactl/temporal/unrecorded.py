@@ -12,7 +12,7 @@ from sagactl.temporal.log import Decision, Log
 class _AsFirstReleased(Decider):
     def definition(self) -> Definition:
         definition = super().definition()
-        definition.plan = compile_plan(definition.documents, definition.file)
+        definition.plan = compile_plan(definition.documents, definition.file, rules=1)
         return definition
 
     def forward_budget(self) -> limits.Budget:
