@@ -15,7 +15,7 @@ KILLS = math.ceil(int(os.environ.get("SAGACTL_KILLS", "60")) / 10)
 
 
 def post(url, undo=None):
-    step = {"http": {"url": url, "json": {"n": "${{ inputs.n }}"}}}
+    step = {"http": {"url": url, "json": {"n": "${{ inputs.n }}"}}, "idempotent": True}
     return step | ({"compensate": post(undo)} if undo else {})
 
 

@@ -83,7 +83,7 @@ def test_a_held_run_exits_6_and_can_be_followed_to_its_end(cli):
 
 
 def test_validate_reports_on_every_file(cli):
-    cli.write("steps: [{id: a, shell: a; b, compensate: {shell: c}}]", "risky.yaml")
+    cli.write("steps: [{id: a, shell: echo $INPUT_X}]", "risky.yaml")
     cli.write("steps: []", "bad.yaml")
     assert cli("validate", "risky.yaml", code=0).stdout == "risky.yaml: ok, with 1 warning\n"
     verdicts = cli("validate", "bad.yaml", "gone.yaml", "risky.yaml", "--json", code=2).json

@@ -47,13 +47,15 @@ def test_each_progress_line_has_the_time_and_the_whole_run_id(failed):
 
 def test_the_summary_says_what_failed_what_is_undone_and_what_to_type(failed):
     _, run = failed
-    assert run.stderr.splitlines()[-6:] == [
+    assert run.stderr.splitlines()[-7:] == [
         f"saga {run.json['id']} compensated",
         "  failed:      broken: exit 7: no room",
         "  undone:      noisy",
         "  no undo:     notify (done, and has no compensation)",
-        "  not undone:  broken (reported its own failure, so was not compensated)",
-        f"  next:        sagactl logs {run.json['id']}  # see what the steps said",
+        "  not undone:  broken (it failed by itself, so its undo was not run)",
+        f"  next:        sagactl compensate {run.json['id']} --step broken  "
+        "# run its undo, if it left something that is this run's",
+        f"               sagactl logs {run.json['id']}{' ' * 20}  # see what the steps said",
     ]
 
 

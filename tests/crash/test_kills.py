@@ -42,7 +42,7 @@ def script(rng, verb):
 
 
 def post(url):
-    return {"http": {"method": "POST", "url": url}}
+    return {"http": {"method": "POST", "url": url}, "idempotent": True}
 
 
 def some_saga(rng, kinds, url, fails):
@@ -57,7 +57,7 @@ def some_saga(rng, kinds, url, fails):
     ]
     if fails and "http" in kinds:
         # It times out, and reaches the service only after its own compensation has.
-        late = {**post(f"{url}/late"), "timeout": "200ms", "retry": {"attempts": 1}}
+        late = {**post(f"{url}/late"), "timeout": "200ms", "retry": {"attempts": 1}, "settle": 0}
         steps.append({"id": "last", **late, "compensate": post(f"{url}/undo")})
     elif fails:
         steps.append({"id": "last", "shell": "exit 1"})

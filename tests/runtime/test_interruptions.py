@@ -32,6 +32,7 @@ def start_held(cli, before="", after="echo real output", **options):
               {before}
               {HELD}
               {after}
+            atomic: true
             compensate: {{shell: echo held >> undone}}
         outputs:
           said: ${{{{ steps.held.stdout }}}}

@@ -91,7 +91,7 @@ def test_a_command_is_compensated_if_in_doubt_and_not_if_it_reports_its_own_fail
     inputs = cli.write(f"blob: {'x' * 200_000}", "inputs.yaml")
     result = cli.run(saga, "--inputs", inputs, code=3)
     assert cli.lines("undone") == ["slow", "half", "done"]
-    assert "clean (reported its own failure" in result.stderr
+    assert "clean (it failed by itself" in result.stderr
     assert "`stdin`" in result.stderr
 
 

@@ -107,8 +107,6 @@ OWN_RESULT = "compensate: {exec: [rm, '${{ steps.a.stdout }}']}"
 @pytest.mark.parametrize(
     ("lines", "advice"),
     [
-        (["shell: mkdir a && cp b a", UNDO], "atomic: false"),
-        (["shell: |", "  mkdir a", "  cp b a", UNDO], "atomic: false"),
         (["shell: x", OWN_RESULT], "step.key"),
         (["http: {url: 'http://a.test/{{ run.id }}'}"], "written ${{ run.id }}"),
         (["exec: [x, '${run.id}']"], "written ${{ run.id }}"),

@@ -1,0 +1,64 @@
+import pytest
+
+from sagactl.core.calls import Effect
+from tests.support.attempts import execute
+
+
+def watched(folder, script):
+    return execute(folder, script, watched_script=script)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mkdir -p rel/v2; echo hi > rel/v2/f; tar xf missing.tar",
+        "echo hi > f\nfalse",
+        "echo hi >> f && test -f g",
+        "touch a | rmdir missing",
+        "(mkdir a; rmdir missing)",
+        "make() { mkdir a; rmdir missing; }; make",
+        "made=$(mktemp -p .); rmdir missing",
+        'rmdir "$(mktemp -p .)"',
+        "for name in a missing/b; do mkdir $name; done",
+        "{ echo hi; } > f; false",
+        "cat > f <<EOF\nhi\nEOF\nexit 3",
+        "A=1 mkdir a; cd missing",
+        "echo 'mkdir a' > lib; . ./lib; false",
+        "for n in $(seq 500); do :; done; mkdir a; false",
+        "mkdir a; trap : DEBUG; false",
+    ],
+)
+def test_a_script_that_fails_after_a_change_stopped_halfway(tmp_path, script):
+    outcome = watched(tmp_path, script)
+    assert (outcome.effect, outcome.halfway) == (Effect.IN_DOUBT, True)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "rmdir missing",
+        "rmdir missing > log 2>&1",
+        "rmdir missing; mkdir a",
+        "cd /; echo 'a > b; c'; echo oops >&2; rmdir missing",
+        "# why\n[ -d . ] && [[ b > a ]]\ntest -f missing\nmkdir a",
+        "name=$(basename /x/missing)\nexport name\nrmdir $name",
+        'rmdir "$(echo missing)"',
+        "if true; then echo no > /dev/null; exit 1; fi",
+        "remove() { rmdir missing; }\nremove",
+        "command -v ls; rmdir missing",
+        "echo missing | xargs rmdir",
+    ],
+)
+def test_a_script_that_fails_before_any_change_is_a_refusal(tmp_path, script):
+    outcome = watched(tmp_path, script)
+    assert (outcome.effect, outcome.halfway) == (Effect.NONE, False)
+
+
+def test_watching_changes_nothing_that_a_script_can_see(tmp_path):
+    script = """echo last; echo $_ $LINENO
+        false | true || echo ${PIPESTATUS[@]} $?
+        [[ abc =~ b ]]; echo $BASH_REMATCH $# $0
+        (set -x; : traced)
+        no-such-program"""
+    assert watched(tmp_path, script).result == execute(tmp_path, script).result
+    assert list(tmp_path.iterdir()) == []
