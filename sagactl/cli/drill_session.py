@@ -49,6 +49,7 @@ class DrillSession(Session):
         self.progress = Progress()
         self._drill: Drill | None = None
         self._why_stopped = ""
+        self._not_cleared_up: list[str] = []
 
     def confirm(self, saga: str, count: int, past_pivot: bool, is_given: bool) -> None:
         runs = f"{'up to ' * (count > 1)}{counted(count, 'run')}"
@@ -96,7 +97,7 @@ class DrillSession(Session):
                 return
             report.add(result)
             self._show_progress(number, report, result)
-            if result.left_something and reset is None:
+            if result.left_something and reset is None and not result.is_exposure:
                 self._why_stopped = (
                     "The drill stopped, as the world is not as it was. Put it back before you "
                     "repeat the scenario.\nWith --reset CMD a drill does so itself, and goes on."
@@ -105,6 +106,9 @@ class DrillSession(Session):
             drill.give_up_on(result.run)
             if result.left_something and reset is not None:
                 await drill.world.reset(reset)
+            elif result.left_something:
+                self._not_cleared_up.append(scenario.step)
+                await drill.world.take_bearings()
             if result.findings and not result.was_reached:
                 self._why_stopped = f"The drill stopped, as no run gets as far as {scenario}."
                 return
@@ -130,6 +134,11 @@ class DrillSession(Session):
         if run is not None and run.state.status is not RunStatus.COMPENSATED:
             ERR.show([[], *Report(run, self.location.option).summary()])
         self.progress.warn(self._why_stopped)
+        for step in dict.fromkeys(
+            filter(None, [*self._not_cleared_up, self._drill.not_cleared_up])
+        ):
+            warning = f"the drill did {step} by itself and could not clear up; undo that by hand"
+            ERR.say(("warning: ", "yellow"), warning)
         if report.has_passed and not world.was_seen_to_change and _had_effects(report):
             warning = "--verify printed the same even halfway through a run; can it see this saga?"
             ERR.say(("warning: ", "yellow"), warning)

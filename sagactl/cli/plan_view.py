@@ -8,6 +8,7 @@ from sagactl.core.vault import Vault
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Node, Outline
 from sagactl.rehearsal.preview import actions_of, as_lines, preview, remarks
 from sagactl.rehearsal.traps import find_traps
+from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import Names, WhatIf, WhatIfs
 from sagactl.reports.lines import Line, Span, columns, plain
 from sagactl.reports.words import counted, some_of, status_span
@@ -34,7 +35,7 @@ class PlanView:
         self._mask = Vault(available_secrets(definition.secrets)).mask
         what_ifs = WhatIfs(self.outline)
         self._what_ifs = what_ifs.cases
-        traps = find_traps(self.outline, what_ifs)
+        traps = find_traps(self.outline, what_ifs, Undos(definition))
         self._traps = [trap._replace(problem=self._mask(trap.problem)) for trap in traps]
 
     def as_json(self, in_full: bool) -> dict[str, Any]:
@@ -143,6 +144,7 @@ def _step_json(node: Node) -> dict[str, Any]:
         return fields
     return fields | {
         "action": preview(plan.action, node),
+        "if_exists": plan.if_exists,
         "probe": plan.probe and preview(plan.probe, node),
         "compensate": [preview(undo, node) for undo in plan.compensations],
     }

@@ -108,6 +108,9 @@ def drill(
     sample: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many items of each loop to run.")
     ] = _USUAL_SAMPLE,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail if `existing` or `late` exposes a step.")
+    ] = False,
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: Json = False,
@@ -133,6 +136,7 @@ def drill(
     from sagactl.rehearsal.hurried import hurried
     from sagactl.rehearsal.outline import Outline
     from sagactl.rehearsal.scenarios import left_out, scenarios_of
+    from sagactl.rehearsal.undos import Undos
     from sagactl.runtime.run import NewRuns
     from sagactl.spec.loader import load_saga
 
@@ -142,20 +146,24 @@ def drill(
     new_runs = NewRuns(hurried(definition, sample))
     new_runs.record(values)  # For what it refuses.
     outline = Outline(definition.plan, values, most_items=-1)
-    scenarios = chosen(scenarios_of(outline, past_pivot), scenarios_of(outline, True), only or [])
+    undos = Undos(definition)
+    every = scenarios_of(outline, undos, past_pivot=True)
+    scenarios = chosen(scenarios_of(outline, undos, past_pivot), every, only or [])
     session.confirm(definition.name, len(scenarios), past_pivot, yes)
 
     options = [("--verify", verify), ("--reset", reset), *(("-i", pair) for pair in input or ())]
     options += [("--inputs", inputs), ("--broker", broker)]
     options += [("--sample", str(sample))] * (sample != _USUAL_SAMPLE)
     words = ["sagactl", "drill", file, *(w for o in options if o[1] is not None for w in o)]
-    words += ["--past-pivot"] * past_pivot + ["--yes"] * yes
+    flags = {"--past-pivot": past_pivot, "--strict": strict, "--yes": yes}
+    words += [flag for flag, is_given in flags.items() if is_given]
     command = shlex.join(Vault(new_runs.secrets).mask(words)) + session.location.option
     report = DrillReport(
         definition.name,
         scenarios,
         {} if only else left_out(outline, scenarios),
         lambda s: f"{command} --only {shlex.quote(str(s))}",
+        strict,
     )
     session.exit(
         session.hold(

@@ -8,11 +8,13 @@ from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.news import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.state import RunState
+from sagactl.core.steps import Dispute
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.vault import Vault
+from sagactl.rehearsal.exposures import Intruder, saboteur_for
 from sagactl.rehearsal.faults import BY, RunnerDiedError, Saboteur, approvals
 from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_stuck
-from sagactl.rehearsal.scenarios import Scenario
+from sagactl.rehearsal.scenarios import EXPOSURES, Scenario
 from sagactl.rehearsal.world import World
 from sagactl.runtime import repairs
 from sagactl.runtime.run import NewRuns, Run
@@ -29,6 +31,11 @@ class Result(NamedTuple):
     # The world is not as it was, so the next scenario would start from a wrong one.
     left_something: bool
     seconds: float
+
+    @property
+    def is_exposure(self) -> bool:
+        """Whether what it found fails only a strict drill."""
+        return bool(self.findings) and self.was_reached and self.scenario.fault in EXPOSURES
 
 
 class Drill:
@@ -48,6 +55,8 @@ class Drill:
         self._cleared: set[str] = set()
         # The newest run, which is the one to look at if the drill is cut short.
         self.run: Run | None = None
+        # The step that the drill did by itself, and was kept from undoing by a signal.
+        self.not_cleared_up: str | None = None
 
     @property
     def is_interrupted(self) -> bool:
@@ -62,14 +71,20 @@ class Drill:
     async def rehearse(self, scenario: Scenario) -> Result | None:
         """None if a signal cuts it short."""
         started_at, world = time.monotonic(), self.world
-        saboteur = Saboteur(scenario, self._past_pivot, world)
+        saboteur = saboteur_for(scenario, self._past_pivot, world)
         run, problems = await self._run_and_unwind(saboteur)
         after = await world.look()
+        intruder = saboteur if isinstance(saboteur, Intruder) else None
         if self.is_interrupted:
+            self.not_cleared_up = intruder.struck if intruder and intruder.has_to_clear_up else None
             return None
         findings = [*map(Finding, dict.fromkeys(problems)), *faulty_repeats(saboteur)]
+        findings += intruder.findings if intruder else ()
         if left_something := after != world.before:
-            problem = why_changed(saboteur, run.state, self._cleared)
+            if intruder and intruder.struck:
+                problem = f"the drill did {intruder.struck} by itself, and could not clear up"
+            else:
+                problem = why_changed(saboteur, run.state, self._cleared)
             findings.append(Finding(problem, difference(world.before, after)))
         else:
             self._cleared.update(map(pattern_of, saboteur.sent))
@@ -103,9 +118,23 @@ class Drill:
             elif state.status is RunStatus.WAITING:
                 requests = [*approvals(state, time.time()), Resume(BY)]
             else:
-                undo = [step.path for step in awaiting_consent(state)]
-                requests = [Compensate(BY, force=True, undo=undo)]
+                requests = [_unwinding(saboteur, state)]
             record = self._journal.claim(record)
+
+
+def _unwinding(saboteur: Saboteur, state: RunState) -> Compensate:
+    """Where the run asks whose a thing is, the drill answers with what it knows."""
+    undo, keep = [], []
+    for step in awaiting_consent(state):
+        if step.path == saboteur.struck and saboteur.truth is not None:
+            is_own = saboteur.truth.effect is Effect.APPLIED
+        else:
+            is_own = step.dispute is Dispute.HALFWAY
+        if is_own:
+            undo.append(step.path)
+        else:
+            keep.append(step.path)
+    return Compensate(BY, force=True, undo=undo, keep=keep)
 
 
 def _resolution(saboteur: Saboteur, state: RunState) -> Resolve | None:
@@ -123,4 +152,6 @@ def _masked(findings: list[Finding], saboteur: Saboteur, run: Run) -> list[Findi
     for seq, outcome in enumerate(saboteur.sensitive, run.state.seq + 1):
         type, data = outcome.as_event()
         run.vault.seal_event(Event(seq, 0.0, type, saboteur.struck, data | {"sensitive": True}))
-    return [Finding(run.mask(f.problem), tuple(map(run.mask, f.difference))) for f in findings]
+    return [
+        Finding(run.mask(f.problem), tuple(map(run.mask, f.difference)), f.advice) for f in findings
+    ]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.drive import Host
+from sagactl.core.events import Event
 from sagactl.core.news import Answer, Compensate, Ended, Interrupt, News
 from sagactl.core.state import Phase, RunState
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
@@ -13,8 +14,8 @@ from sagactl.runtime.run import Run
 from sagactl.runtime.tally import pattern_of
 
 BY = "drill"
-# A second delivery has the first one's key, but files of its own, which go by this number.
-_SECOND_DELIVERY = 10**9
+# A call that the run knows nothing of has files of its own, which go by this number.
+OUT_OF_BAND = 10**9
 
 
 class RunnerDiedError(Exception):
@@ -52,36 +53,45 @@ class Saboteur:
         self.sensitive: list[Outcome] = []
 
     def wrap(self, host: Host, run: Run) -> Host:
-        self._host, self._state = host, run.state
-        self.now, self.admit, self.commit = host.now, host.admit, host.commit
+        assert run.vault is not None
+        self._host, self._state, self._secrets = host, run.state, run.vault.secrets
+        self.now, self.admit = host.now, host.admit
         self._invented: list[News] = []
         self._open: set[str] = set()
         self._watched: Call | None = None
         self._news: list[News] = []
         return self
 
+    async def commit(self, events: Sequence[Event]) -> None:
+        await self._host.commit(events)
+
     def launch(self, call: Call) -> None:
-        fault = self.scenario.fault
         if self._is_past_limit(call):
             self.stopped_at = self.stopped_at or call.step
-            refusal = _final(Effect.NONE, "the drill stops short of the pivot")
+            refusal = final(Effect.NONE, "the drill stops short of this step")
             self._invented += [Ended(call.step, refusal), Compensate(BY, force=True)]
-        elif not self._is_target(call):
+        elif self._is_target(call):
+            self._strike(call)
+        else:
             self._send(call)
-        elif fault in (Fault.REFUSED, Fault.DOUBT):
+
+    def _strike(self, call: Call) -> None:
+        fault = self.scenario.fault
+        if fault in (Fault.REFUSED, Fault.DOUBT):
             self.struck, self.truth = call.step, Outcome(Effect.NONE)
             effect = Effect.NONE if fault is Fault.REFUSED else Effect.IN_DOUBT
-            self._invented.append(Ended(call.step, _final(effect, f"drill: {MEANINGS[fault]}")))
+            self._invented.append(Ended(call.step, final(effect, f"drill: {MEANINGS[fault]}")))
         else:
             self.struck, self._watched = call.step, call
             self._send(call)
 
     def _is_past_limit(self, call: Call) -> bool:
         state = self._state
-        if self._past_pivot or call.adopted or call.role is not Role.FORWARD:
-            return False
         is_past = state.steps[call.step].plan.pivot or bool(state.pivots)
-        return is_past and state.phase is Phase.FORWARD
+        return is_past and not self._past_pivot and self._is_forward(call)
+
+    def _is_forward(self, call: Call) -> bool:
+        return call.role is Role.FORWARD and not call.adopted and self._state.phase is Phase.FORWARD
 
     def _is_target(self, call: Call) -> bool:
         is_undo = self.scenario.fault is Fault.UNDO_TWICE
@@ -107,7 +117,8 @@ class Saboteur:
         now = self.now()
         if (until is None or until > now) and (answers := approvals(self._state, now)):
             return answers
-        await self._listen(until)
+        if not self._news:
+            await self._listen(until)
         call = self._watched
         if call is not None and (outcome := self._take(call)) is not None:
             self._watched = None
@@ -141,14 +152,14 @@ class Saboteur:
             return await self._deliver_again(call, outcome)
         if not self._world.was_seen_to_change:
             await self._world.look()
-        return _final(Effect.IN_DOUBT, f"drill: {MEANINGS[fault]}")
+        return final(Effect.IN_DOUBT, f"drill: {MEANINGS[fault]}")
 
     async def _deliver_again(self, call: Call, first: Outcome) -> Outcome:
         """The run hears nothing meanwhile, so any change in the world is this call's doing."""
         if not await self._see_all_calls_end():
             return first
         before = await self._world.look()
-        self._send(call._replace(seq=call.seq + _SECOND_DELIVERY, in_doubt=True))
+        self._send(call._replace(seq=call.seq + OUT_OF_BAND, in_doubt=True))
         await self._see_all_calls_end()
         if (second := self._take(call)) is None:
             return first
@@ -165,6 +176,6 @@ class Saboteur:
         return False
 
 
-def _final(effect: Effect, error: str) -> Outcome:
+def final(effect: Effect, error: str) -> Outcome:
     """`unrendered` is what keeps even a poll from trying again."""
     return Outcome(effect, error=error, unrendered=True)

@@ -21,6 +21,7 @@ _MOST_SUSPECTS = 5
 class Finding(NamedTuple):
     problem: str
     difference: tuple[str, ...] = ()
+    advice: str = ""
 
 
 def difference(before: str, after: str) -> tuple[str, ...]:

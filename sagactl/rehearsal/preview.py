@@ -24,7 +24,9 @@ def actions_of(node: Node) -> list[tuple[str, Action]]:
 
 
 def preview(action: Action, node: Node) -> dict[str, Any]:
-    return rendered(action, node.names.with_masks())
+    conditions = {"when": action.when, "absent": action.absent}
+    shown = {name: condition.source for name, condition in conditions.items() if condition}
+    return rendered(action, node.names.with_masks()) | shown
 
 
 def rendered(action: Action, names: Names) -> dict[str, Any]:
@@ -81,7 +83,7 @@ def as_lines(action: dict[str, Any], usual_folder: str) -> list[str]:
     for name in ("auth", "json", "form", "data", "body", "stdin", "cwd"):
         if name in action and action[name] != usual_folder:
             lines.append(f"  {name}: {json.dumps(action[name], ensure_ascii=False)}")
-    return lines
+    return lines + [f"  {name}: {action[name]}" for name in ("when", "absent") if name in action]
 
 
 def remarks(node: Node) -> list[str]:
@@ -103,6 +105,8 @@ def remarks(node: Node) -> list[str]:
         found.append(f"until {plan.action.poll.until.source}")
     if plan.action and plan.action.expect:
         found.append(f"expecting {plan.action.expect.source}")
+    if plan.if_exists and not node.is_skipped:
+        found.append(f"if it exists: {plan.if_exists}")
     if plan.on_failure is not None and plan.kind is not Kind.LOOP:
         found.append(f"on failure: {plan.on_failure}")
     return found + ["pivot"] * plan.pivot

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sagactl.core.plan import Kind, Step
 from sagactl.rehearsal.outline import Node, Outline
+from sagactl.rehearsal.undos import Undos
 
 
 class Fault(StrEnum):
@@ -14,6 +15,8 @@ class Fault(StrEnum):
     TWICE = "twice"
     UNDO_TWICE = "undo-twice"
     CRASH = "crash"
+    EXISTING = "existing"
+    LATE = "late"
 
 
 MEANINGS = {
@@ -23,6 +26,8 @@ MEANINGS = {
     Fault.TWICE: "it is delivered twice",
     Fault.UNDO_TWICE: "its compensation is delivered twice",
     Fault.CRASH: "the runner dies after it, and resumes",
+    Fault.EXISTING: "what it makes is there beforehand",
+    Fault.LATE: "its request lands after its undo",
     None: "the saga runs with no fault, and is undone",
 }
 # The first round takes in one more step at a time, so the first run to fail has one suspect. The
@@ -32,6 +37,9 @@ _ROUNDS = (
     (Fault.TWICE, Fault.UNDO_TWICE),
     (Fault.CRASH,),
 )
+# A saga may be open to these and still be sound for its purpose. They come last, as the drill
+# clears up after them with compensations that the other rounds have proved.
+EXPOSURES = (Fault.EXISTING, Fault.LATE)
 
 
 class Scenario(NamedTuple):
@@ -44,21 +52,24 @@ class Scenario(NamedTuple):
         return f"{self.step}:{self.fault}" if self.fault else "none"
 
 
-def scenarios_of(outline: Outline, past_pivot: bool) -> list[Scenario]:
+def scenarios_of(outline: Outline, undos: Undos, past_pivot: bool) -> list[Scenario]:
     leaves = []
     for leaf in outline.leaves:
         if past_pivot or not leaf.plan.pivot:
             leaves.append(leaf)
         elif _is_certain(leaf):
             break
-    scenarios = [
-        Scenario(leaf.path, fault)
-        for faults in _ROUNDS
-        for leaf in leaves
-        for fault in faults
-        if _applies(fault, leaf.plan)
-    ]
-    return [*scenarios, Scenario()]
+
+    def of_rounds(*rounds: tuple[Fault, ...]) -> list[Scenario]:
+        return [
+            Scenario(leaf.path, fault)
+            for faults in rounds
+            for leaf in leaves
+            for fault in faults
+            if _applies(fault, leaf.plan, undos)
+        ]
+
+    return [*of_rounds(*_ROUNDS), Scenario(), *of_rounds(EXPOSURES)]
 
 
 def left_out(outline: Outline, scenarios: list[Scenario]) -> dict[str, list[str]]:
@@ -72,10 +83,24 @@ def left_out(outline: Outline, scenarios: list[Scenario]) -> dict[str, list[str]
     return {why: [node.path for node in nodes] for why, nodes in reasons.items() if nodes}
 
 
-def _applies(fault: Fault, step: Step) -> bool:
+def _applies(fault: Fault, step: Step, undos: Undos) -> bool:
+    if fault in EXPOSURES:
+        # The drill sends its own calls once, and cannot wait for work that goes on after them.
+        if step.action is None or any(a.poll for a in (step.action, *step.compensations)):
+            return False
+        if fault is Fault.EXISTING:
+            # An undo that restores could lose the original, if its step were done twice.
+            return undos.can_remove_what_was_there(step)
+        # A command is stopped before it is undone, and an undo with no result is never sent.
+        return step.action.kind == "http" and bool(step.compensations) and not needs_result(step)
     if fault is Fault.UNDO_TWICE:
         return any(undo.idempotent for undo in step.compensations)
     return step.action is not None and (step.action.idempotent or fault is not Fault.TWICE)
+
+
+def needs_result(step: Step) -> bool:
+    """Whether it cannot be undone once its reply is lost."""
+    return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
 
 
 def _is_certain(node: Node | None) -> bool:

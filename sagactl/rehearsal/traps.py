@@ -6,7 +6,9 @@ from typing import NamedTuple
 from sagactl.core.plan import Step
 from sagactl.rehearsal.outline import Node, Outline
 from sagactl.rehearsal.preview import actions_of, preview
-from sagactl.rehearsal.what_if import WhatIfs, leaves_a_mark
+from sagactl.rehearsal.scenarios import needs_result
+from sagactl.rehearsal.undos import Undos
+from sagactl.rehearsal.what_if import WhatIfs, can_stop_halfway, leaves_a_mark
 from sagactl.runtime.tally import pattern_of
 
 
@@ -17,14 +19,14 @@ class Trap(NamedTuple):
     advice: str
 
 
-def find_traps(outline: Outline, what_ifs: WhatIfs) -> list[Trap]:
+def find_traps(outline: Outline, what_ifs: WhatIfs, undos: Undos) -> list[Trap]:
     def steps(is_trap: Callable[[Node], bool]) -> list[str]:
         return list(dict.fromkeys(pattern_of(n.path) for n in outline.leaves if is_trap(n)))
 
     traps = [
         Trap(
             "needs_result",
-            steps(lambda leaf: _needs_result(leaf.plan)),
+            steps(lambda leaf: needs_result(leaf.plan)),
             "the compensation needs a result that may never arrive",
             "undo by ${{ step.key }}, or add a probe",
         ),
@@ -38,7 +40,26 @@ def find_traps(outline: Outline, what_ifs: WhatIfs) -> list[Trap]:
             "no_probe",
             steps(lambda leaf: _needs_probe(leaf.plan)),
             "not idempotent and no probe, so after a crash only a person can tell if it ran",
-            "add a probe, or say `idempotent: true` if it is",
+            "add a probe, or say `idempotent: true` if doing it twice has the effect of once",
+        ),
+        Trap(
+            "undo_by_name",
+            steps(lambda leaf: undos.removes_by_name_unasked(leaf.plan)),
+            "the undo removes by name, so it can remove what was there before the run",
+            "add `if_exists: keep` or `if_exists: fail`, or give the compensation a `when`",
+        ),
+        Trap(
+            "undeclared_script",
+            steps(lambda leaf: can_stop_halfway(leaf.plan)),
+            "a script of several commands, so the run pauses if it stops halfway",
+            "say `atomic: false` if its undo is safe after any part of it, "
+            "or `atomic: true` if a failure leaves nothing",
+        ),
+        Trap(
+            "undo_uses_login",
+            steps(lambda leaf: undos.uses_login(leaf.plan)),
+            "the undo uses a credential from an earlier step, which may have expired by then",
+            "make it a secret that comes from an action, as in `secrets: {TOKEN: {http: …}}`",
         ),
     ]
     failing: dict[str, list[str]] = {}
@@ -50,10 +71,6 @@ def find_traps(outline: Outline, what_ifs: WhatIfs) -> list[Trap]:
         for fault, paths in failing.items()
     ]
     return [trap for trap in traps if trap.steps]
-
-
-def _needs_result(step: Step) -> bool:
-    return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
 
 
 def _lacks_undo(step: Step) -> bool:

@@ -5,22 +5,24 @@ with no other fault, the neighbours on one side of a step all meet one fate. So 
 a saga in which each side, at each level, is a single step, and its answer is spread over them.
 """
 
+import os
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from sagactl.actions.progress import stopped_halfway
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.drive import drive
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.news import Ended, News, Resume
-from sagactl.core.plan import Action, Kind, Plan, Retry, Step
+from sagactl.core.plan import Action, ExpressionError, Kind, Plan, Retry, Step
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Node, Outline
 
-REFUSED, IN_DOUBT, REJECTED = "refused", "in doubt", "rejected"
+REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _TARGET = "target"
 _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,)}
@@ -58,17 +60,22 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
 
     def answer(call: Call) -> Outcome:
         is_undo = call.role is Role.COMPENSATION
+        track = state.steps[call.step].track
+        if track is not None and track.is_check:
+            return Outcome(Effect.NONE, error="not there", refused=True)
         if call.step != target or (is_undo and not call.action.needs_own_result):
             return Outcome(Effect.APPLIED, {})
         if is_undo:
             return Outcome(Effect.NONE, error="no result", unrendered=True)
-        return Outcome(Effect.IN_DOUBT if fault == IN_DOUBT else Effect.NONE, error=fault)
+        effect = Effect.IN_DOUBT if fault in (IN_DOUBT, HALFWAY) else Effect.NONE
+        return Outcome(effect, error=fault, halfway=fault == HALFWAY)
 
     state, host = RunState(plan, Identity("0" * 12, "0" * 32), {}), PaperHost(answer)
     with suppress(StopIteration):
         drive(Machine(state, {}, Conditions()), host, [Resume()]).send(None)
-    undone = [e.step for e in host.events if e.type is EventType.STEP_COMPENSATED and e.step]
-    return state, [path for path in undone if state.steps[path].plan.kind is Kind.ACTION]
+    ended = [e.step for e in host.events if e.type is EventType.STEP_COMPENSATED and e.step]
+    steps = (state.steps[path] for path in ended)
+    return state, [step.path for step in steps if step.plan.kind is Kind.ACTION and not step.kept]
 
 
 class Names(NamedTuple):
@@ -106,8 +113,8 @@ class _Side(NamedTuple):
 
 
 class _Subset:
-    def __init__(self, leaves: list[Node], has: Callable[[Step], bool]) -> None:
-        self._places = [place for place, leaf in enumerate(leaves) if has(leaf.plan)]
+    def __init__(self, leaves: list[Node], has: Callable[[Node], bool]) -> None:
+        self._places = [place for place, leaf in enumerate(leaves) if has(leaf)]
         self._names = [leaves[place].path for place in self._places]
 
     def within(self, side: _Side) -> range:
@@ -127,12 +134,12 @@ class _Subset:
 class WhatIfs:
     def __init__(self, outline: Outline) -> None:
         leaves = outline.leaves
-        self._undoable = _Subset(leaves, lambda step: bool(step.compensations))
-        self._lasting = _Subset(leaves, leaves_a_mark)
+        self._undoable = _Subset(leaves, lambda leaf: bool(_undos_of(leaf)))
+        self._lasting = _Subset(leaves, lambda leaf: leaves_a_mark(leaf.plan))
         self._permanent = _Subset(
-            leaves, lambda step: leaves_a_mark(step) and not step.compensations
+            leaves, lambda leaf: leaves_a_mark(leaf.plan) and not _undos_of(leaf)
         )
-        self._pivots = _Subset(leaves, lambda step: step.pivot)
+        self._pivots = _Subset(leaves, lambda leaf: leaf.plan.pivot)
         self._played: dict[tuple[object, ...], tuple[RunState, list[str]]] = {}
         self._is_unwound_past = bytearray(len(leaves))
         self.cases: list[WhatIf] = []
@@ -140,6 +147,8 @@ class WhatIfs:
             root, sides = self._small_saga(leaf)
             for fault in _FAULTS.get(leaf.plan.kind, ()):
                 self.cases.append(self._what_if(leaf, fault, root, sides))
+            if can_stop_halfway(leaf.plan):
+                self.cases.append(self._what_if(leaf, HALFWAY, root, sides))
 
     def is_unwound_past(self, leaf: Node) -> bool:
         """Whether another step's failure can start a rollback once this one has acted."""
@@ -164,7 +173,7 @@ class WhatIfs:
     def _small_saga(self, leaf: Node) -> tuple[Step, dict[str, _Side]]:
         sides = {_TARGET: _Side(leaf.first, leaf.end)}
         plan = leaf.plan
-        needs_result = any(undo.needs_own_result for undo in plan.compensations)
+        needs_result = any(undo.needs_own_result for undo in _undos_of(leaf))
         step = _bare(plan, _TARGET, Kind.ACTION)
         step.action = _ACTION
         if plan.compensations:
@@ -198,6 +207,24 @@ class WhatIfs:
 
 def leaves_a_mark(step: Step) -> bool:
     return step.kind is Kind.ACTION and not step.is_harmless
+
+
+def can_stop_halfway(step: Step) -> bool:
+    """Whether a failure of its script can leave the run to ask what to do."""
+    script = step.action.watched_script if step.action else ""
+    # With no notes of its progress, only a single command is known not to have.
+    return bool(script) and stopped_halfway(script, os.devnull)
+
+
+def _undos_of(leaf: Node) -> list[Action]:
+    """Less those that the inputs rule out."""
+
+    def may_run(undo: Action) -> bool:
+        with suppress(ExpressionError):
+            return undo.when is None or not undo.when.is_known(leaf.names) or undo.when(leaf.names)
+        return True
+
+    return list(filter(may_run, leaf.plan.compensations))
 
 
 def _bare(plan: Step, name: str, kind: Kind) -> Step:

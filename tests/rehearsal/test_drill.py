@@ -11,6 +11,8 @@ steps:
   - id: a
     shell: echo a >> calls; echo 1 > world/a
     idempotent: true
+    if_exists: keep
+    probe: {shell: test -e world/a, refused: [1]}
     compensate: {shell: echo undo >> calls; rm -f world/a}
 """
 LEAKY = """
@@ -28,17 +30,19 @@ def verdicts(result):
 def test_report_is_a_matrix_and_each_fault_makes_the_calls_that_it_says(cli, drill):
     result = drill(SOUND, code=0)
     assert result.stdout.splitlines() == [
-        "step  refused  lost  doubt  twice  undo-twice  crash",
-        "a     ok       ok    ok     ok     ok          ok",
+        "step  refused  lost  doubt  twice  undo-twice  crash  existing  late",
+        "a     ok       ok    ok     ok     ok          ok     ok        -",
         "with no fault: ok",
         "",
-        "saga: 7 passed",
+        "saga: 8 passed",
     ]
-    assert "up to 7 runs of saga, with real effects" in result.stderr
+    assert "up to 8 runs of saga, with real effects" in result.stderr
     assert "warning" not in result.stderr
     # The crash repeats nothing, since the command's own result is adopted.
-    lost, doubt, twice, undo_twice, whole = "a undo", "undo", "a a undo", "a undo undo", "a undo"
-    assert cli.lines("calls") == f"{lost} {doubt} {twice} {undo_twice} {whole} {whole}".split()
+    lost, doubt, twice, undo_twice, whole = "a undo", "", "a a undo", "a undo undo", "a undo"
+    # The probe spares the undo of a step in doubt. The last two calls are the drill's own.
+    calls = f"{lost} {doubt} {twice} {undo_twice} {whole} {whole} a undo"
+    assert cli.lines("calls") == calls.split()
 
 
 def test_drill_stops_at_the_first_leftover_and_junit_says_so(cli, drill):

@@ -100,6 +100,7 @@ def test_participant_that_ignores_keys_is_named_and_repeated(cli, drill, world, 
         steps:
           - id: book
             http: {{url: "{server.url}/", method: POST}}
+            idempotent: true
             compensate: {{http: {{url: "{server.url}/", method: DELETE}}}}
     """
     failure = scenario, finding, command = first_failure(drill(saga, "--json", code=4))
@@ -112,6 +113,10 @@ def test_participant_that_ignores_keys_is_named_and_repeated(cli, drill, world, 
     first, second = [seen for seen in server.requests if seen.method == "POST"][-2:]
     assert first.headers["Idempotency-Key"] == second.headers["Idempotency-Key"]
     assert first_failure(repeat(cli, world, command)) == failure
+
+    # Unless the file says that it is safe, a POST is never sent twice.
+    unsaid = saga.replace("idempotent: true", "")
+    assert "book has refused, lost, doubt, undo-twice" in drill(unsaid, only=["book:twice"]).stderr
 
 
 def test_repeat_that_acts_again_is_caught_beside_other_steps(drill):

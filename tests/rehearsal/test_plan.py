@@ -146,6 +146,100 @@ def test_traps_are_flagged_where_they_are_and_nowhere_else(view, steps, traps):
     assert traps_of(view(f"steps: [{steps}]")) == traps
 
 
+URL = "http://127.0.0.1/things"
+PUT = {"http": {"method": "PUT", "url": f"{URL}/a"}}
+DELETE = {"http": {"method": "DELETE", "url": f"{URL}/a"}}
+TOKEN = "${{ steps.login.json.token }}"
+
+
+def delete(**http):
+    return {"http": DELETE["http"] | http}
+
+
+def kinds_of(view, step, login=None, **top):
+    steps = [{"id": "login", "http": {"url": URL}} | (login or {}), {"id": "a"} | PUT | step]
+    if "shell" in step:
+        del steps[1]["http"]
+    return set(traps_of(view(json.dumps({"steps": steps} | top))))
+
+
+@pytest.mark.parametrize(
+    ("step", "is_trap"),
+    [
+        ({"compensate": DELETE}, True),
+        ({"compensate": {"exec": ["dropdb", "shop"]}}, True),
+        ({"compensate": {"shell": "psql -c 'DROP ROLE shop'"}}, True),
+        ({"compensate": {"http": {"url": f"{URL}/deleterange", "json": {}}}}, True),
+        ({"compensate": delete(headers={"X-Run": "${{ run.id }}"})}, True),
+        ({"compensate": DELETE, "if_exists": "keep"}, False),
+        ({"compensate": DELETE | {"when": "steps.a.status == 201"}}, False),
+        ({"compensate": delete(url=URL + "/${{ step.key }}")}, False),
+        ({"compensate": delete(url=URL + "/${{ steps.a.json.id }}")}, False),
+        ({"compensate": delete(url=URL + "/a-${{ run.id }}")}, False),
+        ({"compensate": {"shell": 'rm -r "tmp-$SAGA_ID"'}}, False),
+        ({"compensate": {"shell": 'rm -r "$DIR"', "env": {"DIR": "${{ run.id }}"}}}, False),
+        ({"compensate": PUT}, False),
+        ({"compensate": {"shell": "cp conf.old conf; rm conf.old"}}, False),
+        ({"compensate": {"shell": "systemctl start form-model"}}, False),
+    ],
+)
+def test_undo_by_name_is_a_trap_only_if_it_can_remove_what_is_not_the_runs(view, step, is_trap):
+    assert ("undo_by_name" in kinds_of(view, step)) is is_trap
+
+
+@pytest.mark.parametrize(
+    ("step", "defaults", "is_trap"),
+    [
+        ({"shell": "mkdir a; tar xf b"}, {}, True),
+        ({"shell": "echo 'a; b'"}, {}, False),
+        ({"shell": "mkdir a; tar xf b", "atomic": False}, {}, False),
+        ({"shell": "mkdir a; tar xf b"}, {"atomic": True}, False),
+        ({"shell": "mkdir a; tar xf b", "compensate": "none"}, {}, False),
+    ],
+)
+def test_script_that_does_not_say_what_a_failure_leaves_is_a_trap(view, step, defaults, is_trap):
+    kinds = kinds_of(view, {"compensate": {"shell": "y"}} | step, defaults=defaults)
+    assert ("undeclared_script" in kinds) is is_trap
+
+
+@pytest.mark.parametrize(
+    ("undo", "is_sensitive", "headers", "is_trap"),
+    [
+        (delete(headers={"Authorization": TOKEN}), False, {}, True),
+        (delete(auth={"username": "me", "password": TOKEN}), False, {}, True),
+        (DELETE, False, {"X-Api-Key": TOKEN}, True),
+        ({"exec": ["undo", TOKEN]}, True, {}, True),
+        ({"exec": ["undo", TOKEN]}, False, {"X-Api-Key": TOKEN}, False),
+        (delete(headers={"x-api-key": None}), False, {"X-Api-Key": TOKEN}, False),
+        (delete(headers={"X-Region": TOKEN}), False, {}, False),
+        (delete(headers={"Authorization": "${{ secrets.TOKEN }}"}), True, {}, False),
+    ],
+)
+def test_undo_that_uses_a_logins_result_is_a_trap(view, undo, is_sensitive, headers, is_trap):
+    login = {"sensitive": is_sensitive, "http": {"url": URL, "headers": dict.fromkeys(headers)}}
+    kinds = kinds_of(view, {"compensate": undo}, login, defaults={"headers": headers})
+    assert ("undo_uses_login" in kinds) is is_trap
+
+
+def test_plan_shows_what_guards_an_undo_and_where_a_script_pauses(view):
+    saga = f"""
+        inputs: {{tidy: {{type: boolean}}}}
+        steps:
+          - id: a
+            http: {{method: PUT, url: {URL}/a}}
+            if_exists: keep
+            compensate: {{shell: y, when: inputs.tidy}}
+          - id: b
+            shell: mkdir b; tar xf b.tar
+            probe: {{shell: find b, absent: "result.stdout == ''"}}
+            compensate: {{shell: y}}
+    """
+    rows = [" ".join(line.split()) for line in text_of(view(saga, tidy=False)).splitlines()]
+    assert {"a (if it exists: keep)", f"probe GET {URL}/a", "when: inputs.tidy"} <= {*rows}
+    assert "absent: result.stdout == ''" in rows
+    assert {"b in doubt compensated b a", "b stopped halfway paused - a, b"} <= {*rows}
+
+
 def test_mermaid_forks_at_parallel_steps_and_undoes_them_backwards(view):
     saga = f"""
         steps:

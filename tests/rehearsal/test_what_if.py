@@ -7,7 +7,7 @@ import pytest
 
 from sagactl.core.calls import Effect
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline
-from sagactl.rehearsal.what_if import WhatIfs, leaves_a_mark, play
+from sagactl.rehearsal.what_if import HALFWAY, WhatIfs, leaves_a_mark, play
 from sagactl.spec.compiler import compile_plan
 
 
@@ -48,8 +48,14 @@ class RandomSaga:
         if kind == "sleep":
             return step | {"sleep": 0}
         undo, by_result = {"shell": "undo"}, {"exec": [f"${{{{ steps.{step['id']}.stdout }}}}"]}
+        never, always = {"when": "false"}, {"when": "true"}
         undos = [undo, undo, undo, by_result, [undo, by_result], "none"]
-        return step | {"shell": "do"} | self._sometimes(0.8, "compensate", *undos)
+        undos += [undo | never, undo | always, [undo, by_result | never]]
+        step |= self._sometimes(0.3, "probe", {"shell": "look", "refused": [1]})
+        if "probe" in step:
+            step |= self._sometimes(0.6, "if_exists", "keep", "fail")
+        step["shell"] = self._random.choice(["do", "do; more"])
+        return step | self._sometimes(0.8, "compensate", *undos)
 
 
 def comparisons(seeds, is_concurrent):
@@ -59,7 +65,7 @@ def comparisons(seeds, is_concurrent):
         for case in WhatIfs(Outline(plan, {}, MOST_ITEMS_LAID_OUT)).cases:
             state, undone = play(plan, case.step.path, case.fault)
             steps = [step for step in state.root.descendants() if leaves_a_mark(step.plan)]
-            in_place = {step.path for step in steps if step.effect is not Effect.NONE}
+            in_place = {step.path for step in steps if step.effect is not Effect.NONE or step.kept}
             said = case.undone.first(case.undone.total), {*case.in_place.first(case.in_place.total)}
             where = f"seed {seed}: {case.step.path} {case.fault}"
             yield where, (case.status, *said), (state.status, undone, in_place)
@@ -70,10 +76,13 @@ SEEDS = [range(60), pytest.param(range(60, 1500), marks=pytest.mark.slow)]
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
 def test_table_is_exact_when_steps_run_one_at_a_time(seeds):
-    statuses = set()
+    statuses, halfway = set(), set()
     for where, said, done in comparisons(seeds, is_concurrent=False):
         assert said == done, where
         statuses.add(done[0])
+        if where.endswith(HALFWAY):
+            halfway.add(done[0])
+    assert halfway >= {"paused", "completed"}
     assert statuses == {"completed", "compensated", "paused", "stuck"}
 
 

@@ -1,0 +1,211 @@
+"""The faults in which the drill acts behind the run's back, and so must clear up after itself.
+
+Each looks at the world once the run has done with the step, and before the earlier steps are
+undone, since their undos may sweep away what it is looking for.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.events import Event
+from sagactl.core.names import RunNames
+from sagactl.core.news import Ended, News
+from sagactl.core.plan import Action, Condition, ExpressionError
+from sagactl.core.steps import Scope, StepState
+from sagactl.core.transitions import BUSY, Status
+from sagactl.rehearsal.faults import OUT_OF_BAND, Saboteur, final
+from sagactl.rehearsal.findings import Finding, difference
+from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
+from sagactl.rehearsal.world import World
+from sagactl.reports.words import duration
+from sagactl.runtime.tally import pattern_of
+
+
+class Intruder(Saboteur):
+    def __init__(self, scenario: Scenario, past_pivot: bool, world: World) -> None:
+        super().__init__(scenario, past_pivot, world)
+        self.findings: list[Finding] = []
+        # What the drill did by itself may still be there.
+        self.has_to_clear_up = False
+        self._is_due = False
+        self._own_calls = 0
+
+    @property
+    def _step(self) -> StepState:
+        return self._state.steps[self.struck or ""]
+
+    def _is_past_limit(self, call: Call) -> bool:
+        """The steps after the struck one have nothing to add."""
+        if self.struck is not None and self._step.status not in BUSY:
+            return self._is_forward(call)
+        return super()._is_past_limit(call)
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        if self._is_due and self._state.unwinding:
+            step = self._step
+            if step.status is Status.STUCK or not (step.owed or step.status in BUSY):
+                self._is_due = False
+                if await self._see_all_calls_end():
+                    await self._examine()
+        await super().commit(events)
+
+    async def _examine(self) -> None:
+        raise NotImplementedError
+
+    async def _perform(self, call: Call) -> Outcome | None:
+        """The run does not hear of it. None if a signal comes first."""
+        for attempt in range(call.action.retry.attempts):
+            if attempt:
+                await asyncio.sleep(call.action.retry.delay_s(attempt, jitter=0.0))
+            self._own_calls += 1
+            self._send(call._replace(seq=call.seq + self._own_calls * OUT_OF_BAND))
+            await self._see_all_calls_end()
+            outcome = self._take(call)
+            if outcome is None or not outcome.retryable:
+                break
+            if outcome.effect is not Effect.NONE and not call.action.idempotent:
+                break
+        return outcome
+
+    def _as(self, call: Call, role: Role, action: Action, index: int = 0) -> Call:
+        """Under a key that the run never uses, so that no service takes it for a repeat."""
+        key = call.run.key(call.step, role, OUT_OF_BAND + index)
+        return call._replace(role=role, action=action, key=key, timeout_s=action.timeout_s)
+
+    async def _clear_up(self, made: Call, outcome: Outcome) -> None:
+        """Undoes the drill's own call, with the step's compensations."""
+        step = self._step
+        result = outcome.result if outcome.effect is Effect.APPLIED else None
+        stand_in = replace(step, result=result)
+        scope = Scope(step.scope.inputs, step.scope, loop=step.scope.loop)
+        scope.steps[step.plan.id] = stand_in
+        names = RunNames(self._state, self._secrets, stand_in, scope)
+        for index, undo in enumerate(step.plan.compensations):
+            if undo.when is None or _holds(undo.when, names):
+                call = self._as(made, Role.COMPENSATION, undo, index)._replace(names=names)
+                undone = await self._perform(call)
+                if undone is None or undone.effect is not Effect.APPLIED:
+                    return
+        self.has_to_clear_up = False
+
+
+class Existing(Intruder):
+    """Does the step as someone else would have, just before the run comes to it."""
+
+    _held: Call | None = None
+    _was_undone = False
+
+    def _is_target(self, call: Call) -> bool:
+        if self.struck is not None or pattern_of(call.step) != self.scenario.step:
+            return False
+        first = Role.PROBE if self._state.steps[call.step].plan.if_exists else Role.FORWARD
+        return call.role is first and not call.adopted
+
+    def _strike(self, call: Call) -> None:
+        self.struck, self._held = call.step, call
+
+    def launch(self, call: Call) -> None:
+        self._was_undone |= call.step == self.struck and call.role is Role.COMPENSATION
+        super().launch(call)
+
+    async def wait(self, until: float | None) -> Sequence[News]:
+        if (call := self._held) is not None:
+            self._held = None
+            if await self._see_all_calls_end():
+                await self._plant(call)
+            self._send(call)
+        return await super().wait(until)
+
+    async def _plant(self, call: Call) -> None:
+        # What is really there already must not be written over, and then cleared away.
+        if call.role is Role.PROBE and not await self._is_absent(call):
+            return
+        action = self._step.plan.action
+        assert action is not None
+        made = self._as(call, Role.FORWARD, action)
+        self._made = made._replace(forward_key=made.key)
+        self._without = await self._world.look()
+        self.has_to_clear_up = True
+        if (outcome := await self._perform(self._made)) is None:
+            return
+        self._outcome, self._with = outcome, await self._world.look()
+        self.has_to_clear_up = self._is_due = outcome.effect is not Effect.NONE
+        if outcome.effect is Effect.APPLIED:
+            self.truth = Outcome(Effect.NONE)
+
+    async def _is_absent(self, check: Call) -> bool:
+        outcome = await self._perform(self._as(check, Role.PROBE, check.action))
+        if outcome is None or outcome.effect is not Effect.APPLIED:
+            return outcome is not None and outcome.refused
+        names = RunNames(self._state, self._secrets, self._step, result=outcome.result or {})
+        return check.action.absent is not None and _holds(check.action.absent, names)
+
+    async def _examine(self) -> None:
+        now = await self._world.look()
+        if self.truth and self._was_undone and _is_reversed(self._without, self._with, now):
+            problem = f"the undo of {self.struck} removes what was there before the run"
+            self.findings.append(Finding(problem, difference(self._with, now), self._advice()))
+        if now == self._without != self._with:
+            self.has_to_clear_up = False
+        else:
+            await self._clear_up(self._made, self._outcome)
+
+    def _advice(self) -> str:
+        plan = self._step.plan
+        if plan.if_exists:
+            return "its probe did not find the thing, so `if_exists` cannot keep it; mend the probe"
+        return "add `if_exists: keep`, or `if_exists: fail`, to the step"
+
+
+class Late(Intruder):
+    """Holds the step's request back until the run has given it up and undone it."""
+
+    def _strike(self, call: Call) -> None:
+        self.struck, self.truth = call.step, Outcome(Effect.NONE)
+        self._late, self._is_due = call, True
+        outcome = final(Effect.IN_DOUBT, f"drill: {MEANINGS[Fault.LATE]}")
+        self._invented.append(Ended(call.step, outcome._replace(unanswered=True)))
+
+    async def _examine(self) -> None:
+        before = await self._world.look()
+        self.has_to_clear_up = True
+        if (outcome := await self._perform(self._late)) is None:
+            return
+        after = await self._world.look()
+        if after != before:
+            problem = f"{self.struck} stays in place if its request lands after the rollback"
+            self.findings.append(Finding(problem, difference(before, after), self._advice()))
+        if after != before or outcome.effect is not Effect.NONE:
+            await self._clear_up(self._late, outcome)
+        else:
+            self.has_to_clear_up = False
+
+    def _advice(self) -> str:
+        action = self._late.action
+        if self._step.plan.is_undone_by_key:
+            return "have the service refuse a key that it has already been asked to undo"
+        return (
+            f"an answer is awaited for {duration(action.timeout_s + action.settle_s)}; "
+            "if the service can take longer, raise `settle`"
+        )
+
+
+def saboteur_for(scenario: Scenario, past_pivot: bool, world: World) -> Saboteur:
+    kinds: dict[Fault | None, type[Saboteur]] = {Fault.EXISTING: Existing, Fault.LATE: Late}
+    return kinds.get(scenario.fault, Saboteur)(scenario, past_pivot, world)
+
+
+def _holds(condition: Condition, names: RunNames) -> bool:
+    with suppress(ExpressionError):
+        return condition(names)
+    return False
+
+
+def _is_reversed(before: str, after: str, now: str) -> bool:
+    """Whether a part of that change is gone. Other steps may have changed other lines since."""
+    old, new, present = (Counter(text.splitlines()) for text in (before, after, now))
+    return bool((new - old) & (new - present) or (old - new) & (present - new))
