@@ -11,6 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.consent import undo_needs_consent
+from sagactl.core.drive import Host
 from sagactl.core.events import Event
 from sagactl.core.names import RunNames
 from sagactl.core.news import Ended, News
@@ -22,6 +24,7 @@ from sagactl.rehearsal.findings import Finding, difference
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
 from sagactl.reports.words import duration
+from sagactl.runtime.run import Run
 from sagactl.runtime.tally import pattern_of
 
 
@@ -44,14 +47,24 @@ class Intruder(Saboteur):
             return self._is_forward(call)
         return super()._is_past_limit(call)
 
+    def wrap(self, host: Host, run: Run) -> Host:
+        self._has_committed = False
+        return super().wrap(host, run)
+
     async def commit(self, events: Sequence[Event]) -> None:
-        if self._is_due and self._state.unwinding:
-            step = self._step
-            if step.status is Status.STUCK or not (step.owed or step.status in BUSY):
-                self._is_due = False
-                if await self._see_all_calls_end():
-                    await self._examine()
+        # Before the commit, which may let go of the run and its lock. But a host sends nothing
+        # until a commit has shown that the run is its own.
+        if self._has_committed:
+            await self._examine_if_due()
         await super().commit(events)
+        self._has_committed = True
+        await self._examine_if_due()
+
+    async def _examine_if_due(self) -> None:
+        if self._is_due and _is_done_with(self._step):
+            self._is_due = False
+            if await self._see_all_calls_end():
+                await self._examine()
 
     async def _examine(self) -> None:
         raise NotImplementedError
@@ -158,7 +171,7 @@ class Existing(Intruder):
         plan = self._step.plan
         if plan.if_exists:
             return "its probe did not find the thing, so `if_exists` cannot keep it; mend the probe"
-        return "add `if_exists: keep`, or `if_exists: fail`, to the step"
+        return "add `if_exists: keep` or `fail` to the step; a command also needs a probe"
 
 
 class Late(Intruder):
@@ -197,6 +210,13 @@ class Late(Intruder):
 def saboteur_for(scenario: Scenario, past_pivot: bool, world: World) -> Saboteur:
     kinds: dict[Fault | None, type[Saboteur]] = {Fault.EXISTING: Existing, Fault.LATE: Late}
     return kinds.get(scenario.fault, Saboteur)(scenario, past_pivot, world)
+
+
+def _is_done_with(step: StepState) -> bool:
+    """Whether the run will send nothing more for it. An undo that asks first is told no."""
+    if step.status in BUSY:
+        return False
+    return not step.owed or step.status is Status.STUCK or undo_needs_consent(step)
 
 
 def _holds(condition: Condition, names: RunNames) -> bool:

@@ -46,7 +46,8 @@ def find_traps(outline: Outline, what_ifs: WhatIfs, undos: Undos) -> list[Trap]:
             "undo_by_name",
             steps(lambda leaf: undos.removes_by_name_unasked(leaf.plan)),
             "the undo removes by name, so it can remove what was there before the run",
-            "add `if_exists: keep` or `if_exists: fail`, or give the compensation a `when`",
+            "add `if_exists: keep` or `fail` (a command also needs a probe), "
+            "or give the undo a `when`",
         ),
         Trap(
             "undeclared_script",

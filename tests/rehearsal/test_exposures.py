@@ -173,6 +173,16 @@ def test_each_step_is_judged_alone_in_folders_loops_and_beside_others(drill, wor
     assert "warning" not in result.stderr and list(world.iterdir()) == []
 
 
+@pytest.mark.slow
+def test_drill_clears_up_after_a_run_that_pauses(drill, vhost, world):
+    saga = "on_failure: pause" + vhost
+    assert verdicts(drill(saga, "--json", only=["vhost:late"], code=0)) == ["exposed"]
+    saga = "steps: [{id: a, shell: touch x; mkdir world/y, compensate: {shell: rm -r world/y}}]"
+    result = drill(saga, "--json", only=["a:existing"], verify="ls world", code=0)
+    assert verdicts(result) == ["passed"]
+    assert list(world.iterdir()) == []
+
+
 def test_step_whose_undo_restores_is_never_done_behind_the_runs_back(drill):
     saga = "steps: [{id: a, shell: cp f f.old, compensate: {shell: cp f.old f; rm f.old}}]"
     error = drill(saga, only=["a:existing"], code=2).stderr
