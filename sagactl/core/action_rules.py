@@ -109,6 +109,9 @@ def adopt(ledger: Ledger, step: StepState) -> None:
 def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
     action, outcome = track.action, track.outcome
     assert outcome is not None
+    if outcome.effect is Effect.APPLIED and track.is_replaced:
+        _attempt(ledger, step, track)  # The success is that of the action which it replaced.
+        return
     if outcome.effect is Effect.APPLIED:
         would_be_repeated = action.idempotent and track.failures + 1 < action.retry.attempts
         if outcome.late and not (would_be_repeated or action.poll):
@@ -261,6 +264,8 @@ def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
     if _is_held_back(ledger, step, track):
         return
     round = track.attempts if action.poll else 0
+    if action.poll and track.is_round_open and ledger.state.plan.rules > 1:
+        round = track.round
     key = ledger.state.identity.key(step.path, track.role, track.index, round)
     data = {"direction": track.role, "attempt": track.attempts + 1, "key": key}
     if track.index:

@@ -11,8 +11,7 @@ def repeat_needs_consent(step: StepState) -> bool:
     if track is None or track.action.idempotent:
         return False
     if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
-        # Its `expect` failed. With nothing to undo and no pivot it is a check, made to be rerun.
-        return bool(step.plan.compensations) or step.plan.pivot or track.action.is_once_only
+        return not step.plan.is_rerun_unasked  # Its `expect` failed.
     # A compensation whose `expect` failed has taken effect all the same.
     has_acted = track.outcome is not None and track.outcome.effect is Effect.APPLIED
     return has_acted or (track.in_doubt and not was_only_unhandled(track))

@@ -22,7 +22,7 @@ class EventType(StrEnum):
     RUN_COMPLETED = "run_completed"  # outputs
     RUN_COMPENSATED = "run_compensated"
     RUN_ABANDONED = "run_abandoned"  # by, note
-    RUN_AMENDED = "run_amended"  # by, note, diff
+    RUN_AMENDED = "run_amended"  # by, note, diff, replaced?: undos in flight that changed
     RUN_ESCALATING = "run_escalating"
     RUN_ESCALATED = "run_escalated"
 

@@ -169,6 +169,8 @@ class Step:
     # Its undo names it by `step.key`, and so can reach nothing that the run did not make.
     is_undone_by_key: bool = False
     if_exists: IfExists | None = None
+    # Under rules 1, a step with nothing to undo is run again after its `expect` has failed.
+    is_rerun_unasked: bool = False
 
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()

@@ -283,6 +283,12 @@ class RunState:
     def _run_compensated(self, event: Event) -> None:
         self.status = RunStatus.COMPENSATED
 
+    def _run_amended(self, event: Event) -> None:
+        for path in event.data.get("replaced", ()):
+            track = self.steps[path].track
+            assert track is not None
+            track.is_replaced = True
+
     def _noted(self, event: Event) -> None:
         """Kept for people to read; it changes nothing."""
 
@@ -306,6 +312,6 @@ _RUN_EFFECTS: dict[E, Callable[[RunState, Event], None]] = {
     E.RUN_ESCALATING: RunState._run_escalating,
     E.RUN_ESCALATED: RunState._run_escalated,
     E.RUN_ABANDONED: RunState._run_abandoned,
-    E.RUN_AMENDED: RunState._noted,
+    E.RUN_AMENDED: RunState._run_amended,
     E.REQUEST_REFUSED: RunState._noted,
 }

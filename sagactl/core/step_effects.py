@@ -71,6 +71,7 @@ def _attempt_started(state: "RunState", step: StepState, event: Event) -> None:
     track = _turn_to(step, data)
     track.attempts, track.round = data["attempt"], data.get("round", 0)
     track.open_attempt, track.outcome, track.may_repeat = event, None, False
+    track.is_replaced = False
     if track.first_at is None:
         track.first_at = event.at
     state.in_flight[step] = None
@@ -85,6 +86,8 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
     was_in_doubt = track.in_doubt
     if outcome.effect is not Effect.APPLIED:
         track.failures += not outcome.lost
+    if outcome.effect is not Effect.NONE:
+        track.is_round_open = outcome.effect is Effect.IN_DOUBT
     if outcome.effect is Effect.IN_DOUBT:
         track.in_doubt = True
         track.in_serious_doubt |= not outcome.unhandled

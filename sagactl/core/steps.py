@@ -53,6 +53,10 @@ class Track:
     in_doubt: bool = False
     # Not only from answers that said "not handled".
     in_serious_doubt: bool = False
+    # A poll's latest round may have acted, so the next attempt is that round again.
+    is_round_open: bool = False
+    # An amendment has put another action in the place of the one that is in flight.
+    is_replaced: bool = False
     # It was sent again while it may have acted.
     was_repeated: bool = False
     # When a request was last left with no answer from its service.

@@ -66,10 +66,21 @@ class WritableSqlite(Sqlite):
                     refuse_if_in_use(path, filter(workspace.is_alive, owners))
                 migrate(connection)
             self.owner, self.site = workspace.enrol(), workspace.site()
+        connection.execute("PRAGMA user_version")  # The first read opens the log.
+        files = [path, f"{path}-wal", *workspace.own_files(self.owner)]
+        self._inodes = {file: os.stat(file).st_ino for file in files}
         return connection
 
+    def _refuse_if_moved(self) -> None:
+        """A commit to a file that nobody else can find is no record."""
+        for file, inode in self._inodes.items():
+            with suppress(FileNotFoundError):
+                if os.stat(file).st_ino == inode:
+                    continue
+            raise JournalError(f"journal {self.name}: {file} was removed or replaced while in use")
+
     def close(self) -> None:
-        with self.workspace.exclusive():
+        with suppress(JournalError), self.workspace.exclusive():
             # So that the one file is whole, even while a reader keeps the log from being removed.
             with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA busy_timeout = 1000")
@@ -86,6 +97,7 @@ class WritableSqlite(Sqlite):
         connection = self._connection
         # SQLite before 3.51.3 can corrupt a log that is checkpointed during another's commit.
         with failures_of(self.name), self.workspace.exclusive():
+            self._refuse_if_moved()
             connection.execute("BEGIN IMMEDIATE")
             try:
                 yield

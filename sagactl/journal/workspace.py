@@ -3,10 +3,11 @@
 import fcntl
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from sagactl.errors import BusyError
+from sagactl.journal.write_lock import WriteLock
 from sagactl.locks import is_locked
 
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
@@ -22,15 +23,14 @@ class Workspace:
         os.makedirs(os.path.dirname(self.folder), 0o700, exist_ok=True)
         for folder in (self.folder, self.attempts, self._owners):
             os.makedirs(folder, 0o700, exist_ok=True)
-        self._lock = os.open(os.path.join(self.folder, "write.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+        self._lock = WriteLock(os.path.join(self.folder, "write.lock"))
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        try:
-            yield
-        finally:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
+    def exclusive(self) -> WriteLock:
+        return self._lock
+
+    def own_files(self, owner: str) -> list[str]:
+        """Those by which other processes know of this one."""
+        return [os.path.join(self._owners, owner), os.path.join(self.folder, "write.lock")]
 
     def enrol(self, host: str = "") -> str:
         """Names this process, and holds the lock that shows it to be alive. Needs `exclusive`."""
@@ -45,14 +45,17 @@ class Workspace:
     def leave(self, owner: str) -> None:
         self.retire(owner)
         os.close(self._life)
-        os.close(self._lock)
+        os.close(self._lock.fd)
 
     def retire(self, owner: str) -> None:
         with suppress(OSError):
             os.unlink(os.path.join(self._owners, owner))
 
     def is_alive(self, owner: str | None) -> bool:
-        return owner is not None and is_locked(os.path.join(self._owners, owner))
+        if owner is None:
+            return False
+        path = os.path.join(self._owners, owner)
+        return is_locked(path) or (not os.path.exists(path) and _holds_lost_file(owner))
 
     def refuse_if_running(self, run_id: str) -> None:
         """A command that outlives its runner may act at any moment, and is seen only here."""
@@ -94,3 +97,14 @@ class Workspace:
             names = [prefix + os.urandom(4).hex()]
             os.close(os.open(os.path.join(self.attempts, names[0]), os.O_CREAT, 0o600))
         return names[0].removeprefix(prefix) if names else None
+
+
+def _holds_lost_file(owner: str) -> bool:
+    """Whether the owner lives, although its file has been removed or moved. Only Linux tells."""
+    descriptors = f"/proc/{owner.partition('-')[0].partition('@')[0]}/fd"
+    with suppress(OSError):
+        for name in os.listdir(descriptors):
+            with suppress(OSError):
+                if f"/owners/{owner}" in os.readlink(os.path.join(descriptors, name)):
+                    return True
+    return False

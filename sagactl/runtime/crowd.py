@@ -217,7 +217,7 @@ class Crowd:
         except SagactlError as error:
             self._on_skip(record, error)
         except Exception as error:
-            self._failure = self._failure or error
+            self._on_skip(record, SagactlError(f"sagactl itself failed: {type(error).__name__}"))
         if record.lock is not None:
             self._pass_lock_on(record.lock)
         give_up_slot()

@@ -18,13 +18,14 @@ from sagactl.core.transitions import FINISHED, RunStatus, Status
 from sagactl.core.vault import Vault
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.indexes import StepCount
-from sagactl.journal.records import RunRecord, Standing, to_json
+from sagactl.journal.records import RunRecord, Standing, storable, to_json
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.secrets import available_secrets, read_secrets
 from sagactl.runtime.tally import count_steps
 from sagactl.spec.definition import Definition
 from sagactl.spec.outline import all_steps, compensations_of
+from sagactl.spec.schema import ACTION_KEYS
 
 _LONGEST_DIFF_CHARS = 64 * 2**10
 
@@ -50,12 +51,24 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
         note = Vault({}).seal(note)
     with _claimed(journal, record) as run:
         journal.workspace.refuse_if_running(run.id)
-        [(seq,)] = journal.rows("SELECT max(seq) FROM events WHERE run = ?", [run.number])
-        data = {"by": by, "note": note}
-        event = Event((seq or 0) + 1, time.time(), EventType.RUN_ABANDONED, None, data)
+        event = _next_event(journal, run, EventType.RUN_ABANDONED, {"by": by, "note": note})
         mail = [message.number for message in journal.inbox() if message.run == run.number]
         standing = Standing(RunStatus.ABANDONED.value, run.error, None)
         journal.append([Append(run, [event], standing, mail, tally=_uncounted(journal, run))])
+
+
+@atomic
+def pause_after_fault(journal: Writer, record: RunRecord, error: str) -> None:
+    """Of a claimed run. It needs no replay, which may be the very thing that fails."""
+    if journal.run(record.number).status not in FINISHED:
+        event = _next_event(journal, record, EventType.RUN_PAUSED, {"error": error})
+        standing = Standing(RunStatus.PAUSED.value, storable(error), None)
+        journal.append([Append(record, [event], standing)])
+
+
+def _next_event(journal: Writer, run: RunRecord, type: EventType, data: dict[str, Any]) -> Event:
+    [(seq,)] = journal.rows("SELECT max(seq) FROM events WHERE run = ?", [run.number])
+    return Event((seq or 0) + 1, time.time(), type, None, data)
 
 
 def _uncounted(journal: Writer, record: RunRecord) -> list[StepCount]:
@@ -83,7 +96,13 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
         amended = claimed._replace(inputs=to_json(_inputs_for(new, claimed, vault)))
         _refuse_unless_it_fits(old, amended, new, events)
 
-        data = {"by": by, "note": note, "diff": "\n".join(difference)[:_LONGEST_DIFF_CHARS]}
+        data: dict[str, Any] = {
+            "by": by,
+            "note": note,
+            "diff": "\n".join(difference)[:_LONGEST_DIFF_CHARS],
+        }
+        if replaced := _replaced_undos(old.state, replay(amended, new, events).state):
+            data["replaced"] = replaced
         event = Event(old.state.seq + 1, time.time(), EventType.RUN_AMENDED, None, data)
         number = journal.store_definition("amended", new.to_json())
         journal.redefine(claimed, amended._replace(definition=number))
@@ -150,6 +169,35 @@ def _refuse_unless_it_fits(
         raise UsageError("\n".join(f"cannot amend run {record.id}: {fault}" for fault in faults))
 
 
+def _replaced_undos(old: RunState, new: RunState) -> list[str]:
+    return [
+        step.path
+        for step in old.in_flight
+        if (track := step.track) is not None
+        and track.role is Role.COMPENSATION
+        and _calls_of(step.plan)[track.index] != _calls_of(new.steps[step.path].plan)[track.index]
+    ]
+
+
+def _calls_of(step: Step) -> list[dict[str, Any]]:
+    """Its compensations, less what has no bearing on what they do."""
+    keys = (*ACTION_KEYS, "env", "cwd", "stdin")
+    return [{key: undo.get(key) for key in keys} for _, undo in compensations_of(step.spec)]
+
+
+def _moves_doubtful_undo(step: StepState, new: Step) -> bool:
+    """A compensation's key goes by its place. One that is only corrected keeps both."""
+    track = step.track
+    if track is None or track.role is not Role.COMPENSATION or not step.owed:
+        return False
+    if not (track.open_attempt or track.in_doubt):
+        return False
+    before, after = _calls_of(step.plan), _calls_of(new)
+    if after[track.index : track.index + 1] == [before[track.index]]:
+        return False
+    return len(before) != len(after) or before[track.index] in after[track.index :]
+
+
 def _loose_ends(old: RunState, new: RunState) -> Iterator[str]:
     """What the run would lose track of, with the same history under the new definition."""
     if new.ending is RunStatus.COMPENSATED and new.root.owed:
@@ -178,6 +226,11 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
     elif step.owed and compensations_of(plan.spec)[:undone] != compensations_of(new.spec)[:undone]:
         # The journal knows them by number, so any other that took such a place would be left out.
         yield f"the compensations of {path} that have run must stay as they are, and stay first"
+    elif _moves_doubtful_undo(step, new):
+        yield (
+            f"a compensation of {path} may have acted under its key, so it keeps its place in the "
+            "list; either correct it there, or add others after it"
+        )
     if plan.kind is Kind.SAGA and _folder_of(plan) != _folder_of(new):
         yield f"{path} has started in {_folder_of(plan)}, so its saga cannot move to another folder"
     if plan.pivot and not new.pivot and (may_be_in_place or step.status is Status.COMPLETED):

@@ -1,6 +1,7 @@
 """What the runs of one process share: the journal, the actions, the signals and the inbox."""
 
 import asyncio
+import os
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ from sagactl.actions.spool import Spool
 from sagactl.core.drive import Host, drive
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.news import Interrupt, News
-from sagactl.errors import JournalError
+from sagactl.errors import JournalError, SagactlError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
 from sagactl.journal.store import steady_time
@@ -131,6 +132,10 @@ class Runner:
                 await host.abandon_attempts()
                 self.observer.rested(run)
             return run
+        except Exception as error:
+            if isinstance(error, SagactlError) or errand.wrap:
+                raise
+            raise self._paused_by(error, record) from error
         finally:
             self._hosts.pop(record.number, None)
             self.environments.leave(record.id)
@@ -138,6 +143,20 @@ class Runner:
                 # If even this cannot be written, the end of the process lets the run go.
                 with suppress(JournalError):
                     self.journal.release(record)
+
+    def _paused_by(self, error: Exception, record: RunRecord) -> SagactlError:
+        """Left as it is, the run would be taken up again and again, and fail each process."""
+        from traceback import extract_tb
+
+        from sagactl.runtime.repairs import pause_after_fault
+
+        # The error's own text could hold a secret.
+        place = extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} in {os.path.basename(place.filename)}:{place.lineno}"
+        pause_after_fault(self.journal, record, f"sagactl itself failed: {cause}")
+        failure = SagactlError(f"sagactl itself failed ({cause}), and has paused run {record.id}")
+        failure.add_note(f"next: sagactl history {record.id}")
+        return failure
 
     def orphan_of(self, run: Run, path: str) -> Spool | None:
         """Where a command of the step's would be, had it outlived the process that started it."""

@@ -18,7 +18,7 @@ from sagactl.spec.outline import (
 )
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
-from sagactl.spec.request_templates import PAYLOAD_KEYS
+from sagactl.spec.request_templates import PAYLOAD_KEYS, method_of
 from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS, COMMAND_KEYS
 from sagactl.spec.script_checks import check_script
 from sagactl.spec.shape import check_input_schema, check_shape
@@ -176,6 +176,13 @@ class Checks:
             yield from check_script(action["shell"], (*path, "shell"), scalars, env)
         if both := {*action.get("ok", ())} & {*action.get("refused", ())} - {None}:
             yield Finding((*path, "refused"), f"{min(both)} is in both ok and refused")
+        is_write = "http" in action and method_of(action["http"]) in ("POST", "PATCH")
+        if "poll" in action and is_write and "idempotent" not in action:
+            message = (
+                "each round of this poll sends the request again under a new key, and so acts "
+                "again; poll a GET in a step of its own, or say `idempotent: true`"
+            )
+            yield Finding((*path, "poll"), message, is_warning=True, at_key=True)
         if "poll" in action and (action.get("idempotent") is False or path[-1] == "probe"):
             message = (
                 f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"

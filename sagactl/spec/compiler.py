@@ -173,6 +173,8 @@ class _Compiler:
             pivot=pivot,
             action=self._forward(spec, is_by_key),
             is_undone_by_key=is_by_key,
+            is_rerun_unasked=self._rules == 1
+            and not (pivot or compensations_of(spec) or spec.get("idempotent") is False),
             if_exists=IfExists(spec["if_exists"]) if "if_exists" in spec else None,
             is_harmless=spec.get("compensate") == "none" or _only_reads(spec),
             probe=self._action(probe, spec, Role.PROBE) if probe else None,

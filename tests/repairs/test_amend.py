@@ -53,7 +53,7 @@ def test_a_step_in_flight_keeps_its_compensation_its_pivot_and_its_command(cli, 
 
 
 def test_no_compensation_in_a_list_can_take_the_place_of_one_that_ran(cli, server, shop, refusal):
-    server.on("POST /second", 500)
+    server.on("POST /second", 422)
     first, second, third = map(shop.post, ["first", "second", "third"])
     no = shop.step("no")
     shop.run(shop.step("a", compensate=[first, second, third]), no, code=4)
