@@ -16,7 +16,7 @@ from tests.support.cli import wait_until
 from tests.support.daemons import free_port, start_server, stop_server
 
 
-def _program(name, *folders):
+def find_program(name, *folders):
     path = os.pathsep.join([os.environ["PATH"], *map(str, folders)])
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
@@ -25,7 +25,7 @@ class Postgres:
     PASSWORD = "open-sesame"
 
     def __init__(self, beside=None):
-        initdb = Path(_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))))
+        initdb = Path(find_program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))))
         self._server = initdb.resolve().with_name("postgres")
         self.port, self._numbers = free_port(), count()
         self._folder = Path(tempfile.mkdtemp(prefix=".scratch-postgres-", dir=beside))
@@ -76,7 +76,7 @@ class Temporal:
     def __init__(self):
         port = free_port()
         self.address = f"127.0.0.1:{port}"
-        self._program = _program("temporal")
+        self._program = find_program("temporal")
         command = [self._program, "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
         self._process = start_server([*command, "--port", port, "--log-level", "never"], port)
         # It opens the port for a moment to see that it is free, seconds before it serves on it.
@@ -105,7 +105,7 @@ class Nats:
     def __init__(self, folder):
         self._port = free_port()
         self.url = f"nats://127.0.0.1:{self._port}"
-        self._command = [_program("nats-server", "/usr/sbin"), "-js", "-sd", folder]
+        self._command = [find_program("nats-server", "/usr/sbin"), "-js", "-sd", folder]
         self.start()
 
     def start(self):

@@ -1,0 +1,115 @@
+# For real servers: Alertmanager, PowerDNS, and etcd with authentication on.
+#
+#   export ALERTMANAGER_URL=… PDNS_URL=… PDNS_API_KEY=… ETCD_URL=… ETCD_USER=… ETCD_PASSWORD=…
+#   sagactl run sagas/onboarding.yaml -i domain=acme.example -i address=192.0.2.7 \
+#     -i quiet_until=2035-01-31T09:00:00Z
+name: onboarding
+description: Silence a new customer's alerts, put their site in DNS, and register it.
+
+inputs:
+  domain: {type: string, pattern: "^[a-z0-9.-]+[a-z]$"}
+  address: {type: string}
+  quiet_until: {type: string, format: date-time}
+  alertmanager: {type: string, env: ALERTMANAGER_URL}
+  pdns: {type: string, env: PDNS_URL}
+  etcd: {type: string, env: ETCD_URL}
+  etcd_user: {type: string, env: ETCD_USER}
+
+secrets:
+  # Fetched when it is needed, so an undo next week does not use today's token.
+  ETCD_TOKEN:
+    http:
+      url: ${{ inputs.etcd }}/v3/auth/authenticate
+      json: {name: "${{ inputs.etcd_user }}", password: "${{ secrets.ETCD_PASSWORD }}"}
+    value: result.json.token
+    ttl: 4m
+
+lock: customer/${{ inputs.domain }}
+defaults: {timeout: 10s}
+
+steps:
+  - id: silence
+    http:
+      url: ${{ inputs.alertmanager }}/api/v2/silences
+      json:
+        matchers:
+          - {name: customer, value: "${{ inputs.domain }}", isRegex: false}
+          # True of every alert. It lets the probe find this silence and no other.
+          - {name: saga, value: "${{ step.key }}", isRegex: false, isEqual: false}
+        startsAt: "2000-01-01T00:00:00Z"
+        endsAt: ${{ inputs.quiet_until }}
+        createdBy: sagactl
+        comment: Onboarding
+    probe:
+      http:
+        url: ${{ inputs.alertmanager }}/api/v2/silences
+        query: {filter: 'saga!="${{ step.key }}"'}
+      absent: result.json == []
+    compensate:
+      http:
+        method: DELETE
+        # The id is in the reply or, if that was lost, in what the probe found.
+        url: >-
+          ${{ inputs.alertmanager }}/api/v2/silence/${{ steps.silence.json.silenceID
+          if steps.silence.json is mapping else steps.silence.json[0].id }}
+
+  - id: zone
+    if_exists: keep # A zone that was there before is used, and is never deleted.
+    http:
+      url: ${{ inputs.pdns }}/api/v1/servers/localhost/zones
+      headers: &pdns {X-API-Key: "${{ secrets.PDNS_API_KEY }}"}
+      json: {name: "${{ inputs.domain }}.", kind: Native}
+    probe:
+      http: &zone
+        url: ${{ inputs.pdns }}/api/v1/servers/localhost/zones/${{ inputs.domain }}.
+        headers: *pdns
+      refused: [404]
+    compensate:
+      http: {<<: *zone, method: DELETE}
+      ok: [404]
+
+  - id: record
+    if_exists: fail
+    http:
+      <<: *zone
+      method: PATCH
+      json:
+        rrsets:
+          - &www
+            name: www.${{ inputs.domain }}.
+            type: A
+            changetype: REPLACE
+            ttl: 300
+            records: [{content: "${{ inputs.address }}"}]
+    probe:
+      http: *zone
+      absent: ('www.' ~ inputs.domain ~ '.') not in result.json.rrsets | map(attribute='name')
+    compensate:
+      http:
+        <<: *zone
+        method: PATCH
+        json: {rrsets: [{<<: *www, changetype: DELETE}]}
+
+  - id: key # etcd takes keys and values in base64.
+    shell: printf %s "/customers/$INPUT_DOMAIN" | base64 | tr -d '\n'
+    env: {ETCD_TOKEN: ""} # Or it would be fetched for this command, which has no use for it.
+    idempotent: true
+    compensate: none
+
+  - id: register
+    if_exists: fail
+    http:
+      url: ${{ inputs.etcd }}/v3/kv/put
+      headers: &etcd {Authorization: "${{ secrets.ETCD_TOKEN }}"}
+      json: {key: "${{ steps.key.stdout }}", value: YWN0aXZl} # "active"
+    probe:
+      http:
+        url: ${{ inputs.etcd }}/v3/kv/range
+        headers: *etcd
+        json: {key: "${{ steps.key.stdout }}"}
+      absent: result.json.kvs is not defined
+    compensate:
+      http:
+        url: ${{ inputs.etcd }}/v3/kv/deleterange
+        headers: *etcd
+        json: {key: "${{ steps.key.stdout }}"}
