@@ -159,9 +159,10 @@ class Existing(Intruder):
 
     async def _examine(self) -> None:
         now = await self._world.look()
-        if self.truth and self._was_undone and _is_reversed(self._without, self._with, now):
+        lost = _reversed_part(self._without, self._with, now)
+        if lost and self.truth and self._was_undone:
             problem = f"the undo of {self.struck} removes what was there before the run"
-            self.findings.append(Finding(problem, difference(self._with, now), self._advice()))
+            self.findings.append(Finding(problem, lost, self._advice()))
         if now == self._without != self._with:
             self.has_to_clear_up = False
         else:
@@ -225,7 +226,8 @@ def _holds(condition: Condition, names: RunNames) -> bool:
     return False
 
 
-def _is_reversed(before: str, after: str, now: str) -> bool:
-    """Whether a part of that change is gone. Other steps may have changed other lines since."""
+def _reversed_part(before: str, after: str, now: str) -> tuple[str, ...]:
+    """What is gone of that change. Other steps may have changed other lines since."""
     old, new, present = (Counter(text.splitlines()) for text in (before, after, now))
-    return bool((new - old) & (new - present) or (old - new) & (present - new))
+    gone, back = (new - old) & (new - present), (old - new) & (present - new)
+    return difference("\n".join(gone.elements()), "\n".join(back.elements()))

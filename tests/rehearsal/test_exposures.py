@@ -169,6 +169,7 @@ def test_each_step_is_judged_alone_in_folders_loops_and_beside_others(drill, wor
     only = [f"{s}:existing" for s in ("folder", "each[*]", "guarded", "fresh", "asks", "blind")]
     result = drill(saga, "--json", only=only, verify="find world | sort", code=0)
     assert verdicts(result) == ["passed", "exposed", "passed", "passed", "passed", "exposed"]
+    assert result.json["scenarios"][1]["findings"][0]["difference"] == ["-world/d/a"]
     assert "mend the probe" in result.json["scenarios"][-1]["findings"][0]["advice"]
     assert "warning" not in result.stderr and list(world.iterdir()) == []
 
