@@ -40,7 +40,8 @@ FORWARD_BUDGET = Budget(20_000, 14 * 10**6)
 WHOLE_BUDGET = Budget(48_000, 45 * 10**6)
 # Timers go on for a little longer than attempts, so that a retry fails rather than hangs.
 SPARE_EVENTS_FOR_TIMERS = 1000
-# A run that queues for its lock starts a fresh history after so many.
+# A run that queues for its lock starts a fresh history after so many. No decision records this
+# figure, so the history of a queuing run replays only if it stays the same.
 MOST_EVENTS_IN_QUEUE = 500
 
 

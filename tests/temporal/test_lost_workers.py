@@ -13,7 +13,7 @@ from tests.support.processes import HELD, held_pid, is_alive, let_go
 pytestmark = pytest.mark.slow
 
 BOOKINGS = """
-    defaults: {timeout: 5m}
+    defaults: {timeout: 5m, idempotent: true}
     inputs: {api: {type: string}}
     steps:
       - id: flight
@@ -53,7 +53,7 @@ def keys_of(server, call):
     return [request.headers["Idempotency-Key"] for name, request in seen if name == call]
 
 
-def test_request_cut_off_going_forward_is_repeated_under_its_key(
+def test_idempotent_request_cut_off_going_forward_is_repeated_under_its_key(
     cli, fleet, worker, server, no_answer
 ):
     server.on("POST /hotels", no_answer, 200)
