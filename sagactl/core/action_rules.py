@@ -200,11 +200,15 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
         # Neither a probe's "no" nor a compensation means much while it may yet act.
         ledger.fail(step, error, Policy.PAUSE)
     elif undo_needs_consent(step):
-        ledger.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
+        _fail_and_ask(ledger, step, error)
     elif not _probe(ledger, step):
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
         ledger.fail(step, error, Policy.PAUSE if ask else None)
+
+
+def _fail_and_ask(ledger: Ledger, step: StepState, error: str) -> None:
+    ledger.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
 
 
 def _cancel(ledger: Ledger, step: StepState, track: Track) -> None:
@@ -251,6 +255,8 @@ def _probed(
         ledger.fail(step, f"its probe cannot tell whether it exists already: {error}")
     elif is_there and step.plan.if_exists is IfExists.FAIL:
         ledger.fail(step, "it exists already, and `if_exists` is fail")
+    elif is_there and step.effect is Effect.IN_DOUBT:
+        _fail_and_ask(ledger, step, "it exists now, and an earlier attempt may have left it")
     elif is_there:
         ledger.record(E.STEP_COMPLETED, step)
     elif ledger.halted:

@@ -36,14 +36,12 @@ def awaiting_consent(state: RunState) -> list[StepState]:
 
 def undo_was_left_out(step: StepState) -> bool:
     """A command's own failure is taken for a refusal, although it may have changed something."""
-    outcome = step.forward.outcome if step.forward else None
-    if outcome is None or outcome.refused or outcome.lost or not step.plan.compensations:
+    if step.forward is None or not (step.forward.has_failed_by_itself and step.plan.compensations):
         return False
-    has_failed = outcome.effect is Effect.NONE and "exit_code" in (outcome.result or {})
-    return has_failed and step.effect is Effect.NONE and step.status in ("failed", "cancelled")
+    return step.effect is Effect.NONE and step.status in ("failed", "cancelled")
 
 
 def question_about(step: StepState) -> str:
     if step.dispute is Dispute.HALFWAY:
         return "stopped halfway, and may have left something behind"
-    return "was told that it already exists, after an attempt that may have made it"
+    return "was told that it already exists, and another attempt may have made it"

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sagactl.core.state import RunState
 
 _ROLES = {role.value: role for role in Role}
+_ALREADY_EXISTS = (409, 412)
 
 
 def _step_started(state: "RunState", step: StepState, event: Event) -> None:
@@ -84,6 +85,8 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
     track.open_attempt = None
     track.outcome = outcome = Outcome.from_event(event)
     was_in_doubt = track.in_doubt
+    # A probe's no settles a doubt, but cannot stop a request that is still on its way.
+    follows_a_guess = was_in_doubt or track.unanswered_at is not None
     if outcome.effect is not Effect.APPLIED:
         track.failures += not outcome.lost
     if outcome.effect is not Effect.NONE:
@@ -95,10 +98,15 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
             track.unanswered_at = event.at
     if track.role is not Role.FORWARD:
         return
-    track.was_repeated |= was_in_doubt and outcome.effect is not Effect.NONE and not outcome.exists
-    if outcome.halfway or (outcome.exists and was_in_doubt):
-        step.dispute = Dispute.HALFWAY if outcome.halfway else Dispute.EXISTS
-        state.disputed[step] = None
+    if follows_a_guess and outcome.effect is not Effect.NONE and not outcome.exists:
+        track.was_repeated = True
+    adds_doubt = outcome.effect is Effect.IN_DOUBT
+    if outcome.halfway:
+        _dispute(state, step, Dispute.HALFWAY)
+    elif (outcome.exists and was_in_doubt) or (step.was_taken and adds_doubt):
+        _dispute(state, step, Dispute.EXISTS)
+    elif outcome.effect is Effect.NONE and outcome.result and state.plan.rules > 1:
+        step.was_taken |= outcome.result.get("status") in _ALREADY_EXISTS
     if outcome.effect is Effect.APPLIED:
         step.result, step.dispute = outcome.result, None
         state.set_effect(step, Effect.APPLIED)
@@ -107,11 +115,24 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
         state.set_effect(step, outcome.effect)
 
 
+def _dispute(state: "RunState", step: StepState, dispute: Dispute) -> None:
+    step.dispute = dispute
+    state.disputed[step] = None
+
+
 def _step_checked(state: "RunState", step: StepState, event: Event) -> None:
     probe, exists = step.track, event.data["exists"]
     assert probe and probe.outcome
     step.track, step.was_absent = step.forward, exists is False
-    if exists and step.plan.if_exists is IfExists.KEEP:
+    if not exists or step.plan.if_exists is not IfExists.KEEP:
+        return
+    forward = step.forward
+    if forward is not None and (forward.unanswered_at is not None or forward.has_failed_by_itself):
+        # It was not there before that attempt, which may have made it or left half of it.
+        forward.in_doubt = forward.in_serious_doubt = True
+        state.set_effect(step, Effect.IN_DOUBT)
+        _dispute(state, step, Dispute.EXISTS)
+    else:
         step.result, step.kept = probe.outcome.result, Kept.EXISTED
 
 
@@ -129,6 +150,8 @@ def _step_probed(state: "RunState", step: StepState, event: Event) -> None:
     elif event.data["happened"] is False:
         forward.outcome, step.dispute = forward.outcome._replace(effect=Effect.NONE), None
         forward.clear_doubt()
+        if not forward.may_land_after(event.at):
+            forward.unanswered_at = None
         state.set_effect(step, Effect.NONE)
 
 
@@ -136,6 +159,7 @@ def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
     verdict = Verdict(event.data["verdict"])
     step.compensation_error = step.dispute = None
     if verdict is Verdict.UNDO:
+        step.kept = None
         state.set_effect(step, Effect.IN_DOUBT)
         return
     if step.forward is not None and not step.forward.was_repeated:

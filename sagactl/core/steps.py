@@ -9,6 +9,9 @@ from sagactl.core.events import Event
 from sagactl.core.plan import Action, Policy, Step
 from sagactl.core.transitions import Status
 
+# A request that has had no answer for so long is no longer expected to take effect.
+LANDING_WINDOW_S = 600.0
+
 
 class Dispute(Enum):
     """Why it is not clear that what a step's undo would remove is the run's own."""
@@ -73,6 +76,17 @@ class Track:
     def goes_forward(self) -> bool:
         return self.role is Role.FORWARD or self.is_check
 
+    @property
+    def has_failed_by_itself(self) -> bool:
+        """A command ran and failed, with no code that the file calls a refusal."""
+        outcome = self.outcome
+        if outcome is None or outcome.refused or outcome.lost:
+            return False
+        return outcome.effect is Effect.NONE and "exit_code" in (outcome.result or {})
+
+    def may_land_after(self, time: float) -> bool:
+        return self.unanswered_at is not None and time - self.unanswered_at < LANDING_WINDOW_S
+
     def clear_doubt(self) -> None:
         self.in_doubt = self.in_serious_doubt = self.was_repeated = False
 
@@ -104,6 +118,8 @@ class StepState:
     probed: bool = False
     # The probe found nothing before the action, so what is there now is the run's own.
     was_absent: bool = False
+    # An attempt was refused because the thing exists, so what is there may be someone else's.
+    was_taken: bool = False
     dispute: Dispute | None = None
     kept: Kept | None = None
 

@@ -9,9 +9,6 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
 
-# A request that has had no answer for so long is no longer expected to take effect.
-LANDING_WINDOW_S = 600.0
-
 
 class Heading(NamedTuple):
     label: str
@@ -42,6 +39,9 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
         if step.plan.kind is Kind.ACTION and not step.plan.is_harmless:
             for name in _headings_of(state, step):
                 groups[name].append(step)
+    # What `finally` and `escalate` do is meant to stay, but not twice.
+    last_steps = (step for top in state.epilogues for step in top.descendants())
+    groups["repeated"] += filter(_may_have_acted_twice, last_steps)
     groups["undone"].reverse()
     return groups
 
@@ -60,10 +60,18 @@ def _headings_of(state: RunState, step: StepState) -> list[str]:
         names.append("not_undone")
     if track is None or step.plan.is_undone_by_key:
         return names
-    if track.was_repeated and not track.action.idempotent:
+    if _may_have_acted_twice(step):
         names.append("repeated")
     if track.unanswered_at is not None and state.unwinding_since is not None:
-        is_recent = state.unwinding_since - track.unanswered_at < LANDING_WINDOW_S
-        if is_recent and step.effect is Effect.NONE:
+        # However long ago it landed, only an undo that was sent afterwards has removed it.
+        is_removed = "undone" in names and not track.may_land_after(state.unwinding_since)
+        if not is_removed and step.effect is Effect.NONE:
             names.append("may_land")
     return names
+
+
+def _may_have_acted_twice(step: StepState) -> bool:
+    track = step.forward
+    if track is None or step.plan.is_harmless:
+        return False
+    return track.was_repeated and not track.action.idempotent

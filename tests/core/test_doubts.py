@@ -1,0 +1,65 @@
+"""Doubts that outlast a pause or a probe."""
+
+from sagactl.core.calls import Effect, Outcome
+from sagactl.core.consent import awaiting_consent
+from sagactl.core.news import Compensate
+from sagactl.reports.effects import effects_of
+from tests.core.bench import DONE, REFUSED, Bench
+from tests.core.documents import saga
+from tests.simulation import ordinary_steps as o
+
+TAKEN = Outcome(Effect.NONE, {"status": 409}, "HTTP 409")
+UNANSWERED = Outcome(Effect.IN_DOUBT, error="timed out", retryable=True, unanswered=True)
+
+
+def summary(bench):
+    return {
+        name: [s.path for s in steps] for name, steps in effects_of(bench.state).items() if steps
+    }
+
+
+def test_a_name_that_was_taken_before_a_pause_is_not_undone_unasked():
+    bench = Bench(saga(o.named("a", on_failure="pause")))
+    bench.end("a", TAKEN)
+    bench.resume()
+    bench.end("a", UNANSWERED)
+    bench.tell(Compensate())
+    assert (bench.state.status, bench.doing) == ("paused", [])
+    assert [step.path for step in awaiting_consent(bench.state)] == ["a"]
+
+
+def test_a_request_that_a_probe_did_not_find_is_named_however_late_the_rollback():
+    bench = Bench(saga(o.named("a", probe=o.LOOKUP, on_failure="pause"), attempts=1))
+    bench.end("a", UNANSWERED)
+    bench.end("a", REFUSED)
+    bench.now += 3600
+    bench.tell(Compensate())
+    assert (bench.state.status, summary(bench)) == ("compensated", {"may_land": ["a"]})
+
+
+def test_a_probe_that_finds_nothing_an_hour_later_is_believed():
+    bench = Bench(saga(o.named("a", probe=o.LOOKUP), attempts=1))
+    bench.end("a", UNANSWERED)
+    bench.now += 3600
+    bench.end("a", REFUSED)
+    assert (bench.state.status, summary(bench)) == ("compensated", {})
+
+
+def test_a_request_sent_again_on_a_probes_word_is_named():
+    bench = Bench(saga(o.numbered("a", probe=o.LOOKUP)))
+    bench.end("a", UNANSWERED)
+    bench.end("a", REFUSED)
+    bench.wake()
+    bench.end("a", DONE)
+    assert summary(bench) == {"in_place": ["a"], "repeated": ["a"]}
+
+
+def test_what_appears_after_an_unanswered_request_is_not_kept_as_if_it_had_existed():
+    first = o.named("a", probe=o.LOOKUP, if_exists="keep", on_failure="pause")
+    bench = Bench(saga(first, attempts=1))
+    for outcome in (REFUSED, UNANSWERED, REFUSED):
+        bench.end("a", outcome)
+    bench.resume()
+    bench.end("a", DONE)
+    assert (bench.state.status, summary(bench)) == ("paused", {"in_doubt": ["a"]})
+    assert [step.path for step in awaiting_consent(bench.state)] == ["a"]
