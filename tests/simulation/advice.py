@@ -1,29 +1,42 @@
 """What a run's summary tells a person must be about the run, and must work."""
 
 import shlex
+from itertools import pairwise
 from types import SimpleNamespace
 
+from sagactl.cli.compensate_command import _paths
 from sagactl.core.news import Compensate, Resolve, Verdict
 from sagactl.core.repair_rules import objection_to
 from sagactl.reports.report import Report
 from sagactl.runtime.run import Run
-from tests.simulation.world import DONE, require
+from tests.simulation.violations import require
+from tests.simulation.world import DONE
+
+_RECORD = SimpleNamespace(
+    id="ID", saga="main", is_drill=0, epoch=0, trace_id="", key=None, batch=None, created_at=0.0
+)
+
+
+def report_of(state):
+    return Report(Run(_RECORD, None, state, None), "")
 
 
 def check_advice(saga, state):
-    if state.status not in ("stuck", "paused"):
+    if state.status not in ("stuck", "paused", "compensated"):
         return
-    report = Report(Run(SimpleNamespace(is_drill=0, id="ID"), None, state, None), "")
+    report = report_of(state)
     named = [step.path for step in report.needs_consent()]
-    require(report.next_commands(), "nothing to type next")
-    for command, _ in report.next_commands():
+    commands = report.next_commands()
+    require(commands or state.status == "compensated", "nothing to type next")
+    for command, _ in commands:
         _, verb, _, *rest = shlex.split(command)
         if verb == "resolve":
             result = DONE.result if "--result" in rest else None
             request = Resolve(rest[0], Verdict(rest[1][2:]), "ada", "why", result)
             named.append(request.step)
         elif verb == "compensate":
-            request = Compensate(force="--force" in rest)
+            undo, keep = (_paths(report.run, _values(rest, flag)) for flag in ("--step", "--keep"))
+            request = Compensate(force="--force" in rest, undo=undo, keep=keep)
         else:
             continue
         require(objection_to(state, request) is None, "the advice is refused", command)
@@ -31,3 +44,7 @@ def check_advice(saga, state):
         is_hidden = state.error and saga.is_of_escalation(state.error)
         require(not is_hidden, "an alert hid the run's own failure", state.error)
         require(not any(map(saga.is_of_escalation, named)), "the advice is about an alert", named)
+
+
+def _values(words, flag):
+    return [value for name, value in pairwise(words) if name == flag]

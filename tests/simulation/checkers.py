@@ -1,7 +1,7 @@
 """The promises of a saga, judged from the participants and the journal, never from the machine."""
 
 from sagactl.core.calls import Role
-from tests.simulation.world import require
+from tests.simulation.violations import require
 
 
 class Checkers:
@@ -18,6 +18,8 @@ class Checkers:
         self._completed = set()
         self._undo_started = set()
         self._compensated = set()
+        # The steps that wait to be tried again, and why.
+        self._waiting = {}
         self._cleanups = 0
         self._has_started = False
         self._forward_is_over = False
@@ -33,6 +35,7 @@ class Checkers:
             # Only the run's own steps, and events about the run, could change how it stands.
             is_alert = event.step and self._saga.is_of_escalation(event.step)
             require(is_alert, "the escalation disturbed the run", event.seq)
+        self._waiting.pop(event.step, None)
         if check := getattr(self, f"_on_{event.type}", None):
             check(event)
 
@@ -54,6 +57,20 @@ class Checkers:
             self._check_forward(leaf)
         else:
             self._check_undo(leaf)
+
+    def idle(self):
+        """Nothing is in flight or held back. An undo that backs off must not be why."""
+        if not self._is_unwinding or set(self._waiting.values()) != {"backoff"}:
+            return
+        for leaf in map(self._saga.leaf, self._waiting):
+            for other in () if leaf.is_cleanup else self._saga.main:
+                if other is leaf or not other.undos:
+                    continue
+                level = leaf.parting(other)
+                is_free = other.places[level].block != "steps"
+                if is_free and self._participants[other.path].may_hold_effect:
+                    has_begun = self._has_had_its_turn(other, level)
+                    require(has_begun, "an undo kept the others waiting", leaf.path, other.path)
 
     def ended(self):
         """Run once the stragglers have arrived."""
@@ -103,8 +120,11 @@ class Checkers:
             or any(place.spec.get("on_stuck") == "continue" for place in later.places[level:])
         )
         # Even then its branch of the saga must have had its turn.
-        branch = later.places[: level + 1]
-        return lets_go and any(
+        return lets_go and self._has_had_its_turn(later, level)
+
+    def _has_had_its_turn(self, leaf, level):
+        branch = leaf.places[: level + 1]
+        return any(
             other.path in self._undo_started
             for other in self._saga.main
             if other.places[: level + 1] == branch
@@ -138,7 +158,7 @@ class Checkers:
         if not self._has_started:
             return
         own_cleanup = {step["id"] for step in self._saga.root.get("finally", ())}
-        suffix = "#2" if self._cleanups > 1 else ""
+        suffix = f"#{self._cleanups}" if self._cleanups > 1 else ""
         for leaf in self._saga.leaves.values():
             if leaf.path in own_cleanup and leaf.is_action and leaf.is_required:
                 participant = self._participants.get(leaf.path + suffix)
@@ -173,7 +193,7 @@ class Checkers:
         if event.data["verdict"] == "undone":
             self._undo_started.add(event.step)
         else:
-            self._may_have_acted[event.step] = int(event.data["verdict"] == "done")
+            self._may_have_acted[event.step] = int(event.data["verdict"] in ("done", "undo"))
 
     def _on_compensation_requested(self, event):
         self._forward_is_over = True
@@ -202,6 +222,9 @@ class Checkers:
         del self._open_attempts[event.step]
 
     _on_attempt_in_doubt = _on_attempt_succeeded
+
+    def _on_step_waiting(self, event):
+        self._waiting[event.step] = event.data.get("reason")
 
     def _on_step_completed(self, event):
         self._completed.add(event.step)

@@ -4,6 +4,7 @@ import random
 from itertools import count
 
 from tests.core import documents as d
+from tests.simulation import ordinary_steps as o
 from tests.simulation.outline import Saga
 
 _POLICIES = ("compensate", "pause", "continue")
@@ -31,6 +32,7 @@ class _Generator:
         self._random = random.Random(f"saga {seed}")
         self._numbers = count()
         self._has_pivots = self.chance(0.4)
+        self._ordinary_share = self.pick(0.0, 0.3, 0.7)
         self._may_wait = True
         self.children = {}
 
@@ -94,6 +96,8 @@ class _Generator:
         return self.saga(depth) | {"inputs": inputs}
 
     def action(self, id, may_undo=True):
+        if self.chance(self._ordinary_share):
+            return self._ordinary(id) if may_undo else o.with_no_undo(o.numbered(id))
         spec = {"id": id, **self._call("do")}
         spec |= self._maybe(0.2, probe=d.http("probe", refused=[404]))
         if may_undo and self.chance(0.04):
@@ -101,6 +105,23 @@ class _Generator:
         elif may_undo and self.chance(0.8):
             spec["compensate"] = [self._call(f"undo/{n}") for n in range(self.pick(1, 1, 1, 2))]
         return spec
+
+    def _ordinary(self, id):
+        requests = (o.numbered, o.named, o.named_and_numbered, o.guarded, o.put)
+        make = self.pick(*requests, o.script, o.program)
+        spec = make(id)
+        if self.chance(0.4):
+            spec["probe"] = self.pick(o.LOOKUP, o.SEARCH) if make in requests else o.TEST
+            spec |= self._maybe(0.6, if_exists=self.pick("keep", "fail"))
+        if make not in requests:
+            spec |= self._maybe(0.2, atomic=self.chance(0.5))
+        elif make is o.named:
+            spec |= self._maybe(0.3, idempotent=True)
+        if make is o.put and self.chance(0.3):
+            return o.undone_when(spec, o.IF_MADE)
+        if self.chance(0.1):
+            return o.undone_when(spec, self.pick(d.NEVER, d.ALWAYS))
+        return o.with_no_undo(spec) if make in requests and self.chance(0.1) else spec
 
     def _call(self, verb):
         spec = self.pick(d.http, d.http, d.command)(verb) | self._maybe(0.15, expect=d.GOOD)

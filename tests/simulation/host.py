@@ -1,7 +1,7 @@
 """The simulated host: one process's life, on a virtual clock."""
 
 from sagactl.core.news import Admitted, Ended, Interrupt, Park
-from tests.simulation.world import require
+from tests.simulation.violations import require
 
 _LATENCIES_S = (0.01, 0.01, 0.02, 1.0, 20.0)
 _MOST_WAITS = 5000
@@ -64,6 +64,8 @@ class Host:
             if not self._replies and self._luck.pick((False, False, True)):
                 return [Park(simulation.now + 1)]
             return [Admitted(self._held.pop(0))]
+        if not self._replies and not self._held:
+            simulation.checkers.idle()
         times = [due_at for due_at, _ in self._replies.values()]
         times += [] if until is None else [until]
         require(times, "the run waits for nothing")
@@ -73,12 +75,3 @@ class Host:
         simulation.now = max(simulation.now, min(times))
         due = [step for step, (due_at, _) in self._replies.items() if due_at <= simulation.now]
         return [*(Ended(step, self._replies.pop(step)[1]) for step in due), *requests]
-
-
-def run_to_end(coroutine):
-    """Nothing in a simulation suspends, so no event loop is needed."""
-    try:
-        coroutine.send(None)
-    except StopIteration:
-        return
-    raise RuntimeError("the coroutine awaited something other than its host")

@@ -9,7 +9,7 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import StepState, Track
 from tests.core.bench import IDENTITY
 from tests.core.documents import INPUTS
-from tests.simulation.world import require
+from tests.simulation.violations import require
 
 # Links are followed by path instead, and a cursor is only a shortcut.
 _LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "track", "forward"}

@@ -17,7 +17,7 @@ class Schedule:
         self._faults = dict(faults)
         self.opportunities = []
 
-    def fault(self, options):
+    def fault(self, options, rate=None):
         self.opportunities.append(options)
         return self._faults.get(len(self.opportunities) - 1)
 
@@ -38,8 +38,8 @@ class Dice:
         self._rate = self._random.choice([0.02, 0.05, 0.15, 0.4])
         self._left = self._random.choice([2, 5, 12, 40])
 
-    def fault(self, options):
-        if not self._left or self._random.random() >= self._rate:
+    def fault(self, options, rate=None):
+        if not self._left or self._random.random() >= (rate or self._rate):
             return None
         self._left -= 1
         return self.pick(options)

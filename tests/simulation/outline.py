@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sagactl.spec.compiler import compile_plan
 from sagactl.spec.outline import all_steps
 from tests.core.documents import BROKEN, FILE, NEVER, NOT_SECOND_ITEM
+from tests.simulation.ordinary_steps import sort_of
 
 
 class Place(NamedTuple):
@@ -24,7 +25,8 @@ class Leaf:
         self.path, self.places, self.skipped, self.is_cleanup = path, places, skipped, is_cleanup
         self.spec = spec = places[-1].spec
         around = [place.spec for place in places]
-        self.is_action = "http" in spec or "exec" in spec
+        self.sort = sort_of(spec)
+        self.is_action = bool(spec.keys() & {"http", "exec", "shell"})
         self.is_pivot = any(block.get("pivot") for block in around)
         may_fail = any(block.get("on_failure") == "continue" for block in (*around, *documents))
         self.is_required = not (skipped or may_fail)

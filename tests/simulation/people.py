@@ -1,14 +1,17 @@
 """The operator, who does what a run's status asks for and, as a fault, anything else."""
 
+from sagactl.core.consent import awaiting_consent, undo_was_left_out
 from sagactl.core.news import Answer, Compensate, Interrupt, Resolve, Resume, Verdict
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
-from tests.simulation.world import BY_HAND, DONE, require
+from tests.simulation.ordinary import BY_HAND
+from tests.simulation.violations import require
+from tests.simulation.world import DONE
 
 REQUESTS = ("compensate", "compensate --force", "approve", "reject")
 WHILE_LIVE = (*REQUESTS, "SIGINT", "SIGTERM")
 RESOLUTIONS = ("resolve", "resolve --result", "resolve --undone")
-AT_REST = (*REQUESTS, "resume", "resume --retry", *RESOLUTIONS)
+AT_REST = (*REQUESTS, "resume", "resume --retry", "compensate --step", *RESOLUTIONS)
 # After so many resumes the operator concludes that the saga itself is at fault.
 _PATIENCE = 4
 
@@ -36,6 +39,8 @@ class Operator:
             # A request left in the inbox is read along with the resume, and so may be a signal.
             resume = [] if isinstance(news[0], Resume) else [Resume()]
             return [*news, *resume, *self.while_live(state)]
+        if state.status is RunStatus.COMPENSATED and self._simulation.luck.pick((True, False)):
+            return self._add_undos(state)
         if state.status in FINISHED:
             return []
         if state.status is RunStatus.WAITING:
@@ -57,6 +62,13 @@ class Operator:
         deed = self._simulation.luck.pick((None, *self._resolutions))
         if deed and (news := self._news(deed, state)):
             return [*news, Resume()]
+        if awaiting_consent(state) and state.status is RunStatus.PAUSED:
+            choice = self._simulation.luck.fault(("keep", "resume", "resume --retry"), 0.5)
+            if choice in (None, "keep"):
+                return self._decide(state, choice)
+            return self._news(choice, state)
+        if news := self._lend_a_hand(state):
+            return [*news, Resume()]
         if self._resumes > _PATIENCE:
             # A deadline may be too short for one of the saga's own sleeps.
             is_hopeless = self._simulation.saga.is_broken or "deadline" in (state.error or "")
@@ -65,6 +77,37 @@ class Operator:
             if self._is_beyond_repair(state):
                 return []
         return self._news("resume" if self._resumes % 2 else "resume --retry", state)
+
+    def _decide(self, state, choice):
+        """Never has an undo run that would take someone else's thing."""
+        participants = self._simulation.world.participants
+        paths = [step.path for step in awaiting_consent(state)]
+        keep = [path for path in paths if choice == "keep" or participants[path].has_theirs]
+        undo = [path for path in paths if path not in keep]
+        force = bool(state.possible_pivot)
+        self._simulation.checkers.is_forced |= force
+        return [Compensate("ada", force, "looked", undo, keep)]
+
+    def _add_undos(self, state):
+        """For the commands that failed by themselves, and left something."""
+        participants = self._simulation.world.participants
+        paths = [path for path, step in state.steps.items() if undo_was_left_out(step)]
+        undo = [path for path in paths if participants[path].ours]
+        return [Compensate("ada", note="looked", undo=undo)] if undo else []
+
+    def _lend_a_hand(self, state):
+        """With an ordinary service's step that no resume could free."""
+        for leaf in self._simulation.saga.main:
+            step = state.steps.get(leaf.path)
+            if leaf.sort and step and step.status == "stuck" and step.lacks_result_for_undo:
+                return [self._truth(step, "--result")]
+        if self._resumes > _PATIENCE and not state.unwinding:
+            # The name is taken, so the run can never go forward.
+            for path, participant in self._simulation.world.participants.items():
+                is_taken = participant.leaf.sort and (participant.has_theirs or participant.ours)
+                if is_taken and state.steps[path].status == "failed":
+                    return self._news("compensate --force", state)
+        return []
 
     def _is_beyond_repair(self, state):
         """A compensation needs a result that never came."""
@@ -84,6 +127,8 @@ class Operator:
         if verb == "resume":
             simulation.world.consents += bool(flag)
             return [Resume(retry=bool(flag))]
+        if flag == "--step":
+            return self._add_undos(state)
         if verb == "compensate":
             simulation.checkers.is_forced |= bool(flag)
             return [Compensate(force=bool(flag))]
@@ -103,6 +148,10 @@ class Operator:
         world = self._simulation.world
         if (participant := world.participants.get(step.path)) is None:
             return None
+        if participant.leaf.sort:
+            verdict, note, result = participant.truth(step.possible_effect != "none", bool(flag))
+            if flag != "--undone":
+                return Resolve(step.path, verdict, "ada", note, result)
         if flag == "--undone":
             return Resolve(step.path, Verdict.UNDONE, "ada", BY_HAND)
         result = DONE.result if flag else None

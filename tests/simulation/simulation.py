@@ -5,11 +5,14 @@ from sagactl.core.machine import Conditions, Machine
 from sagactl.core.state import Phase
 from tests.simulation.advice import check_advice
 from tests.simulation.checkers import Checkers
-from tests.simulation.host import CrashError, Host, run_to_end
+from tests.simulation.host import CrashError, Host
 from tests.simulation.journal import Journal
 from tests.simulation.luck import every_schedule
 from tests.simulation.people import Operator
-from tests.simulation.world import World, require
+from tests.simulation.summary import check_summary
+from tests.simulation.violations import require
+from tests.simulation.wire import run_to_end
+from tests.simulation.world import World
 
 _MOST_PROCESSES = 400
 
@@ -48,6 +51,7 @@ class Simulation:
         self.world.settle()
         if state.status != "stuck":
             self.checkers.ended()
+            check_summary(self.world, state)
         return state
 
     def _process(self, state, news):

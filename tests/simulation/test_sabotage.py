@@ -2,25 +2,31 @@
 
 import pytest
 
-from sagactl.core import action_rules, block_rules, machine
+from sagactl.actions import http
+from sagactl.core import action_rules, block_rules, consent, machine, repair_rules, step_effects
 from sagactl.core.calls import Effect
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
 from sagactl.core.ledger import Ledger
 from sagactl.core.state import RunState
+from sagactl.core.steps import Track
 from sagactl.core.transitions import Status
+from sagactl.core.turns import Turns
+from sagactl.reports import effects, report
+from sagactl.spec import compiler
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
-from tests.simulation import simulation
+from tests.simulation import host, simulation
+from tests.simulation import ordinary_steps as o
 from tests.simulation.outline import Saga
-from tests.simulation.world import ViolationError
+from tests.simulation.violations import ViolationError
 
 CHAIN = saga(step("a"), step("b"), step("c"))
 
 
-def caught(document, whims=()):
-    """The promise that the first failing schedule of up to two faults breaks."""
+def caught(document, whims=(), most_faults=2):
+    """The promise that the first failing schedule breaks."""
     with pytest.raises(ViolationError) as violation:
-        list(simulation.explore(Saga({FILE: document}), 2, whims))
+        list(simulation.explore(Saga({FILE: document}), most_faults, whims))
     return str(violation.value).partition(":")[0]
 
 
@@ -165,3 +171,120 @@ def test_an_alert_whose_failure_hides_that_of_the_run_is_caught(after_event):
 def test_a_resume_that_retries_nothing_is_caught(monkeypatch):
     monkeypatch.setattr(RunState, "_reopen", lambda state, retry: None)
     assert caught(saga(step("a", on_failure="pause"))) == "the run cannot be brought to an end"
+
+
+# Ordinary services and scripts
+
+DOUBLED = "an effect was doubled"
+DESTROYED = "what was there was deleted"
+UNNAMED = "an effect is left and not named"
+LEFT = "compensated with an effect in place"
+
+
+def before_a_failure(first):
+    return saga(first, bare("z", idempotent=False))
+
+
+def test_sending_a_post_in_doubt_again_is_caught(monkeypatch):
+    monkeypatch.setattr(compiler, "_IDEMPOTENT_METHODS", ("POST",))
+    assert caught(saga(o.numbered("a")), most_faults=1) == DOUBLED
+
+
+def test_taking_a_504_for_not_handled_is_caught(monkeypatch):
+    monkeypatch.setattr(http, "_NOT_HANDLED", 504)
+    assert caught(saga(o.numbered("a")), most_faults=1) == DOUBLED
+
+
+def test_not_hearing_a_request_out_is_caught(monkeypatch):
+    monkeypatch.setattr(compiler, "SETTLE_S", 0)
+    assert caught(saga(o.named("a")), most_faults=1) == LEFT
+
+
+def test_not_hearing_that_it_exists_is_caught(monkeypatch):
+    monkeypatch.setattr(http, "_ALREADY_EXISTS", (409,))
+    assert caught(saga(o.guarded("a"))) == DESTROYED
+
+
+def test_forgetting_an_earlier_409_is_caught(monkeypatch):
+    monkeypatch.setattr(step_effects, "_ALREADY_EXISTS", ())
+    assert caught(saga(o.named("a", on_failure="pause"))) == DESTROYED
+
+
+@pytest.mark.parametrize("first", [o.named("a"), o.script("a")])
+def test_undoing_unasked_is_caught(monkeypatch, first):
+    for module in (consent, action_rules):
+        monkeypatch.setattr(module, "undo_needs_consent", lambda step: False)
+    assert caught(saga(first)) == DESTROYED
+
+
+def test_calling_a_script_that_stopped_halfway_clean_is_caught(after_event):
+    after_event(E.STEP_FAILED, forget_effect)
+    assert caught(saga(o.script("a", on_failure="continue"), bare("z"))) == LEFT
+
+
+def test_ignoring_if_exists_is_caught(monkeypatch):
+    monkeypatch.setattr(action_rules, "begin", action_rules._go_forward)
+    assert caught(before_a_failure(o.put("a", if_exists="keep", probe=o.LOOKUP))) == DESTROYED
+
+
+def test_ignoring_absent_is_caught(monkeypatch):
+    monkeypatch.setattr(action_rules, "_read_probe", lambda *a: action_rules._probed(*a, True))
+    assert caught(saga(o.put("a", if_exists="keep", probe=o.SEARCH))) == "an effect is lost"
+
+
+def test_keeping_the_runs_own_leftover_as_if_it_had_existed_is_caught(monkeypatch):
+    monkeypatch.setattr(Track, "has_failed_by_itself", False)
+    first = o.program("a", if_exists="keep", probe=o.TEST, on_failure="pause")
+    assert caught(saga(first, attempts=1), most_faults=1).endswith("is said to have existed")
+
+
+def test_ignoring_the_when_of_an_undo_is_caught(monkeypatch):
+    monkeypatch.setattr(action_rules, "_is_ruled_out", lambda *_: False)
+    assert caught(before_a_failure(o.undone_when(o.put("a"), o.IF_MADE))) == DESTROYED
+
+
+def test_undoing_what_a_person_said_to_keep_is_caught(after_event):
+    after_event(E.STEP_RESOLVED, lambda state, step: state.set_effect(step, Effect.IN_DOUBT))
+    assert caught(saga(o.script("a"))) == "a step that did nothing was compensated"
+
+
+def test_ignoring_an_undo_that_is_asked_for_afterwards_is_caught(after_event):
+    after_event(E.STEP_RESOLVED, forget_effect)
+    assert caught(saga(o.program("a"), attempts=1), most_faults=1) == LEFT
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "promise"),
+    [
+        ("may_land", o.named("a"), UNNAMED),
+        ("kept", o.script("a"), UNNAMED),
+        ("undo_skipped", o.undone_when(o.named("a"), NEVER), UNNAMED),
+        ("no_undo", o.with_no_undo(o.numbered("a")), UNNAMED),
+        ("repeated", o.numbered("a"), "a double is not named"),
+    ],
+)
+def test_a_summary_that_leaves_out_a_heading_is_caught(monkeypatch, heading, first, promise):
+    monkeypatch.setattr(report, "effects_of", lambda s: effects.effects_of(s) | {heading: []})
+    assert caught(before_a_failure(first), most_faults=1 + (heading == "kept")) == promise
+
+
+def test_saying_that_nothing_is_in_place_is_caught(monkeypatch):
+    monkeypatch.setattr(report.Report, "_effects", lambda *_, **__: [["in place:", "nothing"]])
+    assert caught(saga(o.named("a")), most_faults=1) == "the summary says that nothing is in place"
+
+
+def test_advice_that_would_be_refused_is_caught(monkeypatch):
+    monkeypatch.setattr(repair_rules, "undo_was_left_out", lambda step: False)
+    assert caught(saga(o.program("a"), attempts=1), most_faults=1) == "the advice is refused"
+
+
+def test_an_undo_that_keeps_the_others_waiting_is_caught(monkeypatch):
+    monkeypatch.setattr(Turns, "stand_aside", lambda turns, step: None)
+    document = before_a_failure(step("a", foreach=[1, 2]))
+    assert caught(document) == "an undo kept the others waiting"
+
+
+def test_an_undo_that_comes_back_with_no_place_free_is_caught(monkeypatch):
+    monkeypatch.setattr(Turns, "come_back", lambda turns, step: True)
+    monkeypatch.setattr(host, "_LATENCIES_S", (20.0,))
+    assert caught(before_a_failure(step("a", foreach=[1, 2]))) == "too many at once"

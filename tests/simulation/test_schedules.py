@@ -23,6 +23,7 @@ LARGER = {
         bare("b"),
     ),
     "a loop that pauses": saga(step("a", foreach=[1, 2], on_failure="pause"), bare("b")),
+    "a loop whose undos back off": saga(step("a", foreach=[1, 2]), bare("b", idempotent=False)),
     "a skip and a finally": saga(step("a", when=NEVER), step("b"), cleanup=[bare("z")]),
     "a poll": saga(step("a", poll={"until": GOOD, "every": "5s", "timeout": "5s"}), bare("b")),
     "a step that lets go": saga(step("a"), step("b", on_stuck="continue"), attempts=1),

@@ -5,6 +5,8 @@ from collections import Counter
 from sagactl.core.calls import LOST, Effect, Outcome, Role
 from sagactl.core.plan import ExpressionError
 from tests.core.bench import IDENTITY
+from tests.simulation.ordinary import BY_HAND, Ordinary
+from tests.simulation.violations import require
 
 DONE = Outcome(Effect.APPLIED, {"status": 200, "good": True})
 OUTCOMES = {
@@ -16,17 +18,7 @@ OUTCOMES = {
     "late arrival": Outcome(Effect.IN_DOUBT, error="timed out", retryable=True),
 }
 FAULTS = ("refusal", "transient failure", "lost reply", "late arrival")
-BY_HAND = "by hand"
 NOT_FOUND = Outcome(Effect.NONE, error="not found", refused=True)
-
-
-class ViolationError(AssertionError):
-    """A promise to the user was broken."""
-
-
-def require(holds, promise, *details):
-    if not holds:
-        raise ViolationError(": ".join([promise, *map(str, details)]))
 
 
 class Participant:
@@ -90,11 +82,15 @@ class Participant:
 class World:
     def __init__(self, saga, luck):
         self._saga, self._luck = saga, luck
-        self.participants = {path: Participant(leaf) for path, leaf in saga.leaves.items()}
+        self.participants = {path: self._meet(leaf) for path, leaf in saga.leaves.items()}
+        self.now = 0.0
         # What the commands left behind, for a later process to adopt.
         self._spool = {}
         # How often a person has said to repeat what is in doubt.
         self.consents = 0
+
+    def _meet(self, leaf):
+        return Ordinary(leaf, self, self._luck) if leaf.sort else Participant(leaf)
 
     def attempt(self, call):
         if call.adopted:
@@ -107,8 +103,14 @@ class World:
 
     def committed(self, event):
         """What a person does by hand counts from when they have said so."""
-        if event.type == "step_resolved" and event.data["note"] == BY_HAND:
-            participant, key = self.participants[event.step], IDENTITY.key(event.step, Role.FORWARD)
+        self.now = max(self.now, event.at)
+        if event.type == "attempt_started" and event.step not in self.participants:
+            self.participants[event.step] = self._meet(self._saga.leaf(event.step))
+        if isinstance(participant := self.participants.get(event.step), Ordinary):
+            participant.land(self.now)
+            participant.committed(event)
+        elif event.type == "step_resolved" and event.data["note"] == BY_HAND:
+            key = IDENTITY.key(event.step, Role.FORWARD)
             if event.data["verdict"] == "done":
                 participant.effects.add(key)
                 participant.applied["do"] += 1
@@ -118,16 +120,20 @@ class World:
 
     def settle(self):
         for participant in self.participants.values():
-            participant.take_late_arrivals(self.consents)
+            if participant.leaf.sort:
+                participant.land()
+            else:
+                participant.take_late_arrivals(self.consents)
 
     def _send(self, call):
-        if call.step not in self.participants:
-            self.participants[call.step] = Participant(self._saga.leaf(call.step))
         participant = self.participants[call.step]
         try:
-            verb = verb_of(call)
+            request = call.action.render(call.names)
         except ExpressionError as error:
             return Outcome(Effect.NONE, error=str(error), unrendered=True)
+        if participant.leaf.sort:
+            return participant.answer(call, request)
+        verb = _verb_of(call, request)
         if verb == "probe":
             return self._probe(participant)
         is_judged = call.action.expect or call.action.poll
@@ -148,8 +154,7 @@ class World:
         return DONE if participant.effects else NOT_FOUND
 
 
-def verb_of(call):
+def _verb_of(call, request):
     """`do`, `probe` or `undo/N`."""
-    request = call.action.render(call.names)
     text = request.url if call.action.kind == "http" else request.program[0]
     return text.removeprefix("http://service/").partition("?")[0]

@@ -1,0 +1,57 @@
+"""Has the real actions judge what a simulated service or command did."""
+
+import json
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import httpx
+
+from sagactl.actions import command, http
+from sagactl.actions.transport import Body
+from sagactl.core.calls import Effect
+from sagactl.core.vault import Vault
+
+_NO_SECRETS = Vault({})
+
+
+def run_to_end(coroutine):
+    """Nothing in a simulation suspends, so no event loop is needed."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise RuntimeError("the coroutine awaited something other than its host")
+
+
+class _Client(http.Http):
+    def __init__(self, serve):
+        super().__init__()
+        self._serve = serve
+
+    def _transport(self, *settings):
+        return self
+
+    async def handle_async_request(self, request):
+        status, body = self._serve(request)
+        stream = Body(json.dumps(body).encode())
+        return httpx.Response(status, stream=stream, extensions={"incomplete": None})
+
+
+def exchange(call, spec, serve, takes_s=0.0):
+    """`serve(request)` returns a status and a body, or raises as a transport would."""
+    attempt = _Client(serve).attempt(call, spec, _NO_SECRETS)
+    if not takes_s:
+        return run_to_end(attempt)
+    clock = SimpleNamespace(monotonic=iter((0.0, takes_s)).__next__)
+    with patch.object(http, "time", clock):
+        return run_to_end(attempt)
+
+
+def exit_of(call, code, is_past_a_change=False):
+    """`code` is None if the command timed out."""
+    result = {"exit_code": code, "stdout": "", "stderr": ""}
+    outcome = command._judge(call, result, code is None, _NO_SECRETS)
+    # How far a script got is read from bash's notes, which have tests of their own.
+    if is_past_a_change and call.action.watched_script and outcome.effect is Effect.NONE:
+        return outcome._replace(effect=Effect.IN_DOUBT, halfway=True)
+    return outcome
