@@ -3,11 +3,13 @@ import json
 import random
 import re
 from base64 import b64encode, encodebytes, urlsafe_b64encode
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
 
 from sagactl.core.events import Event, EventType
+from sagactl.core.spellings import spellings
 from sagactl.core.vault import ChangedSecretError, Vault, shown, shown_data
 
 # Secrets and the text around them share no letter, so any capital that shows is a leak.
@@ -161,3 +163,17 @@ def test_an_echo_of_a_sensitive_result_that_held_a_rotated_secret_is_marked_unus
 def test_a_mask_never_stands_in_for_a_value_that_later_steps_use(type, data):
     with pytest.raises(ChangedSecretError):
         after_rotation(Event(1, 0.0, type, "step", data))
+
+
+# What the build of commit 0407592 gave. Journals depend on it, so it must never be made afresh.
+RELEASED = json.loads(Path(__file__).with_name("released_spellings.json").read_text())
+
+
+@pytest.mark.parametrize("kind", RELEASED)
+def test_a_token_stands_for_the_spelling_that_it_did_in_the_first_release(kind):
+    """New spellings may only follow the released ones."""
+    secret, token, released = (RELEASED[kind][key] for key in ("secret", "token", "spellings"))
+    assert list(spellings(secret)[: len(released)]) == released
+    vault = Vault({"KEY": secret})
+    for number, spelling in enumerate(released):
+        assert vault.unseal(re.sub(r":\d+:", f":{number}:", token, count=1)) == spelling
