@@ -35,7 +35,7 @@ USUAL_CONCURRENCY = 16
 # Past so many runs, only those in trouble are told of, and then in a line each.
 _MOST_IN_FULL = 20
 _CODES = {
-    **dict.fromkeys(["stuck", "paused", "skipped"], ExitCode.NEEDS_PERSON),
+    **dict.fromkeys(["stuck", "paused", "abandoned", "skipped"], ExitCode.NEEDS_PERSON),
     "compensated": ExitCode.COMPENSATED,
     **dict.fromkeys(["busy", "queued", "running", "compensating"], ExitCode.BUSY),
     "waiting": ExitCode.WAITING,
@@ -236,7 +236,10 @@ async def _run_batch(
         batches.set_paused(journal, batch.number, True)
 
     counts = batches.count_by_status(journal, batch) + pruned
-    counts.update(journal.run(number).status for number in known)
+    for record in map(journal.run, known):
+        counts[record.status] += 1
+        if record.status == RunStatus.ABANDONED and counts[record.status] <= _MOST_IN_FULL:
+            session.progress.warn(f"a row has the key of run {record.id}, which was abandoned")
     code = most_urgent(counts + Counter(skipped=driven["skipped"]))
     if runner.interrupt is not None:
         counts["interrupted"] = counts.pop("running", 0) + counts.pop("compensating", 0)

@@ -64,6 +64,11 @@ def run(
       sagactl run sagas/trip.yaml -i sold_out=car
       sagactl run sagas/trip.yaml --batch travellers.csv --concurrency 32
     """
+    if (batch is None and concurrency) or (batch is not None and key is not None):
+        raise UsageError("--concurrency goes with --batch, and --key does not")
+    if dry_run and batch is not None:
+        _plan_batch(file, input, inputs, batch, as_json)
+        return
     if dry_run:
         from sagactl.cli.rehearsal_commands import plan
 
@@ -74,8 +79,6 @@ def run(
     from sagactl.cli.starting import Starter
     from sagactl.runtime.run import NewRuns, load_definition
 
-    if (batch is None and concurrency) or (batch is not None and key is not None):
-        raise UsageError("--concurrency goes with --batch, and --key does not")
     session = Session(
         journal,
         as_json,
@@ -100,6 +103,31 @@ def run(
     from sagactl.runtime.batch import CheckedRows
 
     starter.many(CheckedRows(batch, new_runs, given.values, given.texts), concurrency, detach)
+
+
+def _plan_batch(
+    file: str, pairs: list[str] | None, inputs: str | None, batch: str, as_json: bool
+) -> None:
+    import json
+
+    from sagactl.cli.given_inputs import GivenInputs
+    from sagactl.cli.plan_view import PlanView
+    from sagactl.cli.terminal import ERR, OUT
+    from sagactl.reports.words import counted
+    from sagactl.runtime.batch import CheckedRows
+    from sagactl.runtime.run import NewRuns
+    from sagactl.spec.loader import load_saga
+
+    definition = load_saga(file)[0]
+    given = GivenInputs(definition, pairs, inputs)
+    view = PlanView(definition, given.resolve(are_all=False))
+    # Like any plan, it needs no secrets.
+    rows = CheckedRows(batch, NewRuns(definition, is_for_elsewhere=True), given.values, given.texts)
+    if as_json:
+        OUT.write(json.dumps(view.as_json(False)) + "\n")
+    else:
+        OUT.show(view.lines(False))
+    ERR.say(f"{batch}: {counted(rows.count, 'row')} checked, and none started")
 
 
 def resume(

@@ -173,3 +173,25 @@ def test_a_batch_killed_again_and_again_loses_and_doubles_nothing(cli, server, b
     summary = cli("resume", "last", code=3, timeout=300).stderr
     assert f"{40 * KILLS:,} completed, {20 * KILLS:,} compensated" in summary
     assert dict(effects) == {row["n"]: 3 if row["n"] % 3 else 0 for row in rows}
+
+
+def test_a_row_whose_key_names_an_abandoned_run_needs_a_person(cli, batch):
+    saga = {"key": "k${{ inputs.n }}", "steps": [{"id": "a", "approval": {}}]}
+    arguments = batch(saga, numbered(1), 1)
+    [run] = runs_of(cli(*arguments, "--json", code=5))
+    cli("abandon", run["id"], "--note", "gone", code=0)
+    assert f"run {run['id']}, which was abandoned" in cli(*arguments, code=4).stderr
+    cli("prune", "--older-than", "0s", code=0)
+    assert "1 abandoned" in cli(*arguments, code=4).stderr
+
+
+def test_a_dry_run_checks_the_rows_and_touches_nothing(cli):
+    saga = "{secrets: [UNSET], inputs: {n: {type: integer}}, steps: [{id: a, shell: touch ran}]}"
+    arguments = ["run", cli.write(saga), "--dry-run", "--batch", "rows.csv"]
+    assert "cannot read rows.csv" in cli(*arguments, code=2).stderr
+    cli.write("n\n1\nmany\n", "rows.csv")
+    assert "rows.csv:3: column n" in cli(*arguments, code=2).stderr
+    cli.write("n\n1\n2\n", "rows.csv")
+    result = cli(*arguments, code=0)
+    assert "touch ran" in result.stdout and "2 rows checked" in result.stderr
+    assert not cli.journal.exists() and not (cli.folder / "ran").exists()
