@@ -3,15 +3,21 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import IO, Annotated
+from contextlib import ExitStack
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
+from sagactl.cli.ci import is_in_ci
 from sagactl.cli.options import Journal, Location, Saga, Since, Status, filters_from, seconds
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.errors import ExitCode, SagactlError, UsageError
+
+if TYPE_CHECKING:
+    from sagactl.journal.reader import Reader
+
+# Well over what a runner takes to stop a command that ignores SIGTERM.
+_PATIENCE_IN_CI_S = 15.0
 
 
 def export(
@@ -36,6 +42,7 @@ def export(
       sagactl export last -o run.jsonl
       sagactl export --status stuck,paused,interrupted,waiting > unfinished.jsonl
     """
+    from sagactl.cli.export_file import has_content, write_export
     from sagactl.journal.batches import find_batch
     from sagactl.journal.search import search
     from sagactl.runtime.run import Runs
@@ -56,27 +63,40 @@ def export(
                 numbers |= {record.number for record, _ in found}
             else:
                 numbers.add(reader.find(reference).number)
+        # As when a job's import has failed, and it exports over the artifact that it was given.
+        if not (numbers or run_ids or status or saga or since) and output and has_content(output):
+            raise UsageError(f"the journal has no runs, so {output} is left as it was")
+        if is_in_ci():
+            _wait_for_runners(reader, numbers)
         runs = Runs(reader)
-        with _opened(output) as stream:
-            for record in map(reader.run, sorted(numbers)):
-                try:
-                    stream.write(export_run(reader, runs, record, include_sensitive) + "\n")
-                except SagactlError as error:
-                    ERR.say(("error: ", "bold red"), str(error))
-                    code = code or error.exit_code
+
+        def line_of(number: int) -> str | None:
+            nonlocal code
+            try:
+                return export_run(reader, runs, reader.run(number), include_sensitive)
+            except SagactlError as error:
+                ERR.say(("error: ", "bold red"), str(error))
+                code = code or error.exit_code
+                return None
+
+        write_export(output, map(line_of, sorted(numbers)))
     raise typer.Exit(code)
 
 
-@contextmanager
-def _opened(file: str | None) -> Iterator[IO[str]]:
-    """Unlike progress, an export that is cut short must not pass for whole."""
-    try:
-        with open(
-            file or 1, "w", closefd=bool(file), opener=partial(os.open, mode=0o600)
-        ) as stream:
-            yield stream
-    except OSError as error:
-        raise SagactlError(f"cannot write {file or 'the export'}: {error.strerror}") from None
+def _wait_for_runners(reader: "Reader", numbers: set[int]) -> None:
+    """The step after a cancelled one begins while that one's runner is still stopping."""
+    from sagactl.journal.batches import UNFINISHED
+    from sagactl.runtime.transfer import may_be_stopping
+
+    give_up_at = time.monotonic() + _PATIENCE_IN_CI_S
+    for record in reader.oldest_first(f"owner IS NOT NULL OR {UNFINISHED}", []):
+        if time.monotonic() >= give_up_at:
+            return
+        if record.number in numbers and may_be_stopping(reader, record):
+            ERR.say(f"waiting for the process that holds run {record.id} to stop")
+            while time.monotonic() < give_up_at and may_be_stopping(reader, record):
+                time.sleep(0.05)
+                record = reader.run(record.number)
 
 
 class _Lines:
@@ -104,10 +124,9 @@ def import_(
     Example:
       sagactl import run.jsonl && sagactl resume last
     """
-    import shutil
     import tempfile
 
-    from sagactl.runtime.transfer import import_runs
+    from sagactl.runtime.transfer import copy_export, import_runs
 
     lines = _Lines()
     if folder is not None and not os.path.isdir(folder):
@@ -118,7 +137,7 @@ def import_(
             copy = stack.enter_context(tempfile.TemporaryFile())
             try:
                 with open(0 if file == "-" else file, "rb", closefd=file != "-") as stream:
-                    shutil.copyfileobj(stream, copy)
+                    copy_export(file, stream, copy)
             except OSError as error:
                 raise UsageError(f"cannot read {file}: {error.strerror}") from None
             lines.files.append((file, copy))

@@ -5,12 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import IO, Any
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.transitions import FINISHED
-from sagactl.errors import SagactlError, UsageError
+from sagactl.errors import BusyError, SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable, to_json
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
@@ -20,6 +20,10 @@ from sagactl.spec.definition import Definition, digest_of
 from sagactl.spec.outline import all_steps
 
 EXPORT_FORMAT = 2
+MAX_LINE_BYTES = 2**30
+_PIECE_BYTES = 2**20
+_LINE_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"sagactl_export"')
+_NOT_A_RUN = "this is not a whole run as `sagactl export` writes it"
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 
@@ -47,7 +51,21 @@ def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bo
         "definition": json.loads(run.definition.to_json()),
         "events": [event._asdict() for event in events],
     }
-    return to_json(whole | {"checksum": _checksum(whole)})
+    line = to_json(whole | {"checksum": _checksum(whole)})
+    if len(line.encode()) >= MAX_LINE_BYTES:
+        raise UsageError(f"run {record.id} is over the limit of 1 GiB for an exported run")
+    return line
+
+
+def may_be_stopping(reader: Reader, record: RunRecord) -> bool:
+    """A runner records a signal and lets the run go, and only then stops its commands."""
+    if reader.is_driven(record):
+        return True
+    try:
+        reader.workspace.refuse_if_running(record.id)
+    except BusyError:
+        return reader.events(record)[-1].type in (EventType.RUN_INTERRUPTED, EventType.RUN_PAUSED)
+    return False
 
 
 def _checksum(whole: dict[str, Any]) -> str:
@@ -78,6 +96,24 @@ def _without_sensitive(event: Event) -> Event:
     kept |= {name: {} if name == "headers" else "" for name in hidden}
     kept["incomplete"] = dict.fromkeys(hidden, "it is sensitive, and was left out of an export")
     return event._replace(data=event.data | {"result": kept})
+
+
+def copy_export(name: str, source: IO[bytes], copy: IO[bytes]) -> None:
+    """Stops at the first line that cannot be a run, since the source may have no end."""
+    number, size = 1, 0
+    while piece := source.readline(_PIECE_BYTES):
+        is_blank = piece.isspace() and len(piece) < _PIECE_BYTES
+        if not size and not is_blank and not _LINE_START.match(piece):
+            raise UsageError(f"{name}:{number}: {_NOT_A_RUN}\nnothing was imported")
+        size += len(piece)
+        if size > MAX_LINE_BYTES:
+            raise UsageError(
+                f"{name}:{number}: the line is over the limit of 1 GiB\nnothing was imported"
+            )
+        copy.write(piece)
+        if piece.endswith(b"\n"):
+            number, size = number + 1, 0
+    copy.flush()
 
 
 @atomic
@@ -139,9 +175,7 @@ def _read(
         SagactlError,
     ) as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
-        raise UsageError(
-            f"this is not a whole run as `sagactl export` writes it ({cause})"
-        ) from None
+        raise UsageError(f"{_NOT_A_RUN} ({cause})") from None
 
 
 def _moved(definition: Definition, folder: str | None) -> Definition:

@@ -1,15 +1,22 @@
 """Handing runs from one journal to another."""
 
+import io
 import json
+import os
+import resource
 import stat
 
 import pytest
 
+from sagactl.cli.ci import VARIABLES
+from sagactl.cli.main import run_command
 from sagactl.errors import UsageError
 from sagactl.journal.writer import Writer
+from sagactl.runtime import transfer
 from sagactl.runtime.transfer import import_runs
 from tests.support.processes import HELD, held_pid, kill, let_go
 
+NOT_CI = dict.fromkeys(VARIABLES, "")
 GATED = """
     lock: production
     steps:
@@ -82,7 +89,7 @@ def test_a_run_that_both_machines_have_driven_is_refused(cli, other, parked):
 def test_a_live_run_is_not_exported_and_its_lost_command_is_in_doubt_elsewhere(cli, other):
     process = cli.start("run", cli.write(f"steps:\n  - id: work\n    shell: {HELD}"))
     held_pid(cli)
-    assert cli("export", code=6).stdout == ""
+    assert cli("export", env=NOT_CI, code=6).stdout == ""
     kill(process)
     let_go(cli)
     hand_over(cli, other, "--folder", ".")
@@ -126,3 +133,61 @@ def test_an_export_does_not_overwrite_its_journal(cli, shop):
     run = shop()
     cli("export", "-o", "journal.db", code=2)
     assert json.loads(cli("export", "--status", "completed", code=0).stdout)["id"] == run["id"]
+
+
+def test_an_export_that_leaves_a_run_out_replaces_no_file_and_makes_no_empty_one(
+    cli, parked, monkeypatch
+):
+    monkeypatch.setenv("CI", "true")
+    monkeypatch.setattr("sagactl.cli.journal_commands._PATIENCE_IN_CI_S", 0.1)
+    process = cli.start("run", cli.write(f"steps:\n  - id: work\n    shell: {HELD}"))
+    held_pid(cli)
+
+    def export(name, *ids):
+        options = ["-o", str(cli.folder / name), "--journal", str(cli.journal)]
+        return run_command(["export", *ids, *options])
+
+    cli.write("good\n", "old")
+    assert [export("old"), export("new"), export("old", "last"), export("none", "last")] == [6] * 4
+    assert cli.lines("old") == ["good"] and not (cli.folder / "none").exists()
+    assert [json.loads(line)["id"] for line in cli.lines("new")] == [parked["id"]]
+    assert cli.lines("old.partial") == cli.lines("new")
+    let_go(cli)
+    cli.finish(process, code=0)
+    (cli.folder / "link").symlink_to("old")
+    assert export("link") == 0 and len(cli.lines("old")) == 2
+    assert not list(cli.folder.glob(".sagactl-*"))
+
+
+def test_neither_a_failed_write_nor_an_empty_journal_replaces_an_export(cli, other, parked):
+    file = cli.write("good\n", "run.jsonl")
+    assert "has no runs" in other("export", "-o", file, code=2).stderr
+    cli.run("steps: [{id: a, shell: seq 40000}]", "--quiet", code=0)
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    assert "cannot write" in cli("export", "-o", file, preexec_fn=fill_the_disk, code=1).stderr
+    assert cli.lines("run.jsonl") == ["good"] and not list(cli.folder.glob(".sagactl-*"))
+    assert json.loads(cli("export", parked["id"], "-o", "/dev/stdout", code=0).stdout)["events"]
+
+
+def test_an_endless_file_is_refused_before_a_journal_is_made(cli):
+    assert "/dev/zero:1: this is not a whole run" in cli("import", "/dev/zero", code=2).stderr
+    assert not os.path.exists(cli.journal)
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "cause"),
+    [
+        (b"", b" ", "in:1: this is not a whole run"),
+        (b"\n", b"{}\n", "in:2: this is not a whole run"),
+        (b'{"sagactl_export":2}\n{"sagactl_export":2,"id":"', b"x", "in:2: the line is over"),
+    ],
+)
+def test_an_import_stops_reading_at_a_line_that_is_no_run(start, filler, cause, monkeypatch):
+    monkeypatch.setattr(transfer, "MAX_LINE_BYTES", 2**21)
+    source = io.BytesIO(start + filler * 2**23)
+    with pytest.raises(UsageError, match=cause):
+        transfer.copy_export("in", source, io.BytesIO())
+    assert source.tell() < 2**22
