@@ -14,9 +14,11 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from sagactl.errors import JournalError
+from sagactl.errors import JournalError, UsageError
 from sagactl.journal.address import BadUrlError, without_password
 from sagactl.journal.outage import Outages
+from sagactl.journal.postgres_link import Answered, Link
+from sagactl.journal.postgres_lock import AT_LOCK, IS_OWNERS_SESSION, TAKE_LOCK, Lookout
 from sagactl.journal.store import (
     FORMAT_VERSION,
     ConnectionLostError,
@@ -26,8 +28,20 @@ from sagactl.journal.store import (
 )
 from sagactl.journal.workspace import Workspace
 
-LEASE_S = float(os.environ.get("SAGACTL_LEASE", "15"))
-_WRITE_LOCK = int.from_bytes(b"SAGA")
+
+def _lease_s() -> float:
+    text = os.environ.get("SAGACTL_LEASE") or "15"
+    with suppress(ValueError):
+        if 0.1 <= float(text) <= 86_400:
+            return float(text)
+    raise UsageError(
+        f"SAGACTL_LEASE must be a number of seconds from 0.1 to 86400, such as 30, not {text!r}"
+    )
+
+
+LEASE_S = _lease_s()
+# In leases. The server ends a transaction that `_EVICT` misses before its waiters give up.
+_LONGEST_IDLE, _LONGEST_STALL = 4, 5
 _MOST_ROWS, _ROWS_STEP = 256, 16
 # A link that has gone silent is given up in seconds, not in the system's two hours.
 _CONNECTION_DEFAULTS = {
@@ -40,19 +54,11 @@ _CONNECTION_DEFAULTS = {
     "target_session_attrs": "primary",
 }
 _EXPIRY = f"clock_timestamp() + interval '{LEASE_S} seconds'"
-# The tables start empty, and a plan made for them then would go on reading them whole. The rest
-# overrules what the server or the role may have set. The idle timeout is for whom `_EVICT` misses.
-_SESSION = f"""SET search_path = sagactl; SET enable_seqscan = off; SET jit = off;
-SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 3;
-SET statement_timeout = 0; SET lock_timeout = 0;
-SET idle_in_transaction_session_timeout = {int(LEASE_S * 4000)};
-SELECT set_config('synchronous_commit', 'on', false)
-WHERE current_setting('synchronous_commit') = 'off'"""
+# No call rests on what follows this, so it goes on while a standby is away.
+_UNREPLICATED = "SELECT set_config('synchronous_commit', 'local', true)"
 # A process that was frozen in the middle of a transaction must not hold up the others for ever.
-_EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-JOIN owners ON application_name = 'sagactl ' || right(owners.id, 12)
-WHERE locktype = 'advisory' AND objid = {_WRITE_LOCK} AND granted
-AND expires_at < clock_timestamp()"""
+_EVICT = f"""SELECT pg_terminate_backend(pid) FROM {AT_LOCK} JOIN owners ON {IS_OWNERS_SESSION}
+WHERE granted AND expires_at < clock_timestamp() AND wait_event IS DISTINCT FROM 'SyncRep'"""
 # Nobody can renew a lease while the server is down, so all get a lease's time once it is back.
 _IS_LEASED = f"""greatest(expires_at, pg_postmaster_start_time() + interval '{LEASE_S} seconds')
 > clock_timestamp()"""
@@ -78,16 +84,21 @@ class Postgres:
         self.in_transaction = False
         self._site = self.workspace.site(create=False)
         with self._failures():
-            self._connection = self._connect()
+            self._link = self._connect()
             self._version = self._format()
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(
-            autocommit=True, cursor_factory=psycopg.RawCursor, **self._settings
-        )
-        connection.prepared_max = 256
-        connection.execute(_SESSION)
-        return connection
+    @property
+    def _connection(self) -> psycopg.Connection[Any]:
+        return self._link.connection
+
+    def _connect(self) -> Link:
+        return Link(self._settings, self._session())
+
+    def _session(self) -> dict[str, str]:
+        return {
+            "application_name": self._settings["application_name"],
+            "idle_in_transaction_session_timeout": f"{LEASE_S * _LONGEST_IDLE * 1000:.0f}",
+        }
 
     def _format(self) -> int:
         connection = self._connection
@@ -121,14 +132,14 @@ class Postgres:
         with self._failures():
             while True:
                 try:
-                    return self._connection.execute(_numbered(sql), parameters).fetchall()
+                    return self._link.rows(_numbered(sql), parameters)
                 except psycopg.Error:
                     if not self._connection.closed:
                         raise
                     self._outages.wait_out(self._reconnect)
 
     def _reconnect(self) -> None:
-        self._connection = self._connect()
+        self._link = self._connect()
         # What cut this process off may have kept the others from renewing their leases.
         self._trusts_all_until = steady_time() + LEASE_S
 
@@ -154,23 +165,24 @@ class WritablePostgres(Postgres):
             with self.workspace.exclusive():
                 self.owner = self.workspace.enrol(re.sub(r"[^\w.-]", "", os.uname().nodename))
                 self._site = self.site = self.workspace.site()
-            self._settings["application_name"] = name = f"sagactl {self.owner[-12:]}"
-            self._connection.execute(f"SET application_name = '{name}'")
-            self._backend = self._connection.info.backend_pid
+            self._settings["application_name"] = f"sagactl {self.owner[-12:]}"
+            self._link.configure(self._session())
+            if self._link.is_pooled:
+                # A pooler that allows no transactions says so now.
+                self._link.run("BEGIN")
+                self._link.run("ROLLBACK")
             if self._version < FORMAT_VERSION:
                 self._migrate()
-            self._connection.execute(
-                "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
-            )
-            self._connection.execute(self._renewal())
+            forget = "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
+            self._link.run(self._link.opening(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
         self._closed = threading.Event()
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
     def _migrate(self) -> None:
         from sagactl.journal.migrations import postgres_migration, postgres_schema, refuse_if_in_use
 
-        with self._connection.transaction():
-            self._connection.execute(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+        try:
+            self._begin()
             # Another process may have done it while this one waited for the lock.
             version = self._format()
             if not version:
@@ -182,17 +194,33 @@ class WritablePostgres(Postgres):
                 owners = [owner for (owner,) in self.rows("SELECT id FROM owners")]
                 refuse_if_in_use(self.name, filter(self.is_alive, owners))
                 self._connection.execute(postgres_migration(version))
+            self._link.run("COMMIT", self._wait)
+        except BaseException:
+            self._link.roll_back()
+            raise
+        finally:
+            self.in_transaction = False
         self._version = FORMAT_VERSION
 
+    def _begin(self) -> None:
+        self._link.run(f"BEGIN; {self._link.opening(TAKE_LOCK)}", self._wait)
+        self.in_transaction = True
+
+    def _wait(self, has_answered: Answered) -> None:
+        self._outages.wait_for_answer(
+            has_answered, lambda: Lookout(self._connect), LEASE_S * _LONGEST_STALL
+        )
+
     def _reconnect(self) -> None:
+        backend = self._link.backend
         super()._reconnect()
         # The server may not have noticed the cut, and would keep the old session's lock for it.
-        self._connection.execute(
-            """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE pid = $1 AND application_name = $2 AND pid != pg_backend_pid()""",
-            [self._backend, self._settings["application_name"]],
-        )
-        self._backend = self._connection.info.backend_pid
+        sql = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE (pid = $1 OR pid IN (SELECT pid FROM {AT_LOCK}))
+        AND application_name = $2 AND pid != pg_backend_pid()"""
+        # A pooler's session may be serving another client by now.
+        old = 0 if self._link.is_pooled else backend
+        self._link.rows(sql.encode(), [old, self._settings["application_name"]])
 
     def _renewal(self) -> str:
         """It also counts the commits, by which one whose reply was lost is recognised."""
@@ -201,21 +229,22 @@ class WritablePostgres(Postgres):
         ON CONFLICT (id)
         DO UPDATE SET expires_at = excluded.expires_at, commits = excluded.commits"""
 
+    def _extension(self) -> str:
+        return f"UPDATE owners SET expires_at = {_EXPIRY} WHERE id = '{self.owner}'"
+
     def _keep_lease(self) -> None:
-        connection = None
+        link = None
         while not self._closed.wait(LEASE_S / 5):
             try:
-                connection = connection or self._connect()
-                connection.execute(
-                    f"UPDATE owners SET expires_at = {_EXPIRY} WHERE id = $1", [self.owner]
-                )
+                link = link or self._connect()
+                link.run(link.opening(f"{_UNREPLICATED}; {self._extension()}"))
                 # Last, since it fails for a session of another role.
-                connection.execute(_EVICT)
+                link.run(link.opening(_EVICT))
             except psycopg.Error:
-                if connection is not None and connection.closed:
-                    connection = None
-        if connection is not None:
-            connection.close()
+                if link is not None and link.connection.closed:
+                    link = None
+        if link is not None:
+            link.connection.close()
 
     def is_alive(self, owner: str) -> bool:
         return owner == self.owner or super().is_alive(owner)
@@ -223,7 +252,8 @@ class WritablePostgres(Postgres):
     def close(self) -> None:
         self._closed.set()
         with suppress(psycopg.Error):
-            self._connection.execute("DELETE FROM owners WHERE id = $1", [self.owner])
+            leave = f"DELETE FROM owners WHERE id = '{self.owner}'"
+            self._link.run(self._link.opening(f"{_UNREPLICATED}; {leave}"))
         super().close()
         self.workspace.leave(self.owner)
 
@@ -232,33 +262,41 @@ class WritablePostgres(Postgres):
         self._commits += 1
         with self._failures():
             try:
-                self._connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
-                self.in_transaction = True
+                self._begin()
                 yield
                 # Half of the lease, which leaves a call that starts now time to get on its way.
                 self.sure_until = steady_time() + LEASE_S / 2
-                self._connection.execute(f"{self._renewal()}; COMMIT", prepare=False)
+                self._link.run(f"{self._renewal()}; COMMIT", self._wait)
+                # A commit whose wait for a standby is cancelled succeeds, with only a warning.
+                is_confirmed = not self._link.was_warned
             except BaseException as error:
-                self.in_transaction = False
-                try:
-                    self._connection.execute("ROLLBACK")
-                except psycopg.Error:
-                    # Cut off amid `executemany`, it can be stuck in a pipeline and look open.
-                    self._connection.close()
+                self._link.roll_back()
                 if not (self._connection.closed and isinstance(error, psycopg.Error)):
                     raise
-                if not self._has_committed():
-                    raise ConnectionLostError(
-                        f"journal {self.name}: the connection was lost"
-                    ) from None
+                is_confirmed = False
             finally:
                 self.in_transaction = False
+            if not (is_confirmed or self._confirm()):
+                raise ConnectionLostError(f"journal {self.name}: the connection was lost")
 
-    def _has_committed(self) -> bool:
+    def _confirm(self) -> bool:
+        """Whether the last transaction has committed, on the synchronous standbys too.
+
+        Seeing it proves too little: the primary shows a commit that a failover would lose. So the
+        question is itself a write, which a standby can confirm only after all that came before.
+        """
         # Once the lock can be had, the transaction that was cut off has ended one way or the other.
-        self.rows(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
-        sql = "SELECT 1 FROM owners WHERE id = ? AND commits = ?"
-        return bool(self.rows(sql, [self.owner, self._commits]))
+        question = f"{TAKE_LOCK}; {self._extension()} AND commits = {self._commits} RETURNING 1"
+        while True:
+            if self._connection.closed:
+                self._outages.wait_out(self._reconnect)
+            try:
+                found = self._link.run(self._link.opening(question), self._wait)
+                if not self._link.was_warned:
+                    return bool(found)
+            except psycopg.Error:
+                if not self._connection.closed:
+                    raise
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> psycopg.Cursor[Any]:
         return self._connection.execute(_numbered(sql), parameters)
