@@ -3,10 +3,9 @@
 import asyncio
 import json
 
-from nats.errors import MaxPayloadError
 from nats.js.errors import BadRequestError, NoStreamResponseError
 
-from sagactl.actions.broker import OUTAGES, Broker, reason
+from sagactl.actions.broker import OUTAGES, Broker, RefusedError, reason
 from sagactl.actions.results import not_started
 from sagactl.core.calls import Call, Effect, Outcome
 from sagactl.core.requests import Publication
@@ -40,7 +39,7 @@ async def publish(broker: Broker, call: Call, publication: Publication, vault: V
             await broker.jetstream()
             effect = Effect.IN_DOUBT
             receipt = await broker.publish(subject, payload, headers)
-    except (MaxPayloadError, BadRequestError) as error:
+    except (RefusedError, BadRequestError) as error:
         return not_started(f"the broker will not take the event: {reason(error)}")
     except OUTAGES as error:
         effect = Effect.NONE if isinstance(error, NoStreamResponseError) else effect

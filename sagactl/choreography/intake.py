@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagactl.choreography.envelope import Envelope, open_envelope
+from sagactl.choreography.envelope import Envelope, Parcel, correlation_for, open_envelope
 from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.news import BY_EVENT, Compensate
 from sagactl.core.repair_rules import objection_to
@@ -35,8 +35,8 @@ class Participant:
             return False
         return run.lock is None
 
-    def stored_key(self, event: Envelope) -> str:
-        return storable(self.vault.seal(CORRELATION_KEY + event.correlation))
+    def stored_key(self, correlation: str) -> str:
+        return storable(self.vault.seal(CORRELATION_KEY + correlation))
 
 
 class Taken(NamedTuple):
@@ -50,13 +50,13 @@ class Taken(NamedTuple):
 
 @atomic
 def take_in(
-    journal: Writer, participant: Participant, role: str, payloads: list[bytes], is_idle: bool
+    journal: Writer, participant: Participant, role: str, parcels: list[Parcel], is_idle: bool
 ) -> list[Taken]:
     """`role` is `start` or `compensate`. A listener that `is_idle` has no run in hand."""
     take, taken = _start if role == "start" else _cancel, []
-    for payload in payloads:
+    for parcel in parcels:
         try:
-            event = open_envelope(payload, may_begin=role == "start")
+            event = open_envelope(parcel, may_begin=role == "start")
             taken.append(Taken(run=take(journal, participant, event)))
         except UsageError as error:
             taken.append(Taken(fault=participant.vault.mask(str(error))))
@@ -70,7 +70,7 @@ def take_in(
 def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRecord | None:
     """The correlation id is the run's key, so however late a duplicate comes, it starts nothing."""
     sql = "SELECT 1 FROM used_keys WHERE key = ? AND saga = ? AND status = ?"
-    if journal.rows(sql, [participant.stored_key(event), participant.name, _BARRED]):
+    if journal.rows(sql, [participant.stored_key(event.correlation), participant.name, _BARRED]):
         return None
     inputs = participant.new_runs.definition.inputs
     if not isinstance(event.data, dict | None):
@@ -82,6 +82,8 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
     new = participant.new_runs.record(values, CORRELATION_KEY + event.correlation)
     trace_id = trace_in(event.traceparent)[0] or new.trace_id
     new = new._replace(definition=participant.definition, trace_id=trace_id)
+    if event.own_id and _has_run(journal, new._replace(key=participant.stored_key(event.own_id))):
+        return None  # Journals hold runs that such an event started under its bare id.
     try:
         created = journal.create(new, queue=True)
     except KeyUsedError:
@@ -92,18 +94,36 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
     return created if created.id == new.id else None
 
 
+def _has_run(journal: Writer, run: RunRecord) -> bool:
+    """Whether its key has started a run with its inputs."""
+    try:
+        return journal.with_same_key(run) is not None
+    except UsageError as error:
+        return isinstance(error, KeyUsedError)
+
+
 def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRecord | None:
-    key, saga = participant.stored_key(event), participant.name
-    found = journal.runs("key = ? AND saga = ?", [key, saga])
+    # A source may name the cascade that one of its own events began by that event's id.
+    names = [event.correlation, correlation_for(event.correlation, event.source)]
+    keys, saga = [participant.stored_key(name) for name in names], participant.name
+    found = [run for key in keys for run in journal.runs("key = ? AND saga = ?", [key, saga])]
     # The run that began the cascade has the correlation id for its own.
     found = found or [r for r in journal.runs("id = ?", [event.correlation]) if r.saga == saga]
     if not found:
-        sql = "SELECT id, status FROM used_keys WHERE key = ? AND saga = ?"
-        for run_id, status in journal.rows(sql, [key, saga]):
+        sql = "SELECT id, status FROM used_keys WHERE key IN (?, ?) AND saga = ?"
+        for run_id, status in journal.rows(sql, [*keys, saga]):
             if status == RunStatus.COMPLETED:
                 raise UsageError(f"run {run_id} cannot be undone: it has been pruned")
         sql = "INSERT INTO used_keys VALUES (?, ?, '', '', ?) ON CONFLICT DO NOTHING"
-        journal.store.execute(sql, [key, saga, _BARRED])
+        for key in keys:
+            journal.store.execute(sql, [key, saga, _BARRED])
+        # "A" is the character after "@".
+        like = [f"{keys[0]}@", f"{keys[0]}A", saga]
+        for run in journal.runs("key > ? AND key < ? AND saga = ? LIMIT 1", like):
+            raise UsageError(
+                f"no run has the correlation id {event.correlation}; to cancel run {run.id}, "
+                f"which another source began, give {str(run.key).removeprefix(CORRELATION_KEY)}"
+            )
         return None
     record, request = found[0], Compensate(BY_EVENT + participant.trigger["compensate"])
     if record.status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):

@@ -10,10 +10,12 @@ from hashlib import sha256
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
-from nats.js.errors import NotFoundError
+from nats.js.errors import BadRequestError, NotFoundError
 
-from sagactl.actions.broker import OUTAGES, Broker, reason
+from sagactl.actions.broker import OUTAGES, Broker, RefusedError, TooLargeError, reason
+from sagactl.choreography.envelope import Parcel
 from sagactl.choreography.intake import Participant, take_in
+from sagactl.errors import UsageError
 from sagactl.reports.words import clipped
 from sagactl.runtime.crowd import Crowd
 from sagactl.runtime.run import NewRuns
@@ -31,7 +33,7 @@ _LONGEST_QUOTE, _LONGEST_REASON = 16 * 2**10, 1000
 class Listener:
     def __init__(self, runner: Runner, crowd: Crowd) -> None:
         self._runner, self._crowd = runner, crowd
-        self._broker = Broker()
+        self._broker = Broker(only_publishes=False)
         # Why the broker cannot be reached. Each reason is said once in an outage.
         self._reasons: set[str] = set()
 
@@ -56,6 +58,8 @@ class Listener:
         while not self._runner.is_stopping:
             try:
                 await self._follow(participant, role)
+            except RefusedError as error:
+                raise UsageError(f"cannot listen on the broker {broker.name}: {error}") from None
             except OUTAGES as error:
                 if (why := reason(error)) not in self._reasons:
                     self._reasons.add(why)
@@ -82,6 +86,7 @@ class Listener:
         runner.observer.note(f"{participant.name} listens for {event}, to {role}")
         try:
             while not runner.is_stopping:
+                broker.refuse_if_denied()
                 if role == "start" and self._crowd.backlog > _LONGEST_BACKLOG:
                     await asyncio.sleep(0.01)
                 elif messages := await _fetch(subscription):
@@ -92,8 +97,8 @@ class Listener:
 
     async def _handle(self, participant: Participant, role: str, messages: list[Msg]) -> None:
         journal = self._runner.journal
-        payloads = [message.data for message in messages]
-        taken = take_in(journal, participant, role, payloads, is_idle=not self._crowd.backlog)
+        parcels = [Parcel(message.data, message.headers or {}) for message in messages]
+        taken = take_in(journal, participant, role, parcels, is_idle=not self._crowd.backlog)
         runs = (run for _, run in taken if run)
         self._crowd.feed(run for run in runs if role == "start" or not journal.is_driven(run))
         for message, (fault, _) in zip(messages, taken, strict=True):
@@ -108,11 +113,19 @@ class Listener:
             "saga": participant.name,
             "subject": message.subject,
             "sequence": sequence,
-            "event": message.data[:_LONGEST_QUOTE].decode(errors="replace"),
         }
         subject = f"{self._broker.stream}.dead.{_token(participant.name)}"
         headers = {"Nats-Msg-Id": f"{message.metadata.consumer}-{sequence}"}
-        await self._broker.publish(subject, json.dumps(letter).encode(), headers)
+        quote = message.data[:_LONGEST_QUOTE]
+        while True:
+            payload = json.dumps(letter | {"event": quote.decode(errors="replace")}).encode()
+            try:
+                await self._broker.publish(subject, payload, headers)
+                break
+            except (TooLargeError, BadRequestError):
+                if not quote:
+                    raise
+                quote = quote[: len(quote) // 2]
         self._runner.observer.warn(f"{message.subject} #{sequence} went to {subject}: {fault}")
 
 

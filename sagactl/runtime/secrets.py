@@ -1,11 +1,11 @@
 """Reads a saga's secrets from the environment."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from sagactl.actions.broker_url import without_credentials
 from sagactl.errors import UsageError
 from sagactl.journal.address import without_password
 
@@ -35,10 +35,9 @@ def environment_for_commands() -> dict[str, str]:
     if address := environ.pop("SAGACTL_JOURNAL", None):
         with suppress(UsageError):
             environ["SAGACTL_JOURNAL"] = without_password(address)
-    if "SAGACTL_BROKER" in environ:
-        environ["SAGACTL_BROKER"] = re.sub(
-            r"(^|(?<=//)|(?<=,))[^/,]*@", "", environ["SAGACTL_BROKER"]
-        )
+    if address := environ.pop("SAGACTL_BROKER", None):
+        with suppress(UsageError):
+            environ["SAGACTL_BROKER"] = without_credentials(address)
     for name in ("TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"):
         environ.pop(name, None)
     return environ

@@ -23,7 +23,7 @@ def test_a_new_listener_starts_from_the_first_event_and_ignores_extra_data(
     assert stage.settle() == {"completed": 2}
     assert {run.key: json.loads(run.inputs) for run in stage.runs()} == {
         "correlation:a": {"guest": "ada", "nights": 1},
-        "correlation:from-outside": {"guest": "bob", "nights": 1},
+        "correlation:from-outside@/tests": {"guest": "bob", "nights": 1},
     }
     listener.terminate()
     assert listener.wait(60) == 0

@@ -133,7 +133,7 @@ def test_the_brokers_password_is_used_and_never_shown_or_stored(cli, nats, hotel
         said += cli.run(once, "--broker", wrong, code=3).output
         listener = cli.start("listen", hotel, "--broker", f"nats://{wrong}")
         said += next(line for line in listener.stderr if "waiting for the broker" in line)
-        said += cli("listen", hotel, "--broker", "nats://ada:a/sesame@127.0.0.1", code=2).output
+        said += cli("listen", hotel, "--broker", "nats://ada:a/sesame@127.0.0.1:x", code=2).output
     assert f"waiting for the broker nats://127.0.0.1:{port}: it hung up at the log-in" in said
     assert "sesame" not in said
     assert not any(
