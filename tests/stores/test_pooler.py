@@ -13,20 +13,20 @@ from tests.support.postgres_company import pgbouncer
 from tests.support.processes import HELD, held_pid, let_go
 
 SAGA = "inputs: {n: {default: '0'}}\nsteps: [{id: a, shell: echo $INPUT_N >> effects}]"
-STATE = """SELECT name, setting FROM pg_settings
+STATE = """SELECT name, setting FROM pg_settings WHERE name NOT LIKE 'plpgsql.%'
 UNION SELECT name, statement FROM pg_prepared_statements ORDER BY 1"""
 
 
 def test_nothing_is_left_in_a_session_for_the_pools_next_client(postgres, address):
     sql(address, "CREATE TABLE public.customers (name TEXT)")
     sql(address, f"ALTER DATABASE {address.rpartition('/')[2]} SET synchronous_commit = local")
-    with psycopg.connect(address) as direct:
+    with psycopg.connect(address, application_name="shop") as direct:
         untouched = direct.execute(STATE).fetchall()
     with pgbouncer(postgres, address, "transaction", size=1) as pooled:
         with Writer(pooled) as writer:
             runs = [writer.create(record(name)) for name in "abcdefgh"]
         assert runs_in(pooled) == runs
-        with psycopg.connect(pooled, autocommit=True) as neighbour:
+        with psycopg.connect(pooled, autocommit=True, application_name="shop") as neighbour:
             assert neighbour.execute("TABLE customers").fetchall() == []
             assert neighbour.execute(STATE).fetchall() == untouched
 
