@@ -1,17 +1,16 @@
 """Waits for a database server to come back, or to answer."""
 
 import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 import psycopg
 
 from sagactl.errors import ExitCode, JournalError
 from sagactl.journal.postgres_link import Answered
 from sagactl.journal.postgres_lock import Lookout
+from sagactl.journal.write_lock import stoppable
 
 LONGEST_OUTAGE_S = 3600.0
 _TELL_AFTER_S = 1.0
@@ -42,7 +41,7 @@ class Outages:
     def _wait(self, wait: Callable[[], None]) -> None:
         if self._given_up is None:
             try:
-                with self._stoppable():
+                with stoppable(f"stopped while waiting for the journal {self._name}"):
                     return wait()
             except JournalError as error:
                 self._given_up = error
@@ -87,24 +86,3 @@ class Outages:
                 self._tell(why)
             time.sleep(pause_s)
             pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
-
-    @contextmanager
-    def _stoppable(self) -> Iterator[None]:
-        """The event loop's own handlers cannot run while it is blocked here."""
-
-        def stop(number: int, _: object) -> None:
-            error = JournalError(f"stopped while waiting for the journal {self._name}")
-            error.exit_code = 128 + number
-            raise error
-
-        is_main = threading.current_thread() is threading.main_thread()
-        handlers = {
-            number: signal.signal(number, stop)
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if is_main and signal.getsignal(number) != signal.SIG_IGN
-        }
-        try:
-            yield
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)

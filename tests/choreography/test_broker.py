@@ -11,7 +11,7 @@ from sagactl.runtime.secrets import environment_for_commands
 from tests.choreography.stream import NAME, Stream
 from tests.support.cli import wait_until
 from tests.support.daemons import free_port, serving
-from tests.support.services import _program
+from tests.support.services import find_program
 
 PUBLISH = "steps: [{id: a, publish: {event: Done}}]"
 PADDED = """
@@ -34,7 +34,7 @@ def guarded(cli):
             "authorization": {"users": [{"user": "root", "password": "root"}, ada]},
         }
         file = cli.write(json.dumps(config | (settings or {}), indent=1), "nats.conf")
-        stack.enter_context(serving([_program("nats-server", "/usr/sbin"), "-c", file], port))
+        stack.enter_context(serving([find_program("nats-server", "/usr/sbin"), "-c", file], port))
         cli.env["SAGACTL_BROKER"] = f"nats://ada:{written or password}@127.0.0.1:{port}"
         stream = Stream(f"nats://root:root@127.0.0.1:{port}")
         stream.send_raw()

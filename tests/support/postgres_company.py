@@ -10,7 +10,7 @@ import psycopg
 
 from tests.support.cli import wait_until
 from tests.support.daemons import free_port, serving
-from tests.support.services import Postgres, _program
+from tests.support.services import Postgres, find_program
 
 
 def ask(server, statement):
@@ -43,7 +43,7 @@ class Standby(Postgres):
 @contextmanager
 def pgbouncer(postgres, address, mode, size):
     """Gives the address of the same database through a pool of so many sessions."""
-    program, port = _program("pgbouncer", "/usr/sbin"), free_port()
+    program, port = find_program("pgbouncer", "/usr/sbin"), free_port()
     with tempfile.TemporaryDirectory(prefix=".scratch-pgbouncer-") as name:
         folder = Path(name)
         folder.chmod(0o755)
