@@ -16,7 +16,7 @@ from sagactl.core.consent import (
 from sagactl.core.plan import Kind
 from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import Dispute, StepState
-from sagactl.core.transitions import ACTIVE, RunStatus, Status
+from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
 from sagactl.errors import ExitCode, JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.reports.effects import HEADINGS, effects_of
@@ -261,7 +261,8 @@ class Report:
         """Each command, and what it would do."""
         state, status = self._state, self.status
         advice: list[tuple[str, str, str]] = []
-        undecided = awaiting_consent(state)
+        # One that was interrupted while being tried is asked about once it has been wound up.
+        undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
         if (
             self.run.record.is_drill
             and not state.unwinding

@@ -2,11 +2,12 @@
 
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.consent import awaiting_consent
-from sagactl.core.news import Compensate
+from sagactl.core.news import Compensate, Interrupt
 from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
 from tests.core.documents import saga
 from tests.simulation import ordinary_steps as o
+from tests.simulation.advice import report_of
 
 TAKEN = Outcome(Effect.NONE, {"status": 409}, "HTTP 409")
 UNANSWERED = Outcome(Effect.IN_DOUBT, error="timed out", retryable=True, unanswered=True)
@@ -63,3 +64,13 @@ def test_what_appears_after_an_unanswered_request_is_not_kept_as_if_it_had_exist
     bench.end("a", DONE)
     assert (bench.state.status, summary(bench)) == ("paused", {"in_doubt": ["a"]})
     assert [step.path for step in awaiting_consent(bench.state)] == ["a"]
+
+
+def test_no_choice_is_offered_about_a_step_that_was_interrupted_while_being_tried():
+    bench = Bench(saga(o.named("a", idempotent=True), attempts=3))
+    bench.end("a", UNANSWERED)
+    bench.wake()
+    bench.end("a", TAKEN._replace(effect=Effect.IN_DOUBT, retryable=True, exists=True))
+    bench.tell(Interrupt(2, pause=True))
+    commands = [command for command, _ in report_of(bench.state).next_commands()]
+    assert [command for command in commands if "compensate" in command] == ["sagactl compensate ID"]
