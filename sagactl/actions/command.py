@@ -277,7 +277,10 @@ def _result(spool: Spool, exit_code: int | None, vault: Vault) -> dict[str, Any]
     result: dict[str, Any] = {"exit_code": exit_code}
     for name, path in (("stdout", spool.stdout), ("stderr", spool.stderr)):
         text, is_whole = read_output(path, vault)
-        result[name] = text.removesuffix("\n")
+        ending = "\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else ""
+        result[name] = text.removesuffix(ending)
+        if name == "stdout" and ending != ("\n" if result[name] else ""):
+            result["ending"] = ending  # For `stdin` to put back, where it is not the usual one.
         if not is_whole:
             result.setdefault("incomplete", {})[name] = TOO_LONG
     return result

@@ -1,6 +1,5 @@
 """One attempt at an HTTP request, and what its end means."""
 
-import json
 import re
 import time
 from base64 import b64encode
@@ -14,7 +13,8 @@ import httpx
 from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
 from sagactl.actions.transport import Body, Transport, text_headers
 from sagactl.core.calls import Call, Effect, Outcome, Role
-from sagactl.core.requests import HttpRequest, Tls
+from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
+from sagactl.core.values import JsonWriter
 from sagactl.core.vault import Vault
 
 _NOT_NOW = (408, 425, 429)
@@ -27,7 +27,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _PAYLOADS: dict[str, tuple[str | None, Callable[[Any], str]]] = {
     "json": (
         "application/json",
-        json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode,
+        JsonWriter(is_ascii=False, is_compact=True),
     ),
     "form": ("application/x-www-form-urlencoded", lambda form: str(httpx.QueryParams(form))),
     "body": (None, str),
@@ -146,6 +146,13 @@ def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault
         # A body that broke off may end in half a secret.
         text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
         result |= {"text": text, "incomplete": {"text": fault}}
+    if status == 404 and isinstance(spec.url, GuessedUrl) and call.role is not Role.FORWARD:
+        source = spec.url.source
+        error = (
+            f"HTTP 404, which may only mean that the slashes in {source} were sent as %2F; write "
+            f"`{source} | path` to keep them, or `{source} | urlencode` if that is meant"
+        )
+        return Outcome(Effect.NONE, result, error)
     if status in action.ok or (200 <= status < 300 and status not in action.refused):
         return Outcome(Effect.APPLIED, result)
 

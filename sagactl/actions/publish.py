@@ -1,7 +1,6 @@
 """One attempt at publishing an event, as a CloudEvent in JSON."""
 
 import asyncio
-import json
 
 from nats.js.errors import BadRequestError, NoStreamResponseError
 
@@ -9,6 +8,7 @@ from sagactl.actions.broker import OUTAGES, Broker, RefusedError, reason
 from sagactl.actions.results import not_started
 from sagactl.core.calls import Call, Effect, Outcome
 from sagactl.core.requests import Publication
+from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
 
 
@@ -31,7 +31,7 @@ async def publish(broker: Broker, call: Call, publication: Publication, vault: V
     headers = {"Nats-Msg-Id": call.key, "Content-Type": "application/cloudevents+json"}
     subject, effect = broker.subject(publication.event), Effect.NONE
     try:
-        payload = json.dumps(event, allow_nan=False, separators=(",", ":")).encode()
+        payload = to_json(event).encode()
     except ValueError as error:
         return not_started(f"cannot build the event: {error}")
     try:

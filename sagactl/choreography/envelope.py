@@ -1,11 +1,11 @@
 """Reads a CloudEvent in JSON, as anyone may have sent it."""
 
-import json
 from base64 import b64decode
 from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from sagactl.core.values import from_json
 from sagactl.errors import UsageError
 
 _LONGEST_CORRELATION = 200
@@ -84,8 +84,7 @@ def _data_of(event: dict[str, Any]) -> Any:
 
 def _read_json(text: bytes, what: str) -> Any:
     try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False)
+        value = from_json(text.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{what} is not JSON: {error}") from None
     if isinstance(value, dict | list) and _is_too_deep(value):

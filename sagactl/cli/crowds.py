@@ -1,7 +1,6 @@
 """Runs a batch or a sweep, and reports on it."""
 
 import asyncio
-import json
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable
@@ -17,6 +16,7 @@ from sagactl.cli.session import Session
 from sagactl.cli.terminal import OUT
 from sagactl.core.news import Resume
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values import to_printed_json
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
@@ -64,7 +64,7 @@ class Telling:
         report = Report(run, session.location.option)
         self.counts[report.status] += 1
         if session.as_json:
-            OUT.write(json.dumps(report.as_json()) + "\n")
+            OUT.write(to_printed_json(report.as_json()) + "\n")
         # Waiting is what a sweep is for, and a batch's last lines count it.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
@@ -206,7 +206,7 @@ async def _run_batch(
 
     def print_as_it_stands(record: RunRecord) -> None:
         row = stored_json(runner.runs, record, session.location.option, line=record.line)
-        OUT.write(json.dumps(row) + "\n")
+        OUT.write(to_printed_json(row) + "\n")
 
     def make_crowd(telling: Telling) -> Crowd:
         def on_skip(record: RunRecord, error: SagactlError) -> None:

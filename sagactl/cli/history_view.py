@@ -1,7 +1,6 @@
 """Lists runs."""
 
 import csv
-import json
 import re
 import time
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from collections.abc import Iterable
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
 from sagactl.core.vault import shown
 from sagactl.journal.batches import count_by_status
 from sagactl.journal.reader import Reader
@@ -34,7 +34,7 @@ def write_json(reader: Reader, found: Iterable[Found], location: Location) -> No
     OUT.write("[")
     for number, (record, status) in enumerate(found):
         run = stored_json(runs, record, location.option, status, trace_id=record.trace_id)
-        OUT.write(",\n" * bool(number) + json.dumps(run))
+        OUT.write(",\n" * bool(number) + to_printed_json(run))
     OUT.write("]\n")
 
 
@@ -46,7 +46,7 @@ def write_csv(found: Iterable[Found]) -> None:
             "status": status,
             "created_at": timestamp(record.created_at),
             "updated_at": timestamp(record.updated_at),
-            "inputs": json.dumps(shown(json.loads(record.inputs)), ensure_ascii=False),
+            "inputs": to_readable_json(shown(from_stored_json(record.inputs))),
         }
         writer.writerow(_as_text(shown(str(cells[name] or ""))) for name in _CSV_COLUMNS)
 

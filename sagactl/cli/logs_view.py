@@ -1,11 +1,11 @@
 """Shows what each attempt printed or answered."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.values import to_printed_json
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
@@ -26,7 +26,7 @@ def show_logs(reader: Reader, record: RunRecord, step: str | None, as_json: bool
         events = [event for event in events if event.step in paths]
     attempts = list(attempts_in(events))
     if as_json:
-        OUT.write(json.dumps(attempts) + "\n")
+        OUT.write(to_printed_json(attempts) + "\n")
     elif attempts:
         OUT.show(line for attempt in attempts for line in _lines(attempt))
     else:

@@ -1,6 +1,5 @@
 """Progress as lines, for cron and CI."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from sagactl.cli.terminal import ERR
 from sagactl.core.calls import Call
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.core.values import to_printed_json
 from sagactl.core.vault import shown_data
 from sagactl.reports.lines import Line, plain, safe
 from sagactl.reports.report import Report, label_of
@@ -144,4 +144,4 @@ class JsonLines(Progress):
             "step": step,
             "key": key,
         }
-        ERR.write(json.dumps(line | fields) + "\n")
+        ERR.write(to_printed_json(line | fields) + "\n")

@@ -1,6 +1,5 @@
 """The commands that prove a rollback before it is needed."""
 
-import json
 import shlex
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +16,7 @@ from sagactl.cli.options import (
     UnusedJournal,
 )
 from sagactl.cli.terminal import OUT
+from sagactl.core.values import to_printed_json
 from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def plan(
         return
     view = PlanView(definition, GivenInputs(definition, input, inputs).resolve(are_all=False))
     if as_json:
-        OUT.write(json.dumps(view.as_json(in_full)) + "\n")
+        OUT.write(to_printed_json(view.as_json(in_full)) + "\n")
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flowchart(view.outline)) + "\n")
     else:
@@ -81,7 +81,7 @@ def _plan_choreography(definitions: "list[Definition]", format: PlanFormat, as_j
     if not (flows := flows_of(definitions)):
         raise UsageError("these sagas neither publish nor hear events; plan them one at a time")
     if as_json:
-        OUT.write(json.dumps(flow_json(flows)) + "\n")
+        OUT.write(to_printed_json(flow_json(flows)) + "\n")
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flowchart(flows)) + "\n")
     else:

@@ -1,6 +1,5 @@
 """The commands with which a person overrules the journal. Each records who, when and why."""
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,6 +18,7 @@ from sagactl.cli.options import (
     Temporal,
     who,
 )
+from sagactl.core.values import from_json, to_printed_json
 from sagactl.errors import JournalError, UsageError, did_you_mean
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def _step_meant(run: "Run", name: str, is_undone: bool) -> "StepState":
 def _result_fields(text: str, step: "StepState") -> dict[str, Any]:
     """The JSON is the body or the output, unless it names the result's own fields."""
     try:
-        value = json.loads(text)
+        value = from_json(text)
     except ValueError as error:
         raise UsageError(f"--result is not JSON: {error}") from None
     is_command = step.plan.action is not None and step.plan.action.is_command
@@ -121,7 +121,7 @@ def _result_fields(text: str, step: "StepState") -> dict[str, Any]:
         if "headers" in fields:
             fields["headers"] = {k.lower(): str(v) for k, v in fields["headers"].items()}
         value = value.get(body, value.get("json"))
-    return fields | {body: value if isinstance(value, str) else json.dumps(value)}
+    return fields | {body: value if isinstance(value, str) else to_printed_json(value)}
 
 
 def abandon(
@@ -156,12 +156,12 @@ def abandon(
             unknown = f"what it left in place is not known: {damage}"
             if as_json:
                 known = bare_json(record.id, record.saga, "abandoned", unknown)
-                OUT.write(json.dumps(known) + "\n")
+                OUT.write(to_printed_json(known) + "\n")
             else:
                 OUT.say(f"run {record.id} abandoned; {unknown}")
             return
     report = Report(run, session.location.option)
     if as_json:
-        OUT.write(json.dumps(report.as_json()) + "\n")
+        OUT.write(to_printed_json(report.as_json()) + "\n")
     else:
         OUT.show(report.summary())

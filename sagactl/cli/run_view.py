@@ -1,6 +1,5 @@
 """Draws one run's story."""
 
-import json
 import shlex
 import time
 from typing import Any
@@ -10,6 +9,7 @@ from sagactl.cli.terminal import OUT
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.values import to_printed_json, to_readable_json
 from sagactl.core.vault import shown_data
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
@@ -40,7 +40,7 @@ def show_run(
         show_ending(report, as_json)
     elif as_json:
         listed = {"events": [_event_json(event) for event in events]}
-        OUT.write(json.dumps(report.as_json() | listed) + "\n")
+        OUT.write(to_printed_json(report.as_json() | listed) + "\n")
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
         OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
@@ -65,7 +65,7 @@ def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
 def show_events(events: list[Event], as_json: bool) -> None:
     for event in events:
         if as_json:
-            OUT.write(json.dumps(_event_json(event)) + "\n")
+            OUT.write(to_printed_json(_event_json(event)) + "\n")
         else:
             OUT.show(columns(_event_rows(event)))
 
@@ -73,7 +73,7 @@ def show_events(events: list[Event], as_json: bool) -> None:
 def show_ending(report: Report, as_json: bool) -> None:
     """After the events of a run that was followed."""
     if as_json:
-        OUT.write(json.dumps(report.as_json()) + "\n")
+        OUT.write(to_printed_json(report.as_json()) + "\n")
     else:
         OUT.show([[], *report.summary()])
 
@@ -94,7 +94,7 @@ def _heading(report: Report, location: Location) -> list[Line]:
         "trace": record.trace_id,
         "key": run.mask(record.key),
         "lock": run.mask(record.lock),
-        "inputs": inputs and json.dumps(inputs, ensure_ascii=False)[:1000],
+        "inputs": inputs and to_readable_json(inputs)[:1000],
         "cascade": find and f"sagactl history --find {find}{location.option}",
     }
     return columns([[(name, "dim"), value] for name, value in facts.items() if value])

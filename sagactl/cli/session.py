@@ -1,6 +1,5 @@
 """What the commands that drive runs have in common: the runner, the display and the ending."""
 
-import json
 import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator
@@ -17,7 +16,8 @@ from sagactl.cli.progress import JsonLines, Progress, TextLines
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.core.news import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.errors import SagactlError, UsageError, needing_extra
+from sagactl.core.values import to_printed_json
+from sagactl.errors import SagactlError, needing_extra
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
@@ -56,8 +56,6 @@ class Session:
     ) -> None:
         self.location = Location(journal, temporal)
         self.accept_env = accept_env
-        if accept_env and self.location.temporal:
-            raise UsageError("--accept-env needs a journal; on Temporal, workers run the commands")
         self.as_json = as_json
         self.quiet = quiet
         self.max_wait_s = seconds("--max-wait", max_wait)
@@ -179,7 +177,7 @@ class Session:
         elif not self.as_json and not self.quiet:
             OUT.show(report.summary())
         if self.as_json:
-            OUT.write(json.dumps(report.as_json()) + "\n")
+            OUT.write(to_printed_json(report.as_json()) + "\n")
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
         return 0 if report.status is goal else report.exit_code
@@ -188,7 +186,7 @@ class Session:
         """All that is known of a key's run once it has been pruned is how it ended."""
         if self.as_json:
             known = bare_json(record.id, record.saga, record.status, pruned=True)
-            OUT.write(json.dumps(known) + "\n")
+            OUT.write(to_printed_json(known) + "\n")
         self.exit(exit_code_of(RunStatus(record.status)))
 
     def exit(self, code: int) -> NoReturn:

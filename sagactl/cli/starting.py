@@ -1,6 +1,5 @@
 """The ways to start what `run` was given: here, for a worker, or on Temporal."""
 
-import json
 import os
 from typing import TYPE_CHECKING, NoReturn
 
@@ -8,6 +7,7 @@ from sagactl.cli.options import who
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values import to_printed_json
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
@@ -73,7 +73,7 @@ class Starter:
         if status in (*FINISHED, RunStatus.STUCK, RunStatus.PAUSED):
             session.exit(session.announce(report))
         if session.as_json:
-            OUT.write(json.dumps(report.as_json() | {"status": status}) + "\n")
+            OUT.write(to_printed_json(report.as_json() | {"status": status}) + "\n")
             session.exit(0)
         self._announce_queued(queued.id, status, f"history {queued.id} --follow")
 
@@ -103,7 +103,7 @@ class Starter:
     def _announce_queued(self, new_id: str, status: str, command: str) -> NoReturn:
         session, saga = self._session, self._new_runs.definition.name
         if session.as_json:
-            OUT.write(json.dumps(bare_json(new_id, saga, status)) + "\n")
+            OUT.write(to_printed_json(bare_json(new_id, saga, status)) + "\n")
         else:
             OUT.say(new_id)
         if not session.quiet and not session.as_json:

@@ -1,6 +1,5 @@
 """Shows what compensating a run would do, before it is done."""
 
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +11,7 @@ from sagactl.core.names import RunNames
 from sagactl.core.news import Compensate
 from sagactl.core.plan import Action, ExpressionError, Kind
 from sagactl.core.steps import StepState
+from sagactl.core.values import to_printed_json
 from sagactl.core.vault import Vault, shown
 from sagactl.rehearsal.outline import Masks
 from sagactl.rehearsal.preview import as_lines, rendered
@@ -48,7 +48,7 @@ class UndoView:
         undo = [{"step": step.path, "actions": list(self._actions(step))} for step in self.steps]
         undecided = [step.path for step in self._undecided]
         whole = {"id": self._run.record.id, "undo": undo, "undecided": undecided}
-        return json.dumps(whole | {"stays": self._staying}) + "\n"
+        return to_printed_json(whole | {"stays": self._staying}) + "\n"
 
     def lines(self, most: int | None = None) -> list[Line]:
         record, folder = self._run.record, os.path.dirname(self._run.definition.file)

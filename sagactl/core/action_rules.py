@@ -1,15 +1,16 @@
 """The rules for a step that is an action: try, retry, poll, probe, compensate, give up."""
 
-import json
+from collections.abc import Sequence
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.consent import repeat_needs_consent, undo_needs_consent, was_only_unhandled
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger, policy_for
-from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Policy
+from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Names, Policy
 from sagactl.core.state import Phase
 from sagactl.core.steps import StepState, Track
+from sagactl.core.values import to_readable_json
 
 # A participant's `Retry-After` is believed up to this.
 LONGEST_RETRY_AFTER_S = 3600.0
@@ -145,17 +146,22 @@ def _unmet(
     ledger: Ledger, step: StepState, key: str, condition: Condition, outcome: Outcome
 ) -> str | None:
     """Why the condition does not hold of the result, if it does not."""
+    is_sensitive = step.track is not None and step.track.action.sensitive
     names = ledger.names(step, result=outcome.result or {})
+    return why_false(key, condition, names, () if is_sensitive else ("result",))
+
+
+def why_false(key: str, condition: Condition, names: Names, shown: Sequence[str]) -> str | None:
+    """None if it holds. The values that it read under the `shown` names are part of the reason."""
     try:
         if condition(names):
             return None
     except ExpressionError as error:
         return f"{key}: {error}"
-    is_sensitive = step.track is not None and step.track.action.sensitive
     # A long value is left out, not cut: the cut could fall inside a secret.
-    seen = [] if is_sensitive else condition.evidence(names)
-    values = [f"{name} is {json.dumps(value)}" for name, value in seen if len(str(value)) <= 100]
-    return f"{key}: `{condition.source}` is false" + (f" ({', '.join(values)})" if values else "")
+    seen = [(name, v) for name, v in condition.evidence(names, *shown) if len(str(v)) <= 100]
+    values = ", ".join(f"{name} is {to_readable_json(value)}" for name, value in seen)
+    return f"{key}: `{condition.source}` is false" + (f" ({values})" if values else "")
 
 
 def _poll_again(ledger: Ledger, step: StepState, track: Track, why: str) -> None:
@@ -246,6 +252,13 @@ def _probed(
     ledger: Ledger, step: StepState, track: Track, is_there: bool | None, error: str = ""
 ) -> None:
     """`is_there` is None if the probe could not tell, and `error` then says why."""
+    forward = step.forward
+    if is_there is False and not track.is_check and forward and forward.unanswered_at:
+        # The request may still be on its way, so a "no" counts only once it has had time to land.
+        settled_at = forward.unanswered_at + forward.action.settle_s
+        if forward.action.settle_s and ledger.now < settled_at:
+            ledger.record(E.STEP_WAITING, step, until=settled_at, reason="poll")
+            return
     if not track.is_check:
         ledger.record(E.STEP_PROBED, step, happened=is_there)
         ledger.ready.append(step)

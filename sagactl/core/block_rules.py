@@ -73,6 +73,11 @@ def outputs_of(ledger: Ledger, saga: StepState) -> dict[str, Any]:
     return {} if outputs is None else dict(outputs(ledger.names(saga, saga.inner)))
 
 
+def after_bad_outputs(ledger: Ledger) -> Policy | None:
+    """A slip in a report is no reason to undo work that has succeeded."""
+    return Policy.PAUSE if ledger.state.plan.rules > 1 else None
+
+
 def _begin(ledger: Ledger, step: StepState) -> None:
     plan = step.plan
     try:
@@ -81,6 +86,8 @@ def _begin(ledger: Ledger, step: StepState) -> None:
             ledger.record(E.STEP_SKIPPED, step)
         elif plan.kind is Kind.ACTION:
             action_rules.begin(ledger, step)
+        elif plan.kind is Kind.ASSERT:
+            _assert(ledger, step)
         elif plan.kind is Kind.SLEEP:
             wait_rules.begin_sleep(ledger, step)
         elif plan.kind is Kind.APPROVAL:
@@ -91,6 +98,16 @@ def _begin(ledger: Ledger, step: StepState) -> None:
             ledger.ready.append(step)
     except ExpressionError as error:
         ledger.fail(step, str(error))
+
+
+def _assert(ledger: Ledger, step: StepState) -> None:
+    assert step.plan.condition is not None
+    shown = ("inputs", "steps", "item", "index")
+    if why := action_rules.why_false("assert", step.plan.condition, ledger.names(step), shown):
+        description = step.plan.spec.get("description")
+        ledger.fail(step, f"{description} ({why})" if description else why)
+    else:
+        ledger.record(E.STEP_COMPLETED, step)
 
 
 def _opening(ledger: Ledger, block: StepState) -> dict[str, Any]:
@@ -124,7 +141,7 @@ def _end_forward(ledger: Ledger, block: StepState) -> None:
         try:
             ledger.record(E.STEP_COMPLETED, block, outputs=outputs_of(ledger, block))
         except ExpressionError as error:
-            ledger.fail(block, f"outputs: {error}")
+            ledger.fail(block, f"outputs: {error}", after_bad_outputs(ledger))
 
 
 def _end_unwinding(ledger: Ledger, block: StepState) -> None:

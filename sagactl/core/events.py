@@ -1,5 +1,6 @@
 """Events: the facts that make up a run. Their names and data are the journal's format."""
 
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -67,3 +68,11 @@ class Event(NamedTuple):
     type: EventType
     step: str | None
     data: dict[str, Any]
+
+
+def stored_event(seq: int, at: Any, type: str, step: str | None, data: dict[str, Any]) -> Event:
+    """From JSON that was read with exact numbers. An event's own numbers are times."""
+    for name, value in data.items():
+        if isinstance(value, Decimal):
+            data[name] = float(value)
+    return Event(seq, float(at), EventType(type), step, data)

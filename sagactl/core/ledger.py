@@ -89,7 +89,7 @@ class Ledger:
     def names(
         self, step: StepState, scope: Scope | None = None, result: dict[str, Any] | None = None
     ) -> RunNames:
-        return RunNames(self.state, self.secrets, step, scope, result)
+        return RunNames(self.state, self.secrets, step, scope, result, self.now)
 
     def fail(self, step: StepState, error: str | None, then: Policy | None = None) -> None:
         """Ends a step as failed. With `continue`, the failure stops at the step that says so."""

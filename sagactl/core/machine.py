@@ -217,7 +217,8 @@ class Machine:
             try:
                 self._finish(RunStatus.COMPLETED, block_rules.outputs_of(ledger, state.root))
             except ExpressionError as error:
-                ledger.halt(self._saga_policy(), error=f"outputs: {error}")
+                then = block_rules.after_bad_outputs(ledger) or self._saga_policy()
+                ledger.halt(then, error=f"outputs: {error}")
         elif (
             state.halt is Policy.COMPENSATE
             and not state.pivots

@@ -1,21 +1,27 @@
 """What expressions see of a run: read-only views of its state, built only when named."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from sagactl.core.calls import Role
 from sagactl.core.fetched import without_marks
 from sagactl.core.news import BY_EVENT
-from sagactl.core.plan import ExpressionError, Kind, MissingError
+from sagactl.core.plan import ExpressionError, Kind, MissingError, Step
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import Status
+from sagactl.core.values import TOO_DEEP, from_json
 from sagactl.core.vault import MASK
 
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.
 Reveal = Callable[[Any, bool], Any]
+
+# A command's `stdout` with the line ending that its result leaves off.
+AS_PRINTED = "stdout as printed"
+_PENDING = {"state": Status.PENDING.value}
+_GROUPS = (Kind.SEQUENCE, Kind.PARALLEL)
 
 
 class View(Mapping[str, Any]):
@@ -36,7 +42,7 @@ class View(Mapping[str, Any]):
 class RunNames(View):
     """The top-level names, as one step sees them."""
 
-    __slots__ = ("_result", "_reveal", "_scope", "_secrets", "_state", "_step")
+    __slots__ = ("_now", "_result", "_reveal", "_scope", "_secrets", "_state", "_step")
 
     def __init__(
         self,
@@ -45,7 +51,9 @@ class RunNames(View):
         step: StepState,
         scope: Scope | None = None,
         result: dict[str, Any] | None = None,
+        now: float = 0.0,
     ) -> None:
+        self._now = now
         self._state = state
         self._secrets = secrets
         self._step = step
@@ -55,7 +63,7 @@ class RunNames(View):
 
     def with_secrets(self, secrets: Mapping[str, str], reveal: Reveal) -> "RunNames":
         """As a call sees them, which unlike the machine can have secrets fetched."""
-        names = RunNames(self._state, secrets, self._step, self._scope, self._result)
+        names = RunNames(self._state, secrets, self._step, self._scope, self._result, self._now)
         names._reveal = reveal
         return names
 
@@ -69,8 +77,16 @@ class RunNames(View):
     def revealed(self, value: Any, is_as_received: bool = False) -> Any:
         return self._reveal(value, is_as_received) if self._reveal else value
 
+    def time_of(self, at: float | None) -> str:
+        """What is being worked out for a step that starts is worked out at its start."""
+        return datetime.fromtimestamp(int(at or self._now), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
     def key_of(self, step: StepState) -> str:
         return self._state.identity.key(step.path, Role.FORWARD)
+
+    @property
+    def rules(self) -> int:
+        return self._state.plan.rules
 
     @property
     def has_own_result(self) -> bool:
@@ -83,7 +99,7 @@ class RunNames(View):
         if name == "steps":
             return _Steps(scope, self)
         if name == "step":
-            return {"id": self._step.path, "key": self.key_of(self._step)}
+            return _ThisStep(self._step, self)
         if name == "secrets":
             return self._secrets
         if name == "run":
@@ -92,6 +108,7 @@ class RunNames(View):
                 "id": identity.run_id,
                 "trace_id": identity.trace_id,
                 "correlation_id": identity.correlation_id,
+                "started_at": self.time_of(state.started_at),
             }
             if state.phase is Phase.ESCALATION:
                 run |= {"status": state.status.value, "error": _masked(state.trouble())}
@@ -113,6 +130,22 @@ def _masked(error: str | None) -> str:
     return without_marks(error or "", MASK)
 
 
+class _ThisStep(View):
+    __slots__ = ("_names", "_step")
+
+    def __init__(self, step: StepState, names: RunNames) -> None:
+        self._step = step
+        self._names = names
+
+    def _keys(self) -> list[str]:
+        return ["id", "key", "started_at"]
+
+    def __getitem__(self, key: str) -> str:
+        if key == "started_at":
+            return self._names.time_of(self._step.started_at)
+        return self._names.key_of(self._step) if key == "key" else {"id": self._step.path}[key]
+
+
 class _Steps(View):
     __slots__ = ("_names", "_scope")
 
@@ -127,7 +160,30 @@ class _Steps(View):
                 return _view(step, self._names)
             scope = scope.outer
         # Validation has vouched for the id, so it is inside a block that never started.
-        return {"state": Status.PENDING.value}
+        scope = self._scope
+        while scope is not None:
+            for block in scope.steps.values():
+                if not block.children and (plan := _inside(block.plan, step_id)):
+                    return _unstarted(plan, block) if self._names.rules > 1 else _PENDING
+            scope = scope.outer
+        return _PENDING
+
+
+def _inside(block: Step, step_id: str) -> Step | None:
+    for child in block.children if block.kind in _GROUPS else ():
+        if found := child if child.id == step_id else _inside(child, step_id):
+            return found
+    return None
+
+
+def _unstarted(plan: Step, block: StepState) -> dict[str, Any]:
+    """A step inside a group that has not started."""
+    members = {c.id: _unstarted(c, block) for c in plan.children if plan.kind in _GROUPS}
+    is_skipped = block.status is Status.SKIPPED
+    return members | {
+        "state": (Status.SKIPPED if is_skipped else Status.PENDING).value,
+        "error": "",
+    }
 
 
 def _view(step: StepState, names: RunNames) -> Any:
@@ -162,8 +218,10 @@ class _Step(View):
 
     def _parts(self) -> Mapping[str, Any]:
         step = self._step
-        if step.plan.kind in (Kind.SEQUENCE, Kind.PARALLEL):
-            return _Members(step, self._names)
+        if step.plan.kind in _GROUPS:
+            if step.children:
+                return _Members(step, self._names)
+            return {child.id: _unstarted(child, step) for child in step.plan.children}
         if step.result is not None:
             is_action = step.plan.kind is Kind.ACTION
             result: dict[str, Any] = self._names.revealed(step.result, is_action)
@@ -218,12 +276,14 @@ class _Result(View):
         self._fields = fields
 
     def _keys(self) -> list[str]:
-        return [key for key in self._fields if key != "incomplete"]
+        return [key for key in self._fields if key not in ("incomplete", "ending")]
 
     def __getitem__(self, key: str) -> Any:
         fields = self._fields
         if key == "json":
             return self._parse("text" if "text" in fields else "stdout")
+        if key == AS_PRINTED:
+            return self["stdout"] + fields.get("ending", "\n" if self["stdout"] else "")
         if why := fields.get("incomplete", {}).get(key):
             raise ExpressionError(f"{key} cannot be used: {why}")
         return _Headers(fields[key]) if key == "headers" else fields[key]
@@ -232,12 +292,14 @@ class _Result(View):
         text = self[key]
         try:
             return _parse_json(text)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise ExpressionError(TOO_DEEP) from None
+        except ValueError as error:
             raise MissingError(f"{key} is not JSON ({error})") from None
 
 
 # So that a loop does not parse the same long reply again for each item.
-_parse_json = lru_cache(maxsize=8)(json.loads)
+_parse_json = lru_cache(maxsize=8)(from_json)
 
 
 class _Headers(dict[str, str]):

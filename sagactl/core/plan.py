@@ -49,14 +49,15 @@ class Condition(Protocol):
 
     def is_known(self, names: Names, /) -> bool: ...
 
-    def evidence(self, names: Names, /) -> list[tuple[str, Any]]:
-        """The parts of `result` that it reads, and their values."""
+    def evidence(self, names: Names, /, *roots: str) -> list[tuple[str, Any]]:
+        """The parts of these names that it reads, and their values."""
 
 
 class Kind(StrEnum):
     ACTION = "action"
     SLEEP = "sleep"
     APPROVAL = "approval"
+    ASSERT = "assert"
     SEQUENCE = "steps"
     PARALLEL = "parallel"
     LOOP = "foreach"
@@ -180,6 +181,9 @@ class Step:
     # saga's inputs, a sleep's length or end, an approval's prompt.
     opening: Template | None = None
     timeout_s: float | None = None
+
+    # An assertion.
+    condition: Condition | None = None
 
     # A saga, be it the root or a child.
     outputs: Template | None = None

@@ -10,6 +10,18 @@ class Tls(NamedTuple):
     key: str | None = None
 
 
+class GuessedUrl(str):
+    """A URL in whose path a value's slashes were encoded, which its author may not have meant."""
+
+    # The expression that gave the value.
+    source: str
+
+    def __new__(cls, url: str, source: str) -> "GuessedUrl":
+        guessed = super().__new__(cls, url)
+        guessed.source = source
+        return guessed
+
+
 class HttpRequest(NamedTuple):
     method: str
     url: str

@@ -34,6 +34,7 @@ class RunState:
         self.status = RunStatus.QUEUED
         self.phase = Phase.FORWARD
         self.started = False
+        self.started_at: float | None = None
         # The first failure. Nothing that happens while unwinding replaces it.
         self.error: str | None = None
         self.outputs: dict[str, Any] = {}
@@ -204,7 +205,7 @@ class RunState:
         self.signal = self.due_at = None
 
     def _run_started(self, event: Event) -> None:
-        self.started = True
+        self.started, self.started_at = True, event.at
         self.deadline_at = event.data.get("deadline")
         self._activate()
 

@@ -181,7 +181,7 @@ def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
 
 def _step_completed(state: "RunState", step: StepState, event: Event) -> None:
     assert step.parent is not None
-    step.error = None
+    step.error, step.started_at = None, step.started_at or event.at
     step.parent.finished_children += 1
     if step.plan.kind is Kind.SAGA:
         step.result = event.data["outputs"]

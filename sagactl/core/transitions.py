@@ -67,7 +67,7 @@ STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
     E.STEP_PROBED: {Status.RUNNING: Status.RUNNING},
     E.STEP_RESOLVED: {status: status for status in Status},
     # The further ways in, here and below, are a person's: `resolve` and `resume --amend`.
-    E.STEP_COMPLETED: dict.fromkeys(_FORWARD[1:], Status.COMPLETED),
+    E.STEP_COMPLETED: dict.fromkeys(_FORWARD, Status.COMPLETED),
     E.STEP_FAILED: dict.fromkeys(_FORWARD, Status.FAILED),
     E.STEP_CANCELLED: dict.fromkeys((*BUSY, Status.STUCK), Status.CANCELLED),
     E.STEP_COMPENSATING: dict.fromkeys((*_UNDOABLE, Status.COMPENSATED), Status.COMPENSATING),

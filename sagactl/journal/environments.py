@@ -14,9 +14,10 @@ from hashlib import sha256
 from typing import Any
 
 from sagactl.core.events import EventType
+from sagactl.core.values import to_json
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, to_json
+from sagactl.journal.records import RunRecord
 from sagactl.journal.workspace import Workspace
 from sagactl.journal.writer import Writer, atomic
 

@@ -3,7 +3,6 @@
 They are written in the same transaction as the events that they follow from.
 """
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 from sagactl.core.events import Event
 from sagactl.core.identity import id_in_hex
 from sagactl.core.transitions import FINISHED
+from sagactl.core.values import fingerprint_json, from_stored_json
 from sagactl.core.vault import shown
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.store import WritableStore
@@ -59,13 +59,13 @@ def input_term(name: str, value: Any) -> int:
     """The same for a value and for the text that gives it, however JSON is spaced or ordered."""
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
-            value = json.loads(value)
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+            value = from_stored_json(value)
+    text = value if isinstance(value, str) else fingerprint_json(value)
     return term(f"input {name}", text)
 
 
 def _terms_of(run: RunRecord) -> list[tuple[int, int]]:
-    terms = [input_term(name, value) for name, value in json.loads(run.inputs).items()]
+    terms = [input_term(name, value) for name, value in from_stored_json(run.inputs).items()]
     if not run.trace_id.startswith(id_in_hex(run.id)):
         terms.append(term("trace", run.trace_id))
     return [(number, run.number) for number in terms]

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, get_args
 
 import orjson
 
-from sagactl.core.events import Event, EventType
+from sagactl.core.events import Event, stored_event
 from sagactl.core.news import Request
+from sagactl.core.values import fingerprint_json, from_stored_json, to_json
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
-# In ASCII, so that bytes which were not UTF-8 can be stored too.
-to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class RunRecord(NamedTuple):
@@ -73,7 +72,7 @@ class Message(NamedTuple):
 
 
 def inputs_digest(run: RunRecord) -> str:
-    return sha256(json.dumps(json.loads(run.inputs), sort_keys=True).encode()).hexdigest()[:32]
+    return sha256(fingerprint_json(from_stored_json(run.inputs)).encode()).hexdigest()[:32]
 
 
 def insert_sql(table: str, columns: Sequence[str]) -> str:
@@ -84,12 +83,12 @@ def event_row(run: int, event: Event) -> tuple[Any, ...]:
     try:
         data = orjson.dumps(event.data).decode()
     except TypeError:
-        data = to_json(event.data)  # Bytes that were not UTF-8, or a number past 64 bits.
+        data = to_json(event.data)  # Bytes that were not UTF-8, a decimal or a long integer.
     return run, event.seq, event.at, str(event.type), event.step, data
 
 
 def read_event(seq: int, at: float, type: str, step: str | None, data: str) -> Event:
-    return Event(seq, at, EventType(type), step, json.loads(data))
+    return stored_event(seq, at, type, step, from_stored_json(data))
 
 
 def request_json(request: Request) -> str:

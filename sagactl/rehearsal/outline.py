@@ -124,7 +124,7 @@ class Outline:
             node.fault = str(error)
         if node.is_skipped:
             pass
-        elif plan.kind in (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL):
+        elif plan.kind in (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL, Kind.ASSERT):
             self.leaves.append(node)
         elif plan.kind is Kind.LOOP:
             self._fill_loop(node, inputs)

@@ -1,6 +1,5 @@
 """Each action as it would be sent, with placeholders for what is not known yet."""
 
-import json
 import re
 import shlex
 from typing import Any
@@ -8,6 +7,7 @@ from urllib.parse import unquote_plus, urlencode
 
 from sagactl.core.plan import Action, ExpressionError, Kind, Names, has_placeholder
 from sagactl.core.requests import Command, HttpRequest, Publication
+from sagactl.core.values import to_readable_json
 from sagactl.core.vault import MASK
 from sagactl.rehearsal.outline import Node
 from sagactl.reports.words import counted, duration, timestamp
@@ -82,7 +82,7 @@ def as_lines(action: dict[str, Any], usual_folder: str) -> list[str]:
         lines += [f"  {name}={value}" for name, value in action.get("env", {}).items()]
     for name in ("auth", "json", "form", "data", "body", "stdin", "cwd"):
         if name in action and action[name] != usual_folder:
-            lines.append(f"  {name}: {json.dumps(action[name], ensure_ascii=False)}")
+            lines.append(f"  {name}: {to_readable_json(action[name])}")
     return lines + [f"  {name}: {action[name]}" for name in ("when", "absent") if name in action]
 
 
@@ -99,6 +99,8 @@ def remarks(node: Node) -> list[str]:
         found.append(items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else ""))
     elif plan.kind in (Kind.PARALLEL, Kind.SAGA):
         found.append("in parallel" if plan.kind is Kind.PARALLEL else "a child saga")
+    elif plan.condition is not None:
+        found.append(f"asserts {plan.condition.source}")
     elif plan.kind in (Kind.SLEEP, Kind.APPROVAL) and not node.is_skipped:
         found.append(_wait(node))
     if plan.action and plan.action.poll:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sagactl.core.plan import Step
-from sagactl.spec.credentials import _CREDENTIAL_HEADER
+from sagactl.spec.credentials import CREDENTIAL_HEADER
 from sagactl.spec.definition import Definition
 from sagactl.spec.outline import Document, all_steps, compensations_of
 from sagactl.spec.request_templates import method_of
@@ -82,13 +82,13 @@ class Undos:
                 *undo["http"].get("headers", {}).items(),
             )
             for name, value in {name.lower(): value for name, value in headers}.items():
-                yield bool(_CREDENTIAL_HEADER.search(name)), value
+                yield bool(CREDENTIAL_HEADER.search(name)), value
             yield True, undo["http"].get("auth")
         elif "publish" not in undo:
             words = _words_of(undo)
             for name, value in (self._env(step) | undo.get("env", {})).items():
                 # A program may read a variable such as VAULT_TOKEN without being told to.
-                if name in words or _CREDENTIAL_HEADER.search(name):
+                if name in words or CREDENTIAL_HEADER.search(name):
                     yield False, value
 
     def _results_in(self, step: Step, value: object) -> Iterator[Document]:

@@ -25,7 +25,7 @@ from sagactl.rehearsal.outline import Node, Outline
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _TARGET = "target"
-_FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,)}
+_FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.ASSERT: ("false",)}
 
 
 class PaperHost:

@@ -22,7 +22,7 @@ def attempts_in(events: list[Event]) -> Iterator[dict[str, Any]]:
                 "at": timestamp(start.at, with_ms=True),
                 "effect": EFFECTS[event.type],
                 "error": data.get("error"),
-                **data.get("result", {}),
+                **{k: v for k, v in data.get("result", {}).items() if k != "ending"},
             }
 
 

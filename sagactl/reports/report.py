@@ -1,6 +1,5 @@
 """Where a run stands: what failed, what was undone, what is in place, and what to type next."""
 
-import json
 import shlex
 import time
 from functools import cached_property
@@ -17,6 +16,7 @@ from sagactl.core.plan import Kind
 from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
+from sagactl.core.values import to_readable_json
 from sagactl.errors import ExitCode, JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.reports.effects import HEADINGS, effects_of
@@ -139,7 +139,7 @@ class Report:
         """`in_full` says what is in place even of a completed run."""
         rows: list[list[Span]] = []
         for name, value in self.run.mask(self._state.outputs).items():
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            text = value if isinstance(value, str) else to_readable_json(value)
             rows.append([(f"{name}:", "cyan"), text])
         rows += self._troubles()
         rows += self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -12,6 +11,7 @@ from itertools import islice
 
 from sagactl.core.news import Park, Resume
 from sagactl.core.plan import ExpressionError
+from sagactl.core.values import from_stored_json
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError
@@ -68,7 +68,7 @@ class Crowd:
         # What is wrong with such a run is reported when its turn comes.
         with suppress(SagactlError, ExpressionError, ValueError):
             definition = runs.definition(record)
-            names = {"inputs": json.loads(record.inputs), "secrets": runs.secrets(record)}
+            names = {"inputs": from_stored_json(record.inputs), "secrets": runs.secrets(record)}
             origins = {origin(names) for origin in definition.origins_by_input}
             return [self._runner.gates.of(origin, definition.plan.limits) for origin in origins]
         return []

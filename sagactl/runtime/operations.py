@@ -11,9 +11,10 @@ from sagactl.core.repair_rules import objection_to
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values import to_json
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal.environments import create_stamped
-from sagactl.journal.records import RunRecord, inputs_digest, to_json
+from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.runtime.run import Run
 from sagactl.runtime.run_environments import OtherEnvironmentError

@@ -1,6 +1,5 @@
 """The repairs that change what a run is, and drive nothing: abandoning it, and amending it."""
 
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -15,10 +14,11 @@ from sagactl.core.plan import Kind, Step
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus, Status
+from sagactl.core.values import Number, from_stored_json, to_json
 from sagactl.core.vault import Vault
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.indexes import StepCount
-from sagactl.journal.records import RunRecord, Standing, storable, to_json
+from sagactl.journal.records import RunRecord, Standing, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.secrets import available_secrets, read_secrets
@@ -131,7 +131,7 @@ def _in_place_of(file: Definition, old: Definition) -> Definition:
 
 def _inputs_for(new: Definition, record: RunRecord, vault: Vault) -> dict[str, Any]:
     """An input that the amendment adds takes its variable or its default."""
-    inputs: dict[str, Any] = json.loads(record.inputs)
+    inputs: dict[str, Any] = from_stored_json(record.inputs)
     resolved, faults = new.inputs.resolve({}, {}, os.environ)
     if missing := [f"input {name}: {fault}" for name, fault in faults if name not in inputs]:
         raise UsageError("\n".join([*missing, "give each input that the amendment adds a default"]))
@@ -143,9 +143,15 @@ def _difference(old: Definition, new: Definition) -> list[str]:
 
     import yaml
 
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    float_tag = "tag:yaml.org,2002:float"
+    Dumper.add_representer(Number, lambda dumper, n: dumper.represent_scalar(float_tag, str(n)))
+
     def lines(definition: Definition, path: str) -> list[str]:
         document = definition.documents.get(path)
-        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=2**20)
+        text = yaml.dump(document, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=2**20)
         return text.splitlines() if document else []
 
     return [

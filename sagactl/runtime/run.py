@@ -1,6 +1,5 @@
 """A run, rebuilt from the journal or about to be added to it."""
 
-import json
 import os
 import re
 import time
@@ -14,10 +13,11 @@ from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
 from sagactl.core.transitions import RunStatus
+from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import ChangedSecretError, Vault, shown
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, Standing, storable, to_json
+from sagactl.journal.records import RunRecord, Standing, storable
 from sagactl.runtime.secrets import available_secrets, read_secrets
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
@@ -111,7 +111,7 @@ def replay(
     record: RunRecord, definition: Definition, events: Iterable[Event], vault: Vault | None = None
 ) -> Run:
     try:
-        inputs = json.loads(record.inputs)
+        inputs = from_stored_json(record.inputs)
     except ValueError:
         raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
     identity = Identity(record.id, record.trace_id, record.key)

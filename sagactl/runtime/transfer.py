@@ -1,23 +1,24 @@
 """Whole runs as JSON, to move them between journals."""
 
-import json
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import IO, Any
 
-from sagactl.core.events import Event, EventType
+from sagactl.core.events import Event, EventType, stored_event
 from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.transitions import FINISHED
+from sagactl.core.values import from_stored_json, to_json
 from sagactl.errors import BusyError, SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
-from sagactl.journal.records import RunRecord, storable, to_json
+from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.runtime.run import Run, Runs, replay, split_at_last_rest
 from sagactl.runtime.tally import count_steps
 from sagactl.spec.definition import Definition, digest_of
 from sagactl.spec.outline import all_steps
+from sagactl.spec.templates import every_expression
 
 EXPORT_FORMAT = 2
 MAX_LINE_BYTES = 2**30
@@ -47,8 +48,8 @@ def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bo
         "sagactl_export": EXPORT_FORMAT,
         **{name: getattr(record, name) for name in _RUN_FIELDS},
         "status": run.state.status,
-        "inputs": json.loads(record.inputs),
-        "definition": json.loads(run.definition.to_json()),
+        "inputs": from_stored_json(record.inputs),
+        "definition": from_stored_json(run.definition.to_json()),
         "events": [event._asdict() for event in events],
     }
     line = to_json(whole | {"checksum": _checksum(whole)})
@@ -75,14 +76,18 @@ def _checksum(whole: dict[str, Any]) -> str:
 
 def _needed_sensitive_step(run: Run) -> str | None:
     """One that has a result, and that an expression names, itself or through a block around it."""
-    named = set(re.findall(r"""steps(?:\.|\[\\?['"])(\w+)""", run.definition.to_json()))
+    documents = run.definition.documents.values()
+    read = [path for d in documents for part in every_expression(d) for path in part.references()]
+    # A step that is picked by another expression could be any.
+    is_any = ("steps",) in read
+    named = {path[1] for path in read if path[0] == "steps" and path[1:]}
     for step in run.state.steps.values():
         action = step.plan.action
         if action is not None and action.sensitive and step.result is not None:
             block = step
             while block.parent is not None and block.plan.id not in named:
                 block = block.parent
-            if block.parent is not None:
+            if block.parent is not None or is_any:
                 return step.path
     return None
 
@@ -140,7 +145,7 @@ def _read(
     line: bytes, folder: str | None, definitions: dict[str, Definition]
 ) -> tuple[Run, list[Event]]:
     try:
-        whole = json.loads(line)
+        whole = from_stored_json(line.decode("utf-8-sig"))
         if whole["sagactl_export"] > EXPORT_FORMAT:
             raise UsageError("it was exported by a newer sagactl; upgrade this one")
         if whole.pop("checksum") != _checksum(whole):
@@ -159,10 +164,7 @@ def _read(
         body = to_json(whole["definition"])
         if body not in definitions:
             definitions[body] = _moved(Definition.from_json(body), folder)
-        events = [
-            Event(**e | {"type": EventType(e["type"]), "at": float(e["at"])})
-            for e in whole["events"]
-        ]
+        events = [stored_event(**fields) for fields in whole["events"]]
         return replay(record, definitions[body], events), events
     except UsageError:
         raise

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from sagactl.core.plan import ExpressionError
@@ -18,13 +19,14 @@ from sagactl.spec.outline import (
 )
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
-from sagactl.spec.request_templates import PAYLOAD_KEYS, method_of
+from sagactl.spec.request_templates import JSON_AS_TEXT, PAYLOAD_KEYS, is_json_text, method_of
 from sagactl.spec.schema import ACTION_KEYS, ACTION_PROPERTIES, BODY_KEYS, COMMAND_KEYS
 from sagactl.spec.script_checks import check_script
 from sagactl.spec.shape import check_input_schema, check_shape
 from sagactl.spec.sources import check_sources
-from sagactl.spec.templates import OPENING, texts_in
+from sagactl.spec.templates import OPENING, bare_expression, texts_in
 from sagactl.spec.undoing import probe_of
+from sagactl.spec.variables import expand_vars
 
 _ONLY_WITH_ACTION = {
     *ACTION_PROPERTIES,
@@ -56,6 +58,8 @@ class Checks:
             findings = check_input_schema(schema, ("inputs", name))
             self._prune(findings, depth=3)
             self.findings += findings
+        if "vars" in self.document:
+            self.findings += expand_vars(self.document)
 
     def _prune(self, findings: list[Finding], depth: int | None = None) -> None:
         for path in sorted({f.path[:depth] for f in findings if f.path}, key=len, reverse=True):
@@ -250,8 +254,18 @@ def _http(http: Document, path: Path) -> Iterator[Finding]:
         suggestion = did_you_mean(method, _METHODS)
         if suggestion or not re.fullmatch("[A-Z-]+", method):
             yield Finding((*path, "method"), f"'{method}' is not a method{suggestion}")
+    if _is_encoded_already(http.get("json")):
+        yield Finding((*path, "json"), JSON_AS_TEXT)
     if "key" in http.get("tls", ()) and "cert" not in http["tls"]:
         yield Finding((*path, "tls"), "'key' needs 'cert'")
+
+
+def _is_encoded_already(body: Any) -> bool:
+    if is_json_text(body):
+        return True
+    with suppress(ExpressionError):
+        return isinstance(body, str) and bare_expression(body).reading.last_call == "tojson"
+    return False
 
 
 def _child_saga(step: Document, path: Path, child: Document) -> Iterator[Finding]:

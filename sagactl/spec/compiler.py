@@ -1,7 +1,6 @@
 """Compiles checked documents to a plan, settling every default."""
 
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -56,7 +55,6 @@ SETTLE_S = 10
 MAX_ITEMS = 100_000
 # HTTP defines these as safe to send twice.
 _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
-_NAMES_ITEM = re.compile(r"""(?<![\w.'"])(item|index)\b""")
 
 
 def compile_plan(documents: dict[str, Document], file: str, rules: int = RULES) -> Plan:
@@ -82,7 +80,10 @@ def compile_plan(documents: dict[str, Document], file: str, rules: int = RULES) 
 
 def is_about_item(condition: str) -> bool:
     """Whether the `when` of a loop picks items, as opposed to skipping the whole loop."""
-    return bool(_NAMES_ITEM.search(condition))
+    try:
+        return bare_expression(condition).reads("item", "index")
+    except ExpressionError:
+        return False
 
 
 class _Compiler:
@@ -159,6 +160,8 @@ class _Compiler:
             return Step(step_id, Kind.PARALLEL, children=children, concurrency=int(width))
         if kind == "saga":
             return self._child_saga(spec, pivot)
+        if kind == "assert":
+            return Step(step_id, Kind.ASSERT, pivot=pivot, condition=Truth(spec["assert"]))
         if kind == "sleep":
             return Step(step_id, Kind.SLEEP, pivot=pivot, opening=sleep_template(spec["sleep"]))
         if kind == "approval":
@@ -205,12 +208,13 @@ class _Compiler:
         else:
             is_safe = not action.is_command or defaults.get("idempotent", False)
         action = action._replace(idempotent=step.get("idempotent", is_safe))
-        if not has_undo or self._rules == 1:
+        if not (has_undo or "probe" in step) or self._rules == 1:
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
+        is_watched = has_undo and "atomic" not in {*step, *defaults}
         return action._replace(
             settle_s=settle_s if is_request and not is_by_key else 0.0,
-            watched_script="" if "atomic" in {*step, *defaults} else step.get("shell", ""),
+            watched_script=step.get("shell", "") if is_watched else "",
         )
 
     def _compensation(self, spec: Document, step: Document) -> Action:
@@ -276,7 +280,7 @@ class _Compiler:
         return Retry(
             int(given.get("attempts", attempts)),
             backoff_s,
-            given.get("factor", usual.factor),
+            float(given.get("factor", usual.factor)),
             # The usual cap is not to shorten a first wait that was asked for by name.
             parse_duration_s(given.get("max_backoff", max(usual.max_backoff_s, backoff_s))),
         )

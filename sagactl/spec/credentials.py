@@ -12,12 +12,12 @@ from sagactl.spec.templates import (
     is_known_before_run,
     origin_of,
     origin_text,
+    reads,
     references_in,
     url_template,
 )
 
-_VARIES_BY_ITEM = re.compile(r"\$\{\{.*\b(?<!\.)(item|index|step)\b")
-_CREDENTIAL_HEADER = re.compile(
+CREDENTIAL_HEADER = re.compile(
     r"(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
     r"|(?:token|secret|password|credentials?|(?:api|access|app|application|private|license"
     r"|subscription|functions)[-_]?key)$",
@@ -63,7 +63,7 @@ class HomeOrigin:
 
     def findings(self) -> Iterator[Finding]:
         for path, header, origin in self._takers:
-            if _VARIES_BY_ITEM.search(self._home):
+            if reads(self._home, "item", "index", "step"):
                 yield Finding(path, _message(header, "would go to another origin for each item"))
             elif OPENING not in origin + self._home:
                 try:
@@ -86,7 +86,7 @@ class HomeOrigin:
 
 def _is_sensitive(header: str, value: str | None, document: Document) -> bool:
     for root, *keys in references_in(value):
-        if root == "secrets" or _CREDENTIAL_HEADER.search(header):
+        if root == "secrets" or CREDENTIAL_HEADER.search(header):
             return True
         if root == "steps":
             # Which step is meant may itself be worked out, and then it could be any.

@@ -8,6 +8,7 @@ from hashlib import sha256
 
 from sagactl import __version__
 from sagactl.core.plan import Plan, Template
+from sagactl.core.values import from_stored_json, to_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
 from sagactl.spec.inputs import Inputs
@@ -29,11 +30,11 @@ class Definition:
 
     @classmethod
     def from_json(cls, text: str) -> "Definition":
-        return cls(**json.loads(text))
+        return cls(**from_stored_json(text))
 
     def to_json(self) -> str:
         fields = ("file", "documents", "digests", "secrets")
-        return json.dumps({name: getattr(self, name) for name in fields}, separators=(",", ":"))
+        return to_json({name: getattr(self, name) for name in fields})
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ from sagactl.spec.yaml_reader import Node
 # Under these keys `on`, `0755` and `1.10` arrive as typed.
 _TEXT_KEYS = frozenset(
     "name description id key lock shell exec env cwd stdin url method query form body auth tls "
-    "saga prompt when expect until absent secrets value event correlation trigger".split()
+    "saga prompt when assert expect until absent secrets value event correlation trigger".split()
 )
 _READINGS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_TEXT_KEYS, str),
@@ -20,6 +20,7 @@ _READINGS: dict[str, Callable[[str], Any]] = {
     # These may end up as text or as JSON, so they must survive both.
     "foreach": typed_if_lossless,
     "with": typed_if_lossless,
+    "vars": typed_if_lossless,
 }
 
 

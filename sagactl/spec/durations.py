@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 
 _UNIT_S = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _NUMBER = r"\d{1,10}(?:\.\d+)?"
@@ -11,7 +12,8 @@ LONGEST_S = 100 * 365 * 86400
 
 
 def parse_duration_s(value: object) -> float:
-    text = f"{value:zf}" if isinstance(value, float) else str(value)
+    is_fraction = isinstance(value, float | Decimal) and abs(Decimal(value).adjusted()) < 100
+    text = f"{value:zf}" if is_fraction else str(value)
     if not re.match(DURATION_PATTERN, text):
         raise ValueError(f"'{value}' is not a duration: {DURATION_HINT}")
     parts = re.findall(rf"({_NUMBER})(ms|s|m|h|d)?", text)
@@ -19,12 +21,17 @@ def parse_duration_s(value: object) -> float:
 
 
 def parse_time(value: object) -> float:
-    """Seconds since the epoch, from such a number or from ISO 8601. No offset means UTC."""
+    """Seconds since the epoch."""
+    return parse_datetime(value).timestamp()
+
+
+def parse_datetime(value: object) -> datetime:
+    """From seconds since the epoch, or from ISO 8601. No offset means UTC."""
     text = str(value)
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
-        return float(text)
+        return datetime.fromtimestamp(float(text), UTC)
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"'{value}' is not a time: write it as 2030-01-31T02:00:00Z") from None
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -5,56 +5,95 @@ most runs never load Jinja.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sagactl.core.names import LoopResults
 from sagactl.core.plan import ExpressionError, MissingError, Names, Placeholder, UnknownYetError
+from sagactl.core.values import TOO_DEEP, plain
 
 Reference = tuple[str | int, ...]
 
 _ROOTS = "inputs|steps|secrets|run|step|item|index|result"
 _PART = re.compile(r"""\.([A-Za-z_]\w*)|\[(0|-?[1-9]\d{0,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PATH = re.compile(rf"({_ROOTS})((?:{_PART.pattern})*)")
-_SCALARS = (str, int, float, bool, type(None))
+
+
+class Reading(NamedTuple):
+    """All that is known of an expression before it is evaluated."""
+
+    # Every name that it reads, each with as many keys as are spelt out.
+    references: list[Reference]
+    # It allows for something that is missing.
+    has_fallback: bool = False
+    # The filter, function or method that gives its value.
+    last_call: str | None = None
+    # What it compares with a constant, and that constant. None stands for what is surely text.
+    comparisons: Sequence[tuple[Reference | None, object]] = ()
+
+
+class Meaning(NamedTuple):
+    evaluate: Callable[[str, Names], Any]
+    is_true: Callable[[Any, str], bool]
+
+
+# Set only while a history that an earlier release wrote is decided again.
+OTHER_MEANING: ContextVar[Meaning | None] = ContextVar("meaning", default=None)
 
 
 class Expression:
     def __init__(self, source: str) -> None:
         self.source = source
-        self._path: Reference | None = None
+        self.path: Reference | None = None
         if match := _PATH.fullmatch(source):
             parts = _PART.findall(match[2])
-            self._path = (match[1], *(int(n) if n else key or a or b for key, n, a, b in parts))
+            self.path = (match[1], *(int(n) if n else key or a or b for key, n, a, b in parts))
 
     def __call__(self, names: Names) -> Any:
         """The value, as plain data."""
         try:
-            if self._path is None:
-                return self._compiled(names)
+            if self.path is None:
+                other = OTHER_MEANING.get()
+                return other.evaluate(self.source, names) if other else self._compiled(names)
             value: Any = names
-            for key in self._path:
+            for key in self.path:
                 value = look_up(value, key)
             return value if type(value) is str else plain(value)
         except UnknownYetError:
             return Placeholder(f"‹{self.source}›")
         except ExpressionError as error:
             raise ExpressionError(f"{self.source}: {error}") from None
+        except RecursionError:
+            raise ExpressionError(f"{self.source}: {TOO_DEEP}") from None
+
+    @cached_property
+    def reading(self) -> Reading:
+        """Also checks the syntax, and the names of filters and tests."""
+        if self.path is not None:
+            return Reading([self.path])
+        from sagactl.spec.language import syntax
+
+        return syntax.read(self.source)
 
     def references(self) -> list[Reference]:
-        """Every name that it reads, each with as many keys as are spelt out. Checks the syntax."""
-        if self._path is not None:
-            return [self._path]
-        from sagactl.spec import jinja
+        return self.reading.references
 
-        return jinja.references(self.source)
+    def reads(self, *roots: str) -> bool:
+        """One that does not parse reads nothing: `validate` reports it."""
+        if not any(root in self.source for root in roots):
+            return False  # Which spares loading the parser.
+        try:
+            return any(reference[0] in roots for reference in self.references())
+        except ExpressionError:
+            return False
 
     @cached_property
     def _compiled(self) -> Callable[[Names], Any]:
-        from sagactl.spec import jinja
+        from sagactl.spec.language import evaluation
 
-        return jinja.compile_expression(self.source)
+        return evaluation.compile_expression(self.source)
 
 
 @lru_cache(maxsize=4096)
@@ -65,6 +104,8 @@ def expression(source: str) -> Expression:
 def look_up(value: Any, key: str | int) -> Any:
     """A key of a mapping or an index of a list, and never a Python attribute."""
     try:
+        if isinstance(key, bool):
+            raise TypeError  # To Python it is an index.
         return value[key]
     except MissingError:
         raise
@@ -82,15 +123,3 @@ def _absence(value: Any, key: str | int) -> str:
     if isinstance(value, Sequence) and not isinstance(value, str):
         return f"there is no '{key}' in a list of {len(value)}"
     return f"there is no '{key}' in {'null' if value is None else 'a single value'}"
-
-
-def plain(value: Any) -> Any:
-    """The value as JSON's types alone."""
-    if isinstance(value, _SCALARS):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, Iterable):
-        # An undefined value of Jinja's ends here too: iterating it raises its error.
-        return [plain(item) for item in value]
-    raise ExpressionError("it is a method, not a value; call it with ()")

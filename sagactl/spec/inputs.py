@@ -1,10 +1,10 @@
 """A run's inputs: from text and files to checked values."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from sagactl.core.values import MAX_DIGITS, Number, from_json, to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.durations import parse_duration_s
 from sagactl.spec.scalars import typed, typed_if_lossless
@@ -12,7 +12,7 @@ from sagactl.spec.scalars import typed, typed_if_lossless
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
-    "number": (int, float),
+    "number": (int, Number),
     "boolean": (bool,),
     "array": (list,),
     "object": (dict,),
@@ -46,26 +46,27 @@ class Input:
             return _BOOLEANS[word.lower()]
         if word.startswith(("[", "{")):
             try:
-                return json.loads(word)
+                return from_json(word)
             except (ValueError, RecursionError):
                 return text
         return self.adopt(typed(word)) if word and typed(word) != word else text
 
     def wants_parsing(self, value: Any) -> bool:
-        is_scalar = isinstance(value, str | int | float)
+        is_scalar = isinstance(value, str | int | Number)
         return is_scalar and bool(self._types) and type(value) not in self._types
 
     def adopt(self, value: Any) -> Any:
         """JSON Schema counts 2.0 as an integer; a script that counts with it would not."""
-        is_whole = isinstance(value, float) and value.is_integer() and float not in self._types
+        is_short = isinstance(value, Number) and value.adjusted() < MAX_DIGITS
+        is_whole = is_short and value == value.to_integral() and Number not in self._types
         return int(value) if is_whole and int in self._types else value
 
     def faults(self, value: Any) -> Iterator[str]:
         if self._types and type(value) not in self._types:
             hint = ", written as JSON" if {"array", "object"} & {*self._kinds} else ""
             if isinstance(value, str) and type(meant := self.parse(value)) in self._types:
-                hint = f"; write {json.dumps(meant)[:60]}, with no quotes"
-            shown = json.dumps(value, ensure_ascii=False)[:60]
+                hint = f"; write {to_readable_json(meant)[:60]}, with no quotes"
+            shown = to_readable_json(value)[:60]
             yield f"{shown} is not of type {' or '.join(self._kinds)}{hint}"
         elif not self._only_typed and not self._is_listed(value):
             yield from self._schema_faults(value)
@@ -138,7 +139,7 @@ class Inputs:
     def as_arguments(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
         """Parts values from text, so that a scalar of the wrong type is read as `-i` would."""
         texts = {
-            name: value if isinstance(value, str) else json.dumps(value)
+            name: value if isinstance(value, str) else to_readable_json(value)
             for name, value in given.items()
             if name in self.declared and self.declared[name].wants_parsing(value)
         }

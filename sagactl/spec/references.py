@@ -1,10 +1,10 @@
 """Checks that every expression parses, and names only what will exist when it is evaluated."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from sagactl.core.plan import ExpressionError
+from sagactl.core.values import as_text, kind_of_value
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
@@ -22,9 +22,12 @@ _FIELDS = {
     "approval": ("approved", "by", "answered_at", "note"),
     "publish": ("event", "id", "sequence"),
     "sleep": (),
+    "assert": (),
 }
 _ALWAYS_THERE = ("state", "error")
-_HAS_FALLBACK = re.compile(r"\b(default|d)\(|\bif\b|\bdefined\b")
+_TEXT_FIELDS = ("stdout", "stderr", "text", "state", "error", "key")
+_NUMBER_FIELDS = ("status", "exit_code")
+_KINDS = {"string": "text", "integer": "a number", "number": "a number", "boolean": "true or false"}
 
 
 class _Place(NamedTuple):
@@ -90,6 +93,8 @@ class References:
             self._bare(
                 step["when"], (*path, "when"), place if is_about_item(step["when"]) else outside
             )
+        if "assert" in step:
+            self._bare(step["assert"], (*path, "assert"), place)
         for key in ("with", "sleep", "approval"):
             self._data(step.get(key), (*path, key), place)
         for action_path, action in actions_of(step, path):
@@ -136,8 +141,40 @@ class References:
             try:
                 for reference in expression.references():
                     self._reference(reference, expression, path, place)
+                for compared, constant in expression.reading.comparisons:
+                    self._comparison(compared, constant)
             except ExpressionError as error:
                 self.findings.append(Finding(path, f"`{expression.source[:200]}`: {error}"))
+
+    def _comparison(self, name: Reference | None, constant: object) -> None:
+        kind, other = self._kind_of(name), kind_of_value(constant)
+        if kind is None or constant is None or kind == other:
+            return
+        shown = ".".join(map(str, name or ["VALUE"]))
+        if kind != "text":
+            fix = (
+                f"write {constant} with no quotes" if other == "text" else f"compare it with {kind}"
+            )
+        elif other == "a number":
+            fix = f"write `{shown} | {'int' if isinstance(constant, int) else 'float'}`"
+        else:
+            fix = f"write '{as_text(constant)}' in quotes"
+        raise ExpressionError(f"{shown} is {kind}, and is compared with {other}; {fix}")
+
+    def _kind_of(self, name: Reference | None) -> str | None:
+        """If that is known before the run."""
+        match name:
+            case None | ("secrets", _) | ("result", "headers", _):
+                return "text"
+            case ("inputs", str(input)):
+                return _KINDS.get(str(self._document["inputs"][input].get("type")))
+            case ("result", field):
+                pass
+            case ("steps", str(step), field) if kind_of(self._steps[step]) in ACTION_KEYS:
+                pass
+            case _:
+                return None
+        return "text" if field in _TEXT_FIELDS else "a number" if field in _NUMBER_FIELDS else None
 
     def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
         root, *keys = name
@@ -163,11 +200,12 @@ class References:
                 "id",
                 "trace_id",
                 "correlation_id",
+                "started_at",
                 *(("status", "error") if place.is_epilogue else ()),
             )
             _require(keys[0], fields, "here, run has no")
         elif root == "step":
-            _require(keys[0], ("id", "key"), "step has no")
+            _require(keys[0], ("id", "key", "started_at"), "step has no")
         elif root == "result" and place.result in _FIELDS:
             _require(keys[0], _FIELDS[place.result], "the result has no")
         elif root == "steps":
@@ -179,6 +217,8 @@ class References:
             return f"write inputs.{root}"
         if root in self._steps and "steps" in known:
             return f"write steps.{root}"
+        if root == "vars":
+            return "the saga has no `vars`"
         if root == "env":
             return "declare an input with `env: NAME`, or write secrets.NAME"
         if root == "null":
@@ -204,7 +244,7 @@ class References:
         if not place.is_compensation:
             hint = "; its own answer is `result`" if target is place.step and place.result else ""
             raise ExpressionError(f"step {step_id} cannot have run yet{hint}")
-        if keys[:1] in (["state"], ["error"], ["key"]) or _HAS_FALLBACK.search(whole.source):
+        if keys[:1] in (["state"], ["error"], ["key"]) or whole.reading.has_fallback:
             return
         if target is not place.step:
             raise ExpressionError(f"step {step_id} may not have run when this one is undone")

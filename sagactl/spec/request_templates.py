@@ -2,16 +2,25 @@
 
 import os
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 from urllib.parse import quote
 
-from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
+from sagactl.core.names import AS_PRINTED
+from sagactl.core.plan import ExpressionError, Names, Placeholder, Template, UnknownYetError
 from sagactl.core.requests import Command, HttpRequest, Publication, Tls
+from sagactl.core.values import as_text
 from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.expressions import Expression, look_up
 from sagactl.spec.outline import Document
-from sagactl.spec.templates import OPENING, as_text, data_template, text_template, url_template
+from sagactl.spec.templates import OPENING, data_template, split, text_template, url_template
 
 PAYLOAD_KEYS = ("json", "form", "body")
+JSON_AS_TEXT = (
+    "'json' is text that holds JSON, which would be sent as one quoted string; give it the mapping "
+    "itself, as in `json: {size: 1}` or `json: ${{ steps.ID.json }}`, or send the text with `body` "
+    "and a Content-Type"
+)
 _NO_TLS = Tls()
 
 
@@ -23,7 +32,7 @@ def http_template(http: Document, defaults: Document, folder: str, home: HomeOri
     by_name = {name.lower(): (name, value) for name, value in every_header}
     headers = _texts({name: value for name, value in by_name.values() if value is not None})
     query = _fields(http.get("query", {}))
-    compilers = {"json": data_template, "form": _fields, "body": text_template}
+    compilers = {"json": _json_template, "form": _fields, "body": text_template}
     payload = {payload_key: compilers[payload_key](http[payload_key])} if payload_key else {}
     auth = _texts(http["auth"]) if "auth" in http else None
     tls = _texts(http["tls"]) if "tls" in http else None
@@ -58,7 +67,7 @@ def command_template(action: Document, folder: str) -> Template:
     arguments = [text_template(argument) for argument in action.get("exec", ())]
     env = _texts(action.get("env", {}))
     cwd = text_template(action["cwd"]) if "cwd" in action else None
-    stdin = text_template(action["stdin"]) if "stdin" in action else None
+    stdin = _stdin_template(action["stdin"]) if "stdin" in action else None
 
     def render(names: Names) -> Command:
         return Command(
@@ -74,6 +83,41 @@ def command_template(action: Document, folder: str) -> Template:
         )
 
     return render
+
+
+def _stdin_template(text: str) -> Template:
+    """Output that is passed on gets its last line ending back, or `read` would drop that line."""
+    whole, last = text_template(text), (split(text) or [""])[-1]
+    path = last.path if isinstance(last, Expression) else None
+    if path is None or path[0] != "steps" or path[-1] != "stdout" or "json" in path[2:]:
+        return whole
+
+    def render(names: Names) -> str:
+        rendered = whole(names)
+        try:
+            result = reduce(look_up, path[:-1], names)
+            return str(rendered + result[AS_PRINTED][len(result["stdout"]) :])
+        except (KeyError, UnknownYetError):
+            return str(rendered)  # It is a child saga's output of that name, or not known yet.
+
+    return render
+
+
+def _json_template(value: Any) -> Template:
+    template = data_template(value)
+    if not isinstance(value, str):
+        return template
+
+    def render(names: Names) -> Any:
+        if is_json_text(body := template(names)):
+            raise ExpressionError(JSON_AS_TEXT)
+        return body
+
+    return render
+
+
+def is_json_text(value: Any) -> bool:
+    return isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("{}", "[]")
 
 
 def publish_template(publish: Document, saga: str) -> Template:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 from typing import IO, Any, NamedTuple
 
+from sagactl.core.values import json_reader
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.spec.inputs import Input, Inputs
 
@@ -63,7 +64,7 @@ def _lines(stream: IO[str], file: str) -> Iterator[str]:
 
 
 def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
-    decode = json.JSONDecoder(parse_constant=_no_constant, object_pairs_hook=_no_duplicates).decode
+    decode = json_reader(object_pairs_hook=_no_duplicates).decode
     for number, line in enumerate(lines, skipped + 1):
         if not line.strip():
             continue
@@ -76,10 +77,6 @@ def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
             is_syntax = isinstance(error, json.JSONDecodeError)
             cause = str(error).replace("line 1 ", "").partition(" (char")[0] if is_syntax else error
             yield Row(number, {}, {}, f"{cause}; write one JSON object on each line")
-
-
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON")
 
 
 def _no_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What a piece of unquoted text means."""
 
-import json
 import math
 import re
 from typing import Any
+
+from sagactl.core.values import Number, is_number
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
@@ -11,7 +12,7 @@ _WORDS = {
     **dict.fromkeys(["false", "False", "FALSE"], False),
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?")
 
 
 def typed(text: str) -> Any:
@@ -20,12 +21,13 @@ def typed(text: str) -> Any:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
         return int(text, 0)
-    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
-        return number
+    if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+        return Number(text)
     return text
 
 
 def typed_if_lossless(text: str) -> Any:
-    """As `typed`, but `1.10` stays text, because as a number it would come back as `1.1`."""
+    """As `typed`, but `1.10` stays text, since it is more likely a version than a number."""
     value = typed(text)
-    return text if type(value) in (int, float) and json.dumps(value) != text else value
+    shortest = repr(float(value)) if isinstance(value, Number) else str(value)
+    return text if is_number(value) and shortest != text else value

@@ -9,7 +9,7 @@ Schema = dict[str, Any]
 NAME_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
 ACTION_KEYS = ("http", "shell", "exec", "publish")
 COMMAND_KEYS = ("shell", "exec")
-BODY_KEYS = (*ACTION_KEYS, "steps", "parallel", "saga", "sleep", "approval")
+BODY_KEYS = (*ACTION_KEYS, "steps", "parallel", "saga", "sleep", "approval", "assert")
 
 
 def _object(properties: Schema, *required: str, **more: Any) -> Schema:
@@ -181,6 +181,7 @@ _STEP = _object(
                 {"prompt": _WORDS, "timeout": _TIMEOUT}, **{"x-hint": "write it as {prompt: …}"}
             ),
         ),
+        "assert": _about("Fail unless this holds.", _WORDS),
         "when": _about("Skip the step unless this holds.", _WORDS),
         "foreach": _about("Once for each `item`.", {"type": ["string", "array"]}),
         "concurrency": _about("How many items or parallel steps at a time.", _COUNT),
@@ -257,6 +258,7 @@ SCHEMA: Schema = {
                     }
                 ),
             ),
+            "vars": _about("Names for values and expressions, as vars.NAME.", _map({}, _NAME)),
             "trigger": _about("Its part in a choreography.", _TRIGGER),
             "steps": _STEPS,
             "outputs": _about("What a completed run reports.", {"type": "object"}),

@@ -8,6 +8,11 @@ from sagactl.spec.problems import Finding, Path
 from sagactl.spec.request_templates import input_variable
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*(.*?)\s*(?:\}\}|$)", re.MULTILINE)
+_STOPS_EARLY = re.compile(
+    r"^[^#\n]*?(?<!\|)\|\s*([ef]?grep(?: +[^\s|;&]+)*? +"
+    r"(?:-[A-Za-z]*q[A-Za-z]*|--quiet|--silent))\b",
+    re.MULTILINE,
+)
 # `${INPUT_X:-default}` and its kin allow for a variable that is not set.
 _INPUT_READ = re.compile(r"\$(INPUT_\w+)|\$\{(INPUT_\w+)\}")
 
@@ -23,6 +28,14 @@ def check_script(
             variable = (re.findall(r"[A-Za-z]\w*", source.partition("|")[0]) or ["x"])[-1].upper()
             fix = f'add `{variable}: ${{{{ {source} }}}}` under env, and write "${variable}"'
         yield Finding(path, f"a placeholder in a script would run data as code; {fix}")
+
+    if early := _STOPS_EARLY.search(script) if "pipefail" not in script else None:
+        message = (
+            f"`{early[1]}` stops reading at its first match, which fails the command before it if "
+            "that has more to write, and under pipefail the whole pipeline; leave out -q and write "
+            "`| grep PATTERN > /dev/null`"
+        )
+        yield Finding(path, message, is_warning=True)
 
     variables = [input_variable(name) for name in scalar_inputs]
     for name in dict.fromkeys(bare or braced for bare, braced in _INPUT_READ.findall(script)):

@@ -1,11 +1,11 @@
 """Checks a document against the JSON Schema, and puts the findings in plain words."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from sagactl.core.values import Number, to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.scalars import typed
@@ -44,7 +44,7 @@ def check_input_schema(schema: Any, path: Path) -> list[Finding]:
         if list(error.path)[-1:] == ["type"]:
             known = f'; known: {", ".join(_TYPE_NAMES)}, and "null" in quotes'
             close = isinstance(error.instance, str) and did_you_mean(error.instance, _TYPE_NAMES)
-            message = f"{json.dumps(error.instance)} is not a type{close or known}"
+            message = f"{to_readable_json(error.instance)} is not a type{close or known}"
         elif list(error.path) == ["required"]:
             message = "an input is required unless it has a default; remove 'required'"
         findings.append(Finding((*path, *error.path), message))
@@ -81,7 +81,7 @@ def _explain(error: ValidationError) -> Iterator[Finding]:
         kinds = [rule] if isinstance(rule, str) else rule
         kinds = [kind for kind in kinds if "string" not in kinds or kind in _CONTAINERS_AND_TEXT]
         expected = " or ".join(_TYPE_NAMES[kind] for kind in kinds)
-        if isinstance(value, str) and type(typed(value)) in (int, float, bool) and not hint:
+        if isinstance(value, str) and type(typed(value)) in (int, Number, bool) and not hint:
             hint = "; remove the quotes"
         yield Finding(path, f"{name} must be {expected}, not {_describe(value)}{hint}")
     elif error.validator == "enum":
@@ -108,4 +108,4 @@ def _unknown_key(key: str, schema: Any, path: Path) -> str:
 def _describe(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
-    return f"'{value[:60]}'" if isinstance(value, str) else json.dumps(value)
+    return f"'{value[:60]}'" if isinstance(value, str) else to_readable_json(value)

@@ -1,23 +1,27 @@
 """Text and data with placeholders. Whatever a placeholder gives stays data."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache, reduce
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from sagactl.core.fetched import without_marks
 from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
+from sagactl.core.requests import GuessedUrl
+from sagactl.core.values import as_text, is_true
 from sagactl.core.vault import MASK
-from sagactl.spec.expressions import Expression, Reference, expression, look_up
+from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
+from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.problems import Path
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
 
-_VARIES = re.compile(r"\$\{\{.*\b(?<!\.)(steps|item|index|step|run)\b")
+# What these give is percent-encoded already.
+_ENCODERS = ("path", "urlencode")
 
 Parts = list[str | Expression]
 
@@ -54,20 +58,35 @@ def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from texts_in(item, (*path, key))
 
 
+def expressions_in(value: Any) -> Iterator[Expression]:
+    for _, text in texts_in(value):
+        yield from (part for part in split(text) if isinstance(part, Expression))
+
+
+def every_expression(document: Document) -> Iterator[Expression]:
+    """Of a checked saga, whether in a placeholder or bare."""
+    yield from expressions_in(document)
+    for path, step in all_steps(document):
+        yield from conditions_of(step, path)
+
+
+def conditions_of(step: Document, path: Path) -> Iterator[Expression]:
+    """The expressions of a step that may be written bare. The machine evaluates them all."""
+    for _, action in actions_of(step, path):
+        texts = [action.get(key) for key in ("when", "foreach", "assert", "expect", "absent")]
+        for text in (*texts, action.get("poll", {}).get("until")):
+            if isinstance(text, str):
+                yield bare_expression(text)
+
+
 def references_in(value: Any) -> Iterator[Reference]:
     """What its placeholders read."""
-    for _, text in texts_in(value):
-        for part in split(text):
-            if isinstance(part, Expression):
-                yield from part.references()
+    for part in expressions_in(value):
+        yield from part.references()
 
 
-def as_text(value: Any, source: str) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None:
-        raise ExpressionError(f"{source} is null; to allow that, write `{source} or ''`")
-    return json.dumps(value, ensure_ascii=False)
+def reads(value: Any, *roots: str) -> bool:
+    return any(part.reads(*roots) for part in expressions_in(value))
 
 
 def text_template(text: str) -> Template:
@@ -118,25 +137,22 @@ class Truth:
 
     def __call__(self, names: Names) -> bool:
         value = self._expression(names)
-        if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
-            raise ExpressionError(
-                f"{self.source} is the text '{value}', and any text counts as true; compare it"
-            )
-        return bool(value)
+        other = OTHER_MEANING.get()
+        return (other.is_true if other else is_true)(value, self.source)
 
     def is_known(self, names: Names) -> bool:
         return not isinstance(self._expression(names), Placeholder)
 
-    def evidence(self, names: Names) -> list[tuple[str, Any]]:
+    def evidence(self, names: Names, *roots: str) -> list[tuple[str, Any]]:
         found = {}
         for path in self._expression.references():
             with suppress(ExpressionError):
-                if path[0] == "result":
+                if path[0] in roots:
                     found[".".join(map(str, path))] = reduce(look_up, path, names)
         return [
             (name, without_marks(value, MASK) if isinstance(value, str) else value)
             for name, value in found.items()
-            if isinstance(value, str | int | float | None)
+            if isinstance(value, str | int | Decimal | None)
         ]
 
 
@@ -146,7 +162,7 @@ def url_template(text: str) -> Template:
 
     def render(names: Names) -> str:
         url, is_known = "", True
-        suspects = []
+        suspects, guess = [], None
         for index, part in enumerate(parts):
             if isinstance(part, str):
                 url = (url.rstrip("/") if index == 1 and part[0] == "/" and opens else url) + part
@@ -156,14 +172,33 @@ def url_template(text: str) -> Template:
                 suspects.append((len(url), part.source, value))
             if isinstance(value, Placeholder):
                 url, is_known = url + value, False
+            elif not index or part.reading.last_call in _ENCODERS:
+                url += value
             else:
-                url += quote(value, safe="", errors="surrogateescape") if index else value
+                if "/" in value and "?" not in url and "#" not in url:
+                    _refuse_reference(url, value, part.source, parts[index - 1])
+                    guess = part.source
+                url += quote(value, safe="", errors="surrogateescape")
         for position, source, value in suspects:
             _check_segment(url, position, f"{source} is '{value}'")
-        return url if is_known else Placeholder(url)
+        if not is_known:
+            return Placeholder(url)
+        return url if guess is None else GuessedUrl(url, guess)
 
     opens = bool(parts) and isinstance(parts[0], Expression)
     return render
+
+
+def _refuse_reference(url: str, value: str, source: str, before: str | Expression) -> None:
+    """Such as a `Location` that is written after a base URL."""
+    if (value.startswith("/") and not url.endswith("/")) or (
+        "://" in value and isinstance(before, Expression)
+    ):
+        base = before.source if isinstance(before, Expression) else f"'{before}'"
+        raise ExpressionError(
+            f"{source} is a path or a URL, which would be percent-encoded here; write "
+            f"`${{{{ urljoin({base}, {source}) }}}}`, or `{source} | path` to add it as it is"
+        )
 
 
 def _check_segment(url: str, position: int, cause: str) -> None:
@@ -197,7 +232,7 @@ def origin_template(url: str) -> Template:
 
 def is_known_before_run(text: str) -> bool:
     """Whether its placeholders need only inputs and secrets."""
-    return not _VARIES.search(text)
+    return not reads(text, "steps", "item", "index", "step", "run")
 
 
 @lru_cache(maxsize=1024)

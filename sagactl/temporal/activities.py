@@ -17,9 +17,9 @@ from sagactl.core import action_rules
 from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import Event
 from sagactl.core.ledger import Ledger
+from sagactl.core.values import to_json
 from sagactl.core.vault import ChangedSecretError, Vault
 from sagactl.errors import UsageError
-from sagactl.journal.records import to_json
 from sagactl.runtime.environment import Needs, changed_targets, hash_targets, needs_of
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, check_machine, replay

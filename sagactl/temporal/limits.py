@@ -4,16 +4,17 @@ Temporal ends a workflow whose history passes 51,200 events or 50 MB. It refuses
 and a workflow's 2,001st pending activity.
 """
 
-import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.calls import Outcome
+from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
-from sagactl.journal.records import to_json
 from sagactl.spec.definition import Definition
-from sagactl.spec.outline import actions_of, all_steps
+from sagactl.spec.expressions import Expression
+from sagactl.spec.outline import all_steps
+from sagactl.spec.templates import conditions_of, expressions_in
 from sagactl.temporal import wire
 
 MAX_START_BYTES = 2**20
@@ -56,39 +57,27 @@ def refuse_unless_it_fits(definition: Definition, start: wire.Start) -> None:
         raise UsageError(f"it has {count:,} steps; Temporal's history has room for {MAX_STEPS:,}")
     if payload_bytes(start.encode()) > MAX_START_BYTES:
         raise UsageError("the saga and its inputs are over the limit of 1 MiB on Temporal")
-    names = "|".join(map(re.escape, definition.secrets))
-    secret = re.compile(rf"(?<![\w.])secrets\s*(?:\.|\[)\W*(?:{names})\b")
-    for place, text in _worked_out_by_the_workflow(definition) if names else ():
-        if secret.search(text):
+    for place, part in _worked_out_by_the_workflow(definition):
+        if part.reads("secrets"):
             raise UsageError(
                 f"{place} computes with a secret, which a workflow on Temporal never sees; "
                 "use the secret in an action, and go by its result"
             )
 
 
-def _worked_out_by_the_workflow(definition: Definition) -> Iterator[tuple[str, str]]:
+def _worked_out_by_the_workflow(definition: Definition) -> Iterator[tuple[str, Expression]]:
     """Less the placeholders that only pass a secret on, for which a token will do."""
     for file, document in definition.documents.items():
-        passed = (
-            [] if file == definition.file else [(f"an output of {file}", document.get("outputs"))]
-        )
+        passed = []
+        if file != definition.file:
+            passed.append((f"an output of {file}", document.get("outputs")))
         for path, step in all_steps(document):
-            place, actions = f"step {step['id']}", [action for _, action in actions_of(step, path)]
-            judged = [step.get(key) for key in ("when", "foreach", "sleep")]
-            judged += [action.get(key) for action in actions for key in ("expect", "poll")]
-            yield from ((place, text) for text in _texts_in(judged))
+            place, items = f"step {step['id']}", step.get("foreach")
+            judged = expressions_in([step.get("sleep"), items if isinstance(items, list) else None])
+            yield from ((place, part) for part in (*conditions_of(step, path), *judged))
             passed.append((place, step.get("with")))
         for place, value in passed:
-            for text in _texts_in(value):
-                yield place, re.sub(r"\$\{\{\s*secrets\.\w+\s*\}\}", "", text)
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+            yield from ((place, part) for part in expressions_in(value) if part.path is None)
 
 
 def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:

@@ -3,13 +3,12 @@
 The workflow and those who read its history put the same texts into a `Log`, in the same order.
 """
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
-from sagactl.core.events import Event, EventType
-from sagactl.journal.records import to_json
+from sagactl.core.events import Event, stored_event
+from sagactl.core.values import from_stored_json, to_json
 from sagactl.temporal import wire
 
 # Even with every character escaped, a piece is well inside Temporal's limit for a payload.
@@ -68,7 +67,7 @@ class Log:
         self._pages.append(page.text)
         if not page.has_more:
             text, self._pages = "".join(self._pages), []
-            self.add(self._event(*json.loads(line)) for line in text.splitlines())
+            self.add(self._event(*from_stored_json(line)) for line in text.splitlines())
             self._recorded = len(self.events)
 
     def take_outcome(self, attempt: int, text: str) -> Outcome:
@@ -85,7 +84,7 @@ class Log:
         self._pieces[number - 1 :] = [text]
         if number < count:
             return None
-        fields, self._pieces = json.loads("".join(self._pieces)), []
+        fields, self._pieces = from_stored_json("".join(self._pieces)), []
         events = [self._event(*row) for row in fields["events"]]
         self.add(events)
         self.standing = self._known_standing._replace(**fields["standing"])
@@ -118,7 +117,7 @@ class Log:
     ) -> Event:
         if attempt:
             data["result"] = self._results[attempt]
-        return Event(seq, at, EventType(type), step, data)
+        return stored_event(seq, at, type, step, data)
 
 
 def lines_of(events: Iterable[Event]) -> str:

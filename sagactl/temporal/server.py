@@ -13,9 +13,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
 from sagactl.core.news import Request
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
-from sagactl.journal.records import RunRecord, inputs_digest, request_json, to_json
+from sagactl.journal.records import RunRecord, inputs_digest, request_json
 from sagactl.runtime.secrets import available_secrets
 from sagactl.temporal import wire
 from sagactl.temporal.client import task_queue

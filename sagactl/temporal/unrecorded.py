@@ -6,6 +6,7 @@ from sagactl.spec.compiler import compile_plan
 from sagactl.spec.definition import Definition
 from sagactl.temporal import limits, wire
 from sagactl.temporal.decider import Decider, Question
+from sagactl.temporal.first_expressions import as_first_released
 from sagactl.temporal.log import Decision, Log
 
 
@@ -29,7 +30,8 @@ class Unrecorded:
         self._asked += 1
         if workflow.patched(f"recorded-from-{self._asked}"):
             return None
-        decision = self._decider.decide(question)
+        with as_first_released():
+            decision = self._decider.decide(question)
         self._log.add(decision.events)
         self._log.standing = decision.standing
         return decision

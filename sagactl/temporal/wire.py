@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 from temporalio.client import WorkflowHandle
 
 from sagactl.core.calls import Effect, Outcome
-from sagactl.journal.records import RunRecord, to_json
+from sagactl.core.values import to_json
+from sagactl.journal.records import RunRecord
 
 WORKFLOW, LOCK_WORKFLOW = "sagactl", "sagactl-lock"
 ATTEMPT, DECIDE, READ_EARLIER = "sagactl-attempt", "sagactl-decide", "sagactl-read-earlier"

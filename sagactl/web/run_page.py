@@ -1,9 +1,9 @@
 """What a run's page shows."""
 
-import json
 from typing import Any
 
 from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.values import to_readable_json
 from sagactl.core.vault import shown_data
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
@@ -83,6 +83,6 @@ def _findings(report: Report) -> list[tuple[str, str]]:
 
 def _as_texts(values: dict[str, Any]) -> dict[str, str]:
     return {
-        name: value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        name: value if value and isinstance(value, str) else to_readable_json(value)
         for name, value in values.items()
     }

@@ -50,10 +50,10 @@ def test_a_tolerated_step_in_doubt_is_compensated_with_the_rest():
     assert run.doing == ["compensation a"]
 
 
-def test_outputs_that_cannot_be_worked_out_fail_the_saga():
+def test_outputs_that_cannot_be_worked_out_pause_the_run():
     run = Bench(saga(step("a"), outputs={"id": "${{ steps.a.missing }}"}))
     run.end("a")
-    assert run.doing == ["compensation a"]
+    assert (run.state.status, run.doing) == ("paused", [])
     assert run.state.error.startswith("outputs: ")
 
 

@@ -19,6 +19,14 @@ def summary(bench):
     }
 
 
+def probe_finds_nothing(bench):
+    """Its first no comes while the request may still land, so it is asked again."""
+    bench.end("a", REFUSED)
+    assert bench.wake() == 10
+    assert bench.doing == ["probe a"]
+    bench.end("a", REFUSED)
+
+
 def test_a_name_that_was_taken_before_a_pause_is_not_undone_unasked():
     bench = Bench(saga(o.named("a", on_failure="pause")))
     bench.end("a", TAKEN)
@@ -32,7 +40,7 @@ def test_a_name_that_was_taken_before_a_pause_is_not_undone_unasked():
 def test_a_request_that_a_probe_did_not_find_is_named_however_late_the_rollback():
     bench = Bench(saga(o.named("a", probe=o.LOOKUP, on_failure="pause"), attempts=1))
     bench.end("a", UNANSWERED)
-    bench.end("a", REFUSED)
+    probe_finds_nothing(bench)
     bench.now += 3600
     bench.tell(Compensate())
     assert (bench.state.status, summary(bench)) == ("compensated", {"may_land": ["a"]})
@@ -49,7 +57,7 @@ def test_a_probe_that_finds_nothing_an_hour_later_is_believed():
 def test_a_request_sent_again_on_a_probes_word_is_named():
     bench = Bench(saga(o.numbered("a", probe=o.LOOKUP)))
     bench.end("a", UNANSWERED)
-    bench.end("a", REFUSED)
+    probe_finds_nothing(bench)
     bench.wake()
     bench.end("a", DONE)
     assert summary(bench) == {"in_place": ["a"], "repeated": ["a"]}
@@ -58,8 +66,9 @@ def test_a_request_sent_again_on_a_probes_word_is_named():
 def test_what_appears_after_an_unanswered_request_is_not_kept_as_if_it_had_existed():
     first = o.named("a", probe=o.LOOKUP, if_exists="keep", on_failure="pause")
     bench = Bench(saga(first, attempts=1))
-    for outcome in (REFUSED, UNANSWERED, REFUSED):
+    for outcome in (REFUSED, UNANSWERED):
         bench.end("a", outcome)
+    probe_finds_nothing(bench)
     bench.resume()
     bench.end("a", DONE)
     assert (bench.state.status, summary(bench)) == ("paused", {"in_doubt": ["a"]})

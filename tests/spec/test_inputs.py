@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from sagactl.core.values import Number
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.loader import load_inputs
 from sagactl.spec.problems import InvalidFileError
@@ -27,7 +28,7 @@ def resolve(schema, text):
         ({"type": "string"}, "", ""),
         ({"type": "integer"}, " 3 ", 3),
         ({"type": "integer"}, "3.0", 3),
-        ({"type": "number"}, "-1.5", -1.5),
+        ({"type": "number"}, "-1.5", Number("-1.5")),
         ({"type": "boolean"}, "Yes", True),
         ({"type": "boolean"}, "0", False),
         ({"type": "array"}, '["a", 1]', ["a", 1]),
@@ -100,7 +101,7 @@ def test_an_inputs_file_follows_the_declared_types_and_else_yaml_1_2(files):
     assert load_inputs(file, files.load(SAGA)) == {
         "version": "2.50",
         "nights": 3,
-        "anything": ["NO", "007", "2027-01-01", 1.1],
+        "anything": ["NO", "007", "2027-01-01", Number("1.10")],
     }
 
 

@@ -52,7 +52,7 @@ def test_a_whole_placeholder_keeps_its_type_and_text_is_expanded_once(text, valu
         ("inputs.json.items[2]", "in a list of 2"),
         ("inputs.nothing", "is null"),
         ("inputs.word.upper | default('')", "call it with ()"),
-        ("(inputs.word).__class__", "unsafe"),
+        ("(inputs.word).__class__", "there is no '__class__'"),
         ("inputs.n / 0", "division by zero"),
     ],
 )

@@ -1,5 +1,7 @@
 """How a file's bytes become values."""
 
+from decimal import Decimal
+
 import pytest
 
 from sagactl.errors import UsageError
@@ -46,7 +48,7 @@ def test_a_json_body_follows_yaml_1_2(files):
     )
     assert request.payload["json"] == {
         "text": ["on", "NO", "0755", "22:22", "2027-01-01", "1", ".inf", "2"],
-        "typed": [1.1, 1000.0, -4, 31, True, None],
+        "typed": [Decimal("1.10"), 1000, -4, 31, True, None],
         "on": {"name": 1, "url": 2},
     }
 

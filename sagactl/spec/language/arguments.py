@@ -1,0 +1,163 @@
+"""Checks what a filter or an operator is given, and keeps one expression's work within a limit."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NoReturn
+
+from sagactl.core.plan import ExpressionError, MissingError
+from sagactl.core.values import MAX_DIGITS, as_text, check_size, is_number, is_true, kind_of_value
+
+Numeric = int | Decimal
+# A unit is one value, or 16 characters, that an operation goes through or makes.
+MAX_WORK = 10_000_000
+_work = threading.local()
+
+
+class Missing:
+    """What a name that is not there gives. Only `default` and `is defined` can take it."""
+
+    __slots__ = ("_why",)
+
+    def __init__(self, why: str) -> None:
+        self._why = why
+
+    def fail(self) -> NoReturn:
+        raise ExpressionError(self._why)
+
+    def __iter__(self) -> Iterator[Any]:
+        self.fail()
+
+
+def need(value: Any) -> Any:
+    return value.fail() if type(value) is Missing else value
+
+
+def or_missing(find: Callable[[Any, Any], Any], value: Any, key: Any) -> Any:
+    try:
+        return value if type(value) is Missing else find(value, key)
+    except MissingError as error:
+        return Missing(str(error))
+
+
+def start_work() -> None:
+    _work.left = MAX_WORK
+
+
+def spend(units: int) -> None:
+    _work.left -= units
+    if _work.left < 0:
+        raise ExpressionError(f"it takes more than the limit of {MAX_WORK:,} operations")
+
+
+def charged(value: Any) -> Any:
+    if isinstance(value, str):
+        check_size(chars=len(value))
+        spend(len(value) // 16 + 1)
+    elif isinstance(value, list | dict):
+        check_size(parts=len(value))
+        spend(len(value) + 1)
+    return value
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str)
+
+
+def as_number(value: Any, source: str = "a value") -> Numeric:
+    if not is_number(need(value)):
+        hint = "; convert it with `| int` or `| float`" if isinstance(value, str) else ""
+        raise ExpressionError(f"{source} is {kind_of_value(value)}, not a number{hint}")
+    number: Numeric = Decimal(repr(value)) if isinstance(value, float) else value
+    if isinstance(number, Decimal) and (not number.is_finite() or _is_vast(number)):
+        raise ExpressionError(f"{source} is over the limit of {MAX_DIGITS:,} digits")
+    return number
+
+
+def _is_vast(number: Decimal) -> bool:
+    return abs(number.adjusted()) >= MAX_DIGITS
+
+
+def as_whole(value: Any, source: str = "a value") -> int:
+    if (number := as_number(value, source)) != int(number):
+        raise ExpressionError(f"{source} is {number}, not a whole number")
+    return int(number)
+
+
+def as_list(value: Any, source: str = "a value") -> list[Any]:
+    """Of a mapping, its keys."""
+    if not (is_list(need(value)) or isinstance(value, Mapping)):
+        hint = (
+            "; would .splitlines() or `| fromjson` make it one?" if isinstance(value, str) else ""
+        )
+        raise ExpressionError(f"{source} is {kind_of_value(value)}, not a list{hint}")
+    return value if type(value) is list else list(value)
+
+
+def as_mapping(value: Any, source: str = "a value") -> Mapping[Any, Any]:
+    if not isinstance(need(value), Mapping):
+        raise ExpressionError(f"{source} is {kind_of_value(value)}, not a mapping")
+    return dict(value)
+
+
+def _text(value: Any, source: str) -> str:
+    if need(value) is None:
+        raise ExpressionError(f"{source} is null; to allow that, write (… or '') around it")
+    return as_text(value)
+
+
+_CONVERSIONS: dict[Any, Callable[[Any, str], Any]] = {
+    str: _text,
+    str | None: lambda value, source: None if value is None else _text(value, source),
+    int: as_whole,
+    bool: lambda value, source: is_true(need(value), source),
+    Numeric: as_number,
+    list[Any]: as_list,
+    Mapping[Any, Any]: as_mapping,
+    Any: lambda value, source: need(value),
+    # Marks a parameter that can take what is missing.
+    object: lambda value, source: value,
+}
+
+
+class Checked:
+    """A filter, a test or a method. Its annotations say what each argument must be."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name, self._function = name, function
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        parameters = self._signature.parameters.values()
+        return [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.VAR_POSITIONAL)]
+
+    def check_arguments(self, count: int, keywords: Sequence[str]) -> None:
+        try:
+            self._signature.bind(*[None] * count, **dict.fromkeys(keywords))
+        except TypeError as error:
+            raise ExpressionError(f"{self._name}: {error}") from None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        parameters, known = self._parameters, self._signature.parameters
+        last = len(parameters) - 1
+        given = [self._convert(parameters[min(n, last)], v) for n, v in enumerate(arguments)]
+        named = {
+            k: self._convert(known[k], v) if k in known else need(v) for k, v in keywords.items()
+        }
+        try:
+            return charged(self._function(*given, **named))
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+            raise ExpressionError(f"{self._name}: {error}") from None
+
+    def _convert(self, parameter: inspect.Parameter, value: Any) -> Any:
+        is_first = parameter is self._parameters[0]
+        source = (
+            f"the value given to {self._name}" if is_first else f"{self._name}'s {parameter.name}"
+        )
+        return charged(_CONVERSIONS[parameter.annotation](value, source))

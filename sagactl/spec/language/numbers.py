@@ -1,0 +1,64 @@
+"""The filters that make and round numbers."""
+
+import re
+from contextlib import suppress
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
+from typing import Any
+
+from jinja2 import filters
+
+from sagactl.core.values import MAX_DIGITS, Number, as_text, is_number, kind_of_value
+from sagactl.spec.language.arguments import Missing, Numeric, as_number, need
+from sagactl.spec.language.operators import number_from
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
+_ROUNDINGS = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
+_NO_DEFAULT = Missing("")
+
+
+def to_float(value: object, default: object = _NO_DEFAULT) -> Any:
+    if isinstance(value, bool):
+        return int(value)
+    if is_number(value):
+        return value
+    if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
+        return Number(value.strip())
+    return _instead(need(value), default)
+
+
+def to_int(value: object, default: object = _NO_DEFAULT, base: int = 10) -> Any:
+    if isinstance(value, str) and base != 10:
+        with suppress(ValueError):
+            return number_from(int(value, base))
+    elif (number := to_float(value, None)) is not None:
+        return int(as_number(number))
+    return _instead(value, default)
+
+
+def _instead(value: Any, default: object) -> Any:
+    if default is not _NO_DEFAULT:
+        return default
+    # A long text is left out, not cut: the cut could fall inside a secret.
+    is_short = isinstance(value, str) and len(value) <= 100
+    shown = f"'{as_text(value)}'" if is_short else kind_of_value(value)
+    raise ValueError(
+        f"{shown} is not a number; take the rest off first, as in `| replace('%', '')`, or give "
+        "a default, as in `| int(0)`"
+    )
+
+
+def rounded(value: Numeric, precision: int = 0, method: str = "common") -> Numeric:
+    if method not in _ROUNDINGS:
+        raise ValueError(f"its method is one of {', '.join(_ROUNDINGS)}")
+    if abs(precision) > MAX_DIGITS:
+        raise ValueError(f"its precision is over the limit of {MAX_DIGITS:,} digits")
+    context = Context(2 * MAX_DIGITS + 1, _ROUNDINGS[method])
+    return number_from(context.quantize(Decimal(value), Decimal(f"1e{-precision}")))
+
+
+def absolute(value: Numeric) -> Numeric:
+    return number_from(value.copy_abs() if isinstance(value, Decimal) else abs(value))
+
+
+def filesizeformat(value: Any, binary: bool = False) -> str:
+    return filters.do_filesizeformat(float(to_float(value)), binary)

@@ -1,0 +1,183 @@
+"""Comparing and arithmetic. Neither converts a value of one kind into another."""
+
+import operator
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
+from fractions import Fraction
+from typing import Any
+
+from sagactl.core.plan import ExpressionError
+from sagactl.core.values import MAX_DIGITS, Number, check_size, is_number, kind_of_value, plain
+from sagactl.spec.language.arguments import Numeric, as_number, as_whole, charged, is_list, need
+
+EXACT = Context(MAX_DIGITS, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Inexact, InvalidOperation])
+# For a quotient or a root that has no end.
+_ROUNDED = Context(34, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Overflow, InvalidOperation])
+_LARGEST = 10**MAX_DIGITS
+_TOO_LONG = f"the result is over the limit of {MAX_DIGITS:,} digits"
+_SINGLE = ("text", "a number", "true or false")
+
+
+def number_from(value: Numeric) -> Numeric:
+    """A computed number, which is never written with an exponent."""
+    if isinstance(value, Decimal):
+        text = f"{value:zf}"
+        return Number(text) if "." in text else number_from(int(value))
+    if abs(value) >= _LARGEST:
+        raise ExpressionError(_TOO_LONG)
+    return value
+
+
+def identity_of(value: Any) -> Hashable:
+    """Equal for equal values alone: to Python, true is also 1."""
+    if isinstance(need(value), Mapping):
+        return frozenset((key, identity_of(item)) for key, item in charged(dict(value)).items())
+    if is_list(value):
+        return tuple(map(identity_of, charged(list(value))))
+    return (bool, value) if isinstance(value, bool) else plain(value)
+
+
+def _clash(left: Any, right: Any) -> ExpressionError:
+    kinds = kind_of_value(left), kind_of_value(right)
+    hint = ""
+    if {*kinds} == {"text", "a number"}:
+        hint = "; convert the text with `| int` or `| float`, or the number with `| string`"
+    elif {*kinds} == {"text", "true or false"}:
+        hint = "; compare it with 'true' or 'false', in quotes"
+    return ExpressionError(f"{kinds[0]} cannot be compared with {kinds[1]}{hint}")
+
+
+def _is_mismatch(left: Any, right: Any) -> bool:
+    kinds = kind_of_value(need(left)), kind_of_value(need(right))
+    return kinds[0] != kinds[1] and kinds[0] in _SINGLE and kinds[1] in _SINGLE
+
+
+def equal(left: Any, right: Any) -> bool:
+    if _is_mismatch(left, right):
+        raise _clash(left, right)
+    return kind_of_value(left) == kind_of_value(right) and identity_of(left) == identity_of(right)
+
+
+def order(left: Any, right: Any) -> int:
+    """Negative, zero or positive."""
+    if is_list(need(left)) and is_list(need(right)):
+        orders = (order(a, b) for a, b in zip(charged(left), right, strict=False))
+        return next(filter(None, orders), len(left) - len(right))
+    kind = kind_of_value(left)
+    if kind != kind_of_value(need(right)) or kind not in _SINGLE:
+        raise _clash(left, right)
+    left, right = plain(left), plain(right)
+    return int(left > right) - int(left < right)
+
+
+def contains(value: Any, whole: Any) -> bool:
+    if isinstance(need(whole), str):
+        if not isinstance(need(value), str):
+            raise _clash(value, whole)
+        return value in charged(whole)
+    if isinstance(whole, Mapping) and isinstance(value, str) and value in whole:
+        return True
+    if not (is_list(whole) or isinstance(whole, Mapping)):
+        raise ExpressionError(
+            f"`in` looks in text, a list or a mapping, not {kind_of_value(whole)}"
+        )
+    items, kind = charged(list(whole)), kind_of_value(need(value))
+    alike = [item for item in items if kind_of_value(need(item)) == kind]
+    if not alike and (clashing := [item for item in items if _is_mismatch(value, item)]):
+        raise _clash(value, clashing[0])
+    return identity_of(value) in map(identity_of, alike)
+
+
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "eq": equal,
+    "ne": lambda left, right: not equal(left, right),
+    "lt": lambda left, right: order(left, right) < 0,
+    "lteq": lambda left, right: order(left, right) <= 0,
+    "gt": lambda left, right: order(left, right) > 0,
+    "gteq": lambda left, right: order(left, right) >= 0,
+    "in": contains,
+    "notin": lambda left, right: not contains(left, right),
+}
+
+
+def _exactly(
+    sign: str, of_whole: Callable[[int, int], int], of_decimals: Callable[[Any, Any], Decimal]
+) -> Callable[[Any, Any], Numeric]:
+    def compute(left: Any, right: Any) -> Numeric:
+        a, b = _operands(sign, left, right)
+        try:
+            is_whole = isinstance(a, int) and isinstance(b, int)
+            return number_from(of_whole(int(a), int(b)) if is_whole else of_decimals(a, b))
+        except DecimalException:
+            raise ExpressionError(_TOO_LONG) from None
+
+    return compute
+
+
+def _operands(sign: str, left: Any, right: Any) -> tuple[Numeric, Numeric]:
+    a, b = as_number(left, f"the left of {sign}"), as_number(right, f"the right of {sign}")
+    if not b and sign in ("/", "//", "%"):
+        raise ExpressionError("division by zero")
+    return a, b
+
+
+_add = _exactly("+", operator.add, EXACT.add)
+_multiply = _exactly("*", operator.mul, EXACT.multiply)
+subtract = _exactly("-", operator.sub, EXACT.subtract)
+
+
+def add(left: Any, right: Any) -> Any:
+    if isinstance(left, str) and isinstance(right, str):
+        return charged(left + right)
+    return charged([*left, *right]) if is_list(left) and is_list(right) else _add(left, right)
+
+
+def multiply(left: Any, right: Any) -> Any:
+    part, times = (right, left) if is_number(left) else (left, right)
+    if isinstance(part, str) and is_number(times):
+        check_size(chars=len(part) * as_whole(times))
+        return charged(part * as_whole(times))
+    if is_list(part) and is_number(times):
+        check_size(parts=len(part) * as_whole(times))
+        return charged(plain(list(part) * as_whole(times) if part else []))
+    return _multiply(left, right)
+
+
+def divide(left: Any, right: Any) -> Numeric:
+    a, b = _operands("/", left, right)
+    return _exact_or_rounded("divide", a, b)
+
+
+def _exact_or_rounded(operation: str, a: Numeric, b: Numeric) -> Numeric:
+    try:
+        try:
+            return number_from(getattr(EXACT, operation)(a, b))
+        except Inexact:
+            return number_from(getattr(_ROUNDED, operation)(a, b))
+    except DecimalException:
+        raise ExpressionError(_TOO_LONG) from None
+
+
+def floor_divide(left: Any, right: Any) -> Numeric:
+    a, b = _operands("//", left, right)
+    return number_from(Fraction(a) // Fraction(b))
+
+
+def remainder(left: Any, right: Any) -> Numeric:
+    a, b = _operands("%", left, right)
+    return subtract(a, _multiply(floor_divide(a, b), b))
+
+
+def power(left: Any, right: Any) -> Numeric:
+    a, b = _operands("**", left, right)
+    if (b != int(b) and a < 0) or (b < 0 and not a):
+        raise ExpressionError(f"{a} ** {b} has no value")
+    if b == int(b) and b >= 0:
+        try:
+            return number_from(EXACT.power(a, b)) if b else 1
+        except DecimalException:
+            raise ExpressionError(_TOO_LONG) from None
+    try:
+        return number_from(_ROUNDED.power(a, b).normalize(_ROUNDED))
+    except DecimalException:
+        raise ExpressionError(_TOO_LONG) from None

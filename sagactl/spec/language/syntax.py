@@ -1,0 +1,149 @@
+"""Parses an expression, checks the names in it, and works out what it reads."""
+
+import re
+from collections.abc import Iterator
+
+from jinja2 import Environment, TemplateError, nodes
+from jinja2.lexer import TOKEN_FLOAT, TOKEN_NAME, TokenStream
+from jinja2.parser import Parser
+
+from sagactl.core.plan import ExpressionError
+from sagactl.core.values import Number
+from sagactl.spec.expressions import Reading, Reference
+from sagactl.spec.language.library import NAMING, find
+
+_ENVIRONMENT = Environment()
+# These give text whatever they are given.
+_GIVE_TEXT = ("trim", "lower", "upper", "string", "replace", "strip", "rstrip", "lstrip")
+
+
+def tokens_of(source: str) -> list[tuple[str, str]]:
+    """Each token's type and its text as written. Together they are the source."""
+    try:
+        raw = _ENVIRONMENT.lexer.tokeniter(source, None, None, "variable")
+        return [(kind, text) for _, kind, text in raw]
+    except TemplateError as error:
+        raise _syntax_error(error, source) from None
+
+
+def is_name(token: tuple[str, str]) -> bool:
+    return token[0] == TOKEN_NAME
+
+
+def parse(source: str) -> nodes.Expr:
+    if not source:
+        raise ExpressionError("the placeholder is empty")
+    # Jinja would round each to a float.
+    decimals = (text.replace("_", "") for kind, text in tokens_of(source) if kind == TOKEN_FLOAT)
+    try:
+        parser = Parser(_ENVIRONMENT, source, state="variable")
+        tokens = (
+            token._replace(value=Number(next(decimals))) if token.type == TOKEN_FLOAT else token  # type: ignore[arg-type]
+            for token in parser.stream
+        )
+        parser.stream = TokenStream(tokens, None, None)
+        tree = parser.parse_expression()
+    except TemplateError as error:
+        raise _syntax_error(error, source) from None
+    except (RecursionError, ValueError, ArithmeticError):
+        raise ExpressionError("it is too long, or nested too deeply") from None
+    if not parser.stream.eos:
+        raise ExpressionError(f"unexpected '{parser.stream.current.value}'")
+    return tree
+
+
+def _syntax_error(error: TemplateError, source: str) -> ExpressionError:
+    hint = "; write and, or, not" if re.search(r"&&|\|\||!(?!=)", source) else ""
+    return ExpressionError(f"{error.message}{hint}")
+
+
+def read(source: str) -> Reading:
+    tree = parse(source)
+    try:
+        every = [tree, *tree.find_all(nodes.Node)]
+        references = list(_references(tree))
+    except RecursionError:
+        raise ExpressionError("it is too long, or nested too deeply") from None
+    calls = [call for node in every if (call := call_in(node))]
+    for node in every:
+        _check_call(node)
+    has_fallback = any(isinstance(node, nodes.CondExpr) for node in every) or any(
+        name in ("d", "default", "defined", "undefined") for _, name, _ in calls
+    )
+    last = call_in(tree)
+    compared = [pair for node in every for pair in _comparisons(node)]
+    return Reading(references, has_fallback, last[1] if last else None, compared)
+
+
+def call_in(node: nodes.Node) -> tuple[str, str, list[nodes.Expr]] | None:
+    """The kind and the name of what the node calls, and all its arguments but the named ones."""
+    if isinstance(node, nodes.Filter | nodes.Test):
+        assert node.node is not None
+        return type(node).__name__.lower(), node.name, [node.node, *node.args]
+    if not isinstance(node, nodes.Call):
+        return None
+    if isinstance(node.node, nodes.Getattr):
+        return "method", node.node.attr, [node.node.node, *node.args]
+    if isinstance(node.node, nodes.Name):
+        return "function", node.node.name, node.args
+    raise ExpressionError("only a function or a method of text can be called")
+
+
+def _check_call(node: nodes.Node) -> None:
+    if not isinstance(node, nodes.Filter | nodes.Test | nodes.Call) or not (call := call_in(node)):
+        return
+    if node.dyn_args or node.dyn_kwargs:
+        raise ExpressionError("write the arguments out, with no * before them")
+    kind, name, arguments = call
+    keywords = [str(keyword.key) for keyword in node.kwargs]
+    find(kind, name).check_arguments(len(arguments), keywords)
+    if kind == "filter" and name in NAMING:
+        inner_kind, place = NAMING[name]
+        named = arguments[place + 1 :]
+        if named and isinstance(named[0], nodes.Const):
+            find(inner_kind, named[0].value).check_arguments(len(named), keywords)
+
+
+def _references(node: nodes.Node) -> Iterator[Reference]:
+    if reference := reference_of(node):
+        yield reference
+    elif isinstance(node, nodes.Call) and (call := call_in(node)):
+        for child in (*call[2], *node.kwargs):
+            yield from _references(child)
+    else:
+        for inner in node.iter_child_nodes():
+            yield from _references(inner)
+
+
+def reference_of(node: nodes.Node) -> Reference | None:
+    if isinstance(node, nodes.Name):
+        return (node.name,)
+    if isinstance(node, nodes.Getattr):
+        key = node.attr
+    elif isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const):
+        key = node.arg.value
+    else:
+        return None
+    start = reference_of(node.node)
+    return start and (*start, key)
+
+
+def _comparisons(node: nodes.Node) -> Iterator[tuple[Reference | None, object]]:
+    if not isinstance(node, nodes.Compare):
+        return
+    sides = [node.expr, *(operand.expr for operand in node.ops)]
+    for left, operand in zip(sides, node.ops, strict=False):
+        right = operand.expr
+        if operand.op not in ("in", "notin"):
+            pairs = [(left, right), (right, left)]
+        elif isinstance(right, nodes.List | nodes.Tuple) and right.items:
+            kinds = {type(getattr(item, "value", None)) for item in right.items}
+            pairs = [(left, right.items[0])] if len(kinds) == 1 else []
+        else:
+            continue
+        for one, other in pairs:
+            other = other.node if isinstance(other, nodes.Neg) else other
+            call = call_in(one)
+            is_text = call is not None and call[0] != "test" and call[1] in _GIVE_TEXT
+            if isinstance(other, nodes.Const) and (is_text or reference_of(one)):
+                yield reference_of(one), other.value

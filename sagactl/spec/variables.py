@@ -1,0 +1,141 @@
+"""Writes each of a saga's `vars` out where it is used, so that nothing else need know of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sagactl.core.plan import ExpressionError
+from sagactl.core.values import to_json
+from sagactl.errors import did_you_mean
+from sagactl.spec.expressions import Expression, expression
+from sagactl.spec.outline import Document
+from sagactl.spec.problems import Finding, Path
+from sagactl.spec.templates import OPENING, bare_expression, split
+
+# Vars that name each other can double at each level.
+MAX_CHARS = 2**20
+_BARE = {"when", "expect", "until", "absent", "foreach", "value", "assert"}
+# Below these keys, a key is the user's own and no expression is bare.
+_DATA = {"http", "publish", "env", "with", "outputs", "foreach", "headers", "exec"}
+
+
+def expand_vars(document: Document) -> list[Finding]:
+    expander = _Expander(document.pop("vars", {}))
+    for name in expander.declared:
+        expander.guarded(("vars", name), expander.source_of, name)
+    if not expander.findings:
+        for key in document.keys() - {"inputs", "name", "description"}:
+            document[key] = expander.within(document[key], (key,), is_data=key == "outputs")
+    return expander.findings
+
+
+class _Expander:
+    def __init__(self, declared: dict[str, Any]) -> None:
+        self.declared = declared
+        self.findings: list[Finding] = []
+        self._sources: dict[str, str] = {}
+        self._open: list[str] = []
+
+    def guarded(self, path: Path, expand: Any, text: str) -> Any:
+        try:
+            return expand(text)
+        except ExpressionError as error:
+            self.findings.append(Finding(path, str(error)))
+            return f"{OPENING} none }}}}"
+
+    def within(self, value: Any, path: Path, is_data: bool) -> Any:
+        if isinstance(value, list):
+            return [self.within(item, (*path, n), is_data) for n, item in enumerate(value)]
+        if isinstance(value, dict):
+            return {
+                self.within(key, (*path, key), True): self._entry(item, (*path, key), is_data)
+                for key, item in value.items()
+            }
+        is_used = isinstance(value, str) and OPENING in value and "vars" in value
+        return self.guarded(path, self._template, value) if is_used else value
+
+    def _entry(self, value: Any, path: Path, is_data: bool) -> Any:
+        key = path[-1]
+        if not is_data and key in ("shell", "description"):
+            return value
+        if not is_data and key in _BARE and isinstance(value, str) and "vars" in value:
+            return self.guarded(path, self._bare, value)
+        return self.within(value, path, is_data or key in _DATA)
+
+    def _bare(self, text: str) -> str:
+        return f"{OPENING} {self._expanded(bare_expression(text).source)} }}}}"
+
+    def _template(self, text: str) -> str:
+        return _limited("".join(self._pieces(text)))
+
+    def _pieces(self, text: str) -> Iterator[str]:
+        for part in split(text):
+            if isinstance(part, str):
+                yield part
+                continue
+            root, _, name = part.source.partition(".")
+            value = self.declared.get(name) if root == "vars" else None
+            if isinstance(value, str) and value and not _is_one_placeholder(value):
+                # As a template, so that in a URL its own placeholders are encoded as usual.
+                yield self._template(value)
+            else:
+                yield f"{OPENING} {self._expanded(part.source)} }}}}"
+
+    def _expanded(self, source: str) -> str:
+        if "vars" not in source:
+            return source
+        from sagactl.spec.language.syntax import tokens_of
+
+        tokens = [text for _, text in tokens_of(source)]
+        words = [(place, text) for place, text in enumerate(tokens) if text.strip()]
+        for n, (place, text) in enumerate(words):
+            if text != "vars" or (n and words[n - 1][1] == "."):
+                continue
+            after = words[n + 1 : n + 3]
+            if len(after) < 2 or after[0][1] != ".":
+                raise ExpressionError("name one of the vars, as in vars.NAME")
+            tokens[place], tokens[after[0][0]], tokens[after[1][0]] = "", "", ""
+            tokens[place] = self.source_of(after[1][1])
+        return _limited("".join(tokens))
+
+    def source_of(self, name: str) -> str:
+        if name not in self.declared:
+            raise ExpressionError(f"there is no var '{name}'{did_you_mean(name, self.declared)}")
+        if name in self._open:
+            cycle = [*self._open[self._open.index(name) :], name]
+            raise ExpressionError(f"these vars need each other: {' -> '.join(cycle)}")
+        if name not in self._sources:
+            self._open.append(name)
+            try:
+                source = _limited(self._literal(self.declared[name]))
+                expression(source).references()
+            finally:
+                self._open.pop()
+            self._sources[name] = source if expression(source).path else f"({source})"
+        return self._sources[name]
+
+    def _literal(self, value: Any) -> str:
+        if isinstance(value, dict):
+            pairs = (f"{self._literal(key)}: {self._literal(item)}" for key, item in value.items())
+            return f"{{ {', '.join(pairs)} }}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._literal, value))}]"
+        if not isinstance(value, str):
+            return "none" if value is None else to_json(value)
+        if _is_one_placeholder(value):
+            return self._expanded(bare_expression(value).source)
+        parts = (
+            f"({self._expanded(part.source)})" if isinstance(part, Expression) else ascii(part)
+            for part in split(value)
+        )
+        return " ~ ".join(parts) or "''"
+
+
+def _is_one_placeholder(text: str) -> bool:
+    parts = split(text.strip())
+    return len(parts) == 1 and isinstance(parts[0], Expression)
+
+
+def _limited(text: str) -> str:
+    if len(text) > MAX_CHARS:
+        raise ExpressionError("with its vars written out, it is over the limit of 1 MiB")
+    return text

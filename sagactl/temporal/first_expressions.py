@@ -1,0 +1,77 @@
+"""Expressions as the first release understood them, for deciding its histories again.
+
+It ran them on Jinja itself, with floats, and compared text with numbers in silence.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Undefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from sagactl.core.plan import ExpressionError, MissingError, Names
+from sagactl.core.values import plain
+from sagactl.spec.expressions import OTHER_MEANING, Meaning, look_up
+
+_ROOTS = ("inputs", "steps", "secrets", "run", "step", "item", "index", "result")
+
+
+def _with_floats(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _with_floats(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(_with_floats, value))
+    return float(value) if isinstance(value, Decimal) else value
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        try:
+            return _with_floats(look_up(obj, argument))
+        except MissingError as error:
+            return self.undefined(str(error))
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if isinstance(obj, str):
+            return super().getattr(obj, attribute)
+        return self.getitem(obj, attribute)
+
+
+_JINJA = _Environment(undefined=StrictUndefined)
+_JINJA.filters["tojson"] = lambda value: json.dumps(_with_floats(plain(value)), ensure_ascii=False)
+_JINJA.filters["fromjson"] = json.loads
+_compiled = lru_cache(maxsize=1024)(_JINJA.compile_expression)
+
+
+def _evaluate(source: str, names: Names) -> Any:
+    try:
+        given = {root: _JINJA.getitem(names, root) for root in _ROOTS if root in source}
+        value = _compiled(source, undefined_to_none=False)(given)
+        if isinstance(value, Undefined):
+            raise ExpressionError(value._undefined_message)
+        return plain(value)
+    except ExpressionError:
+        raise
+    except Exception as error:
+        raise ExpressionError(str(error)) from None
+
+
+def _is_true(value: Any, source: str) -> bool:
+    if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
+        raise ExpressionError(
+            f"{source} is the text '{value}', and any text counts as true; compare it"
+        )
+    return bool(value)
+
+
+@contextmanager
+def as_first_released() -> Iterator[None]:
+    token = OTHER_MEANING.set(Meaning(_evaluate, _is_true))
+    try:
+        yield
+    finally:
+        OTHER_MEANING.reset(token)
