@@ -9,7 +9,7 @@ from sagactl.core.events import EventType as E
 from sagactl.core.ledger import Ledger, policy_for
 from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Names, Policy
 from sagactl.core.state import Phase
-from sagactl.core.steps import StepState, Track
+from sagactl.core.steps import Dispute, StepState, Track
 from sagactl.core.values import to_readable_json
 
 # A participant's `Retry-After` is believed up to this.
@@ -205,9 +205,11 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
     elif may_be_running_elsewhere(step):
         # Neither a probe's "no" nor a compensation means much while it may yet act.
         ledger.fail(step, error, Policy.PAUSE)
+    elif _probe(ledger, step):
+        pass
     elif undo_needs_consent(step):
         _fail_and_ask(ledger, step, error)
-    elif not _probe(ledger, step):
+    else:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
         ledger.fail(step, error, Policy.PAUSE if ask else None)
@@ -226,7 +228,7 @@ def _probe(ledger: Ledger, step: StepState) -> bool:
     """Starts the probe if there is a doubt that it has not yet been asked about."""
     if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
         return False
-    if undo_needs_consent(step):
+    if undo_needs_consent(step) and step.dispute is not Dispute.UNHEARD:
         return False  # A probe can find the thing, but cannot tell whose it is.
     _ask_probe(ledger, step)
     return True

@@ -44,4 +44,6 @@ def undo_was_left_out(step: StepState) -> bool:
 def question_about(step: StepState) -> str:
     if step.dispute is Dispute.HALFWAY:
         return "stopped halfway, and may have left something behind"
+    if step.dispute is Dispute.UNHEARD:
+        return "may have made what its undo deletes, or that may have been there before"
     return "was told that it already exists, and another attempt may have made it"

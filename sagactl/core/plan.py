@@ -170,6 +170,8 @@ class Step:
     # Its undo names it by `step.key`, and so can reach nothing that the run did not make.
     is_undone_by_key: bool = False
     if_exists: IfExists | None = None
+    # It asks to create a thing, and its undo deletes whatever has that name.
+    deletes_by_name: bool = False
     # Under rules 1, a step with nothing to undo is run again after its `expect` has failed.
     is_rerun_unasked: bool = False
 

@@ -105,6 +105,8 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
         _dispute(state, step, Dispute.HALFWAY)
     elif (outcome.exists and was_in_doubt) or (step.was_taken and adds_doubt):
         _dispute(state, step, Dispute.EXISTS)
+    elif adds_doubt and step.plan.deletes_by_name and step.effect is not Effect.APPLIED:
+        _dispute(state, step, step.dispute or Dispute.UNHEARD)
     elif outcome.effect is Effect.NONE and outcome.result and state.plan.rules > 1:
         step.was_taken |= outcome.result.get("status") in _ALREADY_EXISTS
     if outcome.effect is Effect.APPLIED:

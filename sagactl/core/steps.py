@@ -18,6 +18,8 @@ class Dispute(Enum):
 
     HALFWAY = "halfway"
     EXISTS = "exists"
+    # The answer that never came could have been "already exists".
+    UNHEARD = "unheard"
 
 
 class Kept(Enum):

@@ -175,7 +175,7 @@ class WhatIfs:
         plan = leaf.plan
         needs_result = any(undo.needs_own_result for undo in _undos_of(leaf))
         step = _bare(plan, _TARGET, Kind.ACTION)
-        step.action = _ACTION
+        step.action, step.deletes_by_name = _ACTION, plan.deletes_by_name
         if plan.compensations:
             step.compensations = (_ACTION._replace(needs_own_result=needs_result),)
 
@@ -235,4 +235,4 @@ def _bare(plan: Step, name: str, kind: Kind) -> Step:
 def _shape(step: Step) -> tuple[object, ...]:
     undo = tuple(action.needs_own_result for action in step.compensations)
     own = (step.id, step.kind, step.on_failure, step.continue_when_stuck, step.pivot, undo)
-    return (*own, *map(_shape, step.children))
+    return (*own, step.deletes_by_name, *map(_shape, step.children))

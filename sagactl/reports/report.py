@@ -332,7 +332,11 @@ class Report:
             if undo_needs_consent(step):
                 is_halfway = step.dispute is Dispute.HALFWAY
                 why = "if you have finished it by hand" if is_halfway else "if this run made it"
-                return [("resolve", f" {shlex.quote(step.path)} --done --note WHY", why)]
+                done = ("resolve", f" {shlex.quote(step.path)} --done --note WHY", why)
+                if step.dispute is not Dispute.UNHEARD:
+                    return [done]
+                not_done = f" {shlex.quote(step.path)} --not-done --note WHY"
+                return [done, ("resolve", not_done, "if you find that it never happened")]
             if is_stuck or is_unsure:
                 choices = [("--undone", "if you have undone it by hand")] * is_stuck
                 choices += [("--done", "if you find that it took effect")] * (not is_stuck)

@@ -43,7 +43,13 @@ from sagactl.spec.templates import (
     origin_template,
     text_template,
 )
-from sagactl.spec.undoing import is_undone_by_key, needs_own_result, own_fields, probe_of
+from sagactl.spec.undoing import (
+    deletes_by_name,
+    is_undone_by_key,
+    needs_own_result,
+    own_fields,
+    probe_of,
+)
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -176,6 +182,7 @@ class _Compiler:
             pivot=pivot,
             action=self._forward(spec, is_by_key),
             is_undone_by_key=is_by_key,
+            deletes_by_name=self._rules > 1 and not is_by_key and deletes_by_name(spec),
             is_rerun_unasked=self._rules == 1
             and not (pivot or compensations_of(spec) or spec.get("idempotent") is False),
             if_exists=IfExists(spec["if_exists"]) if "if_exists" in spec else None,

@@ -7,6 +7,7 @@ from contextlib import suppress
 from sagactl.core.plan import ExpressionError
 from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.outline import Document, compensations_of
+from sagactl.spec.request_templates import method_of
 from sagactl.spec.templates import bare_expression, split, texts_in
 
 # A step has these even if it never got a result.
@@ -28,6 +29,21 @@ def _names_key(undo: Document, step_id: str, env: Document) -> bool:
     }
     keys = {("step", "key"), ("steps", step_id, "key")}
     return "SAGA_FORWARD_KEY" in words or not keys.isdisjoint(_references(aim, "key"))
+
+
+def deletes_by_name(step: Document) -> bool:
+    """Whether only the request's answer can tell if what its undo deletes is the run's own."""
+    http = step.get("http")
+    if http is None or "if_exists" in step:
+        return False
+    is_guarded = "if-none-match" in map(str.lower, http.get("headers", ()))
+    return (is_guarded or method_of(http) == "POST") and any(
+        method_of(undo.get("http", {})) == "DELETE"
+        and "when" not in undo
+        and not needs_own_result(undo, step["id"])
+        and not any(path[:2] == ("run", "id") for path in _references(undo, "run"))
+        for _, undo in compensations_of(step)
+    )
 
 
 def needs_own_result(undo: Document, step_id: str) -> bool:

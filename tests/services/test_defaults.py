@@ -76,11 +76,10 @@ def test_a_conflict_after_a_doubt_deletes_nothing_unasked(cli, gateway, pdns, na
     assert pdns.addresses(name) == ({"www": "192.0.2.1"} if was_there else None)
 
 
-@pytest.mark.xfail(reason="the undo by name runs, though nobody knows whose the zone is")
 def test_a_conflict_that_a_gateway_hides_deletes_nothing_unasked(cli, gateway, pdns, name):
     pdns.add_zone(name, www="192.0.2.1")
     gateway.disturb("zone", faults.acts_but_504)
-    cli.run(ZONE, "-i", f"name={name}")
+    cli.run(ZONE, "-i", f"name={name}", code=4)
     assert pdns.addresses(name) == {"www": "192.0.2.1"}
 
 

@@ -112,7 +112,6 @@ def test_a_late_call_leaves_all_or_nothing(cli, gateway, start, state, step, fau
     assert (result.returncode, state()) in [(0, EVERYTHING), (3, NOTHING)], result.output
 
 
-@pytest.mark.xfail(reason="the probe is believed while the request may still land")
 def test_a_call_that_lands_after_a_504_is_not_doubled(cli, gateway, start, state):
     gateway.disturb("silence", faults.late_after_504)
     result = cli.finish(start())
