@@ -103,6 +103,7 @@ def compensate(
 def _paths(run: "Run", names: list[str]) -> list[str]:
     """The bare id of a step in a loop stands for each item whose undo needs asking for."""
     from sagactl.core.consent import undo_needs_consent, undo_was_left_out
+    from sagactl.core.transitions import BUSY
 
     steps, paths = run.state.steps, []
     for name in names:
@@ -110,7 +111,7 @@ def _paths(run: "Run", names: list[str]) -> list[str]:
         if not named:
             hint = did_you_mean(name, [path for path, s in steps.items() if s.plan.action])
             raise UsageError(f"run {run.record.id} has no action '{name}'{hint}")
-        meant = [s for s in named if undo_needs_consent(s)]
+        meant = [s for s in named if undo_needs_consent(s) and s.status not in BUSY]
         meant = meant or [s for s in named if undo_was_left_out(s)] or named[:1]
         paths += [s.path for s in meant]
     return list(dict.fromkeys(paths))

@@ -14,7 +14,7 @@ from sagactl.core.consent import awaiting_consent, question_about
 from sagactl.core.news import Answer, Compensate, Request, Resume
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.core.transitions import RunStatus
+from sagactl.core.transitions import BUSY, RunStatus
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of
 from sagactl.runtime.run import Run
@@ -71,6 +71,7 @@ def complete(state: RunState, request: Compensate) -> Compensate:
     """The request, with the person's word on each step whose undo needs it."""
     chosen = {*request.undo, *request.keep}
     undecided = [step for step in awaiting_consent(state) if step.path not in chosen]
+    undecided = [step for step in undecided if step.status not in BUSY]
     if not undecided or (state.possible_pivot and not request.force):
         return request
     paths, choice = [step.path for step in undecided], _ask_whose(undecided, with_retry=False)
