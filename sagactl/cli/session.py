@@ -39,7 +39,8 @@ def _wants_tracing() -> bool:
     get = os.environ.get
     has_collector = get("OTEL_EXPORTER_OTLP_ENDPOINT") or get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     is_off = get("OTEL_SDK_DISABLED", "").lower() == "true" or get("OTEL_TRACES_EXPORTER") == "none"
-    return bool(has_collector) and not is_off
+    samples_nothing = get("OTEL_TRACES_SAMPLER", "").strip().lower() == "always_off"
+    return bool(has_collector) and not is_off and not samples_nothing
 
 
 class Session:

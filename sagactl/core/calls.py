@@ -55,7 +55,7 @@ class Call(NamedTuple):
 
     @property
     def traceparent(self) -> str:
-        return f"00-{self.run.trace_id}-{self.run.span_id(self.seq)}-01"
+        return f"00-{self.run.trace_id}-{self.run.span_id(self.seq)}-{self.run.trace_flags}"
 
 
 class Outcome(NamedTuple):

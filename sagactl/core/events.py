@@ -11,7 +11,7 @@ class EventType(StrEnum):
     An event about the whole run may also hold `environment`, which no rule reads.
     """
 
-    RUN_STARTED = "run_started"  # deadline?, parent_span?
+    RUN_STARTED = "run_started"  # deadline?, parent_span?, trace_flags?, trace_state?
     RUN_RESUMED = "run_resumed"  # by, retry?, deadline?, note?
     RUN_HALTED = "run_halted"  # then, error?: no more forward work starts
     RUN_COMPENSATING = "run_compensating"

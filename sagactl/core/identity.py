@@ -5,12 +5,15 @@ participant's log leads back to the run with no index.
 """
 
 from hashlib import blake2b
+from typing import NamedTuple
 
 # Crockford's base 32: no letter that reads as a digit, and `last` is never a prefix.
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 ID_LENGTH = 12
 # A run that an event started has this, and then the event's correlation id, for its key.
 CORRELATION_KEY = "correlation:"
+# The flags of a trace, unless the start of its run says otherwise.
+SAMPLED = "01"
 _TO_STANDARD_DIGITS = str.maketrans(ALPHABET, "0123456789abcdefghijklmnopqrstuv")
 
 
@@ -28,15 +31,46 @@ def correlation_of(run_id: str, key: str | None) -> str:
     return key.removeprefix(CORRELATION_KEY) if key and is_reaction else run_id
 
 
+class Parent(NamedTuple):
+    """What a new run takes from the trace that it joins. It travels between processes as text."""
+
+    span: str = ""
+    # Those of `traceparent`, less the one for "sampled".
+    flags: int = 0
+    # The share of traces that are sampled.
+    ratio: float = 1.0
+    state: str = ""
+
+    def to_text(self) -> str:
+        return self.span if self == Parent(self.span) else " ".join(map(str, self))
+
+    @classmethod
+    def from_text(cls, text: str) -> "Parent":
+        if " " not in text:
+            return cls(text)
+        span, flags, ratio, state = text.split(" ", 3)
+        return cls(span, int(flags), float(ratio), state)
+
+    def as_data(self, trace_id: str) -> dict[str, str]:
+        """What the start of a run records, so that whoever resumes it says the same."""
+        is_sampled = int(trace_id[16:], 16) < self.ratio * 2**64
+        flags = f"{self.flags | is_sampled:02x}"
+        data = {"parent_span": self.span, "trace_state": self.state}
+        if flags != SAMPLED:
+            data["trace_flags"] = flags
+        return {name: value for name, value in data.items() if value}
+
+
 class Identity:
     """Derives all that names a run's calls, the same in every process."""
 
-    __slots__ = ("_key_start", "correlation_id", "run_id", "trace_id")
+    __slots__ = ("_key_start", "correlation_id", "run_id", "trace_flags", "trace_id", "trace_state")
 
     def __init__(self, run_id: str, trace_id: str, key: str | None = None) -> None:
         self.run_id = run_id
         self.correlation_id = correlation_of(run_id, key)
         self.trace_id = trace_id
+        self.trace_flags, self.trace_state = SAMPLED, ""
         digits = id_in_hex(run_id)
         self._key_start = f"{digits[:8]}-{digits[8:12]}-8{digits[12:]}-8"
 

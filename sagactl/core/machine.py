@@ -9,6 +9,7 @@ from sagactl.core.calls import Admit, Call
 from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.core.identity import Parent
 from sagactl.core.ledger import Ledger
 from sagactl.core.news import (
     Admitted,
@@ -37,7 +38,7 @@ class Conditions(NamedTuple):
     max_wait_s: float = 300.0
     # Names the place where commands leave their traces; see `Call.site`.
     site: str | None = None
-    # The span of the trace that a new run joins.
+    # The span of the trace that a new run joins, as the text of a `Parent`.
     parent_span: str | None = None
     # A block that would give the run more steps fails. Each item of a loop counts.
     most_steps: float = math.inf
@@ -150,7 +151,8 @@ class Machine:
             data["deadline"] = ledger.now + state.plan.deadline_s
         if is_new:
             if self._conditions.parent_span:
-                data["parent_span"] = self._conditions.parent_span
+                parent = Parent.from_text(self._conditions.parent_span)
+                data |= parent.as_data(state.identity.trace_id)
             ledger.record(E.RUN_STARTED, **data)
         else:
             ledger.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)

@@ -10,7 +10,7 @@ from typing import Any
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
-from sagactl.core.identity import Identity
+from sagactl.core.identity import SAMPLED, Identity
 from sagactl.core.plan import Kind, Plan, Policy, Step
 from sagactl.core.step_effects import STEP_EFFECTS
 from sagactl.core.steps import Scope, StepState
@@ -206,6 +206,8 @@ class RunState:
 
     def _run_started(self, event: Event) -> None:
         self.started, self.started_at = True, event.at
+        self.identity.trace_flags = event.data.get("trace_flags", SAMPLED)
+        self.identity.trace_state = event.data.get("trace_state", "")
         self.deadline_at = event.data.get("deadline")
         self._activate()
 

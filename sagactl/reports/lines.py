@@ -7,8 +7,10 @@ from collections.abc import Sequence
 Span = str | tuple[str, str]
 Line = Sequence[Span]
 
-# Controls, the marks that reorder text, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Controls, the marks that reorder text, bytes that were not UTF-8, and two that XML forbids.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def safe(text: str) -> str:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from sagactl import __version__
 from sagactl.core.events import Event, EventType
+from sagactl.core.identity import Identity
 from sagactl.reports.lines import safe
 from sagactl.reports.timeline import intervals_of
 from sagactl.runtime.run import Run
@@ -28,7 +29,7 @@ _SPANS_PER_REQUEST = 512
 
 class _Span(NamedTuple):
     name: str
-    trace_id: str
+    run: Identity
     span_id: str
     parent_id: str | None
     start: float
@@ -52,6 +53,8 @@ class Tracer:
         self._thread.start()
 
     def add(self, run: Run, stretch: Sequence[Event]) -> None:
+        if not int(run.state.identity.trace_flags, 16) & 1:
+            return  # It is not sampled.
         try:
             self._queue.put_nowait(list(_spans_of(run, stretch)))
         except Full:
@@ -105,7 +108,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
     """The run's first stretch is the root. Each later one, a resume, is a child of it."""
     identity = run.state.identity
     first, last, saga = stretch[0], stretch[-1], run.record.saga
-    trace, own = identity.trace_id, identity.span_id(1 - first.seq)
+    own = identity.span_id(1 - first.seq)
     common = {"saga.id": identity.run_id, "saga.name": saga}
     is_root = first.seq == 1
     status = last.type.removeprefix("run_")
@@ -113,7 +116,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
     sequel = "escalation" if first.type is EventType.RUN_ESCALATING else "resumed"
     yield _Span(
         saga if is_root else f"{saga} {sequel}",
-        trace,
+        identity,
         own,
         first.data.get("parent_span") if is_root else identity.span_id(0),
         first.at,
@@ -135,7 +138,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
             error = None if interval.outcome == "ok" else interval.detail or "interrupted"
         yield _Span(
             interval.step if interval.kind == "forward" else f"{interval.step} {interval.kind}",
-            trace,
+            identity,
             identity.span_id(interval.opening.seq),
             own,
             interval.start,
@@ -149,10 +152,20 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
 def _readable(span: _Span, resource: Any) -> Any:
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-    from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+    from opentelemetry.trace import (
+        SpanContext,
+        SpanKind,
+        Status,
+        StatusCode,
+        TraceFlags,
+        TraceState,
+    )
+
+    run = span.run
+    flags, state = TraceFlags(int(run.trace_flags, 16)), TraceState.from_header([run.trace_state])
 
     def context(span_id: str) -> SpanContext:
-        return SpanContext(int(span.trace_id, 16), int(span_id, 16), False, TraceFlags(1))
+        return SpanContext(int(run.trace_id, 16), int(span_id, 16), False, flags, state)
 
     return ReadableSpan(
         span.name,

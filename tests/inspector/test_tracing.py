@@ -1,13 +1,19 @@
 """Spans, as an OTLP receiver on loopback gets them."""
 
+import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
+from sagactl.core.identity import Parent
+from sagactl.reports.lines import plain
+from sagactl.runtime.run import inherited_trace
 from tests.support.processes import HELD, held_pid, kill, let_go
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -122,3 +128,83 @@ def test_a_failing_collector_costs_the_run_nothing_but_a_note(cli, server, state
     assert result.json["status"] == "completed"
     assert "collector did not take the trace" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+PARENT = f"{'a' * 32}-{'b' * 16}"
+
+
+@pytest.mark.parametrize("flags", ["00", "01"])
+def test_a_parents_flags_and_state_reach_participants_even_after_a_resume(cli, server, env, flags):
+    server.on("GET /work", 400, 200)
+    saga = f"{{on_failure: pause, steps: [{{id: work, http: {{url: '{server.url}/work'}}}}]}}"
+    parent = {"TRACEPARENT": f"00-{PARENT}-{flags}", "TRACESTATE": "one=1, two@x=a b"}
+    cli.run(saga, env=env | parent, code=4)
+    cli("resume", "last", env=env, code=0)
+    seen = [request.headers for request in server.requests if request.path == "/work"]
+    assert [(h["traceparent"][-2:], h["tracestate"]) for h in seen] == [
+        (flags, "one=1,two@x=a b")
+    ] * 2
+    states = {span.trace_state for span in received(server)}
+    assert states == ({"one=1,two@x=a b"} if flags == "01" else set())
+
+
+def test_a_sampler_that_is_always_off_sends_nothing_and_tells_participants(cli, server, env):
+    saga = f"steps: [{{id: work, http: {{url: '{server.url}/work'}}}}]"
+    cli.run(saga, env=env | {"OTEL_TRACES_SAMPLER": "always_off"}, code=0)
+    assert [(r.path, r.headers["traceparent"][-3:]) for r in server.requests] == [("/work", "-00")]
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """What the start of a run records under some variables."""
+
+    def started(traceparent="", sampler="", ratio="", state="", trace_id="a" * 32):
+        monkeypatch.setenv("TRACEPARENT", traceparent)
+        monkeypatch.setenv("TRACESTATE", state)
+        monkeypatch.setenv("OTEL_TRACES_SAMPLER", sampler)
+        monkeypatch.setenv("OTEL_TRACES_SAMPLER_ARG", ratio)
+        return Parent.from_text(inherited_trace()[1] or "").as_data(trace_id)
+
+    return started
+
+
+@pytest.mark.parametrize(
+    ("sampler", "ratio", "expected"),
+    [
+        ("", "", "01 00 01"),
+        ("unheard_of", "", "01 00 01"),
+        ("always_on", "", "01 01 01"),
+        ("ALWAYS_OFF", "", "00 00 00"),
+        ("parentbased_always_off", "", "00 00 01"),
+        ("traceidratio", "0", "00 00 00"),
+        ("traceidratio", "half", "01 01 01"),
+        ("parentbased_traceidratio", "0", "00 00 01"),
+    ],
+)
+def test_a_sampler_decides_with_no_parent_and_with_either_kind(started, sampler, ratio, expected):
+    parents = ["", f"00-{PARENT}-00", f"00-{PARENT}-01"]
+    flags = [started(parent, sampler, ratio).get("trace_flags", "01") for parent in parents]
+    assert flags == expected.split()
+
+
+def test_a_ratio_picks_the_traces_that_opentelemetrys_own_sampler_picks(started):
+    numbers, theirs = random.Random(1), TraceIdRatioBased(0.25)
+    for trace in [numbers.getrandbits(128) for _ in range(100)]:
+        data = started("", "traceidratio", "0.25", trace_id=f"{trace:032x}")
+        assert (data == {}) == theirs.should_sample(None, trace, "").decision.is_sampled()
+
+
+def test_a_trace_context_is_read_as_its_specification_says(started):
+    joined = {"parent_span": "b" * 16}
+    assert started(f"01-{PARENT}-01-more") == joined
+    assert started(f"00-{PARENT}-ff") == joined | {"trace_flags": "03"}
+    for invalid in (f"ff-{PARENT}-00", f"00-{PARENT}-00-more", f"00-{'0' * 32}-{'b' * 16}-00"):
+        assert started(invalid, state="a=1") == {}
+    state = "a=1,,BAD=2,b=x\r\nX-Other: y,c=é,d=4"
+    assert started(f"00-{PARENT}-01", state=state)["trace_state"] == "a=1,d=4"
+
+
+def test_no_character_makes_a_junit_report_ill_formed():
+    failure = ElementTree.Element("failure")
+    failure.text = plain(["".join(map(chr, range(0x10100)))])
+    assert "\\uffff" in ElementTree.fromstring(ElementTree.tostring(failure, "utf-8")).text
