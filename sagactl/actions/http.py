@@ -2,16 +2,15 @@
 
 import re
 import time
-from base64 import b64encode
-from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from typing import Any
 
 import httpx
 
+from sagactl.actions.replies import Reply
 from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
-from sagactl.actions.transport import Body, Transport, text_headers
+from sagactl.actions.transport import Request, Transport
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
 from sagactl.core.values import JsonWriter
@@ -24,14 +23,8 @@ _NOT_HANDLED = 503
 _FROM_GATEWAY = (502, 504)
 _LONGEST_CONNECT_S = 10.0
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_PAYLOADS: dict[str, tuple[str | None, Callable[[Any], str]]] = {
-    "json": (
-        "application/json",
-        JsonWriter(is_ascii=False, is_compact=True),
-    ),
-    "form": ("application/x-www-form-urlencoded", lambda form: str(httpx.QueryParams(form))),
-    "body": (None, str),
-}
+_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_to_json = JsonWriter(is_ascii=False, is_compact=True)
 
 
 class Http:
@@ -49,11 +42,11 @@ class Http:
             return not_started(f"cannot build the request: {error}")
         sent_at = time.monotonic()
         try:
-            response = await transport.handle_async_request(request)
-        except httpx.InvalidURL as error:
+            reply = await transport.send(request)
+        except ValueError as error:
             return not_started(f"cannot build the request: {error}")
         except httpx.ConnectError as error:
-            message = f"could not connect to {request.url.netloc.decode()}: {error}"
+            message = f"could not connect to {httpx.URL(request.url).netloc.decode()}: {error}"
             return Outcome(Effect.NONE, error=message, retryable=True)
         except httpx.ReadTimeout:
             message = f"timed out after {call.timeout_s:.3g}s"
@@ -62,7 +55,7 @@ class Http:
             return _unanswered(message)
         except httpx.TransportError as error:
             return _unanswered(f"no reply: {error}")
-        outcome, took_s = _judge(call, spec, response, vault), time.monotonic() - sent_at
+        outcome, took_s = _judge(call, spec, reply, vault), time.monotonic() - sent_at
         if call.action.settle_s and took_s > call.timeout_s and outcome.effect is Effect.APPLIED:
             message = f"timed out after {call.timeout_s:.3g}s, and took effect after {took_s:.3g}s"
             return outcome._replace(error=message, late=True)
@@ -77,15 +70,15 @@ class Http:
 
     async def close(self) -> None:
         for transport in self._transports.values():
-            await transport.aclose()
+            transport.close()
 
 
 def _unanswered(error: str) -> Outcome:
     return Outcome(Effect.IN_DOUBT, error=error, retryable=True, unanswered=True)
 
 
-def _build(call: Call, spec: HttpRequest) -> httpx.Request:
-    url, login = _parse_url(spec.url)
+def _build(call: Call, spec: HttpRequest) -> Request:
+    url, address, login = _parse_url(spec.url)
     headers = {
         "idempotency-key": call.key,
         "saga-forward-key": call.forward_key,
@@ -94,58 +87,69 @@ def _build(call: Call, spec: HttpRequest) -> httpx.Request:
         "saga-direction": call.direction,
         "traceparent": call.traceparent,
     }
-    if login := spec.auth or login:
-        headers["authorization"] = f"Basic {b64encode(':'.join(login).encode()).decode()}"
+    # It belongs with our `traceparent`, and not with one that the step sets.
+    if call.run.trace_state and "traceparent" not in map(str.lower, spec.headers):
+        headers["tracestate"] = call.run.trace_state
     if spec.query:
         added = str(httpx.QueryParams(spec.query)).encode()
-        url = url.copy_with(query=b"&".join(filter(None, (url.query, added))))
-    body = ""
-    for kind, value in spec.payload.items():
-        content_type, encode = _PAYLOADS[kind]
-        body = encode(value)
-        if content_type:
-            headers["content-type"] = content_type
-    if not body and spec.method in ("POST", "PUT", "PATCH"):
-        headers["content-length"] = "0"
+        address = str(url.copy_with(query=b"&".join(filter(None, (url.query, added)))))
+    if login := spec.auth or login:
+        headers["authorization"] = _basic(*login)
+    content_type, body = _encode(url, spec.payload)
+    if content_type:
+        headers["content-type"] = content_type
     for name, value in spec.headers.items():
         headers[name.lower()] = value = value.strip()
+        if not _TOKEN.fullmatch(name):
+            raise ValueError(f"{name!r} cannot be the name of a header")
         if _CONTROL.search(value):
             raise ValueError(f"header {name} has a line break or a control character in it")
-    # Given a stream, httpx skips its own pass over the headers, which costs more than the call.
-    stream = Body(body.encode(errors="surrogateescape"))
-    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-    extensions = {"timeout_s": call.timeout_s + call.action.settle_s}
-    return httpx.Request(spec.method, url, headers=raw, stream=stream, extensions=extensions)
-
-
-@lru_cache(maxsize=256)
-def _parse_url(text: str) -> tuple[httpx.URL, tuple[str, str] | None]:
-    """The URL less its user and password, and those."""
-    url = httpx.URL(text)
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("the URL does not start with http:// or https:// and a host")
-    return (
-        (url.copy_with(userinfo=b""), (url.username, url.password)) if url.userinfo else (url, None)
+    if not _TOKEN.fullmatch(spec.method):
+        raise ValueError(f"{spec.method!r} cannot be a method")
+    return Request(
+        spec.method.upper(), address, headers, body, call.timeout_s + call.action.settle_s
     )
 
 
-def _text(response: httpx.Response) -> str:
-    assert isinstance(response.stream, Body)
-    content = response.stream.content
-    # Only otherwise does the charset matter, and reading that header is slow.
-    if content.isascii() and b"\0" not in content:
-        return content.decode()
-    return httpx.Response(200, headers=response.headers, content=content).text
+def _encode(url: httpx.URL, payload: dict[str, Any]) -> tuple[str | None, bytes]:
+    """A body's content type and bytes."""
+    if "json" in payload:
+        return "application/json", _to_json(payload["json"]).encode(errors="surrogateescape")
+    if "form" in payload:
+        form = httpx.Request("POST", url, data=payload["form"])
+        # httpx gives an empty form no type.
+        return form.headers.get("content-type", "application/x-www-form-urlencoded"), form.read()
+    return None, str(payload.get("body", "")).encode(errors="surrogateescape")
 
 
-def _judge(call: Call, spec: HttpRequest, response: httpx.Response, vault: Vault) -> Outcome:
-    action, status, text = call.action, response.status_code, _text(response)
-    headers = dict(text_headers(response))
+@lru_cache(maxsize=256)
+def _parse_url(text: str) -> tuple[httpx.URL, str, tuple[str, str] | None]:
+    """The URL less its user and password, the same as text, and those two."""
+    url = httpx.URL(text)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("the URL does not start with http:// or https:// and a host")
+    if not url.userinfo:
+        return url, str(url), None
+    bare = url.copy_with(userinfo=b"")
+    return bare, str(bare), (url.username, url.password)
+
+
+@lru_cache(maxsize=16)
+def _basic(username: str, password: str) -> str:
+    flow = httpx.BasicAuth(username, password).auth_flow(httpx.Request("GET", ""))
+    return next(flow).headers["authorization"]
+
+
+def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
+    action, status, headers = call.action, reply.status, reply.headers
+    text, garbled = reply.text()
     result: dict[str, Any] = {"status": status, "headers": headers, "text": text}
-    if fault := response.extensions["incomplete"]:
+    if fault := reply.incomplete:
         # A body that broke off may end in half a secret.
         text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
         result |= {"text": text, "incomplete": {"text": fault}}
+    elif garbled:
+        result["incomplete"] = {"text": garbled}
     if status == 404 and isinstance(spec.url, GuessedUrl) and call.role is not Role.FORWARD:
         source = spec.url.source
         error = (

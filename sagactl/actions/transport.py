@@ -1,150 +1,166 @@
-"""An httpx transport on pyreqwest that never mistakes a dropped request for an unsent one.
+"""Sends requests with libcurl, and never mistakes a dropped request for an unsent one.
 
-httpx's own pool slows with the square of its connections. The transport that comes with pyreqwest
-follows redirects. And pyreqwest calls a connection that drops or goes silent after sending a
-`ConnectError` or a `ConnectTimeoutError`, so only the causes of its errors are believed.
+httpx's own transport slows with the square of its connections, and refuses replies that curl reads.
 """
 
-import asyncio
+import math
+import os
 import re
-from datetime import timedelta
-from pathlib import Path
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.request import getproxies_environment
 
 import httpx
-from pyreqwest.client import ClientBuilder
-from pyreqwest.exceptions import BuilderError, PyreqwestError
-from pyreqwest.response import Response
+import pycurl
 
 from sagactl import __version__
-from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
+from sagactl.actions.pool import IDLE_S, Pool
+from sagactl.actions.replies import Collector, Reply
+from sagactl.actions.trust import tls_options
 from sagactl.core.requests import Tls
 
-# Shorter than servers wait: a connection closed just as it is reused puts a call in doubt.
-_IDLE_S = 1.0
 # In TLS 1.3 a server turns a client's certificate down only after the client has begun to send.
-_CLIENT_REJECTED = re.compile(r"received fatal alert: (\w*Certificate\w*|UnknownCA)")
+_CLIENT_REJECTED = re.compile(r" alert (\w* ?certificate|unknown ca)")
+_BAD_TLS_FILE = (
+    pycurl.E_SSL_CACERT_BADFILE,
+    pycurl.E_SSL_CERTPROBLEM,
+    pycurl.E_BAD_FUNCTION_ARGUMENT,
+)
+_OPTIONS = {
+    pycurl.USERAGENT: f"sagactl/{__version__}",
+    pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+    pycurl.ACCEPT_ENCODING: "gzip",
+    pycurl.MAXAGE_CONN: IDLE_S,
+    # So that a retry finds a service that has moved.
+    pycurl.DNS_CACHE_TIMEOUT: 1,
+    pycurl.NOSIGNAL: True,
+    pycurl.PATH_AS_IS: True,
+}
+_title = lru_cache(maxsize=256)(str.title)
 
 
-class Body(httpx.ByteStream):
-    """A body that is whole in memory, and can be had without iterating."""
-
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
-        self.content = content
-
-
-def text_headers(message: httpx.Request | httpx.Response) -> list[tuple[str, str]]:
-    """httpx's own ways to the same work out the encoding again for each header."""
-    return [(name.decode(), value.decode()) for name, value in message.headers.raw]
+class Request(NamedTuple):
+    method: str
+    url: str
+    # The names are in lower case.
+    headers: dict[str, str]
+    body: bytes
+    # For the whole exchange.
+    timeout_s: float
 
 
-class Transport(httpx.AsyncBaseTransport):
+class _Exchange:
+    """A libcurl handle, which makes one request at a time and is kept for the next."""
+
+    def __init__(self, options: dict[int, object]) -> None:
+        self.reply, self.was_sent = Collector(), False
+        self.curl = pycurl.Curl()
+        for option, value in options.items():
+            if value is None:
+                self.curl.unsetopt(option)
+            else:
+                self.curl.setopt(option, value)
+        self.curl.setopt(pycurl.PREREQFUNCTION, self._before_sending)
+        self.curl.setopt(pycurl.HEADERFUNCTION, self.reply.head.append)
+        self.curl.setopt(pycurl.WRITEFUNCTION, self.reply.add)
+
+    def prepare(self, request: Request, proxy: bytes) -> None:
+        self.was_sent = False
+        method, url, headers, body, timeout_s = request
+        setopt = self.curl.setopt
+        # To libcurl, `Name;` is an empty header, and `Name:` keeps it from adding its own.
+        lines = [
+            f"{_title(n)}: {value}" if value else f"{_title(n)};" for n, value in headers.items()
+        ]
+        if body or method in ("POST", "PUT", "PATCH"):
+            setopt(pycurl.NOBODY, False)
+            setopt(pycurl.POSTFIELDS, body)
+            lines += [f"{name}:" for name in ("content-type", "expect") if name not in headers]
+        else:
+            setopt(pycurl.HTTPGET, True)
+        if method == "HEAD":
+            setopt(pycurl.NOBODY, True)
+        # libcurl drops a body whose encoding it does not know, so it decodes only if asked by name.
+        self.reply.is_decoded = "accept-encoding" in headers
+        setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
+        setopt(pycurl.CUSTOMREQUEST, method)
+        setopt(pycurl.URL, url)
+        setopt(pycurl.HTTPHEADER, "\n".join(lines).encode().split(b"\n"))
+        setopt(pycurl.PROXY, proxy)
+        setopt(pycurl.TIMEOUT_MS, _milliseconds(timeout_s))
+
+    def _before_sending(self, *_addresses: object) -> int:
+        # If a reused connection closes with no reply, libcurl sends again, even a POST.
+        if self.was_sent:
+            return pycurl.PREREQFUNC_ABORT
+        self.was_sent = True
+        self.reply.head.clear()  # It holds what a proxy said to CONNECT.
+        return pycurl.PREREQFUNC_OK
+
+    def failed(self, code: int, message: str) -> Reply:
+        """As much of the reply as came, or else the error that says how far the request got."""
+        message = message or pycurl.easy_strerror(code)
+        if not self.was_sent:
+            if code in _BAD_TLS_FILE:
+                raise ValueError(f"cannot set up TLS: {message}")
+            if code == pycurl.E_URL_MALFORMAT:
+                raise ValueError(message)
+            if message.startswith("Unsupported proxy"):
+                # The rest quotes the variable, password and all.
+                message = "the proxy variable does not hold the URL of a proxy"
+            raise httpx.ConnectError(message)
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            raise httpx.ReadTimeout(message)
+        if code == pycurl.E_ABORTED_BY_CALLBACK:
+            message = "the connection was closed"
+        elif not self.reply.head and _CLIENT_REJECTED.search(message):
+            raise httpx.ConnectError(message)
+        return self.reply.take(message)
+
+
+class Transport:
     """Honours the proxy variables and the system's trust store; keeps no cookies.
 
-    Raises `httpx.ConnectError` only if nothing was sent, and `httpx.ReadTimeout` once the whole
-    exchange outlasts the request's extension `timeout_s`. A body that is too long or breaks off is
-    returned as far as it goes, with the reason in the extension `incomplete`.
+    Raises `httpx.ConnectError` or `ValueError` only if nothing was sent, and `httpx.ReadTimeout`
+    once the exchange outlasts the request's timeout.
     """
 
     def __init__(self, tls: Tls, connect_timeout_s: float) -> None:
-        builder = (
-            ClientBuilder()
-            .follow_redirects(False)
-            .user_agent(f"sagactl/{__version__}")
-            .connect_timeout(timedelta(seconds=connect_timeout_s))
-            .pool_idle_timeout(timedelta(seconds=_IDLE_S))
-        )
+        # Left to itself, libcurl would pass over HTTP_PROXY in capitals.
+        self._proxies = {name: os.fsencode(url) for name, url in getproxies_environment().items()}
+        self._options: dict[int, object] = {
+            **_OPTIONS,
+            **tls_options(tls),
+            pycurl.NOPROXY: self._proxies.get("no", b""),
+            pycurl.CONNECTTIMEOUT_MS: _milliseconds(connect_timeout_s),
+        }
+        self._pool: Pool | None = None
+        self._spare: list[_Exchange] = []
+
+    async def send(self, request: Request) -> Reply:
         try:
-            if tls.ca:
-                pems = Path(tls.ca).read_bytes().split(b"-----END CERTIFICATE-----")[:-1]
-                if not pems:
-                    raise ValueError(f"{tls.ca} holds no PEM certificate")
-                for pem in pems:
-                    builder = builder.add_root_certificate_pem(pem + b"-----END CERTIFICATE-----")
-            if tls.cert:
-                files = filter(None, (tls.cert, tls.key))
-                builder = builder.identity_pem(b"\n".join(Path(f).read_bytes() for f in files))
-            self._client = builder.build()
-        except (PyreqwestError, OSError, ValueError) as error:
-            raise ValueError(f"cannot set up TLS: {_cause(error)}") from None
+            if self._pool is None or self._pool.is_closed:
+                self._spare.clear()
+                self._pool = Pool()
+        except (OSError, pycurl.error) as error:
+            raise httpx.ConnectError(str(error)) from None
+        exchange = self._spare.pop() if self._spare else _Exchange(self._options)
+        scheme = request.url.partition(":")[0]
+        exchange.prepare(request, self._proxies.get(scheme) or self._proxies.get("all", b""))
+        if failure := await self._pool.perform(exchange.curl):
+            try:
+                return exchange.failed(*failure)
+            finally:
+                exchange.curl.close()
+        reply = exchange.reply.take()
+        self._spare.append(exchange)
+        return reply
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        assert isinstance(request.stream, Body)
-        try:
-            builder = self._client.request(request.method, str(request.url))
-            builder = builder.headers(text_headers(request)).body_bytes(request.stream.content)
-            # A cancellation would not do: it leaves the request under way and its connection open.
-            builder = builder.timeout(timedelta(seconds=request.extensions["timeout_s"]))
-            # With nothing read ahead, the status arrives even if the body then breaks off.
-            prepared = builder.streamed_read_buffer_limit(0).build_streamed()
-        except (BuilderError, ValueError) as error:
-            raise httpx.InvalidURL(_cause(error)) from None
-        try:
-            async with prepared as response:
-                body, fault = await _read_body(response)
-                return httpx.Response(
-                    response.status,
-                    headers=_headers(response),
-                    stream=Body(body),
-                    extensions={"incomplete": fault},
-                )
-        except PyreqwestError as error:
-            if _was_never_sent(error):
-                raise httpx.ConnectError(_cause(error)) from None
-            kind = httpx.ReadTimeout if _is_out_of_time(error) else httpx.ReadError
-            raise kind(_cause(error)) from None
-
-    async def aclose(self) -> None:
-        await self._client.close()
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
 
 
-async def _read_body(response: Response) -> tuple[bytes, str | None]:
-    reader, chunks, size, fault = response.body_reader, [], 0, None
-    task = asyncio.current_task()
-    try:
-        while fault is None:
-            # pyreqwest may swallow a cancellation that comes together with data.
-            if task and task.cancelling():
-                raise asyncio.CancelledError
-            if (chunk := await reader.read_chunk()) is None:
-                break
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_RESULT_BYTES:
-                fault = TOO_LONG
-    except PyreqwestError as error:
-        if _is_out_of_time(error):
-            raise
-        fault = f"it broke off ({_cause(error)})"
-    return b"".join(chunks), fault
-
-
-def _headers(response: Response) -> list[tuple[bytes, bytes]]:
-    headers, readable = response.headers, []
-    for name in dict.fromkeys(headers):
-        try:
-            # What is left of this one is no encoding that httpx should undo again.
-            if name != "content-encoding":
-                readable.append((name.encode(), ", ".join(headers.getall(name)).encode()))
-        except (RuntimeError, ValueError):
-            continue  # pyreqwest cannot hand over a value that is not ASCII.
-    return readable
-
-
-def _causes(error: Exception) -> list[str]:
-    details = getattr(error, "details", None) or {}
-    return [cause["message"] for cause in details.get("causes") or ()]
-
-
-def _cause(error: Exception) -> str:
-    """The innermost reason only: the outer ones quote the URL, password and all."""
-    causes = [cause for cause in _causes(error) if "for url" not in cause]
-    return causes[-1] if causes else str(getattr(error, "message", error))
-
-
-def _was_never_sent(error: PyreqwestError) -> bool:
-    is_rejected = _CLIENT_REJECTED.fullmatch(_cause(error)) is not None
-    return is_rejected or "client error (Connect)" in _causes(error)
-
-
-def _is_out_of_time(error: PyreqwestError) -> bool:
-    return _cause(error) == "operation timed out"
+def _milliseconds(seconds: float) -> int:
+    """Never 0, which to libcurl is no limit."""
+    return max(math.ceil(min(seconds * 1000, 2**31 - 1)), 1)

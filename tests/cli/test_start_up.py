@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from sagactl import __version__
 from sagactl.cli.main import COMMANDS, build_app
 
-HTTP = {"httpx", "pyreqwest"}
+HTTP = {"httpx", "pycurl"}
 FILES = {"yaml", "jsonschema", "jinja2"}
 
 
