@@ -108,6 +108,11 @@ class _Exchange:
             if message.startswith("Unsupported proxy"):
                 # The rest quotes the variable, password and all.
                 message = "the proxy variable does not hold the URL of a proxy"
+            elif code == pycurl.E_COULDNT_CONNECT and (errno := self.curl.getinfo(pycurl.OS_ERRNO)):
+                # libcurl's own words leave the reason out, and differ from one try to the next.
+                message = os.strerror(errno) + (
+                    " (by way of the proxy)" if "proxy" in message else ""
+                )
             raise httpx.ConnectError(message)
         if code == pycurl.E_OPERATION_TIMEDOUT:
             raise httpx.ReadTimeout(message)

@@ -45,6 +45,16 @@ def test_a_refused_connection_had_no_effect_and_is_retried():
         outcome = send(f"http://127.0.0.1:{deaf.getsockname()[1]}")
     assert verdict(outcome) == (Effect.NONE, True)
     assert "could not connect" in outcome.error
+    assert outcome.error.endswith(": Connection refused")
+
+
+def test_a_proxy_that_is_down_is_named_as_the_cause(server, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{deaf.getsockname()[1]}")
+        outcome = send(server.url)
+    assert (*verdict(outcome), server.requests) == (Effect.NONE, True, [])
+    assert outcome.error.endswith("Connection refused (by way of the proxy)")
 
 
 def reset(handler):
