@@ -13,6 +13,7 @@ from tests.support.services import Postgres
 WAVES, SAGAS_PER_WAVE = 20, 250
 STEP = """
   - id: NAME
+    idempotent: true
     http: {url: 'URL/do', json: {n: '${{ inputs.n }}'}}
     compensate: {http: {url: 'URL/undo', method: POST}}"""
 # The database itself notes each event that comes from any session but that of the run's owner.
