@@ -2,34 +2,37 @@
 
 import asyncio
 import errno
-import fcntl
 import os
 import re
 import shutil
-import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from sagactl.actions import progress
-from sagactl.actions.output import Follower, read_output
-from sagactl.actions.results import TOO_LONG, excerpt, not_started
-from sagactl.actions.spool import Spool
+from sagactl.actions import processes, progress
+from sagactl.actions.descriptors import Backoff, most_commands
+from sagactl.actions.output import NOT_KEPT, Follower, read_output
+from sagactl.actions.results import excerpt, not_started
+from sagactl.actions.spool import Spool, Status, parse_status
+from sagactl.actions.stopping import Search, Stopper
+from sagactl.actions.supervision import Job, Supervisor
+from sagactl.actions.supervisor import Order
 from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome
 from sagactl.core.requests import Command
 from sagactl.core.vault import Vault
-from sagactl.locks import is_locked
 
-# Between TERM and KILL. A signalled runner must be gone within five seconds.
-GRACE_S = 3.0
 _LOOK_EVERY_S = 0.05
+# With many commands at once, each is looked at less often.
+_MOST_LOOKS_A_SECOND = 1000
+# For a supervisor to report the end of a command that has been stopped.
+_REPORT_S = 1.0
 # Linux's limit on one variable or argument.
 _MAX_VALUE_BYTES = 128 * 2**10 - 1
 _USE_STDIN = "pass it through `stdin` instead"
 HELD_UP = Outcome(Effect.NONE, error="the runner was held up before sending it", lost=True)
-_STARTING = ELSEWHERE._replace(error="a runner froze while starting it, and may yet do so")
+_UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
 
 # Takes a stream's name and its new lines.
 OnOutput = Callable[[str, list[str]], None]
@@ -44,9 +47,9 @@ class Commands:
         environ: dict[str, str] | None = None,
     ) -> None:
         """`is_one_of_many` says that other machines run commands for the same runs."""
-        self._folder = folder
+        self._folder = os.path.abspath(folder)
         self._site = site
-        self._untraced = ELSEWHERE if is_one_of_many else LOST
+        self._is_one_of_many = is_one_of_many
         usual = dict(os.environ) if environ is None else environ
         # Takes a run's id. Set where runs keep environments of their own.
         self.environment_of: Callable[[str], dict[str, str]] = lambda _: usual
@@ -54,75 +57,101 @@ class Commands:
         self.stop_when_cancelled = False
         # Set where a run can be taken from a process that is alive: whether none can have been.
         self.is_sure: Callable[[], bool] | None = None
+        self._supervisors: list[Supervisor] = []
+        self._room = asyncio.Semaphore(most_commands())
+        self._stopper, self._backoff = Stopper(), Backoff()
+        self._watched = 0
 
     def spool(self, call: Call) -> Spool:
         return Spool(self._folder, call.run.run_id, call.seq)
 
+    def announce(self, run_id: str, seq: int) -> None:
+        """Before an attempt is recorded, so that a crash before its start leaves no doubt."""
+        with suppress(OSError):
+            Spool(self._folder, run_id, seq).announce()
+
     def forget_ended(self, run_id: str, open_seqs: set[int]) -> None:
         """A runner killed just after a commit leaves output behind, which may hold secrets."""
-        for name in os.listdir(self._folder):
-            match = re.fullmatch(rf"{run_id}-(\d+)\.status", name)
-            if match and int(match[1]) not in open_seqs:
-                Spool(self._folder, run_id, int(match[1])).remove()
+        with suppress(FileNotFoundError):
+            for name in os.listdir(self._folder):
+                match = re.match(rf"{run_id}-(\d+)\.", name)
+                if match and int(match[1]) not in open_seqs:
+                    Spool(self._folder, run_id, int(match[1])).remove()
+
+    async def close(self) -> None:
+        await self._stopper.finish()
+        while self._supervisors:
+            self._supervisors.pop().close()
 
     async def attempt(
         self, call: Call, command: Command, vault: Vault, on_output: OnOutput | None
     ) -> Outcome:
         spool = self.spool(call)
         try:
-            env = self.environment_of(call.run.run_id) | _variables(call, command, vault)
+            order = self._order(call, command, vault, spool)
             stdin = None if command.stdin is None else os.fsencode(command.stdin)
-            with self._starting(spool) as may_start:
-                if not may_start:
-                    return HELD_UP
-                argv = argv_of(command, env)
-                if call.action.watched_script:
-                    argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
-                process, pipe = spool.start(argv, env, command.cwd, stdin)
         except ValueError as error:
             return not_started(str(error))
-        except OSError as error:
-            if error.errno == errno.E2BIG:
-                return not_started(f"its variables and arguments are too long; {_USE_STDIN}")
-            where = f" in {command.cwd}" if error.filename == command.cwd else ""
-            return not_started(f"cannot start{where}: {error.strerror}")
-
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(pipe, lambda: None if os.read(pipe, 4096) else ended.set())
-        try:
-            outcome = await self._see_through(call, spool, vault, on_output, ended, process.pid)
-            process.wait()
-            return outcome
-        finally:
-            loop.remove_reader(pipe)
-            os.close(pipe)
-
-    @contextmanager
-    def _starting(self, spool: Spool) -> Iterator[bool]:
-        """A process that froze in here must not seem, to an adopter, never to have started it."""
-        if self.is_sure is None:
-            yield True
-            return
-        with open(_mark_of(spool), "wb", opener=partial(os.open, mode=0o600)) as mark:
-            fcntl.flock(mark, fcntl.LOCK_EX)
+        async with self._room:
             try:
-                yield self.is_sure()
-            finally:
-                with suppress(OSError):
-                    os.unlink(mark.name)
+                spool.announce()
+                if stdin is not None:
+                    spool.write_input(stdin)
+                # A process that takes the run over after this check withdraws the command.
+                if self.is_sure and not self.is_sure():
+                    return HELD_UP
+                since, job = processes.ticks(), self._supervisor().start(order)
+            except OSError as error:
+                return await self._put_off(error.errno)
+            outcome = await self._see_through(call, spool, vault, on_output, job, since)
+        if job.refusal is not None:
+            number, is_of_folder = job.refusal
+            if number == errno.E2BIG:
+                return not_started(f"its variables and arguments are too long; {_USE_STDIN}")
+            where = f" in {command.cwd}" if is_of_folder else ""
+            return not_started(f"cannot start{where}: {os.strerror(number)}")
+        if outcome is None:
+            return await self._put_off(job.trouble)
+        self._backoff.reset()
+        return outcome
+
+    def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
+        env = self.environment_of(call.run.run_id) | _variables(call, command, vault)
+        env[processes.MARKER] = processes.marker_for(spool.name)
+        path, argv = _program(command, env)
+        if call.action.watched_script:
+            argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
+        # Only plain text can be sent, and a value may be of a class derived from it.
+        env = {name: str.__str__(value) for name, value in env.items()}
+        argv = list(map(str.__str__, argv))
+        path, cwd = str.__str__(path), os.path.abspath(command.cwd)
+        return spool.base, path, argv, env, str.__str__(cwd), command.stdin is not None
+
+    def _supervisor(self) -> Supervisor:
+        if not (self._supervisors and self._supervisors[-1].takes_orders):
+            self._supervisors.append(Supervisor())
+        return self._supervisors[-1]
+
+    async def _put_off(self, number: int | None) -> Outcome:
+        """sagactl's own trouble is no failure of the step's, which is tried again."""
+        if number == errno.ENOENT:
+            with suppress(OSError):
+                os.mkdir(self._folder, 0o700)
+        why = os.strerror(number) if number else "its supervisor did not answer"
+        return await self._backoff.put_off(f"sagactl could not start it yet: {why}")
 
     async def adopt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
         spool = self.spool(call)
-        if is_locked(_mark_of(spool)):
-            return _STARTING
-        if not spool.is_running() and spool.status().pid is None:
-            # No trace proves that it never started only where a trace could not have vanished.
-            is_proof = call.site is not None and call.site == self._site
-            unstarted = Outcome(
-                Effect.NONE, error="the runner stopped before starting it", lost=True
-            )
-            return unstarted if is_proof else self._untraced
-        return await self._see_through(call, spool, vault, on_output, asyncio.Event(), None)
+        # After a reboot the file may lack its last lines, so only the same site's is believed.
+        is_same_site = call.site is not None and call.site == self._site
+        if spool.withdraw() and is_same_site:
+            return _UNSTARTED
+        if not (spool.is_watched() or spool.status().pid or spool.has_survivors()):
+            if self._is_one_of_many and not is_same_site:
+                return ELSEWHERE
+            if not processes.can_list() and not spool.withdraw():
+                return _may_be_running("it has left no trace, and", None)
+        return await self._see_through(call, spool, vault, on_output, None, 0) or _UNSTARTED
 
     async def _see_through(
         self,
@@ -130,50 +159,91 @@ class Commands:
         spool: Spool,
         vault: Vault,
         on_output: OnOutput | None,
-        ended: asyncio.Event,
-        pid: int | None,
-    ) -> Outcome:
+        job: Job | None,
+        since: int,
+    ) -> Outcome | None:
+        """None if it turns out not to have started. An adopted command has no `job`."""
         streams = {"stdout": spool.stdout, "stderr": spool.stderr} if on_output else {}
         followers = {name: Follower(path, vault) for name, path in streams.items()}
 
-        def show(is_last_look: bool) -> None:
+        def show(last: Status | None = None) -> None:
             for name, follower in followers.items():
-                if on_output and (lines := follower.new_lines(is_last_look)):
+                content = getattr(last, name).content if last else None
+                if on_output and (lines := follower.new_lines(last is not None, content)):
                     on_output(name, lines)
 
-        async def stop() -> None:
-            # An adopted id may have been reused, unless something of the command's is still alive.
-            if pid or spool.is_running() or spool.has_survivors():
-                await _stop_group(pid or spool.status().pid)
+        def read_status() -> Status:
+            return parse_status(job.record) if job and job.record else spool.status()
 
-        give_up_at = time.monotonic() + call.timeout_s
+        async def stop(has_ended: bool) -> str | None:
+            if job and job.has_left_nothing:
+                return None
+            search = Search(spool, call.key, job, since)
+            search.minds_strays = not has_ended
+            return await self._stopper.stop(search)
+
         try:
-            while is_running := not ended.is_set() and (pid is not None or spool.is_running()):
-                left_s = give_up_at - time.monotonic()
-                if left_s <= 0:
-                    break
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(left_s, _LOOK_EVERY_S)):
-                        await ended.wait()
-                show(is_last_look=False)
-            exit_code = spool.status().exit_code
-            if exit_code is None or (_was_cut_short(exit_code) and exit_code not in call.action.ok):
-                await stop()
+            if job:
+                await job.wait_for_start()
+            timed_out = not await self._wait(spool, job, call.timeout_s, show if streams else None)
         except asyncio.CancelledError:
-            if self.stop_when_cancelled and spool.status().exit_code is None:
-                await stop()
+            must_stop = self.stop_when_cancelled and read_status().exit_code is None
+            if must_stop and not spool.withdraw():
+                spool.note_stopping()
+                await stop(has_ended=False)
             raise
-        show(is_last_look=True)
-        outcome = _judge(call, _result(spool, exit_code, vault), is_running, vault)
-        script = call.action.watched_script
+        if job and job.pid is None and (job.refusal or job.trouble or spool.withdraw()):
+            return None
+        status, left = read_status(), None
+        code, action = status.exit_code, call.action
+        if code is None:
+            spool.note_stopping()
+            left = await stop(has_ended=False)
+            await self._wait(spool, job, _REPORT_S, None)
+            status = read_status()._replace(exit_code=None)
+        elif code != 0 and code not in action.ok and code not in action.refused:
+            left = await stop(has_ended=not _was_cut_short(code))
+        result = _result(spool, status, vault)
+        # Output that was cut off by a full disk may end in half a secret.
+        if NOT_KEPT not in result.get("incomplete", {}).values():
+            show(status)
+        outcome = _judge(call, result, timed_out, vault)
+        if left is not None:
+            return _may_be_running(f"{outcome.error}, and {left}", outcome.result)
+        script = action.watched_script
         is_plain_failure = outcome.effect is Effect.NONE and not outcome.refused
         if is_plain_failure and script and progress.stopped_halfway(script, spool.trace):
             return outcome._replace(effect=Effect.IN_DOUBT, halfway=True)
         return outcome
 
+    async def _wait(
+        self, spool: Spool, job: Job | None, timeout_s: float, look: Callable[[], None] | None
+    ) -> bool:
+        """Whether the supervisor had its last word, or died, in time."""
+        done = job.done if job else asyncio.Event()
+        give_up_at = time.monotonic() + timeout_s
+        self._watched += 1
+        try:
+            while not done.is_set() and (job or spool.is_watched()):
+                left_s = give_up_at - time.monotonic()
+                if left_s <= 0:
+                    return False
+                if look or not job:
+                    every_s = max(_LOOK_EVERY_S, self._watched / _MOST_LOOKS_A_SECOND)
+                    left_s = min(left_s, every_s)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left_s):
+                        await done.wait()
+                if look and not done.is_set():
+                    look()
+            return True
+        finally:
+            self._watched -= 1
 
-def _mark_of(spool: Spool) -> str:
-    return f"{spool.stdout}.starting"
+
+def _may_be_running(what: str, result: dict[str, Any] | None) -> Outcome:
+    """It is not `lost`, so that not even an idempotent action is tried again beside it."""
+    return Outcome(Effect.IN_DOUBT, result, f"{what} may still be running", elsewhere=True)
 
 
 def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:
@@ -210,18 +280,24 @@ def _unfit(value: str) -> str | None:
 
 
 def argv_of(command: Command, env: dict[str, str]) -> list[str]:
+    return _program(command, env)[1]
+
+
+def _program(command: Command, env: dict[str, str]) -> tuple[str, list[str]]:
+    """The file to run, and its arguments."""
     if isinstance(command.program, str):
-        return [*_shell(), "-c", command.program]
+        return _shell()[0], [*_shell(), "-c", command.program]
     for number, argument in enumerate(command.program):
         if fault := _unfit(argument):
             raise ValueError(f"argument {number} {fault}; {_USE_STDIN}")
     program = command.program[0]
     folders = os.pathsep.join(os.path.join(command.cwd, f) for f in os.get_exec_path(env))
     path = os.path.join(command.cwd, program) if os.sep in program else program
-    if os.path.isdir(command.cwd) and shutil.which(path, path=folders) is None:
+    found = shutil.which(path, path=folders)
+    if found is None and os.path.isdir(command.cwd):
         fault = "is not executable" if os.path.isfile(path) and path != program else "was not found"
         raise ValueError(f"cannot start: {program} {fault}")
-    return command.program
+    return os.path.abspath(found or path), list(command.program)
 
 
 @cache
@@ -230,70 +306,32 @@ def _shell() -> list[str]:
     return [bash, "-euo", "pipefail"] if bash else ["/bin/sh", "-eu"]
 
 
-async def _stop_group(pid: int | None) -> None:
-    """Returns once all that the command started is gone, so that nothing races a compensation."""
-    if pid is None:
-        return
-    for signal_number, patience_s in ((signal.SIGTERM, GRACE_S), (signal.SIGKILL, 0.5)):
-        give_up_at = time.monotonic() + patience_s
-        # The wrapper's group goes first, or it would report the signal as the command's own exit.
-        for group in (pid, *_live_groups(pid) - {pid}):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(group, signal_number)
-        while time.monotonic() < give_up_at:
-            await asyncio.sleep(0.02)
-            # A dead wrapper that is ours counts as a member until it is reaped.
-            with suppress(ChildProcessError):
-                os.waitpid(pid, os.WNOHANG)
-            if not _live_groups(pid):
-                return
-
-
-def _live_groups(session: int) -> set[int]:
-    """`timeout` and job control make groups of their own, which only Linux's /proc can list."""
-    groups = set()
-    if os.path.exists("/proc/self/stat"):
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError, ValueError):
-                if os.getsid(int(pid)) == session:
-                    with open(f"/proc/{pid}/stat", "rb") as file:
-                        state, _, group, *_ = file.read().rpartition(b")")[2].split()
-                    # A container may have nothing that reaps orphans.
-                    if state != b"Z":
-                        groups.add(int(group))
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(session, 0)
-            groups.add(session)
-    return groups
-
-
 def _was_cut_short(exit_code: int) -> bool:
     """`timeout` exits 124, a shell 128 plus the signal, and ssh 255 when the link drops."""
     return exit_code == 124 or exit_code >= 128
 
 
-def _result(spool: Spool, exit_code: int | None, vault: Vault) -> dict[str, Any]:
-    result: dict[str, Any] = {"exit_code": exit_code}
+def _result(spool: Spool, status: Status, vault: Vault) -> dict[str, Any]:
+    result: dict[str, Any] = {"exit_code": status.exit_code}
     for name, path in (("stdout", spool.stdout), ("stderr", spool.stderr)):
-        text, is_whole = read_output(path, vault)
+        text, fault = read_output(path, vault, *getattr(status, name))
         ending = "\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else ""
         result[name] = text.removesuffix(ending)
         if name == "stdout" and ending != ("\n" if result[name] else ""):
             result["ending"] = ending  # For `stdin` to put back, where it is not the usual one.
-        if not is_whole:
-            result.setdefault("incomplete", {})[name] = TOO_LONG
+        if fault:
+            result.setdefault("incomplete", {})[name] = fault
     return result
 
 
 def _judge(call: Call, result: dict[str, Any], timed_out: bool, vault: Vault) -> Outcome:
     action, code = call.action, result["exit_code"]
-    if code is None and call.adopted and not timed_out:
-        return LOST._replace(result=result)
+    if code is None and not timed_out:
+        error = LOST.error if call.adopted else "its supervisor died before it saw the outcome"
+        return LOST._replace(result=result, error=error)
     if code is None:
         limit_s = action.timeout_s if call.adopted else call.timeout_s
-        error = f"timed out after {limit_s:.3g}s" if timed_out else "it was killed"
-        return Outcome(Effect.IN_DOUBT, result, error, retryable=True)
+        return Outcome(Effect.IN_DOUBT, result, f"timed out after {limit_s:.3g}s", retryable=True)
     if code in action.ok or (code == 0 and code not in action.refused):
         return Outcome(Effect.APPLIED, result)
     error = f"exit {code}"

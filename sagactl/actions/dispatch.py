@@ -4,7 +4,8 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sagactl.actions.command import Commands, OnOutput
+from sagactl.actions.command import HELD_UP, Commands, OnOutput
+from sagactl.actions.descriptors import Backoff, Connections, is_shortage
 from sagactl.actions.results import not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome
 from sagactl.core.plan import ExpressionError
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 class Actions:
     def __init__(self, commands: Commands) -> None:
         self.commands = commands
+        self._backoff = Backoff()
+
+    @cached_property
+    def _connections(self) -> Connections:
+        return Connections()
 
     @cached_property
     def _http(self) -> "Http":
@@ -65,8 +71,20 @@ class Actions:
 
             return await publish(self._broker, call, request, vault)
         if call.action.kind == "http":
-            return await self._http.attempt(call, request, vault)
+            return await self._request(call, request, vault)
         return await self.commands.attempt(call, request, vault, on_output)
+
+    async def _request(self, call: Call, request: Any, vault: Vault) -> Outcome:
+        async with self._connections:
+            # The wait may have been long enough for the run to pass to another process.
+            if self.commands.is_sure and not self.commands.is_sure():
+                return HELD_UP
+            outcome = await self._http.attempt(call, request, vault)
+        is_unsent = outcome.effect is Effect.NONE and outcome.result is None
+        if is_unsent and is_shortage(outcome.error or ""):
+            return await self._backoff.put_off(f"sagactl could not send it yet: {outcome.error}")
+        self._backoff.reset()
+        return outcome
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
@@ -74,6 +92,7 @@ class Actions:
             self.commands.spool(call).remove()
 
     async def close(self) -> None:
+        await self.commands.close()
         if "_credentials" in vars(self):
             await self._credentials.close()
         if "_http" in vars(self):

@@ -1,23 +1,36 @@
 """Reads a command's output file, in bounded memory whatever the command writes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
 
-from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES
+from sagactl.actions.capture import HEAD_BYTES, PIECE_BYTES, POSITION_BYTES, pieces_of
+from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG
 from sagactl.core.vault import Vault
 
 _LONGEST_LINE_CHARS = 8 * 2**10
-_LONGEST_BACKLOG_BYTES = 2**20
+_LONGEST_BACKLOG_BYTES = PIECE_BYTES
+NOT_KEPT = "sagactl could not keep it: the disk was full, or its file was removed"
 
 
-def read_output(path: str, vault: Vault) -> tuple[str, bool]:
-    """The output, or its two ends, and whether it is whole."""
-    size = _size(path)
-    if size <= MAX_RESULT_BYTES:
-        return _decode(_read(path, 0, size)), True
-    span = 4 * (KEPT_CHARS + vault.longest)
-    head = vault.head(_decode(_read(path, 0, span)), KEPT_CHARS)
-    tail = vault.tail(_decode(_read(path, max(size - span, 0), span)), KEPT_CHARS)
-    return f"{head}\n[… the middle of {size:,} bytes is left out …]\n{tail}", False
+def read_output(
+    path: str, vault: Vault, size: int | None = None, content: bytes | None = None
+) -> tuple[str, str | None]:
+    """The output, or its ends and why it is not whole. `size` is how much the command wrote."""
+    if content is not None:
+        return _decode(content), None
+    stored, span = _size(path), 4 * (KEPT_CHARS + vault.longest)
+    size = stored if size is None else size
+    if stored == size <= MAX_RESULT_BYTES and len(data := _read(path, 0, size)) == size:
+        return _decode(data), None
+    start, end = _decode(_read(path, 0, span)), _read(path, max(size - span, 0), span)
+    if stored == size and len(end) == min(span, size):
+        head, tail = vault.head(start, KEPT_CHARS), vault.tail(_decode(end), KEPT_CHARS)
+        return f"{head}\n[… the middle of {size:,} bytes is left out …]\n{tail}", TOO_LONG
+    # What was stored may end in half a secret.
+    head = vault.head(start, max(min(KEPT_CHARS, len(start) - vault.longest), 0))
+    return f"{head}\n[… the rest of {size:,} bytes was not kept …]", NOT_KEPT
 
 
 class Follower:
@@ -30,14 +43,18 @@ class Follower:
         # The rest of the current line is not to be shown.
         self._skipping = False
 
-    def new_lines(self, is_last_look: bool = False) -> list[str]:
+    def new_lines(self, is_last_look: bool = False, content: bytes | None = None) -> list[str]:
+        """`content` is the whole output, where it is known without the file."""
         lines = []
-        size = _size(self._path)
+        size = _size(self._path) if content is None else len(content)
         if size - self._position > _LONGEST_BACKLOG_BYTES:
             skipped = size - self._position - KEPT_CHARS
             lines.append(f"[… {skipped:,} bytes came too fast to show …]")
             self._position, self._skipping = self._position + skipped, True
-        data = _read(self._path, self._position, size - self._position)
+        if content is None:
+            data = _read(self._path, self._position, size - self._position)
+        else:
+            data = content[self._position :]
         *whole, rest = data.split(b"\n")
         if rest and (is_last_look or len(rest) > 4 * (_LONGEST_LINE_CHARS + self._vault.longest)):
             whole, rest = [*whole, rest], b""
@@ -60,18 +77,41 @@ def _shorten(line: str) -> str:
 
 
 def _size(path: str) -> int:
+    """How far into the stream the files reach."""
     try:
-        return os.stat(path).st_size
+        size = os.stat(path).st_size
     except FileNotFoundError:
         return 0
+    if size != HEAD_BYTES:
+        return size
+    return max((end for _, _, end in _files(path)), default=0)
 
 
 def _read(path: str, start: int, length: int) -> bytes:
+    """It stops short at a part that is not stored."""
     if length <= 0:
         return b""
-    with open(path, "rb") as file:
-        file.seek(start)
-        return file.read(length)
+    parts = []
+    for file, first, end in _files(path):
+        if first < start + length and start < end:
+            file.seek(max(start - first, 0), os.SEEK_CUR)
+            begin = max(start, first)
+            parts.append((begin, file.read(min(end, start + length) - begin)))
+    data = b""
+    for begin, part in sorted(parts):
+        if begin == start + len(data):
+            data += part
+    return data
+
+
+def _files(path: str) -> Iterator[tuple[BinaryIO, int, int]]:
+    """Each file of a stream, at its first byte of output, with the span that it holds."""
+    for name in (path, *pieces_of(path)):
+        with suppress(FileNotFoundError), open(name, "rb") as file:
+            header = file.read(0 if name == path else POSITION_BYTES)
+            if name == path or len(header) == POSITION_BYTES:
+                first = int.from_bytes(header)
+                yield file, first, first + os.fstat(file.fileno()).st_size - len(header)
 
 
 def _decode(data: bytes) -> str:

@@ -6,11 +6,15 @@ import signal
 import subprocess
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
+from sagactl.actions.descriptors import Backoff, is_shortage, most_piped, with_original_limit
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 
 # A daemon that the command started may hold its pipes open for good.
 _DRAIN_S = 1.0
+# For each event loop that has such commands under way.
+_rooms: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -37,18 +41,33 @@ async def run_piped(
     argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
 ) -> dict[str, Any]:
     """Its result. Raises ValueError, with the reason, if there is none."""
-    try:
-        process, output = await asyncio.get_running_loop().subprocess_exec(
-            _Output,
-            *argv,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
-    except OSError as error:
-        where = "" if os.path.isdir(cwd) else f" in {cwd}"
-        raise ValueError(f"cannot start{where}: {error.strerror}") from None
+    loop = asyncio.get_running_loop()
+    if (room := _rooms.get(loop)) is None:
+        room = _rooms[loop] = asyncio.Semaphore(most_piped())
+    async with room:
+        return await _run(argv, env, cwd, stdin, timeout_s)
+
+
+async def _run(
+    argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
+) -> dict[str, Any]:
+    backoff = Backoff()
+    while True:
+        try:
+            process, output = await asyncio.get_running_loop().subprocess_exec(
+                _Output,
+                *with_original_limit(argv),
+                stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
+                env=env,
+                cwd=cwd,
+                start_new_session=True,
+            )
+            break
+        except OSError as error:
+            if not is_shortage(str(error)):
+                where = "" if os.path.isdir(cwd) else f" in {cwd}"
+                raise ValueError(f"cannot start{where}: {error.strerror}") from None
+        await backoff.wait()
     try:
         if stdin is not None:
             pipe: Any = process.get_pipe_transport(0)

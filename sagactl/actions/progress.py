@@ -10,6 +10,7 @@ from contextlib import suppress
 
 # A script that runs more commands than this has got somewhere, and is no longer slowed by notes.
 _MOST_NOTED = 200
+_FIRST_NOTE = "sagactl-notes"
 _HARMLESS = frozenset(
     """: . [ [[ (( basename break case cat cd cmp continue cut date declare diff dirname echo exit
     export false for getopts grep head hostname id jq let local ls mapfile popd printf pushd pwd
@@ -32,11 +33,14 @@ def traced(script: str, shell: str, file: str) -> str:
     if _is_one_command(script) or not shell.endswith("bash") or re.search("DEBUG|RETURN", script):
         return script
     # The last word puts `$_` back, and the redirection keeps all this out of `set -x`.
+    file = shlex.quote(file)
     note = (
-        f'{{ _sagactl_last=$_; printf "%s\\0" "$BASH_COMMAND" >> {shlex.quote(file)} || :; '
+        f'{{ _sagactl_last=$_; printf "%s\\0" "$BASH_COMMAND" >> {file} || true >| {file} || :; '
         f'((++_sagactl_noted < {_MOST_NOTED})) || trap - DEBUG; : "$_sagactl_last"; }} 2>/dev/null'
     )
-    return f"_sagactl_noted=0; set -T; trap {shlex.quote(note)} DEBUG; {script}"
+    # A note that cannot be written empties the file, and notes that lack the first are not whole.
+    first = f'{{ printf "%s\\0" {_FIRST_NOTE} >| {file} || :; }} 2>/dev/null'
+    return f"{first}; _sagactl_noted=0; set -T; trap {shlex.quote(note)} DEBUG; {script}"
 
 
 def stopped_halfway(script: str, file: str) -> bool:
@@ -46,7 +50,8 @@ def stopped_halfway(script: str, file: str) -> bool:
     commands: list[str] = []
     with suppress(OSError), open(file, errors="replace", newline="") as notes:
         commands = notes.read(2**22).split("\0")[:-1]
-    if not 0 < len(commands) < _MOST_NOTED:
+    is_whole, commands = commands[:1] == [_FIRST_NOTE], commands[1:]
+    if not (is_whole and 0 < len(commands) < _MOST_NOTED):
         return True
     bare = _bare(script)
     # A note does not show the redirection of the group or the function that it is in.

@@ -1,10 +1,11 @@
 """The limits on what an attempt's result keeps."""
 
+from sagactl.actions.capture import HEAD_BYTES
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.vault import Vault
 
 # For a body, for stdout and for stderr. Past it, a text is kept in part, and only to be read.
-MAX_RESULT_BYTES = 4 * 2**20
+MAX_RESULT_BYTES = HEAD_BYTES
 TOO_LONG = f"it is over the limit of {MAX_RESULT_BYTES // 2**20} MiB"
 KEPT_CHARS = 16 * 2**10
 _EXCERPT_CHARS = 200

@@ -1,97 +1,139 @@
 """The files through which a command outlives its runner.
 
-A command runs in a session of its own, under a small wrapper. The wrapper holds a lock on the
-status file for as long as it lives, and writes there its process id and then the exit code. Output
-goes to files too, so a background child can neither hang the step nor die of a closed pipe. Any
-later process can wait for the lock and read the real result.
+The status file grows by a line at a time, and the supervisor has a lock on it while the command
+runs. Any later process can wait for the lock and read the real result.
+
+    waiting                   made before the attempt is in the journal
+    withdrawn                 instead of all that follows: it will never start
+    starting
+    PID
+    stopped                   sagactl is about to signal it, so its exit code means nothing
+    ended CODE BYTES BYTES    with the sizes of both outputs, followed by those that are short
+
+The first release wrote only the process id and then the exit code.
 """
 
 import fcntl
 import os
-import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
+from sagactl.actions import processes
+from sagactl.actions.capture import SHORT_BYTES, pieces_of, write_all
+from sagactl.actions.supervisor import WAITING
 from sagactl.locks import is_locked
 
-# Its standard input is the status file, which the command does not inherit; its standard error is
-# a pipe that tells the runner when it ends. `exec` keeps the shell's own `echo` out of it.
-# It sets no variable, as the command may have one of that name. The trap lets it say "Killed" to
-# a runner that has gone, and live to write the exit code.
-_WRAPPER = """echo $$ >&0 || exit
-trap : PIPE
-(shift 2; exec "$@") <"$1" 2>>"$2"
-echo $? >&0"""
+_WITHDRAWN = b"withdrawn\n"
+
+
+class Printed(NamedTuple):
+    """What the supervisor saw of a stream."""
+
+    size: int | None = None
+    # All of it, if it is short.
+    content: bytes | None = None
 
 
 class Status(NamedTuple):
-    # None if the command was never started.
-    pid: int | None
-    # None if the wrapper was killed before it could say.
-    exit_code: int | None
+    pid: int | None = None
+    # None unless it is known to have ended by itself.
+    exit_code: int | None = None
+    stdout: Printed = Printed()
+    stderr: Printed = Printed()
+
+
+def parse_status(data: bytes) -> Status:
+    lines, _, ending = data.partition(b"ended ")
+    numbers = [int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()]
+    pid, exit_code = [*numbers, None, None][:2]
+    line, is_whole, shorts = ending.partition(b"\n")
+    streams = []
+    if is_whole and len(fields := line.split()) == 3 and all(map(bytes.isdigit, fields)):
+        exit_code, *sizes = map(int, fields)
+        for size in sizes:
+            streams.append(Printed(size))
+            if size <= SHORT_BYTES:
+                content, shorts = shorts[:size], shorts[size:]
+                streams[-1] = Printed(size, content if len(content) == size else None)
+    return Status(pid, None if b"stopped\n" in lines else exit_code, *streams)
 
 
 class Spool:
     """The files of one attempt."""
 
     def __init__(self, folder: str, run_id: str, seq: int) -> None:
-        base = os.path.join(folder, f"{run_id}-{seq}")
+        self.name = f"{run_id}-{seq}"
+        self.base = base = os.path.join(folder, self.name)
         self.stdout, self.stderr = f"{base}.out", f"{base}.err"
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
 
-    def start(
-        self, argv: list[str], env: dict[str, str], cwd: str, stdin: bytes | None
-    ) -> tuple[subprocess.Popen[bytes], int]:
-        """The wrapper, and a descriptor that reaches its end when the wrapper does."""
-        with ExitStack() as ours:
+    def announce(self) -> None:
+        """Leaves proof that the command has not started, which lasts until it does."""
+        try:
+            _write(self._status, os.O_CREAT | os.O_EXCL, WAITING)
+        except FileExistsError:
+            pass
+        except OSError:
+            self.remove()
+            raise
 
-            def create(path: str) -> int:
-                fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
-                ours.callback(os.close, fd)
-                # The lock passes to whoever inherits the descriptor.
-                fcntl.flock(fd, fcntl.LOCK_EX)
-                return fd
+    def write_input(self, data: bytes) -> None:
+        _write(self._stdin, os.O_CREAT | os.O_TRUNC, data)
 
-            status, stdout = create(self._status), create(self.stdout)
-            create(self.stderr)
-            if stdin is not None:
-                with open(create(self._stdin), "wb", closefd=False) as file:
-                    file.write(stdin)
-            source = os.devnull if stdin is None else self._stdin
-            ended, alive = os.pipe()
-            ours.callback(os.close, alive)
-            try:
-                process = subprocess.Popen(
-                    ["/bin/sh", "-c", _WRAPPER, "sagactl", source, self.stderr, *argv],
-                    stdin=status,
-                    stdout=stdout,
-                    stderr=alive,
-                    env=env,
-                    cwd=cwd,
-                    start_new_session=True,
-                )
-            except BaseException:
-                os.close(ended)
-                raise
-        return process, ended
+    def withdraw(self) -> bool:
+        """Whether the command has not started. If so it never will, whoever has the order."""
+        try:
+            with open(self._status, "r+b", buffering=0) as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                content = file.read(64)
+                if content == WAITING:
+                    file.write(_WITHDRAWN)
+                return content in (WAITING, WAITING + _WITHDRAWN)
+        except (FileNotFoundError, BlockingIOError):
+            return False
 
-    def is_running(self) -> bool:
+    def note_stopping(self) -> None:
+        try:
+            _write(self._status, os.O_APPEND, b"stopped\n")
+        except OSError:
+            # With no file it is in doubt as well.
+            with suppress(OSError):
+                os.unlink(self._status)
+
+    def is_watched(self) -> bool:
+        """Whether a supervisor is still to say how it ended."""
         return is_locked(self._status)
 
     def has_survivors(self) -> bool:
-        """Whether any process that the command started still has its output open."""
+        """Whether any process still has the descriptor that the command was started with."""
         return is_locked(self.stdout)
+
+    def is_running(self) -> bool:
+        if self.is_watched():
+            return True
+        is_unfinished = self.status().exit_code is None
+        return is_unfinished and (self.has_survivors() or processes.any_marked(self.name))
 
     def status(self) -> Status:
         try:
             with open(self._status, "rb") as file:
-                numbers = [int(line) for line in file.read().split(b"\n")[:-1]]
-        except (FileNotFoundError, ValueError):
-            numbers = []
-        return Status(*[*numbers, None, None][:2])
+                return parse_status(file.read())
+        except FileNotFoundError:
+            return Status()
 
     def remove(self) -> None:
-        for path in (self.stdout, self.stderr, self.trace, self._stdin, self._status):
-            with suppress(OSError):
+        outputs = (*pieces_of(self.stdout), *pieces_of(self.stderr), self.stdout, self.stderr)
+        for path in (*outputs, self.trace, self._stdin, self._status):
+            try:  # noqa: SIM105 (most are not there, and `suppress` would double the cost)
                 os.unlink(path)
+            except OSError:
+                pass
+
+
+def _write(path: str, flags: int, data: bytes) -> None:
+    fd = os.open(path, os.O_WRONLY | flags, 0o600)
+    try:
+        write_all(fd, data)
+    finally:
+        os.close(fd)

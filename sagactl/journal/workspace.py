@@ -61,7 +61,7 @@ class Workspace:
         """A command that outlives its runner may act at any moment, and is seen only here."""
         with suppress(FileNotFoundError):
             for name in os.listdir(self.attempts):
-                is_of_run = name.startswith(f"{run_id}-") and name.endswith(".status")
+                is_of_run = name.startswith(f"{run_id}-") and name.endswith((".status", ".out"))
                 if is_of_run and is_locked(os.path.join(self.attempts, name)):
                     raise BusyError(
                         f"a command of run {run_id} has outlived its runner, and is still running; "
@@ -85,7 +85,7 @@ class Workspace:
     def site(self, create: bool = True) -> str | None:
         """A name that lasts while `attempts` does and the machine stays up. Needs `exclusive`.
 
-        While it is the same, a command that left no file there was never started.
+        While it is the same, the files there have lost nothing that was written to them.
         """
         try:
             with open(_BOOT_ID) as file:

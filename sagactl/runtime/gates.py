@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 
+from sagactl.actions.descriptors import most_connections
 from sagactl.core.calls import Effect, Outcome, Role
 from sagactl.core.plan import Limits
 from sagactl.core.steps import StepState
@@ -27,7 +28,8 @@ class Ticket:
 class Gate:
     def __init__(self, origin: str, limits: Limits, usual_concurrency: int) -> None:
         self.origin = origin
-        self._free = limits.concurrency or usual_concurrency
+        # A call that waits here for a descriptor is not yet an attempt, and so is never in doubt.
+        self._free = min(limits.concurrency or usual_concurrency, most_connections())
         self._breaker = limits.breaker
         # Compensations go before forward calls.
         self._queues: tuple[deque[Ticket], deque[Ticket]] = (deque(), deque())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sagactl.actions.command import HELD_UP
 from sagactl.actions.dispatch import Actions
 from sagactl.core.calls import EFFECTS, Call
-from sagactl.core.events import RESTS, Event
+from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
 from sagactl.core.news import Admitted, Ended, Interrupt, News, Park
 from sagactl.core.vault import shown
@@ -101,6 +101,9 @@ class RunHost:
         lets_go = at_rest and not self.has_more_to_do
         if lets_go and self._on_resting and not self._mail:
             self._on_resting()
+        for event in events:
+            if event.type is EventType.ATTEMPT_STARTED and "site" in event.data:
+                self._actions.commands.announce(run.record.id, event.seq)
         tally = count_steps(run.state, closed) if closed else ()
         try:
             self._sure_until = await self._commits.commit(

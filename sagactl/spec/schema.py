@@ -67,7 +67,13 @@ _HEADERS = _about(
         {"pattern": "^[-!#$%&'*+.^_`|~0-9A-Za-z]+$", "x-hint": "it is not a header name"},
     ),
 )
-_ENV = _about("Variables for the command.", _map(_TEXT, _NAME) | {"x-hint": "write NAME: VALUE"})
+_VARIABLE = _NAME | {
+    "pattern": r"^[^=\s\x00-\x1f]+$",
+    "x-hint": "write NAME: VALUE, with no = or space in the name",
+}
+_ENV = _about(
+    "Variables for the command.", _map(_TEXT, _VARIABLE) | {"x-hint": "write NAME: VALUE"}
+)
 _CWD = _about("The command's folder, from that of the saga file.", _WORDS)
 _SETTLE = _about("How long a request that timed out is heard out, before its undo.", _DURATION)
 _RETRY = _object(

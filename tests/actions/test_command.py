@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from sagactl.actions import command
+from sagactl.actions import stopping
 from sagactl.core.calls import Effect
 from tests.support.attempts import execute
 from tests.support.processes import is_alive
@@ -53,7 +53,7 @@ def test_the_result_holds_both_streams_less_their_last_newline(tmp_path):
 def test_the_grandchildren_of_a_timed_out_script_get_term_and_then_kill(
     tmp_path, monkeypatch, launcher
 ):
-    monkeypatch.setattr(command, "GRACE_S", 1.0)
+    monkeypatch.setattr(stopping, "GRACE_S", 1.0)
     script = f"""{launcher}
         sh -c 'trap "touch warned; exit" TERM; echo $$ >> pids; sleep 60 & wait' &
         sh -c 'trap "" TERM; echo $$ >> pids; exec sleep 60' &

@@ -12,9 +12,10 @@ SECRET = "QZJXKVWQ-ZJXKVWQZJXKVW-QZJXKVWQZJ"
 VAULT = Vault({"TOKEN": SECRET})
 
 
-def test_gigabytes_on_one_line_are_followed_and_recorded_in_bounded_memory(tmp_path):
-    # A hole in the file reads as output, and costs no disk.
-    script = "printf start; dd if=/dev/null of=$(echo *.out) bs=1 seek=4000000000; printf end"
+def test_a_flood_on_one_line_is_followed_and_recorded_in_bounded_memory_and_disk(tmp_path):
+    script = (
+        "printf start; head -c 100000000 /dev/zero; printf end; sleep 0.2; cat *.out* | wc -c >&2"
+    )
     shown = []
     tracemalloc.start()
     try:
@@ -25,7 +26,10 @@ def test_gigabytes_on_one_line_are_followed_and_recorded_in_bounded_memory(tmp_p
     text = outcome.result["stdout"]
     assert outcome.effect is Effect.APPLIED
     assert (text[:5], text[-3:]) == ("start", "end")
-    assert len(text) + len("".join(shown)) < 4 * KEPT_CHARS
+    assert (
+        len(text) + len("".join(line for line in shown if "too fast" not in line)) < 4 * KEPT_CHARS
+    )
+    assert int(outcome.result["stderr"]) < 7 * 2**20
     assert peak_bytes < 20 * 2**20
 
 
@@ -75,6 +79,6 @@ def test_an_endless_line_is_not_cut_in_the_middle_of_a_secret(tmp_path):
 def test_leaving_out_the_middle_leaves_no_half_of_a_secret(tmp_path):
     edge = "." * (KEPT_CHARS - 10)
     (tmp_path / "out").write_text(edge + SECRET + "." * MAX_RESULT_BYTES + SECRET + edge)
-    text, is_whole = read_output(str(tmp_path / "out"), VAULT)
-    assert not is_whole
+    text, fault = read_output(str(tmp_path / "out"), VAULT)
+    assert "over the limit" in fault
     assert set(text).isdisjoint("QZJXKVW")

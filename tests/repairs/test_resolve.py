@@ -1,11 +1,9 @@
 import json
-import os
-import signal
 
 import pytest
 
 from tests.support.cli import wait_until
-from tests.support.processes import HELD, is_alive, let_go
+from tests.support.processes import HELD, is_alive, kill_with_supervisor, let_go, parent_of
 from tests.support.server import drop
 
 WHY = "--note", "looked it up"
@@ -83,9 +81,9 @@ def test_a_command_that_outlived_its_runner_cannot_be_overruled(cli, shop):
     pid = shop.kill_in({"id": "a", "shell": HELD})
     refusal = cli("resolve", "last", "a", "--not-done", *WHY, code=2).stderr
     assert "is still running\nnext: sagactl resume" in refusal
-    wrapper = os.getsid(pid)
+    supervisor = parent_of(pid)
     let_go(cli)
-    wait_until(lambda: not is_alive(wrapper))
+    wait_until(lambda: not is_alive(supervisor))
     assert "has since succeeded" in cli("resolve", "last", "a", "--not-done", *WHY, code=2).stderr
     cli("resume", "last", code=0)
     assert len(cli.lines("pids")) == 1
@@ -95,9 +93,7 @@ def test_an_interrupted_run_takes_a_word_for_a_command_that_died_with_it(cli, sh
     pid = shop.kill_in(
         {"id": "a", "shell": HELD}, shop.step("b", "x") | shop.post("${{ steps.a.stdout }}")
     )
-    wrapper = os.getsid(pid)
-    os.killpg(wrapper, signal.SIGKILL)
-    wait_until(lambda: not is_alive(wrapper))
+    kill_with_supervisor(pid)
     cli("resolve", "last", "a", "--done", "--result", '"printed"', *WHY, code=0)
     assert (len(cli.lines("pids")), shop.paths) == (1, ["printed"])
     assert list(cli.folder.glob("journal.db-work/attempts/*.out")) == []

@@ -18,7 +18,16 @@ from sagactl.runtime.observer import Observer
 from sagactl.runtime.operations import ask
 from sagactl.runtime.runner import Runner
 from tests.support.cli import wait_until
-from tests.support.processes import HELD, held_pid, is_alive, kill, let_go, read_until
+from tests.support.processes import (
+    HELD,
+    held_pid,
+    is_alive,
+    kill,
+    kill_with_supervisor,
+    let_go,
+    parent_of,
+    read_until,
+)
 
 
 def start_held(cli, before="", after="echo real output", **options):
@@ -82,14 +91,14 @@ def test_compensate_waits_for_an_orphaned_command_before_undoing_it(cli):
 
 def test_a_run_is_neither_abandoned_nor_exported_while_its_orphan_may_still_act(cli):
     process, pid = start_held(cli)
-    wrapper = os.getsid(pid)
+    supervisor = parent_of(pid)
     kill(process)
     commands = [("export", "last"), ("abandon", "last", "--note", "gone")]
     for command in commands:
         refused = cli(*command, code=6)
         assert "still running" in refused.stderr and not refused.stdout
     let_go(cli)
-    wait_until(lambda: not is_alive(wrapper))
+    wait_until(lambda: not is_alive(supervisor))
     for command in commands:
         cli(*command, code=0)
 
@@ -110,7 +119,7 @@ def test_output_left_by_a_finished_run_is_removed_and_that_of_an_open_one_is_kep
 def test_a_command_that_died_with_its_runner_is_repeated_only_when_told_to(cli):
     process, pid = start_held(cli)
     kill(process)
-    os.killpg(os.getpgid(pid), signal.SIGKILL)
+    kill_with_supervisor(pid)
     let_go(cli)
     for _ in range(2):
         paused = cli("resume", "last", "--json", code=4)
@@ -125,7 +134,7 @@ def test_a_command_that_died_with_its_runner_is_repeated_only_when_told_to(cli):
 def test_a_terminal_is_asked_about_a_command_that_died_with_its_runner(cli):
     process, pid = start_held(cli)
     kill(process)
-    os.killpg(os.getpgid(pid), signal.SIGKILL)
+    kill_with_supervisor(pid)
     keyboard, terminal = pty.openpty()
     resumer = cli.start("resume", "last", stdin=terminal, stderr=terminal, env={"TERM": "xterm"})
     os.close(terminal)
@@ -177,7 +186,7 @@ def test_a_signal_during_a_commit_leaves_the_next_command_unstarted_and_in_no_do
     with Writer(str(cli.journal)) as journal:
         runner = Runner(journal, Saboteur(), 60)
         assert asyncio.run(main()).state.signal == signal.SIGTERM
-    # Only where the machine's boot has a name does a missing trace prove anything.
+    # Only where the machine's boot has a name does a trace prove anything.
     cli("resume", "last", code=0 if journal.site else 4)
     assert cli.lines("effects") == ["ran"] * bool(journal.site)
 

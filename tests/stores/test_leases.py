@@ -176,8 +176,7 @@ def test_a_lease_that_ran_out_during_an_outage_gets_time_to_be_renewed(address, 
         assert rival.claim_idle([run]) == []
 
 
-def test_a_command_that_a_frozen_neighbour_is_about_to_start_is_in_doubt(tmp_path):
-    """On one machine, a command that has left no trace is otherwise known never to have started."""
+def test_a_command_that_a_frozen_neighbour_is_about_to_start_never_starts(tmp_path):
     command = Command("touch ran", {}, {}, str(tmp_path), None)
     action = Action("shell", lambda _: command, 30, Retry(1), idempotent=False)
     call = Call(RUN, "a", Role.FORWARD, action, {}, "k", "k", 1, 1, 30, False, site="here")
@@ -191,9 +190,17 @@ def test_a_command_that_a_frozen_neighbour_is_about_to_start_is_in_doubt(tmp_pat
         thread = threading.Thread(target=adopt)
         thread.start()
         thread.join()
-        return False
+        return True  # As it was when the process froze.
+
+    async def attempt():
+        try:
+            return await frozen.attempt(call, command, Vault({}), None)
+        finally:
+            await frozen.close()
 
     frozen.is_sure = freeze_past_the_lease
-    assert asyncio.run(frozen.attempt(call, command, Vault({}), None)) == HELD_UP
-    adopt()
-    assert (seen, list(tmp_path.iterdir())) == ([Effect.IN_DOUBT, Effect.NONE], [])
+    outcome = asyncio.run(attempt())
+    assert (seen, outcome.effect, outcome.lost) == ([Effect.NONE], Effect.NONE, True)
+    assert not (tmp_path / "ran").exists()
+    frozen.is_sure = lambda: False
+    assert asyncio.run(attempt()) == HELD_UP

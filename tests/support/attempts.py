@@ -1,6 +1,7 @@
 """Makes one real attempt in the test's own process, which costs far less than a whole run."""
 
 import asyncio
+import random
 
 from sagactl.actions.command import Commands
 from sagactl.actions.dispatch import Actions
@@ -19,7 +20,9 @@ def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FO
     on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
     action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
     key = RUN.key("step", role)
-    call = Call(RUN, "step", role, action, {}, key, key, 1, 1, timeout_s, in_doubt)
+    # Processes are found by their attempt's number, so tests that run at once must not share one.
+    seq = 1 if kind == "http" else random.SystemRandom().getrandbits(48)
+    call = Call(RUN, "step", role, action, {}, key, key, 1, seq, timeout_s, in_doubt)
 
     async def main():
         actions = Actions(Commands(str(folder), None))

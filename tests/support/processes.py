@@ -1,5 +1,8 @@
 """Looks at, and holds up, the processes that a test's steps start."""
 
+import os
+import resource
+import signal
 import subprocess
 
 from tests.support.cli import wait_until
@@ -30,3 +33,22 @@ def kill(process):
 def read_until(process, text):
     """Reads the progress up to the first line that has the text."""
     assert any(text in line for line in process.stderr), f"it never said {text!r}"
+
+
+def parent_of(pid):
+    """For the process that a step started, this is its supervisor."""
+    return int(subprocess.check_output(["ps", "-o", "ppid=", "-p", str(pid)]))
+
+
+def kill_with_supervisor(pid):
+    """As a reboot would, so that nothing records how the command ended."""
+    supervisor = parent_of(pid)
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: not is_alive(supervisor))
+    os.killpg(pid, signal.SIGKILL)
+    wait_until(lambda: not is_alive(pid))
+
+
+def few_descriptors(soft, hard=None):
+    """For `preexec_fn`."""
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard or soft))

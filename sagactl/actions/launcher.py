@@ -1,0 +1,53 @@
+"""Starts supervisors. It needs no event loop, so one can get ready while the runner still loads."""
+
+import os
+import resource
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+
+# Tests set this to another name, to do without /proc and the adoption of orphans.
+PLATFORM = sys.platform
+_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_PROGRAM = (
+    "import sys; sys.path.append(sys.argv[1]); from sagactl.actions.supervisor import main; main()"
+)
+Launched = tuple["subprocess.Popen[bytes]", socket.socket]
+_spares: list[Launched] = []
+
+
+@cache
+def original_limit() -> int:
+    """The limit on descriptors that commands get, whatever sagactl has raised its own to."""
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
+def prepare() -> None:
+    """For a process that is about to run commands. If this fails, the first command tries again."""
+    if not _spares:
+        with suppress(OSError):
+            _spares.append(launch())
+
+
+def launch() -> Launched:
+    with suppress(IndexError):
+        return _spares.pop()
+    # Both processes must turn text into the same bytes.
+    python = [sys.executable, "-IS", "-X", f"utf8={sys.flags.utf8_mode}"]
+    ours, theirs = socket.socketpair()
+    with theirs:
+        try:
+            process = subprocess.Popen(
+                [*python, "-c", _PROGRAM, _ROOT, str(original_limit()), PLATFORM],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        except OSError:
+            ours.close()
+            raise
+    return process, ours

@@ -1,0 +1,125 @@
+"""The runner's end of its connection to a supervisor."""
+
+import asyncio
+import errno
+import marshal
+import threading
+from contextlib import suppress
+from typing import Any
+
+from sagactl.actions import launcher
+from sagactl.actions.supervisor import Order, pack, unpack
+
+_ANSWER_S = 30.0
+
+
+class Job:
+    """What a supervisor has said about one command."""
+
+    def __init__(self, supervisor: "Supervisor") -> None:
+        self.supervisor = supervisor
+        self.pid: int | None = None
+        # Set once there will be no more news, which includes the death of the supervisor.
+        self.done = asyncio.Event()
+        # The last line of its status file, and what follows it.
+        self.record: bytes | None = None
+        self.has_left_nothing = False
+        # Why it did not start: an error number, and for a refusal whether its folder was at fault.
+        self.refusal: tuple[int, bool] | None = None
+        self.trouble: int | None = None
+        self.answered = asyncio.Event()
+
+    async def wait_for_start(self) -> None:
+        """The time that a command spends in the supervisor's queue is not its own."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ANSWER_S):
+                await self.answered.wait()
+
+    def finish(self) -> None:
+        self.answered.set()
+        self.done.set()
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._process, self._socket = launcher.launch()
+        self.pid = self._process.pid
+        self._socket.setblocking(False)
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._socket, self._receive)
+        self._inbox, self._outbox = bytearray(), bytearray()
+        self._jobs: dict[str, Job] = {}
+        # The process ids of the commands that are running.
+        self.commands: set[int | None] = set()
+        # The command that all of the supervisor's descendants must have come from, if there is one.
+        self.only_job: Job | None = None
+        self.takes_orders = True
+
+    def start(self, order: Order) -> Job:
+        job = self._jobs[order[0]] = Job(self)
+        self.only_job = None
+        was_waiting = bool(self._outbox)
+        self._outbox += pack(order)
+        if not was_waiting:
+            self._send()
+            if self._outbox:
+                self._loop.add_writer(self._socket, self._send_more)
+        return job
+
+    def close(self) -> None:
+        """Its commands go on, and it ends after the last of them."""
+        self.takes_orders, self.only_job = False, None
+        if self._socket.fileno() < 0:
+            return
+        self._loop.remove_reader(self._socket)
+        self._loop.remove_writer(self._socket)
+        self._socket.close()
+        while self._jobs:
+            self._jobs.popitem()[1].finish()
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def _send(self) -> None:
+        try:
+            del self._outbox[: self._socket.send(self._outbox)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._outbox.clear()  # It has died, which `_receive` finds out.
+
+    def _send_more(self) -> None:
+        self._send()
+        if not self._outbox:
+            self._loop.remove_writer(self._socket)
+
+    def _receive(self) -> None:
+        try:
+            data = self._socket.recv(2**16)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        self._inbox += data
+        for message in unpack(self._inbox):
+            self._note(*marshal.loads(message))
+        if not data or not (self.takes_orders or self._jobs):
+            self.close()
+
+    def _note(self, base: str, kind: str, *details: Any) -> None:
+        job = self._jobs[base]
+        if kind == "started":
+            job.pid, is_first = details
+            self.commands.add(job.pid)
+            job.answered.set()
+            self.only_job = job if is_first and len(self._jobs) == 1 else None
+            return
+        if kind == "ended":
+            job.record, job.has_left_nothing = details
+            self.commands.discard(job.pid)
+        elif kind == "refused":
+            job.refusal = details
+        else:
+            [job.trouble] = details
+            # Daemons hold its descriptors, so further commands need another supervisor.
+            self.takes_orders &= job.trouble != errno.EMFILE
+        del self._jobs[base]
+        job.finish()

@@ -1,0 +1,296 @@
+"""The process that starts a runner's commands, stores their output and records how they end.
+
+It outlives its runner for as long as a command runs, or a daemon holds one of its pipes. It loads
+little, as a run's first command waits for it. `spool.py` describes the files, and `supervision.py`
+is the runner's end of the socket that is this process's standard input.
+"""
+
+import errno
+import fcntl
+import marshal
+import os
+import resource
+import selectors
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from sagactl.actions.capture import Capture, write_all
+
+WAITING = b"waiting\n"
+# A command has its output file open under this number, with a lock that its children inherit.
+WITNESS_FD = 19
+# A status file and two pipes.
+FDS_PER_COMMAND = 3
+FDS_RESERVED = WITNESS_FD + 13
+# Some systems report no hard limit, and yet refuse a soft one above this.
+_MOST_FDS_IF_UNLIMITED = 10240
+# For output that is still on its way through a filter, as with `exec > >(tee log)`.
+_LINGER_S = 0.1
+_PR_SET_CHILD_SUBREAPER = 36
+_RUNNER = 0
+
+# An attempt's files without their suffix, the program's path, its arguments, its environment, its
+# folder, and whether it has input.
+Order = tuple[str, str, list[str], dict[str, str], str, bool]
+
+
+def pack(message: tuple[object, ...]) -> bytes:
+    data = marshal.dumps(message)  # type: ignore[arg-type]
+    return len(data).to_bytes(4) + data
+
+
+def unpack(buffer: bytearray) -> Iterator[bytes]:
+    """Takes the messages that have arrived whole out of the buffer."""
+    while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
+        data = bytes(buffer[4:end])
+        del buffer[:end]
+        yield data
+
+
+def most_descriptors() -> int:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return max(soft, _MOST_FDS_IF_UNLIMITED) if hard == resource.RLIM_INFINITY else hard
+
+
+def limit_descriptors(soft: int) -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+class _CannotStartError(Exception):
+    """For a reason of the command's own, such as a folder that is missing."""
+
+
+class _Command:
+    def __init__(self, base: str, status: int) -> None:
+        self.base, self.status = base, status
+        self.captures = (Capture(f"{base}.out"), Capture(f"{base}.err"))
+        self.pipes: dict[int, Capture] = {}
+        self.exit_code: int | None = None
+
+    def note(self, line: bytes) -> None:
+        """The runner is told as well, and without the line an adopter is merely in doubt."""
+        try:  # noqa: SIM105
+            write_all(self.status, line)
+        except OSError:
+            pass
+
+
+class _Supervisor:
+    def __init__(self, commands_limit: int, is_linux: bool) -> None:
+        self._commands_limit, self._own_limit = commands_limit, most_descriptors()
+        limit_descriptors(self._own_limit)
+        self._is_linux = is_linux and os.path.isdir("/proc/self/fd")
+        self._is_reaper = is_linux and _become_reaper()
+        self._null = os.open(os.devnull, os.O_RDWR)
+        # A command's descriptors pass through these, which are below its limit as ours may not be.
+        self._slots = {target: os.dup(self._null) for target in (0, 1, 2, WITNESS_FD)}
+        os.dup2(self._null, WITNESS_FD, inheritable=False)
+        self._selector = selectors.DefaultSelector()
+        self._running: dict[int, _Command] = {}
+        # Those that have exited with a pipe still open, and when to stop waiting for it.
+        self._lingering: dict[_Command, float] = {}
+        self._has_children = False
+        self._inbox, self._outbox = bytearray(), bytearray()
+        self._has_runner = True
+
+    def serve(self) -> None:
+        self._signals, wake = os.pipe()
+        for fd in (_RUNNER, wake):
+            os.set_blocking(fd, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, _ignore)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        # Whoever signals a whole service still wants its commands' ends recorded. A handler,
+        # unlike SIG_IGN, is not passed on to them.
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, _ignore)
+        self._watch(self._signals, self._reap)
+        self._watch(_RUNNER, self._take_orders)
+        while self._running or self._lingering or len(self._selector.get_map()) > 1:
+            soonest = next(iter(self._lingering.values()), None)
+            for key, _ in self._selector.select(soonest and soonest - time.monotonic()):
+                key.data()
+            self._end_overdue()
+            self._flush()
+
+    def _watch(self, fd: int, on_ready: Callable[[], object]) -> None:
+        self._selector.register(fd, selectors.EVENT_READ, on_ready)
+
+    def _take_orders(self) -> None:
+        try:
+            data = os.read(_RUNNER, 2**16)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self._has_runner = False
+            self._selector.unregister(_RUNNER)
+        self._inbox += data
+        for message in unpack(self._inbox):
+            order: Order = marshal.loads(message)
+            try:
+                self._start(order)
+            except _CannotStartError as error:
+                self._tell(order[0], "refused", *error.args)
+            except OSError as error:
+                self._tell(order[0], "trouble", error.errno)
+
+    def _tell(self, *message: object) -> None:
+        if self._has_runner:
+            self._outbox += pack(message)
+
+    def _flush(self) -> None:
+        """Never waits, as a runner that is frozen must not hold up its commands' output."""
+        if not (self._outbox and self._has_runner):
+            return
+        try:
+            del self._outbox[: os.write(_RUNNER, self._outbox)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._outbox.clear()
+        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._outbox else 0)
+        self._selector.modify(_RUNNER, events, self._take_orders)
+
+    def _start(self, order: Order) -> None:
+        base, has_input = order[0], order[-1]
+        command = _Command(base, os.open(f"{base}.status", os.O_RDWR | os.O_APPEND))
+        try:
+            # Whoever else has the lock lets go at once.
+            fcntl.flock(command.status, fcntl.LOCK_EX)
+            if os.read(command.status, 64) != WAITING:
+                raise OSError(errno.ECANCELED, "another process has withdrawn it")
+            self._hand_over(os.open(f"{base}.out", os.O_RDONLY | os.O_CREAT, 0o600), WITNESS_FD)
+            fcntl.flock(self._slots[WITNESS_FD], fcntl.LOCK_EX)
+            if has_input:
+                self._hand_over(os.open(f"{base}.in", os.O_RDONLY), 0)
+            for target, capture in enumerate(command.captures, 1):
+                ours, theirs = os.pipe()
+                command.pipes[ours] = capture
+                self._hand_over(theirs, target)
+                if self._is_linux:
+                    # A pipe that is also open for reading does not break if this process is killed.
+                    self._hand_over(os.open(f"/proc/self/fd/{ours}", os.O_RDWR), target)
+            write_all(command.status, b"starting\n")
+            pid = self._spawn(*order[1:-1])
+        except BaseException:
+            for fd in (command.status, *command.pipes):
+                os.close(fd)
+            raise
+        finally:
+            for slot in self._slots.values():
+                os.dup2(self._null, slot, inheritable=False)
+        command.note(b"%d\n" % pid)
+        self._tell(base, "started", pid, self._is_reaper and not self._has_children)
+        self._running[pid], self._has_children = command, True
+        for fd in command.pipes:
+            os.set_blocking(fd, False)
+            self._watch(fd, lambda fd=fd: self._drain(command, fd))  # type: ignore[misc]
+
+    def _hand_over(self, fd: int, target: int) -> None:
+        os.dup2(fd, self._slots[target], inheritable=False)
+        os.close(fd)
+
+    def _spawn(self, path: str, argv: list[str], env: dict[str, str], cwd: str) -> int:
+        try:
+            os.chdir(cwd)
+        except (OSError, ValueError) as error:
+            raise _CannotStartError(getattr(error, "errno", errno.EINVAL), True) from None
+        limit_descriptors(self._commands_limit)
+        try:
+            return os.posix_spawn(
+                path,
+                argv,
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in self._slots.items()],
+                setsid=True,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            )
+        except ValueError:
+            raise _CannotStartError(errno.EINVAL, False) from None
+        except OSError as error:
+            if error.errno == errno.ENOEXEC and path != "/bin/sh":
+                # A script with no `#!` line, which a shell would run too.
+                return self._spawn("/bin/sh", ["sh", path, *argv[1:]], env, cwd)
+            if error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE):
+                raise
+            raise _CannotStartError(error.errno, False) from None
+        finally:
+            limit_descriptors(self._own_limit)
+            os.chdir("/")
+
+    def _drain(self, command: _Command, fd: int) -> None:
+        if fd not in command.pipes:
+            return
+        try:
+            data = os.read(fd, 2**16)
+        except BlockingIOError:
+            return
+        if not data:
+            self._selector.unregister(fd)
+            os.close(fd)
+            del command.pipes[fd]
+            if not command.pipes and command in self._lingering:
+                self._end(command)
+        elif command.exit_code is None or command in self._lingering:
+            command.pipes[fd].take(data)
+
+    def _reap(self) -> None:
+        os.read(self._signals, 2**16)
+        exited = []
+        try:
+            while (found := os.waitpid(-1, os.WNOHANG))[0]:
+                if command := self._running.pop(found[0], None):
+                    code = os.waitstatus_to_exitcode(found[1])
+                    command.exit_code = code if code >= 0 else 128 - code
+                    exited.append(command)
+        except ChildProcessError:
+            self._has_children = False
+        for command in exited:
+            self._lingering[command] = time.monotonic() + _LINGER_S
+            if not command.pipes:
+                self._end(command)
+
+    def _end_overdue(self) -> None:
+        while self._lingering:
+            command, due_at = next(iter(self._lingering.items()))
+            if due_at > time.monotonic():
+                return
+            # Enough reads to empty the largest pipe, and no more, as a daemon may keep it full.
+            for fd in [*command.pipes] * 16:
+                self._drain(command, fd)
+            if command in self._lingering:
+                self._end(command)
+
+    def _end(self, command: _Command) -> None:
+        del self._lingering[command]
+        out, err = command.captures
+        record = f"ended {command.exit_code} {out.size} {err.size}\n".encode()
+        record += out.short + err.short
+        command.note(record)
+        os.close(command.status)
+        self._tell(command.base, "ended", record, self._is_reaper and not self._has_children)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+def _become_reaper() -> bool:
+    """Makes a process whose parent has gone a child of this one, and so easy to find."""
+    try:
+        import ctypes
+
+        return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+    except (ImportError, OSError, AttributeError):
+        return False
+
+
+def main() -> None:
+    _Supervisor(int(sys.argv[2]), sys.argv[3] == "linux").serve()
+    os._exit(0)
