@@ -31,8 +31,8 @@ def main() -> None:
             stream.flush()
         except (OSError, AttributeError, KeyboardInterrupt):
             pass
-    # All is closed by now. Tearing the interpreter down takes time, and the HTTP client's thread
-    # can abort one that is half gone, which would lose the exit code.
+    # All is closed by now. Tearing the interpreter down takes time, and a library's thread can
+    # abort one that is half gone, which would lose the exit code.
     os._exit(code)
 
 

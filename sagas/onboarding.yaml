@@ -24,6 +24,9 @@ secrets:
     value: result.json.token
     ttl: 4m
 
+vars:
+  key: ${{ ('/customers/' ~ inputs.domain) | b64encode }} # etcd takes keys in base64.
+
 lock: customer/${{ inputs.domain }}
 defaults: {timeout: 10s}
 
@@ -50,8 +53,8 @@ steps:
         method: DELETE
         # The id is in the reply or, if that was lost, in what the probe found.
         url: >-
-          ${{ inputs.alertmanager }}/api/v2/silence/${{ steps.silence.json.silenceID
-          if steps.silence.json is mapping else steps.silence.json[0].id }}
+          ${{ inputs.alertmanager }}/api/v2/silence/${{
+          steps.silence.json.silenceID | default(steps.silence.json[0].id) }}
 
   - id: zone
     if_exists: keep # A zone that was there before is used, and is never deleted.
@@ -90,26 +93,20 @@ steps:
         method: PATCH
         json: {rrsets: [{<<: *www, changetype: DELETE}]}
 
-  - id: key # etcd takes keys and values in base64.
-    shell: printf %s "/customers/$INPUT_DOMAIN" | base64 | tr -d '\n'
-    env: {ETCD_TOKEN: ""} # Or it would be fetched for this command, which has no use for it.
-    idempotent: true
-    compensate: none
-
   - id: register
     if_exists: fail
     http:
       url: ${{ inputs.etcd }}/v3/kv/put
       headers: &etcd {Authorization: "${{ secrets.ETCD_TOKEN }}"}
-      json: {key: "${{ steps.key.stdout }}", value: YWN0aXZl} # "active"
+      json: {key: "${{ vars.key }}", value: "${{ 'active' | b64encode }}"}
     probe:
       http:
         url: ${{ inputs.etcd }}/v3/kv/range
         headers: *etcd
-        json: {key: "${{ steps.key.stdout }}"}
+        json: {key: "${{ vars.key }}"}
       absent: result.json.kvs is not defined
     compensate:
       http:
         url: ${{ inputs.etcd }}/v3/kv/deleterange
         headers: *etcd
-        json: {key: "${{ steps.key.stdout }}"}
+        json: {key: "${{ vars.key }}"}

@@ -24,7 +24,7 @@ _FROM_GATEWAY = (502, 504)
 _LONGEST_CONNECT_S = 10.0
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_to_json = JsonWriter(is_ascii=False, is_compact=True)
+_to_json = JsonWriter(is_ascii=False, is_compact=True, allow_nan=False)
 
 
 class Http:

@@ -28,6 +28,8 @@ async def publish(broker: Broker, call: Call, publication: Publication, vault: V
         "traceparent": call.traceparent,
         "data": data,
     }
+    if call.run.trace_state:
+        event["tracestate"] = call.run.trace_state
     headers = {"Nats-Msg-Id": call.key, "Content-Type": "application/cloudevents+json"}
     subject, effect = broker.subject(publication.event), Effect.NONE
     try:

@@ -85,10 +85,10 @@ from_stored_json = json.JSONDecoder(parse_float=Number).decode
 
 
 class JsonWriter:
-    def __init__(self, is_ascii: bool, is_compact: bool) -> None:
+    def __init__(self, is_ascii: bool, is_compact: bool, allow_nan: bool = True) -> None:
         self._comma, self._colon = separators = (",", ":") if is_compact else (", ", ": ")
         self._encode = json.JSONEncoder(
-            ensure_ascii=is_ascii, separators=separators, check_circular=False
+            ensure_ascii=is_ascii, allow_nan=allow_nan, separators=separators, check_circular=False
         ).encode
 
     def __call__(self, value: Any) -> str:

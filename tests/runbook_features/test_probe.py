@@ -11,6 +11,7 @@ PAYMENT = """
           url: ${{ inputs.api }}/payments
           json: {amount: 5}
         idempotent: false
+        settle: 0
         retry: {backoff: 1ms}
         probe:
           http:

@@ -46,8 +46,8 @@ def named(result):
 @pytest.mark.parametrize(("method", "answer"), [("POST", 504), ("PATCH", 500), ("POST", drop)])
 def test_a_request_that_may_have_acted_is_sent_once(cli, server, method, answer):
     server.on(f"{method} /zones", answer, answer, 201)
-    result = cli.run(saga(create(server, method=method)), code=3)
-    assert server.calls == [f"{method} /zones", "DELETE /zones/zone"]
+    result = cli.run(saga(create(server, "${{ run.id }}", method)), code=3)
+    assert server.calls == [f"{method} /zones", f"DELETE /zones/{result.json['id']}"]
     assert "add `idempotent: true`" in result.stderr
     # Only a service's own answer shows that it is through with the request.
     assert ("in place:" in result.stderr) == ("may_land" not in named(result)) == (answer == 500)
@@ -87,6 +87,15 @@ def test_what_may_have_been_there_before_is_not_deleted_unasked(cli, server, sta
     assert cli.lines("undone") == []
     assert named(follow(cli, paused, "--keep", 0)) == {"undone": ["first"], "kept": ["make"]}
     assert server.calls == ["POST /zones"] * 2
+
+
+@pytest.mark.parametrize("answer", [504, 500, 503, drop])
+def test_an_answer_that_may_have_hidden_a_conflict_deletes_nothing_unasked(cli, server, answer):
+    server.on("POST /zones", answer)
+    paused = cli.run(saga(FIRST, create(server)), code=4)
+    assert {*server.calls} == {"POST /zones"}
+    follow(cli, paused, "--step", 0)
+    assert (server.calls[-1], cli.lines("undone")) == ("DELETE /zones/zone", ["first"])
 
 
 def test_a_thing_that_was_absent_before_is_known_to_be_ours(cli, server):
@@ -140,11 +149,13 @@ def test_a_request_that_timed_out_is_undone_after_it_lands(cli, server):
 
 
 @pytest.mark.parametrize(
-    ("keys", "may_land"), [({"settle": "100ms"}, ["make"]), ({"undo": "${{ step.key }}"}, [])]
+    ("keys", "may_land"),
+    [({"settle": "100ms", "method": "PUT"}, ["make"]), ({"undo": "${{ step.key }}"}, [])],
 )
 def test_a_request_that_is_never_answered_may_still_land(cli, server, keys, may_land):
     over = threading.Event()
-    server.on("POST /zones", lambda handler: over.wait(60) and None)
+    for method in ("POST", "PUT"):
+        server.on(f"{method} /zones", lambda handler: over.wait(60) and None)
     step = create(server, timeout="200ms", retry={"attempts": 1}, **keys)
     result = cli.run(saga(step, settle="1h"), code=3)
     over.set()

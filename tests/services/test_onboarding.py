@@ -50,12 +50,10 @@ def test_it_completes_and_is_undone_after_its_token_has_expired(cli, start, stat
     assert state() == NOTHING
 
 
-@pytest.mark.parametrize("step", [*REQUESTS, "key"])
+@pytest.mark.parametrize("step", REQUESTS)
 def test_a_failure_at_any_step_leaves_nothing(cli, start, state, step):
     inputs = {"silence": {"quiet_until": "2001-01-01T00:00:00Z"}, "record": {"address": "nowhere"}}
-    if step == "key":
-        faults.wrap_program(cli, "base64", step, "exit 1")
-    elif step in ("zone", "register"):
+    if step in ("zone", "register"):
         cli.env["PDNS_API_KEY" if step == "zone" else "ETCD_PASSWORD"] = "not-the-right-one"
     result = cli.finish(start(**inputs.get(step, {})), code=3)
     assert result.statuses[step] == "failed"
@@ -78,12 +76,9 @@ def test_a_record_that_was_there_is_not_overwritten(cli, start, state, domain, p
 
 
 @pytest.mark.parametrize("then", ["resume", "compensate"])
-@pytest.mark.parametrize("step", [*REQUESTS, "key"])
+@pytest.mark.parametrize("step", REQUESTS)
 def test_a_run_killed_at_any_step_is_finished_or_undone(cli, gateway, start, state, step, then):
-    if step == "key":
-        held = faults.HeldProgram(cli, "base64", step)
-    else:
-        gateway.disturb(step, held := faults.HeldReply())
+    gateway.disturb(step, held := faults.HeldReply())
     faults.kill_when_held(start(), held)
     cli(then, "last", code=0)
     assert state() == (EVERYTHING if then == "resume" else NOTHING)

@@ -115,7 +115,7 @@ class Ordinary:
             return int(fault), {}
         if fault == "dropped unsent":
             raise httpx.ReadError("reset")
-        is_given_up = takes_s > request.extensions["timeout_s"]
+        is_given_up = takes_s > request.timeout_s
         if is_given_up or fault in ("504 that lands later", "answer beyond settle"):
             if not (is_given_up and self.leaf.undos):
                 thing.reasons.add("may_land")
@@ -219,7 +219,10 @@ class Ordinary:
     def _may_delete_theirs(self):
         if "if_exists" in self.leaf.spec or "status" in (self._undo_condition or ""):
             return False
-        # A PUT over it looks like a success, and a doubt looks the same whoever's the thing is.
+        spec = self.leaf.spec
+        if spec.get("http", {}).get("method") == "POST" and "probe" not in spec:
+            return self._undo_condition is not None and self._heard == {"in doubt"}
+        # A PUT over it looks like a success, and a probe or a command cannot tell whose it is.
         return "replaced" in self._heard or self._heard == {"in doubt"}
 
     # People and the journal

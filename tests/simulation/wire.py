@@ -4,10 +4,8 @@ import json
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import httpx
-
 from sagactl.actions import command, http
-from sagactl.actions.transport import Body
+from sagactl.actions.replies import Reply
 from sagactl.core.calls import Effect
 from sagactl.core.vault import Vault
 
@@ -31,10 +29,9 @@ class _Client(http.Http):
     def _transport(self, *settings):
         return self
 
-    async def handle_async_request(self, request):
+    async def send(self, request):
         status, body = self._serve(request)
-        stream = Body(json.dumps(body).encode())
-        return httpx.Response(status, stream=stream, extensions={"incomplete": None})
+        return Reply(status, {}, json.dumps(body).encode(), None)
 
 
 def exchange(call, spec, serve, takes_s=0.0):
