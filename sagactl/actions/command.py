@@ -69,6 +69,7 @@ class Commands:
         """Before an attempt is recorded, so that a crash before its start leaves no doubt."""
         with suppress(OSError):
             Spool(self._folder, run_id, seq).announce()
+            self._supervisor()  # It gets ready during the commit.
 
     def forget_ended(self, run_id: str, open_seqs: set[int]) -> None:
         """A runner killed just after a commit leaves output behind, which may hold secrets."""
