@@ -31,6 +31,7 @@ _REPORT_S = 1.0
 # Linux's limit on one variable or argument.
 _MAX_VALUE_BYTES = 128 * 2**10 - 1
 _USE_STDIN = "pass it through `stdin` instead"
+_WITHHELD = "it was withheld, as it may hold the earlier value of a secret that has changed"
 HELD_UP = Outcome(Effect.NONE, error="the runner was held up before sending it", lost=True)
 _UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
 
@@ -126,7 +127,8 @@ class Commands:
         env = {name: str.__str__(value) for name, value in env.items()}
         argv = list(map(str.__str__, argv))
         path, cwd = str.__str__(path), os.path.abspath(command.cwd)
-        return spool.base, path, argv, env, str.__str__(cwd), command.stdin is not None
+        digests, has_input = spool.digests(vault.secrets), command.stdin is not None
+        return spool.base, path, argv, env, str.__str__(cwd), digests, has_input
 
     def _supervisor(self) -> Supervisor:
         if not (self._supervisors and self._supervisors[-1].takes_orders):
@@ -164,7 +166,9 @@ class Commands:
         since: int,
     ) -> Outcome | None:
         """None if it turns out not to have started. An adopted command has no `job`."""
-        streams = {"stdout": spool.stdout, "stderr": spool.stderr} if on_output else {}
+        is_maskable = job is not None or spool.can_be_masked(vault.secrets)
+        is_followed = on_output and is_maskable
+        streams = {"stdout": spool.stdout, "stderr": spool.stderr} if is_followed else {}
         followers = {name: Follower(path, vault) for name, path in streams.items()}
 
         def show(last: Status | None = None) -> None:
@@ -204,7 +208,7 @@ class Commands:
             status = read_status()._replace(exit_code=None)
         elif code != 0 and code not in action.ok and code not in action.refused:
             left = await stop(has_ended=not _was_cut_short(code))
-        result = _result(spool, status, vault)
+        result = _result(spool, status, vault, is_maskable)
         # Output that was cut off by a full disk may end in half a secret.
         if NOT_KEPT not in result.get("incomplete", {}).values():
             show(status)
@@ -312,10 +316,12 @@ def _was_cut_short(exit_code: int) -> bool:
     return exit_code == 124 or exit_code >= 128
 
 
-def _result(spool: Spool, status: Status, vault: Vault) -> dict[str, Any]:
+def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> dict[str, Any]:
     result: dict[str, Any] = {"exit_code": status.exit_code}
     for name, path in (("stdout", spool.stdout), ("stderr", spool.stderr)):
         text, fault = read_output(path, vault, *getattr(status, name))
+        if text and not is_maskable:
+            text, fault = "", _WITHHELD
         ending = "\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else ""
         result[name] = text.removesuffix(ending)
         if name == "stdout" and ending != ("\n" if result[name] else ""):

@@ -5,7 +5,7 @@ runs. Any later process can wait for the lock and read the real result.
 
     waiting                   made before the attempt is in the journal
     withdrawn                 instead of all that follows: it will never start
-    starting
+    starting DIGEST...        with a short digest of each secret that it may print
     PID
     stopped                   sagactl is about to signal it, so its exit code means nothing
     ended CODE BYTES BYTES    with the sizes of both outputs, followed by those that are short
@@ -15,7 +15,9 @@ The first release wrote only the process id and then the exit code.
 
 import fcntl
 import os
+from collections.abc import Mapping
 from contextlib import suppress
+from hashlib import blake2b
 from typing import NamedTuple
 
 from sagactl.actions import processes
@@ -115,12 +117,29 @@ class Spool:
         is_unfinished = self.status().exit_code is None
         return is_unfinished and (self.has_survivors() or processes.any_marked(self.name))
 
+    def digests(self, secrets: Mapping[str, str]) -> list[str]:
+        texts = (
+            f"{self.name} {value}".encode(errors="backslashreplace") for value in secrets.values()
+        )
+        return [blake2b(text, digest_size=4).hexdigest() for text in texts]
+
+    def can_be_masked(self, secrets: Mapping[str, str]) -> bool:
+        """Whether the secrets that the command was given are all among these."""
+        first, *lines = self._read_status().split(b"\n", 2)
+        if lines and lines[0].startswith(b"starting"):
+            return set(lines[0].decode().split()[1:]) <= set(self.digests(secrets))
+        # The first release noted no secrets, and its commands' results must still be usable.
+        return first.isdigit() or not secrets
+
     def status(self) -> Status:
+        return parse_status(self._read_status())
+
+    def _read_status(self) -> bytes:
         try:
             with open(self._status, "rb") as file:
-                return parse_status(file.read())
+                return file.read()
         except FileNotFoundError:
-            return Status()
+            return b""
 
     def remove(self) -> None:
         outputs = (*pieces_of(self.stdout), *pieces_of(self.stderr), self.stdout, self.stderr)

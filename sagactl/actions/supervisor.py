@@ -32,8 +32,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 _RUNNER = 0
 
 # An attempt's files without their suffix, the program's path, its arguments, its environment, its
-# folder, and whether it has input.
-Order = tuple[str, str, list[str], dict[str, str], str, bool]
+# folder, the digests of its secrets, and whether it has input.
+Order = tuple[str, str, list[str], dict[str, str], str, list[str], bool]
 
 
 def pack(message: tuple[object, ...]) -> bytes:
@@ -158,7 +158,7 @@ class _Supervisor:
         self._selector.modify(_RUNNER, events, self._take_orders)
 
     def _start(self, order: Order) -> None:
-        base, has_input = order[0], order[-1]
+        base, path, argv, env, cwd, digests, has_input = order
         command = _Command(base, os.open(f"{base}.status", os.O_RDWR | os.O_APPEND))
         try:
             # Whoever else has the lock lets go at once.
@@ -176,8 +176,8 @@ class _Supervisor:
                 if self._is_linux:
                     # A pipe that is also open for reading does not break if this process is killed.
                     self._hand_over(os.open(f"/proc/self/fd/{ours}", os.O_RDWR), target)
-            write_all(command.status, b"starting\n")
-            pid = self._spawn(*order[1:-1])
+            write_all(command.status, " ".join(["starting", *digests]).encode() + b"\n")
+            pid = self._spawn(path, argv, env, cwd)
         except BaseException:
             for fd in (command.status, *command.pipes):
                 os.close(fd)

@@ -164,6 +164,18 @@ def test_a_silent_script_is_stopped_before_its_undo_when_runner_and_supervisor_d
     assert (cli.lines("ledger"), is_alive(pid)) == (["paid"], False)
 
 
+def test_output_is_withheld_once_a_secret_that_it_may_hold_has_been_rotated(cli):
+    saga = {"secrets": ["TOKEN"], "steps": [{"id": "use", "shell": f"echo $TOKEN; {HELD}"}]}
+    process = cli.start("run", cli.write(json.dumps(saga)), env={"TOKEN": "old-QZJXKV"})
+    held_pid(cli)
+    kill(process)
+    let_go(cli)
+    said = cli("resume", "last", code=0, env={"TOKEN": "new-token"}).output
+    exported = cli("export", code=0).stdout
+    assert "QZJXKV" not in said + exported
+    assert "withheld" in exported
+
+
 def test_a_command_whose_files_are_gone_is_in_doubt(cli):
     process, pid = start_payment(cli)
     kill(process)
