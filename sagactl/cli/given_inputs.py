@@ -9,21 +9,27 @@ from sagactl.spec.definition import Definition
 
 
 class GivenInputs:
-    def __init__(self, definition: Definition, pairs: list[str] | None, file: str | None) -> None:
-        self._inputs, self._file = definition.inputs, file
+    def __init__(
+        self, definition: Definition, pairs: list[str] | None, files: list[str] | None
+    ) -> None:
+        self._inputs = definition.inputs
         self.texts = assignments("-i", pairs)
         self.values: dict[str, Any] = {}
-        if file is not None:
+        self._file_of: dict[str, str] = {}
+        for file in files or ():
             from sagactl.spec.loader import load_inputs
 
-            self.values = load_inputs(file, definition)
+            values = load_inputs(file, definition)
+            self.values |= values
+            self._file_of |= dict.fromkeys(values, file)
 
     def resolve(self, are_all: bool = True) -> dict[str, Any]:
         """Unless they `are_all`, one that is missing is no fault: a batch's rows may give it."""
         resolved, faults = self._inputs.resolve(self.values, self.texts, os.environ)
         lines = []
         for name, fault in faults:
-            place = f"{self._file}: " if name in self.values and name not in self.texts else ""
+            is_from_file = name in self.values and name not in self.texts
+            place = f"{self._file_of[name]}: " if is_from_file else ""
             is_missing = name in self._inputs.declared and name not in resolved
             if are_all or not is_missing:
                 lines.append(

@@ -60,7 +60,8 @@ InputPairs = Annotated[
     list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input.")
 ]
 InputFile = Annotated[
-    str | None, typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON.")
+    list[str] | None,
+    typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON. A later file wins."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[

@@ -152,7 +152,7 @@ def drill(
     session.confirm(definition.name, len(scenarios), past_pivot, yes)
 
     options = [("--verify", verify), ("--reset", reset), *(("-i", pair) for pair in input or ())]
-    options += [("--inputs", inputs), ("--broker", broker)]
+    options += [*(("--inputs", name) for name in inputs or ()), ("--broker", broker)]
     options += [("--sample", str(sample))] * (sample != _USUAL_SAMPLE)
     words = ["sagactl", "drill", file, *(w for o in options if o[1] is not None for w in o)]
     flags = {"--past-pivot": past_pivot, "--strict": strict, "--yes": yes}

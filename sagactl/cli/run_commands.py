@@ -102,11 +102,14 @@ def run(
         starter.one(new_runs.record(values, key), detach)
     from sagactl.runtime.batch import CheckedRows
 
-    starter.many(CheckedRows(batch, new_runs, given.values, given.texts), concurrency, detach)
+    rows = CheckedRows(batch, new_runs, given.values, given.texts)
+    for note in rows.notes:
+        session.progress.warn(note)
+    starter.many(rows, concurrency, detach)
 
 
 def _plan_batch(
-    file: str, pairs: list[str] | None, inputs: str | None, batch: str, as_json: bool
+    file: str, pairs: list[str] | None, inputs: list[str] | None, batch: str, as_json: bool
 ) -> None:
     import json
 
@@ -127,6 +130,8 @@ def _plan_batch(
         OUT.write(json.dumps(view.as_json(False)) + "\n")
     else:
         OUT.show(view.lines(False))
+    for note in rows.notes:
+        ERR.say(note)
     ERR.say(f"{batch}: {counted(rows.count, 'row')} checked, and none started")
 
 

@@ -12,6 +12,7 @@ from sagactl.core.identity import spell_id
 from sagactl.errors import UsageError
 from sagactl.journal.records import BatchRecord, RunRecord, storable
 from sagactl.runtime.run import NewRuns
+from sagactl.spec.patterns import TOO_SLOW
 from sagactl.spec.rows import Row, read_rows
 
 _MOST_FAULTS = 50
@@ -32,22 +33,24 @@ class CheckedRows:
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._digest = sha256(storable(new_runs.definition.name).encode())
         self._chunks = self.count = 0
+        # What the file has that is ignored.
+        self.notes: list[str] = []
 
         faults: list[str] = []
         chunk: list[tuple[Any, ...]] = []
-        for row in read_rows(file, new_runs.definition.inputs):
+        for row in read_rows(file, new_runs.definition.inputs, self.notes):
             try:
                 chunk.append(tuple(self._record(row)))
             except UsageError as error:
                 faults += [f"{file}:{row.line}: {fault}" for fault in str(error).split("\n")]
-            if len(faults) > _MOST_FAULTS:
+            if faults and (len(faults) > _MOST_FAULTS or TOO_SLOW in faults[-1]):
                 faults[_MOST_FAULTS:] = [f"{file} was checked no further than line {row.line}"]
                 break
             if len(chunk) == _CHUNK_ROWS:
                 self._put_aside(chunk)
         self._put_aside(chunk)
         if faults:
-            raise UsageError("\n".join([*faults, "no row was started"]))
+            raise UsageError("\n".join([*self.notes, *faults, "no row was started"]))
         if not self.count:
             raise UsageError(f"{file} has no rows")
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from sagactl.spec.scalars import typed, typed_if_lossless
+from sagactl.spec.scalars import typed, typed_if_lossless, typed_input
 from sagactl.spec.yaml_reader import Node
+
+Faults = list[tuple[Node, str]]
 
 # Under these keys `on`, `0755` and `1.10` arrive as typed.
 _TEXT_KEYS = frozenset(
@@ -24,11 +26,11 @@ _READINGS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def saga_document(root: Node) -> Any:
+def saga_document(root: Node, faults: Faults) -> Any:
     if not isinstance(root.value, dict):
         return _structure(root)
     return {
-        key: _input_schemas(node) if key == "inputs" else _entry(key, node)
+        key: _input_schemas(node, faults) if key == "inputs" else _entry(key, node)
         for key, node in root.value.items()
         if not key.startswith("x-")
     }
@@ -42,17 +44,24 @@ def data(node: Node, reading: Callable[[str], Any] = typed) -> Any:
     return reading(node.value) if node.is_plain else node.value
 
 
-def data_for(node: Node, schema: Any) -> Any:
-    """As `data`, but what the JSON Schema calls a string stays as typed."""
+def data_for(node: Node, schema: Any, faults: Faults) -> Any:
+    """An input's value. What the JSON Schema calls a string stays as typed."""
     schema = schema if isinstance(schema, dict) else {}
     if isinstance(node.value, list):
-        return [data_for(child, schema.get("items")) for child in node.value]
+        return [data_for(child, schema.get("items"), faults) for child in node.value]
     if isinstance(node.value, dict):
         known = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
         other = schema.get("additionalProperties")
-        return {key: data_for(child, known.get(key, other)) for key, child in node.value.items()}
-    value = data(node)
-    return node.value if schema.get("type") == "string" and value is not None else value
+        return {k: data_for(child, known.get(k, other), faults) for k, child in node.value.items()}
+    if not node.is_plain:
+        return node.value
+    if schema.get("type") in ("string", ["string", "null"], ["null", "string"]):
+        return None if typed(node.value) is None else node.value
+    try:
+        return typed_input(node.value)
+    except ValueError as error:
+        faults.append((node, f"{error}; if it is text, put it in quotes"))
+        return node.value
 
 
 def _entry(key: str, node: Node) -> Any:
@@ -70,14 +79,14 @@ def _structure(node: Node) -> Any:
     return data(node)
 
 
-def _input_schemas(inputs: Node) -> Any:
+def _input_schemas(inputs: Node, faults: Faults) -> Any:
     schemas = data(inputs)
     for name, node in inputs.value.items() if isinstance(inputs.value, dict) else ():
         if not isinstance(node.value, dict):
             continue
         schema = schemas[name]
         for key in node.value.keys() & {"default", "const"}:
-            schema[key] = data_for(node.value[key], schema)
+            schema[key] = data_for(node.value[key], schema, faults)
         if "enum" in schema:
-            schema["enum"] = data_for(node.value["enum"], {"items": schema})
+            schema["enum"] = data_for(node.value["enum"], {"items": schema}, faults)
     return schemas

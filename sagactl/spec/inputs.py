@@ -1,13 +1,26 @@
 """A run's inputs: from text and files to checked values."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from sagactl.core.values import MAX_DIGITS, Number, from_json, to_readable_json
+from sagactl.core.values import (
+    MAX_DEPTH,
+    MAX_DIGITS,
+    TOO_DEEP,
+    Number,
+    json_reader,
+    to_readable_json,
+)
 from sagactl.errors import did_you_mean
-from sagactl.spec.durations import parse_duration_s
-from sagactl.spec.scalars import typed, typed_if_lossless
+from sagactl.spec.scalars import (
+    TOO_MANY_DIGITS,
+    has_too_many_digits,
+    no_duplicates,
+    typed_if_lossless,
+    typed_input,
+)
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -22,6 +35,38 @@ _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
     ["false", "no", "off", "0"], False
 )
 _ANNOTATIONS = {"type", "default", "description", "title", "examples", "env"}
+_TOO_LARGE = 10**MAX_DIGITS
+_from_json = json_reader(object_pairs_hook=no_duplicates).decode
+
+
+def json_fault(error: Exception) -> str:
+    """Why one line of JSON could not be read."""
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if "integer string conversion" in str(error):
+        return TOO_MANY_DIGITS
+    return str(error).replace("line 1 ", "").partition(" (char")[0]
+
+
+def _limit_fault(value: Any, depth: int = 0) -> str | None:
+    kind = type(value)
+    if kind is int:
+        return TOO_MANY_DIGITS if abs(value) >= _TOO_LARGE else None
+    if kind is Number:
+        return TOO_MANY_DIGITS if has_too_many_digits(str(value)) else None
+    if kind is float and not math.isfinite(value):
+        return f"{to_readable_json(value)} is not a number that JSON can hold"
+    if kind is list or kind is dict:
+        if depth == MAX_DEPTH:
+            return TOO_DEEP
+        for item in value.values() if kind is dict else value:
+            if type(item) is not str and (fault := _limit_fault(item, depth + 1)):
+                return fault
+    return None
+
+
+def _as_data(word: str) -> Any:
+    return _from_json(word) if word.startswith(("[", "{")) else typed_input(word)
 
 
 class Input:
@@ -29,13 +74,13 @@ class Input:
         self.name = name
         self.schema = schema
         declared = schema.get("type", [])
-        self._kinds: list[str] = [declared] if isinstance(declared, str) else declared
-        self._types = {python for kind in self._kinds for python in _TYPES[kind]}
+        self.kinds: list[str] = [declared] if isinstance(declared, str) else declared
+        self._types = {python for kind in self.kinds for python in _TYPES[kind]}
         self._only_typed = schema.keys() <= _ANNOTATIONS
 
     def parse(self, text: str) -> Any:
         """The value that the text stands for. Text that fits no type is left for `faults`."""
-        kinds, word = self._kinds, text.strip()
+        kinds, word = self.kinds, text.strip()
         if not kinds:
             examples = [*self.schema.get("enum", ()), self.schema.get("default")]
             is_text = text in examples or all(isinstance(e, str) for e in examples)
@@ -44,12 +89,11 @@ class Input:
             return text
         if "boolean" in kinds and word.lower() in _BOOLEANS:
             return _BOOLEANS[word.lower()]
-        if word.startswith(("[", "{")):
-            try:
-                return from_json(word)
-            except (ValueError, RecursionError):
-                return text
-        return self.adopt(typed(word)) if word and typed(word) != word else text
+        try:
+            value = _as_data(word) if word else word
+        except (ValueError, RecursionError):
+            return text
+        return text if isinstance(value, str) else self.adopt(value)
 
     def wants_parsing(self, value: Any) -> bool:
         is_scalar = isinstance(value, str | int | Number)
@@ -57,19 +101,32 @@ class Input:
 
     def adopt(self, value: Any) -> Any:
         """JSON Schema counts 2.0 as an integer; a script that counts with it would not."""
-        is_short = isinstance(value, Number) and value.adjusted() < MAX_DIGITS
-        is_whole = is_short and value == value.to_integral() and Number not in self._types
-        return int(value) if is_whole and int in self._types else value
+        if type(value) is not Number or Number in self._types or int not in self._types:
+            return value
+        is_whole = value.adjusted() < MAX_DIGITS and value == value.to_integral()
+        return int(value) if is_whole else value
 
-    def faults(self, value: Any) -> Iterator[str]:
+    def faults(self, value: Any) -> Sequence[str]:
+        if type(value) is not str and (fault := _limit_fault(value)):
+            return [fault]
         if self._types and type(value) not in self._types:
-            hint = ", written as JSON" if {"array", "object"} & {*self._kinds} else ""
-            if isinstance(value, str) and type(meant := self.parse(value)) in self._types:
-                hint = f"; write {to_readable_json(meant)[:60]}, with no quotes"
             shown = to_readable_json(value)[:60]
-            yield f"{shown} is not of type {' or '.join(self._kinds)}{hint}"
-        elif not self._only_typed and not self._is_listed(value):
-            yield from self._schema_faults(value)
+            return [f"{shown} is not of type {' or '.join(self.kinds)}{self._type_hint(value)}"]
+        return () if self._only_typed or self._is_listed(value) else self._schema_faults(value)
+
+    def _type_hint(self, value: Any) -> str:
+        hint = ", written as JSON" if {"array", "object"} & {*self.kinds} else ""
+        if isinstance(value, Number) and int in self._types and value.adjusted() >= MAX_DIGITS:
+            return f": {TOO_MANY_DIGITS}"
+        if not isinstance(value, str):
+            return hint
+        try:
+            _as_data(value.strip())
+        except (ValueError, RecursionError) as error:
+            return f"{hint}: {json_fault(error)}"
+        if type(meant := self.parse(value)) in self._types and not _limit_fault(meant):
+            return f"; write {to_readable_json(meant)[:60]}, with no quotes"
+        return hint
 
     def _is_listed(self, value: Any) -> bool:
         """Spares the commonest constraint, a choice of words, from loading jsonschema."""
@@ -78,27 +135,9 @@ class Input:
 
     @cached_property
     def _schema_faults(self) -> Callable[[Any], list[str]]:
-        from jsonschema import Draft202012Validator, FormatChecker
-        from referencing import Registry
-        from referencing.exceptions import Unresolvable
+        from sagactl.spec.constraints import checker_of
 
-        formats = FormatChecker()
-        # As a saga writes them, and not as ISO 8601 does: such an input is meant for a `sleep`.
-        formats.checks("duration", ValueError)(lambda value: parse_duration_s(value) >= 0)
-        # An empty registry, so that a `$ref` is never fetched.
-        validator = Draft202012Validator(self.schema, format_checker=formats, registry=Registry())
-
-        def faults(value: Any) -> list[str]:
-            try:
-                return [
-                    (f"at {error.json_path[1:]}: " if error.path else "") + error.message[:300]
-                    for error in validator.iter_errors(value)
-                ]
-            except (Unresolvable, RecursionError, TypeError, AttributeError) as error:
-                # The last two come of a `$ref` to something that is not a schema.
-                return [f"its schema has a $ref that leads nowhere ({error})"]
-
-        return faults
+        return checker_of(self.schema)
 
 
 class Inputs:
@@ -132,7 +171,8 @@ class Inputs:
             else:
                 faults.append((name, "it is required"))
                 continue
-            faults += [(name, fault + origin) for fault in declared.faults(value)]
+            for fault in declared.faults(value):
+                faults.append((name, fault + origin))
             resolved[name] = value
         return resolved, faults
 

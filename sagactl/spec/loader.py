@@ -6,10 +6,10 @@ from typing import Any
 from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
-from sagactl.spec.document import data_for, saga_document
+from sagactl.spec.document import Faults, data_for, saga_document
 from sagactl.spec.outline import Document, all_steps, sources_of
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
-from sagactl.spec.yaml_reader import read_yaml
+from sagactl.spec.yaml_reader import read_data, read_yaml
 
 MAX_SAGA_DEPTH = 10
 
@@ -28,13 +28,19 @@ def load_saga(file: str, source: bytes | None = None) -> tuple[Definition, list[
 
 def load_inputs(file: str, definition: Definition) -> dict[str, Any]:
     """A YAML or JSON mapping of inputs."""
-    root, problems = read_yaml(read_source(file), file)
+    root, problems = read_data(read_source(file), file)
     if not isinstance(root.value, dict):
         problems.append(Problem(file, root.line, root.column, "write a mapping of NAME: VALUE"))
-    if problems:
-        raise InvalidFileError(problems)
     schemas = {name: declared.schema for name, declared in definition.inputs.declared.items()}
-    return dict(data_for(root, {"properties": schemas}))
+    faults: Faults = []
+    values = data_for(root, {"properties": schemas}, faults)
+    if problems := problems + _placed(faults, file):
+        raise InvalidFileError(problems)
+    return dict(values)
+
+
+def _placed(faults: Faults, file: str) -> list[Problem]:
+    return [Problem(file, node.line, node.column, message) for node, message in faults]
 
 
 class _Loader:
@@ -49,7 +55,9 @@ class _Loader:
         path = absolute(file)
         self.digests[path] = digest_of(source)
         root, problems = read_yaml(source, file)
-        checks = Checks(saga_document(root))
+        faults: Faults = []
+        checks = Checks(saga_document(root, faults))
+        problems += _placed(faults, file)
         document = checks.document
         if not parents:
             self.root = document

@@ -2,21 +2,26 @@
 
 import csv
 import json
+import os
 import re
-from collections.abc import Iterator
-from itertools import chain, count
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, count, islice
 from typing import IO, Any, NamedTuple
 
 from sagactl.core.values import json_reader
-from sagactl.errors import UsageError, did_you_mean
-from sagactl.spec.inputs import Input, Inputs
+from sagactl.errors import UsageError
+from sagactl.spec.cells import cell_reader
+from sagactl.spec.header import DELIMITERS, TOP_LINES, Header, find_header
+from sagactl.spec.inputs import Inputs, json_fault
+from sagactl.spec.scalars import no_duplicates
 
 MAX_ROWS = 1_000_000
 MAX_LINE_CHARS = 2**20
-_DELIMITERS = ",;\t|"
-# Where `;` parts the cells, a comma is the decimal mark and a point may part the thousands.
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+")
-_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+# What a database's client or a chat puts around a table: a count, a rule or a fence.
+_DECORATION = re.compile(r"\(\d+ (rows?|row\(s\))( affected)?\)|---[-+ ]*|```\w*")
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -27,27 +32,54 @@ class Row(NamedTuple):
     fault: str | None = None
 
 
-def read_rows(file: str, inputs: Inputs) -> Iterator[Row]:
+def read_rows(file: str, inputs: Inputs, notes: list[str]) -> Iterator[Row]:
+    """What is ignored is added to `notes`."""
+    csv.field_size_limit(MAX_LINE_CHARS)
     try:
-        with open(file, encoding="utf-8-sig", errors="surrogateescape", newline="") as stream:
+        with _open(file) as stream:
             lines = _lines(stream, file)
             skipped, first = next(((n, s) for n, s in enumerate(lines) if _has_data(s)), (0, ""))
             if first.strip() in ("{", "["):
                 raise UsageError(f"{file}:{skipped + 1}: write one whole JSON object on each line")
-            if first.lstrip().startswith(("{", "[")):
+            if re.match(r'\s*(\{|\[\s*[\[\]{"\d])', first):
+                _check_length(file, lambda again: filter(str.strip, again))
                 rows = _json_rows(chain([first], lines), skipped)
+            elif first:
+                rows = _csv_rows(first, lines, skipped, inputs, file, notes)
             else:
-                rows = _csv_rows(first, lines, skipped, inputs, file) if first else iter(())
-            for number, row in enumerate(rows):
-                if number == MAX_ROWS:
-                    raise UsageError(f"{file} is over the limit of {MAX_ROWS:,} rows")
-                yield row
+                return
+            yield from islice(rows, MAX_ROWS)
+            if next(rows, None):
+                raise _too_long(file)
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
 
 
+def _open(file: str) -> IO[str]:
+    return open(file, encoding="utf-8-sig", errors="surrogateescape", newline="")
+
+
+def _too_long(file: str) -> UsageError:
+    return UsageError(f"{file} is over the limit of {MAX_ROWS:,} rows; split it")
+
+
+def _check_length(file: str, rows_in: Callable[[IO[str]], Iterator[Any]]) -> None:
+    """Counting rows is far quicker than checking them. A pipe cannot be read twice, though."""
+    if not os.path.isfile(file) or os.path.getsize(file) < 2 * MAX_ROWS or file == "/dev/stdin":
+        return
+    line_ends = 0
+    with open(file, "rb") as raw:
+        while line_ends < MAX_ROWS and (block := raw.read(2**20)):
+            line_ends += block.count(b"\n") or block.count(b"\r")
+    if line_ends >= MAX_ROWS:
+        # A fault in the CSV is reported, with its line, when the rows are read.
+        with _open(file) as stream, suppress(csv.Error):
+            if next(islice(rows_in(stream), MAX_ROWS, None), None):
+                raise _too_long(file)
+
+
 def _has_data(line: str) -> bool:
-    return bool(line.strip().strip(f'{_DELIMITERS}" '))
+    return bool(line.strip().strip(f'{DELIMITERS}" '))
 
 
 def _lines(stream: IO[str], file: str) -> Iterator[str]:
@@ -55,8 +87,9 @@ def _lines(stream: IO[str], file: str) -> Iterator[str]:
         line = stream.readline(MAX_LINE_CHARS + 1)
         if not line:
             return
-        if re.search("[\0\udc80-\udcff]", line):
-            raise UsageError(f"{file}:{number}: this is not UTF-8 text; save it as 'CSV UTF-8'")
+        if _NOT_TEXT.search(line):
+            fix = "save it as 'CSV UTF-8'" + (", with no NUL characters" if "\0" in line else "")
+            raise UsageError(f"{file}:{number}: this is not UTF-8 text; {fix}")
         if len(line) > MAX_LINE_CHARS:
             raise UsageError(f"{file}:{number}: the line is over the limit of 1 MiB")
         # Files that were joined with `cat` each bring their byte-order mark.
@@ -64,7 +97,7 @@ def _lines(stream: IO[str], file: str) -> Iterator[str]:
 
 
 def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
-    decode = json_reader(object_pairs_hook=_no_duplicates).decode
+    decode = json_reader(object_pairs_hook=no_duplicates).decode
     for number, line in enumerate(lines, skipped + 1):
         if not line.strip():
             continue
@@ -74,73 +107,96 @@ def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
                 raise ValueError("it is not an object")
             yield Row(number, value, {})
         except (ValueError, RecursionError) as error:
-            is_syntax = isinstance(error, json.JSONDecodeError)
-            cause = str(error).replace("line 1 ", "").partition(" (char")[0] if is_syntax else error
-            yield Row(number, {}, {}, f"{cause}; write one JSON object on each line")
-
-
-def _no_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"'{next(n for n in names if names.count(n) > 1)}' is given twice")
-    return value
+            is_form = isinstance(error, json.JSONDecodeError) or "an object" in str(error)
+            hint = "; write one JSON object on each line" if is_form else ""
+            yield Row(number, {}, {}, json_fault(error) + hint)
 
 
 def _csv_rows(
-    first: str, lines: Iterator[str], skipped: int, inputs: Inputs, file: str
+    first: str, lines: Iterator[str], skipped: int, inputs: Inputs, file: str, notes: list[str]
 ) -> Iterator[Row]:
     if announced := re.fullmatch(r'"?sep=(.)"?\s*', first):
-        delimiter, skipped = announced[1], skipped + 1
+        delimiters, skipped = announced[1], skipped + 1
     else:
-        delimiter, lines = max(_DELIMITERS, key=first.count), chain([first], lines)
-    csv.field_size_limit(MAX_LINE_CHARS)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    columns: list[Input | None] = []
-    line = skipped + 1
+        delimiters, lines = DELIMITERS, chain([first], lines)
+    top = list(islice(lines, TOP_LINES))
+    numbered = {number: text for number, text in enumerate(top, skipped + 1) if _has_data(text)}
+    if not numbered:
+        return
+    header = find_header(numbered, delimiters, inputs, file)
+    for number, text in numbered.items():
+        if number < header.line:
+            notes.append(f"{file}:{number}: ignored, above the header: {text.strip()[:60]}")
+
+    def split(source: Iterator[str]) -> Any:
+        return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+
+    def records(stream: IO[str]) -> Iterator[list[str]]:
+        reader = split(islice(stream, header.line - 1, None))
+        names = next(reader)
+        return filter(any, reader if len(names) == 1 else filter(names.__ne__, reader))
+
+    _check_length(file, records)
+    reader = split(chain(top[header.line - skipped - 1 :], lines))
+    line, last_line, last = header.line, 0, [""]
     try:
+        # A name may have a line break in it, so only now is the header seen whole.
+        if len(names := [name.strip() for name in next(reader)]) != len(header.cells):
+            raise UsageError(f"{file}:{line}: a column's name has a line break; remove it")
+        if header.ignored:
+            ignored = ", ".join(f"'{name[:60]}'" for name in header.ignored[:20])
+            notes.append(f"{file}:{line}: ignored, as the saga has no such input: {ignored}")
+        table, line = _Table(header), header.line + reader.line_num
         for raw in reader:
             cells = [cell.strip().replace("\r\n", "\n") for cell in raw]
-            if any(cells) and not header:
-                header, columns = cells, _columns(cells, inputs, f"{file}:{line}")
-            elif any(cells) and (cells != header or len(header) == 1):
-                yield _csv_row(line, cells, columns, delimiter)
-            line = skipped + reader.line_num + 1
+            if any(cells) and (cells != names or len(names) == 1):
+                last_line, last = line, cells
+                yield table.row(line, cells)
+            line = header.line + reader.line_num
     except csv.Error as error:
         raise UsageError(f"{file}:{line}: {error}; is a quotation mark missing?") from None
+    if len(last) > 1 and _TOTAL.fullmatch(label := next(filter(None, last))):
+        fix = "delete it, or move it up if it is meant to run"
+        yield Row(last_line, {}, {}, f"'{label}' looks like a row of totals; {fix}")
 
 
-def _columns(header: list[str], inputs: Inputs, place: str) -> list[Input | None]:
-    by_name = {name.lower(): declared for name, declared in inputs.declared.items()}
-    columns = [by_name.get(re.sub(r"[\s-]+", "_", cell.lower())) for cell in header]
-    faults = []
-    for number, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
-        if cell and column is None:
-            known = f"; the first row must name inputs: {', '.join(inputs.declared) or 'none'}"
-            hint = did_you_mean(cell, inputs.declared) or known
-            faults.append(f"{place}: column {number}: the saga has no input '{cell[:60]}'{hint}")
-        elif column is not None and columns.index(column) < number - 1:
-            faults.append(f"{place}: column {number}: '{cell}' is there twice")
-    if faults:
-        raise UsageError("\n".join(faults[:20]))
-    return columns
+class _Table:
+    def __init__(self, header: Header) -> None:
+        self._delimiter = header.delimiter
+        self._readers = [
+            (index, column.name, cell_reader(column, header.delimiter))
+            for index, column in enumerate(header.columns)
+            if column is not None
+        ]
+        self._width = max(index for index, name in enumerate(header.cells, 1) if name)
+        self._unnamed = [index for index, name in enumerate(header.cells) if not name]
+        self._size, self._ignores = len(header.cells), bool(header.ignored)
 
+    def row(self, line: int, cells: list[str]) -> Row:
+        """An empty cell gives no value, so that the input's default applies."""
+        is_usual = len(cells) == self._size and not self._unnamed and cells[0][:1] not in "(-`"
+        if not is_usual and (fault := self._shape_fault(cells)):
+            return Row(line, {}, {}, fault)
+        texts = {}
+        for index, name, read in self._readers:
+            if cell := cells[index]:
+                try:
+                    texts[name] = read(cell)
+                except ValueError as error:
+                    return Row(line, {}, {}, f"column {name}: {error}")
+        if not texts:
+            return Row(line, {}, {}, "only ignored columns are filled in; delete the row")
+        return Row(line, {}, texts)
 
-def _csv_row(line: int, cells: list[str], columns: list[Input | None], delimiter: str) -> Row:
-    """An empty cell gives no value, so that the input's default applies."""
-    texts = {}
-    for index, cell in enumerate(cells):
-        column = columns[index] if index < len(columns) else None
-        if not cell:
-            continue
-        if column is None:
-            hint = f"put quotes around a cell with '{delimiter}' in it"
-            return Row(line, {}, {}, f"column {index + 1} has no name in the first row; {hint}")
-        if delimiter == ";" and column.schema.get("type") in ("number", "integer"):
-            if _EITHER_MARK.fullmatch(cell):
-                fault = f"'{cell}' could have decimals or thousands; write it another way"
-                return Row(line, {}, {}, f"column {column.name}: {fault}")
-            cell = cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
-        texts[column.name] = cell
-    return Row(line, {}, texts)
+    def _shape_fault(self, cells: list[str]) -> str | None:
+        if all(_DECORATION.fullmatch(cell) for cell in cells if cell):
+            return f"'{self._delimiter.join(cells)[:60]}' is not a row; delete the line"
+        if (missing := self._width - len(cells)) > 0:
+            fix = f"if the rest are meant to be empty, add {self._delimiter * missing!r} at its end"
+            return f"the row ends after {len(cells)} of {self._width} cells; {fix}"
+        for index in chain(self._unnamed, range(self._size, len(cells))):
+            # Even an empty cell too many may mean that half a value slid into an ignored column.
+            if index < len(cells) and (cells[index] or (self._ignores and index >= self._size)):
+                hint = f"put quotes around a cell with '{self._delimiter}' in it"
+                return f"column {index + 1} has no name in the header; {hint}"
+        return None

@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from typing import Any
 
-from sagactl.core.values import Number, is_number
+from sagactl.core.values import MAX_DIGITS, Number, is_number
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
@@ -13,6 +14,9 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?")
+_NOT_FINITE = re.compile(r"[-+]?(\.(inf|Inf|INF|nan|NaN|NAN)|NaN|Infinity)")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
+TOO_MANY_DIGITS = f"the number is over the limit of {MAX_DIGITS:,} digits"
 
 
 def typed(text: str) -> Any:
@@ -29,5 +33,33 @@ def typed(text: str) -> Any:
 def typed_if_lossless(text: str) -> Any:
     """As `typed`, but `1.10` stays text, since it is more likely a version than a number."""
     value = typed(text)
+    if _DECIMAL.fullmatch(text):
+        return value
     shortest = repr(float(value)) if isinstance(value, Number) else str(value)
     return text if is_number(value) and shortest != text else value
+
+
+def typed_input(text: str) -> Any:
+    """As `typed`, but what is written as a number is one, or raises ValueError."""
+    value = typed(text)
+    if not isinstance(value, str):
+        return value
+    if _NOT_FINITE.fullmatch(text):
+        raise ValueError(f"{text} is not a number that JSON can hold")
+    if not _FLOAT.fullmatch(text):
+        return text
+    if has_too_many_digits(text):
+        raise ValueError(TOO_MANY_DIGITS)
+    return Number(text)
+
+
+def has_too_many_digits(number: str) -> bool:
+    return len(number) > MAX_DIGITS and sum(map(str.isdigit, number)) > MAX_DIGITS
+
+
+def no_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"'{name}' is given twice")
+    return value

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
-
 from sagactl.core.values import Number, to_readable_json
 from sagactl.errors import did_you_mean
+from sagactl.spec.constraints import PATTERNS_ONLY
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.scalars import typed
 from sagactl.spec.schema import SCHEMA
+from sagactl.spec.schema_library import Draft202012Validator, ValidationError
 
 _VALIDATOR = Draft202012Validator(SCHEMA)
 _TYPE_NAMES = {
@@ -35,12 +35,10 @@ def check_shape(document: Any) -> list[Finding]:
 
 
 def check_input_schema(schema: Any, path: Path) -> list[Finding]:
-    meta = Draft202012Validator(
-        Draft202012Validator.META_SCHEMA, format_checker=Draft202012Validator.FORMAT_CHECKER
-    )
+    meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=PATTERNS_ONLY)
     findings = []
     for error in meta.iter_errors(schema):
-        message = error.message
+        message = f"{error.message}: {error.cause}" if error.cause else error.message
         if list(error.path)[-1:] == ["type"]:
             known = f'; known: {", ".join(_TYPE_NAMES)}, and "null" in quotes'
             close = isinstance(error.instance, str) and did_you_mean(error.instance, _TYPE_NAMES)

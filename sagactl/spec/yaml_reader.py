@@ -8,13 +8,16 @@ from typing import Any
 
 import yaml
 
+from sagactl.core import values
 from sagactl.spec.problems import InvalidFileError, Path, Problem
+from sagactl.spec.scalars import no_duplicates, typed_input
 
 MAX_DEPTH = 64
 # With every alias written out, and eight for each value besides its characters.
 MAX_EXPANDED_SIZE = 32 * 2**20
 _PLACEHOLDER_IN_FLOW = re.compile(r"""[\[{,][^'"]*\$\{\{""")
 _JSON_ESCAPES = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_TOP = yaml.Mark("", 0, 0, 0, None, 0)
 
 
 class Node:
@@ -42,11 +45,51 @@ class Node:
         return node.key if node.key and (at_key or is_block) else node
 
 
-def read_yaml(source: bytes, file: str) -> tuple[Node, list[Problem]]:
+def read_data(source: bytes, file: str) -> tuple[Node, list[Problem]]:
+    """As `read_yaml`, for a mapping of values, which may be nested as deeply as any value.
+
+    YAML reads most JSON, but it folds or refuses some characters that JSON's strings may hold.
+    So it gets only what is not sound JSON, and then it also says where the fault is.
+    """
+    try:
+        parsed = json.loads(
+            source,
+            parse_int=_json_word,
+            parse_float=_json_word,
+            parse_constant=_json_word,
+            object_pairs_hook=no_duplicates,
+        )
+        return _json_node(parsed, 0), []
+    except (ValueError, RecursionError):
+        return read_yaml(source, file, levels_free=1, max_depth=values.MAX_DEPTH)
+
+
+def _json_word(text: str) -> Node:
+    typed_input(text)
+    node = Node(text, _TOP)
+    node.is_plain = True
+    return node
+
+
+def _json_node(value: Any, depth: int) -> Node:
+    if not isinstance(value, dict | list):
+        if isinstance(value, str):
+            return Node(value, _TOP)
+        return value if isinstance(value, Node) else _json_word(json.dumps(value))
+    if depth > values.MAX_DEPTH:
+        raise ValueError(values.TOO_DEEP)
+    if isinstance(value, list):
+        return Node([_json_node(item, depth + 1) for item in value], _TOP)
+    return Node({key: _json_node(item, depth + 1) for key, item in value.items()}, _TOP)
+
+
+def read_yaml(
+    source: bytes, file: str, levels_free: int = 0, max_depth: int = MAX_DEPTH
+) -> tuple[Node, list[Problem]]:
     """The file's one document, and the faults that did not stop the reading."""
-    if file.endswith(".json"):
+    if file.lower().endswith(".json"):
         source = _JSON_ESCAPES.sub(_as_yaml_escape, source)
-    reader = _Reader(source, file)
+    reader = _Reader(source, file, levels_free, max_depth)
     try:
         return reader.document(), reader.problems
     except yaml.MarkedYAMLError as error:
@@ -78,6 +121,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Pr
         message += "; the file has no-break spaces, as text from a web page may: retype them"
     elif text.startswith("```"):
         message += "; remove the Markdown fence"
+    elif any(earlier.lstrip().startswith("//") for earlier in lines[: line + 1]):
+        message += "; a comment starts with #, not with //"
     elif "escape" in message:
         message += '; inside "…" a backslash is special: double it, or use single quotes'
     elif _PLACEHOLDER_IN_FLOW.search(text):
@@ -96,8 +141,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: bytes, file: str) -> Pr
 
 
 class _Reader:
-    def __init__(self, source: bytes, file: str) -> None:
-        self._file = file
+    def __init__(self, source: bytes, file: str, levels_free: int, max_depth: int) -> None:
+        self._file, self._levels_free, self._max_depth = file, levels_free, max_depth
         loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
         self._events: Iterator[Any] = yaml.parse(source, loader)
         self._anchors: dict[str, Node] = {}
@@ -107,7 +152,7 @@ class _Reader:
         documents = []
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
-                node = self._node(next(self._events), depth=1)
+                node = self._node(next(self._events), depth=1 - self._levels_free)
                 if node.value != "":
                     documents.append(node)
         if not documents:
@@ -130,7 +175,7 @@ class _Reader:
             node.is_plain = not event.style and event.tag is None
         elif isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        elif depth > MAX_DEPTH:
+        elif depth > self._max_depth:
             raise self._too_deep(Node("", event.start_mark))
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self._sequence(event, depth)
@@ -144,7 +189,7 @@ class _Reader:
         return node
 
     def _too_deep(self, node: Node) -> InvalidFileError:
-        return self._refusal(node, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        return self._refusal(node, f"nested deeper than the limit of {self._max_depth} levels")
 
     def _alias(self, event: Any, depth: int) -> Node:
         node, target = Node("", event.start_mark), self._anchors.get(event.anchor)
@@ -153,7 +198,7 @@ class _Reader:
             raise self._refusal(node, f"{message}; quote a value that starts with *")
         node.value, node.is_plain = target.value, target.is_plain
         node.size, node.depth = target.size, target.depth
-        if depth + node.depth > MAX_DEPTH + 1:
+        if depth + node.depth > self._max_depth + 1:
             raise self._too_deep(node)
         return node
 

@@ -1,8 +1,13 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
-from sagactl.core.values import Number
+from sagactl.cli.given_inputs import GivenInputs
+from sagactl.core.values import Number, to_json
+from sagactl.errors import UsageError
+from sagactl.spec import patterns
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.loader import load_inputs
 from sagactl.spec.problems import InvalidFileError
@@ -15,6 +20,7 @@ inputs:
   anything: {default: null}
 steps: [{id: a, shell: x}]
 """
+OUTPUTS = "outputs: {seen: '${{ inputs.version }} ${{ inputs.nights }}'}"
 
 
 def resolve(schema, text):
@@ -113,8 +119,143 @@ def test_a_json_inputs_file_may_use_tabs_and_any_escape(files):
 
 @pytest.mark.parametrize(
     ("text", "error"),
-    [("nights=3", "in:1:1: error: write a mapping"), ("a: 1\na: 2", "in:2:1: error: duplicate")],
+    [
+        ('// mine\n{\n"a": 1}', "not with //"),
+        ("nights=3", "in:1:1: error: write a mapping"),
+        ("a: 1\na: 2", "in:2:1: error: duplicate"),
+    ],
 )
 def test_a_bad_inputs_file_is_refused_with_its_place(files, text, error):
     with pytest.raises(InvalidFileError, match=error):
         load_inputs(files.write(text, "in"), files.load(SAGA))
+
+
+def number(**keywords):
+    return {"type": "number"} | {key: Number(text) for key, text in keywords.items()}
+
+
+def string(**keywords):
+    return {"type": "string"} | keywords
+
+
+KEYED = {"type": "object", "patternProperties": {"^a$": {}}, "additionalProperties": False}
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (number(multipleOf="0.01"), "19.99", "19.999"),
+        (number(multipleOf="0.01"), "1e999999999", "1e-999999999"),
+        (number(multipleOf="3e-999999999"), "0.3", "1e999999999"),
+        (number(multipleOf="1e999999999"), "0.0", "5"),
+        (number(minimum="0.1"), "0.10", "0.09999999999999999999999999999999"),
+        (number(exclusiveMaximum="1e30"), "9" * 30, "1e999999999"),
+        ({"type": "array", "items": {"type": "integer"}}, "[2.0, 1e999999]", "[2.5]"),
+        (string(pattern="^[a-z]+$"), "abc", "abc\n"),
+        (string(pattern=r"^\d[\d$]\D\$$"), "1$\u0663$", "\u0663$a$"),
+        (string(pattern=r"^[^\d]\\d$"), "\u0663\\d", "3\\d"),
+        (KEYED, '{"a": 1}', '{"a\\n": 1}'),
+        (string(format="date-time"), "2027-01-15T10:00:00+01:00", "2027-01-15T10:00:00"),
+        (string(format="date-time"), "2027-01-15t10:00:00z", "2027-01-15T10:00:00Z\n"),
+        (string(format="time"), "10:00:00Z", "10:00:00"),
+        (string(format="uri"), "https://example.com/a?b#c", "example.com/a b"),
+        (string(format="uri-reference"), "/a", "a b"),
+        (string(format="uri-template"), "/{a}", "/{a"),
+        (string(format="hostname"), "db-1", "db_1; reboot"),
+        (string(format="hostname"), "example.com", "example.com\n"),
+        (string(format="email"), "o'brien@example.com", "ada@"),
+        (string(format="email"), "ada@example.com", "a@example.com, b@example.com"),
+        (string(format="json-pointer"), "/a/0", "a"),
+        (string(format="regex"), r"\p{L}", "("),
+    ],
+)
+def test_verdicts_are_those_of_json_schema(schema, good, bad):
+    assert resolve(schema, good)[1] == []
+    [(_, fault)] = resolve(schema, bad)[1]
+    assert "$ref" not in fault
+
+
+def test_a_pattern_cannot_hang(monkeypatch, files):
+    monkeypatch.setattr(patterns, "TIMEOUT_S", 0.05)
+    [(_, fault)] = resolve(string(**{"not": {"pattern": "^(a|a)+$"}}), "a" * 60 + "!")[1]
+    assert "takes over the limit" in fault
+    with pytest.raises(InvalidFileError, match="repeats are over the limit"):
+        files.load("inputs: {x: {pattern: '(a{9999}){9999}'}}\nsteps: [{id: a, shell: x}]")
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "fault"),
+    [
+        ("array", "[[NaN]]", "NaN is not JSON"),
+        ("number", "-Infinity", "-Infinity is not a number"),
+        ("array", "[" * 101 + "]" * 101, "limit of 100 levels"),
+        ("array", "[" * 100_000, "limit of 100 levels"),
+        ("integer", "9" * 1001, "limit of 1,000 digits"),
+        ("integer", "1e5000", "limit of 1,000 digits"),
+        ("array", f"[0.{'9' * 1001}]", "limit of 1,000 digits"),
+        ("object", '{"a": 1, "a": 2}', "'a' is given twice"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_no_value_can_hold_is_refused_by_name(kind, given, fault):
+    [(_, message)] = resolve({"type": kind}, given)[1]
+    assert fault in message
+
+
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [
+        ("[1, NaN]", "1:18: error: NaN is not a number"),
+        ("[-.inf]", "-.inf is not a number.*put it in quotes"),
+        ("9" * 1001, "limit of 1,000 digits"),
+        ("[" * 101 + "]" * 101, "limit of 100 levels"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_inputs_file_is_held_to_the_same_limits(files, value, fault):
+    with pytest.raises(InvalidFileError, match=fault):
+        load_inputs(files.write(f'{{"anything": {value}}}', "in.json"), files.load(SAGA))
+
+
+def test_a_default_cannot_hold_nan(files):
+    with pytest.raises(InvalidFileError, match="nan is not a number"):
+        files.load("inputs: {x: {default: [.nan]}}\nsteps: [{id: a, shell: x}]")
+
+
+@pytest.mark.parametrize("form", ['{"anything": %s}', "anything: %s"])
+@pytest.mark.parametrize(
+    "value", ["[1.10,1e400,0.10000000000000000001,9007199254740993]", "[" * 100 + "]" * 100]
+)
+def test_an_inputs_file_passes_values_on_as_written(files, form, value):
+    values = GivenInputs(files.load(SAGA), [], [files.write(form % value, "in")]).resolve()
+    assert to_json(values["anything"]) == value
+
+
+def test_a_json_inputs_file_keeps_the_characters_that_yaml_would_fold(files):
+    given = {"anything": {"k" * 2000: "a\x85b \u2028 c\x7f\uffff", "<<": [None, True, "1"]}}
+    file = files.write(json.dumps(given, ensure_ascii=False).encode(), "in.json")
+    assert load_inputs(file, files.load(SAGA)) == given
+
+
+def test_inputs_files_are_merged_and_the_later_wins(files):
+    first = files.write("{version: prod, nights: x, anything: {a: 1}}", "first")
+    second = files.write("{nights: 5, anything: {b: 2}}", "second")
+    values = GivenInputs(files.load(SAGA), [], [first, second]).resolve()
+    assert values == {"version": "prod", "mode": "644", "nights": 5, "anything": {"b": 2}}
+    with pytest.raises(UsageError, match="first: input nights"):
+        GivenInputs(files.load(SAGA), [], [second, first]).resolve()
+
+
+def test_the_option_may_be_repeated(cli):
+    (cli.folder / "saga.yaml").write_text(SAGA.replace("shell: x", "shell: 'true'") + OUTPUTS)
+    (cli.folder / "a.yaml").write_text("{version: prod, nights: 1}")
+    (cli.folder / "b.yaml").write_text("nights: 5")
+    run = cli("run", "saga.yaml", "--inputs", "a.yaml", "--inputs", "b.yaml", "--json")
+    assert run.json["outputs"] == {"seen": "prod 5"}
+
+
+def test_loading_a_saga_imports_no_package_for_formats_or_dates():
+    code = "import sys, sagactl.spec.loader, sagactl.spec.rows; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "jsonschema" in loaded
+    assert not {"dateutil", "fqdn", "regex", "rfc3339_validator", "rfc3986_validator"} & {*loaded}

@@ -1,0 +1,168 @@
+"""Checks a value against an input's JSON Schema: exact numbers, patterns and formats."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from sagactl.core.values import is_number
+from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.patterns import PatternError, compile_pattern, matches
+from sagactl.spec.schema_library import (
+    Draft202012Validator,
+    FormatChecker,
+    ValidationError,
+    extend,
+)
+
+_EXAMPLES = {
+    "date": "2030-01-31",
+    "date-time": "2030-01-31T02:00:00Z",
+    "time": "02:00:00Z",
+    "duration": "1h30m",
+    "email": "ada@example.com",
+    "hostname": "db.example.com",
+    "uri": "https://example.com/a%20b",
+}
+_USUAL_ADDRESS = re.compile(r"[\w+-]+(\.[\w+-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
+_package = cache(import_module)
+
+
+def _is_date_time(text: str) -> Any:
+    return _package("rfc3339_validator").validate_rfc3339(text.upper())
+
+
+def _is_uri(rule: str, text: str) -> Any:
+    return _package("rfc3986_validator").validate_rfc3986(text, rule)
+
+
+def _is_email(text: str) -> Any:
+    # The library is slow, and a batch may hold a million addresses.
+    if _USUAL_ADDRESS.fullmatch(text):
+        return True
+    from email.errors import MessageError
+    from email.headerregistry import Address
+
+    try:
+        return len(text) < 255 and Address(addr_spec=text).domain
+    except (MessageError, IndexError, AttributeError):
+        # The last two are how it fails on some text that is cut short.
+        return False
+
+
+def _check_format(check: Callable[[str], Any], value: Any) -> bool:
+    if not isinstance(value, str):
+        return True
+    # The packages' own patterns let a final line break through, and digits of any script.
+    return value.isascii() and value == value.strip() and bool(check(value))
+
+
+def _format_checker() -> FormatChecker:
+    checks: dict[str, Callable[[str], Any]] = {
+        "date-time": _is_date_time,
+        "time": lambda text: _is_date_time(f"1970-01-01T{text}"),
+        "email": _is_email,
+        "hostname": lambda text: _package("fqdn").FQDN(text, min_labels=1).is_valid,
+        "uri": partial(_is_uri, "URI"),
+        "uri-reference": partial(_is_uri, "URI_reference"),
+        "uri-template": lambda text: _package("uri_template").validate(text),
+    }
+    formats = FormatChecker()
+    for name, check in checks.items():
+        formats.checks(name, ValueError)(partial(_check_format, check))
+    formats.checks("regex", PatternError)(lambda v: not isinstance(v, str) or compile_pattern(v))
+    # As a saga writes them, and not as ISO 8601 does: such an input is meant for a `sleep`.
+    formats.checks("duration", ValueError)(lambda value: parse_duration_s(value) >= 0)
+    return formats
+
+
+def _is_multiple(value: Any, unit: Any) -> bool:
+    """On digits and exponents apart, so that 1e999999999 is never written out."""
+    if isinstance(value, int) and isinstance(unit, int):
+        return value % unit == 0
+    (digits, exponent), (unit_digits, unit_exponent) = _scaled(value), _scaled(unit)
+    shift = exponent - unit_exponent
+    if shift >= 0 or not digits:
+        return digits * pow(10, abs(shift), unit_digits) % unit_digits == 0
+    return -shift < digits.bit_length() and digits % (unit_digits * pow(10, -shift)) == 0
+
+
+def _scaled(number: Any) -> tuple[int, int]:
+    _, digits, exponent = Decimal(str(number)).as_tuple()
+    return int(Decimal((0, digits, 0))), int(exponent)
+
+
+def _multiple_of(_: Any, unit: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if is_number(value) and not _is_multiple(value, unit):
+        yield ValidationError(f"{value} is not a multiple of {unit}")
+
+
+def _pattern(_: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not matches(pattern, value):
+        hint = "; remove the line break at its end" if value.endswith("\n") else ""
+        yield ValidationError(f"{value[:100]!r} does not match {pattern!r}{hint}")
+
+
+def _pattern_properties(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
+        for pattern, rule in rules.items():
+            if matches(pattern, key):
+                yield from validator.descend(value[key], rule, path=key)
+
+
+def _additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+    if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+        matched = [key for key in value if any(matches(pattern, key) for pattern in patterns)]
+        schema = {"properties": {*schema.get("properties", ()), *matched}}
+    return Draft202012Validator.VALIDATORS["additionalProperties"](validator, rule, value, schema)
+
+
+def _is_integer(_: Any, value: Any) -> bool:
+    return type(value) is int or (is_number(value) and _is_multiple(value, 1))
+
+
+_FORMATS = _format_checker()
+# For checking a schema itself.
+PATTERNS_ONLY = FormatChecker(())
+PATTERNS_ONLY.checkers["regex"] = _FORMATS.checkers["regex"]
+_Validator = extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator,
+    {
+        "multipleOf": _multiple_of,
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+    },
+    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
+)
+
+
+def checker_of(schema: dict[str, Any]) -> Callable[[Any], list[str]]:
+    """A function that lists a value's faults."""
+    # An empty registry, so that a `$ref` is never fetched.
+    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
+
+    def faults(value: Any) -> list[str]:
+        try:
+            return [_explain(error) for error in validator.iter_errors(value)]
+        except (PatternError, re.error) as error:
+            return [str(error)]
+        except (Unresolvable, RecursionError, TypeError, AttributeError) as error:
+            # The last two come of a `$ref` to something that is not a schema.
+            return [f"its schema has a $ref that leads nowhere ({error})"]
+
+    return faults
+
+
+def _explain(error: ValidationError) -> str:
+    message = (f"at {error.json_path[1:]}: " if error.path else "") + error.message[:300]
+    if error.validator != "format":
+        return message
+    name = str(error.validator_value)
+    like = f"write it like {_EXAMPLES[name]}" if name in _EXAMPLES else "correct it"
+    return f"{message}; {like}, or remove `format: {name}` from the input"
