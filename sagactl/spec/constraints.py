@@ -1,5 +1,6 @@
 """Checks a value against an input's JSON Schema: exact numbers, patterns and formats."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -10,8 +11,9 @@ from typing import Any
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from sagactl.core.values import is_number
+from sagactl.core.values import is_number, to_json
 from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.expressions import OTHER_MEANING
 from sagactl.spec.patterns import PatternError, compile_pattern, matches
 from sagactl.spec.schema_library import (
     Draft202012Validator,
@@ -149,6 +151,8 @@ def checker_of(schema: dict[str, Any]) -> Callable[[Any], list[str]]:
 
     def faults(value: Any) -> list[str]:
         try:
+            if OTHER_MEANING.get(None):
+                return [_explain(error) for error in _as_first_released(schema, value)]
             return [_explain(error) for error in validator.iter_errors(value)]
         except (PatternError, re.error) as error:
             return [str(error)]
@@ -157,6 +161,15 @@ def checker_of(schema: dict[str, Any]) -> Callable[[Any], list[str]]:
             return [f"its schema has a $ref that leads nowhere ({error})"]
 
     return faults
+
+
+def _as_first_released(schema: dict[str, Any], value: Any) -> Iterator[ValidationError]:
+    """A Temporal history is decided again on replay, and must get the verdicts that it got."""
+    formats = FormatChecker("date email idn-email idn-hostname ipv4 ipv6 regex uuid".split())
+    formats.checkers["duration"] = _FORMATS.checkers["duration"]
+    schema, value = json.loads(to_json([schema, value]))
+    validator = Draft202012Validator(schema, format_checker=formats, registry=Registry())
+    return validator.iter_errors(value)
 
 
 def _explain(error: ValidationError) -> str:

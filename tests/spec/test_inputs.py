@@ -11,6 +11,7 @@ from sagactl.spec import patterns
 from sagactl.spec.inputs import Inputs
 from sagactl.spec.loader import load_inputs
 from sagactl.spec.problems import InvalidFileError
+from sagactl.temporal.first_expressions import as_first_released
 
 SAGA = """
 inputs:
@@ -173,6 +174,33 @@ def test_verdicts_are_those_of_json_schema(schema, good, bad):
     assert resolve(schema, good)[1] == []
     [(_, fault)] = resolve(schema, bad)[1]
     assert "$ref" not in fault
+
+
+@pytest.mark.parametrize(
+    ("schema", "given"),
+    [
+        (string(format="date-time"), "2027-01-15 10:00"),
+        (string(pattern="^[a-z]+$"), "abc\n"),
+        (number(multipleOf="0.01"), "19.99"),
+    ],
+)
+def test_a_history_of_the_first_release_gets_the_verdict_that_it_got(schema, given):
+    with as_first_released():
+        was_refused = bool(resolve(schema, given)[1])
+    assert was_refused != bool(resolve(schema, given)[1])
+
+
+def test_a_child_saga_given_a_bad_format_fails_by_name_and_the_run_is_undone(cli):
+    child = "inputs: {at: {type: string, format: date-time}}\nsteps: [{id: a, shell: 'true'}]"
+    (cli.folder / "child.yaml").write_text(child)
+    (cli.folder / "saga.yaml").write_text(
+        "inputs: {at: {type: string}}\nsteps:\n"
+        "- {id: first, shell: 'true', compensate: {shell: 'true'}}\n"
+        "- {id: child, saga: child.yaml, with: {at: '${{ inputs.at }}'}}"
+    )
+    run = cli("run", "saga.yaml", "-i", "at=2027-01-15 10:00", "--json")
+    assert run.statuses["first"] == "compensated"
+    assert "with.at: '2027-01-15 10:00' is not a 'date-time'; write it like" in run.output
 
 
 def test_a_pattern_cannot_hang(monkeypatch, files):
