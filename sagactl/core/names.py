@@ -294,6 +294,8 @@ class _Result(View):
             return _parse_json(text)
         except RecursionError:
             raise ExpressionError(TOO_DEEP) from None
+        except ExpressionError:
+            raise
         except ValueError as error:
             raise MissingError(f"{key} is not JSON ({error})") from None
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any, Self
@@ -18,6 +19,10 @@ MAX_PARTS = 2_500_000
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 # How programs print "no". As text, each would count as true.
 _LOOKS_FALSE = re.compile(r"\s*(false|f|no|n|off|null|none|nil|0+(\.0*)?|\[\]|\{\}|)\s*", re.I)
+
+
+class TooLongError(ExpressionError, ValueError):
+    """It is JSON, so no default may stand in for it."""
 
 
 class Number(Decimal):
@@ -79,7 +84,19 @@ def json_reader(**options: Any) -> json.JSONDecoder:
     return json.JSONDecoder(parse_float=_number, parse_constant=_refuse_constant, **options)
 
 
-from_json = json_reader().decode
+_decode = json_reader().decode
+
+
+def from_json(text: str) -> Any:
+    try:
+        return _decode(text)
+    except ValueError as error:
+        if "int_max_str_digits" not in str(error):
+            raise
+        limit = sys.get_int_max_str_digits()
+        raise TooLongError(f"a whole number is over the limit of {limit:,} digits") from None
+
+
 # The first release let NaN into inputs and items, and its journals must still open.
 from_stored_json = json.JSONDecoder(parse_float=Number).decode
 
@@ -93,10 +110,12 @@ class JsonWriter:
 
     def __call__(self, value: Any) -> str:
         try:
-            return self._encode(value)
+            text = self._encode(value)
         except TypeError:
             # The library cannot write a number's own digits.
-            return self._with_numbers(value)
+            text = self._with_numbers(value)
+        # Half a surrogate pair has no UTF-8, and JSON can hold it only as an escape.
+        return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
     def _with_numbers(self, value: Any) -> str:
         if isinstance(value, Decimal):
@@ -128,11 +147,13 @@ def fingerprint_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=shortest)
 
 
-def as_text(value: Any, source: str = "a value") -> str:
+def as_text(value: Any, source: str = "a value", fix: str = "") -> str:
+    """`source` is the expression that gave it, unless `fix` says what to write for a null."""
     if isinstance(value, str):
         return value
     if value is None:
-        raise ExpressionError(f"{source} is null; to allow that, write `{source} or ''`")
+        fix = fix or ("`(… or '')`" if source == "a value" else f"`({source} or '')`")
+        raise ExpressionError(f"{source} is null; to allow that, write {fix}")
     return to_readable_json(plain(value))
 
 
@@ -167,7 +188,7 @@ def plain(value: Any) -> Any:
             raise ExpressionError(TOO_DEEP)
         check_size(parts, chars)
         if isinstance(value, Mapping):
-            return {copy(as_text(k, "a key"), 0): copy(v, depth + 1) for k, v in value.items()}
+            return {copy(as_text(k), 0): copy(v, depth + 1) for k, v in value.items()}
         assert isinstance(value, Iterable)
         return [copy(item, depth + 1) for item in value]
 

@@ -10,8 +10,9 @@ from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of, sources_of
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.scalars import typed
 from sagactl.spec.schema import ACTION_KEYS
-from sagactl.spec.templates import bare_expression, split, texts_in
+from sagactl.spec.templates import bare_expression, spelt, split, texts_in
 from sagactl.spec.undoing import probe_of
 
 _COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
@@ -150,11 +151,10 @@ class References:
         kind, other = self._kind_of(name), kind_of_value(constant)
         if kind is None or constant is None or kind == other:
             return
-        shown = ".".join(map(str, name or ["VALUE"]))
+        shown = spelt(name)
         if kind != "text":
-            fix = (
-                f"write {constant} with no quotes" if other == "text" else f"compare it with {kind}"
-            )
+            is_quoted = isinstance(constant, str) and kind_of_value(typed(constant)) == kind
+            fix = f"write {constant} with no quotes" if is_quoted else f"compare it with {kind}"
         elif other == "a number":
             fix = f"write `{shown} | {'int' if isinstance(constant, int) else 'float'}`"
         else:
@@ -164,17 +164,25 @@ class References:
     def _kind_of(self, name: Reference | None) -> str | None:
         """If that is known before the run."""
         match name:
-            case None | ("secrets", _) | ("result", "headers", _):
+            case None | ("secrets", _) | ("step", _):
                 return "text"
             case ("inputs", str(input)):
                 return _KINDS.get(str(self._document["inputs"][input].get("type")))
-            case ("result", field):
-                pass
-            case ("steps", str(step), field) if kind_of(self._steps[step]) in ACTION_KEYS:
-                pass
-            case _:
-                return None
-        return "text" if field in _TEXT_FIELDS else "a number" if field in _NUMBER_FIELDS else None
+            case ("result", *keys):
+                return _kind_in_result(keys)
+            case ("steps", str(step), *keys):
+                return self._kind_in_step(self._steps[step], keys)
+        return None
+
+    def _kind_in_step(self, step: Document, keys: list[str | int]) -> str | None:
+        if "foreach" in step and keys and isinstance(keys[0], int):
+            keys = keys[1:]
+        if kind_of(step) in ACTION_KEYS:
+            return _kind_in_result(keys)
+        for _, member in children_of(step, ()):
+            if [member.get("id")] == keys[:1]:
+                return self._kind_in_step(member, keys[1:])
+        return None
 
     def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
         root, *keys = name
@@ -277,6 +285,17 @@ class References:
             _require(keys[0], members, f"group {step_id} has no step")
             member = members[str(keys[0])]
             self._check_fields(member, keys[1:], is_list="foreach" in member)
+
+
+def _kind_in_result(keys: list[str | int]) -> str | None:
+    match keys:
+        case ["headers", _]:
+            return "text"
+        case [field] if field in _TEXT_FIELDS:
+            return "text"
+        case [field] if field in _NUMBER_FIELDS:
+            return "a number"
+    return None
 
 
 def _require(key: str | int, known: Any, absence: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 from urllib.parse import quote
 
@@ -145,7 +145,8 @@ def _texts(entries: dict[str, str]) -> Callable[[Names], dict[str, str]]:
 def _fields(fields: dict[str, Any]) -> Template:
     """A query or a form, where a list repeats its name."""
     template = data_template(fields)
+    text = partial(as_text, fix="`or ''` at the end of its placeholder, or `or []` to leave it out")
     return lambda names: {
-        name: [as_text(v, name) for v in value] if isinstance(value, list) else as_text(value, name)
+        name: [text(v, name) for v in value] if isinstance(value, list) else text(value, name)
         for name, value in template(names).items()
     }

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
+from sagactl.core.plan import ExpressionError
 from sagactl.errors import did_you_mean
+from sagactl.spec.expressions import expression
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.request_templates import input_variable
 
@@ -17,6 +20,15 @@ _STOPS_EARLY = re.compile(
 _INPUT_READ = re.compile(r"\$(INPUT_\w+)|\$\{(INPUT_\w+)\}")
 
 
+def _variable_for(source: str) -> str:
+    """A name for it, after the first thing that it reads."""
+    with suppress(ExpressionError):
+        for reference in expression(source).references():
+            names = [str(key) for key in reference if str(key).isidentifier()]
+            return names[-1].upper()
+    return "VALUE"
+
+
 def check_script(
     script: str, path: Path, scalar_inputs: list[str], env: set[str]
 ) -> Iterator[Finding]:
@@ -25,11 +37,11 @@ def check_script(
         if name in scalar_inputs:
             fix = f'write "${input_variable(name)}"'
         else:
-            variable = (re.findall(r"[A-Za-z]\w*", source.partition("|")[0]) or ["x"])[-1].upper()
+            variable = _variable_for(source)
             fix = f'add `{variable}: ${{{{ {source} }}}}` under env, and write "${variable}"'
         yield Finding(path, f"a placeholder in a script would run data as code; {fix}")
 
-    if early := _STOPS_EARLY.search(script) if "pipefail" not in script else None:
+    if early := _STOPS_EARLY.search(script) if "+o pipefail" not in script else None:
         message = (
             f"`{early[1]}` stops reading at its first match, which fails the command before it if "
             "that has more to write, and under pipefail the whole pipeline; leave out -q and write "

@@ -85,6 +85,12 @@ def references_in(value: Any) -> Iterator[Reference]:
         yield from part.references()
 
 
+def spelt(reference: Reference | None) -> str:
+    """As it would be written. None stands for a part of an expression that is no plain name."""
+    root, *keys = reference or ["VALUE"]
+    return str(root) + "".join(f".{k}" if str(k).isidentifier() else f"[{k!r}]" for k in keys)
+
+
 def reads(value: Any, *roots: str) -> bool:
     return any(part.reads(*roots) for part in expressions_in(value))
 
@@ -172,12 +178,14 @@ def url_template(text: str) -> Template:
                 suspects.append((len(url), part.source, value))
             if isinstance(value, Placeholder):
                 url, is_known = url + value, False
-            elif not index or part.reading.last_call in _ENCODERS:
-                url += value
+            elif not index:
+                url = value
+            elif part.reading.last_call in _ENCODERS:
+                url = (url.removesuffix("/") if value.startswith("/") else url) + value
             else:
                 if "/" in value and "?" not in url and "#" not in url:
-                    _refuse_reference(url, value, part.source, parts[index - 1])
-                    guess = part.source
+                    _refuse_reference(url, value, part, parts[:index])
+                    guess = _operand(part)
                 url += quote(value, safe="", errors="surrogateescape")
         for position, source, value in suspects:
             _check_segment(url, position, f"{source} is '{value}'")
@@ -189,12 +197,19 @@ def url_template(text: str) -> Template:
     return render
 
 
-def _refuse_reference(url: str, value: str, source: str, before: str | Expression) -> None:
+def _operand(part: str | Expression) -> str:
+    """As it must be written for an operator or a filter to take all of it."""
+    if isinstance(part, str):
+        return repr(part)
+    return part.source if part.path else f"({part.source})"
+
+
+def _refuse_reference(url: str, value: str, part: Expression, before: Parts) -> None:
     """Such as a `Location` that is written after a base URL."""
     if (value.startswith("/") and not url.endswith("/")) or (
-        "://" in value and isinstance(before, Expression)
+        "://" in value and isinstance(before[-1], Expression)
     ):
-        base = before.source if isinstance(before, Expression) else f"'{before}'"
+        base, source = " ~ ".join(map(_operand, before)), _operand(part)
         raise ExpressionError(
             f"{source} is a path or a URL, which would be percent-encoded here; write "
             f"`${{{{ urljoin({base}, {source}) }}}}`, or `{source} | path` to add it as it is"

@@ -9,13 +9,14 @@ from sagactl.errors import did_you_mean
 from sagactl.spec.expressions import Expression, expression
 from sagactl.spec.outline import Document
 from sagactl.spec.problems import Finding, Path
-from sagactl.spec.templates import OPENING, bare_expression, split
+from sagactl.spec.templates import OPENING, bare_expression, expressions_in, split
 
 # Vars that name each other can double at each level.
 MAX_CHARS = 2**20
+MAX_CHAIN = 30
 _BARE = {"when", "expect", "until", "absent", "foreach", "value", "assert"}
 # Below these keys, a key is the user's own and no expression is bare.
-_DATA = {"http", "publish", "env", "with", "outputs", "foreach", "headers", "exec"}
+_DATA = {"http", "publish", "env", "with", "outputs", "foreach", "headers", "exec", "sleep"}
 
 
 def expand_vars(document: Document) -> list[Finding]:
@@ -51,7 +52,8 @@ class _Expander:
                 for key, item in value.items()
             }
         is_used = isinstance(value, str) and OPENING in value and "vars" in value
-        return self.guarded(path, self._template, value) if is_used else value
+        expand = self._url if path[-2:] == ("http", "url") else self._template
+        return self.guarded(path, expand, value) if is_used else value
 
     def _entry(self, value: Any, path: Path, is_data: bool) -> Any:
         key = path[-1]
@@ -65,18 +67,23 @@ class _Expander:
         return f"{OPENING} {self._expanded(bare_expression(text).source)} }}}}"
 
     def _template(self, text: str) -> str:
-        return _limited("".join(self._pieces(text)))
+        return _limited("".join(self._pieces(text, is_url=False)))
 
-    def _pieces(self, text: str) -> Iterator[str]:
-        for part in split(text):
+    def _url(self, text: str) -> str:
+        return _limited("".join(self._pieces(text.strip(), is_url=True)))
+
+    def _pieces(self, text: str, is_url: bool) -> Iterator[str]:
+        for index, part in enumerate(split(text)):
             if isinstance(part, str):
                 yield part
                 continue
             root, _, name = part.source.partition(".")
             value = self.declared.get(name) if root == "vars" else None
-            if isinstance(value, str) and value and not _is_one_placeholder(value):
+            is_text = isinstance(value, str) and value and not _is_one_placeholder(value)
+            # Further on in a URL it must stay a placeholder, to be encoded like any other.
+            if is_text and not (is_url and index):
                 # As a template, so that in a URL its own placeholders are encoded as usual.
-                yield self._template(value)
+                yield (self._url if is_url else self._template)(str(value))
             else:
                 yield f"{OPENING} {self._expanded(part.source)} }}}}"
 
@@ -104,10 +111,14 @@ class _Expander:
             cycle = [*self._open[self._open.index(name) :], name]
             raise ExpressionError(f"these vars need each other: {' -> '.join(cycle)}")
         if name not in self._sources:
+            if len(self._open) == MAX_CHAIN:
+                raise ExpressionError(f"vars name each other over the limit of {MAX_CHAIN} deep")
+            # Before it is written out, which may make it long.
+            for part in expressions_in(self.declared[name]):
+                part.references()
             self._open.append(name)
             try:
                 source = _limited(self._literal(self.declared[name]))
-                expression(source).references()
             finally:
                 self._open.pop()
             self._sources[name] = source if expression(source).path else f"({source})"

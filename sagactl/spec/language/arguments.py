@@ -82,16 +82,14 @@ def _is_vast(number: Decimal) -> bool:
 
 def as_whole(value: Any, source: str = "a value") -> int:
     if (number := as_number(value, source)) != int(number):
-        raise ExpressionError(f"{source} is {number}, not a whole number")
+        raise ExpressionError(f"{source} is {number}, not a whole number; add `| int` or `| round`")
     return int(number)
 
 
 def as_list(value: Any, source: str = "a value") -> list[Any]:
     """Of a mapping, its keys."""
     if not (is_list(need(value)) or isinstance(value, Mapping)):
-        hint = (
-            "; would .splitlines() or `| fromjson` make it one?" if isinstance(value, str) else ""
-        )
+        hint = "; write .splitlines(), `| fromjson` or `| list`" if isinstance(value, str) else ""
         raise ExpressionError(f"{source} is {kind_of_value(value)}, not a list{hint}")
     return value if type(value) is list else list(value)
 
@@ -103,9 +101,7 @@ def as_mapping(value: Any, source: str = "a value") -> Mapping[Any, Any]:
 
 
 def _text(value: Any, source: str) -> str:
-    if need(value) is None:
-        raise ExpressionError(f"{source} is null; to allow that, write (… or '') around it")
-    return as_text(value)
+    return as_text(need(value), source, "`(… or '')` around it")
 
 
 _CONVERSIONS: dict[Any, Callable[[Any, str], Any]] = {
@@ -143,7 +139,7 @@ class Checked:
         except TypeError as error:
             raise ExpressionError(f"{self._name}: {error}") from None
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         parameters, known = self._parameters, self._signature.parameters
         last = len(parameters) - 1
         given = [self._convert(parameters[min(n, last)], v) for n, v in enumerate(arguments)]
@@ -152,6 +148,8 @@ class Checked:
         }
         try:
             return charged(self._function(*given, **named))
+        except OverflowError:
+            raise ExpressionError(f"{self._name}: a number or a time is out of range") from None
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise ExpressionError(f"{self._name}: {error}") from None
 

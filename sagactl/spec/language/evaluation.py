@@ -21,6 +21,7 @@ from sagactl.spec.language.arguments import (
 from sagactl.spec.language.library import find
 from sagactl.spec.language.syntax import call_in, parse, reference_of
 from sagactl.spec.language.texts import METHODS
+from sagactl.spec.templates import spelt
 
 
 def _percent(left: Any, right: Any) -> Any:
@@ -114,7 +115,7 @@ def _choice(node: nodes.Node) -> Template:
 
 
 def _no_else(names: Names) -> Any:
-    return Missing("its `if` is false, and it has no `else`")
+    return Missing("its `if` is false, and it has no `else`; add `else ''`")
 
 
 def _truth(node: nodes.Node) -> Template:
@@ -123,7 +124,7 @@ def _truth(node: nodes.Node) -> Template:
 
 
 def _name_of(node: nodes.Node) -> str:
-    return ".".join(map(str, reference_of(node) or ["VALUE"]))
+    return spelt(reference_of(node))
 
 
 def _part(whole: Any, key: Any) -> Any:

@@ -18,12 +18,22 @@ NAMING = {
     "rejectattr": ("test", 1),
     "map": ("filter", 0),
 }
+# Their further arguments are a language of their own, and can be tried out on any fitting value.
+SAMPLES = {
+    **dict.fromkeys(("add_time", "in_zone", "strftime"), "2030-01-31T02:00:00Z"),
+    **dict.fromkeys(("hash", "match", "regex_replace", "regex_search"), ""),
+    "round": 1,
+}
 _NO_DEFAULT = Missing("")
 # Jinja has these, but they are about Python's objects or about HTML pages.
 _INSTEAD = {
     "attr": "write [NAME]",
     "pprint": "write tojson",
     "safe": "leave it out",
+    "encode": "write b64encode, urlencode or hash, which all take text",
+    "expandtabs": "write replace",
+    "format_map": "write `TEXT % MAPPING`, with %(NAME)s",
+    "translate": "write replace",
     "random": "every retry must send the same",
     "urlize": "write regex_replace",
     "xmlattr": "write items, escape and join",
@@ -75,8 +85,8 @@ def _selecting(wanted: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 def _of_kind(holds: Callable[[Any], bool]) -> Callable[..., bool]:
-    def test(value: Any) -> bool:
-        return holds(value)
+    def test(value: object) -> bool:
+        return type(value) is not Missing and holds(value)
 
     return test
 
@@ -94,6 +104,14 @@ def _is_defined(value: object) -> bool:
 
 def _is_undefined(value: object) -> bool:
     return type(value) is Missing
+
+
+def _is_none(value: object) -> bool:
+    """Either answer for what is missing would mislead someone."""
+    try:
+        return need(value) is None
+    except ExpressionError as error:
+        raise ExpressionError(f"{error}; write `| default(none) is none`") from None
 
 
 def _is_divisible(value: int, num: int) -> bool:
@@ -196,7 +214,7 @@ _TESTS: dict[str, Callable[..., Any]] = {
     "mapping": _of_kind(lambda value: isinstance(value, Mapping)),
     "match": texts.match,
     "ne !=": _comparing(COMPARISONS["ne"]),
-    "none": _of_kind(lambda value: value is None),
+    "none": _is_none,
     "number": _of_kind(is_number),
     "odd": _is_odd,
     "sameas": _comparing(lambda a, b: kind_of_value(a) == kind_of_value(b) and equal(a, b)),

@@ -9,7 +9,15 @@ from jinja2 import filters
 from sagactl.core.values import check_size, is_number, kind_of_value, plain
 from sagactl.spec.expressions import look_up
 from sagactl.spec.language import texts
-from sagactl.spec.language.arguments import Missing, as_list, need, or_missing, spend
+from sagactl.spec.language.arguments import (
+    Missing,
+    as_list,
+    charged,
+    is_list,
+    need,
+    or_missing,
+    spend,
+)
 from sagactl.spec.language.operators import add, identity_of, order
 
 _EMPTY = Missing("the list is empty")
@@ -18,6 +26,8 @@ _BY_ORDER = cmp_to_key(order)
 
 def part_of(item: Any, attribute: Any) -> Any:
     """`attribute` is a key, or a path of keys such as `json.id`."""
+    if isinstance(attribute, Mapping) or is_list(attribute):
+        raise ValueError(f"an attribute is text or a number, not {kind_of_value(attribute)}")
     keys = attribute.split(".") if isinstance(attribute, str) else [attribute]
     for key in keys if attribute is not None else ():
         is_index = isinstance(key, str) and key.isdigit() and not isinstance(item, Mapping)
@@ -50,11 +60,11 @@ def reverse(value: Any) -> Any:
 
 
 def join(value: list[Any], d: str = "", attribute: Any = None) -> str:
-    return texts.join(d, [need(part_of(item, attribute)) for item in value])
+    return texts.join(d, [part_of(item, attribute) for item in value])
 
 
 def _folded(value: Any, case_sensitive: bool) -> Any:
-    return value.lower() if isinstance(need(value), str) and not case_sensitive else value
+    return charged(value.lower()) if isinstance(need(value), str) and not case_sensitive else value
 
 
 def _sort_keys(items: list[Any], case_sensitive: bool, attribute: Any) -> list[Any]:
@@ -130,11 +140,13 @@ def groupby(
 
 def batch(value: list[Any], linecount: int, fill_with: Any = None) -> list[Any]:
     _check_count(linecount)
+    spend(linecount)
     return list(filters.do_batch(value, linecount, fill_with))
 
 
 def columns(value: list[Any], slices: int, fill_with: Any = None) -> list[Any]:
     _check_count(slices)
+    spend(slices * 10)
     return list(filters.sync_do_slice(value, slices, fill_with))
 
 

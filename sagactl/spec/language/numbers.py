@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
 from typing import Any
 
 from jinja2 import filters
@@ -22,7 +23,9 @@ def to_float(value: object, default: object = _NO_DEFAULT) -> Any:
     if is_number(value):
         return value
     if isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        return Number(value.strip())
+        number = Number(value.strip())
+        # As JSON would read it, so that it is the same after the journal.
+        return int(as_number(number)) if str(number).lstrip("-").isdigit() else number
     return _instead(need(value), default)
 
 
@@ -61,4 +64,4 @@ def absolute(value: Numeric) -> Numeric:
 
 
 def filesizeformat(value: Any, binary: bool = False) -> str:
-    return filters.do_filesizeformat(float(to_float(value)), binary)
+    return filters.do_filesizeformat(float(Fraction(as_number(to_float(value)))), binary)

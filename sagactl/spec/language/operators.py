@@ -2,7 +2,15 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
-from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation, Overflow
+from decimal import (
+    Context,
+    Decimal,
+    DecimalException,
+    Inexact,
+    InvalidOperation,
+    Overflow,
+    Underflow,
+)
 from fractions import Fraction
 from typing import Any
 
@@ -12,7 +20,9 @@ from sagactl.spec.language.arguments import Numeric, as_number, as_whole, charge
 
 EXACT = Context(MAX_DIGITS, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Inexact, InvalidOperation])
 # For a quotient or a root that has no end.
-_ROUNDED = Context(34, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Overflow, InvalidOperation])
+_ROUNDED = Context(
+    34, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Overflow, Underflow, InvalidOperation]
+)
 _LARGEST = 10**MAX_DIGITS
 _TOO_LONG = f"the result is over the limit of {MAX_DIGITS:,} digits"
 _SINGLE = ("text", "a number", "true or false")
@@ -34,7 +44,7 @@ def identity_of(value: Any) -> Hashable:
         return frozenset((key, identity_of(item)) for key, item in charged(dict(value)).items())
     if is_list(value):
         return tuple(map(identity_of, charged(list(value))))
-    return (bool, value) if isinstance(value, bool) else plain(value)
+    return (bool, value) if isinstance(value, bool) else plain(charged(value))
 
 
 def _clash(left: Any, right: Any) -> ExpressionError:
@@ -44,6 +54,8 @@ def _clash(left: Any, right: Any) -> ExpressionError:
         hint = "; convert the text with `| int` or `| float`, or the number with `| string`"
     elif {*kinds} == {"text", "true or false"}:
         hint = "; compare it with 'true' or 'false', in quotes"
+    elif {*kinds} == {"a number", "true or false"}:
+        hint = "; convert true or false with `| int`"
     return ExpressionError(f"{kinds[0]} cannot be compared with {kinds[1]}{hint}")
 
 
@@ -134,13 +146,14 @@ def add(left: Any, right: Any) -> Any:
 
 def multiply(left: Any, right: Any) -> Any:
     part, times = (right, left) if is_number(left) else (left, right)
-    if isinstance(part, str) and is_number(times):
-        check_size(chars=len(part) * as_whole(times))
-        return charged(part * as_whole(times))
-    if is_list(part) and is_number(times):
-        check_size(parts=len(part) * as_whole(times))
-        return charged(plain(list(part) * as_whole(times) if part else []))
-    return _multiply(left, right)
+    if not (is_number(times) and (isinstance(part, str) or is_list(part))):
+        return _multiply(left, right)
+    count = max(as_whole(times), 0) if part else 0
+    if isinstance(part, str):
+        check_size(chars=len(part) * count)
+        return charged(part * count)
+    check_size(parts=len(part) * count)
+    return charged(plain(list(part) * count))
 
 
 def divide(left: Any, right: Any) -> Numeric:

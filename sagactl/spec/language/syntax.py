@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from jinja2 import Environment, TemplateError, nodes
-from jinja2.lexer import TOKEN_FLOAT, TOKEN_NAME, TokenStream
+from jinja2.lexer import TOKEN_FLOAT, TokenStream
 from jinja2.parser import Parser
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import Number
 from sagactl.spec.expressions import Reading, Reference
-from sagactl.spec.language.library import NAMING, find
+from sagactl.spec.language.arguments import start_work
+from sagactl.spec.language.library import NAMING, SAMPLES, find
 
 _ENVIRONMENT = Environment()
 # These give text whatever they are given.
@@ -24,10 +25,6 @@ def tokens_of(source: str) -> list[tuple[str, str]]:
         return [(kind, text) for _, kind, text in raw]
     except TemplateError as error:
         raise _syntax_error(error, source) from None
-
-
-def is_name(token: tuple[str, str]) -> bool:
-    return token[0] == TOKEN_NAME
 
 
 def parse(source: str) -> nodes.Expr:
@@ -95,13 +92,25 @@ def _check_call(node: nodes.Node) -> None:
     if node.dyn_args or node.dyn_kwargs:
         raise ExpressionError("write the arguments out, with no * before them")
     kind, name, arguments = call
-    keywords = [str(keyword.key) for keyword in node.kwargs]
-    find(kind, name).check_arguments(len(arguments), keywords)
+    keywords = {str(keyword.key): keyword.value for keyword in node.kwargs}
+    _check_arguments(kind, name, arguments[1:], len(arguments), keywords)
     if kind == "filter" and name in NAMING:
         inner_kind, place = NAMING[name]
         named = arguments[place + 1 :]
         if named and isinstance(named[0], nodes.Const):
-            find(inner_kind, named[0].value).check_arguments(len(named), keywords)
+            _check_arguments(inner_kind, named[0].value, named[1:], len(named), keywords)
+
+
+def _check_arguments(
+    kind: str, name: str, further: list[nodes.Expr], count: int, keywords: dict[str, nodes.Expr]
+) -> None:
+    function = find(kind, name)
+    function.check_arguments(count, list(keywords))
+    values = [node.value for node in further if isinstance(node, nodes.Const)]
+    named = {key: node.value for key, node in keywords.items() if isinstance(node, nodes.Const)}
+    if name in SAMPLES and len(values) == count - 1 and len(named) == len(keywords):
+        start_work()
+        function(SAMPLES[name], *values, **named)
 
 
 def _references(node: nodes.Node) -> Iterator[Reference]:

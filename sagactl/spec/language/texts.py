@@ -7,6 +7,7 @@ import string
 import time
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, cast
 from urllib import parse
 
@@ -15,7 +16,16 @@ from markupsafe import Markup, escape
 
 from sagactl.core.values import as_text, check_size, from_json, is_number, plain, to_readable_json
 from sagactl.spec.expressions import look_up
-from sagactl.spec.language.arguments import MAX_WORK, as_list, as_number, as_whole, is_list, spend
+from sagactl.spec.language.arguments import (
+    MAX_WORK,
+    as_list,
+    as_number,
+    as_whole,
+    charged,
+    is_list,
+    need,
+    spend,
+)
 from sagactl.spec.language.numbers import rounded
 
 PATTERN_TIMEOUT_S = 2.0
@@ -73,7 +83,8 @@ def wordwrap(
     wrapstring: str = "\n",
     break_on_hyphens: bool = True,
 ) -> str:
-    spend(len(value))
+    # Each cut copies the rest of its word.
+    spend(len(value) + sum(len(word) ** 2 for word in value.split()) // max(width, 1) // 1000)
     check_size(chars=len(value) * len(wrapstring))
     return filters.do_wordwrap(_JINJA, value, width, break_long_words, wrapstring, break_on_hyphens)
 
@@ -87,6 +98,8 @@ def html_escape(value: str) -> str:
 
 
 def striptags(value: str) -> str:
+    # Each tag that goes copies the rest of the text.
+    spend(value.count("<") * len(value) // 1000)
     return Markup(value).striptags()
 
 
@@ -122,7 +135,7 @@ def urlencode(value: Any) -> str:
     if not (isinstance(value, Mapping) or is_list(value)):
         return parse.quote(_bytes(as_text(value)), safe="")
     pairs = value.items() if isinstance(value, Mapping) else map(as_list, value)
-    return parse.urlencode([(_bytes(as_text(k)), _bytes(as_text(v))) for k, v in pairs])
+    return parse.urlencode([tuple(_bytes(charged(as_text(p))) for p in (k, v)) for k, v in pairs])
 
 
 def path(value: str) -> str:
@@ -186,7 +199,8 @@ def _formatted(value: Any, specifier: str) -> str:
         if kind in "fF":
             precision = re.search(r"\.(\d+)", specifier)
             number = rounded(number, int(precision[1]) if precision else 6)
-        return format(Decimal(number), specifier)
+        # Decimal writes an exponent unlike printf does.
+        return format(float(Fraction(number)) if kind in "eEgG" else Decimal(number), specifier)
     return format(
         value if is_number(value) and kind not in ("", "s") else as_text(value), specifier
     )
@@ -209,9 +223,8 @@ def percent_format(template: str, *values: Any, **named: Any) -> str:
         zero = "0" if "0" in flags and "-" not in flags and kind != "s" else ""
         align = "<" if "-" in flags else "" if zero else ">"
         signs = "".join(flag for flag in "+ #" if flag in flags and kind != "s")
-        return _formatted(
-            value, f"{align}{signs}{zero}{width}{(precision and '.' + precision) or ''}{kind}"
-        )
+        places = f".{precision}" if precision else ""
+        return str(charged(_formatted(value, f"{align}{signs}{zero}{width}{places}{kind}")))
 
     text = _PERCENT.sub(fill, template)
     if left:
@@ -228,7 +241,7 @@ class _Formatter(string.Formatter):
         return as_text(value) if conversion else value
 
     def format_field(self, value: Any, specifier: str) -> str:
-        return _formatted(value, specifier)
+        return str(charged(_formatted(value, specifier)))
 
 
 def _brace_format(template: str, *values: Any, **named: Any) -> str:
@@ -246,7 +259,8 @@ def _splitlines(value: str, keepends: bool = False) -> list[str]:
 
 
 def join(separator: str, items: list[Any]) -> str:
-    texts = [as_text(item, "an item") for item in items]
+    fix = "`| reject('none')` before it"
+    texts = [charged(as_text(need(item), "an item to join", fix)) for item in items]
     check_size(chars=sum(map(len, texts)) + len(separator) * len(texts))
     return separator.join(texts)
 

@@ -6,7 +6,11 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from sagactl.errors import did_you_mean
-from sagactl.spec.durations import parse_datetime, parse_duration_s
+from sagactl.spec.durations import LONGEST_S, parse_datetime, parse_duration_s
+from sagactl.spec.language.arguments import spend
+
+# Those that every C library writes alike.
+_DIRECTIVE = "%[aAbBdDefFGHIjmMpRSTuUVwWyYzZ%]|%-[dHIjmMS]"
 
 
 def _written(time: datetime) -> str:
@@ -22,7 +26,9 @@ def _zone(name: str) -> ZoneInfo:
 
 
 def add_time(value: Any, duration: str) -> str:
-    length = timedelta(seconds=parse_duration_s(duration.lstrip("+-")))
+    if (seconds := parse_duration_s(duration.lstrip("+-"))) == LONGEST_S:
+        raise ValueError("the duration is over the limit of 100 years")
+    length = timedelta(seconds=seconds)
     return _written(parse_datetime(value) + (-length if duration.startswith("-") else length))
 
 
@@ -32,9 +38,17 @@ def in_zone(value: Any, zone: str) -> str:
 
 def strftime(value: Any, format: str, zone: str | None = None) -> str:
     time = parse_datetime(value)
-    # The C library works `%s` out in this machine's zone.
-    format = re.sub("%.", lambda m: str(timestamp(value)) if m[0] == "%s" else m[0], format)
-    return (time.astimezone(_zone(zone)) if zone else time).strftime(format)
+    time = time.astimezone(_zone(zone)) if zone else time
+
+    def fill(field: re.Match[str]) -> str:
+        spend(10)
+        if field[0] == "%s":
+            return str(timestamp(value))  # The C library works it out in this machine's zone.
+        if not re.fullmatch(_DIRECTIVE, field[0]):
+            raise ValueError(f"'{field[0]}' is not a part of a time; write %% for a percent sign")
+        return time.strftime(field[0])
+
+    return re.sub("%-?.?", fill, format)
 
 
 def timestamp(value: Any) -> int:
