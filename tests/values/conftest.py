@@ -1,0 +1,3 @@
+from tests.spec.conftest import files
+
+__all__ = ["files"]
