@@ -102,6 +102,7 @@ AS_IN_JINJA = table(r"""
 # Jinja lacks these, or gives something else.
 OUR_OWN = table(r"""
     [0.1 + 0.2, 19.99 * 3, 80.00, 80.00 + 1, 4 / 2, 1e3 + 1]  ->  [0.3, 59.97, 80.00, 81.00, 2, 1001]
+    (1.005 ** 360) | round(4)  ->  6.0226
     1 / 3  ->  0.3333333333333333333333333333333333
     [2.5 | round, 2.675 | round(2), '%.2f' % 2.675, '5' | float]  ->  [3, 2.68, "2.68", 5]
     ['5' | float is integer, true is number]  ->  [true, false]
@@ -295,6 +296,8 @@ def test_any_call_on_any_value_gives_json_or_an_error_of_ours(rounds):
         "['a'] | batch(100000, 'a' * 1000000) | first | sort",
         "['a'] | batch(100000, ['a' * 1000000]) | first | join",
         "[1] | slice(2000000)",
+        "range(1500000) | sum",
+        "('a' * 200000) | trim('b' * 200000 ~ 'a')",
         "1 | round(10 ** 9)",
         "('[' * 600 ~ ']' * 600) | fromjson",
         "('[' * 99999) | fromjson",

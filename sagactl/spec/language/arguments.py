@@ -13,6 +13,7 @@ from sagactl.core.values import MAX_DIGITS, as_text, check_size, is_number, is_t
 Numeric = int | Decimal
 # A unit is one value, or 16 characters, that an operation goes through or makes.
 MAX_WORK = 10_000_000
+CALL_WORK = 10
 _work = threading.local()
 
 
@@ -141,6 +142,7 @@ class Checked:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         parameters, known = self._parameters, self._signature.parameters
+        spend(CALL_WORK)
         last = len(parameters) - 1
         given = [self._convert(parameters[min(n, last)], v) for n, v in enumerate(arguments)]
         named = {

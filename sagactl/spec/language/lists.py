@@ -104,6 +104,7 @@ def unique(value: list[Any], case_sensitive: bool = True, attribute: Any = None)
 
 
 def total(value: list[Any], attribute: Any = None, start: Any = 0) -> Any:
+    spend(len(value) * CALL_WORK)
     return reduce(add, (need(part_of(item, attribute)) for item in value), start)
 
 
@@ -146,7 +147,7 @@ def batch(value: list[Any], linecount: int, fill_with: Any = None) -> list[Any]:
 
 def columns(value: list[Any], slices: int, fill_with: Any = None) -> list[Any]:
     _check_count(slices)
-    spend(slices * 10)
+    spend(slices * CALL_WORK)
     return list(filters.sync_do_slice(value, slices, fill_with))
 
 

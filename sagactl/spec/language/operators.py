@@ -185,6 +185,8 @@ def power(left: Any, right: Any) -> Numeric:
     a, b = _operands("**", left, right)
     if (b != int(b) and a < 0) or (b < 0 and not a):
         raise ExpressionError(f"{a} ** {b} has no value")
+    if b == int(b) and b > 0 and a != int(a):
+        return _exact_or_rounded("power", a, b)
     if b == int(b) and b >= 0:
         try:
             return number_from(EXACT.power(a, b)) if b else 1

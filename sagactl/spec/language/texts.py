@@ -45,7 +45,7 @@ def same(value: str) -> str:
 
 
 def trim(value: str, chars: str | None = None) -> str:
-    return value.strip(chars)
+    return str(METHODS["strip"](value, chars))
 
 
 def title(value: str) -> str:
@@ -269,6 +269,9 @@ def python_method(name: str) -> Callable[..., Any]:
     def call(value: str, *arguments: Any, **named: Any) -> Any:
         if name in ("center", "ljust", "rjust", "zfill") and arguments:
             check_size(chars=as_whole(arguments[0]))
+        if arguments and isinstance(arguments[0], str):
+            # Stripping, and searching from the right, may try all of it at each place.
+            spend(len(value) * len(arguments[0]) // 1000)
         given = [tuple(a) if is_list(a) else a for a in arguments]
         result = getattr(value, name)(*given, **named)
         return list(result) if isinstance(result, tuple) else result

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from sagactl.errors import did_you_mean
 from sagactl.spec.durations import LONGEST_S, parse_datetime, parse_duration_s
-from sagactl.spec.language.arguments import spend
+from sagactl.spec.language.arguments import CALL_WORK, spend
 
 # Those that every C library writes alike.
 _DIRECTIVE = "%[aAbBdDefFGHIjmMpRSTuUVwWyYzZ%]|%-[dHIjmMS]"
@@ -41,7 +41,7 @@ def strftime(value: Any, format: str, zone: str | None = None) -> str:
     time = time.astimezone(_zone(zone)) if zone else time
 
     def fill(field: re.Match[str]) -> str:
-        spend(10)
+        spend(CALL_WORK)
         if field[0] == "%s":
             return str(timestamp(value))  # The C library works it out in this machine's zone.
         if not re.fullmatch(_DIRECTIVE, field[0]):
