@@ -10,6 +10,7 @@ from sagactl.core.values import check_size, is_number, kind_of_value, plain
 from sagactl.spec.expressions import look_up
 from sagactl.spec.language import texts
 from sagactl.spec.language.arguments import (
+    CALL_WORK,
     Missing,
     as_list,
     charged,

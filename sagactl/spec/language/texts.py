@@ -135,7 +135,7 @@ def urlencode(value: Any) -> str:
     if not (isinstance(value, Mapping) or is_list(value)):
         return parse.quote(_bytes(as_text(value)), safe="")
     pairs = value.items() if isinstance(value, Mapping) else map(as_list, value)
-    return parse.urlencode([tuple(_bytes(charged(as_text(p))) for p in (k, v)) for k, v in pairs])
+    return parse.urlencode([(_bytes(as_text(k)), _bytes(charged(as_text(v)))) for k, v in pairs])
 
 
 def path(value: str) -> str:
