@@ -133,10 +133,13 @@ class Ordinary:
         if fault == "503":
             return 503, {}
         if request.method == "DELETE":
-            status, body = 204 if self._delete(request.url.params.get("id")) else 404, {}
+            status, body = 204 if self._delete(httpx.URL(request.url).params.get("id")) else 404, {}
         else:
             found = self._look()
-            status, body = 200 if found or request.url.path == "/search" else 404, {"id": found}
+            status, body = (
+                200 if found or httpx.URL(request.url).path == "/search" else 404,
+                {"id": found},
+            )
         return (504, {}) if fault else (status, body)
 
     def _run(self, call):
@@ -258,6 +261,8 @@ class Ordinary:
         elif verdict == "not-done":
             self._heard.discard("in doubt")
         elif verdict == "undo":
+            # If no request has arrived yet, the person's look is the first, and it found nothing.
+            self.has_theirs = bool(self.has_theirs)
             for thing in self.ours:
                 thing.reasons.discard("not_undone")
         elif note == BY_HAND:

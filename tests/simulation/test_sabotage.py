@@ -207,7 +207,7 @@ def test_not_hearing_that_it_exists_is_caught(monkeypatch):
 
 def test_forgetting_an_earlier_409_is_caught(monkeypatch):
     monkeypatch.setattr(step_effects, "_ALREADY_EXISTS", ())
-    assert caught(saga(o.guarded("a", on_failure="pause"))) == DESTROYED
+    assert caught(saga(o.guarded("a", on_failure="pause"), attempts=1)) == DESTROYED
 
 
 @pytest.mark.parametrize("first", [o.named("a"), o.script("a")])
