@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
@@ -16,13 +17,13 @@ from sagactl.core.fetched import Fetched, marked_in
 from sagactl.core.names import RunNames, View
 from sagactl.core.plan import ExpressionError, Source
 from sagactl.core.requests import Command
-from sagactl.core.vault import Vault
+from sagactl.core.vault import Secrets, Vault
 
 T = TypeVar("T")
 Send = Callable[[Call, Any, Vault, OnOutput | None], Awaitable[Outcome]]
 
 _MAX_VALUE_CHARS = 64 * 2**10
-_WITHHELD = "it may hold a secret that was fetched by the process that started the command"
+_WITHHELD = "it may hold a value that a secret had when the command started"
 
 
 class _NeededError(BaseException):
@@ -60,6 +61,12 @@ class _Secrets(View):
         if name not in self.held:
             raise _NeededError(name)
         return self.held[name][0]
+
+    @property
+    def at_hand(self) -> Secrets:
+        known = Secrets(self.vault.secrets | {name: held[0] for name, held in self.held.items()})
+        known.vault = self.vault
+        return known
 
     @property
     def names(self) -> RunNames:
@@ -101,11 +108,22 @@ class Credentials:
         call, vault = secrets.call, secrets.vault
         if not call.action.is_command:
             return LOST
-        try:
+        if await self._fetch_as_given(secrets):
+            # It withholds the output itself, if a value is not the one that the command got.
+            return await self._commands.adopt(call, vault.giving(secrets.at_hand), on_output)
+        return _without_output(await self._commands.adopt(call, vault, None))
+
+    async def _fetch_as_given(self, secrets: _Secrets) -> bool:
+        """Whether the secrets of an adopted command are to hand, and can be compared."""
+        with suppress(_NeededError, ExpressionError):
             _request(secrets)
-        except (_NeededError, ExpressionError):
-            return _without_output(await self._commands.adopt(call, vault, None))
-        return await self._commands.adopt(call, vault, on_output)
+            return True
+        if self._commands.spool(secrets.call).can_be_masked(secrets.vault.secrets):
+            return False  # It was given more than these, so the first release started it.
+        with suppress(_FetchError, ExpressionError):
+            await self._rendered(_request, secrets)
+            return True
+        return False
 
     async def _exchange(
         self,
@@ -119,7 +137,8 @@ class Credentials:
             # A fetch takes time, in which the run may have passed to another process.
             if self._commands.is_sure and not self._commands.is_sure():
                 return HELD_UP
-            outcome = await self._send(call, request, secrets.vault, on_output)
+            vault = secrets.vault.giving(secrets.at_hand)
+            outcome = await self._send(call, request, vault, on_output)
             is_401 = outcome.effect is Effect.NONE and (outcome.result or {}).get("status") == 401
             if not (is_first and is_401 and secrets.held):
                 break
@@ -138,12 +157,13 @@ class Credentials:
             try:
                 return render(secrets)
             except _NeededError as needed:
-                name = needed.args[0]
+                name, *advice = needed.args
             try:
                 secrets.held[name] = await self._obtain(name, secrets)
             except (ExpressionError, ValueError, _FetchError) as error:
                 why = secrets.vault.mask(str(error))
-                raise _FetchError(f"cannot fetch secret {name}: {why}") from None
+                message = "; ".join([f"cannot fetch secret {name}: {why}", *advice])
+                raise _FetchError(message) from None
 
     async def _obtain(self, name: str, user: _Secrets) -> tuple[str, _Fetch]:
         source, secrets = user.sources[name], user.afresh()
@@ -217,8 +237,14 @@ def _request(secrets: _Secrets) -> Any:
     request = secrets.call.action.render(secrets.names)
     sent = request
     if isinstance(request, Command):
-        # A program may read any variable, as `psql` reads PGPASSWORD, so it gets them all.
-        request = _with_variables(request, list(secrets.sources), secrets)
+        try:
+            # A program may read any variable, as `psql` reads PGPASSWORD, so it gets them all.
+            request = _with_variables(request, list(secrets.sources), secrets)
+        except _NeededError as needed:
+            if (name := needed.args[0]) in request.words():
+                raise
+            advice = f'if this command does not need it, give it `env: {{{name}: ""}}`'
+            raise _NeededError(name, advice) from None
         sent = _with_named_inputs(request)
     for name in (name for text in _texts_in(sent) for name in marked_in(unquote(text))):
         if name in secrets.sources and name not in secrets.held:

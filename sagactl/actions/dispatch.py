@@ -1,6 +1,7 @@
 """Hands each attempt to the action of its kind."""
 
 import sys
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,8 @@ class Actions:
             if call.action.sources:
                 return await self._credentials.attempt(call, vault, on_output)
             if call.adopted:
+                with suppress(ExpressionError):  # The vault learns what it derived from secrets.
+                    call.action.render(call.names)
                 is_command = call.action.is_command
                 return await self.commands.adopt(call, vault, on_output) if is_command else LOST
             try:

@@ -120,6 +120,7 @@ class TemporalRuns:
         refuse_unless_it_fits(definition, start)
 
         async def operation(server: Server) -> Run | str:
+            await server.refuse_without_key(definition)
             if record.lock is not None and record.key is None and not detach:
                 holder, is_held = await server.last_to_lock(record.lock)
                 if holder and is_held and _stands_for(await server.listed(holder), record):

@@ -17,14 +17,17 @@ _MARK = re.compile(f"{MARK_OPEN}(?:([^{MARK_OPEN}{_CLOSE}:]+):[0-9]+:[0-9a-fA-F]
 
 
 class Fetched:
-    __slots__ = ("_marks", "_needles", "_spellings", "_values", "longest")
+    __slots__ = ("_marks", "_needles", "_spellings", "_values")
 
     def __init__(self) -> None:
         self._values: set[tuple[str, str]] = set()
         self._marks: dict[str, str] = {}
         self._spellings: dict[str, str | None] = {}
         self._needles = Needles()
-        self.longest = 0
+
+    @property
+    def longest(self) -> int:
+        return self._needles.longest
 
     def add(self, name: str, value: str) -> None:
         if (name, value) in self._values:
@@ -39,10 +42,12 @@ class Fetched:
             if spelling and spelling not in self._marks:
                 self._marks[spelling] = mark
                 self._needles.add(spelling)
-                self.longest = max(self.longest, len(spelling))
 
     def found_in(self, text: str) -> Iterator[str]:
         return self._needles.found_in(text)
+
+    def name_of(self, spelling: str) -> str:
+        return marked_in(self._marks[spelling])[0]
 
     def withhold(self, text: str, kept: Iterable[str], is_from_outside: bool) -> str:
         """`kept` are texts to leave whole, even if a secret is part of one."""

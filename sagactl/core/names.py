@@ -1,11 +1,13 @@
 """What expressions see of a run: read-only views of its state, built only when named."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from sagactl.core.calls import Role
+from sagactl.core.derived import Derivation
 from sagactl.core.fetched import without_marks
 from sagactl.core.news import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step
@@ -13,7 +15,7 @@ from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.values import TOO_DEEP, from_json
-from sagactl.core.vault import MASK
+from sagactl.core.vault import DERIVED, MASK, Vault
 
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.
 Reveal = Callable[[Any, bool], Any]
@@ -42,7 +44,16 @@ class View(Mapping[str, Any]):
 class RunNames(View):
     """The top-level names, as one step sees them."""
 
-    __slots__ = ("_now", "_result", "_reveal", "_scope", "_secrets", "_state", "_step")
+    __slots__ = (
+        "_now",
+        "_result",
+        "_reveal",
+        "_scope",
+        "_secrets",
+        "_state",
+        "_step",
+        "met_sensitive",
+    )
 
     def __init__(
         self,
@@ -60,6 +71,8 @@ class RunNames(View):
         self._scope = scope or step.scope
         self._result = result
         self._reveal: Reveal | None = None
+        # The vault learns a sensitive result only at its commit, and it may be read before that.
+        self.met_sensitive = False
 
     def with_secrets(self, secrets: Mapping[str, str], reveal: Reveal) -> "RunNames":
         """As a call sees them, which unlike the machine can have secrets fetched."""
@@ -73,6 +86,39 @@ class RunNames(View):
         names = RunNames(self._state, self._secrets, root, root.scope, result)
         names._reveal = self._reveal
         return names
+
+    def at_hand(self) -> "RunNames":
+        """Names that have no secret fetched, and that have met no sensitive result yet."""
+        secrets = getattr(self._secrets, "at_hand", self._secrets)
+        names = RunNames(self._state, secrets, self._step, self._scope, self._result, self._now)
+        names._reveal = self._reveal
+        return names
+
+    @property
+    def _vault(self) -> Vault | None:
+        return getattr(self._secrets, "vault", None)
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether anything that has been read through these names could be one."""
+        vault = self._vault
+        return vault is not None and (self.met_sensitive or not vault.is_empty)
+
+    def may_hold_secret(self, value: Any) -> bool:
+        vault = self._vault
+        return vault is not None and (self.met_sensitive or vault.may_know_part_of(value))
+
+    def report(self, derivation: Derivation) -> None:
+        if vault := self._vault:
+            vault.derive(derivation, self._state.seq)
+
+    def report_parsing(self, text: str) -> None:
+        """A secret that is itself JSON comes apart with the text that echoes it."""
+        vault = self._vault
+        for secret in vault.secrets.values() if vault else ():
+            if secret.startswith(("{", "[")) and secret.strip() in text:
+                with suppress(ValueError, RecursionError):
+                    self.report(Derivation([secret], [_parse_json(secret)]))
 
     def revealed(self, value: Any, is_as_received: bool = False) -> Any:
         return self._reveal(value, is_as_received) if self._reveal else value
@@ -119,7 +165,9 @@ class RunNames(View):
                 run["failed"] = state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
             return run
         if name == "result" and self._result is not None:
-            return _Result(self._result)
+            if (track := self._step.track) and track.action.sensitive:
+                self.met_sensitive = True
+            return _Result(self._result, self)
         if name in ("item", "index") and scope.loop is not None:
             return self.revealed(scope.loop[name])
         raise MissingError(f"'{name}' is undefined here")
@@ -224,8 +272,10 @@ class _Step(View):
             return {child.id: _unstarted(child, step) for child in step.plan.children}
         if step.result is not None:
             is_action = step.plan.kind is Kind.ACTION
+            if step.plan.action and step.plan.action.sensitive:
+                self._names.met_sensitive = True
             result: dict[str, Any] = self._names.revealed(step.result, is_action)
-            return _Result(result) if is_action else result
+            return _Result(result, self._names) if is_action else result
         # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
         answer = step.forward and step.forward.outcome and step.forward.outcome.result
         return {key: answer[key] for key in ("status", "exit_code") if answer and key in answer}
@@ -270,13 +320,14 @@ class _Members(View):
 class _Result(View):
     """An action's result. JSON is parsed on demand, and an incomplete text is never handed out."""
 
-    __slots__ = ("_fields",)
+    __slots__ = ("_fields", "_names")
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, Any], names: RunNames) -> None:
         self._fields = fields
+        self._names = names
 
     def _keys(self) -> list[str]:
-        return [key for key in self._fields if key not in ("incomplete", "ending")]
+        return [key for key in self._fields if key not in ("incomplete", "ending", DERIVED)]
 
     def __getitem__(self, key: str) -> Any:
         fields = self._fields
@@ -290,6 +341,7 @@ class _Result(View):
 
     def _parse(self, key: str) -> Any:
         text = self[key]
+        self._names.report_parsing(text)
         try:
             return _parse_json(text)
         except RecursionError:

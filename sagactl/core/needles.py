@@ -7,14 +7,16 @@ _GRAM = 4
 
 
 class Needles:
-    __slots__ = ("_by_gram", "_direct")
+    __slots__ = ("_by_gram", "_direct", "longest")
 
     def __init__(self) -> None:
         # Up to a point, a search for each in turn is quicker than any index.
         self._direct: list[str] = []
         self._by_gram: dict[str, list[str]] = {}
+        self.longest = 0
 
     def add(self, needle: str) -> None:
+        self.longest = max(self.longest, len(needle))
         last = len(needle) - _GRAM
         if len(self._direct) < _FEW or last < 0:
             self._direct.append(needle)

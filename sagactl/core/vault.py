@@ -2,19 +2,30 @@
 
 Sealing swaps each secret in a text for a token that names it. The journal holds sealed text. A
 process that has the secrets swaps them back; anyone else shows the tokens as `***`.
+
+| A token | Stands for a spelling of |
+| `NAME:SPELLING:CHECK` | One of the saga's secrets |
+| `$NAME:SPELLING:CHECK` | A credential that its commands only inherit |
+| `SEQ.PART:SPELLING:` | A part of a sensitive result |
+| `SOURCE+SOURCE::CIPHERTEXT` | A text that an expression made of any of these |
 """
 
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
+from sagactl.core import derived
 from sagactl.core.events import Event, EventType
 from sagactl.core.fetched import MARK_OPEN, Fetched, without_marks
 from sagactl.core.needles import Needles
 from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
 
 MASK = "***"
+# In a sealed result: the tokens of texts derived since the last one, for later processes to mask.
+DERIVED = "derived"
 # Private-use characters. A text's own opener is sealed as an empty token, so none can be forged.
 _OPEN, _CLOSE = "\ue000", "\ue001"
 _TOKEN = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
@@ -33,17 +44,32 @@ class ChangedSecretError(LookupError):
     """A token stands for a value that the secret of that name no longer has."""
 
 
+class Secrets(dict[str, str]):
+    """A saga's secrets by name."""
+
+    __slots__ = ("inherited", "vault")
+    # Reads a credential that is not one of them from the environment.
+    inherited: Callable[[str], str | None]
+    # Set on a vault's own, which is all that expressions are given of it.
+    vault: "Vault"
+
+
 class Vault:
     """The secrets of one run, and its sensitive results so far."""
 
-    __slots__ = ("_by_spelling", "_longest", "_needles", "_values", "fetched", "secrets")
-
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self.secrets = secrets
+        self.secrets = Secrets(secrets)
+        self.secrets.vault = self
+        self.secrets.inherited = getattr(secrets, "inherited", lambda _: None)
+        # The last event that it has seen, and the derivations that read later ones.
+        self._seq = 0
+        self._early: list[tuple[int, derived.Derivation]] = []
+        # Each derived text, with the name of its sources, and those that no result lists yet.
+        self._derived: dict[str, str] = {}
+        self._unlisted: list[str] = []
         self._values: dict[str, str] = {}
-        self._by_spelling: dict[str, tuple[str, int]] = {}
+        self._by_spelling: dict[str, tuple[str, int | None]] = {}
         self._needles = Needles()
-        self._longest = 0
         # What the process has fetched, once a call of this run may have met any of it.
         self.fetched: Fetched | None = None
         for name, value in secrets.items():
@@ -51,15 +77,100 @@ class Vault:
 
     @property
     def longest(self) -> int:
-        return max(self._longest, self.fetched.longest) if self.fetched else self._longest
+        return (
+            max(self._needles.longest, self.fetched.longest)
+            if self.fetched
+            else self._needles.longest
+        )
 
     def _add(self, name: str, value: str) -> None:
         self._values[name] = value
+        self._add_spellings(name, value, is_derived=False)
+
+    def _add_spellings(self, name: str, value: str, is_derived: bool) -> None:
         for number, spelling in enumerate(spellings(value)):
             if spelling and spelling not in self._by_spelling:
-                self._by_spelling[spelling] = name, number
+                self._by_spelling[spelling] = name, None if is_derived else number
                 self._needles.add(spelling)
-                self._longest = max(self._longest, len(spelling))
+
+    def giving(self, secrets: Secrets) -> "Vault":
+        """For one call, whose secrets include fetched ones. It masks all that this one does."""
+        vault = copy(self)
+        vault.secrets = secrets
+        return vault
+
+    def hide(self, name: str, value: str) -> None:
+        """Masks a variable that the run's commands inherit, though it is no secret of theirs."""
+        if self._values.get(f"${name}") != value:
+            self._add(f"${name}", value)
+
+    def add_sensitive(self, text: str) -> None:
+        """For masking only: no other process could open its token."""
+        if text not in self._by_spelling:
+            self._add(f"0.{len(self._values)}", text)
+
+    def without_sensitive(self) -> "Vault":
+        """Its tokens can be opened with the secrets alone."""
+        narrower = Vault(self.secrets)
+        for name, value in self._values.items():
+            if name.startswith("$"):
+                narrower._add(name, value)
+        for text, name in self._derived.items():
+            if not _is_sensitive(name):
+                narrower._add_derived(name, text)
+        narrower._unlisted = [text for text in self._unlisted if text in narrower._derived]
+        return narrower
+
+    def take_unlisted(self) -> list[str]:
+        """The texts derived from sensitive results since it was last asked."""
+        texts, self._unlisted = self._unlisted, []
+        return [text for text in texts if _is_sensitive(self._derived[text])]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._needles.longest or self._early or self.fetched)
+
+    def may_know_part_of(self, value: Any) -> bool:
+        return bool(self._early or self._found_in("\0".join(derived.texts_of(value, True))))
+
+    def _found_in(self, text: str) -> list[str]:
+        fetched = self.fetched.found_in(text) if self.fetched else ()
+        return [*self._needles.found_in(text), *fetched]
+
+    def derive(self, derivation: derived.Derivation, seq: int) -> None:
+        """Masks what an expression made of secrets, when the run had come to that event."""
+        if seq > self._seq:
+            self._early.append((seq, derivation))
+            return
+        found = self._found_in("\0".join(derived.texts_of(derivation.given, True)))
+        fetched = [spelling for spelling in found if spelling not in self._by_spelling]
+        names = {self._by_spelling[s][0] for s in found if s in self._by_spelling}
+        name = "+".join(sorted({source for name in names for source in name.split("+")}))
+        for text in derived.secret_texts(derivation, found, self._found_in) if found else ():
+            if fetched and self.fetched:
+                self.fetched.add(self.fetched.name_of(fetched[0]), text)
+            else:
+                self._add_derived(name, text)
+                self._unlisted.append(text)
+
+    def _add_derived(self, name: str, text: str) -> None:
+        if text not in self._derived:
+            self._derived[text] = name
+            self._add_spellings(name, text, is_derived=True)
+
+    def _reach(self, seq: int) -> None:
+        self._seq = max(self._seq, seq)
+        if self._early:
+            early, self._early = self._early, []
+            for at, derivation in early:
+                self.derive(derivation, at)
+
+    def seal_result(self, result: dict[str, Any]) -> dict[str, Any]:
+        sealed: dict[str, Any] = self.seal(result)
+        if not self._unlisted:
+            return sealed
+        texts, self._unlisted = self._unlisted, []
+        return sealed | {DERIVED: "".join(self._derived_token(self._derived[t], t) for t in texts)}
 
     def mask(self, value: Any) -> Any:
         return shown(self.seal(value))
@@ -75,8 +186,7 @@ class Vault:
 
     def _clean_cut(self, text: str, position: int) -> int:
         """The position, or the end of the secret that a cut there would leave half of."""
-        fetched = self.fetched.found_in(text) if self.fetched else ()
-        for spelling in (*self._needles.found_in(text), *fetched):
+        for spelling in self._found_in(text):
             reach = len(spelling) - 1
             start = text.find(spelling, max(position - reach, 0), position + reach)
             if start >= 0:
@@ -113,7 +223,7 @@ class Vault:
             value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or (self._longest and any(self._needles.found_in(text))):
+        if _OPEN in text or (self._needles.longest and any(self._needles.found_in(text))):
             return _map_leaves(value, self._seal_leaf)
         return value
 
@@ -124,12 +234,14 @@ class Vault:
         """Events must come in order, as each sensitive result is a secret to those after it."""
         data = event.data
         if _FREE_FIELDS.isdisjoint(data):
+            self._reach(event.seq)
             return event
         sealed = data.copy()
         for field in _FREE_FIELDS.intersection(data):
-            sealed[field] = self.seal(data[field])
+            sealed[field] = (self.seal_result if field == "result" else self.seal)(data[field])
         if "sensitive" in data:
             self._learn(event)
+        self._reach(event.seq)
         return Event(event.seq, event.at, event.type, event.step, sealed)
 
     def unseal_event(self, event: Event) -> Event:
@@ -146,6 +258,7 @@ class Vault:
         is_stale = _gaps(data) != _gaps(event.data)
         event = event._replace(data=data)
         self._learn(event, "~" if is_stale else "")
+        self._reach(event.seq)
         return event
 
     def _unseal_or_mask(self, value: Any) -> Any:
@@ -156,7 +269,12 @@ class Vault:
 
     def _unseal_result(self, sealed: dict[str, Any]) -> dict[str, Any]:
         result, stale = {}, {}
+        for token in _TOKEN.finditer(sealed.get(DERIVED, "")):
+            with suppress(ChangedSecretError):
+                self._spelling(token)
         for key, value in sealed.items():
+            if key == DERIVED:
+                continue
             try:
                 result[key] = self.unseal(value)
             except ChangedSecretError as error:
@@ -172,8 +290,29 @@ class Vault:
         if spelling == _OPEN:
             return _OPEN + _CLOSE
         name, number = self._by_spelling[spelling]
-        check = check_of(name, self.secrets[name]) if name in self.secrets else ""
+        if number is None:
+            return self._derived_token(name, spelling)
+        check = "" if _is_sensitive(name) else check_of(name, self._values[name])
         return f"{_OPEN}{name}:{number}:{check}{_CLOSE}"
+
+    def _derived_token(self, name: str, text: str) -> str:
+        return f"{_OPEN}{name}::{derived.encrypt(text, self._key(name))}{_CLOSE}"
+
+    def _key(self, name: str) -> bytes:
+        values = {source: self._value(source) for source in name.split("+")}
+        # Whoever has the journal has its sensitive results, so there is nothing to guess.
+        return b"".join(
+            derived.to_bytes(value) if _is_sensitive(source) else derived.key_of(source, value)
+            for source, value in values.items()
+        )
+
+    def _value(self, name: str) -> str:
+        is_unread = name.startswith("$") and name not in self._values
+        if is_unread and (value := self.secrets.inherited(name[1:])):
+            self._add(name, value)
+        if name not in self._values:
+            raise ChangedSecretError(name)
+        return self._values[name]
 
     def _seal_leaf(self, value: Any) -> Any:
         if not isinstance(value, str):
@@ -195,10 +334,20 @@ class Vault:
         if not token[1]:
             return _OPEN
         name, number, check = token[1].split(":")
-        value = self._values.get(name)
-        if value is None or (check and check != check_of(name, value)):
+        if not number:
+            if (text := derived.decrypt(check, self._key(name))) is None:
+                raise ChangedSecretError(name)
+            self._add_derived(name, text)
+            return text
+        value = self._value(name)
+        if check and check != check_of(name, value):
             raise ChangedSecretError(name)
         return spellings(value)[int(number)]
+
+
+def _is_sensitive(name: str) -> bool:
+    """Only the names of sensitive results have a dot."""
+    return "." in name
 
 
 def token_for(name: str) -> str:
@@ -214,6 +363,8 @@ def shown(value: Any) -> Any:
 def shown_data(event: Event, without_result: bool = False) -> dict[str, Any]:
     """A sealed event's data, fit for people."""
     data = event.data
+    if DERIVED in data.get("result", ()):
+        data = data | {"result": {k: v for k, v in data["result"].items() if k != DERIVED}}
     if without_result and "result" in data:
         data = data | {"result": {k: v for k, v in data["result"].items() if isinstance(v, int)}}
     elif data.get("sensitive") and "result" in data:

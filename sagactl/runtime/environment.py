@@ -50,10 +50,10 @@ def needs_of(definition: Definition) -> Needs | None:
 
 def targets_in(environ: Environ, needs: Needs) -> list[str]:
     """The variables that say where commands go. `environ` includes the saga's secrets."""
-    return sorted(name for name, value in environ.items() if _is_target(name, value, needs))
+    return sorted(name for name, value in environ.items() if is_target(name, value, needs))
 
 
-def _is_target(name: str, value: str, needs: Needs) -> bool:
+def is_target(name: str, value: str, needs: Needs) -> bool:
     if name in variables.KNOWN_TARGETS:
         return True
     if name in variables.OF_SESSION or name in variables.OF_MACHINE:
@@ -106,7 +106,7 @@ def restored(
             return True
         is_left_out = _is_passing(name) or _is_private(name, value, needs)
         # What was not there to aim the first commands must not aim the later ones.
-        return is_left_out and not _is_target(name, value, needs)
+        return is_left_out and not is_target(name, value, needs)
 
     present = {name: value for name, value in environ.items() if comes_from_present(name, value)}
     return present | {name: value for name, value in saved.items() if value is not None}

@@ -1,6 +1,7 @@
 """Gives each run's commands the environment that the run started with, or keeps them from it."""
 
 import os
+from collections.abc import Container
 from typing import NamedTuple
 
 from sagactl.errors import UsageError
@@ -8,6 +9,7 @@ from sagactl.journal import environments
 from sagactl.journal.environments import Stamp
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
+from sagactl.runtime import inheritance
 from sagactl.runtime.environment import (
     Needs,
     changed_targets,
@@ -44,8 +46,13 @@ class Environments:
         self._journal, self._runs, self._observer = journal, runs, observer
         self.accepts = accept
         self.present = environment_for_commands()
+        # Set where the environment is for every saga's runs, as a worker's or a sweep's is.
+        self.is_shared = False
+        self._declared = inheritance.Declared(journal)
+        self._to_mask: dict[int, dict[str, str]] = {}
         self._of_run: dict[str, dict[str, str]] = {}
         self._told: set[str] = set()
+        self._told_of: set[str] = set()
         # These spare the runs of a batch all work but the first's. Definitions go by number.
         self._needs: dict[int, Needs | None] = {}
         self._captured: dict[int, Stamp] = {}
@@ -54,8 +61,9 @@ class Environments:
 
     def forget(self) -> None:
         """So that a process that lives long notices a rotated secret, or a pruned file."""
-        for known in (self._captured, self._settled, self._of_batch):
+        for known in (self._captured, self._settled, self._of_batch, self._to_mask):
             known.clear()
+        self._declared.forget()
 
     def of(self, run_id: str) -> dict[str, str]:
         return self._of_run.get(run_id, self.present)
@@ -71,13 +79,31 @@ class Environments:
         if needs and not self.accepts and (stamp := self._stamp_of(record)[0]):
             self._settle(record, needs, stamp)
 
-    def enter(self, run: Run) -> Stamp | None:
+    def enter(self, run: Run, is_sweep: bool) -> Stamp | None:
         """Before the run is driven. Returns a stamp that its events are still to record."""
+        if is_sweep and not self.is_shared:
+            self.is_shared = True
+            self.forget()
         record = run.record
         if (needs := self._needs_of(record)) is None:
             return None
+        stamp = self._enter(run, needs)
+        if record.definition not in self._to_mask:
+            self._to_mask[record.definition] = inheritance.to_mask(
+                self.present, needs, self._declared.names, self.is_shared
+            )
+        assert run.vault is not None
+        environ = self._of_run[record.id]
+        for name, value in self._to_mask[record.definition].items():
+            if name in environ or f"{name}_FILE" in environ:
+                run.vault.hide(name, value)
+        return stamp
+
+    def _enter(self, run: Run, needs: Needs) -> Stamp | None:
+        record = run.record
         stamp, is_recorded = (None, False) if self.accepts else self._stamp_of(record)
         if stamp is None:
+            self._of_run[record.id] = self._allowed(self.present, needs)
             is_new = self.accepts or not run.state.started
             # An amendment may have given the run its first command.
             if is_new or environments.was_amended(self._journal, record):
@@ -94,6 +120,20 @@ class Environments:
 
     def leave(self, run_id: str) -> None:
         self._of_run.pop(run_id, None)
+
+    def _allowed(
+        self, environ: dict[str, str], needs: Needs, targets: Container[str] = ()
+    ) -> dict[str, str]:
+        """Without other sagas' secrets, but for the `targets` that the run was started with."""
+        if not self.is_shared:
+            return environ
+        foreign = inheritance.foreign(environ, needs, self._declared.names)
+        # Without one of those, its commands would act on something else.
+        foreign -= {name for name in foreign if name in targets and needs.chooses_target(name)}
+        for name in sorted((foreign & needs.named) - self._told_of):
+            self._told_of.add(name)
+            self._observer.note(f"{name} is another saga's secret; list it in `secrets` to get it")
+        return {name: value for name, value in environ.items() if name not in foreign}
 
     def _needs_of(self, record: RunRecord) -> Needs | None:
         if record.definition not in self._needs:
@@ -114,8 +154,10 @@ class Environments:
     def _capture(self, record: RunRecord, needs: Needs) -> Stamp:
         if record.definition not in self._captured:
             secrets, salt = self._runs.secrets(record), os.urandom(8).hex()
-            stamp = hash_targets({**self.present, **secrets}, needs, salt)
-            saved = to_save(self.present, needs, secrets.values())
+            present = self._allowed(self.present, needs)
+            stamp = hash_targets({**present, **secrets}, needs, salt)
+            others = inheritance.to_mask(present, needs, self._declared.names, guesses=False)
+            saved = to_save(present, needs, [*secrets.values(), *others.values()])
             try:
                 stamp["file"] = environments.save(self._journal.workspace, saved)
             except OSError as error:
@@ -124,14 +166,15 @@ class Environments:
                     f"{error.strerror}; whoever resumes will need the same variables"
                 )
             self._captured[record.definition] = stamp
-            self._settled[record.definition, salt] = _Settled(self.present, [])
+            self._settled[record.definition, salt] = _Settled(present, [])
         return self._captured[record.definition]
 
     def _settle(self, record: RunRecord, needs: Needs, stamp: Stamp) -> _Settled:
         key = record.definition, stamp["salt"]
         if key in self._settled:
             return self._settled[key]
-        here = {**self.present, **self._runs.secrets(record)}
+        present = self._allowed(self.present, needs, stamp["targets"])
+        here = {**present, **self._runs.secrets(record)}
         changed, then = changed_targets(stamp, here, needs), stamp["targets"]
         saved = environments.load(self._journal.workspace, stamp.get("file", ""))
         if saved is None:
@@ -144,7 +187,8 @@ class Environments:
                 f"{name} {_how_changed(name in then, name in here)}" for name in unmended
             ]
             raise OtherEnvironmentError(record, differences, why)
-        environ = self.present if saved is None else restored(saved, stamp, self.present, needs)
+        environ = present if saved is None else restored(saved, stamp, present, needs)
+        environ = self._allowed(environ, needs, then)
         self._settled[key] = _Settled(environ, [name for name in changed if name in here])
         return self._settled[key]
 

@@ -101,7 +101,7 @@ class Runner:
             # A queued run that has been claimed since it was made may have been amended.
             run = self.runs.to_drive(record, is_new=record.status == "queued" and record.epoch == 1)
             assert run.vault is not None
-            stamp = self.environments.enter(run)
+            stamp = self.environments.enter(run, errand.is_sweep)
             orphans = _open_attempts(run)
             if run.state.started:
                 self._actions.commands.forget_ended(record.id, orphans)

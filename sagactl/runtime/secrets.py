@@ -6,12 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from sagactl.actions.broker_url import without_credentials
+from sagactl.core.vault import Secrets
 from sagactl.errors import UsageError
 from sagactl.journal.address import without_password
 
+# What the workers on Temporal encrypt sensitive results with.
+HISTORY_KEY = "SAGACTL_TEMPORAL_KEY"
+
 
 def read_secrets(names: Iterable[str]) -> dict[str, str]:
-    secrets, faults = {}, []
+    secrets, faults = Secrets(), []
+    secrets.inherited = lambda name: available_secrets([name]).get(name)
     for name in names:
         value, file = os.environ.get(name, ""), os.environ.get(f"{name}_FILE")
         try:
@@ -38,7 +43,8 @@ def environment_for_commands() -> dict[str, str]:
     if address := environ.pop("SAGACTL_BROKER", None):
         with suppress(UsageError):
             environ["SAGACTL_BROKER"] = without_credentials(address)
-    for name in ("TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA"):
+    own = "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA", HISTORY_KEY, f"{HISTORY_KEY}_FILE"
+    for name in own:
         environ.pop(name, None)
     return environ
 

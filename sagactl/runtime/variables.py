@@ -59,6 +59,11 @@ KNOWN_TARGETS = _Names("""
     CONSUL_HTTP_ADDR CONSUL_NAMESPACE ANSIBLE_INVENTORY ANSIBLE_CONFIG GH_HOST GH_REPO GIT_DIR
     GIT_WORK_TREE HEROKU_APP FLY_APP RESTIC_REPOSITORY BORG_REPO RAILS_ENV APP_ENV
 """)
+# They say who the machine is. Without one, a tool would fall back on another identity.
+OF_PLATFORM = _Names("""
+    GOOGLE_APPLICATION_CREDENTIALS AWS_WEB_IDENTITY_TOKEN_FILE AWS_CONTAINER_*
+    AZURE_FEDERATED_TOKEN_FILE
+""")
 
 # These are compiled on first use, which a saga with no commands never comes to.
 _CREDENTIAL = r"""(?x)

@@ -30,6 +30,7 @@ class Worker:
         on_skip: Callable[[RunRecord, SagactlError], None],
     ) -> None:
         self._runner, self._on_rest, self._on_skip = runner, on_rest, on_skip
+        runner.environments.is_shared = True
         # For each run that was skipped: why, and until when.
         self._skipped: dict[int, tuple[str, float]] = {}
         self._holder_of = cache(self._find_holder)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from sagactl.core.names import LoopResults
+from sagactl.core.names import LoopResults, RunNames
 from sagactl.core.plan import ExpressionError, MissingError, Names, Placeholder, UnknownYetError
 from sagactl.core.values import TOO_DEEP, plain
 
@@ -56,7 +56,7 @@ class Expression:
         try:
             if self.path is None:
                 other = OTHER_MEANING.get()
-                return other.evaluate(self.source, names) if other else self._compiled(names)
+                return other.evaluate(self.source, names) if other else self._evaluate(names)
             value: Any = names
             for key in self.path:
                 value = look_up(value, key)
@@ -67,6 +67,25 @@ class Expression:
             raise ExpressionError(f"{self.source}: {error}") from None
         except RecursionError:
             raise ExpressionError(f"{self.source}: {TOO_DEEP}") from None
+
+    def _evaluate(self, names: Names) -> Any:
+        """A path gives a secret whole. Anything else can make a new text of one."""
+        evaluate = self._compiled
+        try:
+            value = evaluate(names)
+        except UnknownYetError:
+            raise
+        except ExpressionError as error:
+            if not (isinstance(names, RunNames) and names.has_secrets):
+                raise
+            from sagactl.spec.language.derivations import without_pieces
+
+            raise ExpressionError(without_pieces(str(error), self.source, names)) from None
+        if isinstance(names, RunNames) and names.has_secrets:
+            from sagactl.spec.language.derivations import report
+
+            report(self.source, names, value)
+        return value
 
     @cached_property
     def reading(self) -> Reading:

@@ -3,29 +3,31 @@
 import asyncio
 import json
 import os
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from cryptography.fernet import MultiFernet
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from sagactl.actions.dispatch import Actions
 from sagactl.actions.spool import Spool
 from sagactl.core import action_rules
-from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.calls import EFFECTS, Call, Outcome
 from sagactl.core.events import Event
 from sagactl.core.ledger import Ledger
 from sagactl.core.values import to_json
 from sagactl.core.vault import ChangedSecretError, Vault
 from sagactl.errors import UsageError
+from sagactl.runtime import inheritance
 from sagactl.runtime.environment import Needs, changed_targets, hash_targets, needs_of
 from sagactl.runtime.observer import Observer
 from sagactl.runtime.run import Run, check_machine, replay
 from sagactl.runtime.secrets import read_secrets
 from sagactl.spec.definition import Definition
-from sagactl.temporal import limits, wire
+from sagactl.temporal import encryption, limits, wire
 from sagactl.temporal.execution import Execution
 from sagactl.temporal.log import lines_of
 
@@ -45,6 +47,11 @@ class _Replica:
         self._run: Run | None = None
         self._turn = asyncio.Lock()
         self.needs: Needs | None = None
+        self.sensitive_step: str | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self._execution.start.is_guarded
 
     async def as_far_as(self, seq: int) -> Run:
         async with self._turn:
@@ -57,6 +64,7 @@ class _Replica:
                 start = self._execution.start
                 definition = Definition.from_json(start.definition)
                 self.needs = needs_of(definition)
+                self.sensitive_step = encryption.sensitive_step(definition)
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
             check_machine(run.definition)
             for event in self._execution.events[run.state.seq :]:
@@ -70,6 +78,7 @@ class _Replica:
         if track and track.open_attempt and track.action.is_command:
             # Temporal has the outcome. The output may hold secrets, and its worker may be dead.
             Spool(self._folder, run.record.id, track.open_attempt.seq).remove()
+        event = encryption.decrypted_event(event, run.vault)
         run.state.replay([run.vault.unseal_event(event)])
 
 
@@ -79,6 +88,11 @@ class Activities:
     ) -> None:
         """`folder` is where commands leave their traces, and `environ` is what they inherit."""
         self._environ = environ
+        # The secrets of the sagas that this worker has met.
+        self._declared: set[str] = set()
+        self._of_run: dict[str, dict[str, str]] = {}
+        self._attempts_of = Counter[str]()
+        actions.commands.environment_of = self._of_run.__getitem__
         self._actions, self._observer, self._folder = actions, observer, folder
         self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
         self._ended: dict[tuple[str, int], Spool] = {}
@@ -106,9 +120,9 @@ class Activities:
     @activity.defn(name=wire.ATTEMPT)
     async def attempt(self, text: str) -> str:
         order = wire.Order(**json.loads(text))
-        with _beating():
+        with _beating(), ExitStack() as stack:
             with self._or_unfit():
-                run, call = await self._prepare(order)
+                run, call, keys = await self._prepare(order, stack)
             assert run.vault is not None
             shows_output = self._observer.wants_output and not call.action.sensitive
             on_output = partial(self._observer.printed, run, call) if shows_output else None
@@ -120,8 +134,7 @@ class Activities:
         if call.action.is_command:
             self._ended[key := (run.record.id, call.seq)] = self._actions.commands.spool(call)
             asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
-        # Only secrets are sealed: the workflow judges sensitive results, and so needs their echoes.
-        return limits.fit_for_history(outcome, Vault(run.vault.secrets), order.most_bytes)
+        return _for_history(outcome, call, run.vault, keys, order.most_bytes)
 
     def _forget(self, key: tuple[str, int]) -> None:
         if spool := self._ended.pop(key, None):
@@ -139,8 +152,35 @@ class Activities:
             self._replicas.popitem(last=False)
         return self._replicas[execution]
 
-    async def _prepare(self, order: wire.Order) -> tuple[Run, Call]:
+    @contextmanager
+    def _environment_for(self, run: Run, needs: Needs, is_guarded: bool) -> Iterator[None]:
+        """No list of all sagas' secrets exists here, so credentials must be asked for."""
+        assert run.vault is not None
+        denied = inheritance.foreign(self._environ, needs, self._declared)
+        if is_guarded:
+            denied |= inheritance.unasked(self._environ, needs)
+        environ = inheritance.without(self._environ, denied, needs)
+        for name, value in inheritance.to_mask(environ, needs, self._declared, True).items():
+            run.vault.hide(name, value)
+        self._of_run[run_id := run.record.id] = environ
+        self._attempts_of[run_id] += 1
+        try:
+            yield
+        finally:
+            self._attempts_of[run_id] -= 1
+            if not self._attempts_of[run_id]:
+                del self._attempts_of[run_id], self._of_run[run_id]
+
+    async def _prepare(
+        self, order: wire.Order, stack: ExitStack
+    ) -> tuple[Run, Call, MultiFernet | None]:
         run = await (replica := self._replica()).as_far_as(order.seq)
+        self._declared.update(run.definition.secrets)
+        keys = encryption.read_keys() if replica.sensitive_step else None
+        if replica.sensitive_step and replica.is_guarded and not keys:
+            raise encryption.missing_key(replica.sensitive_step, "for this worker")
+        if replica.needs:
+            stack.enter_context(self._environment_for(run, replica.needs, replica.is_guarded))
         step = run.state.steps[order.step]
         assert run.vault is not None and step.track is not None
         if step.track.open_attempt is None or step.track.open_attempt.seq != order.seq:
@@ -155,7 +195,7 @@ class Activities:
         # Unlike the other beats, this one is waited for: nothing is done without one on record.
         token = activity.info().task_token
         await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
-        return run, call
+        return run, call, keys
 
     async def _check_targets(self, run: Run, needs: Needs) -> None:
         handle = activity.client().get_workflow_handle(wire.workflow_id(run.record.id))
@@ -180,6 +220,24 @@ class Activities:
         run_id = (activity.info().workflow_id or "").removeprefix(wire.workflow_id(""))
         self._observer.warn(f"run {run_id} is left alone: {why}")
         raise ApplicationError(why, type=wire.UNFIT)
+
+
+def _for_history(
+    outcome: Outcome, call: Call, vault: Vault, keys: MultiFernet | None, most_bytes: int
+) -> str:
+    """Secrets are sealed. Sensitive results are encrypted, since the machine must judge them."""
+    text = limits.fit_for_history(outcome, vault.without_sensitive(), most_bytes)
+    derived = vault.take_unlisted()
+    if keys is None:
+        return text
+    exact = wire.read_outcome(text)
+    # Masked before it is cut to size, as a cut could leave half of a sensitive value.
+    masked = outcome._replace(result=vault.mask(outcome.result), error=vault.mask(outcome.error))
+    masked = wire.read_outcome(limits.fit_for_history(masked, Vault({}), most_bytes))
+    if exact.result is not None and masked.result is not None:
+        shown = encryption.hidden(masked.result) if call.action.sensitive else masked.result
+        masked = masked._replace(result=encryption.encrypted(keys, exact.result, shown, derived))
+    return wire.encode_fields(masked)
 
 
 def _execution(execution: str | None) -> Execution:

@@ -1,5 +1,6 @@
 """Puts a workflow's questions to the machine. A replay reads the answers, and never gets here."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from sagactl.core.calls import Call, Role
@@ -11,6 +12,8 @@ from sagactl.core.vault import token_for
 from sagactl.runtime.run import replay
 from sagactl.spec.definition import Definition
 from sagactl.temporal import limits, wire
+from sagactl.temporal.cloak import Cloak
+from sagactl.temporal.encryption import sensitive_step
 from sagactl.temporal.log import Attempt, Decision, Standing
 
 
@@ -30,10 +33,14 @@ class Decider:
         self._start, self._events = start, events
         self._state: RunState | None = None
         self._machine: Machine | None = None
-        self._tokens: dict[str, str] = {}
+        self._tokens: Mapping[str, str] = {}
+        self._cloak: Cloak | None = None
 
     def definition(self) -> Definition:
         return Definition.from_json(self._start.definition)
+
+    def cloak(self, definition: Definition) -> Cloak | None:
+        return Cloak(definition.secrets) if sensitive_step(definition) else None
 
     def forward_budget(self) -> limits.Budget:
         return limits.FORWARD_BUDGET
@@ -43,8 +50,11 @@ class Decider:
         state, machine, self._state = self._state, self._machine, None
         if state is None or state.seq != len(self._events):
             definition, machine = self.definition(), None
-            state = replay(self._start.record, definition, self._events).state
-            self._tokens = {name: token_for(name) for name in definition.secrets}
+            self._cloak = cloak = self.cloak(definition)
+            past = map(cloak.uncover, self._events) if cloak else self._events
+            state = replay(self._start.record, definition, past).state
+            tokens = {name: token_for(name) for name in definition.secrets}
+            self._tokens = cloak.tokens if cloak else tokens
         events: list[Event] = []
         calls: list[Call] = []
         if question.max_wait_s is None:
@@ -58,8 +68,12 @@ class Decider:
                 conditions = Conditions(question.max_wait_s, None, span, most_steps)
                 machine = Machine(state, self._tokens, conditions)
             for item in question.news:
-                machine.receive(item, question.now)
+                machine.receive(
+                    self._cloak.uncover_news(item) if self._cloak else item, question.now
+                )
             events, calls = machine.decide(question.now, _admit)
+        if self._cloak:
+            events = self._cloak.cover(events)
         self._state, self._machine = state, machine
         # A new machine would adopt the attempts under way, but the workflow still has them.
         attempts = [_attempt(call) for call in calls if not call.adopted]

@@ -82,9 +82,8 @@ def _worked_out_by_the_workflow(definition: Definition) -> Iterator[tuple[str, E
 
 def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:
     """Sealed, and with only the start of each text if the whole is too long."""
-    sealed = outcome._replace(
-        result=secrets.seal(outcome.result), error=secrets.seal(outcome.error)
-    )
+    whole = outcome.result and secrets.seal_result(outcome.result)
+    sealed = outcome._replace(result=whole, error=secrets.seal(outcome.error))
     if outcome.result is None or payload_bytes(wire.encode_fields(sealed)) <= most_bytes:
         return wire.encode_fields(sealed)
     result, kept_chars = dict(sealed.result or {}), most_bytes // 32

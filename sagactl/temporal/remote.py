@@ -23,6 +23,7 @@ from sagactl.reports.report import TEMPORAL_EPOCH
 from sagactl.runtime.run import replay
 from sagactl.spec.definition import Definition
 from sagactl.temporal import wire
+from sagactl.temporal.encryption import without_ciphertext
 from sagactl.temporal.execution import Execution
 
 _RPC_TIMEOUT = timedelta(seconds=10)
@@ -115,7 +116,8 @@ class Remote:
         self._take([Event(len(self.events) + 1, at, EventType.RUN_ABANDONED, None, data)])
 
     def _take(self, events: list[Event]) -> None:
-        # The history holds the echoes of sensitive results as they are.
+        # The first release's histories hold sensitive results, and their echoes, as they are.
+        events = list(map(without_ciphertext, events))
         events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in events]
         self.events += events
         self.run.state.replay(events)
@@ -127,15 +129,17 @@ class Remote:
             return None
         if pending.pending_workflow_task.attempt > 2:
             return "its workflow task keeps failing"
-        if still_s > _PATIENCE_S or not await self._has_workers():
+        if still_s > _PATIENCE_S or not await workers_of(self._client, self.task_queue):
             return f"no worker answers on task queue {self.task_queue}"
         return None
 
-    async def _has_workers(self) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self._client.namespace,
-            task_queue=TaskQueue(name=self.task_queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
-        service = self._client.workflow_service
-        return bool((await service.describe_task_queue(request, timeout=_RPC_TIMEOUT)).pollers)
+
+async def workers_of(client: Client, task_queue: str) -> list[str]:
+    """The identities of those that have asked for work in the last few minutes."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    about = await client.workflow_service.describe_task_queue(request, timeout=_RPC_TIMEOUT)
+    return [poller.identity for poller in about.pollers]

@@ -11,16 +11,17 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
-from sagactl.core.news import Request
+from sagactl.core.news import Request, Resolve
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord, inputs_digest, request_json
 from sagactl.runtime.secrets import available_secrets
-from sagactl.temporal import wire
+from sagactl.spec.definition import Definition
+from sagactl.temporal import encryption, wire
 from sagactl.temporal.client import task_queue
-from sagactl.temporal.remote import Remote
+from sagactl.temporal.remote import Remote, workers_of
 
 _RUNNING, _COMPLETED = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED
 
@@ -44,6 +45,13 @@ class Server:
     async def remote(self, run_id: str) -> Remote:
         handle = self._client.get_workflow_handle(wire.workflow_id(run_id))
         return Remote(self._client, *await wire.read_start(handle))
+
+    async def refuse_without_key(self, definition: Definition) -> None:
+        """Only workers need the key. With none about yet, having it here shows there is one."""
+        if (step := encryption.sensitive_step(definition)) and not encryption.read_keys():
+            workers = await workers_of(self._client, task_queue())
+            if not any(worker.endswith(encryption.HAS_KEY) for worker in workers):
+                raise encryption.missing_key(step, f"for the workers of task queue {task_queue()}")
 
     async def start(self, start: wire.Start) -> tuple[Remote, bool]:
         """The run, and whether it is new. A key decides the id, and Temporal keeps ids unique."""
@@ -105,7 +113,10 @@ class Server:
     ) -> None:
         """A finished run's workflow has closed, so it gets another that reads its events."""
         free = {k: v for k, v in request._asdict().items() if k in ("note", "result")}
-        arguments = [request_json(request._replace(**_sealed(remote, free))), max_wait_s]
+        request = request._replace(**_sealed(remote, free))
+        if isinstance(request, Resolve):
+            request = _encrypted(remote, request)
+        arguments = [request_json(request), max_wait_s]
         if await _signal(remote, "request", *arguments):
             return
         earlier = await remote.handle.describe()
@@ -212,6 +223,19 @@ def _is_gone(error: RPCError) -> bool:
 def _sealed(remote: Remote, fields: dict[str, Any]) -> dict[str, Any]:
     """What a person typed may hold a secret, which only one that is set here can show."""
     return dict(Vault(available_secrets(remote.run.definition.secrets)).seal(fields))
+
+
+def _encrypted(remote: Remote, request: Resolve) -> Resolve:
+    """A signal is in the history too."""
+    action = remote.run.state.steps[request.step].plan.action
+    if not (request.result and action and action.sensitive):
+        return request
+    if keys := encryption.read_keys():
+        masked = encryption.hidden(request.result)
+        return request._replace(result=encryption.encrypted(keys, request.result, masked, []))
+    if remote.start.is_guarded:
+        raise encryption.missing_key(request.step, "here, to the workers' key")
+    return request
 
 
 async def _listed(execution: WorkflowExecution) -> Listed:

@@ -16,6 +16,9 @@ class _AsFirstReleased(Decider):
         definition.plan = compile_plan(definition.documents, definition.file, rules=1)
         return definition
 
+    def cloak(self, definition: Definition) -> None:
+        """Whoever decides them again must come to the same events, with a key or without."""
+
     def forward_budget(self) -> limits.Budget:
         return limits.Budget(18_000, 12 * 10**6)
 

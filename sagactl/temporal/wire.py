@@ -43,14 +43,17 @@ class Start(NamedTuple):
     earlier: str | None = None
     # Whether its history holds its decisions from the start. The first release's do not.
     records: bool = True
+    # Whether it must have a key for sensitive results, and ask for the credentials that its
+    # commands get. A run of the first release cannot be amended, and carries on without.
+    is_guarded: bool = True
 
     def encode(self) -> str:
         return to_json(self._asdict() | {"record": self.record._asdict()})
 
     @classmethod
     def decode(cls, text: str) -> Self:
-        fields = json.loads(text)
-        return cls(**{"records": False} | fields | {"record": RunRecord(**fields["record"])})
+        fields, first = json.loads(text), {"records": False, "is_guarded": False}
+        return cls(**first | fields | {"record": RunRecord(**fields["record"])})
 
 
 async def read_start(handle: Handle) -> tuple[Start, str]:

@@ -16,6 +16,7 @@ from sagactl.runtime.observer import Observer
 from sagactl.runtime.secrets import environment_for_commands
 from sagactl.temporal.activities import Activities
 from sagactl.temporal.client import connect, task_queue
+from sagactl.temporal.encryption import HAS_KEY, read_keys
 from sagactl.temporal.recording import decide
 from sagactl.temporal.workflow import Lock, Saga
 
@@ -24,11 +25,12 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 async def work(address: str, observer: Observer, concurrency: int, drain_s: float) -> None:
     """Until a signal. A command that outlasts the drain is left for the next worker to adopt."""
+    has_key = read_keys() is not None
     client = await connect(address)
     # Asked first, as it gives a plain error for a namespace that is missing or forbidden.
     await client.count_workflows("WorkflowId = 'sagactl'")
     # Loaded now, as Temporal takes a workflow that stalls for two seconds to be deadlocked.
-    import_module("sagactl.spec.jinja")
+    import_module("sagactl.spec.language.evaluation")
     import_module("jsonschema")
     # An unfit worker says why in a line of its own, and needs no traceback as well.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
@@ -43,6 +45,7 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     async with Worker(
         client,
         task_queue=task_queue(),
+        identity=client.identity + HAS_KEY if has_key else None,
         workflows=[Saga, Lock],
         activities=[activities.attempt, activities.read_earlier, activities.read_targets, decide],
         max_concurrent_activities=concurrency,

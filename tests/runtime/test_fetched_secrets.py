@@ -253,3 +253,35 @@ def test_a_login_steps_token_is_kept_from_a_webhook(cli, server):
     chat.stop()
     assert "the secret in defaults.headers.Authorization belongs to" in result.output
     assert server.calls == chat.calls == []
+
+
+@pytest.mark.parametrize(("now", "kept"), [("first", True), ("second", False)])
+def test_an_adopted_commands_output_is_kept_only_if_what_it_fetched_is_unchanged(cli, now, kept):
+    step = {"id": "held", "shell": f'echo "is $TOKEN"; {HELD}'}
+    text = json.dumps({"secrets": {"TOKEN": {"shell": "cat token"}}, "steps": [step]})
+    cli.write("QZJXKV-first", "token")
+    runner = cli.start("run", cli.write(text))
+    held_pid(cli)
+    kill(runner)
+    let_go(cli)
+    cli.write(f"QZJXKV-{now}", "token")
+    said = cli("resume", "last", code=0).output + cli("logs", "last", code=0).output
+    assert ("is ***" in said) is kept
+    assert "QZJXKV" not in said + stored(cli)
+
+
+def test_a_piece_of_a_fetched_secret_is_masked_and_a_failed_fetch_says_how_to_do_without(cli):
+    text = """
+        secrets:
+          PAIR: {shell: cat pair, ttl: 1ms}
+        steps:
+          - id: piece
+            shell: echo "is $PART" | tee log; rm pair
+            env: {PART: "${{ secrets.PAIR.split(':')[1] }}"}
+          - {id: other, shell: "true", retry: {attempts: 1}}
+    """
+    cli.write("me:QZJXKV", "pair")
+    result = cli.run(text)
+    assert cli.lines("log") == ["is QZJXKV"]
+    assert "QZJXKV" not in result.output + stored(cli)
+    assert 'give it `env: {PAIR: ""}`' in result.json["error"]

@@ -9,6 +9,7 @@ from tests.support.processes import read_until
 pytestmark = pytest.mark.slow
 
 TOKEN = "hunter2-very-secret"
+KEY, NEXT_KEY = "k" * 32, "n" * 32
 NEEDS_TOKEN = """
     secrets: [TOKEN]
     steps:
@@ -54,7 +55,8 @@ def test_secret_is_read_on_the_worker_and_stays_out_of_the_history_though_echoed
         assert base64.b64encode(TOKEN.encode()).decode() not in text
 
 
-def test_sensitive_result_is_passed_on_exactly_and_masked_wherever_it_shows(cli, fleet, worker):
+def test_sensitive_result_is_passed_on_exactly_and_masked_wherever_it_shows(cli, fleet):
+    worker = fleet.worker(env={"SAGACTL_TEMPORAL_KEY": KEY})
     cli.write(TOKEN, "password")
     saga = """
         steps:
@@ -76,6 +78,92 @@ def test_sensitive_result_is_passed_on_exactly_and_masked_wherever_it_shows(cli,
         worker.said,
     ]
     assert [("got ***" in text, TOKEN in text) for text in shown] == [(True, False)] * 4
+    assert TOKEN not in everything_in(fleet.history(run_id))
+
+
+def test_sensitive_results_and_what_is_made_of_them_are_encrypted_under_a_key_that_rotates(
+    cli, fleet
+):
+    first = fleet.worker(env={"SAGACTL_TEMPORAL_KEY": KEY, "PAIR": "me:qzjxkv-pair"})
+    cli.write("qzjxkv-one qzjxkv-two", "words")
+    saga = """
+        steps:
+          - id: make
+            shell: cat words
+            sensitive: true
+            expect: result.stdout.startswith('qzj')
+            compensate:
+              exec: [sh, -c, 'echo "undo $0" | tee -a log', "${{ steps.make.stdout }}"]
+          - id: each
+            foreach: steps.make.stdout.split()
+            exec: [sh, -c, 'echo "$0" >> log', "${{ item | upper }}"]
+          - {id: pair, shell: cat >> log, stdin: "${{ secrets.PAIR.split(':')[1] }}\\n"}
+          - {id: gate, approval: {prompt: "Is it ${{ steps.make.stdout }}"}}
+          - {id: show, shell: cat log; env}
+        outputs: {all: "${{ steps.show.stdout }}"}
+    """
+    started = cli.run(saga, code=5)
+    run_id = started.json["id"]
+    first.stop()
+    keys = cli.write(f"{NEXT_KEY}\n{KEY}\n", "keys")
+    second = fleet.worker(env={"SAGACTL_TEMPORAL_KEY_FILE": str(keys), "PAIR": "me:qzjxkv-pair"})
+    said = started.output + cli("approve", run_id, code=0).output
+    history = everything_in(fleet.history(run_id))
+    said += cli("compensate", run_id, code=0).output + cli("logs", run_id, code=0).output
+    history += everything_in(fleet.history(run_id))
+
+    assert cli.lines("log") == [
+        "QZJXKV-ONE",
+        "QZJXKV-TWO",
+        "qzjxkv-pair",
+        "undo qzjxkv-one qzjxkv-two",
+    ]
+    assert "undo ***" in said
+    report = json.dumps(fleet.report(run_id))
+    assert "gAAAA" not in report
+    for text in (history, said, report, first.said, second.said):
+        assert "qzjxkv" not in text.lower()
+        assert "SAGACTL_TEMPORAL_KEY" not in text
+
+
+def test_sensitive_saga_is_refused_without_a_key_and_a_worker_without_one_does_nothing(
+    cli, fleet, worker
+):
+    saga = "steps: [{id: a, shell: touch ran}, {id: login, shell: echo hi, sensitive: true}]"
+    refusal = cli.run(saga, code=2).stderr
+    assert "step login is sensitive" in refusal
+    assert "SAGACTL_TEMPORAL_KEY" in refusal
+    assert "openssl" in cli.run(saga, env={"SAGACTL_TEMPORAL_KEY": "short"}, code=2).stderr
+
+    cli.run(saga, "--detach", env={"SAGACTL_TEMPORAL_KEY": KEY}, code=0)
+    worker.wait_for("is left alone: step login is sensitive")
+    assert not (cli.folder / "ran").exists()
+
+
+def test_sensitive_result_that_a_person_supplies_is_encrypted_too(cli, fleet):
+    key = {"SAGACTL_TEMPORAL_KEY": KEY}
+    fleet.worker(env=key)
+    saga = """
+        steps:
+          - {id: make, shell: exit 1, sensitive: true, on_failure: pause}
+          - {id: use, shell: tee log, stdin: "${{ steps.make.stdout }}"}
+    """
+    run_id = cli.run(saga, env=key).json["id"]
+    resolve = "resolve", run_id, "make", "--done", "--result", json.dumps({"stdout": TOKEN})
+    assert "SAGACTL_TEMPORAL_KEY" in cli(*resolve, code=2).stderr
+    said = cli(*resolve, env=key, code=0).output
+    assert TOKEN in "".join(cli.lines("log"))
+    assert TOKEN not in said + everything_in(fleet.history(run_id))
+
+
+def test_commands_get_only_the_credentials_that_their_saga_asks_for(cli, fleet):
+    names = ["OTHER_TOKEN", "NAMED_TOKEN", "PASSED_TOKEN"]
+    env = {name: f"{TOKEN}-{number}" for number, name in enumerate(names)}
+    fleet.worker(env=env | {"OTHER_TOKEN_FILE": "token", "SAGACTL_PASS_ENV": "PASSED_TOKEN"})
+    result = cli.run("steps: [{id: a, shell: 'env | tee seen; echo $NAMED_TOKEN'}]", code=0)
+    seen = {line.partition("=")[0] for line in cli.lines("seen")}
+    assert seen & {*names, "OTHER_TOKEN_FILE"} == {"NAMED_TOKEN", "PASSED_TOKEN"}
+    assert TOKEN not in result.output + everything_in(fleet.history(result.json["id"]))
 
 
 def test_commands_do_not_get_the_workers_api_key(cli, fleet):

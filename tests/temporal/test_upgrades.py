@@ -140,3 +140,19 @@ def test_what_the_first_release_left_is_read_carried_on_and_compensated(cli, fle
     assert cli.lines("log")[3:] == ["undo first", "first", "last"]
     for run_id, earlier in before.items():
         assert events(fleet, run_id)[: len(earlier)] == earlier
+
+
+def test_first_releases_sensitive_run_carries_on_without_a_key(cli, fleet, released):
+    old_worker = fleet.worker(env=released)
+    cli.write("hunter2-very-secret", "password")
+    saga = """
+        steps:
+          - {id: make, shell: cat password, sensitive: true}
+          - {id: gate, approval: {prompt: Well}}
+          - {id: use, shell: tee log, stdin: "${{ steps.make.stdout }}"}
+    """
+    run_id = cli.run(saga, env=released, code=5).json["id"]
+    old_worker.stop()
+    fleet.worker()
+    assert "hunter2" not in cli("approve", run_id, code=0).output
+    assert cli.lines("log") == ["hunter2-very-secret"]
