@@ -4,6 +4,7 @@ The workflow and those who read its history put the same texts into a `Log`, in 
 """
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
@@ -87,9 +88,11 @@ class Log:
         fields, self._pieces = from_stored_json("".join(self._pieces)), []
         events = [self._event(*row) for row in fields["events"]]
         self.add(events)
-        self.standing = self._known_standing._replace(**fields["standing"])
+        changes = {name: _as_time(value) for name, value in fields["standing"].items()}
+        self.standing = self._known_standing._replace(**changes)
         self._recorded, self.has_decisions = len(self.events), True
-        return Decision(events, [Attempt(*row) for row in fields["attempts"]], self.standing)
+        attempts = [Attempt(*map(_as_time, row)) for row in fields["attempts"]]
+        return Decision(events, attempts, self.standing)
 
     def add(self, events: Iterable[Event]) -> None:
         """Less those that it has already."""
@@ -118,6 +121,11 @@ class Log:
         if attempt:
             data["result"] = self._results[attempt]
         return stored_event(seq, at, type, step, data)
+
+
+def _as_time(value: Any) -> Any:
+    """A decision is read with exact numbers for its events' sake. Its own are times."""
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def lines_of(events: Iterable[Event]) -> str:
