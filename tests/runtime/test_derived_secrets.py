@@ -124,6 +124,7 @@ def test_the_parts_of_an_echoed_secret_that_is_read_as_json_are_masked(cli):
     assert b"qzjxkv" not in stored_bytes(cli)
 
 
+@pytest.mark.slow
 def test_an_adopted_commands_derived_text_is_masked(cli):
     step = {"id": "a", "shell": f"echo is $T; {HELD}", "env": {"T": "${{ secrets.PAIR | upper }}"}}
     process = cli.start("run", cli.write(json.dumps({"steps": [step]})), env=SECRETS)

@@ -23,7 +23,9 @@ def held(cli):
     return env | {"STRAY_TOKEN": "QZJXKV-stray"}
 
 
-@pytest.mark.parametrize("command", [["resume", "--due"], ["worker"]])
+@pytest.mark.parametrize(
+    "command", [["resume", "--due"], pytest.param(["worker"], marks=pytest.mark.slow)]
+)
 def test_a_sweep_or_a_worker_keeps_them_from_other_sagas(cli, held, command):
     cli.run(NOSY, "--max-wait", "0s", code=5)
     process = cli.start(*command, env=held)

@@ -149,7 +149,16 @@ def test_sensitive_result_that_a_person_supplies_is_encrypted_too(cli, fleet):
           - {id: use, shell: tee log, stdin: "${{ steps.make.stdout }}"}
     """
     run_id = cli.run(saga, env=key).json["id"]
-    resolve = "resolve", run_id, "make", "--done", "--result", json.dumps({"stdout": TOKEN})
+    resolve = (
+        "resolve",
+        run_id,
+        "make",
+        "--done",
+        "--note",
+        "found",
+        "--result",
+        json.dumps({"stdout": TOKEN}),
+    )
     assert "SAGACTL_TEMPORAL_KEY" in cli(*resolve, code=2).stderr
     said = cli(*resolve, env=key, code=0).output
     assert TOKEN in "".join(cli.lines("log"))
