@@ -272,6 +272,7 @@ def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:
         "SAGA_IDEMPOTENCY_KEY": call.key,
         "SAGA_FORWARD_KEY": call.forward_key,
         "TRACEPARENT": call.traceparent,
+        **({"TRACESTATE": call.run.trace_state} if call.run.trace_state else {}),
         **command.env,
     }
 

@@ -73,7 +73,7 @@ def may_be_running_elsewhere(step: StepState) -> bool:
     track = step.forward
     if track is None or track.outcome is None or step.effect is not Effect.IN_DOUBT:
         return False
-    return track.outcome.elsewhere and not track.action.idempotent
+    return track.outcome.is_unstopped or (track.outcome.elsewhere and not track.action.idempotent)
 
 
 def advance(ledger: Ledger, step: StepState) -> None:
@@ -127,7 +127,7 @@ def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
     error = outcome.error or "failed"
     is_safe = outcome.effect is Effect.NONE or action.idempotent or track.may_repeat
     is_safe = is_safe or (outcome.unhandled and was_only_unhandled(track))
-    if action.poll and not outcome.unrendered:
+    if action.poll and not (outcome.unrendered or outcome.is_unstopped):
         _poll_again(ledger, step, track, error)
     elif is_safe and outcome.lost:
         _wait(ledger, step, track, 0.0, "backoff")
@@ -200,7 +200,7 @@ def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
     elif track.role is Role.COMPENSATION:
         # No retry can supply a result that never came, so the earlier steps need not wait for one.
         hopeless = outcome.unrendered and step.lacks_result_for_undo
-        holds = not (hopeless or step.plan.continue_when_stuck)
+        holds = outcome.is_unstopped or not (hopeless or step.plan.continue_when_stuck)
         ledger.record(E.STEP_STUCK, step, error=error, holds=holds)
     elif may_be_running_elsewhere(step):
         # Neither a probe's "no" nor a compensation means much while it may yet act.
@@ -227,6 +227,8 @@ def _cancel(ledger: Ledger, step: StepState, track: Track) -> None:
 def _probe(ledger: Ledger, step: StepState) -> bool:
     """Starts the probe if there is a doubt that it has not yet been asked about."""
     if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
+        return False
+    if step.dispute is Dispute.RUNNING:
         return False
     if undo_needs_consent(step) and step.dispute is not Dispute.UNHEARD:
         return False  # A probe can find the thing, but cannot tell whose it is.

@@ -84,6 +84,11 @@ class Outcome(NamedTuple):
     # A script failed after a command that can change something.
     halfway: bool = False
 
+    @property
+    def is_unstopped(self) -> bool:
+        """A process of the command's is, or may be, alive on this very machine."""
+        return self.elsewhere and not self.lost
+
     def as_event(self) -> tuple[EventType, dict[str, Any]]:
         data = dict(compress(zip(_FIELDS, self[1:], strict=True), self[1:]))
         return _EVENT_TYPES[self.effect], data

@@ -26,7 +26,9 @@ def undo_needs_consent(step: StepState) -> bool:
     """Whether the step's undo could destroy something that the run did not make."""
     if step.dispute is None or not step.owed:
         return False
-    return step.dispute is Dispute.HALFWAY or not (step.plan.is_undone_by_key or step.was_absent)
+    if step.dispute in (Dispute.HALFWAY, Dispute.RUNNING):
+        return True
+    return not (step.plan.is_undone_by_key or step.was_absent)
 
 
 def awaiting_consent(state: RunState) -> list[StepState]:
@@ -44,6 +46,8 @@ def undo_was_left_out(step: StepState) -> bool:
 def question_about(step: StepState) -> str:
     if step.dispute is Dispute.HALFWAY:
         return "stopped halfway, and may have left something behind"
+    if step.dispute is Dispute.RUNNING:
+        return "may have left a process running, which could act after its undo"
     if step.dispute is Dispute.UNHEARD:
         return "may have made what its undo deletes, or that may have been there before"
     return "was told that it already exists, and another attempt may have made it"

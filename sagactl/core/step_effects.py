@@ -101,7 +101,9 @@ def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
     if follows_a_guess and outcome.effect is not Effect.NONE and not outcome.exists:
         track.was_repeated = True
     adds_doubt = outcome.effect is Effect.IN_DOUBT
-    if outcome.halfway:
+    if outcome.is_unstopped:
+        _dispute(state, step, Dispute.RUNNING)
+    elif outcome.halfway:
         _dispute(state, step, Dispute.HALFWAY)
     elif (outcome.exists and was_in_doubt) or (step.was_taken and adds_doubt):
         _dispute(state, step, Dispute.EXISTS)

@@ -18,6 +18,8 @@ class Dispute(Enum):
 
     HALFWAY = "halfway"
     EXISTS = "exists"
+    # A process of its command could not be stopped.
+    RUNNING = "running"
     # The answer that never came could have been "already exists".
     UNHEARD = "unheard"
 

@@ -330,7 +330,7 @@ class Report:
         for step in self._in_the_way:
             is_stuck, is_unsure = step.status is Status.STUCK, step.effect is Effect.IN_DOUBT
             if undo_needs_consent(step):
-                is_halfway = step.dispute is Dispute.HALFWAY
+                is_halfway = step.dispute in (Dispute.HALFWAY, Dispute.RUNNING)
                 why = "if you have finished it by hand" if is_halfway else "if this run made it"
                 done = ("resolve", f" {shlex.quote(step.path)} --done --note WHY", why)
                 if step.dispute is not Dispute.UNHEARD:

@@ -19,10 +19,10 @@ _READINGS: dict[str, Callable[[str], Any]] = {
     "json": typed,
     "data": typed,
     "outputs": typed,
+    "vars": typed,
     # These may end up as text or as JSON, so they must survive both.
     "foreach": typed_if_lossless,
     "with": typed_if_lossless,
-    "vars": typed_if_lossless,
 }
 
 

@@ -5,7 +5,7 @@ from sagactl.core.consent import awaiting_consent
 from sagactl.core.news import Compensate, Interrupt
 from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
-from tests.core.documents import saga
+from tests.core.documents import command, saga, step
 from tests.simulation import ordinary_steps as o
 from tests.simulation.advice import report_of
 
@@ -83,3 +83,14 @@ def test_no_choice_is_offered_about_a_step_that_was_interrupted_while_being_trie
     bench.tell(Interrupt(2, pause=True))
     commands = [command for command, _ in report_of(bench.state).next_commands()]
     assert [command for command in commands if "compensate" in command] == ["sagactl compensate ID"]
+
+
+def test_nothing_is_repeated_or_undone_while_a_process_of_the_step_may_live():
+    poll = {"until": "result.good"}
+    bench = Bench(saga(step("first"), step("a", command, idempotent=True, poll=poll)))
+    bench.end("first")
+    bench.tell(Compensate())
+    bench.end("a", Outcome(Effect.IN_DOUBT, error="it cannot be stopped", elsewhere=True))
+    assert (bench.state.status, bench.doing) == ("paused", [])
+    bench.tell(Compensate(undo=["a"]))
+    assert bench.doing == ["compensation a"]
