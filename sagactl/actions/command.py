@@ -57,7 +57,7 @@ class Commands:
         # Whether a cancelled attempt stops its command, or leaves it to be adopted.
         self.stop_when_cancelled = False
         # Set where a run can be taken from a process that is alive: whether none can have been.
-        self.is_sure: Callable[[], bool] | None = None
+        self.holds_lease: Callable[[], bool] | None = None
         self._supervisors: list[Supervisor] = []
         self._room = asyncio.Semaphore(most_commands())
         self._stopper, self._backoff = Stopper(), Backoff()
@@ -100,7 +100,7 @@ class Commands:
                 if stdin is not None:
                     spool.write_input(stdin)
                 # A process that takes the run over after this check withdraws the command.
-                if self.is_sure and not self.is_sure():
+                if self.holds_lease and not self.holds_lease():
                     return HELD_UP
                 since, job = processes.ticks(), self._supervisor().start(order)
             except OSError as error:

@@ -135,7 +135,7 @@ class Credentials:
         for is_first in (True, False):
             request = await self._rendered(render, secrets)
             # A fetch takes time, in which the run may have passed to another process.
-            if self._commands.is_sure and not self._commands.is_sure():
+            if self._commands.holds_lease and not self._commands.holds_lease():
                 return HELD_UP
             vault = secrets.vault.giving(secrets.at_hand)
             outcome = await self._send(call, request, vault, on_output)

@@ -80,7 +80,7 @@ class Actions:
     async def _request(self, call: Call, request: Any, vault: Vault) -> Outcome:
         async with self._connections:
             # The wait may have been long enough for the run to pass to another process.
-            if self.commands.is_sure and not self.commands.is_sure():
+            if self.commands.holds_lease and not self.commands.holds_lease():
                 return HELD_UP
             outcome = await self._http.attempt(call, request, vault)
         is_unsent = outcome.effect is Effect.NONE and outcome.result is None

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sagactl.spec.definition import Definition
-from sagactl.spec.outline import actions_of, all_steps
 from sagactl.spec.templates import OPENING
+from sagactl.spec.walking import actions_of, all_steps
 
 
 class Sending(NamedTuple):

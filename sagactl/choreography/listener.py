@@ -15,11 +15,11 @@ from nats.js.errors import BadRequestError, NotFoundError
 from sagactl.actions.broker import OUTAGES, Broker, RefusedError, TooLargeError, reason
 from sagactl.choreography.envelope import Parcel
 from sagactl.choreography.intake import Participant, take_in
+from sagactl.engine.local.runner import Runner
+from sagactl.engine.local.scheduler import Scheduler
+from sagactl.engine.run import NewRuns
 from sagactl.errors import UsageError
 from sagactl.reports.words import clipped
-from sagactl.runtime.crowd import Crowd
-from sagactl.runtime.run import NewRuns
-from sagactl.runtime.runner import Runner
 
 _EVENTS_PER_COMMIT = 64
 # So soon after a listener dies with an event in hand, another gets it.
@@ -31,8 +31,8 @@ _LONGEST_QUOTE, _LONGEST_REASON = 16 * 2**10, 1000
 
 
 class Listener:
-    def __init__(self, runner: Runner, crowd: Crowd) -> None:
-        self._runner, self._crowd = runner, crowd
+    def __init__(self, runner: Runner, scheduler: Scheduler) -> None:
+        self._runner, self._scheduler = runner, scheduler
         self._broker = Broker(only_publishes=False)
         # Why the broker cannot be reached. Each reason is said once in an outage.
         self._reasons: set[str] = set()
@@ -87,7 +87,7 @@ class Listener:
         try:
             while not runner.is_stopping:
                 broker.refuse_if_denied()
-                if role == "start" and self._crowd.backlog > _LONGEST_BACKLOG:
+                if role == "start" and self._scheduler.backlog > _LONGEST_BACKLOG:
                     await asyncio.sleep(0.01)
                 elif messages := await _fetch(subscription):
                     await self._handle(participant, role, messages)
@@ -98,9 +98,9 @@ class Listener:
     async def _handle(self, participant: Participant, role: str, messages: list[Msg]) -> None:
         journal = self._runner.journal
         parcels = [Parcel(message.data, message.headers or {}) for message in messages]
-        taken = take_in(journal, participant, role, parcels, is_idle=not self._crowd.backlog)
+        taken = take_in(journal, participant, role, parcels, is_idle=not self._scheduler.backlog)
         runs = (run for _, run in taken if run)
-        self._crowd.feed(run for run in runs if role == "start" or not journal.is_driven(run))
+        self._scheduler.feed(run for run in runs if role == "start" or not journal.is_driven(run))
         for message, (fault, _) in zip(messages, taken, strict=True):
             if fault is not None:
                 await self._bury(participant, message, clipped(fault, _LONGEST_REASON))

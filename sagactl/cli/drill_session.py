@@ -5,20 +5,20 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from sagactl.cli.drill_view import DrillReport
-from sagactl.cli.job_summary import add_to_job_summary
 from sagactl.cli.options import LogFormat
-from sagactl.cli.progress import Progress
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT, can_ask
+from sagactl.cli.views.drill import DrillReport
+from sagactl.cli.views.job_summary import add_to_job_summary
+from sagactl.cli.views.progress import Progress
 from sagactl.core.transitions import RunStatus
+from sagactl.engine.local.runner import Runner
+from sagactl.engine.tally import pattern_of
 from sagactl.errors import ExitCode, SagactlError, UsageError, did_you_mean
 from sagactl.rehearsal.drill import Drill, Result
 from sagactl.rehearsal.scenarios import Fault, Scenario
 from sagactl.reports.report import Report
 from sagactl.reports.words import counted, duration
-from sagactl.runtime.runner import Runner
-from sagactl.runtime.tally import pattern_of
 
 # A run that parked would be left half done, so a drill sits out whatever waits are left.
 _NEVER = "36500d"

@@ -16,18 +16,18 @@ from sagactl.spec.problems import InvalidFileError
 
 # Each command, and the module of `cli` that has the function of that name.
 COMMANDS = {
-    **dict.fromkeys(["run", "resume"], "run_commands"),
-    "compensate": "compensate_command",
-    **dict.fromkeys(["approve", "reject"], "answer_commands"),
-    **dict.fromkeys(["resolve", "abandon"], "repair_commands"),
-    **dict.fromkeys(["history", "logs"], "inspect_commands"),
-    "worker": "worker_command",
-    "listen": "listen_command",
-    "stats": "stats_command",
-    "dashboard": "dashboard_command",
-    **dict.fromkeys(["export", "import", "prune"], "journal_commands"),
-    **dict.fromkeys(["plan", "drill"], "rehearsal_commands"),
-    **dict.fromkeys(["validate", "schema", "init"], "file_commands"),
+    **dict.fromkeys(["run", "resume"], "run"),
+    "compensate": "compensate",
+    **dict.fromkeys(["approve", "reject"], "answer"),
+    **dict.fromkeys(["resolve", "abandon"], "repair"),
+    **dict.fromkeys(["history", "logs"], "inspect"),
+    "worker": "worker",
+    "listen": "listen",
+    "stats": "stats",
+    "dashboard": "dashboard",
+    **dict.fromkeys(["export", "import", "prune"], "journal"),
+    **dict.fromkeys(["plan", "drill"], "rehearsal"),
+    **dict.fromkeys(["validate", "schema", "init"], "file"),
 }
 
 
@@ -74,7 +74,7 @@ def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
     for name in names:
-        module = import_module(f"sagactl.cli.{COMMANDS[name]}")
+        module = import_module(f"sagactl.cli.commands.{COMMANDS[name]}")
         app.command(name, cls=_Command)(getattr(module, f"{name}_" if iskeyword(name) else name))
     return app
 

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from sagactl.cli.options import who
 from sagactl.cli.terminal import ERR
 from sagactl.core.consent import awaiting_consent, question_about
-from sagactl.core.news import Answer, Compensate, Request, Resume
+from sagactl.core.notices import Answer, Compensate, Request, Resume
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, RunStatus
+from sagactl.engine.run import Run
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of
-from sagactl.runtime.run import Run
 
 _LOOK_EVERY_S = 0.25
 
@@ -47,7 +47,7 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
     if (undecided := awaiting_consent(state)) and state.undo_request is not None:
         request = complete(state, Compensate(who(), state.undo_request["force"]))
         return request if request.undo or request.keep else None
-    outcomes = {step: step.track and step.track.outcome for step in report.needs_consent()}
+    outcomes = {step: step.current and step.current.outcome for step in report.needs_consent()}
     lost = [step for step, outcome in outcomes.items() if outcome and outcome.lost]
     if undecided and can_undo:
         paths = [step.path for step in undecided]

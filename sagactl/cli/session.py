@@ -10,24 +10,24 @@ import typer
 import uvloop
 
 from sagactl.cli import prompts
-from sagactl.cli.job_summary import add_to_job_summary
 from sagactl.cli.options import Location, LogFormat, seconds
-from sagactl.cli.progress import JsonLines, Progress, TextLines
 from sagactl.cli.terminal import ERR, OUT, can_ask
-from sagactl.core.news import Request
+from sagactl.cli.views.job_summary import add_to_job_summary
+from sagactl.cli.views.progress import JsonLines, Progress, TextLines
+from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_printed_json
+from sagactl.engine.local import operations
+from sagactl.engine.local.host import UnrecordedError
+from sagactl.engine.local.operations import LeftMessageError, RefusedError
+from sagactl.engine.local.run_environments import OtherEnvironmentError
+from sagactl.engine.local.runner import Runner
+from sagactl.engine.run import Run, Runs
 from sagactl.errors import SagactlError, needing_extra
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
 from sagactl.reports.report import Report, bare_json, exit_code_of
-from sagactl.runtime import operations
-from sagactl.runtime.host import UnrecordedError
-from sagactl.runtime.operations import LeftMessageError, RefusedError
-from sagactl.runtime.run import Run, Runs
-from sagactl.runtime.run_environments import OtherEnvironmentError
-from sagactl.runtime.runner import Runner
 
 if TYPE_CHECKING:
     from sagactl.cli.temporal_runs import TemporalRuns
@@ -68,7 +68,7 @@ class Session:
         elif quiet:
             self.progress = Progress()
         elif self._is_live:
-            from sagactl.cli.live import LiveView
+            from sagactl.cli.views.live import LiveView
 
             self.progress = LiveView()
         else:

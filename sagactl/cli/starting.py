@@ -8,17 +8,17 @@ from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_printed_json
+from sagactl.engine.local import operations
+from sagactl.engine.local.runner import Runner
+from sagactl.engine.run import NewRuns, Run, Runs
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
 from sagactl.reports.report import Report, bare_json
-from sagactl.runtime import operations
-from sagactl.runtime.environment import needs_of, targets_in
-from sagactl.runtime.run import NewRuns, Run, Runs
-from sagactl.runtime.runner import Runner
+from sagactl.secrets.environment import needs_of, targets_in
 
 if TYPE_CHECKING:
-    from sagactl.runtime.batch import CheckedRows
+    from sagactl.engine.local.batch import CheckedRows
 
 
 class Starter:
@@ -78,7 +78,7 @@ class Starter:
         self._announce_queued(queued.id, status, f"history {queued.id} --follow")
 
     def many(self, rows: "CheckedRows", concurrency: int | None, detach: bool) -> NoReturn:
-        from sagactl.cli.crowds import USUAL_CONCURRENCY, start_batch
+        from sagactl.cli.batches import USUAL_CONCURRENCY, start_batch
         from sagactl.journal.batches import enqueue
 
         session = self._session

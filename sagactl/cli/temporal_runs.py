@@ -13,24 +13,24 @@ from sagactl.cli.options import who
 from sagactl.cli.session import Session
 from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import Event, EventType
-from sagactl.core.news import Compensate, Request, Resolve, Resume
+from sagactl.core.notices import Compensate, Request, Resolve, Resume
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.vault import shown
+from sagactl.engine.local.operations import RefusedError, is_moot
+from sagactl.engine.local.transfer import take_in
+from sagactl.engine.run import Run, inherited_trace
+from sagactl.engine.temporal import wire
+from sagactl.engine.temporal.client import connect, failures_of
+from sagactl.engine.temporal.limits import refuse_unless_it_fits
+from sagactl.engine.temporal.remote import Remote
+from sagactl.engine.temporal.server import Listed, Server
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.search import Filters
 from sagactl.journal.writer import Writer
-from sagactl.runtime.operations import RefusedError, is_moot
-from sagactl.runtime.run import Run, inherited_trace
-from sagactl.runtime.transfer import take_in
 from sagactl.spec.definition import Definition
-from sagactl.temporal import wire
-from sagactl.temporal.client import connect, failures_of
-from sagactl.temporal.limits import refuse_unless_it_fits
-from sagactl.temporal.remote import Remote
-from sagactl.temporal.server import Listed, Server
 
 T = TypeVar("T")
 # Each look is a call to the server, so they thin out while nothing happens.

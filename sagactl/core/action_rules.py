@@ -4,150 +4,158 @@ from collections.abc import Sequence
 
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.consent import repeat_needs_consent, undo_needs_consent, was_only_unhandled
+from sagactl.core.decisions import Decisions, policy_for
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
-from sagactl.core.ledger import Ledger, policy_for
 from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Names, Policy
 from sagactl.core.state import Phase
-from sagactl.core.steps import Dispute, StepState, Track
+from sagactl.core.steps import Attempts, Dispute, StepState
 from sagactl.core.values import to_readable_json
 
 # A participant's `Retry-After` is believed up to this.
 LONGEST_RETRY_AFTER_S = 3600.0
 
 
-def begin(ledger: Ledger, step: StepState) -> None:
+def begin(decisions: Decisions, step: StepState) -> None:
     if step.plan.if_exists and step.effect is Effect.NONE:
-        _ask_probe(ledger, step)
+        _ask_probe(decisions, step)
     else:
-        _go_forward(ledger, step)
+        _go_forward(decisions, step)
 
 
-def _go_forward(ledger: Ledger, step: StepState) -> None:
-    track = step.forward
-    if track is None:
+def _go_forward(decisions: Decisions, step: StepState) -> None:
+    attempts = step.forward
+    if attempts is None:
         assert step.plan.action is not None
-        _attempt(ledger, step, Track(Role.FORWARD, step.plan.action))
-    elif track.may_repeat or not repeat_needs_consent(step):
-        _attempt(ledger, step, track)
+        _attempt(decisions, step, Attempts(Role.FORWARD, step.plan.action))
+    elif attempts.may_repeat or not repeat_needs_consent(step):
+        _attempt(decisions, step, attempts)
     else:
-        _give_up(ledger, step, track, step.error or "it may have taken effect")
+        _give_up(decisions, step, attempts, step.error or "it may have taken effect")
 
 
-def begin_undo(ledger: Ledger, step: StepState) -> None:
-    ledger.record(E.STEP_COMPENSATING, step)
-    track = step.track
-    if track is None or track.role is not Role.COMPENSATION:
-        _undo_from(ledger, step, 0)
-    elif track.outcome is not None and track.outcome.unrendered and not track.in_doubt:
-        _undo_from(ledger, step, track.index)
-    elif track.may_repeat or not repeat_needs_consent(step):
-        _attempt(ledger, step, track)
+def begin_undo(decisions: Decisions, step: StepState) -> None:
+    decisions.record(E.STEP_COMPENSATING, step)
+    attempts = step.current
+    if attempts is None or attempts.role is not Role.COMPENSATION:
+        _undo_from(decisions, step, 0)
+    elif attempts.outcome is not None and attempts.outcome.unrendered and not attempts.in_doubt:
+        _undo_from(decisions, step, attempts.index)
+    elif attempts.may_repeat or not repeat_needs_consent(step):
+        _attempt(decisions, step, attempts)
     else:
-        _give_up(ledger, step, track, step.compensation_error or "it may have taken effect")
+        _give_up(decisions, step, attempts, step.compensation_error or "it may have taken effect")
 
 
-def _undo_from(ledger: Ledger, step: StepState, first: int) -> None:
+def _undo_from(decisions: Decisions, step: StepState, first: int) -> None:
     """Starts the next compensation whose `when` holds, or ends the undo."""
-    current = step.track if step.track and step.track.role is Role.COMPENSATION else None
+    current = step.current if step.current and step.current.role is Role.COMPENSATION else None
     for index, action in enumerate(step.plan.compensations[first:], first):
-        if not _is_ruled_out(ledger, step, action):
+        if not _is_ruled_out(decisions, step, action):
             is_current = current is not None and current.index == index
-            track = current if current and is_current else Track(Role.COMPENSATION, action, index)
-            _attempt(ledger, step, track)
+            attempts = (
+                current if current and is_current else Attempts(Role.COMPENSATION, action, index)
+            )
+            _attempt(decisions, step, attempts)
             return
-    ledger.record(E.STEP_COMPENSATED, step, **({} if first else {"skipped": True}))
+    decisions.record(E.STEP_COMPENSATED, step, **({} if first else {"skipped": True}))
 
 
-def _is_ruled_out(ledger: Ledger, step: StepState, undo: Action) -> bool:
+def _is_ruled_out(decisions: Decisions, step: StepState, undo: Action) -> bool:
     """A `when` with no value rules nothing out: the attempt fails on it, and says why."""
     if undo.when is None or (undo.when_reads_code and step.result is None):
         return False
     try:
-        return not undo.when(ledger.names(step))
+        return not undo.when(decisions.names(step))
     except ExpressionError:
         return False
 
 
 def may_be_running_elsewhere(step: StepState) -> bool:
-    track = step.forward
-    if track is None or track.outcome is None or step.effect is not Effect.IN_DOUBT:
+    attempts = step.forward
+    if attempts is None or attempts.outcome is None or step.effect is not Effect.IN_DOUBT:
         return False
-    return track.outcome.is_unstopped or (track.outcome.elsewhere and not track.action.idempotent)
+    return attempts.outcome.is_unstopped or (
+        attempts.outcome.elsewhere and not attempts.action.idempotent
+    )
 
 
-def advance(ledger: Ledger, step: StepState) -> None:
-    track = step.track
-    assert track is not None
-    if track.open_attempt is not None:
+def advance(decisions: Decisions, step: StepState) -> None:
+    attempts = step.current
+    assert attempts is not None
+    if attempts.open_attempt is not None:
         return
     # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
-    if step.wake_at is None and step not in ledger.state.held and track.outcome is not None:
-        _judge(ledger, step, track)
-    elif ledger.halted and track.goes_forward:
-        _cancel(ledger, step, track)
-    elif step.wake_at is None or (step.wake_at <= ledger.now and ledger.turns.come_back(step)):
-        _attempt(ledger, step, track)
+    if step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
+        _judge(decisions, step, attempts)
+    elif decisions.halted and attempts.goes_forward:
+        _cancel(decisions, step, attempts)
+    elif step.wake_at is None or (
+        step.wake_at <= decisions.now and decisions.turns.come_back(step)
+    ):
+        _attempt(decisions, step, attempts)
 
 
-def end_attempt(ledger: Ledger, step: StepState, outcome: Outcome) -> None:
+def end_attempt(decisions: Decisions, step: StepState, outcome: Outcome) -> None:
     event_type, data = outcome.as_event()
-    if step.track and step.track.action.sensitive:
+    if step.current and step.current.action.sensitive:
         data["sensitive"] = True
-    ledger.record(event_type, step, **data)
-    ledger.ready.append(step)
+    decisions.record(event_type, step, **data)
+    decisions.ready.append(step)
 
 
-def adopt(ledger: Ledger, step: StepState) -> None:
+def adopt(decisions: Decisions, step: StepState) -> None:
     """Asks the host how an attempt ended that an earlier process started."""
-    track = step.track
-    assert track is not None and track.open_attempt is not None
-    started = track.open_attempt
-    call = _call(ledger, step, track, started)
-    ledger.calls.append(call._replace(adopted=True, site=started.data.get("site")))
+    attempts = step.current
+    assert attempts is not None and attempts.open_attempt is not None
+    started = attempts.open_attempt
+    call = _call(decisions, step, attempts, started)
+    decisions.calls.append(call._replace(adopted=True, site=started.data.get("site")))
 
 
-def _judge(ledger: Ledger, step: StepState, track: Track) -> None:
-    action, outcome = track.action, track.outcome
+def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    action, outcome = attempts.action, attempts.outcome
     assert outcome is not None
-    if outcome.effect is Effect.APPLIED and track.is_replaced:
-        _attempt(ledger, step, track)  # The success is that of the action which it replaced.
+    if outcome.effect is Effect.APPLIED and attempts.is_replaced:
+        _attempt(decisions, step, attempts)  # The success is that of the action which it replaced.
         return
     if outcome.effect is Effect.APPLIED:
-        would_be_repeated = action.idempotent and track.failures + 1 < action.retry.attempts
+        would_be_repeated = action.idempotent and attempts.failures + 1 < action.retry.attempts
         if outcome.late and not (would_be_repeated or action.poll):
-            _give_up(ledger, step, track, outcome.error or "timed out")
-        elif action.poll and (error := _unmet(ledger, step, "until", action.poll.until, outcome)):
-            _poll_again(ledger, step, track, error)
-        elif action.expect and (error := _unmet(ledger, step, "expect", action.expect, outcome)):
-            _give_up(ledger, step, track, error)
+            _give_up(decisions, step, attempts, outcome.error or "timed out")
+        elif action.poll and (
+            error := _unmet(decisions, step, "until", action.poll.until, outcome)
+        ):
+            _poll_again(decisions, step, attempts, error)
+        elif action.expect and (error := _unmet(decisions, step, "expect", action.expect, outcome)):
+            _give_up(decisions, step, attempts, error)
         else:
-            _succeed(ledger, step, track)
+            _succeed(decisions, step, attempts)
         return
     error = outcome.error or "failed"
-    is_safe = outcome.effect is Effect.NONE or action.idempotent or track.may_repeat
-    is_safe = is_safe or (outcome.unhandled and was_only_unhandled(track))
+    is_safe = outcome.effect is Effect.NONE or action.idempotent or attempts.may_repeat
+    is_safe = is_safe or (outcome.unhandled and was_only_unhandled(attempts))
     if action.poll and not (outcome.unrendered or outcome.is_unstopped):
-        _poll_again(ledger, step, track, error)
+        _poll_again(decisions, step, attempts, error)
     elif is_safe and outcome.lost:
-        _wait(ledger, step, track, 0.0, "backoff")
-    elif is_safe and outcome.retryable and track.failures < action.retry.attempts:
-        jitter = ledger.state.identity.jitter(ledger.state.seq)
+        _wait(decisions, step, attempts, 0.0, "backoff")
+    elif is_safe and outcome.retryable and attempts.failures < action.retry.attempts:
+        jitter = decisions.state.identity.jitter(decisions.state.seq)
         asked_s = min(outcome.retry_after_s or 0.0, LONGEST_RETRY_AFTER_S)
-        delay_s = max(action.retry.delay_s(track.failures, jitter), asked_s)
-        _wait(ledger, step, track, delay_s, "backoff")
-        if step.wake_at and track.role is Role.COMPENSATION and ledger.state.plan.rules > 1:
-            ledger.turns.stand_aside(step)
+        delay_s = max(action.retry.delay_s(attempts.failures, jitter), asked_s)
+        _wait(decisions, step, attempts, delay_s, "backoff")
+        if step.wake_at and attempts.role is Role.COMPENSATION and decisions.state.plan.rules > 1:
+            decisions.turns.stand_aside(step)
     else:
-        _give_up(ledger, step, track, error)
+        _give_up(decisions, step, attempts, error)
 
 
 def _unmet(
-    ledger: Ledger, step: StepState, key: str, condition: Condition, outcome: Outcome
+    decisions: Decisions, step: StepState, key: str, condition: Condition, outcome: Outcome
 ) -> str | None:
     """Why the condition does not hold of the result, if it does not."""
-    is_sensitive = step.track is not None and step.track.action.sensitive
-    names = ledger.names(step, result=outcome.result or {})
+    is_sensitive = step.current is not None and step.current.action.sensitive
+    names = decisions.names(step, result=outcome.result or {})
     return why_false(key, condition, names, () if is_sensitive else ("result",))
 
 
@@ -164,67 +172,69 @@ def why_false(key: str, condition: Condition, names: Names, shown: Sequence[str]
     return f"{key}: `{condition.source}` is false" + (f" ({values})" if values else "")
 
 
-def _poll_again(ledger: Ledger, step: StepState, track: Track, why: str) -> None:
-    poll = track.action.poll
-    assert poll is not None and track.first_at is not None
-    left_s = track.first_at + poll.timeout_s - ledger.now
+def _poll_again(decisions: Decisions, step: StepState, attempts: Attempts, why: str) -> None:
+    poll = attempts.action.poll
+    assert poll is not None and attempts.first_at is not None
+    left_s = attempts.first_at + poll.timeout_s - decisions.now
     if left_s > 0:
-        _wait(ledger, step, track, min(poll.every_s, left_s), "poll")
+        _wait(decisions, step, attempts, min(poll.every_s, left_s), "poll")
     else:
-        _give_up(ledger, step, track, f"poll timed out after {poll.timeout_s:g}s; {why}")
+        _give_up(decisions, step, attempts, f"poll timed out after {poll.timeout_s:g}s; {why}")
 
 
-def _wait(ledger: Ledger, step: StepState, track: Track, delay_s: float, reason: str) -> None:
-    if ledger.halted and track.goes_forward:
-        _cancel(ledger, step, track)
+def _wait(
+    decisions: Decisions, step: StepState, attempts: Attempts, delay_s: float, reason: str
+) -> None:
+    if decisions.halted and attempts.goes_forward:
+        _cancel(decisions, step, attempts)
     elif delay_s > 0:
-        ledger.record(E.STEP_WAITING, step, until=ledger.now + delay_s, reason=reason)
+        decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
     else:
-        _attempt(ledger, step, track)
+        _attempt(decisions, step, attempts)
 
 
-def _succeed(ledger: Ledger, step: StepState, track: Track) -> None:
-    if track.role is Role.FORWARD:
-        ledger.record(E.STEP_COMPLETED, step)
-    elif track.role is Role.PROBE:
-        _read_probe(ledger, step, track)
+def _succeed(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    if attempts.role is Role.FORWARD:
+        decisions.record(E.STEP_COMPLETED, step)
+    elif attempts.role is Role.PROBE:
+        _read_probe(decisions, step, attempts)
     else:
-        _undo_from(ledger, step, track.index + 1)
+        _undo_from(decisions, step, attempts.index + 1)
 
 
-def _give_up(ledger: Ledger, step: StepState, track: Track, error: str) -> None:
-    outcome = track.outcome
+def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: str) -> None:
+    outcome = attempts.outcome
     assert outcome is not None
-    if track.role is Role.PROBE:
-        _probed(ledger, step, track, False if outcome.refused else None, error)
-    elif track.role is Role.COMPENSATION:
+    if attempts.role is Role.PROBE:
+        _probed(decisions, step, attempts, False if outcome.refused else None, error)
+    elif attempts.role is Role.COMPENSATION:
         # No retry can supply a result that never came, so the earlier steps need not wait for one.
         hopeless = outcome.unrendered and step.lacks_result_for_undo
         holds = outcome.is_unstopped or not (hopeless or step.plan.continue_when_stuck)
-        ledger.record(E.STEP_STUCK, step, error=error, holds=holds)
+        decisions.record(E.STEP_STUCK, step, error=error, holds=holds)
     elif may_be_running_elsewhere(step):
         # Neither a probe's "no" nor a compensation means much while it may yet act.
-        ledger.fail(step, error, Policy.PAUSE)
-    elif _probe(ledger, step):
+        decisions.fail(step, error, Policy.PAUSE)
+    elif _probe(decisions, step):
         pass
     elif undo_needs_consent(step):
-        _fail_and_ask(ledger, step, error)
+        _fail_and_ask(decisions, step, error)
     else:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
-        ledger.fail(step, error, Policy.PAUSE if ask else None)
+        decisions.fail(step, error, Policy.PAUSE if ask else None)
 
 
-def _fail_and_ask(ledger: Ledger, step: StepState, error: str) -> None:
-    ledger.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
+def _fail_and_ask(decisions: Decisions, step: StepState, error: str) -> None:
+    decisions.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
 
 
-def _cancel(ledger: Ledger, step: StepState, track: Track) -> None:
-    if not _probe(ledger, step):
-        ledger.record(E.STEP_CANCELLED, step, error=track.outcome and track.outcome.error)
+def _cancel(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    if not _probe(decisions, step):
+        decisions.record(E.STEP_CANCELLED, step, error=attempts.outcome and attempts.outcome.error)
 
 
-def _probe(ledger: Ledger, step: StepState) -> bool:
+def _probe(decisions: Decisions, step: StepState) -> bool:
     """Starts the probe if there is a doubt that it has not yet been asked about."""
     if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
         return False
@@ -232,116 +242,125 @@ def _probe(ledger: Ledger, step: StepState) -> bool:
         return False
     if undo_needs_consent(step) and step.dispute is not Dispute.UNHEARD:
         return False  # A probe can find the thing, but cannot tell whose it is.
-    _ask_probe(ledger, step)
+    _ask_probe(decisions, step)
     return True
 
 
-def _ask_probe(ledger: Ledger, step: StepState) -> None:
+def _ask_probe(decisions: Decisions, step: StepState) -> None:
     assert step.plan.probe is not None
     # Numbered by the event that starts it, so that no two probings share a key.
-    _attempt(ledger, step, Track(Role.PROBE, step.plan.probe, index=ledger.state.seq + 1))
+    _attempt(decisions, step, Attempts(Role.PROBE, step.plan.probe, index=decisions.state.seq + 1))
 
 
-def _read_probe(ledger: Ledger, step: StepState, track: Track) -> None:
-    absent, result = track.action.absent, track.outcome and track.outcome.result
+def _read_probe(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    absent, result = attempts.action.absent, attempts.outcome and attempts.outcome.result
     try:
-        is_absent = absent is not None and absent(ledger.names(step, result=result or {}))
+        is_absent = absent is not None and absent(decisions.names(step, result=result or {}))
     except ExpressionError as error:
-        _probed(ledger, step, track, None, f"absent: {error}")
+        _probed(decisions, step, attempts, None, f"absent: {error}")
     else:
-        _probed(ledger, step, track, not is_absent)
+        _probed(decisions, step, attempts, not is_absent)
 
 
 def _probed(
-    ledger: Ledger, step: StepState, track: Track, is_there: bool | None, error: str = ""
+    decisions: Decisions,
+    step: StepState,
+    attempts: Attempts,
+    is_there: bool | None,
+    error: str = "",
 ) -> None:
     """`is_there` is None if the probe could not tell, and `error` then says why."""
     forward = step.forward
-    if is_there is False and not track.is_check and forward and forward.unanswered_at:
+    if is_there is False and not attempts.is_check and forward and forward.unanswered_at:
         # The request may still be on its way, so a "no" counts only once it has had time to land.
         settled_at = forward.unanswered_at + forward.action.settle_s
-        if forward.action.settle_s and ledger.now < settled_at:
-            ledger.record(E.STEP_WAITING, step, until=settled_at, reason="poll")
+        if forward.action.settle_s and decisions.now < settled_at:
+            decisions.record(E.STEP_WAITING, step, until=settled_at, reason="poll")
             return
-    if not track.is_check:
-        ledger.record(E.STEP_PROBED, step, happened=is_there)
-        ledger.ready.append(step)
+    if not attempts.is_check:
+        decisions.record(E.STEP_PROBED, step, happened=is_there)
+        decisions.ready.append(step)
         return
-    ledger.record(E.STEP_CHECKED, step, exists=is_there)
+    decisions.record(E.STEP_CHECKED, step, exists=is_there)
     if is_there is None:
-        ledger.fail(step, f"its probe cannot tell whether it exists already: {error}")
+        decisions.fail(step, f"its probe cannot tell whether it exists already: {error}")
     elif is_there and step.plan.if_exists is IfExists.FAIL:
-        ledger.fail(step, "it exists already, and `if_exists` is fail")
+        decisions.fail(step, "it exists already, and `if_exists` is fail")
     elif is_there and step.effect is Effect.IN_DOUBT:
-        _fail_and_ask(ledger, step, "it exists now, and an earlier attempt may have left it")
+        _fail_and_ask(decisions, step, "it exists now, and an earlier attempt may have left it")
     elif is_there:
-        ledger.record(E.STEP_COMPLETED, step)
-    elif ledger.halted:
-        ledger.record(E.STEP_CANCELLED, step)
+        decisions.record(E.STEP_COMPLETED, step)
+    elif decisions.halted:
+        decisions.record(E.STEP_CANCELLED, step)
     else:
-        _go_forward(ledger, step)
+        _go_forward(decisions, step)
 
 
-def _attempt(ledger: Ledger, step: StepState, track: Track) -> None:
-    action = track.action
-    if _is_held_back(ledger, step, track):
+def _attempt(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    action = attempts.action
+    if _is_held_back(decisions, step, attempts):
         return
-    round = track.attempts if action.poll else 0
-    if action.poll and track.is_round_open and ledger.state.plan.rules > 1:
-        round = track.round
-    key = ledger.state.identity.key(step.path, track.role, track.index, round)
-    data = {"direction": track.role, "attempt": track.attempts + 1, "key": key}
-    if track.index:
-        data["index"] = track.index
+    round = attempts.count if action.poll else 0
+    if action.poll and attempts.is_round_open and decisions.state.plan.rules > 1:
+        round = attempts.round
+    key = decisions.state.identity.key(step.path, attempts.role, attempts.index, round)
+    data = {"direction": attempts.role, "attempt": attempts.count + 1, "key": key}
+    if attempts.index:
+        data["index"] = attempts.index
     if round:
         data["round"] = round
-    if ledger.site and action.is_command:
-        data["site"] = ledger.site
-    started = ledger.record(E.ATTEMPT_STARTED, step, **data)
-    assert step.track is not None
-    ledger.calls.append(_call(ledger, step, step.track, started))
+    if decisions.site and action.is_command:
+        data["site"] = decisions.site
+    started = decisions.record(E.ATTEMPT_STARTED, step, **data)
+    assert step.current is not None
+    decisions.calls.append(_call(decisions, step, step.current, started))
 
 
-def _is_held_back(ledger: Ledger, step: StepState, track: Track) -> bool:
+def _is_held_back(decisions: Decisions, step: StepState, attempts: Attempts) -> bool:
     # An alert is never made to queue behind the outage that it is about.
-    if not (ledger.admit and track.action.origin) or ledger.state.phase is Phase.ESCALATION:
+    if (
+        not (decisions.admit and attempts.action.origin)
+        or decisions.state.phase is Phase.ESCALATION
+    ):
         return False
     try:
-        origin = track.action.origin(ledger.names(step))
+        origin = attempts.action.origin(decisions.names(step))
     except ExpressionError:
         return False  # The attempt will fail, and say why.
-    if ledger.admit(step.path, origin, track.role):
+    if decisions.admit(step.path, origin, attempts.role):
         return False
-    if step not in ledger.state.held:
-        ledger.record(E.STEP_HELD, step, direction=track.role, index=track.index, origin=origin)
+    if step not in decisions.state.held:
+        decisions.record(
+            E.STEP_HELD, step, direction=attempts.role, index=attempts.index, origin=origin
+        )
     return True
 
 
-def _call(ledger: Ledger, step: StepState, track: Track, started: Event) -> Call:
-    identity, key = ledger.state.identity, started.data["key"]
-    is_forward_key = track.role is Role.FORWARD and not track.round
+def _call(decisions: Decisions, step: StepState, attempts: Attempts, started: Event) -> Call:
+    identity, key = decisions.state.identity, started.data["key"]
+    is_forward_key = attempts.role is Role.FORWARD and not attempts.round
     return Call(
         identity,
         step.path,
-        track.role,
-        track.action,
-        ledger.names(step),
+        attempts.role,
+        attempts.action,
+        decisions.names(step),
         key,
         key if is_forward_key else identity.key(step.path, Role.FORWARD),
-        track.attempts,
+        attempts.count,
         started.seq,
-        _time_left_s(ledger, track, started),
-        track.in_doubt and not track.action.poll,
+        _time_left_s(decisions, attempts, started),
+        attempts.in_doubt and not attempts.action.poll,
     )
 
 
-def _time_left_s(ledger: Ledger, track: Track, started: Event) -> float:
-    state, action = ledger.state, track.action
-    left_s = action.timeout_s - max(ledger.now - started.at, 0.0)
-    if state.deadline_at and state.phase is Phase.FORWARD and track.role is Role.FORWARD:
-        left_s = min(left_s, state.deadline_at - ledger.now)
-    if action.poll and track.first_at is not None:
+def _time_left_s(decisions: Decisions, attempts: Attempts, started: Event) -> float:
+    state, action = decisions.state, attempts.action
+    left_s = action.timeout_s - max(decisions.now - started.at, 0.0)
+    if state.deadline_at and state.phase is Phase.FORWARD and attempts.role is Role.FORWARD:
+        left_s = min(left_s, state.deadline_at - decisions.now)
+    if action.poll and attempts.first_at is not None:
         # The last round starts as the poll runs out, and gets one interval to answer.
-        poll_left_s = track.first_at + action.poll.timeout_s - ledger.now
+        poll_left_s = attempts.first_at + action.poll.timeout_s - decisions.now
         left_s = min(left_s, max(poll_left_s, action.poll.every_s, 1.0))
     return max(left_s, 0.0)

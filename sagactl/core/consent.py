@@ -2,24 +2,24 @@
 
 from sagactl.core.calls import Effect, Role
 from sagactl.core.state import RunState
-from sagactl.core.steps import Dispute, StepState, Track
+from sagactl.core.steps import Attempts, Dispute, StepState
 
 
 def repeat_needs_consent(step: StepState) -> bool:
     """Whether trying the step's current action again could double an effect."""
-    track = step.track
-    if track is None or track.action.idempotent:
+    attempts = step.current
+    if attempts is None or attempts.action.idempotent:
         return False
-    if track.role is Role.FORWARD and step.effect is Effect.APPLIED:
+    if attempts.role is Role.FORWARD and step.effect is Effect.APPLIED:
         return not step.plan.is_rerun_unasked  # Its `expect` failed.
     # A compensation whose `expect` failed has taken effect all the same.
-    has_acted = track.outcome is not None and track.outcome.effect is Effect.APPLIED
-    return has_acted or (track.in_doubt and not was_only_unhandled(track))
+    has_acted = attempts.outcome is not None and attempts.outcome.effect is Effect.APPLIED
+    return has_acted or (attempts.in_doubt and not was_only_unhandled(attempts))
 
 
-def was_only_unhandled(track: Track) -> bool:
+def was_only_unhandled(attempts: Attempts) -> bool:
     """A 503 leaves a doubt, but a slight one: the request may be sent again."""
-    return not track.in_serious_doubt and not track.action.is_once_only
+    return not attempts.in_serious_doubt and not attempts.action.is_once_only
 
 
 def undo_needs_consent(step: StepState) -> bool:

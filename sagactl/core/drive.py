@@ -6,7 +6,7 @@ from typing import Protocol
 from sagactl.core.calls import Call, Role
 from sagactl.core.events import Event
 from sagactl.core.machine import Machine
-from sagactl.core.news import News
+from sagactl.core.notices import Notice
 
 
 class Host(Protocol):
@@ -24,15 +24,15 @@ class Host(Protocol):
     def launch(self, call: Call) -> None:
         """Starts one attempt. Its outcome comes back from `wait`, as `Ended`."""
 
-    async def wait(self, until: float | None) -> Sequence[News]:
+    async def wait(self, until: float | None) -> Sequence[Notice]:
         """Returns as soon as there is news, or with none at `until`."""
 
 
-async def drive(machine: Machine, host: Host, news: Sequence[News]) -> None:
+async def drive(machine: Machine, host: Host, notices: Sequence[Notice]) -> None:
     """Carries a run, new or replayed, until it is at rest. `news` is what sets it going."""
     while True:
         now = host.now()
-        for item in news:
+        for item in notices:
             machine.receive(item, now)
         events, calls = machine.decide(now, host.admit)
         if events:
@@ -41,4 +41,4 @@ async def drive(machine: Machine, host: Host, news: Sequence[News]) -> None:
             return
         for call in calls:
             host.launch(call)
-        news = await host.wait(machine.wake_at())
+        notices = await host.wait(machine.wake_at())

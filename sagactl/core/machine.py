@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 from sagactl.core import action_rules, block_rules
 from sagactl.core.calls import Admit, Call
 from sagactl.core.consent import awaiting_consent
+from sagactl.core.decisions import Decisions
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Parent
-from sagactl.core.ledger import Ledger
-from sagactl.core.news import (
+from sagactl.core.notices import (
     Admitted,
     Compensate,
     Ended,
     Interrupt,
-    News,
+    Notice,
     Park,
     Resolve,
     Resume,
@@ -48,17 +48,22 @@ class Machine:
     def __init__(self, state: RunState, secrets: Mapping[str, str], conditions: Conditions) -> None:
         self.state = state
         self._conditions = conditions
-        self._ledger = ledger = Ledger(state, secrets, conditions.site, conditions.most_steps)
+        self._decisions = decisions = Decisions(
+            state, secrets, conditions.site, conditions.most_steps
+        )
         self._is_stopped = False
         self._park_until: float | None = None
         # Resuming is no special case: whatever is under way is simply looked at again.
         self._orphans = list(state.in_flight)
-        ledger.ready += [state.top, *(step for step in state.steps.values() if step.status in BUSY)]
+        decisions.ready += [
+            state.top,
+            *(step for step in state.steps.values() if step.status in BUSY),
+        ]
         if state.unwinding and state.plan.rules > 1:
-            ledger.turns.restore(state.steps.values())
+            decisions.turns.restore(state.steps.values())
         for step in state.waiting:
             if step.wake_at is not None:
-                ledger.set_timer(step)
+                decisions.set_timer(step)
 
     @property
     def at_rest(self) -> bool:
@@ -75,99 +80,99 @@ class Machine:
 
     def wake_at(self) -> float | None:
         """When `decide` must be called again even if there is no news."""
-        ledger = self._ledger
+        decisions = self._decisions
         if not self.state.waiting and self.state.deadline_at is None:
             return None
-        times = (ledger.timers.earliest(), ledger.expiries.earliest(), self._deadline())
+        times = (decisions.timers.earliest(), decisions.expiries.earliest(), self._deadline())
         return min((time for time in times if time is not None), default=None)
 
-    def receive(self, news: News, now: float) -> None:
-        ledger = self._ledger
-        ledger.now = now
-        if isinstance(news, Ended):
-            action_rules.end_attempt(ledger, self.state.steps[news.step], news.outcome)
-        elif isinstance(news, Admitted):
-            ledger.ready.append(self.state.steps[news.step])
-        elif isinstance(news, Park):
+    def receive(self, notices: Notice, now: float) -> None:
+        decisions = self._decisions
+        decisions.now = now
+        if isinstance(notices, Ended):
+            action_rules.end_attempt(decisions, self.state.steps[notices.step], notices.outcome)
+        elif isinstance(notices, Admitted):
+            decisions.ready.append(self.state.steps[notices.step])
+        elif isinstance(notices, Park):
             if self.state.status is RunStatus.QUEUED:
-                ledger.record(E.RUN_WAITING, until=news.until)
+                decisions.record(E.RUN_WAITING, until=notices.until)
             else:
-                self._park_until = news.until
-        elif isinstance(news, Interrupt):
+                self._park_until = notices.until
+        elif isinstance(notices, Interrupt):
             if self.is_escalating:
                 self._is_stopped = True  # The run stays as it is, and due.
             elif not self.at_rest:
-                ledger.record(E.RUN_INTERRUPTED, signal=news.signal, paused=news.pause)
+                decisions.record(E.RUN_INTERRUPTED, signal=notices.signal, paused=notices.pause)
         elif self.is_escalating:
-            ledger.record(E.REQUEST_REFUSED, error="it is escalating", request=news._asdict())
-        elif objection := objection_to(self.state, news):
-            ledger.record(E.REQUEST_REFUSED, error=objection, request=news._asdict())
-        elif isinstance(news, Resume):
-            self._resume(news)
-        elif isinstance(news, Compensate):
-            self._compensate(news)
-        elif isinstance(news, Resolve):
-            resolve(ledger, news)
+            decisions.record(E.REQUEST_REFUSED, error="it is escalating", request=notices._asdict())
+        elif objection := objection_to(self.state, notices):
+            decisions.record(E.REQUEST_REFUSED, error=objection, request=notices._asdict())
+        elif isinstance(notices, Resume):
+            self._resume(notices)
+        elif isinstance(notices, Compensate):
+            self._compensate(notices)
+        elif isinstance(notices, Resolve):
+            resolve(decisions, notices)
         else:
-            step = self.state.steps[news.step]
-            answer = {"approved": news.approved, "by": news.by, "note": news.note}
-            ledger.record(E.APPROVAL_ANSWERED, step, answered_at=news.at, **answer)
-            ledger.ready.append(step)
+            step = self.state.steps[notices.step]
+            answer = {"approved": notices.approved, "by": notices.by, "note": notices.note}
+            decisions.record(E.APPROVAL_ANSWERED, step, answered_at=notices.at, **answer)
+            decisions.ready.append(step)
             # An answer may come just as the run parks, and then nothing else would wake it.
             if self.state.status is RunStatus.WAITING:
-                self._resume(Resume(news.by))
+                self._resume(Resume(notices.by))
 
     def decide(self, now: float, admit: Admit | None = None) -> tuple[list[Event], list[Call]]:
         """Makes every move there is. The events must be durable before any call is launched."""
-        ledger, state = self._ledger, self.state
-        ledger.now, ledger.admit = now, admit
+        decisions, state = self._decisions, self.state
+        decisions.now, decisions.admit = now, admit
         if not self.at_rest:
             self._notice_time()
             while self._orphans:
                 if (orphan := self._orphans.pop()) in state.in_flight:
-                    action_rules.adopt(ledger, orphan)
+                    action_rules.adopt(decisions, orphan)
             # The list grows as it is walked: each move queues the steps that it may have freed.
-            for step in ledger.ready:
+            for step in decisions.ready:
                 if step is state.top:
                     self._advance_phase()
                 elif step.status in BUSY:
-                    block_rules.advance(ledger, step)
-            ledger.ready.clear()
+                    block_rules.advance(decisions, step)
+            decisions.ready.clear()
             if not state.in_flight and not self.at_rest and not self.is_escalating:
                 self._park_if_idle()
         self._park_until = None
-        decided = ledger.events, ledger.calls
-        ledger.events, ledger.calls = [], []
+        decided = decisions.events, decisions.calls
+        decisions.events, decisions.calls = [], []
         return decided
 
     def _resume(self, request: Resume, note: str = "") -> None:
-        ledger, state = self._ledger, self.state
-        just_resumed = ledger.events and ledger.events[-1].type is E.RUN_RESUMED
+        decisions, state = self._decisions, self.state
+        just_resumed = decisions.events and decisions.events[-1].type is E.RUN_RESUMED
         if state.status in FINISHED or (just_resumed and not request.retry):
             return
         data: dict[str, Any] = {"note": note} if note else {}
         is_new = not state.started and state.undo_request is None
         if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
-            data["deadline"] = ledger.now + state.plan.deadline_s
+            data["deadline"] = decisions.now + state.plan.deadline_s
         if is_new:
             if self._conditions.parent_span:
                 parent = Parent.from_text(self._conditions.parent_span)
                 data |= parent.as_data(state.identity.trace_id)
-            ledger.record(E.RUN_STARTED, **data)
+            decisions.record(E.RUN_STARTED, **data)
         else:
-            ledger.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
+            decisions.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
 
     def _compensate(self, request: Compensate) -> None:
-        ledger, state = self._ledger, self.state
+        decisions, state = self._decisions, self.state
         said = {"by": request.by, "note": request.note}
         for verdict, paths in ((Verdict.UNDO, request.undo), (Verdict.KEEP, request.keep)):
             for path in paths:
-                ledger.record(E.STEP_RESOLVED, state.steps[path], verdict=verdict, **said)
+                decisions.record(E.STEP_RESOLVED, state.steps[path], verdict=verdict, **said)
         if not state.unwinding:
-            ledger.record(E.COMPENSATION_REQUESTED, force=request.force, **said)
-            ledger.wake_idle_steps()
+            decisions.record(E.COMPENSATION_REQUESTED, force=request.force, **said)
+            decisions.wake_idle_steps()
         elif request.undo and (state.ending or state.status is RunStatus.COMPENSATED):
-            ledger.record(E.RUN_COMPENSATING)
+            decisions.record(E.RUN_COMPENSATING)
         elif self.at_rest:
             self._resume(Resume(request.by), request.note)
 
@@ -176,13 +181,15 @@ class Machine:
         return state.deadline_at if state.phase is Phase.FORWARD and state.halt is None else None
 
     def _notice_time(self) -> None:
-        ledger, state = self._ledger, self.state
+        decisions, state = self._decisions, self.state
         deadline = self._deadline()
-        if deadline is not None and deadline <= ledger.now:
+        if deadline is not None and deadline <= decisions.now:
             error = f"the deadline of {state.plan.deadline_s:g}s has passed"
-            ledger.halt(self._saga_policy(), error=error)
+            decisions.halt(self._saga_policy(), error=error)
         if state.waiting:
-            ledger.ready += ledger.timers.pop_due(ledger.now) + ledger.expiries.pop_due(ledger.now)
+            decisions.ready += decisions.timers.pop_due(decisions.now) + decisions.expiries.pop_due(
+                decisions.now
+            )
 
     def _saga_policy(self) -> Policy:
         """What follows a failure that is no step's, and so cannot be stepped over."""
@@ -190,19 +197,19 @@ class Machine:
         return Policy.PAUSE if pauses else Policy.COMPENSATE
 
     def _advance_phase(self) -> None:
-        ledger, state = self._ledger, self.state
-        if self.is_escalating and block_rules.go_forward(ledger, state.top):
-            ledger.record(E.RUN_ESCALATED)
+        decisions, state = self._decisions, self.state
+        if self.is_escalating and block_rules.go_forward(decisions, state.top):
+            decisions.record(E.RUN_ESCALATED)
         if state.status not in ACTIVE:
             return
         if state.phase is Phase.COMPENSATION:
-            if not block_rules.unwind(ledger, state.top):
+            if not block_rules.unwind(decisions, state.top):
                 return
             if state.root.owed:
                 self._get_stuck()
             else:
                 self._finish(RunStatus.COMPENSATED)
-        elif not block_rules.go_forward(ledger, state.top):
+        elif not block_rules.go_forward(decisions, state.top):
             return
         elif state.undo_request is not None and not state.unwinding:
             self._turn_back()
@@ -214,13 +221,13 @@ class Machine:
             self._get_stuck()
 
     def _end_forward(self) -> None:
-        ledger, state = self._ledger, self.state
+        decisions, state = self._decisions, self.state
         if block_rules.is_complete(state.root) and state.halt is None:
             try:
-                self._finish(RunStatus.COMPLETED, block_rules.outputs_of(ledger, state.root))
+                self._finish(RunStatus.COMPLETED, block_rules.outputs_of(decisions, state.root))
             except ExpressionError as error:
-                then = block_rules.after_bad_outputs(ledger) or self._saga_policy()
-                ledger.halt(then, error=f"outputs: {error}")
+                then = block_rules.after_bad_outputs(decisions) or self._saga_policy()
+                decisions.halt(then, error=f"outputs: {error}")
         elif (
             state.halt is Policy.COMPENSATE
             and not state.pivots
@@ -235,39 +242,39 @@ class Machine:
         if awaiting_consent(self.state):
             self._call_for_help(E.RUN_PAUSED)
         else:
-            self._ledger.record(E.RUN_COMPENSATING)
+            self._decisions.record(E.RUN_COMPENSATING)
 
     def _finish(self, status: RunStatus, outputs: dict[str, Any] | None = None) -> None:
         if self.state.to_clean_up and self.state.started:
-            self._ledger.record(E.RUN_FINALIZING, status=status, outputs=outputs or {})
+            self._decisions.record(E.RUN_FINALIZING, status=status, outputs=outputs or {})
         else:
             self._end(status, outputs or {})
 
     def _end(self, status: RunStatus, outputs: dict[str, Any]) -> None:
         if status is RunStatus.COMPLETED:
-            self._ledger.record(E.RUN_COMPLETED, outputs=outputs)
+            self._decisions.record(E.RUN_COMPLETED, outputs=outputs)
         else:
-            self._ledger.record(E.RUN_COMPENSATED)
+            self._decisions.record(E.RUN_COMPENSATED)
 
     def _get_stuck(self) -> None:
         delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
-        self._call_for_help(E.RUN_STUCK, retry_at=self._ledger.now + delay_s)
+        self._call_for_help(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
 
     def _call_for_help(self, type: E, **data: Any) -> None:
-        self._ledger.record(type, **data)
+        self._decisions.record(type, **data)
         if self.state.plan.escalation:
-            self._ledger.record(E.RUN_ESCALATING)
+            self._decisions.record(E.RUN_ESCALATING)
 
     def _park_if_idle(self) -> None:
-        ledger = self._ledger
-        timer = ledger.timers.earliest()
+        decisions = self._decisions
+        timer = decisions.timers.earliest()
         if timer is not None:
             soonest = min(timer, self._deadline() or timer)
-            if soonest - ledger.now <= self._conditions.max_wait_s:
+            if soonest - decisions.now <= self._conditions.max_wait_s:
                 return
         until = self.wake_at()
         if self.state.held:
             if self._park_until is None:
                 return
             until = min(self._park_until, until or self._park_until)
-        ledger.record(E.RUN_WAITING, until=until)
+        decisions.record(E.RUN_WAITING, until=until)

@@ -9,7 +9,7 @@ from typing import Any
 from sagactl.core.calls import Role
 from sagactl.core.derived import Derivation
 from sagactl.core.fetched import without_marks
-from sagactl.core.news import BY_EVENT
+from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
@@ -165,7 +165,7 @@ class RunNames(View):
                 run["failed"] = state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
             return run
         if name == "result" and self._result is not None:
-            if (track := self._step.track) and track.action.sensitive:
+            if (attempts := self._step.current) and attempts.action.sensitive:
                 self.met_sensitive = True
             return _Result(self._result, self)
         if name in ("item", "index") and scope.loop is not None:

@@ -181,7 +181,7 @@ class Step:
 
     # Worked out once, as the step starts, and frozen in the journal: a loop's items, a child
     # saga's inputs, a sleep's length or end, an approval's prompt.
-    opening: Template | None = None
+    start_values: Template | None = None
     timeout_s: float | None = None
 
     # An assertion.

@@ -8,9 +8,9 @@ from sagactl.core.consent import (
     undo_needs_consent,
     undo_was_left_out,
 )
+from sagactl.core.decisions import Decisions
 from sagactl.core.events import EventType as E
-from sagactl.core.ledger import Ledger
-from sagactl.core.news import Answer, Compensate, Request, Resolve, Verdict
+from sagactl.core.notices import Answer, Compensate, Request, Resolve, Verdict
 from sagactl.core.plan import Kind
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
@@ -101,20 +101,20 @@ def keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
     return goes_forward and step.status in _UNFINISHED_FORWARD and not step.tolerated
 
 
-def resolve(ledger: Ledger, request: Resolve) -> None:
+def resolve(decisions: Decisions, request: Resolve) -> None:
     """Records the finding and settles the step. Setting the run going again is a resume's job."""
-    state = ledger.state
+    state = decisions.state
     step = state.steps[request.step]
     if step in state.in_flight:
-        action_rules.end_attempt(ledger, step, LOST)
+        action_rules.end_attempt(decisions, step, LOST)
     data = {name: value for name, value in request._asdict().items() if value and name != "step"}
     if request.result and step.plan.action and step.plan.action.sensitive:
         data["sensitive"] = True
-    ledger.record(E.STEP_RESOLVED, step, **data)
-    ledger.ready.append(step)
+    decisions.record(E.STEP_RESOLVED, step, **data)
+    decisions.ready.append(step)
     if request.verdict == Verdict.UNDONE:
-        ledger.record(E.STEP_COMPENSATED, step)
+        decisions.record(E.STEP_COMPENSATED, step)
     elif request.verdict == Verdict.DONE and keeps_run_from_going_on(state, step):
-        ledger.record(E.STEP_COMPLETED, step)
+        decisions.record(E.STEP_COMPLETED, step)
     elif request.verdict == Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):
-        ledger.record(E.STEP_CANCELLED, step, error=step.error)
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)

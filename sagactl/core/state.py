@@ -191,8 +191,12 @@ class RunState:
         while stack:
             step = stack.pop()
             step.policies, step.held, step.cursor, step.probed = frozenset(), False, 0, False
-            if step.track is not None:
-                step.track.failures, step.track.first_at, step.track.may_repeat = 0, None, retry
+            if step.current is not None:
+                step.current.failures, step.current.first_at, step.current.may_repeat = (
+                    0,
+                    None,
+                    retry,
+                )
             for child in step.children:
                 if child.status in failed and (undoing or not child.tolerated):
                     child.reopened = True
@@ -218,10 +222,10 @@ class RunState:
             if not self.unwinding and self.undo_request is None:
                 self.halt = self.error = None
         for step in (*self.in_flight, *self.waiting):
-            if step.track is not None:
-                step.track.may_repeat |= retry
+            if step.current is not None:
+                step.current.may_repeat |= retry
                 if self.status is RunStatus.PAUSED:
-                    step.track.failures = 0
+                    step.current.failures = 0
         self.deadline_at = event.data.get("deadline", self.deadline_at)
         self._activate()
 
@@ -288,9 +292,9 @@ class RunState:
 
     def _run_amended(self, event: Event) -> None:
         for path in event.data.get("replaced", ()):
-            track = self.steps[path].track
-            assert track is not None
-            track.is_replaced = True
+            attempts = self.steps[path].current
+            assert attempts is not None
+            attempts.is_replaced = True
 
     def _noted(self, event: Event) -> None:
         """Kept for people to read; it changes nothing."""

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from sagactl.core.calls import EFFECTS, Effect, Outcome, Role
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
-from sagactl.core.news import Verdict
+from sagactl.core.notices import Verdict
 from sagactl.core.plan import IfExists, Kind, Policy
-from sagactl.core.steps import Dispute, Kept, StepState, Track
+from sagactl.core.steps import Attempts, Dispute, Kept, StepState
 
 if TYPE_CHECKING:
     from sagactl.core.state import RunState
@@ -49,57 +49,57 @@ def _step_held(state: "RunState", step: StepState, event: Event) -> None:
     state.held[step] = event.data["origin"]
 
 
-def _turn_to(step: StepState, data: dict[str, Any]) -> Track:
+def _turn_to(step: StepState, data: dict[str, Any]) -> Attempts:
     """Makes the action that an event names the step's current one."""
-    plan, track = step.plan, step.track
+    plan, attempts = step.plan, step.current
     role = _ROLES[data["direction"]]
     if role is Role.FORWARD:
         assert plan.action is not None
-        track = step.forward = step.forward or Track(role, plan.action)
+        attempts = step.forward = step.forward or Attempts(role, plan.action)
         step.probed = False
-    elif track is None or track.role is not role or track.index != data.get("index", 0):
+    elif attempts is None or attempts.role is not role or attempts.index != data.get("index", 0):
         index = data.get("index", 0)
         action = plan.probe if role is Role.PROBE else plan.compensations[index]
         assert action is not None
         is_check = role is Role.PROBE and step.effect is Effect.NONE
-        track = Track(role, action, index, is_check=is_check)
-    step.track = track
-    return track
+        attempts = Attempts(role, action, index, is_check=is_check)
+    step.current = attempts
+    return attempts
 
 
 def _attempt_started(state: "RunState", step: StepState, event: Event) -> None:
     data = event.data
-    track = _turn_to(step, data)
-    track.attempts, track.round = data["attempt"], data.get("round", 0)
-    track.open_attempt, track.outcome, track.may_repeat = event, None, False
-    track.is_replaced = False
-    if track.first_at is None:
-        track.first_at = event.at
+    attempts = _turn_to(step, data)
+    attempts.count, attempts.round = data["attempt"], data.get("round", 0)
+    attempts.open_attempt, attempts.outcome, attempts.may_repeat = event, None, False
+    attempts.is_replaced = False
+    if attempts.first_at is None:
+        attempts.first_at = event.at
     state.in_flight[step] = None
 
 
 def _attempt_ended(state: "RunState", step: StepState, event: Event) -> None:
-    track = step.track
-    assert track is not None
+    attempts = step.current
+    assert attempts is not None
     del state.in_flight[step]
-    track.open_attempt = None
-    track.outcome = outcome = Outcome.from_event(event)
-    was_in_doubt = track.in_doubt
+    attempts.open_attempt = None
+    attempts.outcome = outcome = Outcome.from_event(event)
+    was_in_doubt = attempts.in_doubt
     # A probe's no settles a doubt, but cannot stop a request that is still on its way.
-    follows_a_guess = was_in_doubt or track.unanswered_at is not None
+    follows_a_guess = was_in_doubt or attempts.unanswered_at is not None
     if outcome.effect is not Effect.APPLIED:
-        track.failures += not outcome.lost
+        attempts.failures += not outcome.lost
     if outcome.effect is not Effect.NONE:
-        track.is_round_open = outcome.effect is Effect.IN_DOUBT
+        attempts.is_round_open = outcome.effect is Effect.IN_DOUBT
     if outcome.effect is Effect.IN_DOUBT:
-        track.in_doubt = True
-        track.in_serious_doubt |= not outcome.unhandled
-        if outcome.unanswered or (outcome.lost and track.action.kind == "http"):
-            track.unanswered_at = event.at
-    if track.role is not Role.FORWARD:
+        attempts.in_doubt = True
+        attempts.in_serious_doubt |= not outcome.unhandled
+        if outcome.unanswered or (outcome.lost and attempts.action.kind == "http"):
+            attempts.unanswered_at = event.at
+    if attempts.role is not Role.FORWARD:
         return
     if follows_a_guess and outcome.effect is not Effect.NONE and not outcome.exists:
-        track.was_repeated = True
+        attempts.was_repeated = True
     adds_doubt = outcome.effect is Effect.IN_DOUBT
     if outcome.is_unstopped:
         _dispute(state, step, Dispute.RUNNING)
@@ -125,9 +125,9 @@ def _dispute(state: "RunState", step: StepState, dispute: Dispute) -> None:
 
 
 def _step_checked(state: "RunState", step: StepState, event: Event) -> None:
-    probe, exists = step.track, event.data["exists"]
+    probe, exists = step.current, event.data["exists"]
     assert probe and probe.outcome
-    step.track, step.was_absent = step.forward, exists is False
+    step.current, step.was_absent = step.forward, exists is False
     if not exists or step.plan.if_exists is not IfExists.KEEP:
         return
     forward = step.forward
@@ -142,9 +142,9 @@ def _step_checked(state: "RunState", step: StepState, event: Event) -> None:
 
 def _step_probed(state: "RunState", step: StepState, event: Event) -> None:
     """The probe's finding stands in for the outcome that the forward action never had."""
-    probe, forward = step.track, step.forward
+    probe, forward = step.current, step.forward
     assert probe and probe.outcome and forward and forward.outcome
-    step.track, step.probed = forward, True
+    step.current, step.probed = forward, True
     if event.data["happened"]:
         step.result = probe.outcome.result
         forward.outcome, step.dispute = Outcome(Effect.APPLIED, step.result), None
@@ -179,7 +179,7 @@ def _step_resolved(state: "RunState", step: StepState, event: Event) -> None:
         if step.forward is not None and step.forward.outcome is not None:
             # As if it had never been sent, so that it is tried again at once.
             step.forward.outcome = step.forward.outcome._replace(effect=Effect.NONE, lost=True)
-            step.track = step.forward
+            step.current = step.forward
             step.forward.clear_doubt()
 
 

@@ -47,14 +47,14 @@ class Scope:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Track:
+class Attempts:
     """The attempts at one action: the forward one, the probe, or one of the compensations."""
 
     role: Role
     action: Action
     index: int = 0
     round: int = 0
-    attempts: int = 0
+    count: int = 0
     # Counted against the retry budget; a resume of a paused or stuck run clears it.
     failures: int = 0
     in_doubt: bool = False
@@ -116,9 +116,9 @@ class StepState:
     started_at: float | None = None
     wake_at: float | None = None
 
-    # An action. `track` is the one in use.
-    track: Track | None = None
-    forward: Track | None = None
+    # An action. `current` is the one in use.
+    current: Attempts | None = None
+    forward: Attempts | None = None
     probed: bool = False
     # The probe found nothing before the action, so what is there now is the run's own.
     was_absent: bool = False
@@ -152,7 +152,11 @@ class StepState:
 
     @property
     def lacks_result_for_undo(self) -> bool:
-        return self.result is None and self.track is not None and self.track.action.needs_own_result
+        return (
+            self.result is None
+            and self.current is not None
+            and self.current.action.needs_own_result
+        )
 
     def descendants(self) -> "list[StepState]":
         """Every step inside this one, in the order of the file."""

@@ -68,7 +68,7 @@ class Turns:
 
 
 def _is_backing_off(step: StepState) -> bool:
-    track = step.track
-    if step.wake_at is None or track is None or track.outcome is None:
+    attempts = step.current
+    if step.wake_at is None or attempts is None or attempts.outcome is None:
         return False
-    return track.action.poll is None and track.outcome.effect is not Effect.APPLIED
+    return attempts.action.poll is None and attempts.outcome.effect is not Effect.APPLIED

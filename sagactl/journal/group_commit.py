@@ -58,5 +58,5 @@ class GroupCommit:
             if append.run.number in lost:
                 done.set_exception(BusyError(f"another process has taken run {append.run.id}"))
             else:
-                done.set_result(self._writer.store.sure_until)
+                done.set_result(self._writer.store.lease_valid_until)
         self._on_inbox(inbox)

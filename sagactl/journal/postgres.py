@@ -158,7 +158,7 @@ class Postgres:
 class WritablePostgres(Postgres):
     def __init__(self, url: str) -> None:
         super().__init__(url)
-        self.sure_until = 0.0
+        self.lease_valid_until = 0.0
         self._commits = 0
         with self._failures():
             self.workspace.create()
@@ -174,7 +174,7 @@ class WritablePostgres(Postgres):
             if self._version < FORMAT_VERSION:
                 self._migrate()
             forget = "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
-            self._link.run(self._link.opening(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
+            self._link.run(self._link.start_values(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
         self._closed = threading.Event()
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
@@ -203,7 +203,7 @@ class WritablePostgres(Postgres):
         self._version = FORMAT_VERSION
 
     def _begin(self) -> None:
-        self._link.run(f"BEGIN; {self._link.opening(TAKE_LOCK)}", self._wait)
+        self._link.run(f"BEGIN; {self._link.start_values(TAKE_LOCK)}", self._wait)
         self.in_transaction = True
 
     def _wait(self, has_answered: Answered) -> None:
@@ -237,9 +237,9 @@ class WritablePostgres(Postgres):
         while not self._closed.wait(LEASE_S / 5):
             try:
                 link = link or self._connect()
-                link.run(link.opening(f"{_UNREPLICATED}; {self._extension()}"))
+                link.run(link.start_values(f"{_UNREPLICATED}; {self._extension()}"))
                 # Last, since it fails for a session of another role.
-                link.run(link.opening(_EVICT))
+                link.run(link.start_values(_EVICT))
             except psycopg.Error:
                 if link is not None and link.connection.closed:
                     link = None
@@ -253,7 +253,7 @@ class WritablePostgres(Postgres):
         self._closed.set()
         with suppress(psycopg.Error):
             leave = f"DELETE FROM owners WHERE id = '{self.owner}'"
-            self._link.run(self._link.opening(f"{_UNREPLICATED}; {leave}"))
+            self._link.run(self._link.start_values(f"{_UNREPLICATED}; {leave}"))
         super().close()
         self.workspace.leave(self.owner)
 
@@ -265,7 +265,7 @@ class WritablePostgres(Postgres):
                 self._begin()
                 yield
                 # Half of the lease, which leaves a call that starts now time to get on its way.
-                self.sure_until = steady_time() + LEASE_S / 2
+                self.lease_valid_until = steady_time() + LEASE_S / 2
                 self._link.run(f"{self._renewal()}; COMMIT", self._wait)
                 # A commit whose wait for a standby is cancelled succeeds, with only a warning.
                 is_confirmed = not self._link.was_warned
@@ -291,7 +291,7 @@ class WritablePostgres(Postgres):
             if self._connection.closed:
                 self._outages.wait_out(self._reconnect)
             try:
-                found = self._link.run(self._link.opening(question), self._wait)
+                found = self._link.run(self._link.start_values(question), self._wait)
                 if not self._link.was_warned:
                     return bool(found)
             except psycopg.Error:

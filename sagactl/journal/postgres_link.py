@@ -73,7 +73,7 @@ class Link:
             if not connection.closed and connection.pgconn.pipeline_status != PipelineStatus.OFF:
                 connection.close()
 
-    def opening(self, script: str) -> str:
+    def start_values(self, script: str) -> str:
         """The script, made fit to be the first of a transaction."""
         if self.is_pooled:
             return f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._set_up}; {script}"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 import orjson
 
 from sagactl.core.events import Event, stored_event
-from sagactl.core.news import Request
+from sagactl.core.notices import Request
 from sagactl.core.values import fingerprint_json, from_stored_json, to_json
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
@@ -57,7 +57,7 @@ class BatchRecord(NamedTuple):
     paused: int = 0
 
 
-class Standing(NamedTuple):
+class StatusRow(NamedTuple):
     """The columns of a run that follow from its events."""
 
     status: str

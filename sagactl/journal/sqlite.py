@@ -48,7 +48,7 @@ class Sqlite:
 class WritableSqlite(Sqlite):
     _connection: sqlite3.Connection
     # A file lock outlasts any pause of the process that holds it.
-    sure_until = math.inf
+    lease_valid_until = math.inf
 
     def _connect(self) -> sqlite3.Connection:
         path, workspace = self.name, self.workspace

@@ -42,7 +42,7 @@ class WritableStore(Store, Protocol):
     owner: str
     site: str | None
     # By `steady_time`: until when nobody can have taken a run that the last commit checked.
-    sure_until: float
+    lease_valid_until: float
 
     @property
     def in_transaction(self) -> bool: ...

@@ -6,7 +6,7 @@ from functools import cache, wraps
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sagactl.core.events import Event
-from sagactl.core.news import Request
+from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal import indexes
@@ -15,7 +15,7 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
     Message,
     RunRecord,
-    Standing,
+    StatusRow,
     event_row,
     insert_sql,
     request_json,
@@ -51,7 +51,7 @@ class Append(NamedTuple):
     run: RunRecord
     events: Sequence[Event]
     # Given if it has changed.
-    standing: Standing | None = None
+    status_row: StatusRow | None = None
     # The inbox messages that these events answer.
     answered: Sequence[int] = ()
     # Give the run up, unless a message waits for it.
@@ -208,14 +208,14 @@ class Writer(Reader):
         addressed = {message.run for message in inbox}
         updates: list[tuple[Any, ...]] = []
         changes = indexes.Changes()
-        for run, events, standing, _, release, tally in owned:
+        for run, events, status_row, _, release, tally in owned:
             changes.note_events(run, events, tally)
-            if standing is not None:
+            if status_row is not None:
                 owner = None if release and run.number not in addressed else self.owner
-                updates.append((*standing, events[-1].at, owner, run.number))
-                changes.note_status(run, stored[run.number][2], standing.status)
-                if standing.error:
-                    changes.note_error(run, standing.error)
+                updates.append((*status_row, events[-1].at, owner, run.number))
+                changes.note_status(run, stored[run.number][2], status_row.status)
+                if status_row.error:
+                    changes.note_error(run, status_row.error)
         if updates:
             db.executemany(
                 """UPDATE runs SET status = ?, error = ?, due_at = ?, updated_at = ?, owner = ?

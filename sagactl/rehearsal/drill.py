@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 from sagactl.core.calls import Effect
 from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
-from sagactl.core.news import Compensate, Request, Resolve, Resume, Verdict
+from sagactl.core.notices import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.state import RunState
 from sagactl.core.steps import Dispute
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.vault import Vault
+from sagactl.engine.local import repairs
+from sagactl.engine.local.runner import DriveOptions, Runner
+from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.exposures import Intruder, saboteur_for
 from sagactl.rehearsal.faults import BY, RunnerDiedError, Saboteur, approvals
 from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_stuck
 from sagactl.rehearsal.scenarios import EXPOSURES, Scenario
 from sagactl.rehearsal.world import World
-from sagactl.runtime import repairs
-from sagactl.runtime.run import NewRuns, Run
-from sagactl.runtime.runner import Errand, Runner
-from sagactl.runtime.tally import pattern_of
 
 
 class Result(NamedTuple):
@@ -100,7 +100,9 @@ class Drill:
         has_resolved = False
         while True:
             try:
-                run = await self._runner.carry(record, requests, Errand(wrap=saboteur.wrap))
+                run = await self._runner.drive_claimed(
+                    record, requests, DriveOptions(wrap=saboteur.wrap)
+                )
             except RunnerDiedError:
                 record, requests = self._journal.claim(record), [Resume(BY)]
                 continue

@@ -15,17 +15,17 @@ from sagactl.core.consent import undo_needs_consent
 from sagactl.core.drive import Host
 from sagactl.core.events import Event
 from sagactl.core.names import RunNames
-from sagactl.core.news import Ended, News
+from sagactl.core.notices import Ended, Notice
 from sagactl.core.plan import Action, Condition, ExpressionError
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, Status
+from sagactl.engine.run import Run
+from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.faults import OUT_OF_BAND, Saboteur, final
 from sagactl.rehearsal.findings import Finding, difference
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
 from sagactl.reports.words import duration
-from sagactl.runtime.run import Run
-from sagactl.runtime.tally import pattern_of
 
 
 class Intruder(Saboteur):
@@ -125,7 +125,7 @@ class Existing(Intruder):
         self._was_undone |= call.step == self.struck and call.role is Role.COMPENSATION
         super().launch(call)
 
-    async def wait(self, until: float | None) -> Sequence[News]:
+    async def wait(self, until: float | None) -> Sequence[Notice]:
         if (call := self._held) is not None:
             self._held = None
             if await self._see_all_calls_end():

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.drive import Host
 from sagactl.core.events import Event
-from sagactl.core.news import Answer, Compensate, Ended, Interrupt, News
+from sagactl.core.notices import Answer, Compensate, Ended, Interrupt, Notice
 from sagactl.core.state import Phase, RunState
+from sagactl.engine.run import Run
+from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
-from sagactl.runtime.run import Run
-from sagactl.runtime.tally import pattern_of
 
 BY = "drill"
 # A call that the run knows nothing of has files of its own, which go by this number.
@@ -56,10 +56,10 @@ class Saboteur:
         assert run.vault is not None
         self._host, self._state, self._secrets = host, run.state, run.vault.secrets
         self.now, self.admit = host.now, host.admit
-        self._invented: list[News] = []
+        self._invented: list[Notice] = []
         self._open: set[str] = set()
         self._watched: Call | None = None
-        self._news: list[News] = []
+        self._notices: list[Notice] = []
         return self
 
     async def commit(self, events: Sequence[Event]) -> None:
@@ -109,7 +109,7 @@ class Saboteur:
             self.sent[call.step] = None
         self._host.launch(call)
 
-    async def wait(self, until: float | None) -> Sequence[News]:
+    async def wait(self, until: float | None) -> Sequence[Notice]:
         if self._invented:
             invented, self._invented = self._invented, []
             return invented
@@ -117,7 +117,7 @@ class Saboteur:
         now = self.now()
         if (until is None or until > now) and (answers := approvals(self._state, now)):
             return answers
-        if not self._news:
+        if not self._notices:
             await self._listen(until)
         call = self._watched
         if call is not None and (outcome := self._take(call)) is not None:
@@ -125,19 +125,19 @@ class Saboteur:
             # After a failure of its own, the fault waits for an attempt that acts.
             if outcome.effect is Effect.APPLIED:
                 outcome = await self._tamper(call, outcome)
-            self._news.insert(0, Ended(call.step, outcome))
-        news, self._news = self._news, []
-        return news
+            self._notices.insert(0, Ended(call.step, outcome))
+        notices, self._notices = self._notices, []
+        return notices
 
     async def _listen(self, until: float | None) -> None:
-        news = await self._host.wait(until)
-        self._open -= {item.step for item in news if isinstance(item, Ended)}
-        self._news += news
+        notices = await self._host.wait(until)
+        self._open -= {item.step for item in notices if isinstance(item, Ended)}
+        self._notices += notices
 
     def _take(self, call: Call) -> Outcome | None:
-        for item in self._news:
+        for item in self._notices:
             if isinstance(item, Ended) and item.step == call.step:
-                self._news.remove(item)
+                self._notices.remove(item)
                 if call.action.sensitive:
                     self.sensitive.append(item.outcome)
                 return item.outcome
@@ -169,7 +169,7 @@ class Saboteur:
 
     async def _see_all_calls_end(self) -> bool:
         """False if a signal comes first."""
-        while not any(isinstance(item, Interrupt) for item in self._news):
+        while not any(isinstance(item, Interrupt) for item in self._notices):
             if not self._open:
                 return True
             await self._listen(None)

@@ -9,10 +9,10 @@ from sagactl.core.calls import Role
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import RunStatus, Status
+from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.faults import Saboteur
 from sagactl.rehearsal.scenarios import Fault
 from sagactl.reports.words import some_of
-from sagactl.runtime.tally import pattern_of
 
 _MOST_DIFF_LINES = 40
 _MOST_SUSPECTS = 5
@@ -33,9 +33,9 @@ def difference(before: str, after: str) -> tuple[str, ...]:
 
 def why_stuck(saboteur: Saboteur, state: RunState) -> str:
     for step in state.steps.values():
-        if step.status is not Status.STUCK or step.track is None:
+        if step.status is not Status.STUCK or step.current is None:
             continue
-        outcome, error = step.track.outcome, step.compensation_error
+        outcome, error = step.current.outcome, step.compensation_error
         if step.lacks_result_for_undo and outcome and outcome.unrendered:
             return f"the undo of {step.path} needs a result that was lost: {error}"
         if step.path == saboteur.struck and step.path not in saboteur.sent:

@@ -129,7 +129,7 @@ class Outline:
         elif plan.kind is Kind.LOOP:
             self._fill_loop(node, inputs)
         elif plan.kind is Kind.SAGA:
-            self._fill(node, f"{path}.", self._opening(node).get("inputs", {}), {})
+            self._fill(node, f"{path}.", self._start_values(node).get("inputs", {}), {})
         else:
             self._fill(node, prefix, inputs, loop)
         node.end = len(self.leaves)
@@ -141,7 +141,7 @@ class Outline:
             block.children.append(self._node(step, prefix + step.id, block, prefix, inputs, loop))
 
     def _fill_loop(self, node: Node, inputs: dict[str, Any]) -> None:
-        items = self._opening(node).get("items")
+        items = self._start_values(node).get("items")
         node.items = items if isinstance(items, list) else None
         loops: dict[str, dict[str, Any]] = {"*": {}}
         if node.items is not None and len(node.items) <= self._most_items:
@@ -156,9 +156,9 @@ class Outline:
             )
             node.children[-1].is_any_item = index == "*"
 
-    def _opening(self, node: Node) -> dict[str, Any]:
+    def _start_values(self, node: Node) -> dict[str, Any]:
         try:
-            return dict(node.plan.opening(node.names)) if node.plan.opening else {}
+            return dict(node.plan.start_values(node.names)) if node.plan.start_values else {}
         except ExpressionError as error:
             node.fault = str(error)
             return {}

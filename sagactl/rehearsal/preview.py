@@ -116,18 +116,18 @@ def remarks(node: Node) -> list[str]:
 
 def _wait(node: Node) -> str:
     plan, names = node.plan, node.names.with_masks()
-    assert plan.opening is not None
+    assert plan.start_values is not None
     try:
         if plan.kind is Kind.APPROVAL:
-            return f"asks: {plan.opening(names)}"
+            return f"asks: {plan.start_values(names)}"
         given = data_template(plan.spec["sleep"])(names)
         if has_placeholder(given):
             return (
                 f"sleeps until {given['until']}" if isinstance(given, dict) else f"sleeps {given}"
             )
-        opening = plan.opening(names)
+        start_values = plan.start_values(names)
     except ExpressionError as error:
         return f"cannot start: {error}"
-    if "until" in opening:
-        return f"sleeps until {timestamp(opening['until'])}"
-    return f"sleeps {duration(opening['seconds'])}"
+    if "until" in start_values:
+        return f"sleeps until {timestamp(start_values['until'])}"
+    return f"sleeps {duration(start_values['seconds'])}"

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sagactl.core.plan import Step
+from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.outline import Node, Outline
 from sagactl.rehearsal.preview import actions_of, preview
 from sagactl.rehearsal.scenarios import needs_result
 from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import WhatIfs, can_stop_halfway, leaves_a_mark
-from sagactl.runtime.tally import pattern_of
 
 
 class Trap(NamedTuple):

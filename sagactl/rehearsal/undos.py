@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from sagactl.core.plan import Step
 from sagactl.spec.credentials import CREDENTIAL_HEADER
 from sagactl.spec.definition import Definition
-from sagactl.spec.outline import Document, all_steps, compensations_of
 from sagactl.spec.request_templates import method_of
 from sagactl.spec.templates import references_in
 from sagactl.spec.undoing import needs_own_result
+from sagactl.spec.walking import Document, all_steps, compensations_of
 
 _REMOVES = re.compile(
     r"(?<![a-z])(?:rmi?|rmdir|unlink|(?:user|group)?del|deluser|(?:delete|drop|remove)[a-z]*"

@@ -17,7 +17,7 @@ from sagactl.core.drive import drive
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.news import Ended, News, Resume
+from sagactl.core.notices import Ended, Notice, Resume
 from sagactl.core.plan import Action, ExpressionError, Kind, Plan, Retry, Step
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Node, Outline
@@ -33,7 +33,7 @@ class PaperHost:
 
     def __init__(self, answer: Callable[[Call], Outcome]) -> None:
         self._answer = answer
-        self._news: list[News] = []
+        self._notices: list[Notice] = []
         self._now = 0.0
         self.events: list[Event] = []
 
@@ -47,12 +47,12 @@ class PaperHost:
         self.events += events
 
     def launch(self, call: Call) -> None:
-        self._news.append(Ended(call.step, self._answer(call)))
+        self._notices.append(Ended(call.step, self._answer(call)))
 
-    async def wait(self, until: float | None) -> Sequence[News]:
-        news, self._news = self._news, []
-        self._now = self._now if news or until is None else until
-        return news
+    async def wait(self, until: float | None) -> Sequence[Notice]:
+        notices, self._notices = self._notices, []
+        self._now = self._now if notices or until is None else until
+        return notices
 
 
 def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
@@ -60,8 +60,8 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
 
     def answer(call: Call) -> Outcome:
         is_undo = call.role is Role.COMPENSATION
-        track = state.steps[call.step].track
-        if track is not None and track.is_check:
+        attempts = state.steps[call.step].current
+        if attempts is not None and attempts.is_check:
             return Outcome(Effect.NONE, error="not there", refused=True)
         if call.step != target or (is_undo and not call.action.needs_own_result):
             return Outcome(Effect.APPLIED, {})

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from sagactl.core.events import EventType
 from sagactl.core.identity import CORRELATION_KEY, correlation_of
-from sagactl.core.news import BY_EVENT
+from sagactl.core.notices import BY_EVENT
 from sagactl.core.transitions import RunStatus
 from sagactl.core.vault import shown
+from sagactl.engine.run import Run, Runs
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, storable
-from sagactl.runtime.run import Run, Runs
 from sagactl.spec.definition import Definition
 
 

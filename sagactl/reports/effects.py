@@ -47,7 +47,7 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
 
 
 def _headings_of(state: RunState, step: StepState) -> list[str]:
-    names, track = [], step.forward
+    names, attempts = [], step.forward
     if step.kept is not None and step.effect is Effect.NONE:
         names.append(_KEPT[step.kept])
     elif step.status is Status.COMPENSATED:
@@ -58,20 +58,20 @@ def _headings_of(state: RunState, step: StepState) -> list[str]:
         names.append("in_doubt")
     elif undo_was_left_out(step):
         names.append("not_undone")
-    if track is None or step.plan.is_undone_by_key:
+    if attempts is None or step.plan.is_undone_by_key:
         return names
     if _may_have_acted_twice(step):
         names.append("repeated")
-    if track.unanswered_at is not None and state.unwinding_since is not None:
+    if attempts.unanswered_at is not None and state.unwinding_since is not None:
         # However long ago it landed, only an undo that was sent afterwards has removed it.
-        is_removed = "undone" in names and not track.may_land_after(state.unwinding_since)
+        is_removed = "undone" in names and not attempts.may_land_after(state.unwinding_since)
         if not is_removed and step.effect is Effect.NONE:
             names.append("may_land")
     return names
 
 
 def _may_have_acted_twice(step: StepState) -> bool:
-    track = step.forward
-    if track is None or step.plan.is_harmless:
+    attempts = step.forward
+    if attempts is None or step.plan.is_harmless:
         return False
-    return track.was_repeated and not track.action.idempotent
+    return attempts.was_repeated and not attempts.action.idempotent

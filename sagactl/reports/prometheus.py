@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from sagactl.core.transitions import RunStatus
+from sagactl.engine.tally import bucket_end_s
 from sagactl.reports.stats import RunCount, StepStats
-from sagactl.runtime.tally import bucket_end_s
 
 # Every eighth class of duration: 4 ms, 16 ms and so on, up to 70 minutes.
 _BUCKETS = range(8, 89, 8)

@@ -17,14 +17,14 @@ from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
 from sagactl.core.values import to_readable_json
+from sagactl.engine.local.operations import naming
+from sagactl.engine.run import TEMPORAL_EPOCH, Run, Runs
+from sagactl.engine.tally import pattern_of
 from sagactl.errors import ExitCode, JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.reports.effects import HEADINGS, effects_of
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
-from sagactl.runtime.operations import naming
-from sagactl.runtime.run import Run, Runs
-from sagactl.runtime.tally import pattern_of
 
 _EXIT_CODES = {
     RunStatus.COMPLETED: ExitCode.OK,
@@ -33,8 +33,6 @@ _EXIT_CODES = {
     RunStatus.RUNNING: ExitCode.BUSY,
     RunStatus.COMPENSATING: ExitCode.BUSY,
 }
-# The epoch of a run on Temporal, which no process claims and no sweep need carry on.
-TEMPORAL_EPOCH = -1
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
 
@@ -121,7 +119,7 @@ class Report:
 
     def _step_json(self, step: StepState) -> dict[str, Any]:
         fields: dict[str, Any] = {"id": step.path, "status": step.status}
-        if step.track is None and step in self._state.waiting:
+        if step.current is None and step in self._state.waiting:
             fields["status"] = "waiting"
         if (item := item_of(step)) is not None:
             fields["item"] = self.run.mask(item)
@@ -298,7 +296,7 @@ class Report:
         elif status is RunStatus.QUEUED and self._is_on_temporal:
             advice.append(("history", " --follow", "watch it"))
         elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
-            unsafe = [s for s in state.in_flight if s.track and not s.track.action.idempotent]
+            unsafe = [s for s in state.in_flight if s.current and not s.current.action.idempotent]
             names = some_of([step.path for step in unsafe], 3)
             advice.append(
                 ("resume", "", f"carry on, or ask if {names} is in doubt" if unsafe else "carry on")
@@ -365,24 +363,31 @@ def _lacks_its_result(step: StepState) -> bool:
 
 
 def attempts_of(step: StepState) -> int:
-    return step.forward.attempts if step.forward else 0
+    return step.forward.count if step.forward else 0
 
 
 def _wait_of(step: StepState) -> str:
     until = "" if step.wake_at is None else f" until {timestamp(step.wake_at)}"
     if step.prompt is not None:
         return f"{step.path} asks{until}: {step.prompt}"
-    is_undoing = step.track is not None and step.track.role is Role.COMPENSATION
+    is_undoing = step.current is not None and step.current.role is Role.COMPENSATION
     return f"{'the compensation of ' if is_undoing else ''}{step.path}{until}"
 
 
 def _why_not_repeated(step: StepState) -> str | None:
     """For a request that would have been tried again, had the file said that this is safe."""
-    track = step.forward
-    if track is None or track.outcome is None or track.action.kind != "http" or not step.error:
+    attempts = step.forward
+    if (
+        attempts is None
+        or attempts.outcome is None
+        or attempts.action.kind != "http"
+        or not step.error
+    ):
         return None
-    is_held_back = track.in_serious_doubt and track.outcome.retryable and not track.outcome.exists
-    if not is_held_back or track.action.idempotent or track.action.is_once_only:
+    is_held_back = (
+        attempts.in_serious_doubt and attempts.outcome.retryable and not attempts.outcome.exists
+    )
+    if not is_held_back or attempts.action.idempotent or attempts.action.is_once_only:
         return None
     return (
         f"{step.path} may have acted, so it was not sent again; if a repeat is safe, add "

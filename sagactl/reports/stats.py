@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
+from sagactl.engine.tally import bucket_end_s
 from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import storable
 from sagactl.journal.search import first_run_since
-from sagactl.runtime.tally import bucket_end_s
 
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
 _ALL_TIME_S = 2**40

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 from sagactl import __version__
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
+from sagactl.engine.run import Run
 from sagactl.reports.lines import safe
 from sagactl.reports.timeline import intervals_of
-from sagactl.runtime.run import Run
 
 # How long a process that is done waits for the collector.
 PATIENCE_S = 2.0
@@ -122,7 +122,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
         first.at,
         last.at,
         common | {"saga.status": status},
-        (run.standing().error or status) if is_failure else None,
+        (run.status_row().error or status) if is_failure else None,
         is_call=False,
     )
     for interval in intervals_of(stretch):

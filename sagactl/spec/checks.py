@@ -10,13 +10,6 @@ from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.inputs import Input, Inputs
-from sagactl.spec.outline import (
-    Document,
-    actions_of,
-    all_steps,
-    kind_of,
-    sources_of,
-)
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.references import References
 from sagactl.spec.request_templates import JSON_AS_TEXT, PAYLOAD_KEYS, is_json_text, method_of
@@ -27,6 +20,13 @@ from sagactl.spec.sources import check_sources
 from sagactl.spec.templates import OPENING, bare_expression, texts_in
 from sagactl.spec.undoing import probe_of
 from sagactl.spec.variables import expand_vars
+from sagactl.spec.walking import (
+    Document,
+    actions_of,
+    all_steps,
+    kind_of,
+    sources_of,
+)
 
 _ONLY_WITH_ACTION = {
     *ACTION_PROPERTIES,

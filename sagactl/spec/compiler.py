@@ -28,7 +28,6 @@ from sagactl.core.plan import (
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.outline import Document, compensations_of, kind_of, sources_of
 from sagactl.spec.request_templates import (
     command_template,
     http_template,
@@ -50,6 +49,7 @@ from sagactl.spec.undoing import (
     own_fields,
     probe_of,
 )
+from sagactl.spec.walking import Document, compensations_of, kind_of, sources_of
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -149,7 +149,7 @@ class _Compiler:
             continue_when_stuck=step.continue_when_stuck,
             children=(step,),
             concurrency=int(spec.get("concurrency", 1)),
-            opening=_items_template(spec["foreach"]),
+            start_values=_items_template(spec["foreach"]),
         )
 
     def _body(self, spec: Document, pivot: bool, policy: Policy | None) -> Step:
@@ -169,12 +169,16 @@ class _Compiler:
         if kind == "assert":
             return Step(step_id, Kind.ASSERT, pivot=pivot, condition=Truth(spec["assert"]))
         if kind == "sleep":
-            return Step(step_id, Kind.SLEEP, pivot=pivot, opening=sleep_template(spec["sleep"]))
+            return Step(
+                step_id, Kind.SLEEP, pivot=pivot, start_values=sleep_template(spec["sleep"])
+            )
         if kind == "approval":
             approval = spec["approval"]
             prompt = text_template(approval.get("prompt", "Continue?"))
             timeout_s = parse_duration_s(approval["timeout"]) if "timeout" in approval else None
-            return Step(step_id, Kind.APPROVAL, pivot=pivot, opening=prompt, timeout_s=timeout_s)
+            return Step(
+                step_id, Kind.APPROVAL, pivot=pivot, start_values=prompt, timeout_s=timeout_s
+            )
         probe, is_by_key = probe_of(spec), is_undone_by_key(spec, self._defaults)
         return Step(
             step_id,
@@ -201,8 +205,8 @@ class _Compiler:
             )
             self._compiled[file, pivot] = child.saga()
         inputs = Inputs(self._documents[file].get("inputs", {}))
-        opening = _inputs_template(spec.get("with", {}), inputs)
-        return replace(self._compiled[file, pivot], id=spec["id"], opening=opening)
+        start_values = _inputs_template(spec.get("with", {}), inputs)
+        return replace(self._compiled[file, pivot], id=spec["id"], start_values=start_values)
 
     def _forward(self, step: Document, is_by_key: bool) -> Action:
         action, defaults = self._action(step, step, Role.FORWARD), self._defaults

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from sagactl.core.plan import ExpressionError, Names, Placeholder
-from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.templates import (
     OPENING,
@@ -16,6 +15,7 @@ from sagactl.spec.templates import (
     references_in,
     url_template,
 )
+from sagactl.spec.walking import Document, actions_of, all_steps
 
 CREDENTIAL_HEADER = re.compile(
     r"(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"

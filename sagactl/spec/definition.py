@@ -12,8 +12,8 @@ from sagactl.core.values import from_stored_json, to_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.templates import is_known_before_run, origin_template, origin_text
+from sagactl.spec.walking import Document, actions_of, all_steps
 
 MAX_FILE_BYTES = 8 * 2**20
 

@@ -7,8 +7,8 @@ from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
 from sagactl.spec.document import Faults, data_for, saga_document
-from sagactl.spec.outline import Document, all_steps, sources_of
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
+from sagactl.spec.walking import Document, all_steps, sources_of
 from sagactl.spec.yaml_reader import read_data, read_yaml
 
 MAX_SAGA_DEPTH = 10

@@ -8,12 +8,12 @@ from sagactl.core.values import as_text, kind_of_value
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
-from sagactl.spec.outline import Document, actions_of, all_steps, children_of, kind_of, sources_of
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.scalars import typed
 from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, spelt, split, texts_in
 from sagactl.spec.undoing import probe_of
+from sagactl.spec.walking import Document, actions_of, all_steps, children_of, kind_of, sources_of
 
 _COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
 _FIELDS = {

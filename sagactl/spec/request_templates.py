@@ -12,8 +12,8 @@ from sagactl.core.requests import Command, HttpRequest, Publication, Tls
 from sagactl.core.values import as_text
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.expressions import Expression, look_up
-from sagactl.spec.outline import Document
 from sagactl.spec.templates import OPENING, data_template, split, text_template, url_template
+from sagactl.spec.walking import Document
 
 PAYLOAD_KEYS = ("json", "form", "body")
 JSON_AS_TEXT = (

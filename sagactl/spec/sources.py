@@ -8,10 +8,10 @@ from graphlib import CycleError, TopologicalSorter
 from sagactl.core.plan import Action, Retry, Source
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s
-from sagactl.spec.outline import Document, actions_of, all_steps, kind_of, sources_of
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.request_templates import command_template, http_template
 from sagactl.spec.templates import bare_expression, origin_text, references_in
+from sagactl.spec.walking import Document, actions_of, all_steps, kind_of, sources_of
 
 TIMEOUT_S = 30
 _VARIABLE = re.compile(r"\$\{?(\w+)")

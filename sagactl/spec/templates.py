@@ -14,8 +14,8 @@ from sagactl.core.requests import GuessedUrl
 from sagactl.core.values import as_text, is_true
 from sagactl.core.vault import MASK
 from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
-from sagactl.spec.outline import Document, actions_of, all_steps
 from sagactl.spec.problems import Path
+from sagactl.spec.walking import Document, actions_of, all_steps
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)

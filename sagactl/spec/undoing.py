@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from sagactl.core.plan import ExpressionError
 from sagactl.spec.expressions import Expression, Reference
-from sagactl.spec.outline import Document, compensations_of
 from sagactl.spec.request_templates import method_of
 from sagactl.spec.templates import bare_expression, split, texts_in
+from sagactl.spec.walking import Document, compensations_of
 
 # A step has these even if it never got a result.
 _ALWAYS_THERE = {"state", "error", "key", "item", "index"}

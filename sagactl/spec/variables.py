@@ -7,9 +7,9 @@ from sagactl.core.plan import ExpressionError
 from sagactl.core.values import to_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.expressions import Expression, expression
-from sagactl.spec.outline import Document
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.templates import OPENING, bare_expression, expressions_in, split
+from sagactl.spec.walking import Document
 
 # Vars that name each other can double at each level.
 MAX_CHARS = 2**20

@@ -5,6 +5,7 @@ from typing import Any
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values import to_readable_json
 from sagactl.core.vault import shown_data
+from sagactl.engine.run import Runs
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
@@ -14,7 +15,6 @@ from sagactl.reports.lines import plain
 from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
 from sagactl.reports.words import describe
-from sagactl.runtime.run import Runs
 from sagactl.web.query import Query
 
 _ROWS_PER_PAGE = 100

@@ -7,11 +7,11 @@ import time
 from contextlib import closing
 
 from sagactl.core.identity import spell_id
+from sagactl.engine.run import Runs
+from sagactl.engine.tally import count_steps
 from sagactl.journal.indexes import DAY_S, HOUR_S, input_term
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
-from sagactl.runtime.run import Runs
-from sagactl.runtime.tally import count_steps
 
 YEAR_S = 365 * DAY_S
 # The saga, the `plan` input, the exit code that it leads to, and how many of 10,000 runs are so.

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from sagactl.actions.broker_url import servers_in
-from sagactl.runtime.secrets import environment_for_commands
+from sagactl.secrets.reading import environment_for_commands
 from tests.choreography.stream import NAME, Stream
 from tests.support.cli import wait_until
 from tests.support.daemons import free_port, serving

@@ -3,7 +3,7 @@
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.news import Ended, Resume
+from sagactl.core.notices import Ended, Resume
 from sagactl.core.state import RunState
 from sagactl.spec.compiler import compile_plan
 from tests.core.documents import FILE, INPUTS
@@ -31,15 +31,15 @@ class Bench:
     def resume(self, retry=False):
         self.restart(Resume(retry=retry))
 
-    def restart(self, *news):
+    def restart(self, *notices):
         """Carries on in a new process, which knows only the events."""
         self.in_flight.clear()
         self.state = RunState(self._plan, IDENTITY, INPUTS).replay(self.events)
         self.machine = Machine(self.state, {}, self._conditions)
-        self.tell(*news)
+        self.tell(*notices)
 
-    def tell(self, *news):
-        for item in news:
+    def tell(self, *notices):
+        for item in notices:
             self.machine.receive(item, self.now)
         events, calls = self.machine.decide(self.now)
         self.events += events

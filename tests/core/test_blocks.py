@@ -1,4 +1,4 @@
-from sagactl.core.news import Compensate
+from sagactl.core.notices import Compensate
 from tests.core.bench import DONE, DROPPED, REFUSED, Bench
 from tests.core.documents import bare, saga, step
 

@@ -2,7 +2,7 @@
 
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.consent import awaiting_consent
-from sagactl.core.news import Compensate, Interrupt
+from sagactl.core.notices import Compensate, Interrupt
 from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
 from tests.core.documents import command, saga, step

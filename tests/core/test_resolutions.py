@@ -1,4 +1,4 @@
-from sagactl.core.news import Resolve, Resume, Verdict
+from sagactl.core.notices import Resolve, Resume, Verdict
 from tests.core.bench import DROPPED, Bench
 from tests.core.documents import saga, step
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sagactl.core.calls import LOST
-from sagactl.core.news import Resume
+from sagactl.core.notices import Resume
 from sagactl.core.plan import Retry
 from tests.core.bench import BUSY, DROPPED, NOT_GOOD, REFUSED, Bench
 from tests.core.documents import GOOD, bare, command, http, saga, step

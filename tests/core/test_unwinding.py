@@ -1,7 +1,7 @@
 import pytest
 
 from sagactl.core.calls import LOST, Effect, Outcome
-from sagactl.core.news import Compensate, Interrupt
+from sagactl.core.notices import Compensate, Interrupt
 from sagactl.core.state import RunState
 from sagactl.errors import JournalError
 from tests.core.bench import BUSY, DONE, DROPPED, IDENTITY, NOT_GOOD, REFUSED, Bench

@@ -1,4 +1,4 @@
-from sagactl.core.news import Answer, Compensate, Resume
+from sagactl.core.notices import Answer, Compensate, Resume
 from tests.core.bench import BUSY, START, Bench
 from tests.core.documents import bare, saga, step
 

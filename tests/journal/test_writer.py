@@ -10,11 +10,11 @@ from contextlib import closing
 import pytest
 
 from sagactl.core.events import Event, EventType
-from sagactl.core.news import Compensate
+from sagactl.core.notices import Compensate
 from sagactl.errors import BusyError, JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, Standing
+from sagactl.journal.records import RunRecord, StatusRow
 from sagactl.journal.writer import Append, RunBusyError, Writer
 
 
@@ -74,7 +74,7 @@ def test_appends_of_one_turn_share_a_transaction(writer, path):
 def test_an_append_from_an_old_epoch_writes_nothing_and_spares_its_group(writer, path):
     lost, kept = new_run(writer, "lost"), new_run(writer, "kept")
     writer.release(lost)
-    done = Standing("completed", None, None)
+    done = StatusRow("completed", None, None)
     with Writer(path) as rival:
         rival.claim(lost)
         (refusal, success), _ = commit_at_once(
@@ -96,7 +96,7 @@ def test_a_failed_commit_fails_its_whole_group_and_leaves_the_journal_usable(wri
 
 
 def test_a_run_is_not_let_go_while_a_message_waits_for_it(writer):
-    run, done = new_run(writer), Standing("completed", None, None)
+    run, done = new_run(writer), StatusRow("completed", None, None)
     message = writer.post(run, Compensate("ada", False))
     (waiting,) = writer.append([Append(run, [event()], done, release=True)]).inbox
     assert waiting.request == Compensate("ada", False)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sagactl.cli.plan_view import PlanView
+from sagactl.cli.views.plan import PlanView
 from sagactl.rehearsal.mermaid import flowchart
 from sagactl.reports.lines import plain
 from sagactl.spec.loader import load_saga

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from sagactl.journal.reader import Reader
+from tests.journal.stores.journals import sql
+from tests.journal.stores.test_set_up import contents
 from tests.released.record import FOLDER, KEY
-from tests.stores.journals import sql
-from tests.stores.test_set_up import contents
 
 RECORDED = Path(__file__).with_name("format_1")
 SLOW = pytest.mark.slow

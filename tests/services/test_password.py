@@ -5,9 +5,9 @@ import time
 import psycopg
 import pytest
 
+from tests.journal.stores.journals import sql
+from tests.journal.stores.proxy import Proxy
 from tests.services import faults
-from tests.stores.journals import sql
-from tests.stores.proxy import Proxy
 from tests.support.standins import SAGAS
 
 pytestmark = pytest.mark.slow

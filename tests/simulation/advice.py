@@ -4,11 +4,11 @@ import shlex
 from itertools import pairwise
 from types import SimpleNamespace
 
-from sagactl.cli.compensate_command import _paths
-from sagactl.core.news import Compensate, Resolve, Verdict
+from sagactl.cli.commands.compensate import _paths
+from sagactl.core.notices import Compensate, Resolve, Verdict
 from sagactl.core.repair_rules import objection_to
+from sagactl.engine.run import Run
 from sagactl.reports.report import Report
-from sagactl.runtime.run import Run
 from tests.simulation.violations import require
 from tests.simulation.world import DONE
 

@@ -1,6 +1,6 @@
 """The simulated host: one process's life, on a virtual clock."""
 
-from sagactl.core.news import Admitted, Ended, Interrupt, Park
+from sagactl.core.notices import Admitted, Ended, Interrupt, Park
 from tests.simulation.violations import require
 
 _LATENCIES_S = (0.01, 0.01, 0.02, 1.0, 20.0)
@@ -25,11 +25,11 @@ class Host:
     def now(self):
         return self._simulation.now
 
-    def sort(self, news):
+    def sort(self, notices):
         """What the machine may hear now. Requests are kept back while it escalates."""
-        signals = [item for item in news if isinstance(item, Interrupt)]
+        signals = [item for item in notices if isinstance(item, Interrupt)]
         self.is_signalled |= bool(signals)
-        self._mail += [item for item in news if not isinstance(item, Interrupt)]
+        self._mail += [item for item in notices if not isinstance(item, Interrupt)]
         if self._machine.is_escalating:
             return signals
         requests, self._mail = self._mail, []

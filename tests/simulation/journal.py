@@ -6,15 +6,15 @@ from operator import attrgetter
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.state import RunState
-from sagactl.core.steps import StepState, Track
+from sagactl.core.steps import Attempts, StepState
 from tests.core.bench import IDENTITY
 from tests.core.documents import INPUTS
 from tests.simulation.violations import require
 
 # Links are followed by path instead, and a cursor is only a shortcut.
-_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "track", "forward"}
+_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "current", "forward"}
 _of_step = attrgetter(*(field.name for field in fields(StepState) if field.name not in _LEFT_OUT))
-_of_track = attrgetter(*(field.name for field in fields(Track)))
+_of_track = attrgetter(*(field.name for field in fields(Attempts)))
 
 
 class Journal:
@@ -50,7 +50,7 @@ def _snapshot(state):
     """Takes in every field, so that one added later is compared too."""
     snapshot = {name: _plain(value) for name, value in vars(state).items() if name != "steps"}
     for step in (state.root, state.top, *state.steps.values()):
-        tracks = [track and _of_track(track) for track in (step.track, step.forward)]
+        tracks = [attempts and _of_track(attempts) for attempts in (step.current, step.forward)]
         snapshot["step", step.path, step is state.root] = _of_step(step), tracks
     return snapshot
 

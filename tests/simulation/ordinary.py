@@ -13,7 +13,7 @@ from operator import attrgetter
 import httpx
 
 from sagactl.core.calls import Role
-from sagactl.core.news import Verdict
+from sagactl.core.notices import Verdict
 from tests.core.documents import NEVER
 from tests.simulation.violations import require
 from tests.simulation.wire import exchange, exit_of

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from sagactl.spec.compiler import compile_plan
-from sagactl.spec.outline import all_steps
+from sagactl.spec.walking import all_steps
 from tests.core.documents import BROKEN, FILE, NEVER, NOT_SECOND_ITEM
 from tests.simulation.ordinary_steps import sort_of
 

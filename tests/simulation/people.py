@@ -1,7 +1,7 @@
 """The operator, who does what a run's status asks for and, as a fault, anything else."""
 
 from sagactl.core.consent import awaiting_consent, undo_was_left_out
-from sagactl.core.news import Answer, Compensate, Interrupt, Resolve, Resume, Verdict
+from sagactl.core.notices import Answer, Compensate, Interrupt, Resolve, Resume, Verdict
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from tests.simulation.ordinary import BY_HAND
@@ -35,10 +35,10 @@ class Operator:
 
     def at_rest(self, state):
         """What sets the next process going; nothing if there is no more to be done."""
-        if news := self._whim(self._at_rest, state):
+        if notices := self._whim(self._at_rest, state):
             # A request left in the inbox is read along with the resume, and so may be a signal.
-            resume = [] if isinstance(news[0], Resume) else [Resume()]
-            return [*news, *resume, *self.while_live(state)]
+            resume = [] if isinstance(notices[0], Resume) else [Resume()]
+            return [*notices, *resume, *self.while_live(state)]
         if state.status is RunStatus.COMPENSATED and self._simulation.luck.pick((True, False)):
             return self._add_undos(state)
         if state.status in FINISHED:
@@ -52,7 +52,7 @@ class Operator:
     def _end_wait(self, state):
         simulation = self._simulation
         if _approvals(state) and (state.due_at is None or simulation.luck.pick((1, 1, 1, 0))):
-            return self._news("approve", state)
+            return self._notices("approve", state)
         require(state.due_at is not None, "parked with nothing to wake it")
         simulation.now = max(simulation.now, state.due_at)
         return []
@@ -60,23 +60,23 @@ class Operator:
     def _repair(self, state):
         self._resumes += 1
         deed = self._simulation.luck.pick((None, *self._resolutions))
-        if deed and (news := self._news(deed, state)):
-            return [*news, Resume()]
+        if deed and (notices := self._notices(deed, state)):
+            return [*notices, Resume()]
         if awaiting_consent(state) and state.status is RunStatus.PAUSED:
             choice = self._simulation.luck.fault(("keep", "resume", "resume --retry"), 0.5)
             if choice in (None, "keep"):
                 return self._decide(state, choice)
-            return self._news(choice, state)
-        if news := self._lend_a_hand(state):
-            return [*news, Resume()]
+            return self._notices(choice, state)
+        if notices := self._lend_a_hand(state):
+            return [*notices, Resume()]
         if self._resumes > _PATIENCE:
             # A deadline may be too short for one of the saga's own sleeps.
             is_hopeless = self._simulation.saga.is_broken or "deadline" in (state.error or "")
             if is_hopeless and not state.unwinding:
-                return self._news("compensate --force", state)
+                return self._notices("compensate --force", state)
             if self._is_beyond_repair(state):
                 return []
-        return self._news("resume" if self._resumes % 2 else "resume --retry", state)
+        return self._notices("resume" if self._resumes % 2 else "resume --retry", state)
 
     def _decide(self, state, choice):
         """Never has an undo run that would take someone else's thing."""
@@ -106,7 +106,7 @@ class Operator:
             for path, participant in self._simulation.world.participants.items():
                 is_taken = participant.leaf.sort and (participant.has_theirs or participant.ours)
                 if is_taken and state.steps[path].status == "failed":
-                    return self._news("compensate --force", state)
+                    return self._notices("compensate --force", state)
         return []
 
     def _is_beyond_repair(self, state):
@@ -119,9 +119,9 @@ class Operator:
 
     def _whim(self, deeds, state):
         deed = deeds and self._simulation.luck.fault(deeds)
-        return self._news(deed, state) if deed else []
+        return self._notices(deed, state) if deed else []
 
-    def _news(self, deed, state):
+    def _notices(self, deed, state):
         simulation = self._simulation
         verb, _, flag = deed.partition(" ")
         if verb == "resume":

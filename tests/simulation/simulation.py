@@ -40,30 +40,30 @@ class Simulation:
             is_escalating = state.phase is Phase.ESCALATION
             # A sweep finishes an escalation and asks nothing more of the run.
             is_swept = is_escalating and self.luck.pick((True, False))
-            news = [] if is_swept else self.operator.at_rest(state)
-            if not news and not is_escalating:
+            notices = [] if is_swept else self.operator.at_rest(state)
+            if not notices and not is_escalating:
                 break
-            state = self._process(state, news)
+            state = self._process(state, notices)
             check_advice(self.saga, state)
             # The gap between processes, in which the clock may also be set back.
             self.now += self.luck.pick((1.0, 0.0, 1.0, 100.0, -30.0))
-        require(not news and not is_escalating, "the run cannot be brought to an end")
+        require(not notices and not is_escalating, "the run cannot be brought to an end")
         self.world.settle()
         if state.status != "stuck":
             self.checkers.ended()
             check_summary(self.world, state)
         return state
 
-    def _process(self, state, news):
+    def _process(self, state, notices):
         machine = Machine(state, {}, Conditions())
         host = Host(self, machine)
         try:
-            news = host.sort(news)
-            while news or machine.is_escalating:
-                run_to_end(drive(machine, host, news))
+            notices = host.sort(notices)
+            while notices or machine.is_escalating:
+                run_to_end(drive(machine, host, notices))
                 if host.is_signalled:
                     break
-                news = host.sort(self.operator.late_mail(state))
+                notices = host.sort(self.operator.late_mail(state))
         except CrashError:
             return self.journal.replay()
         return self.journal.check_against(state)

@@ -5,11 +5,11 @@ import pytest
 from sagactl.actions import http
 from sagactl.core import action_rules, block_rules, consent, machine, repair_rules, step_effects
 from sagactl.core.calls import Effect
+from sagactl.core.decisions import Decisions
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
-from sagactl.core.ledger import Ledger
 from sagactl.core.state import RunState
-from sagactl.core.steps import Track
+from sagactl.core.steps import Attempts
 from sagactl.core.transitions import Status
 from sagactl.core.turns import Turns
 from sagactl.reports import effects, report
@@ -76,8 +76,8 @@ def test_a_later_failure_clearing_a_doubt_is_caught(after_event):
 
 
 def test_launching_before_the_commit_is_caught(monkeypatch):
-    async def hasty(machine, host, news):
-        for item in news:
+    async def hasty(machine, host, notices):
+        for item in notices:
             machine.receive(item, host.now())
         events, calls = machine.decide(host.now())
         for call in calls:
@@ -129,7 +129,7 @@ def test_a_new_key_for_each_attempt_is_caught(monkeypatch):
 
 
 def test_repeating_a_command_in_doubt_without_consent_is_caught(after_event):
-    after_event(E.ATTEMPT_IN_DOUBT, lambda _, step: setattr(step.track, "may_repeat", True))
+    after_event(E.ATTEMPT_IN_DOUBT, lambda _, step: setattr(step.current, "may_repeat", True))
     assert caught(saga(bare("a", command))) == "an effect was doubled"
 
 
@@ -140,7 +140,7 @@ def test_taking_a_failure_for_a_success_is_caught(monkeypatch):
 
 
 def test_going_forward_after_a_request_to_compensate_is_caught(monkeypatch):
-    monkeypatch.setattr(Ledger, "halted", False)
+    monkeypatch.setattr(Decisions, "halted", False)
     assert caught(CHAIN, ["compensate"]) == "went forward after turning back"
 
 
@@ -150,13 +150,13 @@ def test_a_change_of_state_with_no_event_is_caught(after):
 
 
 def test_forgetting_the_attempts_of_a_dead_process_is_caught(monkeypatch):
-    monkeypatch.setattr(action_rules, "adopt", lambda ledger, step: None)
+    monkeypatch.setattr(action_rules, "adopt", lambda decisions, step: None)
     assert caught(CHAIN) == "the run waits for nothing"
 
 
 def test_getting_stuck_in_silence_is_caught(monkeypatch):
     def silent(machine, type, **data):
-        machine._ledger.record(type, **data)
+        machine._decisions.record(type, **data)
 
     monkeypatch.setattr(machine.Machine, "_call_for_help", silent)
     assert caught(CHAIN | {"escalate": [bare("z")]}) == "in trouble with no escalation"
@@ -233,7 +233,7 @@ def test_ignoring_absent_is_caught(monkeypatch):
 
 
 def test_keeping_the_runs_own_leftover_as_if_it_had_existed_is_caught(monkeypatch):
-    monkeypatch.setattr(Track, "has_failed_by_itself", False)
+    monkeypatch.setattr(Attempts, "has_failed_by_itself", False)
     first = o.program("a", if_exists="keep", probe=o.TEST, on_failure="pause")
     assert caught(saga(first, attempts=1), most_faults=1).endswith("is said to have existed")
 

@@ -132,7 +132,7 @@ def test_a_child_saga_is_checked_with_its_parent(files, call, advice):
 def test_a_child_saga_has_its_own_folder_and_typed_inputs(files, tmp_path):
     files.write(CHILD, "sub/child.yaml")
     [call] = files.steps("steps: [{id: a, saga: sub/child.yaml, with: {n: '2', label: 1.10}}]")
-    assert call.opening({}) == {"inputs": {"n": 2, "label": "1.10"}}
+    assert call.start_values({}) == {"inputs": {"n": 2, "label": "1.10"}}
     assert call.children[0].action.render({"inputs": {}}).cwd == str(tmp_path.resolve() / "sub")
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from temporalio.client import WorkflowHistory
 
-from sagactl.temporal.log import lines_of
-from sagactl.temporal.replaying import replayed
+from sagactl.engine.temporal.log import lines_of
+from sagactl.engine.temporal.replaying import replayed
 
 FILES = sorted(Path(__file__).parent.glob("*.json.gz"))
 

@@ -1,0 +1,57 @@
+"""`sagactl listen`."""
+
+from typing import Annotated
+
+import typer
+
+from sagactl.cli.commands.worker import Drain
+from sagactl.cli.options import (
+    Broker,
+    Concurrency,
+    Format,
+    Journal,
+    LogFormat,
+    MaxWait,
+    Quiet,
+    seconds,
+)
+from sagactl.errors import UsageError, needing_extra
+
+
+def listen(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Sagas with a trigger.")],
+    broker: Broker = None,
+    concurrency: Concurrency = None,
+    drain: Drain = "20s",
+    max_wait: MaxWait = "1m",
+    quiet: Quiet = False,
+    log_format: Format = LogFormat.TEXT,
+    journal: Journal = None,
+) -> None:
+    """Start and undo runs as events come, until a signal.
+
+    It is also a worker for its journal.
+
+    \b
+    Example:
+      sagactl listen sagas/choreography/*.yaml --broker nats://localhost:4222
+    """
+    from sagactl.cli import batches as crowds
+    from sagactl.cli.session import Session
+    from sagactl.engine.run import NewRuns, require_broker
+    from sagactl.spec.loader import load_saga
+
+    session = Session(journal, False, quiet, log_format, max_wait, many_runs=True)
+    definitions = [load_saga(file)[0] for file in files]
+    names = [definition.name for definition in definitions]
+    for file, definition in zip(files, definitions, strict=True):
+        if not definition.trigger.keys() & {"start", "compensate"}:
+            raise UsageError(f"{file} has nothing to listen for: give it a trigger")
+        if names.count(definition.name) > 1:
+            raise UsageError(f"{file}: another of the files is also named '{definition.name}'")
+    require_broker()
+    with needing_extra("nats"):
+        from sagactl.choreography.listener import Listener
+    sagas = [NewRuns(definition) for definition in definitions]
+    at_once, drain_s = concurrency or crowds.USUAL_CONCURRENCY, seconds("--drain", drain)
+    crowds.serve(session, at_once, drain_s, lambda *both: Listener(*both).listen(sagas))

@@ -1,0 +1,1 @@
+"""Draws runs and plans, for a terminal or a pipe."""

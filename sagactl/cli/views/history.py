@@ -1,0 +1,99 @@
+"""Lists runs."""
+
+import csv
+import re
+import time
+from collections.abc import Iterable
+
+from sagactl.cli.options import Location
+from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
+from sagactl.core.vault import shown
+from sagactl.engine.run import Runs
+from sagactl.journal.batches import count_by_status
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.reports.cascade import cascade_of
+from sagactl.reports.lines import Span, columns, safe
+from sagactl.reports.report import stored_json
+from sagactl.reports.words import (
+    clipped,
+    duration,
+    status_span,
+    tally,
+    timestamp,
+)
+
+Found = tuple[RunRecord, RunStatus]
+_CSV_COLUMNS = "id saga status created_at updated_at key trace_id line inputs error".split()
+
+
+def write_json(reader: Reader, found: Iterable[Found], location: Location) -> None:
+    runs = Runs(reader)
+    OUT.write("[")
+    for number, (record, status) in enumerate(found):
+        run = stored_json(runs, record, location.option, status, trace_id=record.trace_id)
+        OUT.write(",\n" * bool(number) + to_printed_json(run))
+    OUT.write("]\n")
+
+
+def write_csv(found: Iterable[Found]) -> None:
+    writer = csv.writer(OUT)
+    writer.writerow(_CSV_COLUMNS)
+    for record, status in found:
+        cells = record._asdict() | {
+            "status": status,
+            "created_at": timestamp(record.created_at),
+            "updated_at": timestamp(record.updated_at),
+            "inputs": to_readable_json(shown(from_stored_json(record.inputs))),
+        }
+        writer.writerow(_as_text(shown(str(cells[name] or ""))) for name in _CSV_COLUMNS)
+
+
+def _as_text(cell: str) -> str:
+    """Nothing that a spreadsheet would run, even one that parts cells at `;` and not at `,`."""
+    return re.sub(r"(^|[;\t])(?=[\s\"]*[-=+@])", r"\1'", safe(cell))
+
+
+def show_table(
+    reader: Reader, found: list[Found], location: Location, limit: int, batch: BatchRecord | None
+) -> None:
+    if batch is not None:
+        counts = tally(count_by_status(reader, batch))
+        ERR.say(f"{batch.saga} batch ", (batch.id, "bold"), ": ", *counts)
+    rows: list[list[Span]] = [
+        [
+            (record.id, "bold"),
+            record.saga + " (drill)" * record.is_drill if batch is None else str(record.line),
+            status_span(status),
+            timestamp(record.created_at),
+            duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),
+            clipped(shown(record.error or ""), 100),
+        ]
+        for record, status in found
+    ]
+    titles = f"ID {'SAGA' if batch is None else 'LINE'} STATUS STARTED TOOK ERROR"
+    heading: list[Span] = [(word, "dim") for word in titles.split()]
+    if rows:
+        OUT.show(columns([heading, *rows]), fit=True)
+    else:
+        ERR.say(f"No runs found in {reader.path}")
+    if OUT.isatty() and len(found) == 1:
+        ERR.say((f"next: sagactl history {found[0][0].id}{location.option}", "dim"))
+    elif OUT.isatty() and limit and len(found) == limit:
+        ERR.say((f"These are the newest {limit}; --limit 0 lists all.", "dim"))
+
+
+def show_cascade(reader: Reader, correlation: str) -> None:
+    rows: list[list[Span]] = [
+        [
+            "  " * link.depth + (f"{link.heard} -> " if link.heard else "") + link.record.saga,
+            (link.record.id, "bold"),
+            status_span(link.status),
+            link.story,
+        ]
+        for link in cascade_of(reader, correlation)
+    ]
+    if rows:
+        OUT.show([[], [("cascade", "dim")], *columns(rows, "  ")])

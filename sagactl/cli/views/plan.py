@@ -1,0 +1,150 @@
+"""Shows a plan: the steps as they would be sent, what each failure would lead to, the traps."""
+
+import os
+from typing import Any
+
+from sagactl.core.plan import Placeholder
+from sagactl.core.vault import Vault
+from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Node, Outline
+from sagactl.rehearsal.preview import actions_of, as_lines, preview, remarks
+from sagactl.rehearsal.traps import find_traps
+from sagactl.rehearsal.undos import Undos
+from sagactl.rehearsal.what_if import Names, WhatIf, WhatIfs
+from sagactl.reports.lines import Line, Span, columns, plain
+from sagactl.reports.words import counted, some_of, status_span
+from sagactl.secrets.reading import available_secrets
+from sagactl.spec.definition import Definition
+
+# Past so many steps, the middle of the list is left out and like failures share a row.
+_MOST_IN_FULL = 60
+_FIRST_SHOWN, _LAST_SHOWN = 10, 5
+_WIDEST_LIST = 40
+_MOST_IN_JSON = 100
+_MOST_IN_TRAP = 8
+_HEADINGS = ("IF", "IS", "THE RUN ENDS", "UNDONE, IN ORDER", "STAYS IN PLACE")
+
+
+class PlanView:
+    def __init__(self, definition: Definition, inputs: dict[str, Any]) -> None:
+        self._definition = definition
+        self._missing = [name for name in definition.inputs.declared if name not in inputs]
+        inputs = inputs | {name: Placeholder(f"‹inputs.{name}›") for name in self._missing}
+        self.outline = Outline(definition.plan, inputs, MOST_ITEMS_LAID_OUT)
+        self._sections = {"steps": self.outline.root, **self.outline.epilogues}
+        # No secret is needed, but one that is set may have found its way into an input.
+        self._mask = Vault(available_secrets(definition.secrets)).mask
+        what_ifs = WhatIfs(self.outline)
+        self._what_ifs = what_ifs.cases
+        traps = find_traps(self.outline, what_ifs, Undos(definition))
+        self._traps = [trap._replace(problem=self._mask(trap.problem)) for trap in traps]
+
+    def as_json(self, in_full: bool) -> dict[str, Any]:
+        def listed(key: str, names: Names) -> dict[str, Any]:
+            most = names.total if in_full else _MOST_IN_JSON
+            return {key: names.first(most), f"{key}_count": names.total}
+
+        return {
+            "saga": self._definition.name,
+            "missing_inputs": self._missing,
+            **{
+                name: [self._mask(_step_json(node)) for node, _ in top.walk()]
+                for name, top in self._sections.items()
+            },
+            "what_if": [
+                {"step": case.step.path, "fault": case.fault, "status": case.status}
+                | listed("undone", case.undone)
+                | listed("in_place", case.in_place)
+                for case in self._what_ifs
+            ],
+            "traps": [trap._asdict() for trap in self._traps],
+        }
+
+    def lines(self, in_full: bool) -> list[Line]:
+        size = counted(len(self.outline.leaves), "step")
+        lines: list[Line] = [[(self._definition.name, "bold"), f": {size}. Nothing was run."]]
+        if self._missing:
+            lines.append([f"A run also needs these inputs: {', '.join(self._missing)}"])
+        for name, top in self._sections.items():
+            lines += [[], [(f"{name}:", "dim")], *self._steps(top, in_full)]
+        if self._what_ifs:
+            table = self._table(in_full)
+            lines += [[], *table]
+            if any("…" in plain(row) for row in table):
+                lines.append([("--all writes these lists out in full.", "dim")])
+        lines.append([])
+        for trap in self._traps:
+            steps = some_of(trap.steps, len(trap.steps) if in_full else _MOST_IN_TRAP)
+            lines.append([("trap: ", "yellow"), (steps, "bold"), f": {trap.problem}"])
+            lines.append([(f"      {trap.advice}", "dim")])
+        return lines if self._traps else [*lines, [("No traps found.", "green")]]
+
+    def _steps(self, top: Node, in_full: bool) -> list[Line]:
+        def shown(nodes: list[tuple[Node, int]]) -> list[Line]:
+            return [line for node, depth in nodes for line in self._step(node, depth)]
+
+        nodes = list(top.walk())
+        if in_full or sum(not node.children for node, _ in nodes) <= _MOST_IN_FULL:
+            return shown(nodes)
+        left_out = len(nodes) - _FIRST_SHOWN - _LAST_SHOWN
+        gap: Line = [(f"  … {left_out:,} more; --all shows them", "dim")]
+        return [*shown(nodes[:_FIRST_SHOWN]), gap, *shown(nodes[-_LAST_SHOWN:])]
+
+    def _step(self, node: Node, depth: int) -> list[Line]:
+        indent, folder = "  " * (depth + 1), os.path.dirname(self._definition.file)
+        about = "; ".join(self._mask(remarks(node)))
+        lines: list[Line] = [[indent, (node.path, "bold"), about and f"  ({about})"]]
+        for label, action in actions_of(node):
+            style = "magenta" if label == "undo" else "cyan"
+            for number, text in enumerate(as_lines(self._mask(preview(action, node)), folder)):
+                lines.append([f"{indent}  ", (f"{'' if number else label:6}", style), text])
+        return lines
+
+    def _table(self, in_full: bool) -> list[Line]:
+        rows: list[list[Span]] = [[(heading, "dim") for heading in _HEADINGS]]
+        if in_full or len(self.outline.leaves) <= _MOST_IN_FULL:
+            return columns(rows + [_row(case, in_full) for case in self._what_ifs])
+        alike: dict[tuple[str, str], list[WhatIf]] = {}
+        for case in self._what_ifs:
+            alike.setdefault((case.fault, case.status), []).append(case)
+        for (fault, status), cases in alike.items():
+            if len(cases) > 5:
+                between: list[Span] = [(f"… {len(cases) - 3:,} more", "dim"), fault]
+                rows += [_row(cases[0]), _row(cases[1]), [*between, status_span(status), "", ""]]
+                cases = cases[-1:]
+            rows += map(_row, cases)
+        return columns(rows)
+
+
+def _row(case: WhatIf, in_full: bool = False) -> list[Span]:
+    lists = (_few(names, in_full) for names in (case.undone, case.in_place))
+    return [case.step.path, case.fault, status_span(case.status), *lists]
+
+
+def _few(names: Names, in_full: bool) -> str:
+    if in_full or names.total <= 2:
+        return ", ".join(names.first(names.total)) or "-"
+    first = names.first(_WIDEST_LIST)
+    if len(whole := ", ".join(first)) <= _WIDEST_LIST:
+        return whole
+    end = f" … {names.last()} ({names.total:,})"
+    while len(first) > 1 and len(", ".join(first) + end) > _WIDEST_LIST:
+        first.pop()
+    return ", ".join(first) + end
+
+
+def _step_json(node: Node) -> dict[str, Any]:
+    plan = node.plan
+    fields = {
+        "id": node.path,
+        "kind": plan.kind,
+        "skipped": node.is_skipped,
+        "remarks": remarks(node),
+    }
+    if plan.action is None or node.is_skipped:
+        return fields
+    return fields | {
+        "action": preview(plan.action, node),
+        "if_exists": plan.if_exists,
+        "probe": plan.probe and preview(plan.probe, node),
+        "compensate": [preview(undo, node) for undo in plan.compensations],
+    }

@@ -1,0 +1,87 @@
+"""Shows what compensating a run would do, before it is done."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from sagactl.core.calls import Effect
+from sagactl.core.consent import question_about, undo_needs_consent
+from sagactl.core.events import Event, EventType
+from sagactl.core.names import RunNames
+from sagactl.core.notices import Compensate
+from sagactl.core.plan import Action, ExpressionError, Kind
+from sagactl.core.steps import StepState
+from sagactl.core.values import to_printed_json
+from sagactl.core.vault import Vault, shown
+from sagactl.engine.run import Run
+from sagactl.rehearsal.outline import Masks
+from sagactl.rehearsal.preview import as_lines, rendered
+from sagactl.reports.effects import effects_of
+from sagactl.reports.lines import Line
+from sagactl.reports.report import label_of
+from sagactl.reports.words import counted, some_of
+
+
+class UndoView:
+    def __init__(self, run: Run, request: Compensate) -> None:
+        self._run, state = run, run.state
+        actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
+        self.steps = [
+            step
+            for step in reversed(actions)
+            if step.path in request.undo or (_is_owed(step) and step.path not in request.keep)
+        ]
+        self._undecided = [s for s in self.steps if undo_needs_consent(s)]
+        self._undecided = [s for s in self._undecided if s.path not in request.undo]
+        groups = effects_of(state)
+        left = [step for name in ("no_undo", "in_doubt", "not_undone") for step in groups[name]]
+        undone = set(self.steps)
+        self._staying = [step.path for step in left if step not in undone]
+        # An undo may be given a sensitive result, which a vault learns from its event.
+        self._vault = Vault({})
+        for seq, step in enumerate(actions):
+            if step.result and step.plan.action and step.plan.action.sensitive:
+                data = {"result": shown(step.result), "sensitive": True}
+                self._vault.seal_event(Event(seq, 0.0, EventType.ATTEMPT_SUCCEEDED, None, data))
+
+    def as_json(self) -> str:
+        undo = [{"step": step.path, "actions": list(self._actions(step))} for step in self.steps]
+        undecided = [step.path for step in self._undecided]
+        whole = {"id": self._run.record.id, "undo": undo, "undecided": undecided}
+        return to_printed_json(whole | {"stays": self._staying}) + "\n"
+
+    def lines(self, most: int | None = None) -> list[Line]:
+        record, folder = self._run.record, os.path.dirname(self._run.definition.file)
+        count = f"{counted(len(self.steps), 'step')}, in this order" if self.steps else "nothing"
+        lines: list[Line] = [[f"{record.saga} ", (record.id, "bold"), f" would undo {count}"]]
+        for step in self.steps[:most]:
+            remark = " (in doubt)" if step.possible_effect is Effect.IN_DOUBT else ""
+            if step in self._undecided:
+                remark = f" ({question_about(step)}: give --step or --keep)"
+            lines.append(["  ", (label_of(self._run, step), "bold"), (remark, "yellow")])
+            for action in self._actions(step):
+                lines += [[f"    {text}"] for text in as_lines(action, folder)]
+        if most is not None and len(self.steps) > most:
+            lines.append([(f"  and {len(self.steps) - most:,} more; --dry-run lists all", "dim")])
+        if self._staying:
+            lines.append([("not undone: ", "yellow"), some_of(self._staying)])
+        return lines
+
+    def _actions(self, step: StepState) -> Iterator[dict[str, Any]]:
+        names = RunNames(self._run.state, Masks(), step)
+        attempts = step.current
+        first = attempts.index if attempts and attempts.action in step.plan.compensations else 0
+        for action in step.plan.compensations[first:]:
+            if _applies(action, names):
+                yield self._vault.mask(shown(rendered(action, names)))
+
+
+def _is_owed(step: StepState) -> bool:
+    return bool(step.plan.compensations) and step.possible_effect is not Effect.NONE
+
+
+def _applies(undo: Action, names: RunNames) -> bool:
+    try:
+        return undo.when is None or undo.when(names)
+    except ExpressionError:
+        return True

@@ -1,0 +1,120 @@
+"""What the rules work with: the state, the time, and the decisions made since the last commit."""
+
+import math
+from collections.abc import Mapping
+from heapq import heappop, heappush
+from typing import Any
+
+from sagactl.core.calls import Admit, Call
+from sagactl.core.events import Event, EventType
+from sagactl.core.names import RunNames
+from sagactl.core.plan import Kind, Policy
+from sagactl.core.state import Phase, RunState
+from sagactl.core.steps import Scope, StepState
+from sagactl.core.transitions import BUSY
+from sagactl.core.turns import Turns
+
+
+class Timers:
+    """Steps by wake time. An entry that its step has outlived is dropped when it surfaces."""
+
+    __slots__ = ("_heap",)
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, str, int, StepState]] = []
+
+    def add(self, step: StepState, seq: int) -> None:
+        assert step.wake_at is not None
+        heappush(self._heap, (step.wake_at, step.path, seq, step))
+
+    def earliest(self) -> float | None:
+        heap = self._heap
+        while heap and heap[0][3].wake_at != heap[0][0]:
+            heappop(heap)
+        return heap[0][0] if heap else None
+
+    def pop_due(self, now: float) -> list[StepState]:
+        due = []
+        while (wake_at := self.earliest()) is not None and wake_at <= now:
+            due.append(heappop(self._heap)[3])
+        return due
+
+
+class Decisions:
+    def __init__(
+        self,
+        state: RunState,
+        secrets: Mapping[str, str],
+        site: str | None,
+        most_steps: float = math.inf,
+    ) -> None:
+        self.state = state
+        self.secrets = secrets
+        self.site = site
+        self.most_steps = most_steps
+        self.now = 0.0
+        self.admit: Admit | None = None
+        self.events: list[Event] = []
+        self.calls: list[Call] = []
+        # The steps that may have a move to make. Looking at one too often does no harm.
+        self.ready: list[StepState] = []
+        self.turns = Turns(self.ready)
+        self.timers = Timers()
+        self.expiries = Timers()
+
+    @property
+    def halted(self) -> bool:
+        return self.state.halt is not None and self.state.phase is Phase.FORWARD
+
+    def record(self, type: EventType, step: StepState | None = None, /, **data: Any) -> Event:
+        state = self.state
+        event = Event(state.seq + 1, self.now, type, step.path if step else None, data)
+        state.apply(event)
+        self.events.append(event)
+        if step is None:
+            self.ready.append(state.top)
+        elif step.status not in BUSY:
+            assert step.parent is not None
+            self.ready.append(step.parent)
+            if state.unwinding:
+                self.turns.forget(step)
+        elif step.wake_at is not None:
+            self.set_timer(step)
+        return event
+
+    def set_timer(self, step: StepState) -> None:
+        timers = self.expiries if step.plan.kind is Kind.APPROVAL else self.timers
+        timers.add(step, self.state.seq)
+
+    def names(
+        self, step: StepState, scope: Scope | None = None, result: dict[str, Any] | None = None
+    ) -> RunNames:
+        return RunNames(self.state, self.secrets, step, scope, result, self.now)
+
+    def fail(self, step: StepState, error: str | None, then: Policy | None = None) -> None:
+        """Ends a step as failed. With `continue`, the failure stops at the step that says so."""
+        then = then or policy_for(step)
+        if self.state.phase is Phase.ESCALATION:
+            then = Policy.CONTINUE  # Whatever a child saga says, an alert cannot fail the run.
+        tolerated = then is Policy.CONTINUE and step.plan.on_failure is Policy.CONTINUE
+        self.record(EventType.STEP_FAILED, step, error=error, then=then, tolerated=tolerated)
+        if then is Policy.COMPENSATE:
+            self.halt(then)
+
+    def halt(self, then: Policy, **data: Any) -> None:
+        if self.state.halt not in (then, Policy.COMPENSATE):
+            self.record(EventType.RUN_HALTED, then=then, **data)
+            self.wake_idle_steps()
+
+    def wake_idle_steps(self) -> None:
+        self.ready += [*self.state.waiting, *self.state.held]
+
+
+def policy_for(step: StepState) -> Policy:
+    """The nearest `on_failure`, looking outwards."""
+    block: StepState | None = step
+    while block is not None:
+        if block.plan.on_failure is not None:
+            return block.plan.on_failure
+        block = block.parent
+    return Policy.COMPENSATE

@@ -1,0 +1,11 @@
+"""The types of the value model, for annotations. `values.py` has its rules."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import TypeAlias
+
+# A float is only ever a time or a length of time of sagactl's own.
+Value: TypeAlias = (
+    "bool | int | float | Decimal | str | Sequence[Value] | Mapping[str, Value] | None"
+)
+Fields: TypeAlias = dict[str, Value]

@@ -1,0 +1,81 @@
+"""All that can reach a run from outside."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sagactl.core.calls import Outcome
+
+# How `by` starts in a request that an event made.
+BY_EVENT = "event "
+
+
+class Ended(NamedTuple):
+    step: str
+    outcome: Outcome
+
+
+class Admitted(NamedTuple):
+    """A call that was held back may now go."""
+
+    step: str
+
+
+class Park(NamedTuple):
+    """The run's calls have been held back for too long: leave it for later."""
+
+    until: float
+
+
+class Interrupt(NamedTuple):
+    signal: int
+    # A person stopped it, so no sweep may carry it on.
+    pause: bool
+
+
+class Resume(NamedTuple):
+    """Start the run, or carry it on."""
+
+    by: str = ""
+    # Also repeat what is in doubt and not idempotent.
+    retry: bool = False
+
+
+class Compensate(NamedTuple):
+    by: str = ""
+    force: bool = False
+    note: str = ""
+    # Of the steps whose undo does not run unasked: those to undo, and those to leave as they are.
+    undo: Sequence[str] = ()
+    keep: Sequence[str] = ()
+
+
+class Answer(NamedTuple):
+    step: str
+    approved: bool
+    by: str
+    at: float
+    note: str = ""
+
+
+class Verdict(StrEnum):
+    DONE = "done"
+    NOT_DONE = "not-done"
+    UNDONE = "undone"
+    # These two come with a request to compensate.
+    UNDO = "undo"
+    KEEP = "keep"
+
+
+class Resolve(NamedTuple):
+    """What a person has found to be true of a step."""
+
+    step: str
+    verdict: Verdict
+    by: str
+    note: str
+    result: dict[str, Any] | None = None
+
+
+Request = Resume | Compensate | Answer | Resolve
+Notice = Ended | Admitted | Park | Interrupt | Request

@@ -1,0 +1,1 @@
+"""Where runs are kept and driven: on a journal, or on Temporal."""

@@ -1,0 +1,1 @@
+"""Drives runs on asyncio, against a journal and the real world."""

@@ -1,0 +1,219 @@
+"""The asyncio host of one run."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from sagactl.actions.command import HELD_UP
+from sagactl.actions.dispatch import Actions
+from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.events import RESTS, Event, EventType
+from sagactl.core.machine import Machine
+from sagactl.core.notices import Admitted, Ended, Interrupt, Notice, Park
+from sagactl.core.vault import shown
+from sagactl.engine.local.limits import OriginLimiters, RunPermits
+from sagactl.engine.observer import Observer
+from sagactl.engine.run import Run, split_at_last_rest
+from sagactl.engine.tally import count_steps
+from sagactl.errors import BusyError, JournalError
+from sagactl.journal.environments import Stamp
+from sagactl.journal.group_commit import GroupCommit
+from sagactl.journal.records import Message
+from sagactl.journal.store import steady_time
+from sagactl.journal.writer import Append
+
+# A sleep counts no time that the machine spends suspended, so the clock is read this often.
+_LONGEST_SLEEP_S = 30.0
+
+
+def _unrecorded(events: Sequence[Event]) -> list[str]:
+    return [
+        f"not recorded: {event.step} {event.type}"
+        + (f": {shown(event.data['error'])}" if "error" in event.data else "")
+        for event in events
+        if event.type in EFFECTS
+    ]
+
+
+class UnrecordedError(JournalError):
+    """The journal failed with a run under way."""
+
+    def __init__(self, run: Run, cause: JournalError, events: Sequence[Event]) -> None:
+        last = f"run {run.record.id} stopped; nothing more started"
+        super().__init__("\n".join([str(cause), *_unrecorded(events), last]))
+        self.run, self.exit_code = run.record, cause.exit_code
+
+
+class Shared(NamedTuple):
+    """What the hosts of one process have in common."""
+
+    commits: GroupCommit
+    actions: Actions
+    observer: Observer
+    limiters: OriginLimiters
+    check_inbox: Callable[[], None]
+
+
+class RunHost:
+    def __init__(
+        self, run: Run, machine: Machine, shared: Shared, on_resting: Callable[[], None] | None
+    ) -> None:
+        assert run.vault is not None
+        self._run, self._vault, self._machine = run, run.vault, machine
+        self._commits, self._actions, self._observer, limiters, self._check_inbox = shared
+        self._on_resting = on_resting
+        self._loop = asyncio.get_running_loop()
+        self._notices: list[Notice] = []
+        self._interrupt: Interrupt | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._attempts: dict[str, asyncio.Task[None]] = {}
+        self._ended: list[Call] = []
+        self._unrecorded: list[Call] = []
+        self._mail: list[Message] = []
+        self._answered: list[int] = []
+        self._last_message = 0
+        self._was_told_to_park = False
+        self._lease_valid_until = 0.0
+        self._permits = RunPermits(limiters, run.state.plan.limits, self._admitted)
+        self.admit = self._permits.admit
+        self.is_released = False
+        # Set while requests wait for an escalation to end.
+        self.has_more_to_do = False
+        # Of the environment that the run's commands have from now on.
+        self.unrecorded_stamp: Stamp | None = None
+
+    now = staticmethod(time.time)
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        run, at_rest = self._run, self._machine.at_rest
+        sealed = list(map(self._vault.seal_event, events))
+        if self.unrecorded_stamp is not None:
+            self._add_stamp(sealed)
+        run.stretch += sealed
+        status_row, closed = None, list[Event]()
+        # Only these events bear on the run's own row.
+        if at_rest or [event for event in sealed if event.step is None or "error" in event.data]:
+            status_row = run.status_row()
+            if any(event.type in RESTS for event in sealed):
+                closed, run.stretch = split_at_last_rest(run.stretch)
+        lets_go = at_rest and not self.has_more_to_do
+        if lets_go and self._on_resting and not self._mail:
+            self._on_resting()
+        for event in events:
+            if event.type is EventType.ATTEMPT_STARTED and "site" in event.data:
+                self._actions.commands.announce(run.record.id, event.seq)
+        tally = count_steps(run.state, closed) if closed else ()
+        try:
+            self._lease_valid_until = await self._commits.commit(
+                Append(run.record, sealed, status_row, self._answered, lets_go, tally)
+            )
+        except JournalError as cause:
+            raise UnrecordedError(run, cause, sealed) from cause
+        except BusyError as taken:
+            # Only this process knows how they ended, and whoever resolves the run needs to.
+            raise BusyError("\n".join([str(taken), *_unrecorded(sealed)])) from None
+        self._answered = []
+        self.is_released = lets_go and not self._mail
+        while self._unrecorded:
+            self._actions.forget(self._unrecorded.pop())
+        self._observer.committed(run, sealed)
+        if closed:
+            self._observer.stretch_ended(run, closed)
+
+    def _add_stamp(self, events: list[Event]) -> None:
+        """To the event that sets the run going, so that it is durable before any command starts."""
+        for place, event in enumerate(events):
+            if event.step is None:
+                data = event.data | {"environment": self.unrecorded_stamp}
+                events[place], self.unrecorded_stamp = event._replace(data=data), None
+                return
+
+    def launch(self, call: Call) -> None:
+        # A command started after a signal would be killed at once, and be in doubt for nothing.
+        if self._interrupt is None or call.adopted:
+            self._attempts[call.step] = self._loop.create_task(self._attempt(call))
+
+    async def wait(self, until: float | None) -> Sequence[Notice]:
+        self._permits.settle(self._run.state.held)
+        park_at = None if self._attempts else self._permits.park_at()
+        # A run that has declined to park, for a timer of its own, would decline again and again.
+        if park_at is not None and not (self._was_told_to_park and park_at <= time.time()):
+            until = min(until or park_at, park_at)
+        if not (
+            self._notices or self._interrupt or (self._mail and not self._machine.is_escalating)
+        ):
+            self._waiter = self._loop.create_future()
+            timer = None
+            if until is not None:
+                timer = self._loop.call_later(
+                    min(until - time.time(), _LONGEST_SLEEP_S), self._wake
+                )
+            await self._waiter
+            if timer is not None:
+                timer.cancel()
+        due_at = None if self._attempts else self._permits.parking()
+        self._was_told_to_park = due_at is not None
+        if due_at is not None:
+            self._notices.append(Park(due_at))
+        # So that a request to compensate is seen before the next call, not after it.
+        self._check_inbox()
+        return self.take_notices()
+
+    def take_notices(self, requests: Sequence[Notice] = ()) -> list[Notice]:
+        """An interruption comes last, so that nothing after it sets the run going again."""
+        notices, self._notices = self._notices, []
+        if self._mail and not self._machine.is_escalating:
+            notices += [message.request for message in self._mail]
+            self._answered += [message.number for message in self._mail]
+            self._mail = []
+        notices += requests
+        self._unrecorded += self._ended
+        self._ended = []
+        return [*notices, self._interrupt] if self._interrupt else notices
+
+    @property
+    def has_mail(self) -> bool:
+        return bool(self._mail) and self._interrupt is None
+
+    def deliver(self, message: Message) -> None:
+        if message.number > self._last_message and not self.is_released:
+            self._last_message = message.number
+            self._mail.append(message)
+            self._wake()
+
+    def interrupt(self, interrupt: Interrupt) -> None:
+        self._interrupt = interrupt
+        self._wake()
+
+    async def abandon_attempts(self) -> None:
+        """They stay open in the journal, for whoever resumes the run to look into."""
+        if attempts := list(self._attempts.values()):
+            for attempt in attempts:
+                attempt.cancel()
+            await asyncio.wait(attempts)
+        self._permits.close()
+
+    def _admitted(self, step: str) -> None:
+        self._notices.append(Admitted(step))
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+    async def _attempt(self, call: Call) -> None:
+        on_output = None
+        if self._observer.wants_output and not call.action.sensitive:
+            on_output = partial(self._observer.printed, self._run, call)
+        if call.adopted or steady_time() < self._lease_valid_until:
+            outcome = await self._actions.attempt(call, self._vault, on_output)
+        else:
+            # Its lease may have run out. The next commit finds out whether the run is still ours.
+            outcome = HELD_UP
+        del self._attempts[call.step]
+        self._permits.hand_back(call.step, outcome)
+        self._notices.append(Ended(call.step, outcome))
+        self._ended.append(call)
+        self._wake()

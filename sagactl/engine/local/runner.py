@@ -1,0 +1,200 @@
+"""What the runs of one process share: the journal, the actions, the signals and the inbox."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from sagactl.actions.command import Commands
+from sagactl.actions.dispatch import Actions
+from sagactl.actions.spool import Spool
+from sagactl.core.drive import Host, drive
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.notices import Interrupt, Notice
+from sagactl.engine.local.host import RunHost, Shared
+from sagactl.engine.local.limits import OriginLimiters
+from sagactl.engine.local.run_environments import Environments
+from sagactl.engine.observer import Observer
+from sagactl.engine.run import Run, Runs, inherited_trace
+from sagactl.errors import JournalError, SagactlError
+from sagactl.journal.group_commit import GroupCommit
+from sagactl.journal.records import Message, RunRecord
+from sagactl.journal.store import steady_time
+from sagactl.journal.writer import Writer
+
+_INBOX_EVERY_S = 0.1
+# No process can post a message and have its effect seen elsewhere in less. Many runs at
+# once commit, and so read the inbox, often enough to allow a little more.
+_INBOX_FRESH_S = 0.002
+
+
+class DriveOptions(NamedTuple):
+    """What is particular to one process's turn at a run."""
+
+    is_sweep: bool = False
+    # Called just before the last commit, so that another run's start can share it.
+    on_resting: Callable[[], None] | None = None
+    # Puts something between the run and the world.
+    wrap: Callable[[Host, Run], Host] | None = None
+
+
+PLAIN = DriveOptions()
+
+
+def _open_attempts(run: Run) -> set[int]:
+    attempts = (step.current and step.current.open_attempt for step in run.state.in_flight)
+    return {attempt.seq for attempt in attempts if attempt}
+
+
+class Runner:
+    def __init__(
+        self, journal: Writer, observer: Observer, max_wait_s: float, accept_env: bool = False
+    ) -> None:
+        self.journal = journal
+        self.observer = observer
+        self.runs = Runs(journal)
+        self.limiters = OriginLimiters(max_wait_s)
+        self.interrupt: Interrupt | None = None
+        # Set by a worker: for so long after a signal, the runs under way may go on.
+        self.drain_s: float | None = None
+        self.is_stopping = False
+        self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
+        self.environments = Environments(journal, self.runs, observer, accept_env)
+        folder, environ = journal.workspace.attempts, self.environments.present
+        self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))
+        self._actions.commands.environment_of = self.environments.of
+        if journal.store.is_shared:
+            self._actions.commands.holds_lease = lambda: (
+                steady_time() < journal.store.lease_valid_until
+            )
+        commits = GroupCommit(journal, self._on_inbox_read)
+        self._shared = Shared(commits, self._actions, observer, self.limiters, self._check_inbox)
+        self._hosts: dict[int, RunHost] = {}
+        self._inbox: list[Message] = []
+        self._inbox_read_at = 0.0
+
+    async def __aenter__(self) -> Self:
+        loop = asyncio.get_running_loop()
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            numbers.append(signal.SIGHUP)
+        self._handled = numbers
+        for number in numbers:
+            loop.add_signal_handler(number, self._on_signal, number)
+        self._watcher = loop.create_task(self._watch_inbox())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._watcher.cancel()
+        await self._actions.close()
+        # uvloop would leave them in place, and a prompt that follows could not be interrupted.
+        for number in self._handled:
+            asyncio.get_running_loop().remove_signal_handler(number)
+
+    async def drive_claimed(
+        self, record: RunRecord, requests: Sequence[Notice], options: DriveOptions = PLAIN
+    ) -> Run:
+        """Drives a run that this process has claimed until it is at rest, and lets it go."""
+        host = None
+        try:
+            # A queued run that has been claimed since it was made may have been amended.
+            run = self.runs.to_drive(record, is_new=record.status == "queued" and record.epoch == 1)
+            assert run.vault is not None
+            stamp = self.environments.enter(run, options.is_sweep)
+            orphans = _open_attempts(run)
+            if run.state.started:
+                self._actions.commands.forget_ended(record.id, orphans)
+            machine = Machine(run.state, run.vault.secrets, self._conditions)
+            host = RunHost(run, machine, self._shared, options.on_resting)
+            host.unrecorded_stamp = stamp
+            self._hosts[record.number] = host
+            if self.interrupt is not None:
+                host.interrupt(self.interrupt)
+            self._check_inbox()
+            self._deliver(self._inbox if requests else self.journal.inbox())
+            self.observer.began(run)
+            try:
+                driven = options.wrap(host, run) if options.wrap else host
+                if machine.is_escalating:
+                    # An earlier process left this unfinished, which is all that made the run due.
+                    host.has_more_to_do = not options.is_sweep
+                    await drive(machine, driven, host.take_notices())
+                    requests = requests if host.has_more_to_do and not self.interrupt else ()
+                    host.has_more_to_do = False
+                while requests or host.has_mail:
+                    await drive(machine, driven, host.take_notices(requests))
+                    requests = ()
+                # One that a person has resolved is never adopted, and its output may hold secrets.
+                for seq in orphans and orphans - _open_attempts(run):
+                    Spool(self.journal.workspace.attempts, record.id, seq).remove()
+            finally:
+                await host.abandon_attempts()
+                self.observer.rested(run)
+            return run
+        except Exception as error:
+            if isinstance(error, SagactlError) or options.wrap:
+                raise
+            raise self._paused_by(error, record) from error
+        finally:
+            self._hosts.pop(record.number, None)
+            self.environments.leave(record.id)
+            if host is None or not host.is_released:
+                # If even this cannot be written, the end of the process lets the run go.
+                with suppress(JournalError):
+                    self.journal.release(record)
+
+    def _paused_by(self, error: Exception, record: RunRecord) -> SagactlError:
+        """Left as it is, the run would be taken up again and again, and fail each process."""
+        from traceback import extract_tb
+
+        from sagactl.engine.local.repairs import pause_after_fault
+
+        # The error's own text could hold a secret.
+        place = extract_tb(error.__traceback__)[-1]
+        cause = f"{type(error).__name__} in {os.path.basename(place.filename)}:{place.lineno}"
+        pause_after_fault(self.journal, record, f"sagactl itself failed: {cause}")
+        failure = SagactlError(f"sagactl itself failed ({cause}), and has paused run {record.id}")
+        failure.add_note(f"next: sagactl history {record.id}")
+        return failure
+
+    def orphan_of(self, run: Run, path: str) -> Spool | None:
+        """Where a command of the step's would be, had it outlived the process that started it."""
+        step = run.state.steps.get(path)
+        attempt = step.current.open_attempt if step and step.current else None
+        return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
+
+    def _on_signal(self, number: int) -> None:
+        was_stopping, self.is_stopping = self.is_stopping, True
+        if self.drain_s is not None and not was_stopping:
+            self.observer.note(f"stopping: the runs under way have {self.drain_s:g}s to end")
+            asyncio.get_running_loop().call_later(self.drain_s, self._on_signal, number)
+        elif self.interrupt is None:
+            # Whoever stops a worker has nothing against its runs.
+            pause = number == signal.SIGINT and self.drain_s is None
+            self.interrupt = Interrupt(int(number), pause)
+            self._actions.commands.stop_when_cancelled = number != signal.SIGHUP
+            for host in self._hosts.values():
+                host.interrupt(self.interrupt)
+
+    async def _watch_inbox(self) -> None:
+        while True:
+            await asyncio.sleep(_INBOX_EVERY_S)
+            self._check_inbox()
+
+    def _check_inbox(self) -> None:
+        if time.monotonic() - self._inbox_read_at > _INBOX_FRESH_S * min(len(self._hosts), 10):
+            # A journal that has failed is found out, and reported, by the next commit.
+            with suppress(JournalError):
+                self._on_inbox_read(self.journal.inbox())
+
+    def _on_inbox_read(self, inbox: list[Message]) -> None:
+        self._inbox, self._inbox_read_at = inbox, time.monotonic()
+        self._deliver(inbox)
+
+    def _deliver(self, inbox: list[Message]) -> None:
+        for message in inbox:
+            if host := self._hosts.get(message.run):
+                host.deliver(message)

@@ -1,0 +1,249 @@
+"""A run, rebuilt from the journal or about to be added to it."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+from sagactl.core.events import RESTS, Event
+from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
+from sagactl.core.plan import ExpressionError, Template
+from sagactl.core.state import RunState
+from sagactl.core.transitions import RunStatus
+from sagactl.core.values import from_stored_json, to_json
+from sagactl.core.vault import ChangedSecretError, Vault, shown
+from sagactl.errors import JournalError, UsageError, needing_extra
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord, StatusRow, storable
+from sagactl.secrets.reading import available_secrets, read_secrets
+from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
+from sagactl.spec.walking import actions_of, all_steps
+
+# A later version may add fields, which are to be passed over.
+_TRACEPARENT = (
+    r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?"
+)
+_TRACE_MEMBER = r"[a-z0-9][-a-z0-9_*/@]{0,255}=[ -+\--<>-~]{1,256}"
+_MOST_TRACE_MEMBERS = 32
+# The only flag besides "sampled" that has a meaning. The others must not be passed on.
+_RANDOM_TRACE_ID = 2
+
+# The epoch of a run on Temporal, which no process claims and no sweep need carry on.
+TEMPORAL_EPOCH = -1
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Run:
+    record: RunRecord
+    definition: Definition
+    state: RunState
+    # None if the run is only being looked at, in which case its state holds sealed text.
+    vault: Vault | None
+    # While it is driven: the sealed events since it was last at rest.
+    stretch: list[Event] = field(default_factory=list)
+
+    def status_row(self) -> StatusRow:
+        state = self.state
+        error = state.trouble() if state.status is RunStatus.STUCK else state.error
+        return StatusRow(
+            str(state.status), storable(self.mask(error)) if error else None, state.due_at
+        )
+
+    def mask(self, value: Any) -> Any:
+        return shown(value) if self.vault is None else self.vault.mask(value)
+
+
+class Runs:
+    """Rebuilds runs, compiling each definition and reading its secrets once."""
+
+    def __init__(self, journal: Reader) -> None:
+        self._journal = journal
+        self._definitions: dict[int, Definition] = {}
+        self._secrets: dict[int, dict[str, str]] = {}
+        self._compared: set[int] = set()
+
+    def remember(self, number: int, definition: Definition, secrets: dict[str, str]) -> None:
+        self._definitions[number], self._secrets[number] = definition, secrets
+
+    def definition(self, record: RunRecord) -> Definition:
+        if record.definition not in self._definitions:
+            try:
+                definition = Definition.from_json(self._journal.definition(record.definition))
+                definition.plan  # noqa: B018
+            except (ValueError, LookupError, TypeError) as error:
+                message = f"run {record.id} is damaged: its definition is unreadable ({error!r})"
+                raise JournalError(message) from None
+            self._definitions[record.definition] = definition
+        return self._definitions[record.definition]
+
+    def newly_noticed_drift(self, record: RunRecord) -> list[str]:
+        """The files that are no longer as stored, the first time a definition is asked about."""
+        if record.definition in self._compared:
+            return []
+        self._compared.add(record.definition)
+        return self.definition(record).changed_files()
+
+    def secrets(self, record: RunRecord) -> dict[str, str]:
+        """Also checks that this machine has all else that the run needs."""
+        if record.definition not in self._secrets:
+            definition = self.definition(record)
+            check_machine(definition)
+            self._secrets[record.definition] = read_secrets(definition.secrets)
+        return self._secrets[record.definition]
+
+    def forget_secrets(self) -> None:
+        """So that a process that lives long notices one that has been rotated."""
+        self._secrets.clear()
+
+    def to_inspect(self, record: RunRecord, events: list[Event] | None = None) -> Run:
+        sealed = self._journal.events(record) if events is None else events
+        return replay(record, self.definition(record), sealed)
+
+    def to_drive(self, record: RunRecord, is_new: bool = False) -> Run:
+        vault = Vault(self.secrets(record))
+        try:
+            sealed = [] if is_new else self._journal.events(record)
+            run = replay(record, self.definition(record), map(vault.unseal_event, sealed), vault)
+            run.stretch = split_at_last_rest(sealed)[1]
+            return run
+        except ChangedSecretError as error:
+            raise UsageError(
+                f"the inputs, items or outputs of run {record.id} hold the value that secret "
+                f"{error} had then; set it to that value to carry on"
+            ) from None
+
+
+def replay(
+    record: RunRecord, definition: Definition, events: Iterable[Event], vault: Vault | None = None
+) -> Run:
+    try:
+        inputs = from_stored_json(record.inputs)
+    except ValueError:
+        raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
+    identity = Identity(record.id, record.trace_id, record.key)
+    state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
+    return Run(record, definition, state.replay(events), vault)
+
+
+def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
+    end = next((n for n in range(len(events), 0, -1) if events[n - 1].type in RESTS), 0)
+    return events[:end], events[end:]
+
+
+def inherited_trace() -> tuple[str | None, str | None]:
+    """The trace that this process was started in, and the text of its `Parent` there."""
+    match = re.fullmatch(_TRACEPARENT, os.environ.get("TRACEPARENT", "").strip())
+    if not match:
+        return None, Parent(ratio=_sampled_share(None)).to_text() or None
+    flags = int(match[3], 16)
+    ratio = _sampled_share(bool(flags & 1))
+    return match[1], Parent(match[2], flags & _RANDOM_TRACE_ID, ratio, _trace_state()).to_text()
+
+
+def trace_in(traceparent: str) -> tuple[str | None, str | None]:
+    match = re.fullmatch(_TRACEPARENT, traceparent.strip())
+    return (match[1], match[2]) if match else (None, None)
+
+
+def _trace_state() -> str:
+    parts = (part.strip(" \t") for part in os.environ.get("TRACESTATE", "").split(","))
+    members = [part for part in parts if re.fullmatch(_TRACE_MEMBER, part)]
+    return ",".join(members[:_MOST_TRACE_MEMBERS])
+
+
+def _sampled_share(is_parent_sampled: bool | None) -> float:
+    """By OpenTelemetry's variables. Values that are not understood count as unset."""
+    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower()
+    if is_parent_sampled is not None and sampler not in ("always_on", "always_off", "traceidratio"):
+        return float(is_parent_sampled)
+    sampler = sampler.removeprefix("parentbased_")
+    if sampler == "traceidratio":
+        with suppress(ValueError):
+            if 0 <= (ratio := float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", ""))) <= 1:
+                return ratio
+    return 0.0 if sampler == "always_off" else 1.0
+
+
+def require_broker() -> None:
+    if not os.environ.get("SAGACTL_BROKER"):
+        raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
+    with needing_extra("nats"):
+        import_module("sagactl.actions.broker").Broker()  # It checks its settings.
+
+
+def check_machine(definition: Definition) -> None:
+    """Without its folder or its broker, a sound run would fail or be left stuck."""
+    if definition.publishes:
+        require_broker()
+    for file, document in definition.documents.items():
+        folder = os.path.dirname(file)
+        actions = (a for path, step in all_steps(document) for _, a in actions_of(step, path))
+        if not os.path.isdir(folder) and any(map(_needs_folder, actions)):
+            raise UsageError(
+                f"the steps of {definition.name} need {folder}, which is gone or on another machine"
+            )
+
+
+def _needs_folder(action: dict[str, Any]) -> bool:
+    pem_files = action.get("http", {}).get("tls", {}).values()
+    is_relative = any(not str(file).startswith(("/", "$")) for file in pem_files)
+    return is_relative or "shell" in action or "exec" in action
+
+
+def load_definition(file: str, journal: Reader | None) -> tuple[Definition, int | None]:
+    """The saga in the file, and its number if the journal has it and it needs no second check."""
+    source = read_source(file)
+    name = fingerprint(absolute(file), digest_of(source))
+    for number, body in journal.definitions_like(name) if journal else ():
+        definition = Definition.from_json(body)
+        if definition.changed_files() in ([], [definition.file]):
+            return definition, number
+    from sagactl.spec.loader import load_saga
+
+    return load_saga(file, source)[0], None
+
+
+class NewRuns:
+    """Makes the records of a saga's runs, refusing what is wrong before they start."""
+
+    def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:
+        """Runs for another process need their secrets only there."""
+        self.definition = definition
+        self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
+        if definition.publishes and not is_for_elsewhere:
+            require_broker()
+        self._vault = Vault(self.secrets)
+        self._home = HomeOrigin(definition.documents[definition.file])
+        self._trace_id, _ = inherited_trace()
+
+    def record(
+        self, inputs: dict[str, Any], key: str | None = None, line: int | None = None
+    ) -> RunRecord:
+        """It has no number yet, and neither has its definition."""
+        plan, names = self.definition.plan, {"inputs": inputs}
+        try:
+            self._home.check_before_run(inputs, self.secrets)
+            key = self._name("key", plan.key if key is None else lambda _: key, names)
+            lock = self._name("lock", plan.lock, names)
+        except ExpressionError as error:
+            raise UsageError(self._vault.mask(str(error))) from None
+        noise, now = os.urandom(17), time.time()
+        run_id = spell_id(int.from_bytes(noise[:8]))
+        trace_id = self._trace_id or id_in_hex(run_id) + noise[8:].hex()[1:]
+        sealed = to_json(self._vault.seal(inputs))
+        name = storable(plan.name)
+        return RunRecord(
+            0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock, line=line
+        )
+
+    def _name(self, what: str, template: Template | None, names: dict[str, Any]) -> str | None:
+        if template is None:
+            return None
+        if not (text := template(names)).strip():
+            raise ExpressionError(f"the {what} is empty")
+        return storable(self._vault.seal(text))

@@ -1,0 +1,60 @@
+"""Stands between the machine, which needs sensitive results as they are, and the history."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sagactl.core.events import Event
+from sagactl.core.notices import Ended, Notice, Resolve
+from sagactl.core.vault import Secrets, Vault, shown, token_for
+from sagactl.engine.temporal import encryption
+
+# No later step depends on these.
+_ONLY_SHOWN = ("error", "prompt", "note", "request", "origin")
+
+
+class Cloak:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        # It knows no secret: here they are tokens already.
+        self._vault = Vault({})
+        self.tokens = Secrets({name: token_for(name) for name in secrets})
+        self.tokens.vault = self._vault
+        # For each result that the machine has been given: itself, and its form in the history.
+        self._stored: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+
+    def uncover(self, event: Event) -> Event:
+        event = encryption.decrypted_event(event, self._vault)
+        self._vault.seal_event(event)  # By which it learns a sensitive result.
+        return event
+
+    def uncover_news(self, notices: Notice) -> Notice:
+        if isinstance(notices, Ended) and notices.outcome.result:
+            outcome = notices.outcome._replace(result=self._exact(notices.outcome.result))
+            return notices._replace(outcome=outcome)
+        if isinstance(notices, Resolve) and notices.result:
+            return notices._replace(result=self._exact(notices.result))
+        return notices
+
+    def _exact(self, stored: dict[str, Any]) -> dict[str, Any]:
+        exact = encryption.decrypted(stored, self._vault)
+        self._stored[id(exact)] = exact, stored
+        return exact
+
+    def cover(self, events: list[Event]) -> list[Event]:
+        keys, covered = encryption.read_keys(), []
+        for event in events:
+            # Taken first, or the vault would list them in a result, which keeps its stored form.
+            derived = self._vault.take_unlisted()
+            masked = shown(self._vault.seal_event(event).data)
+            exact = dict(event.data)
+            if "result" in exact:
+                _, stored = self._stored.pop(id(exact["result"]), (None, exact["result"]))
+                exact["result"] = masked["result"] = stored
+            if "result" in exact.get("request", ()):
+                masked["request"] = masked["request"] | {"result": None}
+            if keys:
+                masked = encryption.encrypted(keys, exact, masked, derived)
+            else:
+                # Only a run of the first release gets any sensitive result without a key.
+                masked = exact | {name: masked[name] for name in _ONLY_SHOWN if name in exact}
+            covered.append(event._replace(data=masked))
+        return covered

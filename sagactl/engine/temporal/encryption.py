@@ -1,0 +1,104 @@
+"""Keeps sensitive results, and their echoes, out of a workflow's history. A stored format.
+
+Data that holds one is stored masked, with its exact fields encrypted under `ENCRYPTED`. So the
+workflow, and whoever reads its history, need no key.
+"""
+
+import os
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from typing import Any, NoReturn
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from sagactl.core.events import Event
+from sagactl.core.values import from_stored_json, to_json
+from sagactl.core.vault import DERIVED, MASK, Vault
+from sagactl.errors import UsageError
+from sagactl.secrets.reading import HISTORY_KEY, read_secrets
+from sagactl.spec.definition import Definition
+from sagactl.spec.walking import actions_of, all_steps
+
+ENCRYPTED = "encrypted"
+# Ends the identity of a worker that has a key, for those who start runs to see.
+HAS_KEY = " (has a key)"
+_SHORTEST_KEY = 32
+_MAKE_ONE = "`openssl rand -base64 32` makes one"
+
+
+def sensitive_step(definition: Definition) -> str | None:
+    for document in definition.documents.values():
+        for path, step in all_steps(document):
+            if any(action.get("sensitive") for _, action in actions_of(step, path)):
+                return str(step["id"])
+    return None
+
+
+def missing_key(step: str, where: str) -> UsageError:
+    return UsageError(
+        f"step {step} is sensitive, and on Temporal its result is stored encrypted: set "
+        f"{HISTORY_KEY} or {HISTORY_KEY}_FILE {where}; {_MAKE_ONE}"
+    )
+
+
+def read_keys() -> MultiFernet | None:
+    """Read at each use, so that a rotated file needs no restart. The first one encrypts."""
+    if not (os.environ.get(HISTORY_KEY) or os.environ.get(f"{HISTORY_KEY}_FILE")):
+        return None
+    keys = read_secrets([HISTORY_KEY])[HISTORY_KEY].replace(",", " ").split()
+    if min(map(len, keys), default=0) < _SHORTEST_KEY:
+        raise UsageError(f"a key in {HISTORY_KEY} is under {_SHORTEST_KEY} characters; {_MAKE_ONE}")
+    digests = (sha256(key.encode(errors="backslashreplace")).digest() for key in keys)
+    return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
+
+
+def encrypted(
+    keys: MultiFernet, exact: dict[str, Any], masked: dict[str, Any], derived: list[str]
+) -> dict[str, Any]:
+    """`derived` are texts made of sensitive results, which other workers must mask too."""
+    changed = {name: value for name, value in exact.items() if masked.get(name) != value}
+    if not (changed or derived):
+        return exact
+    added = [name for name in masked if name not in exact]
+    content = to_json({"fields": changed, "added": added, "derived": derived})
+    return masked | {ENCRYPTED: keys.encrypt(content.encode()).decode()}
+
+
+def decrypted(stored: dict[str, Any], vault: Vault) -> dict[str, Any]:
+    """The vault learns the derived texts that came with it."""
+    if ENCRYPTED not in stored:
+        return stored
+    try:
+        content = from_stored_json((read_keys() or _no_key()).decrypt(stored[ENCRYPTED]).decode())
+    except InvalidToken:
+        _no_key()
+    for text in content["derived"]:
+        vault.add_sensitive(text)
+    left_out = (ENCRYPTED, *content["added"])
+    return {k: v for k, v in stored.items() if k not in left_out} | dict(content["fields"])
+
+
+def _no_key() -> NoReturn:
+    raise UsageError(f"{HISTORY_KEY} lacks the key that its sensitive results were encrypted with")
+
+
+def hidden(result: dict[str, Any]) -> dict[str, Any]:
+    """A sensitive result as anyone may see it, in the shape of a result."""
+    return {
+        name: MASK if isinstance(value, str) and value else {} if isinstance(value, dict) else value
+        for name, value in result.items()
+    }
+
+
+def decrypted_event(event: Event, vault: Vault) -> Event:
+    data = decrypted(event.data, vault)
+    if "result" in data:
+        data = data | {"result": decrypted(data["result"], vault)}
+    return event._replace(data=data)
+
+
+def without_ciphertext(event: Event) -> Event:
+    data = {name: value for name, value in event.data.items() if name != ENCRYPTED}
+    if "result" in data:
+        data["result"] = {k: v for k, v in data["result"].items() if k not in (ENCRYPTED, DERIVED)}
+    return event._replace(data=data)

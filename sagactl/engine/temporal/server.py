@@ -1,0 +1,247 @@
+"""Starts and finds runs on a Temporal server, and sends them requests."""
+
+import re
+from collections.abc import Callable
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
+from sagactl.core.notices import Request, Resolve
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values import to_json
+from sagactl.core.vault import Vault
+from sagactl.engine.temporal import encryption, wire
+from sagactl.engine.temporal.client import task_queue
+from sagactl.engine.temporal.remote import Remote, workers_of
+from sagactl.errors import UsageError
+from sagactl.journal.records import RunRecord, inputs_digest, request_json
+from sagactl.secrets.reading import available_secrets
+from sagactl.spec.definition import Definition
+
+_RUNNING, _COMPLETED = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED
+
+
+class Listed(NamedTuple):
+    """What the server knows of a run without asking a worker."""
+
+    id: str
+    saga: str
+    status: str
+    created_at: float
+    inputs: str
+    # Its last event, unless it is under way.
+    rests_at: int
+
+
+class Server:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def remote(self, run_id: str) -> Remote:
+        handle = self._client.get_workflow_handle(wire.workflow_id(run_id))
+        return Remote(self._client, *await wire.read_start(handle))
+
+    async def refuse_without_key(self, definition: Definition) -> None:
+        """Only workers need the key. With none about yet, having it here shows there is one."""
+        if (step := encryption.sensitive_step(definition)) and not encryption.read_keys():
+            workers = await workers_of(self._client, task_queue())
+            if not any(worker.endswith(encryption.HAS_KEY) for worker in workers):
+                raise encryption.missing_key(step, f"for the workers of task queue {task_queue()}")
+
+    async def start(self, start: wire.Start) -> tuple[Remote, bool]:
+        """The run, and whether it is new. A key decides the id, and Temporal keeps ids unique."""
+        record = start.record if start.record.key is None else self._named_by_key(start.record)
+        start = start._replace(record=record)
+        # Looked for first, since Temporal would let a terminated workflow start all over again.
+        earlier = None if record.key is None else await self.listed(record.id)
+        while earlier is None:
+            try:
+                await self._start(
+                    start, task_queue(), WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY, {}
+                )
+                return Remote(self._client, start, task_queue()), True
+            except WorkflowAlreadyStartedError:
+                earlier = await self.listed(record.id)
+        if earlier.inputs != inputs_digest(record):
+            raise UsageError(
+                f"key '{record.key}' belongs to run {record.id}, which had other inputs; use "
+                "another key, or the same inputs"
+            )
+        return await self.remote(record.id), False
+
+    def _named_by_key(self, record: RunRecord) -> RunRecord:
+        """Idempotency keys follow from the id, so two namespaces must not share one."""
+        name = to_json([self._client.namespace, record.saga, record.key])
+        run_id = spell_id(int.from_bytes(sha256(name.encode()).digest()))
+        trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
+        return record._replace(id=run_id, trace_id=trace_id)
+
+    async def _start(
+        self,
+        start: wire.Start,
+        queue: str,
+        reuse: WorkflowIDReusePolicy,
+        memo: dict[str, Any],
+        **more: Any,
+    ) -> None:
+        record = start.record
+        await self._client.start_workflow(
+            wire.WORKFLOW,
+            start.encode(),
+            id=wire.workflow_id(record.id),
+            task_queue=queue,
+            id_reuse_policy=reuse,
+            memo={
+                "saga": record.saga,
+                "status": "queued",
+                "created_at": record.created_at,
+                "inputs": inputs_digest(record),
+                "rests_at": 0,
+                **memo,
+            },
+            static_summary=record.saga[:100],
+            **more,
+        )
+
+    async def send(
+        self, remote: Remote, request: Request, max_wait_s: float, accept_env: bool
+    ) -> None:
+        """A finished run's workflow has closed, so it gets another that reads its events."""
+        free = {k: v for k, v in request._asdict().items() if k in ("note", "result")}
+        request = request._replace(**_sealed(remote, free))
+        if isinstance(request, Resolve):
+            request = _encrypted(remote, request)
+        arguments = [request_json(request), max_wait_s]
+        if await _signal(remote, "request", *arguments):
+            return
+        earlier = await remote.handle.describe()
+        if earlier.status not in (_RUNNING, _COMPLETED):
+            raise UsageError(f"the workflow of run {remote.id} was ended from outside sagactl")
+        start = remote.start._replace(earlier=earlier.run_id, wait_lock_s=0.0, records=True)
+        signal = {"start_signal": "request", "start_signal_args": arguments}
+        targets = "" if accept_env else await earlier.memo_value("targets", "")
+        memo = {"status": await earlier.memo_value("status"), "targets": targets}
+        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE
+        await self._start(start, remote.task_queue, reuse, memo, **signal)
+
+    async def accept_env(self, remote: Remote) -> None:
+        await _signal(remote, "accept_env")
+
+    async def nudge(self, remote: Remote) -> None:
+        await _signal(remote, "nudge")
+
+    async def abandon(self, remote: Remote, by: str, note: str) -> None:
+        data = {"by": by} | _sealed(remote, {"note": note})
+        if remote.is_resting:
+            await _signal(remote, "abandon", to_json(data))
+        else:
+            await remote.handle.terminate(reason="{note} ({by})".format(**data))
+
+    async def listed(self, run_id: str) -> Listed | None:
+        """A workflow that failed was turned away by its lock, and never was a run."""
+        execution = await self._describe(wire.workflow_id(run_id))
+        if execution is None or execution.status is WorkflowExecutionStatus.FAILED:
+            return None
+        return await _listed(execution)
+
+    async def newest(
+        self, most: int, is_wanted: Callable[[Listed], bool] = bool, prefix: str = ""
+    ) -> list[Listed]:
+        """This task queue's runs, newest first. A limit of zero is none."""
+        queue = task_queue().replace("\\", "\\\\").replace("'", "\\'")
+        query = f"WorkflowType = '{wire.WORKFLOW}' AND TaskQueue = '{queue}'"
+        query += f" AND WorkflowId STARTS_WITH '{wire.workflow_id(prefix)}'"
+        query += " AND ExecutionStatus != 'Failed' AND ExecutionStatus != 'ContinuedAsNew'"
+        found: list[Listed] = []
+        seen = set()
+        # Temporal lists open workflows first, and then the rest by when they closed.
+        async for execution in self._client.list_workflows(query, page_size=200):
+            if most and len(found) >= most and (closed := execution.close_time):
+                found = sorted(found, key=lambda run: -run.created_at)[:most]
+                if closed.timestamp() < found[-1].created_at:
+                    break
+            if execution.id not in seen and is_wanted(run := await _listed(execution)):
+                found.append(run)
+            seen.add(execution.id)
+        return sorted(found, key=lambda run: -run.created_at)[: most or None]
+
+    async def find(self, reference: str) -> str:
+        prefix = reference.strip().lower()
+        found: list[Listed] = []
+        if prefix == "last":
+            found = await self.newest(1)
+        elif re.fullmatch(f"[{ALPHABET}]{{{ID_LENGTH}}}", prefix):
+            found = [run] if (run := await self.listed(prefix)) else []
+        elif re.fullmatch(f"[{ALPHABET}]+", prefix):
+            found = await self.newest(4, prefix=prefix)
+        if not found:
+            raise UsageError(f"no run '{reference}' in {self.place}; see `sagactl history`")
+        if len(found) > 1:
+            some = ", ".join(run.id for run in found)
+            raise UsageError(f"'{reference}' starts several ids ({some}); type more of it")
+        return found[0].id
+
+    @property
+    def place(self) -> str:
+        return f"Temporal's namespace {self._client.namespace}, task queue {task_queue()}"
+
+    async def last_to_lock(self, name: str) -> tuple[str | None, bool]:
+        """The run, if Temporal still remembers it, and whether it holds the lock now."""
+        lock = await self._describe(wire.lock_id(name))
+        return (await lock.memo_value("holder"), lock.status is _RUNNING) if lock else (None, False)
+
+    async def _describe(self, workflow_id: str) -> WorkflowExecution | None:
+        try:
+            return await self._client.get_workflow_handle(workflow_id).describe()
+        except RPCError as error:
+            if _is_gone(error):
+                return None
+            raise
+
+
+async def _signal(remote: Remote, name: str, *arguments: Any) -> bool:
+    """Whether the workflow was still open."""
+    try:
+        await remote.handle.signal(name, args=arguments)
+    except RPCError as error:
+        if _is_gone(error):
+            return False
+        raise
+    return True
+
+
+def _is_gone(error: RPCError) -> bool:
+    """A namespace that does not exist has the same status."""
+    return error.status is RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower()
+
+
+def _sealed(remote: Remote, fields: dict[str, Any]) -> dict[str, Any]:
+    """What a person typed may hold a secret, which only one that is set here can show."""
+    return dict(Vault(available_secrets(remote.run.definition.secrets)).seal(fields))
+
+
+def _encrypted(remote: Remote, request: Resolve) -> Resolve:
+    """A signal is in the history too."""
+    action = remote.run.state.steps[request.step].plan.action
+    if not (request.result and action and action.sensitive):
+        return request
+    if keys := encryption.read_keys():
+        masked = encryption.hidden(request.result)
+        return request._replace(result=encryption.encrypted(keys, request.result, masked, []))
+    if remote.start.is_guarded:
+        raise encryption.missing_key(request.step, "here, to the workers' key")
+    return request
+
+
+async def _listed(execution: WorkflowExecution) -> Listed:
+    memo = await execution.memo()
+    run_id = execution.id.removeprefix(wire.workflow_id(""))
+    run = Listed(run_id, *(memo[name] for name in Listed._fields[1:]))
+    if execution.status in (_RUNNING, _COMPLETED) or run.status in FINISHED:
+        return run
+    return run._replace(status=RunStatus.ABANDONED, rests_at=0)

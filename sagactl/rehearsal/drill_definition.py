@@ -1,0 +1,51 @@
+"""A saga as a drill runs it: no long waits, short loops, no key and no alerts."""
+
+from typing import Any
+
+from sagactl.core.plan import Retry
+from sagactl.spec.definition import Definition
+from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.templates import bare_expression
+from sagactl.spec.walking import Document, actions_of, all_steps
+
+_LONGEST_BACKOFF_S = 0.25
+
+
+def drill_definition(definition: Definition, sample: int) -> Definition:
+    """It is stored with the drill's runs, so `compensate` finds the same steps after a kill."""
+    copy = Definition.from_json(definition.to_json())
+    for document in copy.documents.values():
+        for key in ("key", "escalate"):
+            document.pop(key, None)
+        defaults = document.setdefault("defaults", {})
+        for key in ("retry", "compensation_retry"):
+            _shorten(defaults.setdefault(key, {}))
+        for path, step in all_steps(document):
+            _hurry(step, sample)
+            for _, action in actions_of(step, path):
+                if "retry" in action:
+                    _shorten(action["retry"])
+    return copy
+
+
+def _hurry(step: Document, sample: int) -> None:
+    if "sleep" in step:
+        step["sleep"] = 0
+    if "compensation_retry" in step:
+        _shorten(step["compensation_retry"])
+    # The first items, and the last.
+    items = step.get("foreach")
+    if isinstance(items, list):
+        step["foreach"] = items[: sample - 1] + items[sample - 1 :][-1:]
+    elif items is not None:
+        whole = f"({bare_expression(items).source})"
+        few = f"({whole} | list)[:{sample - 1}] + ({whole} | list)[{sample - 1}:][-1:]"
+        # What is no list must fail here too, and not be taken letter by letter.
+        step["foreach"] = (
+            f"${{{{ {whole} if {whole} is string or {whole} is mapping else {few} }}}}"
+        )
+
+
+def _shorten(retry: dict[str, Any]) -> None:
+    longest_s = parse_duration_s(retry.get("max_backoff", Retry(1).max_backoff_s))
+    retry["max_backoff"] = min(longest_s, _LONGEST_BACKOFF_S)

@@ -1,1 +1,0 @@
-"""Drives runs on asyncio, against the real journal and the real world."""

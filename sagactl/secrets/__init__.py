@@ -1,0 +1,1 @@
+"""Where secrets come from, and which variables a run's commands get."""

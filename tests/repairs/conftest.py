@@ -1,8 +1,0 @@
-import pytest
-
-from tests.repairs.shop import Shop
-
-
-@pytest.fixture
-def shop(cli, server):
-    return Shop(cli, server)
