@@ -30,7 +30,7 @@ _FUNCTION = re.compile(r"(\w+)\s*\(\s*\)|\bfunction\s+(\w+)")
 def traced(script: str, shell: str, file: str) -> str:
     """The script with a prelude, on its first line so that its errors keep their line numbers."""
     # Noting the commands of functions would upset a script's own traps of these kinds.
-    if _is_one_command(script) or not shell.endswith("bash") or re.search("DEBUG|RETURN", script):
+    if is_one_command(script) or not shell.endswith("bash") or re.search("DEBUG|RETURN", script):
         return script
     # The last word puts `$_` back, and the redirection keeps all this out of `set -x`.
     file = shlex.quote(file)
@@ -45,7 +45,7 @@ def traced(script: str, shell: str, file: str) -> str:
 
 def stopped_halfway(script: str, file: str) -> bool:
     """Of a script that has failed. With no notes to go by, it may have."""
-    if _is_one_command(script):
+    if is_one_command(script):
         return False
     commands: list[str] = []
     with suppress(OSError), open(file, errors="replace", newline="") as notes:
@@ -76,7 +76,7 @@ def _bare(text: str) -> str:
     return _QUOTED.sub(lambda found: "" if found[0][0] == "#" else "_", text).strip()
 
 
-def _is_one_command(script: str) -> bool:
+def is_one_command(script: str) -> bool:
     joined = re.sub(r"[<>]&|&>", "", _bare(script))
     return not re.search(r"[;&|\n(]|^(?:\.|source|eval)\s", joined) and not re.search(
         r"\$\(|`", script
