@@ -3,19 +3,46 @@
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
 from sagactl import __version__
 from sagactl.core.plan import Plan, Template
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
+from sagactl.spec.credentials import HomeOrigin
+from sagactl.spec.expressions import Expression
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.templates import is_known_before_run, origin_template, origin_text
+from sagactl.spec.templates import (
+    OPENING,
+    conditions_of,
+    expressions_in,
+    is_known_before_run,
+    origin_template,
+    origin_text,
+)
 from sagactl.spec.walking import Document, actions_of, all_steps
 
 MAX_FILE_BYTES = 8 * 2**20
+
+
+class PlacedAction(NamedTuple):
+    file: str
+    step_id: str
+    is_undo: bool
+    spec: Document
+
+
+class Published(NamedTuple):
+    event: str
+    step_id: str
+    is_undo: bool
+    # The fields of its data, unless only a run can tell.
+    fields: list[str] | None
 
 
 class Definition:
@@ -37,8 +64,13 @@ class Definition:
         return to_json({name: getattr(self, name) for name in fields})
 
     @property
+    def root(self) -> Document:
+        """The saga that is run, as opposed to its children."""
+        return self.documents[self.file]
+
+    @property
     def name(self) -> str:
-        return str(self.documents[self.file]["name"])
+        return str(self.root["name"])
 
     @property
     def fingerprint(self) -> str:
@@ -50,35 +82,117 @@ class Definition:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return Inputs(self.documents[self.file].get("inputs", {}))
+        return Inputs(self.root.get("inputs", {}))
+
+    @cached_property
+    def home_origin(self) -> HomeOrigin:
+        return HomeOrigin(self.root)
 
     @cached_property
     def origins_by_input(self) -> list[Template]:
         """The origins of its requests, as far as a run's inputs tell."""
-        starts = {
-            origin_text(action["http"]["url"])
-            for path, step in all_steps(self.documents[self.file])
-            for _, action in actions_of(step, path)
-            if "http" in action
-        }
+        own = (action.spec for action in self.actions() if action.file == self.file)
+        starts = {origin_text(spec["http"]["url"]) for spec in own if "http" in spec}
         return [origin_template(start) for start in sorted(starts) if is_known_before_run(start)]
 
     @property
     def trigger(self) -> dict[str, str]:
-        return dict(self.documents[self.file].get("trigger", {}))
+        return dict(self.root.get("trigger", {}))
 
     @cached_property
     def publishes(self) -> bool:
-        return "failed" in self.trigger or any(
-            "publish" in action
-            for document in self.documents.values()
-            for path, step in all_steps(document)
-            for _, action in actions_of(step, path)
-        )
+        return "failed" in self.trigger or any(self.publications())
+
+    @property
+    def sensitive_step(self) -> str | None:
+        """The id of the first step that has a sensitive action."""
+        return next((a.step_id for a in self.actions() if a.spec.get("sensitive")), None)
+
+    def steps(self) -> Iterator[Document]:
+        """Those of all its files. A child saga's come once, however often it is used."""
+        return (step for document in self.documents.values() for _, step in all_steps(document))
+
+    def actions(self) -> Iterator[PlacedAction]:
+        """Every step of all its files, with the probes and the compensations."""
+        for file, document in self.documents.items():
+            for step_path, step in all_steps(document):
+                for path, action in actions_of(step, step_path):
+                    yield PlacedAction(file, step["id"], "compensate" in path, action)
+
+    def publications(self) -> Iterator[Published]:
+        for _, step_id, is_undo, action in self.actions():
+            if "publish" in action:
+                data = action["publish"].get("data", {})
+                is_known = isinstance(data, dict) and OPENING not in "".join(data)
+                fields = list(data) if is_known else None
+                yield Published(action["publish"]["event"], step_id, is_undo, fields)
+
+    def needed_folders(self) -> list[str]:
+        """The folders of the files whose actions cannot be made anywhere else."""
+        files = (action.file for action in self.actions() if _needs_folder(action.spec))
+        return list(dict.fromkeys(map(os.path.dirname, files)))
+
+    def expressions(self) -> Iterator[Expression]:
+        """All of them, whether in a placeholder or bare."""
+        yield from expressions_in(list(self.documents.values()))
+        for step in self.steps():
+            yield from conditions_of(step, ())
+
+    def machine_expressions(self) -> Iterator[tuple[str, Expression]]:
+        """Those that are computed between calls, each with its place in words.
+
+        A placeholder that only passes a value to or from a child saga computes nothing.
+        """
+        for file, document in self.documents.items():
+            passed: list[tuple[str, object]] = []
+            if file != self.file:
+                passed.append((f"an output of {file}", document.get("outputs")))
+            for _, step in all_steps(document):
+                place, items = f"step {step['id']}", step.get("foreach")
+                data = [step.get("sleep"), items if isinstance(items, list) else None]
+                for part in (*conditions_of(step, ()), *expressions_in(data)):
+                    yield place, part
+                passed.append((place, step.get("with")))
+            for place, value in passed:
+                yield from ((place, part) for part in expressions_in(value) if part.path is None)
+
+    def moved_to(self, folder: str) -> "Definition":
+        """With its main file in this folder, and the others where they were from there."""
+        homes = {file: self._beside(file, folder) for file in self.documents}
+        digests = {self._beside(file, folder): digest for file, digest in self.digests.items()}
+        return Definition(homes[self.file], self._documents_at(homes), digests, self.secrets)
+
+    def in_place_of(self, old: "Definition", secrets: list[str]) -> "Definition":
+        """As an amendment: wherever its files are kept, the name and the folders stay the old."""
+        homes = {}
+        for file in self.documents:
+            twin = self._beside(file, os.path.dirname(old.file))
+            homes[file] = twin if twin in old.documents and twin not in self.documents else file
+        documents = self._documents_at(homes | {self.file: old.file})
+        documents[old.file]["name"] = old.name
+        return Definition(old.file, documents, self.digests, secrets)
+
+    def _beside(self, file: str, folder: str) -> str:
+        relative = os.path.relpath(file, os.path.dirname(self.file))
+        return os.path.normpath(os.path.join(folder, relative))
+
+    def _documents_at(self, homes: Mapping[str, str]) -> dict[str, Document]:
+        documents = {homes[file]: deepcopy(document) for file, document in self.documents.items()}
+        for document in documents.values():
+            for _, step in all_steps(document):
+                if "saga" in step:
+                    step["saga"] = homes[step["saga"]]
+        return documents
 
     def changed_files(self) -> list[str]:
         """The files that have been edited or removed since they were read."""
         return [file for file, digest in self.digests.items() if _digest_now(file) != digest]
+
+
+def _needs_folder(action: Document) -> bool:
+    pem_files = action.get("http", {}).get("tls", {}).values()
+    is_relative = any(not str(file).startswith(("/", "$")) for file in pem_files)
+    return is_relative or "shell" in action or "exec" in action
 
 
 def fingerprint(file: str, digest: str) -> str:

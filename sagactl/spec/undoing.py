@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from sagactl.core.plan import ExpressionError
+from sagactl.core.plan import ExpressionError, Step
 from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.request_templates import method_of
+from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, split, texts_in
 from sagactl.spec.walking import Document, compensations_of
 
@@ -44,6 +45,17 @@ def deletes_by_name(step: Document) -> bool:
         and not any(path[:2] == ("run", "id") for path in _references(undo, "run"))
         for _, undo in compensations_of(step)
     )
+
+
+def written_undos(step: Step) -> list[Document]:
+    """A compiled step's compensations, as its file has them."""
+    return [undo for _, undo in compensations_of(step.spec)]
+
+
+def undo_calls(step: Step) -> list[dict[str, object]]:
+    """Its compensations, less what has no bearing on what they do."""
+    keys = (*ACTION_KEYS, "env", "cwd", "stdin")
+    return [{key: undo.get(key) for key in keys} for undo in written_undos(step)]
 
 
 def needs_own_result(undo: Document, step_id: str) -> bool:
