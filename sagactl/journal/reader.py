@@ -11,13 +11,16 @@ from sagactl.journal.records import (
     RUN_COLUMNS,
     Message,
     RunRecord,
+    UsedKey,
     inputs_digest,
+    marks,
     read_event,
     read_request,
     storable,
 )
 from sagactl.journal.store import Store, open_to_read
 
+UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
 
 
@@ -60,11 +63,46 @@ class Reader:
             return record
         raise UsageError("the run has been removed from the journal")
 
+    def numbered(self, numbers: Sequence[int]) -> list[RunRecord]:
+        """Those that still exist, in no particular order."""
+        return self.runs(f"number IN ({marks(numbers)})", numbers)
+
+    def newest(self, count: int) -> list[RunRecord]:
+        return self.runs("1 = 1 ORDER BY number DESC LIMIT ?", [count])
+
+    def with_id(self, run_id: str) -> RunRecord | None:
+        return self._first("id = ?", [run_id])
+
+    def with_key(self, key: str, saga: str) -> RunRecord | None:
+        return self._first("key = ? AND saga = ?", [key, saga])
+
+    def all_with_key(self, key: str) -> list[RunRecord]:
+        """Of any saga."""
+        return self.runs("key = ?", [key])
+
+    def with_key_prefix(self, prefix: str, saga: str) -> RunRecord | None:
+        """Any one run whose key starts so and goes on."""
+        end = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+        return self._first("key > ? AND key < ? AND saga = ?", [prefix, end, saga])
+
+    def used_key(self, key: str, saga: str) -> UsedKey | None:
+        sql = "SELECT id, inputs, status FROM used_keys WHERE key = ? AND saga = ?"
+        return next((UsedKey(*row) for row in self.rows(sql, [key, saga])), None)
+
+    def of_batch(self, batch: int) -> Iterator[RunRecord]:
+        return self.oldest_first("batch = ?", [batch])
+
+    def owned_or_unfinished(self) -> Iterator[RunRecord]:
+        return self.oldest_first(f"owner IS NOT NULL OR {UNFINISHED}", [])
+
+    def _first(self, where: str, parameters: Sequence[Any]) -> RunRecord | None:
+        return next(iter(self.runs(f"{where} LIMIT 1", parameters)), None)
+
     def find(self, reference: str) -> RunRecord:
         """The run with this id or this start of an id, or the `last` one."""
         prefix = storable(reference.strip().lower())
         if prefix == "last":
-            found = self.runs("1 = 1 ORDER BY number DESC LIMIT 1")
+            found = self.newest(1)
         else:
             found = self.runs("id >= ? AND id < ? LIMIT 4", [prefix, prefix and f"{prefix}zzz~"])
         if len(found) > 1:
@@ -78,19 +116,12 @@ class Reader:
         """The run that the new one's key stands for. Other inputs under a key are refused."""
         if run.key is None:
             return None
-        parameters = [run.key, run.saga]
-        found = self.runs("key = ? AND saga = ?", parameters)
-        sql = "SELECT id, inputs, status FROM used_keys WHERE key = ? AND saga = ?"
-        known = [(r.id, inputs_digest(r), r.status) for r in found] or self.rows(sql, parameters)
-        for run_id, digest, status in known:
-            if digest != inputs_digest(run):
-                raise UsageError(
-                    f"{f'line {run.line}: ' if run.line else ''}key '{run.key}' belongs to run "
-                    f"{run_id}, which had other inputs; use another key, or the same inputs"
-                )
-            if not found:
-                raise KeyUsedError(run._replace(id=run_id, status=status))
-        return found[0] if found else None
+        if found := self.with_key(run.key, run.saga):
+            _refuse_other_inputs(run, found.id, inputs_digest(found))
+        elif used := self.used_key(run.key, run.saga):
+            _refuse_other_inputs(run, used.id, used.inputs_digest)
+            raise KeyUsedError(run._replace(id=used.id, status=used.status))
+        return found
 
     def events(self, run: RunRecord, after: int = 0) -> list[Event]:
         sql = "SELECT seq, at, type, step, data FROM events WHERE run = ? AND seq > ? ORDER BY seq"
@@ -101,6 +132,11 @@ class Reader:
                 f"run {run.id} is damaged: an event is unreadable ({error})"
             ) from None
 
+    def last_seq(self, run: RunRecord) -> int:
+        """The number of the run's last event, or 0. It works on a damaged run too."""
+        [(seq,)] = self.rows("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?", [run.number])
+        return int(seq)
+
     def definition(self, number: int) -> str:
         rows = self.rows("SELECT body FROM definitions WHERE number = ?", [number])
         return str(rows[0][0]) if rows else ""
@@ -109,6 +145,21 @@ class Reader:
         """Several share a fingerprint if only a child saga was edited. Newest first."""
         sql = "SELECT number, body FROM definitions WHERE fingerprint = ? ORDER BY number DESC"
         return self.rows(sql, [fingerprint])
+
+    def newest_definition(self) -> tuple[int, str] | None:
+        """Its number and fingerprint, which change whenever a definition is added."""
+        # The table also holds queued runs' environments, whose fingerprints have a space.
+        sql = """SELECT number, fingerprint FROM definitions WHERE fingerprint NOT LIKE ?
+            ORDER BY number DESC LIMIT 1"""
+        return next(iter(self.rows(sql, ["% %"])), None)
+
+    def definitions_with_secrets(self) -> list[str]:
+        # A definition ends with the list of its secrets' names.
+        sql = "SELECT body FROM definitions WHERE body LIKE ?"
+        return [body for (body,) in self.rows(sql, ['%"]}'])]
+
+    def has_message(self, run: RunRecord) -> bool:
+        return bool(self.rows("SELECT 1 FROM inbox WHERE run = ?", [run.number]))
 
     def inbox(self) -> list[Message]:
         rows = self.rows("SELECT number, run, request FROM inbox ORDER BY number")
@@ -129,8 +180,7 @@ class Reader:
         return RunStatus(run.status)
 
     def last_to_lock(self, name: str) -> RunRecord | None:
-        found = self.runs("number = (SELECT run FROM locks WHERE name = ?)", [name])
-        return found[0] if found else None
+        return self._first("number = (SELECT run FROM locks WHERE name = ?)", [name])
 
     def holds_lock(self, run: RunRecord) -> bool:
         """Of the last run to take a lock. A finished one holds it again while it is claimed."""
@@ -159,3 +209,11 @@ class Reader:
             for run in self.oldest_first(f"{where} AND is_drill = 0", parameters):
                 if run.number not in with_mail and not is_alive(run.owner):
                     yield run
+
+
+def _refuse_other_inputs(new: RunRecord, earlier_id: str, earlier_digest: str) -> None:
+    if earlier_digest != inputs_digest(new):
+        raise UsageError(
+            f"{f'line {new.line}: ' if new.line else ''}key '{new.key}' belongs to run "
+            f"{earlier_id}, which had other inputs; use another key, or the same inputs"
+        )

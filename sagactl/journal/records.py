@@ -1,7 +1,7 @@
 """The journal's rows, and how events and messages are written in them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from hashlib import sha256
 from typing import Any, NamedTuple, get_args
 
@@ -65,6 +65,14 @@ class StatusRow(NamedTuple):
     due_at: float | None
 
 
+class UsedKey(NamedTuple):
+    """What is left of a pruned run that had a key."""
+
+    id: str
+    inputs_digest: str
+    status: str
+
+
 class Message(NamedTuple):
     number: int
     run: int
@@ -75,8 +83,13 @@ def inputs_digest(run: RunRecord) -> str:
     return sha256(fingerprint_json(from_stored_json(run.inputs)).encode()).hexdigest()[:32]
 
 
+def marks(values: Sized) -> str:
+    """A parameter for each of them."""
+    return ", ".join("?" * len(values))
+
+
 def insert_sql(table: str, columns: Sequence[str]) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
 
 
 def event_row(run: int, event: Event) -> tuple[Any, ...]:
