@@ -26,17 +26,35 @@ def _spell_out(match: re.Match[str]) -> str:
     return f"\\x{code - 0xDC00:02x}" if 0xDC80 <= code <= 0xDCFF else ascii(match[0])[1:-1]
 
 
+def _text(span: Span) -> str:
+    return span if isinstance(span, str) else span[0]
+
+
 def plain(line: Line) -> str:
-    return "".join([safe(span if isinstance(span, str) else span[0]) for span in line])
+    return "".join([safe(_text(span)) for span in line])
+
+
+def _width(cell: Span) -> int:
+    """In a terminal's cells, of which a wide character takes two and a combining one none."""
+    text = safe(_text(cell))
+    if text.isascii():
+        return len(text)  # So most commands need not load rich.
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def columns(rows: Sequence[Sequence[Span]], indent: str = "") -> list[Line]:
-    """Lines up the cells. Nothing is ever wrapped or cut, so an id can always be copied."""
-    lengths = [[len(plain([cell])) for cell in row] for row in rows]
+    """Lines up the cells. Nothing is ever wrapped or cut, so an id can always be copied.
+
+    It gives lines, not a `rich.table.Table`, since pipes and pages show them too, and a table takes
+    many times as long to draw.
+    """
+    lengths = [[_width(cell) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*lengths, strict=True)]
     lines: list[Line] = []
     for row, row_lengths in zip(rows, lengths, strict=True):
-        used = max((index for index, length in enumerate(row_lengths) if length), default=0)
+        used = max((index for index, cell in enumerate(row) if _text(cell)), default=0)
         line: list[Span] = [indent]
         for index in range(used):
             line += [row[index], " " * (widths[index] - row_lengths[index] + 2)]
