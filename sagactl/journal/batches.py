@@ -1,18 +1,23 @@
 """Batches in the journal. A batch is a name for runs that were queued together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal import indexes
 from sagactl.journal.environments import Stamp, stamp_queued
+from sagactl.journal.reader import UNFINISHED as UNFINISHED
 from sagactl.journal.reader import KeyUsedError, Reader
-from sagactl.journal.records import BatchRecord, RunRecord, insert_sql, storable
+from sagactl.journal.records import (
+    BatchRecord,
+    RunRecord,
+    ids_starting,
+    insert_sql,
+    marks,
+)
 from sagactl.journal.writer import Writer, atomic
 
-UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _RUNS_PER_INSERT = 500
 
 
@@ -30,10 +35,9 @@ class BatchBusyError(BusyError):
 
 def find_batch(reader: Reader, reference: str) -> BatchRecord | None:
     """The batch with this id or this start of one, if no run's id starts so too."""
-    prefix = storable(reference.strip().lower())
-    between, bounds = "id >= ? AND id < ? LIMIT 2", [prefix, prefix and f"{prefix}zzz~"]
-    found = _batches(reader, between, bounds)
-    if found and len(found) + len(reader.runs(between, bounds)) > 1:
+    where, bounds = ids_starting(reference)
+    found = _batches(reader, f"{where} LIMIT 2", bounds)
+    if found and len(found) + len(reader.runs(f"{where} LIMIT 2", bounds)) > 1:
         raise UsageError(f"'{reference}' starts several ids; type more of it")
     return found[0] if found else None
 
@@ -42,7 +46,7 @@ def batch_numbered(reader: Reader, number: int) -> BatchRecord:
     return _batches(reader, "number = ?", [number])[0]
 
 
-def _batches(reader: Reader, where: str, parameters: list[Any]) -> list[BatchRecord]:
+def _batches(reader: Reader, where: str, parameters: Sequence[object]) -> list[BatchRecord]:
     sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
     return [BatchRecord(*row) for row in reader.rows(sql, parameters)]
 
@@ -70,13 +74,12 @@ def enqueue(
 
     Also returns the earlier runs that some rows' keys stand for, and counts those now pruned.
     """
-    db = writer.store
     for earlier in _batches(writer, "digest = ?", [batch.digest]):
         if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
             refuse_if_driven(writer, earlier)
             raise BatchUnfinishedError(earlier)
     sql = insert_sql("batches", BatchRecord._fields[1:])
-    batch = batch._replace(number=db.insert(sql, batch[1:]))
+    batch = batch._replace(number=writer.store.insert(sql, batch[1:]))
     stamp_queued(writer, batch.id, stamp)
     known, pruned = [], Counter[str]()
     remaining = iter(runs())
@@ -98,22 +101,21 @@ def enqueue(
 def _taken_keys(reader: Reader, runs: list[RunRecord]) -> set[str]:
     """Those of their keys that some run of any saga has, or had."""
     keys = [run.key for run in runs if run.key is not None]
-    marks = ", ".join("?" * len(keys))
     return {
         key
         for table in (("runs", "used_keys") if keys else ())
-        for (key,) in reader.rows(f"SELECT key FROM {table} WHERE key IN ({marks})", keys)
+        for (key,) in reader.rows(f"SELECT key FROM {table} WHERE key IN ({marks(keys)})", keys)
     }
 
 
 def _insert(writer: Writer, runs: list[RunRecord]) -> None:
     [(last,)] = writer.rows("SELECT coalesce(max(number), 0) FROM runs")
     writer.store.executemany(insert_sql("runs", RunRecord._fields[1:]), [run[1:] for run in runs])
-    numbers = dict(writer.rows("SELECT id, number FROM runs WHERE number > ?", [last]))
+    sql = "SELECT id, number FROM runs WHERE number > ?"
+    numbers: dict[str, int] = dict(writer.rows(sql, [last]))
     indexes.add_run(writer.store, *(RunRecord(numbers[run.id], *run[1:]) for run in runs))
 
 
 @atomic
 def set_paused(writer: Writer, batch: int, is_paused: bool) -> None:
-    db = writer.store
-    db.execute("UPDATE batches SET paused = ? WHERE number = ?", (int(is_paused), batch))
+    writer.store.execute("UPDATE batches SET paused = ? WHERE number = ?", (int(is_paused), batch))

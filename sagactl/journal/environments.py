@@ -109,7 +109,7 @@ def was_amended(reader: Reader, run: RunRecord) -> bool:
     return bool(reader.rows(sql, [run.number, EventType.RUN_AMENDED.value]))
 
 
-def _parsed(text: str, run: RunRecord) -> dict[str, Any]:
+def _parsed(text: str, run: RunRecord) -> Stamp:
     try:
         return dict(json.loads(text))
     except (ValueError, TypeError) as error:

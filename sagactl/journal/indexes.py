@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.events import Event
 from sagactl.core.identity import id_in_hex
+from sagactl.core.json_types import Value
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import fingerprint_json, from_stored_json
 from sagactl.core.vault import shown
@@ -19,24 +20,6 @@ from sagactl.journal.store import WritableStore
 
 HOUR_S, DAY_S = 3600, 86400
 _LONGEST_ERROR_CHARS = 500
-
-DERIVED_TABLES = (
-    # A hash for each of a run's inputs, and for a trace that it joined.
-    "terms (term BIGINT NOT NULL, run BIGINT NOT NULL, PRIMARY KEY (term, run))",
-    # Every distinct error of a run, masked and in lower case.
-    "errors (run BIGINT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (run, text))",
-    # The first run to be created in each hour.
-    "hours (hour BIGINT NOT NULL PRIMARY KEY, run BIGINT NOT NULL)",
-    # Finished runs, by the hour of their creation. Counts outlast a prune.
-    """run_counts (hour BIGINT NOT NULL, saga TEXT NOT NULL, status TEXT NOT NULL,
-        count BIGINT NOT NULL, PRIMARY KEY (hour, saga, status))""",
-    """step_counts (day BIGINT NOT NULL, saga TEXT NOT NULL, step TEXT NOT NULL,
-        measure TEXT NOT NULL, bucket BIGINT NOT NULL, count BIGINT NOT NULL,
-        PRIMARY KEY (day, saga, step, measure, bucket))""",
-    # What is left of a pruned run that had a key.
-    """used_keys (key TEXT NOT NULL, saga TEXT NOT NULL, id TEXT NOT NULL, inputs TEXT NOT NULL,
-        status TEXT NOT NULL, PRIMARY KEY (key, saga))""",
-)
 
 
 class StepCount(NamedTuple):
@@ -55,7 +38,7 @@ def term(kind: str, text: str) -> int:
     return int.from_bytes(digest, signed=True)
 
 
-def input_term(name: str, value: Any) -> int:
+def input_term(name: str, value: Value) -> int:
     """The same for a value and for the text that gives it, however JSON is spaced or ordered."""
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):

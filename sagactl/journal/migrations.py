@@ -2,25 +2,13 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from sqlite_utils import Database, Migrations
 
-from sagactl.errors import BusyError
-from sagactl.journal.indexes import DERIVED_TABLES
-from sagactl.journal.sqlite import APPLICATION_ID
-from sagactl.journal.store import FORMAT_VERSION
+from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION
 
 _MIGRATIONS = Migrations("sagactl")
-
-
-def refuse_if_in_use(name: str, live_owners: Iterable[str]) -> None:
-    """A process checks the format only as it starts, so one that is running would misread it."""
-    if pids := [owner.rpartition("-")[0].replace("@", " on ") for owner in live_owners]:
-        raise BusyError(
-            f"{name} needs an upgrade, but an older sagactl is using it (pid {', '.join(pids)}); "
-            "stop that or let it finish, then try again. The journal was left untouched"
-        )
 
 
 def migrate(connection: sqlite3.Connection) -> None:
@@ -28,63 +16,82 @@ def migrate(connection: sqlite3.Connection) -> None:
     _MIGRATIONS.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
 
 
+def _table_sql(
+    db: Database, name: str, columns: dict[str, type], key: list[str], optional: Sequence[str] = ()
+) -> str:
+    required = [column for column in columns if column not in optional]
+    return db.create_table_sql(name, columns, pk=key, not_null=required).rstrip("; \n")
+
+
+def _create_numbered(
+    db: Database,
+    name: str,
+    columns: dict[str, type],
+    optional: Sequence[str] = (),
+    reuse_numbers: bool = True,
+) -> None:
+    """A table whose rows the database numbers."""
+    sql = _table_sql(db, name, {"number": int} | columns, ["number"], ["number", *optional])
+    # sqlite-utils has no public option for this.
+    db.execute(sql if reuse_numbers else sql.replace("PRIMARY KEY", "PRIMARY KEY AUTOINCREMENT"))
+
+
+def _create_keyed(db: Database, name: str, key: dict[str, type], **others: type) -> None:
+    """A table of short rows that is stored in the order of its key, and so needs no index."""
+    sql = _table_sql(db, name, key | others, list(key))
+    # Only a key that the database fills in is called INTEGER: `_TO_POSTGRES` relies on that.
+    db.execute(f"{sql.replace('INTEGER', 'BIGINT')} WITHOUT ROWID")
+
+
 @_MIGRATIONS()
 def format_1(db: Database) -> None:
-    definitions = db.table("definitions").create(
-        {"number": int, "fingerprint": str, "body": str},
-        pk="number",
-        not_null=["fingerprint", "body"],
-    )
-    definitions.create_index(["fingerprint"])
+    _create_numbered(db, "definitions", {"fingerprint": str, "body": str})
+    db.table("definitions").create_index(["fingerprint"])
 
+    run = {"id": str, "saga": str, "definition": int, "inputs": str, "trace_id": str}
+    run |= {"created_at": float, "updated_at": float, "status": str, "error": str, "due_at": float}
+    run |= {"key": str, "lock": str, "batch": int, "line": int, "is_drill": int}
+    run |= {"owner": str, "epoch": int}
+    optional = ["error", "due_at", "key", "lock", "batch", "line", "owner"]
     # A number is never reused, even after a prune: the tables below rely on their order.
-    db.execute(
-        """CREATE TABLE runs (
-            number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, saga TEXT NOT NULL,
-            definition INTEGER NOT NULL, inputs TEXT NOT NULL, trace_id TEXT NOT NULL,
-            created_at REAL NOT NULL, updated_at REAL NOT NULL, status TEXT NOT NULL, error TEXT,
-            due_at REAL, key TEXT, lock TEXT, batch INTEGER, line INTEGER,
-            is_drill INTEGER NOT NULL, owner TEXT, epoch INTEGER NOT NULL
-        )"""
-    )
+    _create_numbered(db, "runs", run, optional, reuse_numbers=False)
     runs = db.table("runs")
     runs.create_index(["id"], unique=True)
     runs.create_index(["status"])
     runs.create_index(["saga"])
+    # sqlite-utils makes neither partial indexes nor triggers.
     db.execute("CREATE UNIQUE INDEX runs_by_key ON runs (key, saga) WHERE key IS NOT NULL")
-
     db.execute("CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL")
 
-    columns = {"id": str, "saga": str, "digest": str, "created_at": float}
-    columns |= {"concurrency": int, "paused": int}
-    batches = db.table("batches").create(
-        {"number": int, **columns}, pk="number", not_null=list(columns)
-    )
-    batches.create_index(["id"], unique=True)
-    batches.create_index(["digest"])
+    batch = {"id": str, "saga": str, "digest": str, "created_at": float}
+    _create_numbered(db, "batches", batch | {"concurrency": int, "paused": int})
+    db.table("batches").create_index(["id"], unique=True)
+    db.table("batches").create_index(["digest"])
 
     # With row ids: a table without them slows badly once a row holds a long reply.
-    db.execute(
-        """CREATE TABLE events (
-            run INTEGER NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL,
-            type TEXT NOT NULL, step TEXT, data TEXT NOT NULL,
-            PRIMARY KEY (run, seq)
-        )"""
-    )
+    event = {"run": int, "seq": int, "at": float, "type": str, "step": str, "data": str}
+    db.table("events").create(event, pk=("run", "seq"), not_null=event.keys() - {"step"})
     db.execute(
         """CREATE TRIGGER events_never_change BEFORE UPDATE ON events
         BEGIN SELECT RAISE(ABORT, 'events are append-only'); END"""
     )
     # The last run to take each lock. It holds it until it finishes, so none is ever left behind.
     db.table("locks").create({"name": str, "run": int}, pk="name", not_null=["run"])
-    # Numbers are never reused: a process remembers by them which messages it has seen.
-    db.execute(
-        """CREATE TABLE inbox (
-            number INTEGER PRIMARY KEY AUTOINCREMENT, run INTEGER NOT NULL, request TEXT NOT NULL
-        )"""
-    )
-    for table in DERIVED_TABLES:
-        db.execute(f"CREATE TABLE {table} WITHOUT ROWID")
+    # A process remembers by their numbers which messages it has seen.
+    _create_numbered(db, "inbox", {"run": int, "request": str}, reuse_numbers=False)
+
+    # A hash for each of a run's inputs, and for a trace that it joined.
+    _create_keyed(db, "terms", {"term": int, "run": int})
+    # Every distinct error of a run, masked and in lower case.
+    _create_keyed(db, "errors", {"run": int, "text": str})
+    # The first run to be created in each hour.
+    _create_keyed(db, "hours", {"hour": int}, run=int)
+    # Finished runs, by the hour of their creation. Counts outlast a prune.
+    _create_keyed(db, "run_counts", {"hour": int, "saga": str, "status": str}, count=int)
+    counted = {"day": int, "saga": str, "step": str, "measure": str, "bucket": int}
+    _create_keyed(db, "step_counts", counted, count=int)
+    # What is left of a pruned run that had a key.
+    _create_keyed(db, "used_keys", {"key": str, "saga": str}, id=str, inputs=str, status=str)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
 

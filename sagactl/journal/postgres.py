@@ -22,6 +22,8 @@ from sagactl.journal.postgres_lock import AT_LOCK, IS_OWNERS_SESSION, TAKE_LOCK,
 from sagactl.journal.store import (
     FORMAT_VERSION,
     ConnectionLostError,
+    Row,
+    refuse_if_in_use,
     refuse_if_newer,
     state_folder,
     steady_time,
@@ -88,7 +90,7 @@ class Postgres:
             self._version = self._format()
 
     @property
-    def _connection(self) -> psycopg.Connection[Any]:
+    def _connection(self) -> psycopg.Connection[Row]:
         return self._link.connection
 
     def _connect(self) -> Link:
@@ -124,7 +126,7 @@ class Postgres:
         except (psycopg.Error, OSError) as error:
             raise JournalError(f"journal {self.name}: {' '.join(str(error).split())}") from None
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         if not self._version:
             return []
         if self.in_transaction:
@@ -174,12 +176,12 @@ class WritablePostgres(Postgres):
             if self._version < FORMAT_VERSION:
                 self._migrate()
             forget = "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
-            self._link.run(self._link.start_values(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
+            self._link.run(self._link.with_set_up(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
         self._closed = threading.Event()
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
     def _migrate(self) -> None:
-        from sagactl.journal.migrations import postgres_migration, postgres_schema, refuse_if_in_use
+        from sagactl.journal.migrations import postgres_migration, postgres_schema
 
         try:
             self._begin()
@@ -203,7 +205,7 @@ class WritablePostgres(Postgres):
         self._version = FORMAT_VERSION
 
     def _begin(self) -> None:
-        self._link.run(f"BEGIN; {self._link.start_values(TAKE_LOCK)}", self._wait)
+        self._link.run(f"BEGIN; {self._link.with_set_up(TAKE_LOCK)}", self._wait)
         self.in_transaction = True
 
     def _wait(self, has_answered: Answered) -> None:
@@ -237,9 +239,9 @@ class WritablePostgres(Postgres):
         while not self._closed.wait(LEASE_S / 5):
             try:
                 link = link or self._connect()
-                link.run(link.start_values(f"{_UNREPLICATED}; {self._extension()}"))
+                link.run(link.with_set_up(f"{_UNREPLICATED}; {self._extension()}"))
                 # Last, since it fails for a session of another role.
-                link.run(link.start_values(_EVICT))
+                link.run(link.with_set_up(_EVICT))
             except psycopg.Error:
                 if link is not None and link.connection.closed:
                     link = None
@@ -253,7 +255,7 @@ class WritablePostgres(Postgres):
         self._closed.set()
         with suppress(psycopg.Error):
             leave = f"DELETE FROM owners WHERE id = '{self.owner}'"
-            self._link.run(self._link.start_values(f"{_UNREPLICATED}; {leave}"))
+            self._link.run(self._link.with_set_up(f"{_UNREPLICATED}; {leave}"))
         super().close()
         self.workspace.leave(self.owner)
 
@@ -291,17 +293,17 @@ class WritablePostgres(Postgres):
             if self._connection.closed:
                 self._outages.wait_out(self._reconnect)
             try:
-                found = self._link.run(self._link.start_values(question), self._wait)
+                found = self._link.run(self._link.with_set_up(question), self._wait)
                 if not self._link.was_warned:
                     return bool(found)
             except psycopg.Error:
                 if not self._connection.closed:
                     raise
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> psycopg.Cursor[Any]:
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> psycopg.Cursor[Row]:
         return self._connection.execute(_numbered(sql), parameters)
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> None:
+    def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> None:
         """Rows to insert go many to a statement, as one for each would cost more than all."""
         rows = list(rows)
         if marks := re.search(r"(?<=VALUES )\([?, ]+\)", sql):
@@ -313,11 +315,11 @@ class WritablePostgres(Postgres):
         elif rows:
             self._connection.cursor().executemany(_numbered(sql), rows)
 
-    def insert(self, sql: str, parameters: Sequence[Any]) -> int:
+    def insert(self, sql: str, parameters: Sequence[object]) -> int:
         return int(self.execute(f"{sql} RETURNING number", parameters).fetchall()[0][0])
 
 
-def _in_usual_sizes(rows: list[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+def _in_usual_sizes(rows: list[Sequence[object]]) -> Iterator[list[Sequence[object]]]:
     """Planning an insert costs as much as running it, so few sizes are used, and stay prepared."""
     start = 0
     while left := min(len(rows) - start, _MOST_ROWS):

@@ -8,6 +8,8 @@ from typing import Any
 import psycopg
 from psycopg.pq import ExecStatus, PipelineStatus
 
+from sagactl.journal.store import Row
+
 # These overrule what the server or the role may have set.
 _SETTINGS = {
     "search_path": "sagactl",
@@ -58,7 +60,7 @@ class Link:
         if not self.is_pooled:
             self.connection.execute(self._set_up.encode())
 
-    def rows(self, sql: bytes, parameters: Sequence[Any] = ()) -> list[Any]:
+    def rows(self, sql: bytes, parameters: Sequence[object] = ()) -> list[Row]:
         """One statement as a transaction of its own, in one round trip."""
         connection = self.connection
         if not self.is_pooled:
@@ -73,8 +75,8 @@ class Link:
             if not connection.closed and connection.pgconn.pipeline_status != PipelineStatus.OFF:
                 connection.close()
 
-    def start_values(self, script: str) -> str:
-        """The script, made fit to be the first of a transaction."""
+    def with_set_up(self, script: str) -> str:
+        """For the first script of a transaction: behind a pooler, it has to bring the settings."""
         if self.is_pooled:
             return f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._set_up}; {script}"
         return script

@@ -8,12 +8,14 @@ from contextlib import closing, suppress
 import psycopg
 
 from sagactl.journal.postgres_link import Link
+from sagactl.journal.store import APPLICATION_ID
+from sagactl.journal.workspace import process_of
 
-_KEY = int.from_bytes(b"SAGA")
-TAKE_LOCK = f"SELECT pg_advisory_xact_lock({_KEY})"
+TAKE_LOCK = f"SELECT pg_advisory_xact_lock({APPLICATION_ID})"
 # Those that hold it or wait for it.
 AT_LOCK = f"""(SELECT * FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND objid = {_KEY} AND datname = current_database()) AS sessions"""
+WHERE locktype = 'advisory' AND objid = {APPLICATION_ID}
+AND datname = current_database()) AS sessions"""
 IS_OWNERS_SESSION = "application_name = 'sagactl ' || right(owners.id, 12)"
 _HOLDER = f"""SELECT pid, usename, wait_event, virtualtransaction, state_change
 FROM {AT_LOCK} WHERE granted"""
@@ -56,5 +58,5 @@ class Lookout:
         who = f"session {session} of role {role}"
         with suppress(psycopg.errors.UndefinedTable):  # The holder is making the tables.
             for (owner,) in link.rows(_OWNER.encode(), [session]):
-                who = f"pid {owner.rpartition('-')[0].replace('@', ' on ')} ({who})"
+                who = f"pid {process_of(owner)} ({who})"
         self.sees, self.stalled_s = f"{who} holds its write lock", same_s

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sagactl.journal import indexes
-from sagactl.journal.batches import UNFINISHED
 from sagactl.journal.environments import unstamp_queued
-from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, inputs_digest
+from sagactl.journal.reader import UNFINISHED, Reader
+from sagactl.journal.records import RunRecord, inputs_digest, marks
 from sagactl.journal.writer import Writer, atomic
 
 # Small enough that no running saga waits noticeably for its next commit.
@@ -30,8 +29,7 @@ def prune(writer: Writer, before: float) -> Iterator[list[RunRecord]]:
 def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord]:
     db = writer.store
     # Read again under the lock: one may have been claimed for a compensation since.
-    marks = ", ".join("?" * len(numbers))
-    still = writer.runs(f"number IN ({marks}) AND {_IS_OLD}", [*numbers, before])
+    still = writer.runs(f"number IN ({marks(numbers)}) AND {_IS_OLD}", [*numbers, before])
     runs = [run for run in still if not writer.is_driven(run)]
     db.executemany(
         "INSERT INTO used_keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
-from sagactl.errors import JournalError, UsageError
+from sagactl.errors import JournalError, UsageError, needing_extra
+from sagactl.journal.address import is_url
 from sagactl.journal.records import (
     RUN_COLUMNS,
     Message,
     RunRecord,
     UsedKey,
+    ids_starting,
     inputs_digest,
     marks,
     read_event,
     read_request,
-    storable,
 )
-from sagactl.journal.store import Store, open_to_read
+from sagactl.journal.store import Store
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
@@ -43,7 +44,13 @@ class Reader:
 
     @classmethod
     def open(cls, address: str) -> "Reader":
-        return Reader(open_to_read(address))
+        if is_url(address):
+            with needing_extra("postgres"):
+                from sagactl.journal.postgres import Postgres
+            return Reader(Postgres(address))
+        from sagactl.journal.sqlite import Sqlite
+
+        return Reader(Sqlite(address))
 
     def close(self) -> None:
         self.store.close()
@@ -54,7 +61,8 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def runs(self, where: str, parameters: Sequence[Any] = ()) -> list[RunRecord]:
+    def runs(self, where: str, parameters: Sequence[object] = ()) -> list[RunRecord]:
+        """It takes SQL, so like `rows` and `oldest_first` it is only for this package."""
         rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
         return [RunRecord(*row) for row in rows]
 
@@ -95,16 +103,16 @@ class Reader:
     def owned_or_unfinished(self) -> Iterator[RunRecord]:
         return self.oldest_first(f"owner IS NOT NULL OR {UNFINISHED}", [])
 
-    def _first(self, where: str, parameters: Sequence[Any]) -> RunRecord | None:
+    def _first(self, where: str, parameters: Sequence[object]) -> RunRecord | None:
         return next(iter(self.runs(f"{where} LIMIT 1", parameters)), None)
 
     def find(self, reference: str) -> RunRecord:
         """The run with this id or this start of an id, or the `last` one."""
-        prefix = storable(reference.strip().lower())
-        if prefix == "last":
+        if reference.strip().lower() == "last":
             found = self.newest(1)
         else:
-            found = self.runs("id >= ? AND id < ? LIMIT 4", [prefix, prefix and f"{prefix}zzz~"])
+            where, bounds = ids_starting(reference)
+            found = self.runs(f"{where} LIMIT 4", bounds)
         if len(found) > 1:
             some = ", ".join(record.id for record in found)
             raise UsageError(f"'{reference}' starts several ids ({some}); type more of it")
@@ -186,7 +194,7 @@ class Reader:
         """Of the last run to take a lock. A finished one holds it again while it is claimed."""
         return run.status not in FINISHED or self.is_driven(run)
 
-    def oldest_first(self, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
+    def oldest_first(self, where: str, parameters: Sequence[object]) -> Iterator[RunRecord]:
         after = 0
         clause = f"({where}) AND number > ? ORDER BY number LIMIT 512"
         while page := self.runs(clause, [*parameters, after]):
@@ -196,8 +204,8 @@ class Reader:
     def due(self, now: float) -> Iterator[RunRecord]:
         """The runs that a sweep should carry on, and that nobody is driving, most urgent first."""
         is_alive = cache(self.is_alive)
-        with_mail = {message.run for message in self.inbox()}
-        yield from (run for run in map(self.run, with_mail) if not is_alive(run.owner))
+        with_message = {message.run for message in self.inbox()}
+        yield from (run for run in map(self.run, with_message) if not is_alive(run.owner))
         for where, parameters in (
             ("status = 'compensating'", []),
             ("status = 'running'", []),
@@ -207,7 +215,7 @@ class Reader:
             (f"status = 'queued' AND coalesce(batch, 0) NOT IN ({_PAUSED_BATCHES})", []),
         ):
             for run in self.oldest_first(f"{where} AND is_drill = 0", parameters):
-                if run.number not in with_mail and not is_alive(run.owner):
+                if run.number not in with_message and not is_alive(run.owner):
                     yield run
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence, Sized
 from hashlib import sha256
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 import orjson
 
@@ -92,7 +92,7 @@ def insert_sql(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
 
 
-def event_row(run: int, event: Event) -> tuple[Any, ...]:
+def event_row(run: int, event: Event) -> tuple[object, ...]:
     try:
         data = orjson.dumps(event.data).decode()
     except TypeError:
@@ -112,6 +112,12 @@ def read_request(text: str) -> Request:
     fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
     request: Request = _REQUESTS[fields.pop("type")](**fields)
     return request
+
+
+def ids_starting(reference: str) -> tuple[str, list[str]]:
+    """A condition and its parameters. An empty reference matches nothing."""
+    prefix = storable(reference.strip().lower())
+    return "id >= ? AND id < ?", [prefix, prefix and f"{prefix}zzz~"]
 
 
 def storable(text: str) -> str:

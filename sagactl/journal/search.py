@@ -4,14 +4,14 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.identity import CORRELATION_KEY, spell_id
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.indexes import HOUR_S, input_term, term
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RUN_COLUMNS, RunRecord, storable
+from sagactl.journal.records import RUN_COLUMNS, RunRecord, marks, storable
 
 _KEY_OR_TRACE = re.compile(r"(?:00-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
 _UUID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8[0-9a-f]{3}-[0-9a-f]{12}")
@@ -30,12 +30,12 @@ class Filters(NamedTuple):
     batch: int | None = None
 
 
-class _Way(NamedTuple):
+class _Index(NamedTuple):
     """An index that a search could start from."""
 
     table: str
     column: str
-    values: Sequence[Any]
+    values: Sequence[object]
 
 
 def parse_statuses(texts: Iterable[str]) -> frozenset[str]:
@@ -73,25 +73,25 @@ class _Search:
         filters = self._filters
         if filters.text is not None:
             return self._by_text(storable(filters.text.strip()))
-        ways = [_Way("terms", "term", [number]) for number in self._terms]
+        indexes = [_Index("terms", "term", [number]) for number in self._terms]
         if self._statuses:
-            ways.append(_Way("runs", "status", self._statuses))
+            indexes.append(_Index("runs", "status", self._statuses))
         if filters.saga is not None:
-            ways.append(_Way("runs", "saga", [storable(filters.saga)]))
+            indexes.append(_Index("runs", "saga", [storable(filters.saga)]))
         if filters.batch is not None:
-            ways.append(_Way("runs", "batch", [filters.batch]))
-        if not ways:
+            indexes.append(_Index("runs", "batch", [filters.batch]))
+        if not indexes:
             return [self._pages("1 = 1", [])]
-        table, column, values = min(ways, key=self._breadth) if ways[1:] else ways[0]
+        table, column, values = min(indexes, key=self._breadth) if indexes[1:] else indexes[0]
         if table == "terms":
             return [self._through(table, f"{column} = ?", values)]
         return [self._pages(f"{column} = ?", [value]) for value in values]
 
-    def _breadth(self, way: _Way) -> int:
+    def _breadth(self, index: _Index) -> int:
         """How many runs an index offers. A planner's averages cannot tell rare from common."""
-        sql = f"""SELECT count(*) FROM (SELECT 1 FROM {way.table} WHERE {way.column} = ?
-            AND {"run" if way.table == "terms" else "number"} >= ? LIMIT {_BROAD}) AS offered"""
-        return sum(n for v in way.values for (n,) in self._reader.rows(sql, [v, self._first]))
+        sql = f"""SELECT count(*) FROM (SELECT 1 FROM {index.table} WHERE {index.column} = ?
+            AND {"run" if index.table == "terms" else "number"} >= ? LIMIT {_BROAD}) AS offered"""
+        return sum(n for v in index.values for (n,) in self._reader.rows(sql, [v, self._first]))
 
     def _by_text(self, text: str) -> list[Iterator[RunRecord]]:
         lower = text.lower()
@@ -112,18 +112,18 @@ class _Search:
         pattern = re.sub(r"([\\%_])", r"\\\1", lower)
         return [self._through("errors", "text LIKE ? ESCAPE '\\'", [f"%{pattern}%"])]
 
-    def _through(self, table: str, where: str, parameters: Sequence[Any]) -> Iterator[RunRecord]:
+    def _through(self, table: str, where: str, parameters: Sequence[object]) -> Iterator[RunRecord]:
         tables = f"{table} AS lead CROSS JOIN runs"
         return self._pages(f"{where} AND number = lead.run", parameters, tables, "lead.run")
 
     def _pages(
-        self, where: str, parameters: Sequence[Any], tables: str = "runs", order: str = "number"
+        self, where: str, parameters: Sequence[object], tables: str = "runs", order: str = "number"
     ) -> Iterator[RunRecord]:
         """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
         filters, clauses, parameters = self._filters, [where], list(parameters)
         # Joined to nothing, a column cannot lure the planner away from the index that was chosen.
         if self._statuses:
-            clauses.append(f"status || '' IN ({', '.join('?' * len(self._statuses))})")
+            clauses.append(f"status || '' IN ({marks(self._statuses)})")
             parameters += self._statuses
         for clause, value in (
             ("saga || '' = ?", filters.saga and storable(filters.saga)),

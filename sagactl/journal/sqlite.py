@@ -5,14 +5,18 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any
 from urllib.parse import quote
 
 from sagactl.errors import JournalError
-from sagactl.journal.store import FORMAT_VERSION, refuse_if_newer
+from sagactl.journal.store import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    Row,
+    refuse_if_in_use,
+    refuse_if_newer,
+)
 from sagactl.journal.workspace import Workspace
 
-APPLICATION_ID = int.from_bytes(b"SAGA")
 _BUSY_TIMEOUT_S = 30.0
 
 
@@ -29,7 +33,7 @@ class Sqlite:
         """None stands for a journal that does not exist yet."""
         return connect_to_read(self.name) if format_of(self.name) else None
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         if self._connection is None:
             return []
         try:
@@ -59,7 +63,7 @@ class WritableSqlite(Sqlite):
             version = format_of(path)
             connection = connect_to_write(path)
             if version < FORMAT_VERSION:
-                from sagactl.journal.migrations import migrate, refuse_if_in_use
+                from sagactl.journal.migrations import migrate
 
                 if version:
                     owners = os.listdir(os.path.join(workspace.folder, "owners"))
@@ -106,13 +110,13 @@ class WritableSqlite(Sqlite):
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> sqlite3.Cursor:
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> sqlite3.Cursor:
         return self._connection.execute(sql, parameters)
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object:
+    def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> object:
         return self._connection.executemany(sql, rows)
 
-    def insert(self, sql: str, parameters: Sequence[Any]) -> int:
+    def insert(self, sql: str, parameters: Sequence[object]) -> int:
         return self._connection.execute(sql, parameters).lastrowid or 0
 
 

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from sagactl.errors import JournalError, needing_extra
-from sagactl.journal.address import is_url
-from sagactl.journal.workspace import Workspace
+from sagactl.errors import BusyError, JournalError
+from sagactl.journal.workspace import Workspace, process_of
 
 FORMAT_VERSION = 2
+APPLICATION_ID = int.from_bytes(b"SAGA")
+
+# The types of its columns follow from the query, which a type checker cannot read.
+Row = tuple[Any, ...]
 
 
 class ConnectionLostError(JournalError):
@@ -21,8 +24,6 @@ class Cursor(Protocol):
     @property
     def rowcount(self) -> int: ...
 
-    def fetchall(self) -> list[Any]: ...
-
 
 class Store(Protocol):
     # For messages: it holds no password.
@@ -31,7 +32,7 @@ class Store(Protocol):
     # Other machines use it too.
     is_shared: bool
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
 
     def is_alive(self, owner: str) -> bool: ...
 
@@ -50,37 +51,17 @@ class WritableStore(Store, Protocol):
     def transaction(self) -> AbstractContextManager[None]:
         """Writers take turns. It is durable on leaving, or it raises and nothing is written."""
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Cursor: ...
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> Cursor: ...
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+    def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> object: ...
 
-    def insert(self, sql: str, parameters: Sequence[Any]) -> int:
+    def insert(self, sql: str, parameters: Sequence[object]) -> int:
         """Returns the new row's `number`."""
 
 
 def state_folder() -> str:
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "sagactl")
-
-
-def open_to_read(address: str) -> Store:
-    if is_url(address):
-        with needing_extra("postgres"):
-            from sagactl.journal.postgres import Postgres
-        return Postgres(address)
-    from sagactl.journal.sqlite import Sqlite
-
-    return Sqlite(address)
-
-
-def open_to_write(address: str) -> WritableStore:
-    if is_url(address):
-        with needing_extra("postgres"):
-            from sagactl.journal.postgres import WritablePostgres
-        return WritablePostgres(address)
-    from sagactl.journal.sqlite import WritableSqlite
-
-    return WritableSqlite(address)
 
 
 def steady_time() -> float:
@@ -93,4 +74,13 @@ def refuse_if_newer(name: str, version: int) -> None:
         raise JournalError(
             f"{name} was written by a newer sagactl (format {version}; this one reads up to "
             f"{FORMAT_VERSION}); upgrade sagactl. The journal was left untouched"
+        )
+
+
+def refuse_if_in_use(name: str, live_owners: Iterable[str]) -> None:
+    """A process checks the format only as it starts, so one that is running would misread it."""
+    if pids := ", ".join(map(process_of, live_owners)):
+        raise BusyError(
+            f"{name} needs an upgrade, but an older sagactl is using it (pid {pids}); "
+            "stop that or let it finish, then try again. The journal was left untouched"
         )

@@ -13,6 +13,11 @@ from sagactl.locks import is_locked
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
+def process_of(owner: str) -> str:
+    """For messages: the owner's process id, and its host if the journal is shared."""
+    return owner.rpartition("-")[0].replace("@", " on ")
+
+
 class Workspace:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -51,9 +56,7 @@ class Workspace:
         with suppress(OSError):
             os.unlink(os.path.join(self._owners, owner))
 
-    def is_alive(self, owner: str | None) -> bool:
-        if owner is None:
-            return False
+    def is_alive(self, owner: str) -> bool:
         path = os.path.join(self._owners, owner)
         return is_locked(path) or (not os.path.exists(path) and _holds_lost_file(owner))
 

@@ -2,13 +2,11 @@
 
 import fcntl
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from sagactl.errors import JournalError
+from sagactl.journal.waiting import Waiter, tell
 
 # A large import or batch can rightly hold the lock for minutes. A stopped process cannot.
 LONGEST_WAIT_S = 600.0
@@ -21,26 +19,20 @@ class WriteLock:
     def __init__(self, path: str) -> None:
         self._path = path
         self.fd = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-        # Why waiting was given up. It stands, or each write on the way out would wait afresh.
-        self._given_up: JournalError | None = None
+        self._waiter = Waiter(path)
 
     def __enter__(self) -> None:
         if self._try():
             return
-        if self._given_up is not None:
-            raise self._given_up
+        self._waiter.refuse_if_given_up()
         started_at = time.monotonic()
         # A blocking call could be neither timed nor interrupted.
         while time.monotonic() - started_at < _USUAL_WAIT_S:
             time.sleep(0.0002)
             if self._try():
                 return
-        try:
-            with stoppable(f"stopped while waiting for {self._path}"):
-                self._keep_trying(started_at)
-        except JournalError as error:
-            self._given_up = error
-            raise
+        with self._waiter.waiting():
+            self._keep_trying(started_at)
 
     def __exit__(self, *_: object) -> None:
         fcntl.flock(self.fd, fcntl.LOCK_UN)
@@ -63,8 +55,7 @@ class WriteLock:
                 raise JournalError(f"gave up waiting for {holder}, which holds {self._path}")
             if not has_told and (is_stopped or now - started_at > 10 * _TELL_AFTER_S):
                 has_told = True
-                with suppress(OSError):
-                    os.write(2, os.fsencode(f"waiting for {holder}, which holds {self._path}\n"))
+                tell(f"{holder}, which holds {self._path}")
 
     def _holder(self) -> tuple[str, bool]:
         """Who has the lock, and whether that process is stopped. Only Linux tells."""
@@ -76,25 +67,3 @@ class WriteLock:
                         is_stopped = stat.read().rpartition(b")")[2].split()[0] in b"Tt"
                     return f"{'stopped ' if is_stopped else ''}process {fields[4]}", is_stopped
         return "another process", False
-
-
-@contextmanager
-def stoppable(message: str) -> Iterator[None]:
-    """Makes a signal end a wait. The event loop's own handlers cannot run while it is blocked."""
-
-    def stop(number: int, _: object) -> None:
-        error = JournalError(message)
-        error.exit_code = 128 + number
-        raise error
-
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {
-        number: signal.signal(number, stop)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if is_main and signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

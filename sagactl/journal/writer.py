@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sagactl.core.events import Event
 from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED
-from sagactl.errors import BusyError, UsageError
+from sagactl.errors import BusyError, UsageError, needing_extra
 from sagactl.journal import indexes
+from sagactl.journal.address import is_url
 from sagactl.journal.indexes import StepCount
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
@@ -18,9 +19,11 @@ from sagactl.journal.records import (
     StatusRow,
     event_row,
     insert_sql,
+    marks,
     request_json,
 )
-from sagactl.journal.store import ConnectionLostError, WritableStore, open_to_write
+from sagactl.journal.store import ConnectionLostError, WritableStore
+from sagactl.journal.workspace import process_of
 
 _INSERT_RUN = insert_sql("runs", RunRecord._fields[1:])
 _MOST_RETRIES = 20
@@ -31,7 +34,7 @@ _GONE = (None, None, None)
 
 class RunBusyError(BusyError):
     def __init__(self, run: RunRecord) -> None:
-        pid = str(run.owner).rpartition("-")[0].replace("@", " on ")
+        pid = process_of(str(run.owner))
         super().__init__(f"run {run.id} is held by another process (pid {pid})")
         self.run = run
 
@@ -86,7 +89,14 @@ class Writer(Reader):
     store: WritableStore
 
     def __init__(self, address: str) -> None:
-        super().__init__(open_to_write(address))
+        if is_url(address):
+            with needing_extra("postgres"):
+                from sagactl.journal.postgres import WritablePostgres
+            super().__init__(WritablePostgres(address))
+        else:
+            from sagactl.journal.sqlite import WritableSqlite
+
+            super().__init__(WritableSqlite(address))
         self.owner, self.site = self.store.owner, self.store.site
         # No later process drives a run whose runner was killed just after its last commit.
         self.workspace.forget_those(self._has_finished)
@@ -98,12 +108,11 @@ class Writer(Reader):
 
     @atomic
     def store_definition(self, fingerprint: str, body: str) -> int:
-        db = self.store
         for number, known in self.definitions_like(fingerprint):
             if known == body:
                 return number
         sql = "INSERT INTO definitions (fingerprint, body) VALUES (?, ?)"
-        return db.insert(sql, (fingerprint, body))
+        return self.store.insert(sql, (fingerprint, body))
 
     @atomic
     def create(self, run: RunRecord, queue: bool = False) -> RunRecord:
@@ -128,14 +137,13 @@ class Writer(Reader):
     @atomic
     def claim(self, run: RunRecord, force: bool = False) -> RunRecord:
         """Makes this process the run's one owner. `force` retakes a lock that others have held."""
-        db = self.store
         run = self.run(run.number)
         if run.owner != self.owner and self.is_driven(run):
             raise RunBusyError(run)
         self.take_lock(run, force or run.status not in FINISHED)
         run = run._replace(owner=self.owner, epoch=run.epoch + 1)
         sql = "UPDATE runs SET owner = ?, epoch = ? WHERE number = ?"
-        db.execute(sql, (run.owner, run.epoch, run.number))
+        self.store.execute(sql, (run.owner, run.epoch, run.number))
         return run
 
     @atomic
@@ -144,21 +152,19 @@ class Writer(Reader):
         is_alive = cache(self.is_alive)
         sql = """UPDATE runs SET owner = ?, epoch = epoch + 1
             WHERE number = ? AND epoch = ? AND status = ? AND updated_at = ?"""
-        db = self.store
         return [
             run._replace(owner=self.owner, epoch=run.epoch + 1)
             for run in runs
             if not is_alive(run.owner)
-            and db.execute(
+            and self.store.execute(
                 sql, (self.owner, run.number, run.epoch, run.status, run.updated_at)
             ).rowcount
         ]
 
     @atomic
     def release(self, *runs: RunRecord) -> None:
-        db = self.store
         sql = "UPDATE runs SET owner = NULL WHERE number = ? AND epoch = ?"
-        db.executemany(sql, [(run.number, run.epoch) for run in runs])
+        self.store.executemany(sql, [(run.number, run.epoch) for run in runs])
 
     def take_lock(self, run: RunRecord, force: bool) -> None:
         """Only inside a transaction."""
@@ -194,8 +200,7 @@ class Writer(Reader):
     def append(self, appends: Sequence[Append]) -> Appended:
         """Commits the events of any number of runs together."""
         db = self.store
-        marks = ", ".join("?" * len(appends))
-        sql = f"SELECT number, epoch, status FROM runs WHERE number IN ({marks})"
+        sql = f"SELECT number, epoch, status FROM runs WHERE number IN ({marks(appends)})"
         stored = {row[0]: row for row in db.rows(sql, [a.run.number for a in appends])}
         lost = {a.run.number for a in appends if stored.get(a.run.number, _GONE)[1] != a.run.epoch}
         owned = [append for append in appends if append.run.number not in lost]
@@ -206,7 +211,7 @@ class Writer(Reader):
             db.executemany("DELETE FROM inbox WHERE number = ?", answered)
         inbox = self.inbox()
         addressed = {message.run for message in inbox}
-        updates: list[tuple[Any, ...]] = []
+        updates: list[tuple[object, ...]] = []
         changes = indexes.Changes()
         for run, events, status_row, _, release, tally in owned:
             changes.note_events(run, events, tally)

@@ -39,8 +39,10 @@ def correlation_in(run: Run) -> str | None:
 def cascade_of(reader: Reader, correlation: str) -> list[Link]:
     """Each run comes after the one whose event started it. Empty if none deals in events."""
     correlation, runs, links = storable(correlation), Runs(reader), []
-    first = [r for r in reader.runs("id = ?", [correlation]) if not _is_reaction(r)]
-    for record in sorted(first + reader.runs("key = ?", [CORRELATION_KEY + correlation])):
+    records = reader.all_with_key(CORRELATION_KEY + correlation)
+    if (first := reader.with_id(correlation)) and not _is_reaction(first):
+        records.append(first)
+    for record in sorted(records):
         link = Link(record, reader.status(record))
         # A damaged run is still a member, and its own page says what is wrong.
         with suppress(JournalError):

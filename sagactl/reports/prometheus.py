@@ -9,7 +9,8 @@ from prometheus_client.registry import Collector
 
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.tally import bucket_end_s
-from sagactl.reports.stats import RunCount, StepStats
+from sagactl.journal.counts import RunCount
+from sagactl.reports.stats import StepStats
 
 # Every eighth class of duration: 4 ms, 16 ms and so on, up to 70 minutes.
 _BUCKETS = range(8, 89, 8)

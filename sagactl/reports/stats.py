@@ -3,26 +3,14 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
+from sagactl.core.transitions import RunStatus
 from sagactl.engine.tally import bucket_end_s
+from sagactl.journal.counts import RunCount, finished_runs, step_counts, unfinished_runs
 from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import storable
-from sagactl.journal.search import first_run_since
 
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
 _ALL_TIME_S = 2**40
-_UNFINISHED = ", ".join(f"'{status}'" for status in RunStatus if status not in FINISHED)
-# A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
-_SECOND = "(CAST(created_at AS BIGINT) - CAST(CAST(created_at AS BIGINT) > created_at AS INTEGER))"
-
-
-class RunCount(NamedTuple):
-    # The start of the period in which the runs were created.
-    start: int
-    saga: str
-    status: str
-    runs: int
 
 
 class StepStats(NamedTuple):
@@ -55,33 +43,9 @@ def period_s(since: float | None, now: float) -> int:
     return HOUR_S if since is not None and now - since <= 2 * DAY_S + HOUR_S else DAY_S
 
 
-def _of_saga(saga: str | None) -> tuple[str, list[str]]:
-    return ("", []) if saga is None else ("AND saga || '' = ?", [storable(saga)])
-
-
-def unfinished_runs(
-    reader: Reader, period: int, saga: str | None = None, since: int = 0
-) -> list[RunCount]:
-    """However old they are, unless `since` gives the start of an hour."""
-    clause, parameters = _of_saga(saga)
-    rows = reader.rows(
-        f"""SELECT {_SECOND} / {period} * {period}, saga, status, owner, count(*)
-        FROM runs WHERE status IN ({_UNFINISHED}) AND is_drill = 0 AND created_at >= ?
-        AND number >= ? {clause} GROUP BY 1, 2, 3, 4""",
-        [since, first_run_since(reader, since) if since else 0, *parameters],
-    )
-    is_alive = {owner: reader.is_alive(owner) for owner in {row[3] for row in rows}}
-    return [
-        RunCount(
-            start, name, "interrupted" if status in ACTIVE and not is_alive[owner] else status, n
-        )
-        for start, name, status, owner, n in rows
-    ]
-
-
 def in_trouble(reader: Reader, saga: str | None = None) -> Counter[str]:
     """The runs that need a person, however old they are."""
-    unfinished = by_status(unfinished_runs(reader, _ALL_TIME_S, saga))
+    unfinished = by_status(unfinished_runs(reader, _ALL_TIME_S, saga, 0))
     return Counter({status: unfinished[status] for status in NEEDS_PERSON if unfinished[status]})
 
 
@@ -90,16 +54,8 @@ def run_counts(
 ) -> list[RunCount]:
     """The runs created since the start of the period that `since` is in, by their present state."""
     first = int((since or 0) // period * period)
-    clause, parameters = _of_saga(saga)
-    rows = reader.rows(
-        f"""SELECT hour * {HOUR_S} / {period} * {period}, saga, status, sum(count) FROM run_counts
-        WHERE hour >= ? {clause} GROUP BY 1, 2, 3 HAVING sum(count) > 0""",
-        [first // HOUR_S, *parameters],
-    )
-    unfinished = unfinished_runs(reader, period, saga, first)
-    return sorted(
-        [*(RunCount(at, name, status, int(n)) for at, name, status, n in rows), *unfinished]
-    )
+    finished = finished_runs(reader, period, saga, first)
+    return sorted(finished + unfinished_runs(reader, period, saga, first))
 
 
 def by_period(counts: list[RunCount]) -> dict[int, Counter[str]]:
@@ -118,17 +74,11 @@ def by_status(counts: list[RunCount]) -> Counter[str]:
 
 def step_stats(reader: Reader, since: float | None, saga: str | None = None) -> list[StepStats]:
     """Since the start of the day, in UTC, that `since` is in."""
-    clause, parameters = _of_saga(saga)
-    rows = reader.rows(
-        f"""SELECT saga, step, measure, bucket, sum(count) FROM step_counts
-        WHERE day >= ? {clause} GROUP BY 1, 2, 3, 4 ORDER BY 1, 2""",
-        [int((since or 0) // DAY_S), *parameters],
-    )
     steps: dict[tuple[str, str], StepStats] = {}
-    for name, step, measure, bucket, count in rows:
+    for name, step, measure, bucket, count in step_counts(reader, saga, since or 0):
         if (name, step) not in steps:
             steps[name, step] = StepStats(name, step, Counter(), Counter())
-        steps[name, step].counts[measure] += int(count)
+        steps[name, step].counts[measure] += count
         if measure == "completed":
-            steps[name, step].durations[bucket] += int(count)
+            steps[name, step].durations[bucket] += count
     return list(steps.values())

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Any
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -20,26 +19,27 @@ from sagactl.web.query import Query
 from sagactl.web.rendering import render
 from sagactl.web.run_page import run_page
 
-# Any other name may be a web site's, pointed at loopback so that its scripts can read the pages.
+# object other name may be a web site's, pointed at loopback so that its scripts can read the pages.
 _OWN_HOSTS = ["127.0.0.1", "localhost"]
 
 
 def create_app(open_reader: Callable[[], Reader], name: str, journal_option: str) -> Starlette:
     """Each request opens its own reader, so the journal may come to exist at any time."""
 
-    def page(request: Request, template: str, code: int = 200, **values: Any) -> Response:
-        query = Query(request.query_params)
-        return HTMLResponse(
-            render(template, journal=name, query=query, now=time.time(), **values), code
-        )
+    def page(
+        request: Request, template: str, values: dict[str, object], code: int = 200
+    ) -> Response:
+        common = {"journal": name, "query": Query(request.query_params), "now": time.time()}
+        return HTMLResponse(render(template, common | values), code)
 
     def problem(request: Request, status: HTTPStatus, error: object) -> Response:
-        return page(request, "problem.html", status, title=status.phrase, message=str(error))
+        values: dict[str, object] = {"title": status.phrase, "message": str(error)}
+        return page(request, "problem.html", values, status)
 
     def home(request: Request) -> Response:
         with open_reader() as reader:
             values = home_page(reader, Query(request.query_params), time.time())
-        return page(request, "home.html", **values)
+        return page(request, "home.html", values)
 
     def run(request: Request) -> Response:
         reference = request.path_params["reference"]
@@ -52,7 +52,7 @@ def create_app(open_reader: Callable[[], Reader], name: str, journal_option: str
                 return RedirectResponse(f"/runs/{record.id}")
             query = Query(request.query_params)
             values = run_page(reader, record, query, journal_option, time.time())
-        return page(request, "run.html", **values)
+        return page(request, "run.html", values)
 
     return Starlette(
         routes=[

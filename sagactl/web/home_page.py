@@ -1,7 +1,6 @@
 """What the home page shows. It replays no run, so its cost does not grow with theirs."""
 
 from itertools import islice
-from typing import Any
 
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError
@@ -22,11 +21,11 @@ _FEWEST_RUNS, _MOST_RUNS = 12, 500
 _STEPS_PER_PAGE = 12
 
 
-def home_page(reader: Reader, query: Query, now: float) -> dict[str, Any]:
+def home_page(reader: Reader, query: Query, now: float) -> dict[str, object]:
     return _urgent(reader) | _figures(reader, query, now) | _runs(reader, query)
 
 
-def _urgent(reader: Reader) -> dict[str, Any]:
+def _urgent(reader: Reader) -> dict[str, object]:
     """Whatever the filters say, so that none of them can hide trouble."""
     found = (
         (record, status)
@@ -43,7 +42,7 @@ def _urgent(reader: Reader) -> dict[str, Any]:
     }
 
 
-def _figures(reader: Reader, query: Query, now: float) -> dict[str, Any]:
+def _figures(reader: Reader, query: Query, now: float) -> dict[str, object]:
     chosen, saga = query.text("range") or _DEFAULT_RANGE, query.text("saga") or None
     if chosen not in _RANGE_DAYS:
         raise UsageError(f"the range must be one of {', '.join(_RANGE_DAYS)}")
@@ -63,7 +62,7 @@ def _figures(reader: Reader, query: Query, now: float) -> dict[str, Any]:
     }
 
 
-def _runs(reader: Reader, query: Query) -> dict[str, Any]:
+def _runs(reader: Reader, query: Query) -> dict[str, object]:
     filters = Filters(
         parse_statuses(filter(None, [query.text("status")])),
         query.text("saga") or None,

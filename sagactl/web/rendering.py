@@ -1,7 +1,6 @@
 """Fills in the templates, so that what came from outside stays text, and stays short."""
 
 import re
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -51,5 +50,5 @@ _TEMPLATES.filters |= {
 }
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, values: dict[str, object]) -> str:
     return _TEMPLATES.get_template(template).render(values)

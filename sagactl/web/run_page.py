@@ -1,7 +1,8 @@
 """What a run's page shows."""
 
-from typing import Any
+from collections.abc import Mapping
 
+from sagactl.core.json_types import Value
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values import to_readable_json
 from sagactl.core.vault import shown_data
@@ -23,10 +24,15 @@ _ATTEMPTS_PER_PAGE = 40
 
 def run_page(
     reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
-) -> dict[str, Any]:
+) -> dict[str, object]:
     status = reader.status(record)
     took_s = (now if status in ACTIVE else record.updated_at) - record.created_at
-    known = {"record": record, "status": status, "took_s": took_s, "damage": None}
+    known: dict[str, object] = {
+        "record": record,
+        "status": status,
+        "took_s": took_s,
+        "damage": None,
+    }
     try:
         return known | _story(reader, record, status, query, journal_option, now)
     except JournalError as error:
@@ -38,7 +44,7 @@ def run_page(
 
 def _story(
     reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str, now: float
-) -> dict[str, Any]:
+) -> dict[str, object]:
     events = reader.events(record)
     run = Runs(reader).to_inspect(record, events)
     report = Report(run, option, status)
@@ -81,7 +87,7 @@ def _findings(report: Report) -> list[tuple[str, str]]:
     return [(plain(row[:-1]).strip(" :"), str(row[-1])) for row in rows]
 
 
-def _as_texts(values: dict[str, Any]) -> dict[str, str]:
+def _as_texts(values: Mapping[str, Value]) -> dict[str, str]:
     return {
         name: value if value and isinstance(value, str) else to_readable_json(value)
         for name, value in values.items()

@@ -36,8 +36,13 @@ class BatchView:
         if as_bar:
             from rich.live import Live
 
-            options = {"auto_refresh": False, "redirect_stdout": False, "redirect_stderr": False}
-            with Live(console=ERR.console, transient=True, **options) as live:  # type: ignore[arg-type]
+            with Live(
+                console=ERR.console,
+                transient=True,
+                auto_refresh=False,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            ) as live:
                 while True:
                     live.update(self._bar(), refresh=True)
                     await asyncio.sleep(_REDRAW_EVERY_S)

@@ -34,7 +34,7 @@ def write_json(reader: Reader, found: Iterable[Found], location: Location) -> No
     OUT.write("[")
     for number, (record, status) in enumerate(found):
         run = stored_json(runs, record, location.option, status, trace_id=record.trace_id)
-        OUT.write(",\n" * bool(number) + to_printed_json(run))
+        OUT.write((",\n" if number else "") + to_printed_json(run))
     OUT.write("]\n")
 
 
@@ -56,6 +56,10 @@ def _as_text(cell: str) -> str:
     return re.sub(r"(^|[;\t])(?=[\s\"]*[-=+@])", r"\1'", safe(cell))
 
 
+def _saga_of(record: RunRecord) -> str:
+    return f"{record.saga} (drill)" if record.is_drill else record.saga
+
+
 def show_table(
     reader: Reader, found: list[Found], location: Location, limit: int, batch: BatchRecord | None
 ) -> None:
@@ -65,7 +69,7 @@ def show_table(
     rows: list[list[Span]] = [
         [
             (record.id, "bold"),
-            record.saga + " (drill)" * record.is_drill if batch is None else str(record.line),
+            _saga_of(record) if batch is None else str(record.line),
             status_span(status),
             timestamp(record.created_at),
             duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),
