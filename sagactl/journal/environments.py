@@ -15,9 +15,8 @@ from typing import Any
 
 from sagactl.core.events import EventType
 from sagactl.core.values import to_json
-from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord
+from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.journal.workspace import Workspace
 from sagactl.journal.writer import Writer, atomic
 
@@ -113,7 +112,7 @@ def _parsed(text: str, run: RunRecord) -> Stamp:
     try:
         return dict(json.loads(text))
     except (ValueError, TypeError) as error:
-        raise JournalError(f"run {run.id} is damaged: an event is unreadable ({error})") from None
+        raise unreadable_event(run, error) from None
 
 
 def remove_unused(reader: Reader, before: float) -> None:

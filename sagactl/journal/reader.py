@@ -6,7 +6,7 @@ from typing import Self
 
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
-from sagactl.errors import JournalError, UsageError, needing_extra
+from sagactl.errors import UsageError, needing_extra
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
     RUN_COLUMNS,
@@ -18,6 +18,7 @@ from sagactl.journal.records import (
     marks,
     read_event,
     read_request,
+    unreadable_event,
 )
 from sagactl.journal.store import Store
 
@@ -136,9 +137,7 @@ class Reader:
         try:
             return [read_event(*row) for row in self.rows(sql, [run.number, after])]
         except (ValueError, TypeError) as error:
-            raise JournalError(
-                f"run {run.id} is damaged: an event is unreadable ({error})"
-            ) from None
+            raise unreadable_event(run, error) from None
 
     def last_seq(self, run: RunRecord) -> int:
         """The number of the run's last event, or 0. It works on a damaged run too."""

@@ -9,7 +9,9 @@ import orjson
 
 from sagactl.core.events import Event, stored_event
 from sagactl.core.notices import Request
+from sagactl.core.transitions import ACTIVE
 from sagactl.core.values import fingerprint_json, from_stored_json, to_json
+from sagactl.errors import JournalError
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
 
@@ -41,6 +43,10 @@ class RunRecord(NamedTuple):
     owner: str | None = None
     epoch: int = 0
 
+    def took_s(self, status: str, now: float) -> float:
+        """So far, if it is active. The stored status cannot tell that it was interrupted."""
+        return (now if status in ACTIVE else self.updated_at) - self.created_at
+
 
 RUN_COLUMNS = ", ".join(RunRecord._fields)
 
@@ -66,7 +72,7 @@ class StatusRow(NamedTuple):
 
 
 class UsedKey(NamedTuple):
-    """What is left of a pruned run that had a key."""
+    """A row of `used_keys`: what is left of a pruned run that had a key."""
 
     id: str
     inputs_digest: str
@@ -77,6 +83,10 @@ class Message(NamedTuple):
     number: int
     run: int
     request: Request
+
+
+def unreadable_event(run: RunRecord, why: object) -> JournalError:
+    return JournalError(f"run {run.id} is damaged: an event is unreadable ({why})")
 
 
 def inputs_digest(run: RunRecord) -> str:

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.transitions import RunStatus
 from sagactl.errors import UsageError
 from sagactl.journal.indexes import DAY_S
 from sagactl.journal.reader import Reader
@@ -77,5 +77,4 @@ def _runs(reader: Reader, query: Query) -> dict[str, object]:
         "has_more": len(found) > limit,
         "next_limit": min(limit * 4, _MOST_RUNS),
         "statuses": list(RunStatus),
-        "active": ACTIVE,
     }

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from sagactl.core.json_types import Value
-from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
 from sagactl.core.vault import shown_data
 from sagactl.engine.run import Runs
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord
+from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import attempts_in, ending_of
 from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.lines import plain
@@ -26,20 +26,14 @@ def run_page(
     reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
 ) -> dict[str, object]:
     status = reader.status(record)
-    took_s = (now if status in ACTIVE else record.updated_at) - record.created_at
-    known: dict[str, object] = {
-        "record": record,
-        "status": status,
-        "took_s": took_s,
-        "damage": None,
-    }
+    known = {"record": record, "status": status, "damage": None}
     try:
         return known | _story(reader, record, status, query, journal_option, now)
     except JournalError as error:
         return known | {"damage": str(error)}
     except (LookupError, TypeError, AttributeError) as error:
         # A replay checks only the fields that the machine needs.
-        return known | {"damage": f"run {record.id} is damaged: an event is unreadable ({error!r})"}
+        return known | {"damage": str(unreadable_event(record, repr(error)))}
 
 
 def _story(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
-from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
 from sagactl.core.vault import shown
 from sagactl.engine.run import Runs
@@ -72,7 +72,7 @@ def show_table(
             _saga_of(record) if batch is None else str(record.line),
             status_span(status),
             timestamp(record.created_at),
-            duration((time.time() if status in ACTIVE else record.updated_at) - record.created_at),
+            duration(record.took_s(status, time.time())),
             clipped(shown(record.error or ""), 100),
         ]
         for record, status in found
