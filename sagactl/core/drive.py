@@ -25,11 +25,11 @@ class Host(Protocol):
         """Starts one attempt. Its outcome comes back from `wait`, as `Ended`."""
 
     async def wait(self, until: float | None) -> Sequence[Notice]:
-        """Returns as soon as there is news, or with none at `until`."""
+        """Returns as soon as there are notices, or with none at `until`."""
 
 
 async def drive(machine: Machine, host: Host, notices: Sequence[Notice]) -> None:
-    """Carries a run, new or replayed, until it is at rest. `news` is what sets it going."""
+    """Carries a run, new or replayed, until it is at rest. The `notices` set it going."""
     while True:
         now = host.now()
         for item in notices:

@@ -1,4 +1,4 @@
-"""The machine: news goes in, events and calls come out. These are the rules for a whole run."""
+"""The machine: notices go in, events and calls come out. These are the rules for a whole run."""
 
 import math
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Parent
 from sagactl.core.notices import (
+    Abandon,
     Admitted,
     Compensate,
     Ended,
@@ -79,48 +80,50 @@ class Machine:
         return self.state.phase is Phase.ESCALATION
 
     def wake_at(self) -> float | None:
-        """When `decide` must be called again even if there is no news."""
+        """When `decide` must be called again even if no notice comes."""
         decisions = self._decisions
         if not self.state.waiting and self.state.deadline_at is None:
             return None
         times = (decisions.timers.earliest(), decisions.expiries.earliest(), self._deadline())
         return min((time for time in times if time is not None), default=None)
 
-    def receive(self, notices: Notice, now: float) -> None:
+    def receive(self, notice: Notice, now: float) -> None:
         decisions = self._decisions
         decisions.now = now
-        if isinstance(notices, Ended):
-            action_rules.end_attempt(decisions, self.state.steps[notices.step], notices.outcome)
-        elif isinstance(notices, Admitted):
-            decisions.ready.append(self.state.steps[notices.step])
-        elif isinstance(notices, Park):
+        if isinstance(notice, Ended):
+            action_rules.end_attempt(decisions, self.state.steps[notice.step], notice.outcome)
+        elif isinstance(notice, Admitted):
+            decisions.ready.append(self.state.steps[notice.step])
+        elif isinstance(notice, Park):
             if self.state.status is RunStatus.QUEUED:
-                decisions.record(E.RUN_WAITING, until=notices.until)
+                decisions.record(E.RUN_WAITING, until=notice.until)
             else:
-                self._park_until = notices.until
-        elif isinstance(notices, Interrupt):
+                self._park_until = notice.until
+        elif isinstance(notice, Interrupt):
             if self.is_escalating:
                 self._is_stopped = True  # The run stays as it is, and due.
             elif not self.at_rest:
-                decisions.record(E.RUN_INTERRUPTED, signal=notices.signal, paused=notices.pause)
-        elif self.is_escalating:
-            decisions.record(E.REQUEST_REFUSED, error="it is escalating", request=notices._asdict())
-        elif objection := objection_to(self.state, notices):
-            decisions.record(E.REQUEST_REFUSED, error=objection, request=notices._asdict())
-        elif isinstance(notices, Resume):
-            self._resume(notices)
-        elif isinstance(notices, Compensate):
-            self._compensate(notices)
-        elif isinstance(notices, Resolve):
-            resolve(decisions, notices)
+                decisions.record(E.RUN_INTERRUPTED, signal=notice.signal, paused=notice.pause)
+        elif self.is_escalating and not isinstance(notice, Abandon):
+            decisions.record(E.REQUEST_REFUSED, error="it is escalating", request=notice._asdict())
+        elif objection := objection_to(self.state, notice):
+            decisions.record(E.REQUEST_REFUSED, error=objection, request=notice._asdict())
+        elif isinstance(notice, Abandon):
+            decisions.record(E.RUN_ABANDONED, by=notice.by, note=notice.note)
+        elif isinstance(notice, Resume):
+            self._resume(notice)
+        elif isinstance(notice, Compensate):
+            self._compensate(notice)
+        elif isinstance(notice, Resolve):
+            resolve(decisions, notice)
         else:
-            step = self.state.steps[notices.step]
-            answer = {"approved": notices.approved, "by": notices.by, "note": notices.note}
-            decisions.record(E.APPROVAL_ANSWERED, step, answered_at=notices.at, **answer)
+            step = self.state.steps[notice.step]
+            answer = {"approved": notice.approved, "by": notice.by, "note": notice.note}
+            decisions.record(E.APPROVAL_ANSWERED, step, answered_at=notice.at, **answer)
             decisions.ready.append(step)
             # An answer may come just as the run parks, and then nothing else would wake it.
             if self.state.status is RunStatus.WAITING:
-                self._resume(Resume(notices.by))
+                self._resume(Resume(notice.by))
 
     def decide(self, now: float, admit: Admit | None = None) -> tuple[list[Event], list[Call]]:
         """Makes every move there is. The events must be durable before any call is launched."""

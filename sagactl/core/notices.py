@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
+from sagactl.core.events import Event, EventType
 
 # How `by` starts in a request that an event made.
 BY_EVENT = "event "
@@ -77,5 +78,16 @@ class Resolve(NamedTuple):
     result: dict[str, Any] | None = None
 
 
-Request = Resume | Compensate | Answer | Resolve
+class Abandon(NamedTuple):
+    """Give the run up as it is. Only for a run that no process is driving."""
+
+    by: str
+    note: str
+
+    def as_event(self, seq: int, now: float) -> Event:
+        """For a run whose history is damaged, and which therefore can have no machine."""
+        return Event(seq, now, EventType.RUN_ABANDONED, None, self._asdict())
+
+
+Request = Resume | Compensate | Answer | Resolve | Abandon
 Notice = Ended | Admitted | Park | Interrupt | Request

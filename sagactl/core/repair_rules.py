@@ -10,11 +10,11 @@ from sagactl.core.consent import (
 )
 from sagactl.core.decisions import Decisions
 from sagactl.core.events import EventType as E
-from sagactl.core.notices import Answer, Compensate, Request, Resolve, Verdict
+from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resolve, Verdict
 from sagactl.core.plan import Kind
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.core.transitions import BUSY, RunStatus, Status
+from sagactl.core.transitions import BUSY, FINISHED, RunStatus, Status
 
 _UNFINISHED_FORWARD = (Status.RUNNING, Status.FAILED, Status.CANCELLED)
 _ASKING = (RunStatus.PAUSED, RunStatus.COMPLETED)
@@ -24,6 +24,8 @@ def objection_to(state: RunState, request: Request) -> str | None:
     """Why the run cannot do as asked, if it cannot."""
     if state.status is RunStatus.ABANDONED:
         return "it was abandoned"
+    if isinstance(request, Abandon) and state.status in FINISHED:
+        return f"it is already {state.status}"
     undoes_more = isinstance(request, Compensate) and bool(request.undo)
     is_over = state.status is RunStatus.COMPENSATED and not undoes_more
     if isinstance(request, Compensate | Resolve) and is_over:

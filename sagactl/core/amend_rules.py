@@ -1,0 +1,140 @@
+"""The rules of amendment: which corrected plans may take the place of a run's own."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from posixpath import dirname
+
+from sagactl.core.calls import Effect, Role
+from sagactl.core.events import Event, EventType
+from sagactl.core.json_types import Fields, Value
+from sagactl.core.plan import Kind, Plan, Step
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import RunStatus, Status
+from sagactl.errors import JournalError, UsageError
+
+_LONGEST_DIFF_CHARS = 64 * 2**10
+
+
+def amend(
+    state: RunState,
+    events: Iterable[Event],
+    plan: Plan,
+    *,
+    by: str,
+    note: str,
+    diff: str,
+    now: float,
+) -> Event:
+    """The event that puts `plan` in the place of the run's own, if its `events` fit that plan."""
+    amended = RunState(plan, state.identity, state.root.scope.inputs)
+    faults = list(_misfits(state.root, plan.root))
+    try:
+        faults = faults or list(_loose_ends(state, amended.replay(events)))
+    except JournalError:
+        faults = ["it lacks a `finally` or `escalate` step, or an action, that the run has started"]
+    if faults:
+        run_id = state.identity.run_id
+        raise UsageError("\n".join(f"cannot amend run {run_id}: {fault}" for fault in faults))
+    data: Fields = {"by": by, "note": note, "diff": diff[:_LONGEST_DIFF_CHARS]}
+    if replaced := _replaced_undos(state, amended):
+        data["replaced"] = replaced
+    return Event(state.seq + 1, now, EventType.RUN_AMENDED, None, data)
+
+
+def _replaced_undos(old: RunState, new: RunState) -> list[str]:
+    return [
+        step.path
+        for step in old.in_flight
+        if (attempts := step.current) is not None
+        and attempts.role is Role.COMPENSATION
+        and _calls_of(step.plan)[attempts.index]
+        != _calls_of(new.steps[step.path].plan)[attempts.index]
+    ]
+
+
+def _written_undos(step: Step) -> Sequence[Value]:
+    undo = step.spec.get("compensate")
+    return undo if isinstance(undo, list) else [undo] if step.compensations else []
+
+
+def _calls_of(step: Step) -> list[dict[str, Value]]:
+    """Its compensations, less what has no bearing on what they do."""
+    return [
+        {key: undo.get(key) for key in (action.kind, "env", "cwd", "stdin")}
+        for action, undo in zip(step.compensations, _written_undos(step), strict=False)
+        if isinstance(undo, Mapping)
+    ]
+
+
+def _moves_doubtful_undo(step: StepState, new: Step) -> bool:
+    """A compensation's key goes by its place. One that is only corrected keeps both."""
+    attempts = step.current
+    if attempts is None or attempts.role is not Role.COMPENSATION or not step.owed:
+        return False
+    if not (attempts.open_attempt or attempts.in_doubt):
+        return False
+    before, after = _calls_of(step.plan), _calls_of(new)
+    if after[attempts.index : attempts.index + 1] == [before[attempts.index]]:
+        return False
+    return len(before) != len(after) or before[attempts.index] in after[attempts.index :]
+
+
+def _loose_ends(old: RunState, new: RunState) -> Iterator[str]:
+    """What the run would lose track of, with the same history under the new definition."""
+    if new.ending is RunStatus.COMPENSATED and new.root.owed:
+        yield "it has been unwound, so a compensation added to it would never run"
+    if new.ending is RunStatus.COMPLETED and len(new.root.children) > len(old.root.children):
+        yield "its steps have completed, so a step added to them would never run"
+    for step in old.in_flight:
+        before, after = step.current, new.steps[step.path].current
+        # Only a command can adopt what an earlier process left running.
+        if not before or not after or after.action.is_command:
+            continue
+        if before.action.kind not in ("http", after.action.kind):
+            yield f"the command of {step.path} may still be running, so it stays a command"
+
+
+def _misfits(step: StepState, new: Step) -> Iterator[str]:
+    """What the amendment would change of the past, for a step that has started."""
+    plan, path = step.plan, step.path
+    if new.kind is not plan.kind:
+        yield f"{path} has started as one kind of step ({plan.kind}), and cannot become another"
+        return
+    may_be_in_place = step.possible_effect is not Effect.NONE
+    undone = step.current.index if step.current and step.current.role is Role.COMPENSATION else 0
+    if may_be_in_place and plan.compensations and not new.compensations:
+        yield f"{path} may be in place, so it keeps a compensation; or use `resolve --undone`"
+    elif step.owed and _written_undos(plan)[:undone] != _written_undos(new)[:undone]:
+        # The journal knows them by number, so any other that took such a place would be left out.
+        yield f"the compensations of {path} that have run must stay as they are, and stay first"
+    elif _moves_doubtful_undo(step, new):
+        yield (
+            f"a compensation of {path} may have acted under its key, so it keeps its place in the "
+            "list; either correct it there, or add others after it"
+        )
+    if plan.kind is Kind.SAGA and _folder_of(plan) != _folder_of(new):
+        yield f"{path} has started in {_folder_of(plan)}, so its saga cannot move to another folder"
+    if plan.pivot and not new.pivot and (may_be_in_place or step.status is Status.COMPLETED):
+        yield f"{path} may have taken effect, so it stays a pivot; or use `compensate --force`"
+    started = [child for child in step.children if child.status is not Status.PENDING]
+    if plan.kind is Kind.LOOP:
+        faults = (fault for item in started for fault in _misfits(item, new.children[0]))
+        yield from islice(faults, 3)
+        return
+    places = {child.id: place for place, child in enumerate(new.children)}
+    for place, child in enumerate(step.children):
+        if child.status is Status.PENDING:
+            continue
+        if child.plan.id not in places:
+            yield f"{child.path} has started, so it cannot be renamed or removed"
+        elif places[child.plan.id] != place and plan.kind is not Kind.PARALLEL:
+            yield f"{child.path} has started, so it cannot move, and nothing can go before it"
+        else:
+            yield from _misfits(child, new.children[places[child.plan.id]])
+    if step.status is Status.COMPLETED and len(new.children) > len(plan.children):
+        yield f"{path} has completed, so a step added to it would never run"
+
+
+def _folder_of(saga: Step) -> str:
+    return dirname(str(saga.spec.get("saga", "")))
