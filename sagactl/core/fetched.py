@@ -6,7 +6,7 @@ needs the value back.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sagactl.core.needles import Needles
 from sagactl.core.spellings import check_of, spellings
@@ -43,7 +43,7 @@ class Fetched:
                 self._marks[spelling] = mark
                 self._needles.add(spelling)
 
-    def found_in(self, text: str) -> Iterator[str]:
+    def found_in(self, text: str) -> list[str]:
         return self._needles.found_in(text)
 
     def name_of(self, spelling: str) -> str:
@@ -53,7 +53,7 @@ class Fetched:
         """`kept` are texts to leave whole, even if a secret is part of one."""
         if is_from_outside:
             text = text.replace(MARK_OPEN, MARK_OPEN + _CLOSE)
-        if not (found := [*self._needles.found_in(text)]):
+        if not (found := self._needles.found_in(text)):
             return text
         longest_first = sorted([*found, *kept], key=len, reverse=True)
         pattern = "|".join([_MARK.pattern, *map(re.escape, longest_first)])
