@@ -4,17 +4,23 @@ import csv
 import json
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, count, islice
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
+from sagactl.core.json_types import Fields
 from sagactl.core.values import json_reader
 from sagactl.errors import UsageError
 from sagactl.spec.cells import cell_reader
 from sagactl.spec.header import DELIMITERS, TOP_LINES, Header, find_header
 from sagactl.spec.inputs import Inputs, json_fault
 from sagactl.spec.scalars import no_duplicates
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 MAX_ROWS = 1_000_000
 MAX_LINE_CHARS = 2**20
@@ -27,7 +33,7 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
 class Row(NamedTuple):
     line: int
     # JSON gives values; CSV gives text, which each input reads by its type.
-    values: dict[str, Any]
+    values: Fields
     texts: dict[str, str]
     fault: str | None = None
 
@@ -42,8 +48,10 @@ def read_rows(file: str, inputs: Inputs, notes: list[str]) -> Iterator[Row]:
             if first.strip() in ("{", "["):
                 raise UsageError(f"{file}:{skipped + 1}: write one whole JSON object on each line")
             if re.match(r'\s*(\{|\[\s*[\[\]{"\d])', first):
-                _check_length(file, lambda again: filter(str.strip, again))
-                rows = _json_rows(chain([first], lines), skipped)
+                lines = _within_limit(
+                    chain([first], lines), file, skipped, partial(filter, str.strip)
+                )
+                rows = _json_rows(lines, skipped)
             elif first:
                 rows = _csv_rows(first, lines, skipped, inputs, file, notes)
             else:
@@ -63,19 +71,47 @@ def _too_long(file: str) -> UsageError:
     return UsageError(f"{file} is over the limit of {MAX_ROWS:,} rows; split it")
 
 
-def _check_length(file: str, rows_in: Callable[[IO[str]], Iterator[Any]]) -> None:
-    """Counting rows is far quicker than checking them. A pipe cannot be read twice, though."""
-    if not os.path.isfile(file) or os.path.getsize(file) < 2 * MAX_ROWS or file == "/dev/stdin":
-        return
+def _within_limit(
+    lines: Iterator[str],
+    file: str,
+    skipped: int,
+    rows_in: Callable[[Iterator[str]], Iterator[object]],
+) -> Iterator[str]:
+    """The same lines, once their rows have been counted, which is far quicker than checking them.
+
+    `skipped` is how many lines of the file come before them.
+    """
+
+    def check(source: Iterator[str]) -> None:
+        # A fault in the CSV is reported, with its line, when the rows are read.
+        with suppress(csv.Error):
+            if next(islice(rows_in(source), MAX_ROWS, None), None):
+                raise _too_long(file)
+
+    if not os.path.isfile(file) or file == "/dev/stdin":
+        # A pipe cannot be read twice. The copy is bounded, as it may send blank lines for ever.
+        with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as copy:
+            check(_copied(islice(lines, 3 * MAX_ROWS), copy))
+            copy.seek(0)
+            yield from copy
+    elif _has_many_lines(file):
+        with _open(file) as stream:
+            check(islice(stream, skipped, None))
+    yield from lines
+
+
+def _copied(lines: Iterator[str], copy: IO[str]) -> Iterator[str]:
+    for line in lines:
+        copy.write(line)
+        yield line
+
+
+def _has_many_lines(file: str) -> bool:
     line_ends = 0
     with open(file, "rb") as raw:
         while line_ends < MAX_ROWS and (block := raw.read(2**20)):
             line_ends += block.count(b"\n") or block.count(b"\r")
-    if line_ends >= MAX_ROWS:
-        # A fault in the CSV is reported, with its line, when the rows are read.
-        with _open(file) as stream, suppress(csv.Error):
-            if next(islice(rows_in(stream), MAX_ROWS, None), None):
-                raise _too_long(file)
+    return line_ends >= MAX_ROWS
 
 
 def _has_data(line: str) -> bool:
@@ -128,16 +164,16 @@ def _csv_rows(
         if number < header.line:
             notes.append(f"{file}:{number}: ignored, above the header: {text.strip()[:60]}")
 
-    def split(source: Iterator[str]) -> Any:
+    def split(source: Iterator[str]) -> "Reader":
         return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=True)
 
-    def records(stream: IO[str]) -> Iterator[list[str]]:
-        reader = split(islice(stream, header.line - 1, None))
+    def records(source: Iterator[str]) -> Iterator[list[str]]:
+        reader = split(source)
         names = next(reader)
         return filter(any, reader if len(names) == 1 else filter(names.__ne__, reader))
 
-    _check_length(file, records)
-    reader = split(chain(top[header.line - skipped - 1 :], lines))
+    lines = chain(top[header.line - skipped - 1 :], lines)
+    reader = split(_within_limit(lines, file, header.line - 1, records))
     line, last_line, last = header.line, 0, [""]
     try:
         # A name may have a line break in it, so only now is the header seen whole.

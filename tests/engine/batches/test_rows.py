@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 
@@ -219,3 +220,26 @@ def test_only_rows_count_towards_the_limit(read, monkeypatch):
     assert read('Guests\nfull_name,zip\n\n,\n"A\nB",1\nfull_name,zip\nC,2\n')[1:] == [
         '{"full_name":"C","zip":"2","nights":2,"price":0,"vip":false}'
     ]
+
+
+@pytest.fixture
+def piped():
+    def rows_from(script):
+        inputs = load_saga("saga.yaml", SAGA)[0].inputs
+        with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as writer:
+            yield from rows_module.read_rows(f"/dev/fd/{writer.stdout.fileno()}", inputs, [])
+
+    return rows_from
+
+
+@pytest.mark.parametrize("script", ["echo nights; yes 1", "yes {}"])
+def test_an_endless_pipe_is_refused_before_its_first_row(piped, monkeypatch, script):
+    monkeypatch.setattr(rows_module, "MAX_ROWS", 1000)
+    with pytest.raises(UsageError, match="over the limit of 1,000 rows"):
+        next(piped(script))
+
+
+def test_a_pipe_that_is_longer_than_its_copy_loses_no_row(piped, monkeypatch):
+    monkeypatch.setattr(rows_module, "MAX_ROWS", 2)
+    rows = piped(r"""printf 'full_name\r\nA\r\n\n\n\n"B\nC"'""")
+    assert [(row.line, row.texts["full_name"]) for row in rows] == [(2, "A"), (6, "B\nC")]
