@@ -14,7 +14,7 @@ from typing import Any
 from sagactl.actions import processes, progress
 from sagactl.actions.descriptors import Backoff, most_commands
 from sagactl.actions.output import NOT_KEPT, Follower, read_output
-from sagactl.actions.results import excerpt, not_started
+from sagactl.actions.results import last_line, not_started
 from sagactl.actions.spool import Spool, Status, parse_status
 from sagactl.actions.stopping import Search, Stopper
 from sagactl.actions.supervision import Job, Supervisor
@@ -348,7 +348,7 @@ def _judge(call: Call, result: dict[str, Any], timed_out: bool, vault: Vault) ->
         said = said or result["stdout"].strip()
     elif Vault({"stdout": result["stdout"].strip()}).mask(said) != said:
         said = ""  # It repeats what the command printed, which is the sensitive part.
-    error += excerpt(vault.mask(said).rpartition("\n")[2], vault)
+    error += last_line(said, vault)
     if code in action.refused:
         return Outcome(Effect.NONE, result, error, refused=True)
     is_clean = action.atomic and not _was_cut_short(code)

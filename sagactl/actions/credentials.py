@@ -11,9 +11,10 @@ from urllib.parse import unquote
 
 from sagactl.actions.command import HELD_UP, Commands, OnOutput, argv_of
 from sagactl.actions.piped import run_piped
-from sagactl.actions.results import excerpt, not_started
+from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
 from sagactl.core.fetched import Fetched, marked_in
+from sagactl.core.json_types import Fields
 from sagactl.core.names import RunNames, View
 from sagactl.core.plan import ExpressionError, Source
 from sagactl.core.requests import Command
@@ -37,7 +38,7 @@ class _FetchError(Exception):
 class _Fetch(NamedTuple):
     # The source as it was rendered. Runs and secrets that agree on it share the answer.
     key: str
-    task: asyncio.Task[dict[str, Any]]
+    task: asyncio.Task[Fields]
     # By the wall clock, which goes on while a laptop sleeps.
     started_at: float
 
@@ -129,7 +130,7 @@ class Credentials:
         self,
         call: Call,
         secrets: _Secrets,
-        render: Callable[[_Secrets], Any],
+        render: Callable[[_Secrets], object],
         on_output: OnOutput | None,
     ) -> Outcome:
         for is_first in (True, False):
@@ -189,15 +190,16 @@ class Credentials:
         self._fetched.add(name, text)
         return text, fetch
 
-    def _start(self, key: str, request: Any, source: Source, secrets: _Secrets) -> _Fetch:
-        is_command = isinstance(request, Command)
-        work = _run(request, source, secrets.vault) if is_command else self._ask(source, secrets)
-        task = asyncio.create_task(work)
+    def _start(self, key: str, request: object, source: Source, secrets: _Secrets) -> _Fetch:
+        if isinstance(request, Command):
+            task = asyncio.create_task(_run(request, source, secrets.vault))
+        else:
+            task = asyncio.create_task(self._ask(source, secrets))
         # Every call that waited for it may have been cancelled by the time it fails.
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return _Fetch(key, task, time.time())
 
-    async def _ask(self, source: Source, secrets: _Secrets) -> dict[str, Any]:
+    async def _ask(self, source: Source, secrets: _Secrets) -> Fields:
         # Under the step's key, a service could answer with the token that it gave before.
         key, action = os.urandom(16).hex(), source.action
         call = secrets.call._replace(
@@ -223,17 +225,16 @@ class Credentials:
         }
 
 
-async def _run(command: Command, source: Source, vault: Vault) -> dict[str, Any]:
+async def _run(command: Command, source: Source, vault: Vault) -> Fields:
     argv, timeout_s = argv_of(command, command.env), source.action.timeout_s
     result = await run_piped(argv, command.env, command.cwd, command.stdin, timeout_s)
     if code := result["exit_code"]:
-        vault = _knowing(result, vault)
-        said = vault.mask(result["stderr"].strip()).rpartition("\n")[2]
-        raise _FetchError(f"exit {code}{excerpt(said, vault)}")
+        said = last_line(str(result["stderr"]).strip(), _knowing(result, vault))
+        raise _FetchError(f"exit {code}{said}")
     return result
 
 
-def _request(secrets: _Secrets) -> Any:
+def _request(secrets: _Secrets) -> object:
     request = secrets.call.action.render(secrets.names)
     sent = request
     if isinstance(request, Command):
@@ -256,7 +257,7 @@ def _request(secrets: _Secrets) -> Any:
     return request
 
 
-def _source_request(source: Source, secrets: _Secrets) -> Any:
+def _source_request(source: Source, secrets: _Secrets) -> object:
     request = source.action.render(secrets.names.for_source())
     if isinstance(request, Command):
         # With every input, no two runs of a batch could share it.
@@ -274,7 +275,7 @@ def _with_named_inputs(command: Command) -> Command:
     return command._replace(inputs={n: v for n, v in command.inputs.items() if n in words})
 
 
-def _as_secret(value: Any) -> str:
+def _as_secret(value: object) -> str:
     if type(value) not in (str, int):
         raise ValueError("its value is not text; pick a part of the result with `value`")
     text = str(value).rstrip("\r\n")
@@ -285,9 +286,9 @@ def _as_secret(value: Any) -> str:
     return text
 
 
-def _knowing(result: dict[str, Any], vault: Vault) -> Vault:
+def _knowing(result: Fields, vault: Vault) -> Vault:
     """For an error about a fetch, whose answer may hold a secret though none was taken from it."""
-    answer = result.get("text", result.get("stdout", ""))[:_MAX_VALUE_CHARS]
+    answer = str(result.get("text", result.get("stdout", "")))[:_MAX_VALUE_CHARS]
     wider = Vault({**vault.secrets, "": answer} if answer.strip() else vault.secrets)
     wider.fetched = vault.fetched
     return wider
@@ -305,7 +306,7 @@ def _without_output(outcome: Outcome) -> Outcome:
     return outcome._replace(result=result, error=outcome.error and outcome.error.partition(":")[0])
 
 
-def _texts_in(value: Any) -> Iterator[str]:
+def _texts_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):

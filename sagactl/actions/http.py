@@ -12,6 +12,7 @@ from sagactl.actions.replies import Reply
 from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
 from sagactl.actions.transport import Request, Transport
 from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.json_types import Fields
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
 from sagactl.core.values import JsonWriter
 from sagactl.core.vault import Vault
@@ -143,7 +144,7 @@ def _basic(username: str, password: str) -> str:
 def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
     action, status, headers = call.action, reply.status, reply.headers
     text, garbled = reply.text()
-    result: dict[str, Any] = {"status": status, "headers": headers, "text": text}
+    result: Fields = {"status": status, "headers": headers, "text": text}
     if fault := reply.incomplete:
         # A body that broke off may end in half a secret.
         text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))

@@ -5,11 +5,12 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
-from typing import Any
+from typing import cast
 from weakref import WeakValueDictionary
 
 from sagactl.actions.descriptors import Backoff, is_shortage, most_piped, with_original_limit
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
+from sagactl.core.json_types import Fields
 
 # A daemon that the command started may hold its pipes open for good.
 _DRAIN_S = 1.0
@@ -39,7 +40,7 @@ class _Output(asyncio.SubprocessProtocol):
 
 async def run_piped(
     argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
-) -> dict[str, Any]:
+) -> Fields:
     """Its result. Raises ValueError, with the reason, if there is none."""
     loop = asyncio.get_running_loop()
     if (room := _rooms.get(loop)) is None:
@@ -50,7 +51,7 @@ async def run_piped(
 
 async def _run(
     argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
-) -> dict[str, Any]:
+) -> Fields:
     backoff = Backoff()
     while True:
         try:
@@ -70,7 +71,7 @@ async def _run(
         await backoff.wait()
     try:
         if stdin is not None:
-            pipe: Any = process.get_pipe_transport(0)
+            pipe = cast(asyncio.WriteTransport, process.get_pipe_transport(0))
             pipe.write(os.fsencode(stdin))
             pipe.close()
         await asyncio.wait_for(output.ended.wait(), timeout_s)

@@ -7,7 +7,6 @@ request, which slows a batch by a tenth. Here the loop watches one selector, and
 import asyncio
 import math
 import selectors
-from typing import Any
 
 import pycurl
 
@@ -72,7 +71,7 @@ class Pool:
         else:
             self.close()
 
-    def _watch(self, what: int, socket: int, *_: Any) -> None:
+    def _watch(self, what: int, socket: int, *_: object) -> None:
         if socket in self._watched:
             self._watched.remove(socket)
             self._selector.unregister(socket)

@@ -19,3 +19,8 @@ def excerpt(text: str, vault: Vault) -> str:
     """The start of a text, on one line, to follow an error."""
     start = " ".join(vault.head(text, _EXCERPT_CHARS).split())
     return start and f": {start}{'…' if len(text) > _EXCERPT_CHARS else ''}"
+
+
+def last_line(text: str, vault: Vault) -> str:
+    """As `excerpt`, of a command's last line. A secret may span lines, so all are masked first."""
+    return excerpt(vault.mask(text).rpartition("\n")[2], vault)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b, pbkdf2_hmac, shake_256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.spellings import SHORTEST_PIECE
 
@@ -19,12 +19,12 @@ class Derivation(NamedTuple):
     """One evaluation of an expression."""
 
     # Its literals, and the values that it read.
-    given: list[Any]
+    given: list[object]
     # The parts that it joined into longer texts, and last its value.
-    made: list[Any]
+    made: list[object]
 
 
-def texts_of(value: Any, with_keys: bool) -> Iterator[str]:
+def texts_of(value: object, with_keys: bool) -> Iterator[str]:
     if isinstance(value, Mapping):
         for key, item in value.items():
             if with_keys:

@@ -3,10 +3,11 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
+from sagactl.core.json_types import Value
 from sagactl.core.plan import ExpressionError
 
 MAX_DEPTH = 100
@@ -42,21 +43,21 @@ class Number(Decimal):
 
     __repr__ = __str__
 
-    def __format__(self, specifier: str, /, *_: Any) -> str:
+    def __format__(self, specifier: str, /, *_: object) -> str:
         return super().__format__(specifier) if specifier else self._text
 
     def __reduce__(self) -> tuple[type[Self], tuple[str]]:
         return type(self), (self._text,)
 
-    def __deepcopy__(self, memo: Any) -> Self:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> TypeGuard[int | Decimal | float]:
     return isinstance(value, int | Decimal | float) and not isinstance(value, bool)
 
 
-def kind_of_value(value: Any) -> str:
+def kind_of_value(value: object) -> str:
     """As a message names it."""
     if value is None:
         return "null"
@@ -80,8 +81,12 @@ def _number(text: str) -> Number:
         raise ValueError("a number's exponent is too large") from None
 
 
-def json_reader(**options: Any) -> json.JSONDecoder:
-    return json.JSONDecoder(parse_float=_number, parse_constant=_refuse_constant, **options)
+def json_reader(
+    object_pairs_hook: Callable[[list[tuple[str, Value]]], Value] | None = None,
+) -> json.JSONDecoder:
+    return json.JSONDecoder(
+        parse_float=_number, parse_constant=_refuse_constant, object_pairs_hook=object_pairs_hook
+    )
 
 
 _decode = json_reader().decode
@@ -108,7 +113,7 @@ class JsonWriter:
             ensure_ascii=is_ascii, allow_nan=allow_nan, separators=separators, check_circular=False
         ).encode
 
-    def __call__(self, value: Any) -> str:
+    def __call__(self, value: object) -> str:
         try:
             text = self._encode(value)
         except TypeError:
@@ -117,7 +122,7 @@ class JsonWriter:
         # Half a surrogate pair has no UTF-8, and JSON can hold it only as an escape.
         return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
-    def _with_numbers(self, value: Any) -> str:
+    def _with_numbers(self, value: object) -> str:
         if isinstance(value, Decimal):
             return str(value)
         if isinstance(value, dict):
@@ -137,7 +142,7 @@ to_printed_json = JsonWriter(is_ascii=True, is_compact=False)
 to_readable_json = JsonWriter(is_ascii=False, is_compact=False)
 
 
-def fingerprint_json(value: Any) -> str:
+def fingerprint_json(value: object) -> str:
     """The same for equal values, however their keys are ordered or their numbers written."""
 
     def shortest(number: Decimal) -> float | list[str]:
@@ -147,7 +152,7 @@ def fingerprint_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=shortest)
 
 
-def as_text(value: Any, source: str = "a value", fix: str = "") -> str:
+def as_text(value: object, source: str = "a value", fix: str = "") -> str:
     """`source` is the expression that gave it, unless `fix` says what to write for a null."""
     if isinstance(value, str):
         return value
@@ -157,7 +162,7 @@ def as_text(value: Any, source: str = "a value", fix: str = "") -> str:
     return to_readable_json(plain(value))
 
 
-def is_true(value: Any, source: str = "a value") -> bool:
+def is_true(value: object, source: str = "a value") -> bool:
     if isinstance(value, str) and value and len(value) < 100 and _LOOKS_FALSE.fullmatch(value):
         raise ExpressionError(
             f"{source} is the text '{value}', and any text counts as true; compare it, as in "
@@ -166,13 +171,13 @@ def is_true(value: Any, source: str = "a value") -> bool:
     return bool(value)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """The value as JSON's types alone, with no view left in it, if it is within the limits."""
     if value is None or isinstance(value, str | int | Number):
         return value
     parts = chars = 0
 
-    def copy(value: Any, depth: int) -> Any:
+    def copy(value: object, depth: int) -> object:
         nonlocal parts, chars
         parts += 1
         if isinstance(value, str):

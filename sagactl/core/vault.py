@@ -15,13 +15,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sagactl.core import derived
 from sagactl.core.events import Event, EventType
 from sagactl.core.fetched import MARK_OPEN, Fetched, without_marks
 from sagactl.core.needles import Needles
 from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
+
+T = TypeVar("T")
 
 MASK = "***"
 # In a sealed result: the tokens of texts derived since the last one, for later processes to mask.
@@ -77,11 +79,7 @@ class Vault:
 
     @property
     def longest(self) -> int:
-        return (
-            max(self._needles.longest, self.fetched.longest)
-            if self.fetched
-            else self._needles.longest
-        )
+        return max(self._needles.longest, self.fetched.longest if self.fetched else 0)
 
     def _add(self, name: str, value: str) -> None:
         self._values[name] = value
@@ -130,7 +128,7 @@ class Vault:
     def is_empty(self) -> bool:
         return not (self._needles.longest or self._early or self.fetched)
 
-    def may_know_part_of(self, value: Any) -> bool:
+    def may_know_part_of(self, value: object) -> bool:
         return bool(self._early or self._found_in("\0".join(derived.texts_of(value, True))))
 
     def _found_in(self, text: str) -> list[str]:
@@ -166,13 +164,13 @@ class Vault:
                 self.derive(derivation, at)
 
     def seal_result(self, result: dict[str, Any]) -> dict[str, Any]:
-        sealed: dict[str, Any] = self.seal(result)
+        sealed = self.seal(result)
         if not self._unlisted:
             return sealed
         texts, self._unlisted = self._unlisted, []
         return sealed | {DERIVED: "".join(self._derived_token(self._derived[t], t) for t in texts)}
 
-    def mask(self, value: Any) -> Any:
+    def mask(self, value: object) -> Any:
         return shown(self.seal(value))
 
     def head(self, text: str, limit: int) -> str:
@@ -193,12 +191,12 @@ class Vault:
                 position = start + len(spelling)
         return position
 
-    def withhold(self, value: Any, is_from_outside: bool = False) -> Any:
+    def withhold(self, value: T, is_from_outside: bool = False) -> T:
         """With a mark in place of each fetched secret."""
         if (fetched := self.fetched) is None:
             return value
 
-        def change(leaf: Any) -> Any:
+        def change(leaf: object) -> object:
             if not isinstance(leaf, str):
                 return leaf
             # A mark inside another secret would leave the rest of that one unrecognised.
@@ -209,7 +207,7 @@ class Vault:
 
         return _map_leaves(value, change)
 
-    def reveal(self, value: Any, is_as_received: bool) -> Any:
+    def reveal(self, value: T, is_as_received: bool) -> T:
         """Undoes `withhold`, for the values that this process has fetched."""
         if (fetched := self.fetched) is None:
             return value
@@ -218,16 +216,16 @@ class Vault:
             lambda leaf: fetched.reveal(leaf, is_as_received) if isinstance(leaf, str) else leaf,
         )
 
-    def seal(self, value: Any) -> Any:
+    def seal(self, value: T) -> T:
         if self.fetched:
             value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or (self._needles.longest and any(self._needles.found_in(text))):
+        if _OPEN in text or (self._needles.longest and self._needles.found_in(text)):
             return _map_leaves(value, self._seal_leaf)
         return value
 
-    def unseal(self, value: Any) -> Any:
+    def unseal(self, value: T) -> T:
         return _map_leaves(value, self._unseal_leaf)
 
     def seal_event(self, event: Event) -> Event:
@@ -261,7 +259,7 @@ class Vault:
         self._reach(event.seq)
         return event
 
-    def _unseal_or_mask(self, value: Any) -> Any:
+    def _unseal_or_mask(self, value: T) -> T:
         try:
             return self.unseal(value)
         except ChangedSecretError:
@@ -314,17 +312,19 @@ class Vault:
             raise ChangedSecretError(name)
         return self._values[name]
 
-    def _seal_leaf(self, value: Any) -> Any:
+    def _seal_leaf(self, value: object) -> object:
         if not isinstance(value, str):
             is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
             return _WAS_NUMBER + self._token(str(value)) if is_secret else value
-        found = [*self._needles.found_in(value), *_OPEN * (_OPEN in value)]
+        found = self._needles.found_in(value)
+        if _OPEN in value:
+            found.append(_OPEN)
         if not found:
             return value
         pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
         return re.sub(pattern, lambda match: self._token(match[0]), value)
 
-    def _unseal_leaf(self, value: Any) -> Any:
+    def _unseal_leaf(self, value: object) -> object:
         if not isinstance(value, str) or _OPEN not in value:
             return value
         text = _TOKEN.sub(self._spelling, value.removeprefix(_WAS_NUMBER))
@@ -355,7 +355,7 @@ def token_for(name: str) -> str:
     return f"{_OPEN}{name}:0:{_CLOSE}"
 
 
-def shown(value: Any) -> Any:
+def shown(value: T) -> T:
     """Sealed data, fit for people."""
     return _map_leaves(value, _shown_leaf)
 
@@ -370,14 +370,14 @@ def shown_data(event: Event, without_result: bool = False) -> dict[str, Any]:
     elif data.get("sensitive") and "result" in data:
         result = {k: v if isinstance(v, int) else v and MASK for k, v in data["result"].items()}
         data = data | {"result": result}
-    return dict(shown(data))
+    return shown(data)
 
 
 def _gaps(data: dict[str, Any]) -> int:
     return len(data.get("result", {}).get("incomplete", ()))
 
 
-def _shown_leaf(value: Any) -> Any:
+def _shown_leaf(value: object) -> object:
     if not isinstance(value, str):
         return value
     if _OPEN in value:
@@ -387,8 +387,8 @@ def _shown_leaf(value: Any) -> Any:
     return _URL_PASSWORD.sub(rf"\1{MASK}@", value) if "@" in value else value
 
 
-def _texts_in(value: Any, found: list[str]) -> list[str]:
-    items: Iterable[Any] = value if isinstance(value, list) else (value,)
+def _texts_in(value: object, found: list[str]) -> list[str]:
+    items: Iterable[object] = value if isinstance(value, list) else (value,)
     if isinstance(value, dict):
         found += value
         items = value.values()
@@ -402,16 +402,19 @@ def _texts_in(value: Any, found: list[str]) -> list[str]:
     return found
 
 
-def _map_leaves(value: Any, change: Callable[[Any], Any], depth: int = 0) -> Any:
-    """The outermost keys are names from the saga file, and are left alone."""
+def _map_leaves(value: T, change: Callable[[object], object], depth: int = 0) -> T:
+    """A copy of the same shape. The outermost keys are names from the saga file, and stay."""
+    changed: object
     if isinstance(value, dict):
-        return {
+        changed = {
             change(key) if depth else key: _map_leaves(item, change, depth + 1)
             for key, item in value.items()
         }
-    if isinstance(value, list):
-        return [_map_leaves(item, change, depth + 1) for item in value]
-    return change(value)
+    elif isinstance(value, list):
+        changed = [_map_leaves(item, change, depth + 1) for item in value]
+    else:
+        changed = change(value)
+    return cast(T, changed)
 
 
 def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from typing import Any
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from sagactl.core.json_types import Fields, Schema
 from sagactl.core.values import is_number, to_json
 from sagactl.spec.durations import parse_duration_s
 from sagactl.spec.expressions import OTHER_MEANING
@@ -22,6 +23,8 @@ from sagactl.spec.schema_library import (
     extend,
 )
 
+Errors = Iterator[ValidationError]
+
 _EXAMPLES = {
     "date": "2030-01-31",
     "date-time": "2030-01-31T02:00:00Z",
@@ -32,18 +35,19 @@ _EXAMPLES = {
     "uri": "https://example.com/a%20b",
 }
 _USUAL_ADDRESS = re.compile(r"[\w+-]+(\.[\w+-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
+_STANDARD = Draft202012Validator.VALIDATORS
 _package = cache(import_module)
 
 
-def _is_date_time(text: str) -> Any:
+def _is_date_time(text: str) -> object:
     return _package("rfc3339_validator").validate_rfc3339(text.upper())
 
 
-def _is_uri(rule: str, text: str) -> Any:
+def _is_uri(rule: str, text: str) -> object:
     return _package("rfc3986_validator").validate_rfc3986(text, rule)
 
 
-def _is_email(text: str) -> Any:
+def _is_email(text: str) -> object:
     # The library is slow, and a batch may hold a million addresses.
     if _USUAL_ADDRESS.fullmatch(text):
         return True
@@ -57,7 +61,7 @@ def _is_email(text: str) -> Any:
         return False
 
 
-def _check_format(check: Callable[[str], Any], value: Any) -> bool:
+def _check_format(check: Callable[[str], object], value: object) -> bool:
     if not isinstance(value, str):
         return True
     # The packages' own patterns let a final line break through, and digits of any script.
@@ -65,7 +69,7 @@ def _check_format(check: Callable[[str], Any], value: Any) -> bool:
 
 
 def _format_checker() -> FormatChecker:
-    checks: dict[str, Callable[[str], Any]] = {
+    checks: dict[str, Callable[[str], object]] = {
         "date-time": _is_date_time,
         "time": lambda text: _is_date_time(f"1970-01-01T{text}"),
         "email": _is_email,
@@ -77,13 +81,15 @@ def _format_checker() -> FormatChecker:
     formats = FormatChecker()
     for name, check in checks.items():
         formats.checks(name, ValueError)(partial(_check_format, check))
-    formats.checks("regex", PatternError)(lambda v: not isinstance(v, str) or compile_pattern(v))
+    formats.checks("regex", PatternError)(
+        lambda v: not isinstance(v, str) or bool(compile_pattern(v))
+    )
     # As a saga writes them, and not as ISO 8601 does: such an input is meant for a `sleep`.
     formats.checks("duration", ValueError)(lambda value: parse_duration_s(value) >= 0)
     return formats
 
 
-def _is_multiple(value: Any, unit: Any) -> bool:
+def _is_multiple(value: object, unit: object) -> bool:
     """On digits and exponents apart, so that 1e999999999 is never written out."""
     if isinstance(value, int) and isinstance(unit, int):
         return value % unit == 0
@@ -94,37 +100,73 @@ def _is_multiple(value: Any, unit: Any) -> bool:
     return -shift < digits.bit_length() and digits % (unit_digits * pow(10, -shift)) == 0
 
 
-def _scaled(number: Any) -> tuple[int, int]:
+def _scaled(number: object) -> tuple[int, int]:
     _, digits, exponent = Decimal(str(number)).as_tuple()
     return int(Decimal((0, digits, 0))), int(exponent)
 
 
-def _multiple_of(_: Any, unit: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _multiple_of(_: object, unit: object, value: object, schema: Schema) -> Errors:
     if is_number(value) and not _is_multiple(value, unit):
         yield ValidationError(f"{value} is not a multiple of {unit}")
 
 
-def _pattern(_: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+def _pattern(_: object, pattern: str, value: object, schema: Schema) -> Errors:
     if isinstance(value, str) and not matches(pattern, value):
         hint = "; remove the line break at its end" if value.endswith("\n") else ""
         yield ValidationError(f"{value[:100]!r} does not match {pattern!r}{hint}")
 
 
-def _pattern_properties(validator: Any, rules: Any, value: Any, schema: Any) -> Iterator[Any]:
-    for key in value if isinstance(value, dict) else ():
+def _pattern_properties(validator: Any, rules: Schema, value: object, schema: Schema) -> Errors:
+    for key, item in value.items() if isinstance(value, dict) else ():
         for pattern, rule in rules.items():
             if matches(pattern, key):
-                yield from validator.descend(value[key], rule, path=key)
+                yield from validator.descend(item, rule, path=key)
 
 
-def _additional_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Any:
+def _additional_properties(validator: Any, rule: object, value: object, schema: Schema) -> Errors:
     if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
         matched = [key for key in value if any(matches(pattern, key) for pattern in patterns)]
         schema = {"properties": {*schema.get("properties", ()), *matched}}
-    return Draft202012Validator.VALIDATORS["additionalProperties"](validator, rule, value, schema)
+    yield from _STANDARD["additionalProperties"](validator, rule, value, schema)
 
 
-def _is_integer(_: Any, value: Any) -> bool:
+def _unevaluated_properties(validator: Any, rule: object, value: object, schema: Schema) -> Errors:
+    """The library's own would match `patternProperties` with no limit on the time."""
+    if isinstance(value, dict):
+        evaluated = set(_evaluated_keys(validator, value, schema))
+        rest = {key: item for key, item in value.items() if key not in evaluated}
+        yield from _STANDARD["unevaluatedProperties"](validator, rule, rest, {})
+
+
+def _evaluated_keys(validator: Any, value: Fields, schema: Schema | bool) -> Iterator[str]:
+    """The keys that the schema, or one that applies in its place, has a rule for."""
+    if isinstance(schema, bool):
+        return
+
+    def fits(item: object, rule: object) -> bool:
+        return next(validator.descend(item, rule), None) is None
+
+    yield from schema.get("properties", ())
+    for pattern in schema.get("patternProperties", ()):
+        yield from (key for key in value if matches(pattern, key))
+    for keyword in schema.keys() & {"additionalProperties", "unevaluatedProperties"}:
+        yield from (key for key, item in value.items() if fits(item, schema[keyword]))
+    for keyword in schema.keys() & {"$ref", "$dynamicRef"}:
+        # The library has no public way to follow a reference from inside a keyword.
+        target = validator._resolver.lookup(schema[keyword])
+        there = validator.evolve(schema=target.contents, _resolver=target.resolver)
+        yield from _evaluated_keys(there, value, target.contents)
+    applied = [rule for key, rule in schema.get("dependentSchemas", {}).items() if key in value]
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        applied += [rule for rule in schema.get(keyword, ()) if fits(value, rule)]
+    if "if" in schema:
+        branch = ("if", "then") if fits(value, schema["if"]) else ("else",)
+        applied += [schema[keyword] for keyword in branch if keyword in schema]
+    for rule in applied:
+        yield from _evaluated_keys(validator, value, rule)
+
+
+def _is_integer(_: object, value: object) -> bool:
     return type(value) is int or (is_number(value) and _is_multiple(value, 1))
 
 
@@ -139,17 +181,18 @@ _Validator = extend(  # type: ignore[no-untyped-call]
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
+        "unevaluatedProperties": _unevaluated_properties,
     },
     type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
 )
 
 
-def checker_of(schema: dict[str, Any]) -> Callable[[Any], list[str]]:
+def checker_of(schema: Schema) -> Callable[[object], list[str]]:
     """A function that lists a value's faults."""
     # An empty registry, so that a `$ref` is never fetched.
     validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
 
-    def faults(value: Any) -> list[str]:
+    def faults(value: object) -> list[str]:
         try:
             if OTHER_MEANING.get(None):
                 return [_explain(error) for error in _as_first_released(schema, value)]
@@ -163,7 +206,7 @@ def checker_of(schema: dict[str, Any]) -> Callable[[Any], list[str]]:
     return faults
 
 
-def _as_first_released(schema: dict[str, Any], value: Any) -> Iterator[ValidationError]:
+def _as_first_released(schema: Schema, value: object) -> Errors:
     """A Temporal history is decided again on replay, and must get the verdicts that it got."""
     formats = FormatChecker("date email idn-email idn-hostname ipv4 ipv6 regex uuid".split())
     formats.checkers["duration"] = _FORMATS.checkers["duration"]

@@ -35,8 +35,8 @@ class Reading(NamedTuple):
 
 
 class Meaning(NamedTuple):
-    evaluate: Callable[[str, Names], Any]
-    is_true: Callable[[Any, str], bool]
+    evaluate: Callable[[str, Names], object]
+    is_true: Callable[[object, str], bool]
 
 
 # Set only while a history that an earlier release wrote is decided again.
@@ -57,7 +57,7 @@ class Expression:
             if self.path is None:
                 other = OTHER_MEANING.get()
                 return other.evaluate(self.source, names) if other else self._evaluate(names)
-            value: Any = names
+            value: object = names
             for key in self.path:
                 value = look_up(value, key)
             return value if type(value) is str else plain(value)
@@ -68,7 +68,7 @@ class Expression:
         except RecursionError:
             raise ExpressionError(f"{self.source}: {TOO_DEEP}") from None
 
-    def _evaluate(self, names: Names) -> Any:
+    def _evaluate(self, names: Names) -> object:
         """A path gives a secret whole. Anything else can make a new text of one."""
         evaluate = self._compiled
         try:
@@ -109,7 +109,7 @@ class Expression:
             return False
 
     @cached_property
-    def _compiled(self) -> Callable[[Names], Any]:
+    def _compiled(self) -> Callable[[Names], object]:
         from sagactl.spec.language import evaluation
 
         return evaluation.compile_expression(self.source)
@@ -120,7 +120,7 @@ def expression(source: str) -> Expression:
     return Expression(source.strip())
 
 
-def look_up(value: Any, key: str | int) -> Any:
+def look_up(value: Any, key: object) -> Any:
     """A key of a mapping or an index of a list, and never a Python attribute."""
     try:
         if isinstance(key, bool):
@@ -134,7 +134,7 @@ def look_up(value: Any, key: str | int) -> Any:
         raise MissingError(_absence(value, key)) from None
 
 
-def _absence(value: Any, key: str | int) -> str:
+def _absence(value: object, key: object) -> str:
     if isinstance(value, Mapping):
         keys = [str(name) for name in value]
         listed = ", ".join(keys[:8]) + (", …" if len(keys) > 8 else "")

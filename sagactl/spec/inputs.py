@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
+from sagactl.core.json_types import Fields, Schema, Value
 from sagactl.core.values import (
     MAX_DEPTH,
     MAX_DIGITS,
@@ -48,29 +48,29 @@ def json_fault(error: Exception) -> str:
     return str(error).replace("line 1 ", "").partition(" (char")[0]
 
 
-def _limit_fault(value: Any, depth: int = 0) -> str | None:
-    kind = type(value)
-    if kind is int:
+def _limit_fault(value: Value, depth: int = 0) -> str | None:
+    if type(value) is int:
         return TOO_MANY_DIGITS if abs(value) >= _TOO_LARGE else None
-    if kind is Number:
+    if type(value) is Number:
         return TOO_MANY_DIGITS if has_too_many_digits(str(value)) else None
-    if kind is float and not math.isfinite(value):
+    if type(value) is float and not math.isfinite(value):
         return f"{to_readable_json(value)} is not a number that JSON can hold"
-    if kind is list or kind is dict:
+    if isinstance(value, list | dict):
         if depth == MAX_DEPTH:
             return TOO_DEEP
-        for item in value.values() if kind is dict else value:
+        for item in value.values() if isinstance(value, dict) else value:
             if type(item) is not str and (fault := _limit_fault(item, depth + 1)):
                 return fault
     return None
 
 
-def _as_data(word: str) -> Any:
-    return _from_json(word) if word.startswith(("[", "{")) else typed_input(word)
+def _as_data(word: str) -> Value:
+    value: Value = _from_json(word) if word.startswith(("[", "{")) else typed_input(word)
+    return value
 
 
 class Input:
-    def __init__(self, name: str, schema: dict[str, Any]) -> None:
+    def __init__(self, name: str, schema: Schema) -> None:
         self.name = name
         self.schema = schema
         declared = schema.get("type", [])
@@ -78,7 +78,7 @@ class Input:
         self._types = {python for kind in self.kinds for python in _TYPES[kind]}
         self._only_typed = schema.keys() <= _ANNOTATIONS
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str) -> Value:
         """The value that the text stands for. Text that fits no type is left for `faults`."""
         kinds, word = self.kinds, text.strip()
         if not kinds:
@@ -95,18 +95,18 @@ class Input:
             return text
         return text if isinstance(value, str) else self.adopt(value)
 
-    def wants_parsing(self, value: Any) -> bool:
+    def wants_parsing(self, value: Value) -> bool:
         is_scalar = isinstance(value, str | int | Number)
         return is_scalar and bool(self._types) and type(value) not in self._types
 
-    def adopt(self, value: Any) -> Any:
+    def adopt(self, value: Value) -> Value:
         """JSON Schema counts 2.0 as an integer; a script that counts with it would not."""
         if type(value) is not Number or Number in self._types or int not in self._types:
             return value
         is_whole = value.adjusted() < MAX_DIGITS and value == value.to_integral()
         return int(value) if is_whole else value
 
-    def faults(self, value: Any) -> Sequence[str]:
+    def faults(self, value: Value) -> Sequence[str]:
         if type(value) is not str and (fault := _limit_fault(value)):
             return [fault]
         if self._types and type(value) not in self._types:
@@ -114,7 +114,7 @@ class Input:
             return [f"{shown} is not of type {' or '.join(self.kinds)}{self._type_hint(value)}"]
         return () if self._only_typed or self._is_listed(value) else self._schema_faults(value)
 
-    def _type_hint(self, value: Any) -> str:
+    def _type_hint(self, value: Value) -> str:
         hint = ", written as JSON" if {"array", "object"} & {*self.kinds} else ""
         if isinstance(value, Number) and int in self._types and value.adjusted() >= MAX_DIGITS:
             return f": {TOO_MANY_DIGITS}"
@@ -128,25 +128,25 @@ class Input:
             return f"; write {to_readable_json(meant)[:60]}, with no quotes"
         return hint
 
-    def _is_listed(self, value: Any) -> bool:
+    def _is_listed(self, value: Value) -> bool:
         """Spares the commonest constraint, a choice of words, from loading jsonschema."""
         only_enum = self.schema.keys() - _ANNOTATIONS == {"enum"}
         return only_enum and isinstance(value, str) and value in self.schema["enum"]
 
     @cached_property
-    def _schema_faults(self) -> Callable[[Any], list[str]]:
+    def _schema_faults(self) -> Callable[[Value], list[str]]:
         from sagactl.spec.constraints import checker_of
 
         return checker_of(self.schema)
 
 
 class Inputs:
-    def __init__(self, schemas: Mapping[str, dict[str, Any]]) -> None:
+    def __init__(self, schemas: Mapping[str, Schema]) -> None:
         self.declared = {name: Input(name, schema) for name, schema in schemas.items()}
 
     def resolve(
-        self, values: Mapping[str, Any], texts: Mapping[str, str], environ: Mapping[str, str]
-    ) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+        self, values: Mapping[str, Value], texts: Mapping[str, str], environ: Mapping[str, str]
+    ) -> tuple[Fields, list[tuple[str, str]]]:
         """The inputs, and for each fault the input's name and a message.
 
         Text wins over a value, then comes the input's variable, then its default.
@@ -176,7 +176,7 @@ class Inputs:
             resolved[name] = value
         return resolved, faults
 
-    def as_arguments(self, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+    def as_arguments(self, given: Mapping[str, Value]) -> tuple[Fields, dict[str, str]]:
         """Parts values from text, so that a scalar of the wrong type is read as `-i` would."""
         texts = {
             name: value if isinstance(value, str) else to_readable_json(value)

@@ -3,9 +3,12 @@
 import math
 import re
 from collections import Counter
-from typing import Any
+from typing import TypeVar
 
+from sagactl.core.json_types import Value
 from sagactl.core.values import MAX_DIGITS, Number, is_number
+
+T = TypeVar("T")
 
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
@@ -19,7 +22,7 @@ _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
 TOO_MANY_DIGITS = f"the number is over the limit of {MAX_DIGITS:,} digits"
 
 
-def typed(text: str) -> Any:
+def typed(text: str) -> Value:
     """YAML 1.2's reading, except that leading zeros, and what JSON cannot hold, stay text."""
     if text in _WORDS:
         return _WORDS[text]
@@ -30,7 +33,7 @@ def typed(text: str) -> Any:
     return text
 
 
-def typed_if_lossless(text: str) -> Any:
+def typed_if_lossless(text: str) -> Value:
     """As `typed`, but `1.10` stays text, since it is more likely a version than a number."""
     value = typed(text)
     if _DECIMAL.fullmatch(text):
@@ -39,7 +42,7 @@ def typed_if_lossless(text: str) -> Any:
     return text if is_number(value) and shortest != text else value
 
 
-def typed_input(text: str) -> Any:
+def typed_input(text: str) -> Value:
     """As `typed`, but what is written as a number is one, or raises ValueError."""
     value = typed(text)
     if not isinstance(value, str):
@@ -57,7 +60,7 @@ def has_too_many_digits(number: str) -> bool:
     return len(number) > MAX_DIGITS and sum(map(str.isdigit, number)) > MAX_DIGITS
 
 
-def no_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def no_duplicates(pairs: list[tuple[str, T]]) -> dict[str, T]:
     value = dict(pairs)
     if len(value) < len(pairs):
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)

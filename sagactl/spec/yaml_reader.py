@@ -71,7 +71,7 @@ def _json_word(text: str) -> Node:
     return node
 
 
-def _json_node(value: Any, depth: int) -> Node:
+def _json_node(value: object, depth: int) -> Node:
     if not isinstance(value, dict | list):
         if isinstance(value, str):
             return Node(value, _TOP)
@@ -97,7 +97,7 @@ def read_yaml(
     except yaml.reader.ReaderError as error:
         line = source.count(b"\n", 0, error.position) + 1
         column = error.position - source.rfind(b"\n", 0, error.position)
-        fix = "remove it, or " * error.reason.startswith(("control", "special"))
+        fix = "remove it, or " if error.reason.startswith(("control", "special")) else ""
         message = f"{error.reason}; {fix}save the file as UTF-8"
         raise InvalidFileError([Problem(file, line, column, message)]) from None
 
@@ -191,8 +191,8 @@ class _Reader:
     def _too_deep(self, node: Node) -> InvalidFileError:
         return self._refusal(node, f"nested deeper than the limit of {self._max_depth} levels")
 
-    def _alias(self, event: Any, depth: int) -> Node:
-        node, target = Node("", event.start_mark), self._anchors.get(event.anchor)
+    def _alias(self, event: yaml.AliasEvent, depth: int) -> Node:
+        node, target = Node("", event.start_mark), self._anchors.get(str(event.anchor))
         if target is None:
             message = f"*{event.anchor} names no anchor that ends before it (a cycle, or a typo)"
             raise self._refusal(node, f"{message}; quote a value that starts with *")
@@ -210,7 +210,7 @@ class _Reader:
             limit = f"the limit of {MAX_EXPANDED_SIZE // 2**20} MiB"
             raise self._refusal(child, f"with its aliases written out, the file is over {limit}")
 
-    def _sequence(self, start: Any, depth: int) -> Node:
+    def _sequence(self, start: yaml.Event, depth: int) -> Node:
         items: list[Node] = []
         node = Node(items, start.start_mark)
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
@@ -218,7 +218,7 @@ class _Reader:
             self._grow(node, items[-1])
         return node
 
-    def _mapping(self, start: Any, depth: int) -> Node:
+    def _mapping(self, start: yaml.Event, depth: int) -> Node:
         entries: dict[str, Node] = {}
         merged: list[Node] = []
         node = Node(entries, start.start_mark)

@@ -5,12 +5,21 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Annotated, NoReturn, TypeGuard, TypeVar
 
 from sagactl.core.plan import ExpressionError, MissingError
 from sagactl.core.values import MAX_DIGITS, as_text, check_size, is_number, is_true, kind_of_value
+from sagactl.spec.expressions import look_up
 
+T = TypeVar("T")
+# A filter's annotations say what `Checked` makes of each argument. Besides `str`, `int` and `bool`:
 Numeric = int | Decimal
+Items = list[object]
+Entries = Mapping[object, object]
+Present = Annotated[object, "any value; a name that is not there is an error"]
+MaybeMissing = Annotated[object, "any value, or Missing"]
+Function = Callable[..., object]
+
 # A unit is one value, or 16 characters, that an operation goes through or makes.
 MAX_WORK = 10_000_000
 CALL_WORK = 10
@@ -28,17 +37,19 @@ class Missing:
     def fail(self) -> NoReturn:
         raise ExpressionError(self._why)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         self.fail()
 
 
-def need(value: Any) -> Any:
-    return value.fail() if type(value) is Missing else value
+def need(value: T) -> T:
+    if isinstance(value, Missing):
+        value.fail()
+    return value
 
 
-def or_missing(find: Callable[[Any, Any], Any], value: Any, key: Any) -> Any:
+def look_up_or_missing(value: object, key: object) -> object:
     try:
-        return value if type(value) is Missing else find(value, key)
+        return value if type(value) is Missing else look_up(value, key)
     except MissingError as error:
         return Missing(str(error))
 
@@ -53,7 +64,8 @@ def spend(units: int) -> None:
         raise ExpressionError(f"it takes more than the limit of {MAX_WORK:,} operations")
 
 
-def charged(value: Any) -> Any:
+def charged(value: T) -> T:
+    """Counts the value towards the expression's work, and checks its size."""
     if isinstance(value, str):
         check_size(chars=len(value))
         spend(len(value) // 16 + 1)
@@ -63,12 +75,12 @@ def charged(value: Any) -> Any:
     return value
 
 
-def is_list(value: Any) -> bool:
+def is_list(value: object) -> TypeGuard[Sequence[object]]:
     return isinstance(value, Sequence) and not isinstance(value, str)
 
 
-def as_number(value: Any, source: str = "a value") -> Numeric:
-    if not is_number(need(value)):
+def as_number(value: object, source: str = "a value") -> Numeric:
+    if not is_number(value := need(value)):
         hint = "; convert it with `| int` or `| float`" if isinstance(value, str) else ""
         raise ExpressionError(f"{source} is {kind_of_value(value)}, not a number{hint}")
     number: Numeric = Decimal(repr(value)) if isinstance(value, float) else value
@@ -81,48 +93,47 @@ def _is_vast(number: Decimal) -> bool:
     return abs(number.adjusted()) >= MAX_DIGITS
 
 
-def as_whole(value: Any, source: str = "a value") -> int:
+def as_whole(value: object, source: str = "a value") -> int:
     if (number := as_number(value, source)) != int(number):
         raise ExpressionError(f"{source} is {number}, not a whole number; add `| int` or `| round`")
     return int(number)
 
 
-def as_list(value: Any, source: str = "a value") -> list[Any]:
+def as_list(value: object, source: str = "a value") -> Items:
     """Of a mapping, its keys."""
-    if not (is_list(need(value)) or isinstance(value, Mapping)):
+    if not (is_list(value := need(value)) or isinstance(value, Mapping)):
         hint = "; write .splitlines(), `| fromjson` or `| list`" if isinstance(value, str) else ""
         raise ExpressionError(f"{source} is {kind_of_value(value)}, not a list{hint}")
     return value if type(value) is list else list(value)
 
 
-def as_mapping(value: Any, source: str = "a value") -> Mapping[Any, Any]:
-    if not isinstance(need(value), Mapping):
+def as_mapping(value: object, source: str = "a value") -> Entries:
+    if not isinstance(value := need(value), Mapping):
         raise ExpressionError(f"{source} is {kind_of_value(value)}, not a mapping")
     return dict(value)
 
 
-def _text(value: Any, source: str) -> str:
+def _text(value: object, source: str) -> str:
     return as_text(need(value), source, "`(… or '')` around it")
 
 
-_CONVERSIONS: dict[Any, Callable[[Any, str], Any]] = {
+_CONVERSIONS: dict[object, Callable[[object, str], object]] = {
     str: _text,
     str | None: lambda value, source: None if value is None else _text(value, source),
     int: as_whole,
     bool: lambda value, source: is_true(need(value), source),
     Numeric: as_number,
-    list[Any]: as_list,
-    Mapping[Any, Any]: as_mapping,
-    Any: lambda value, source: need(value),
-    # Marks a parameter that can take what is missing.
-    object: lambda value, source: value,
+    Items: as_list,
+    Entries: as_mapping,
+    Present: lambda value, source: need(value),
+    MaybeMissing: lambda value, source: value,
 }
 
 
 class Checked:
     """A filter, a test or a method. Its annotations say what each argument must be."""
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Function) -> None:
         self._name, self._function = name, function
 
     @cached_property
@@ -140,7 +151,7 @@ class Checked:
         except TypeError as error:
             raise ExpressionError(f"{self._name}: {error}") from None
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> object:
         parameters, known = self._parameters, self._signature.parameters
         spend(CALL_WORK)
         last = len(parameters) - 1
@@ -155,7 +166,7 @@ class Checked:
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise ExpressionError(f"{self._name}: {error}") from None
 
-    def _convert(self, parameter: inspect.Parameter, value: Any) -> Any:
+    def _convert(self, parameter: inspect.Parameter, value: object) -> object:
         is_first = parameter is self._parameters[0]
         source = (
             f"the value given to {self._name}" if is_first else f"{self._name}'s {parameter.name}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import nodes
 
@@ -21,12 +21,12 @@ _NUMBER = re.compile(r"(?<![A-Za-z])\d[\w.,+-]*")
 
 
 class _Parts(NamedTuple):
-    literals: list[Any]
+    literals: list[object]
     reads: list[Template]
     joined: list[Template]
 
 
-def report(source: str, names: RunNames, value: Any) -> None:
+def report(source: str, names: RunNames, value: object) -> None:
     if isinstance(value, bool | None):
         return
     parts, names = _parts_of(source), names.at_hand()
@@ -94,7 +94,7 @@ def _is_text(node: nodes.Expr) -> nodes.Test:
     return nodes.Test(node, "string", [], [], None, None)
 
 
-def _values(parts: list[Template], names: RunNames) -> list[Any]:
+def _values(parts: list[Template], names: RunNames) -> list[object]:
     """Less those that have none, such as in a branch that was not taken."""
     values = []
     for part in parts:
@@ -104,7 +104,7 @@ def _values(parts: list[Template], names: RunNames) -> list[Any]:
     return values
 
 
-def _as_data(value: Any) -> Any:
+def _as_data(value: object) -> object:
     """Unlike `plain`, it passes over the parts of a step that cannot be used."""
     if isinstance(value, str | dict | list):
         return value

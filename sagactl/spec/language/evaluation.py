@@ -1,21 +1,19 @@
 """Turns a parsed expression into a function of the run's names."""
 
 from collections.abc import Callable
-from typing import Any
 
 from jinja2 import nodes
 
 from sagactl.core.plan import ExpressionError, Names, Placeholder, Template, UnknownYetError
 from sagactl.core.values import as_text, is_true, kind_of_value, plain
-from sagactl.spec.expressions import look_up
 from sagactl.spec.language import operators
 from sagactl.spec.language.arguments import (
     Missing,
     as_whole,
     charged,
     is_list,
+    look_up_or_missing,
     need,
-    or_missing,
     start_work,
 )
 from sagactl.spec.language.library import find
@@ -24,13 +22,13 @@ from sagactl.spec.language.texts import METHODS
 from sagactl.spec.templates import spelt
 
 
-def _percent(left: Any, right: Any) -> Any:
+def _percent(left: object, right: object) -> object:
     if not isinstance(left, str):
         return operators.remainder(left, right)
     return find("filter", "format")(left, *(right if isinstance(right, tuple) else [right]))
 
 
-_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+_ARITHMETIC: dict[str, Callable[[object, object], object]] = {
     "+": operators.add,
     "-": operators.subtract,
     "*": operators.multiply,
@@ -44,7 +42,7 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
 def compile_expression(source: str) -> Template:
     compiled = _needed(parse(source))
 
-    def evaluate(names: Names) -> Any:
+    def evaluate(names: Names) -> object:
         start_work()
         return plain(compiled(names))
 
@@ -114,7 +112,7 @@ def _choice(node: nodes.Node) -> Template:
     raise ExpressionError("a slice can stand only directly inside [ ]")
 
 
-def _no_else(names: Names) -> Any:
+def _no_else(names: Names) -> object:
     return Missing("its `if` is false, and it has no `else`; add `else ''`")
 
 
@@ -127,15 +125,15 @@ def _name_of(node: nodes.Node) -> str:
     return spelt(reference_of(node))
 
 
-def _part(whole: Any, key: Any) -> Any:
+def _part(whole: object, key: object) -> object:
     if isinstance(whole, str) and key in METHODS:
         raise ExpressionError(f"{key} is a method, not a value; call it with ()")
-    if isinstance(part := or_missing(look_up, whole, key), Placeholder):
+    if isinstance(part := look_up_or_missing(whole, key), Placeholder):
         raise UnknownYetError(key)
     return part
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> object:
     if isinstance(value, bool | None):
         return value
     return value if isinstance(value, str) else as_whole(value, "a key")
@@ -144,7 +142,7 @@ def _key(value: Any) -> Any:
 def _slice(whole: Template, bounds: nodes.Slice) -> Template:
     parts = [part and _needed(part) for part in (bounds.start, bounds.stop, bounds.step)]
 
-    def evaluate(names: Names) -> Any:
+    def evaluate(names: Names) -> object:
         value, given = whole(names), [part(names) if part else None for part in parts]
         if not (is_list(value) or isinstance(value, str)) or given[2] == 0:
             raise ExpressionError(f"{kind_of_value(value)} cannot be sliced so")

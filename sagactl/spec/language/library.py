@@ -1,13 +1,21 @@
 """Every filter, test, function and method that an expression can name."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import is_number, is_true, kind_of_value
 from sagactl.errors import did_you_mean
 from sagactl.spec.language import lists, numbers, texts, times
-from sagactl.spec.language.arguments import Checked, Missing, is_list, need
+from sagactl.spec.language.arguments import (
+    Checked,
+    Function,
+    Items,
+    MaybeMissing,
+    Missing,
+    Present,
+    is_list,
+    need,
+)
 from sagactl.spec.language.operators import COMPARISONS, equal
 
 # The filters that name a test or a filter, and which of their arguments does.
@@ -40,27 +48,29 @@ _INSTEAD = {
 }
 
 
-def find(kind: str, name: Any) -> Checked:
+def find(kind: str, name: object) -> Checked:
     known = _KNOWN[kind]
     if not isinstance(name, str) or name not in known:
-        hint = f"; {_INSTEAD[name]}" if str(name) in _INSTEAD else did_you_mean(name, known)
+        hint = f"; {_INSTEAD[str(name)]}" if str(name) in _INSTEAD else did_you_mean(name, known)
         if kind == "method" and name in ("items", "keys", "values", "get"):
             hint = "; only text has methods, so write `| items`, `| list` or `| default(…)`"
         raise ExpressionError(f"unknown {kind} '{name}'{hint}")
     return known[name]
 
 
-def _default(value: object, default_value: object = "", boolean: bool = False) -> object:
+def _default(
+    value: MaybeMissing, default_value: MaybeMissing = "", boolean: bool = False
+) -> object:
     return default_value if type(value) is Missing or (boolean and not value) else value
 
 
 def _map(
-    value: list[Any],
-    *arguments: object,
-    attribute: Any = None,
-    default: object = _NO_DEFAULT,
-    **named: Any,
-) -> list[Any]:
+    value: Items,
+    *arguments: MaybeMissing,
+    attribute: Present = None,
+    default: MaybeMissing = _NO_DEFAULT,
+    **named: Present,
+) -> Items:
     if arguments:
         named |= {} if attribute is None else {"attribute": attribute}
         named |= {} if default is _NO_DEFAULT else {"default": default}
@@ -72,41 +82,43 @@ def _map(
     return parts if default is _NO_DEFAULT else [_default(part, default) for part in parts]
 
 
-def _selecting(wanted: bool) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def by_attribute(value: list[Any], attribute: Any, *arguments: Any, **named: Any) -> list[Any]:
+def _selecting(wanted: bool) -> tuple[Function, Function]:
+    def by_attribute(
+        value: Items, attribute: Present, *arguments: Present, **named: Present
+    ) -> Items:
         test = find("test", arguments[0]) if arguments else lambda item: is_true(need(item))
         parts = ((item, lists.part_of(item, attribute)) for item in value)
         return [item for item, part in parts if test(part, *arguments[1:], **named) is wanted]
 
-    def by_item(value: list[Any], *arguments: Any, **named: Any) -> list[Any]:
+    def by_item(value: Items, *arguments: Present, **named: Present) -> Items:
         return by_attribute(value, None, *arguments, **named)
 
     return by_item, by_attribute
 
 
-def _of_kind(holds: Callable[[Any], bool]) -> Callable[..., bool]:
-    def test(value: object) -> bool:
+def _of_kind(holds: Callable[[object], bool]) -> Callable[..., bool]:
+    def test(value: MaybeMissing) -> bool:
         return type(value) is not Missing and holds(value)
 
     return test
 
 
-def _comparing(compare: Callable[[Any, Any], bool]) -> Callable[..., bool]:
-    def test(value: Any, other: Any) -> bool:
+def _comparing(compare: Callable[[object, object], bool]) -> Callable[..., bool]:
+    def test(value: Present, other: Present) -> bool:
         return compare(value, other)
 
     return test
 
 
-def _is_defined(value: object) -> bool:
+def _is_defined(value: MaybeMissing) -> bool:
     return type(value) is not Missing
 
 
-def _is_undefined(value: object) -> bool:
+def _is_undefined(value: MaybeMissing) -> bool:
     return type(value) is Missing
 
 
-def _is_none(value: object) -> bool:
+def _is_none(value: MaybeMissing) -> bool:
     """Either answer for what is missing would mislead someone."""
     try:
         return need(value) is None
@@ -126,7 +138,7 @@ def _is_even(value: int) -> bool:
     return value % 2 == 0
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole(value: object) -> bool:
     return type(value) is int
 
 
@@ -134,7 +146,7 @@ _select, _selectattr = _selecting(True)
 _reject, _rejectattr = _selecting(False)
 
 # These can also be written as functions, as in `urljoin(a, b)`.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Function] = {
     "add_time": times.add_time,
     "b64decode": texts.b64decode,
     "b64encode": texts.b64encode,
@@ -149,7 +161,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "timestamp": times.timestamp,
     "urljoin": texts.urljoin,
 }
-_FILTERS: dict[str, Callable[..., Any]] = {
+_FILTERS: dict[str, Function] = {
     "abs": numbers.absolute,
     "batch": lists.batch,
     "center": texts.center,
@@ -195,7 +207,7 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     **{name: texts.METHODS[name] for name in ("capitalize", "lower", "upper")},
     **_FUNCTIONS,
 }
-_TESTS: dict[str, Callable[..., Any]] = {
+_TESTS: dict[str, Function] = {
     "boolean": _of_kind(lambda value: isinstance(value, bool)),
     "defined": _is_defined,
     "divisibleby": _is_divisible,

@@ -4,12 +4,11 @@ import re
 from contextlib import suppress
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
-from typing import Any
 
 from jinja2 import filters
 
 from sagactl.core.values import MAX_DIGITS, Number, as_text, is_number, kind_of_value
-from sagactl.spec.language.arguments import Missing, Numeric, as_number, need
+from sagactl.spec.language.arguments import MaybeMissing, Missing, Numeric, Present, as_number, need
 from sagactl.spec.language.operators import number_from
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
@@ -17,7 +16,7 @@ _ROUNDINGS = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLO
 _NO_DEFAULT = Missing("")
 
 
-def to_float(value: object, default: object = _NO_DEFAULT) -> Any:
+def to_float(value: MaybeMissing, default: MaybeMissing = _NO_DEFAULT) -> object:
     if isinstance(value, bool):
         return int(value)
     if is_number(value):
@@ -29,7 +28,7 @@ def to_float(value: object, default: object = _NO_DEFAULT) -> Any:
     return _instead(need(value), default)
 
 
-def to_int(value: object, default: object = _NO_DEFAULT, base: int = 10) -> Any:
+def to_int(value: MaybeMissing, default: MaybeMissing = _NO_DEFAULT, base: int = 10) -> object:
     if isinstance(value, str) and base != 10:
         with suppress(ValueError):
             return number_from(int(value, base))
@@ -38,7 +37,7 @@ def to_int(value: object, default: object = _NO_DEFAULT, base: int = 10) -> Any:
     return _instead(value, default)
 
 
-def _instead(value: Any, default: object) -> Any:
+def _instead(value: object, default: object) -> object:
     if default is not _NO_DEFAULT:
         return default
     # A long text is left out, not cut: the cut could fall inside a secret.
@@ -63,5 +62,5 @@ def absolute(value: Numeric) -> Numeric:
     return number_from(value.copy_abs() if isinstance(value, Decimal) else abs(value))
 
 
-def filesizeformat(value: Any, binary: bool = False) -> str:
+def filesizeformat(value: Present, binary: bool = False) -> str:
     return filters.do_filesizeformat(float(Fraction(as_number(to_float(value)))), binary)

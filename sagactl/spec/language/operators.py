@@ -12,7 +12,6 @@ from decimal import (
     Underflow,
 )
 from fractions import Fraction
-from typing import Any
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import MAX_DIGITS, Number, check_size, is_number, kind_of_value, plain
@@ -38,16 +37,16 @@ def number_from(value: Numeric) -> Numeric:
     return value
 
 
-def identity_of(value: Any) -> Hashable:
+def identity_of(value: object) -> Hashable:
     """Equal for equal values alone: to Python, true is also 1."""
-    if isinstance(need(value), Mapping):
+    if isinstance(value := need(value), Mapping):
         return frozenset((key, identity_of(item)) for key, item in charged(dict(value)).items())
     if is_list(value):
         return tuple(map(identity_of, charged(list(value))))
     return (bool, value) if isinstance(value, bool) else plain(charged(value))
 
 
-def _clash(left: Any, right: Any) -> ExpressionError:
+def _clash(left: object, right: object) -> ExpressionError:
     kinds = kind_of_value(left), kind_of_value(right)
     hint = ""
     if {*kinds} == {"text", "a number"}:
@@ -59,32 +58,32 @@ def _clash(left: Any, right: Any) -> ExpressionError:
     return ExpressionError(f"{kinds[0]} cannot be compared with {kinds[1]}{hint}")
 
 
-def _is_mismatch(left: Any, right: Any) -> bool:
+def _is_mismatch(left: object, right: object) -> bool:
     kinds = kind_of_value(need(left)), kind_of_value(need(right))
     return kinds[0] != kinds[1] and kinds[0] in _SINGLE and kinds[1] in _SINGLE
 
 
-def equal(left: Any, right: Any) -> bool:
+def equal(left: object, right: object) -> bool:
     if _is_mismatch(left, right):
         raise _clash(left, right)
     return kind_of_value(left) == kind_of_value(right) and identity_of(left) == identity_of(right)
 
 
-def order(left: Any, right: Any) -> int:
+def order(left: object, right: object) -> int:
     """Negative, zero or positive."""
-    if is_list(need(left)) and is_list(need(right)):
+    if is_list(left) and is_list(right):
         orders = (order(a, b) for a, b in zip(charged(left), right, strict=False))
         return next(filter(None, orders), len(left) - len(right))
-    kind = kind_of_value(left)
+    kind = kind_of_value(need(left))
     if kind != kind_of_value(need(right)) or kind not in _SINGLE:
         raise _clash(left, right)
-    left, right = plain(left), plain(right)
-    return int(left > right) - int(left < right)
+    a, b = plain(left), plain(right)
+    return int(a > b) - int(a < b)
 
 
-def contains(value: Any, whole: Any) -> bool:
-    if isinstance(need(whole), str):
-        if not isinstance(need(value), str):
+def contains(value: object, whole: object) -> bool:
+    if isinstance(whole := need(whole), str):
+        if not isinstance(value := need(value), str):
             raise _clash(value, whole)
         return value in charged(whole)
     if isinstance(whole, Mapping) and isinstance(value, str) and value in whole:
@@ -100,7 +99,7 @@ def contains(value: Any, whole: Any) -> bool:
     return identity_of(value) in map(identity_of, alike)
 
 
-COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+COMPARISONS: dict[str, Callable[[object, object], bool]] = {
     "eq": equal,
     "ne": lambda left, right: not equal(left, right),
     "lt": lambda left, right: order(left, right) < 0,
@@ -113,20 +112,23 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def _exactly(
-    sign: str, of_whole: Callable[[int, int], int], of_decimals: Callable[[Any, Any], Decimal]
-) -> Callable[[Any, Any], Numeric]:
-    def compute(left: Any, right: Any) -> Numeric:
+    sign: str,
+    of_whole: Callable[[int, int], int],
+    of_decimals: Callable[[Numeric, Numeric], Decimal],
+) -> Callable[[object, object], Numeric]:
+    def compute(left: object, right: object) -> Numeric:
         a, b = _operands(sign, left, right)
         try:
-            is_whole = isinstance(a, int) and isinstance(b, int)
-            return number_from(of_whole(int(a), int(b)) if is_whole else of_decimals(a, b))
+            if isinstance(a, int) and isinstance(b, int):
+                return number_from(of_whole(a, b))
+            return number_from(of_decimals(a, b))
         except DecimalException:
             raise ExpressionError(_TOO_LONG) from None
 
     return compute
 
 
-def _operands(sign: str, left: Any, right: Any) -> tuple[Numeric, Numeric]:
+def _operands(sign: str, left: object, right: object) -> tuple[Numeric, Numeric]:
     a, b = as_number(left, f"the left of {sign}"), as_number(right, f"the right of {sign}")
     if not b and sign in ("/", "//", "%"):
         raise ExpressionError("division by zero")
@@ -138,13 +140,13 @@ _multiply = _exactly("*", operator.mul, EXACT.multiply)
 subtract = _exactly("-", operator.sub, EXACT.subtract)
 
 
-def add(left: Any, right: Any) -> Any:
+def add(left: object, right: object) -> object:
     if isinstance(left, str) and isinstance(right, str):
         return charged(left + right)
     return charged([*left, *right]) if is_list(left) and is_list(right) else _add(left, right)
 
 
-def multiply(left: Any, right: Any) -> Any:
+def multiply(left: object, right: object) -> object:
     part, times = (right, left) if is_number(left) else (left, right)
     if not (is_number(times) and (isinstance(part, str) or is_list(part))):
         return _multiply(left, right)
@@ -156,9 +158,8 @@ def multiply(left: Any, right: Any) -> Any:
     return charged(plain(list(part) * count))
 
 
-def divide(left: Any, right: Any) -> Numeric:
-    a, b = _operands("/", left, right)
-    return _exact_or_rounded("divide", a, b)
+def divide(left: object, right: object) -> Numeric:
+    return _exact_or_rounded("divide", *_operands("/", left, right))
 
 
 def _exact_or_rounded(operation: str, a: Numeric, b: Numeric) -> Numeric:
@@ -171,28 +172,25 @@ def _exact_or_rounded(operation: str, a: Numeric, b: Numeric) -> Numeric:
         raise ExpressionError(_TOO_LONG) from None
 
 
-def floor_divide(left: Any, right: Any) -> Numeric:
+def floor_divide(left: object, right: object) -> Numeric:
     a, b = _operands("//", left, right)
     return number_from(Fraction(a) // Fraction(b))
 
 
-def remainder(left: Any, right: Any) -> Numeric:
+def remainder(left: object, right: object) -> Numeric:
     a, b = _operands("%", left, right)
     return subtract(a, _multiply(floor_divide(a, b), b))
 
 
-def power(left: Any, right: Any) -> Numeric:
+def power(left: object, right: object) -> Numeric:
     a, b = _operands("**", left, right)
     if (b != int(b) and a < 0) or (b < 0 and not a):
         raise ExpressionError(f"{a} ** {b} has no value")
     if b == int(b) and b > 0 and a != int(a):
         return _exact_or_rounded("power", a, b)
-    if b == int(b) and b >= 0:
-        try:
-            return number_from(EXACT.power(a, b)) if b else 1
-        except DecimalException:
-            raise ExpressionError(_TOO_LONG) from None
     try:
+        if b == int(b) and b >= 0:
+            return number_from(EXACT.power(a, b)) if b else 1
         return number_from(_ROUNDED.power(a, b).normalize(_ROUNDED))
     except DecimalException:
         raise ExpressionError(_TOO_LONG) from None

@@ -5,10 +5,10 @@ import hashlib
 import re
 import string
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 from urllib import parse
 
 from jinja2 import Environment, filters
@@ -18,6 +18,9 @@ from sagactl.core.values import as_text, check_size, from_json, is_number, plain
 from sagactl.spec.expressions import look_up
 from sagactl.spec.language.arguments import (
     MAX_WORK,
+    Function,
+    Items,
+    Present,
     as_list,
     as_number,
     as_whole,
@@ -27,6 +30,7 @@ from sagactl.spec.language.arguments import (
     spend,
 )
 from sagactl.spec.language.numbers import rounded
+from sagactl.spec.patterns import PatternError, check_repeats
 
 PATTERN_TIMEOUT_S = 2.0
 _JINJA = Environment()
@@ -62,7 +66,7 @@ def center(value: str, width: int = 80) -> str:
     return value.center(width)
 
 
-def indent(value: str, width: Any = 4, first: bool = False, blank: bool = False) -> str:
+def indent(value: str, width: Present = 4, first: bool = False, blank: bool = False) -> str:
     lead = width if isinstance(width, str) else center("", as_whole(width))
     check_size(chars=len(lead) * len(value.splitlines()))
     return filters.do_indent(value, lead, first, blank)
@@ -103,11 +107,11 @@ def striptags(value: str) -> str:
     return Markup(value).striptags()
 
 
-def tojson(value: Any) -> str:
+def tojson(value: Present) -> str:
     return to_readable_json(plain(value))
 
 
-def fromjson(value: str) -> Any:
+def fromjson(value: str) -> object:
     return from_json(value)
 
 
@@ -131,7 +135,7 @@ def digest(value: str, algorithm: str = "sha256") -> str:
     return hashlib.new(algorithm, _bytes(value), usedforsecurity=False).hexdigest()
 
 
-def urlencode(value: Any) -> str:
+def urlencode(value: Present) -> str:
     if not (isinstance(value, Mapping) or is_list(value)):
         return parse.quote(_bytes(as_text(value)), safe="")
     pairs = value.items() if isinstance(value, Mapping) else map(as_list, value)
@@ -150,15 +154,18 @@ def urljoin(base: str, reference: str) -> str:
     return parse.urljoin(base, reference)
 
 
-def _with_pattern(method: str, pattern: str, ignorecase: bool, *arguments: Any) -> Any:
+def _with_pattern(method: str, pattern: str, ignorecase: bool, *arguments: object) -> Any:
     """The standard library cannot stop a pattern that backtracks without end."""
     import regex
 
+    pattern = pattern.translate(_ESCAPES_MEANT)
     flags, started_at = regex.IGNORECASE if ignorecase else 0, time.monotonic()
     try:
-        compiled = regex.compile(pattern.translate(_ESCAPES_MEANT), flags)
-        found = getattr(compiled, method)(*arguments, timeout=PATTERN_TIMEOUT_S)
-    except regex.error as error:
+        check_repeats(pattern)
+        found = getattr(regex.compile(pattern, flags), method)(
+            *arguments, timeout=PATTERN_TIMEOUT_S
+        )
+    except (regex.error, PatternError) as error:
         raise ValueError(f"the pattern is not valid: {error}") from None
     except TimeoutError:
         raise ValueError(f"the pattern takes over the limit of {PATTERN_TIMEOUT_S:g}s") from None
@@ -166,20 +173,20 @@ def _with_pattern(method: str, pattern: str, ignorecase: bool, *arguments: Any) 
     return found
 
 
-def regex_search(value: str, pattern: str, group: Any = 0, ignorecase: bool = False) -> str | None:
+def regex_search(value: str, pattern: str, group: Present = 0, ignorecase: bool = False) -> object:
     found = _with_pattern("search", pattern, ignorecase, value)
-    return None if found is None else cast("str | None", found[group])
+    return None if found is None else found[group]
 
 
 def regex_replace(value: str, pattern: str, replacement: str, ignorecase: bool = False) -> str:
     template, size = replacement.translate(_ESCAPES_MEANT), len(value)
 
-    def expand(found: Any) -> str:
+    def expand(found: re.Match[str]) -> str:
         nonlocal size
         text = found.expand(template)
         check_size(chars=(size := size + len(text) - len(found[0])))
         spend(1)
-        return str(text)
+        return text
 
     return str(_with_pattern("sub", pattern, ignorecase, expand, value))
 
@@ -188,7 +195,7 @@ def match(value: str, pattern: str, ignorecase: bool = False) -> bool:
     return _with_pattern("match", pattern, ignorecase, value) is not None
 
 
-def _formatted(value: Any, specifier: str) -> str:
+def _formatted(value: object, specifier: str) -> str:
     if any(len(digits) > 3 for digits in re.findall(r"\d+", specifier)):
         raise ValueError("a width or a precision is over the limit of 999")
     kind = specifier[-1:]
@@ -206,10 +213,10 @@ def _formatted(value: Any, specifier: str) -> str:
     )
 
 
-def percent_format(template: str, *values: Any, **named: Any) -> str:
+def percent_format(template: str, *values: Present, **named: Present) -> str:
     left = list(reversed(values))
-    if len(left) == 1 and isinstance(left[0], Mapping) and "%(" in template:
-        named = dict(left.pop())
+    if len(values) == 1 and isinstance(values[0], Mapping) and "%(" in template:
+        named, left = dict(values[0]), []
 
     def fill(field: re.Match[str]) -> str:
         name, flags, width, precision, kind = field.groups()
@@ -224,7 +231,7 @@ def percent_format(template: str, *values: Any, **named: Any) -> str:
         align = "<" if "-" in flags else "" if zero else ">"
         signs = "".join(flag for flag in "+ #" if flag in flags and kind != "s")
         places = f".{precision}" if precision else ""
-        return str(charged(_formatted(value, f"{align}{signs}{zero}{width}{places}{kind}")))
+        return charged(_formatted(value, f"{align}{signs}{zero}{width}{places}{kind}"))
 
     text = _PERCENT.sub(fill, template)
     if left:
@@ -233,18 +240,18 @@ def percent_format(template: str, *values: Any, **named: Any) -> str:
 
 
 class _Formatter(string.Formatter):
-    def get_field(self, name: str, values: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    def get_field(self, name: str, values: Sequence[object], named: Mapping[str, object]) -> object:
         """Python's own would follow `.` and `[` into an object's attributes."""
         return look_up(values, int(name)) if name.isdigit() else look_up(named, name), name
 
-    def convert_field(self, value: Any, conversion: str | None) -> Any:
+    def convert_field(self, value: object, conversion: str | None) -> object:
         return as_text(value) if conversion else value
 
-    def format_field(self, value: Any, specifier: str) -> str:
-        return str(charged(_formatted(value, specifier)))
+    def format_field(self, value: object, specifier: str) -> str:
+        return charged(_formatted(value, specifier))
 
 
-def _brace_format(template: str, *values: Any, **named: Any) -> str:
+def _brace_format(template: str, *values: Present, **named: Present) -> str:
     return _Formatter().vformat(template, values, named)
 
 
@@ -258,15 +265,15 @@ def _splitlines(value: str, keepends: bool = False) -> list[str]:
     return lines if keepends else [line.rstrip("\r\n") for line in lines]
 
 
-def join(separator: str, items: list[Any]) -> str:
+def join(separator: str, items: Items) -> str:
     fix = "`| reject('none')` before it"
     texts = [charged(as_text(need(item), "an item to join", fix)) for item in items]
     check_size(chars=sum(map(len, texts)) + len(separator) * len(texts))
     return separator.join(texts)
 
 
-def python_method(name: str) -> Callable[..., Any]:
-    def call(value: str, *arguments: Any, **named: Any) -> Any:
+def python_method(name: str) -> Function:
+    def call(value: str, *arguments: Present, **named: Present) -> object:
         if name in ("center", "ljust", "rjust", "zfill") and arguments:
             check_size(chars=as_whole(arguments[0]))
         if arguments and isinstance(arguments[0], str):
@@ -279,7 +286,7 @@ def python_method(name: str) -> Callable[..., Any]:
     return call
 
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Function] = {
     name: python_method(name)
     for name in """capitalize casefold center count endswith find index isalnum isalpha isascii
     isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle isupper ljust lower

@@ -2,12 +2,11 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from sagactl.errors import did_you_mean
 from sagactl.spec.durations import LONGEST_S, parse_datetime, parse_duration_s
-from sagactl.spec.language.arguments import CALL_WORK, spend
+from sagactl.spec.language.arguments import CALL_WORK, Present, spend
 
 # Those that every C library writes alike.
 _DIRECTIVE = "%[aAbBdDefFGHIjmMpRSTuUVwWyYzZ%]|%-[dHIjmMS]"
@@ -25,18 +24,18 @@ def _zone(name: str) -> ZoneInfo:
         raise ValueError(f"'{name}' is not a time zone{hint}") from None
 
 
-def add_time(value: Any, duration: str) -> str:
+def add_time(value: Present, duration: str) -> str:
     if (seconds := parse_duration_s(duration.lstrip("+-"))) == LONGEST_S:
         raise ValueError("the duration is over the limit of 100 years")
     length = timedelta(seconds=seconds)
     return _written(parse_datetime(value) + (-length if duration.startswith("-") else length))
 
 
-def in_zone(value: Any, zone: str) -> str:
+def in_zone(value: Present, zone: str) -> str:
     return _written(parse_datetime(value).astimezone(_zone(zone)))
 
 
-def strftime(value: Any, format: str, zone: str | None = None) -> str:
+def strftime(value: Present, format: str, zone: str | None = None) -> str:
     time = parse_datetime(value)
     time = time.astimezone(_zone(zone)) if zone else time
 
@@ -51,5 +50,5 @@ def strftime(value: Any, format: str, zone: str | None = None) -> str:
     return re.sub("%-?.?", fill, format)
 
 
-def timestamp(value: Any) -> int:
+def timestamp(value: Present) -> int:
     return (parse_datetime(value) - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1)
