@@ -1,15 +1,16 @@
-"""The rules for a step that is an action: try, retry, poll, probe, compensate, give up."""
+"""The rules for a step that is an action: try, retry, poll, compensate, give up."""
 
 from collections.abc import Sequence
+from typing import Literal
 
-from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core import attempt_rules, probe_rules
+from sagactl.core.calls import Effect, Outcome, Role
 from sagactl.core.consent import repeat_needs_consent, undo_needs_consent, was_only_unhandled
 from sagactl.core.decisions import Decisions, policy_for
-from sagactl.core.events import Event
+from sagactl.core.event_data import Undone
 from sagactl.core.events import EventType as E
-from sagactl.core.plan import Action, Condition, ExpressionError, IfExists, Names, Policy
-from sagactl.core.state import Phase
-from sagactl.core.steps import Attempts, Dispute, StepState
+from sagactl.core.plan import Action, Condition, ExpressionError, Names, Policy
+from sagactl.core.steps import Attempts, StepState
 from sagactl.core.values import to_readable_json
 
 # A participant's `Retry-After` is believed up to this.
@@ -18,7 +19,7 @@ LONGEST_RETRY_AFTER_S = 3600.0
 
 def begin(decisions: Decisions, step: StepState) -> None:
     if step.plan.if_exists and step.effect is Effect.NONE:
-        _ask_probe(decisions, step)
+        probe_rules.ask(decisions, step)
     else:
         _go_forward(decisions, step)
 
@@ -27,9 +28,9 @@ def _go_forward(decisions: Decisions, step: StepState) -> None:
     attempts = step.forward
     if attempts is None:
         assert step.plan.action is not None
-        _attempt(decisions, step, Attempts(Role.FORWARD, step.plan.action))
+        attempt_rules.start(decisions, step, Attempts(Role.FORWARD, step.plan.action))
     elif attempts.may_repeat or not repeat_needs_consent(step):
-        _attempt(decisions, step, attempts)
+        attempt_rules.start(decisions, step, attempts)
     else:
         _give_up(decisions, step, attempts, step.error or "it may have taken effect")
 
@@ -42,7 +43,7 @@ def begin_undo(decisions: Decisions, step: StepState) -> None:
     elif attempts.outcome is not None and attempts.outcome.unrendered and not attempts.in_doubt:
         _undo_from(decisions, step, attempts.index)
     elif attempts.may_repeat or not repeat_needs_consent(step):
-        _attempt(decisions, step, attempts)
+        attempt_rules.start(decisions, step, attempts)
     else:
         _give_up(decisions, step, attempts, step.compensation_error or "it may have taken effect")
 
@@ -56,9 +57,10 @@ def _undo_from(decisions: Decisions, step: StepState, first: int) -> None:
             attempts = (
                 current if current and is_current else Attempts(Role.COMPENSATION, action, index)
             )
-            _attempt(decisions, step, attempts)
+            attempt_rules.start(decisions, step, attempts)
             return
-    decisions.record(E.STEP_COMPENSATED, step, **({} if first else {"skipped": True}))
+    data: Undone = {} if first else {"skipped": True}
+    decisions.record(E.STEP_COMPENSATED, step, **data)
 
 
 def _is_ruled_out(decisions: Decisions, step: StepState, undo: Action) -> bool:
@@ -93,7 +95,7 @@ def advance(decisions: Decisions, step: StepState) -> None:
     elif step.wake_at is None or (
         step.wake_at <= decisions.now and decisions.turns.come_back(step)
     ):
-        _attempt(decisions, step, attempts)
+        attempt_rules.start(decisions, step, attempts)
 
 
 def end_attempt(decisions: Decisions, step: StepState, outcome: Outcome) -> None:
@@ -108,16 +110,17 @@ def adopt(decisions: Decisions, step: StepState) -> None:
     """Asks the host how an attempt ended that an earlier process started."""
     attempts = step.current
     assert attempts is not None and attempts.open_attempt is not None
-    started = attempts.open_attempt
-    call = _call(decisions, step, attempts, started)
-    decisions.calls.append(call._replace(adopted=True, site=started.data.get("site")))
+    call = attempt_rules.call_for(decisions, step, attempts)
+    decisions.calls.append(call._replace(adopted=True, site=attempts.open_attempt.data.get("site")))
 
 
 def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     action, outcome = attempts.action, attempts.outcome
     assert outcome is not None
     if outcome.effect is Effect.APPLIED and attempts.is_replaced:
-        _attempt(decisions, step, attempts)  # The success is that of the action which it replaced.
+        attempt_rules.start(
+            decisions, step, attempts
+        )  # The success is that of the action which it replaced.
         return
     if outcome.effect is Effect.APPLIED:
         would_be_repeated = action.idempotent and attempts.failures + 1 < action.retry.attempts
@@ -183,21 +186,26 @@ def _poll_again(decisions: Decisions, step: StepState, attempts: Attempts, why: 
 
 
 def _wait(
-    decisions: Decisions, step: StepState, attempts: Attempts, delay_s: float, reason: str
+    decisions: Decisions,
+    step: StepState,
+    attempts: Attempts,
+    delay_s: float,
+    reason: Literal["backoff", "poll"],
 ) -> None:
     if decisions.halted and attempts.goes_forward:
         _cancel(decisions, step, attempts)
     elif delay_s > 0:
         decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
     else:
-        _attempt(decisions, step, attempts)
+        attempt_rules.start(decisions, step, attempts)
 
 
 def _succeed(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     if attempts.role is Role.FORWARD:
         decisions.record(E.STEP_COMPLETED, step)
     elif attempts.role is Role.PROBE:
-        _read_probe(decisions, step, attempts)
+        if probe_rules.read(decisions, step, attempts):
+            _go_forward(decisions, step)
     else:
         _undo_from(decisions, step, attempts.index + 1)
 
@@ -206,7 +214,10 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
     outcome = attempts.outcome
     assert outcome is not None
     if attempts.role is Role.PROBE:
-        _probed(decisions, step, attempts, False if outcome.refused else None, error)
+        if probe_rules.conclude(
+            decisions, step, attempts, False if outcome.refused else None, error
+        ):
+            _go_forward(decisions, step)
     elif attempts.role is Role.COMPENSATION:
         # No retry can supply a result that never came, so the earlier steps need not wait for one.
         hopeless = outcome.unrendered and step.lacks_result_for_undo
@@ -215,152 +226,16 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
     elif may_be_running_elsewhere(step):
         # Neither a probe's "no" nor a compensation means much while it may yet act.
         decisions.fail(step, error, Policy.PAUSE)
-    elif _probe(decisions, step):
+    elif probe_rules.settle_doubt(decisions, step):
         pass
     elif undo_needs_consent(step):
-        _fail_and_ask(decisions, step, error)
+        probe_rules.fail_and_ask(decisions, step, error)
     else:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
         decisions.fail(step, error, Policy.PAUSE if ask else None)
 
 
-def _fail_and_ask(decisions: Decisions, step: StepState, error: str) -> None:
-    decisions.fail(step, error, Policy.PAUSE if policy_for(step) is Policy.COMPENSATE else None)
-
-
 def _cancel(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
-    if not _probe(decisions, step):
+    if not probe_rules.settle_doubt(decisions, step):
         decisions.record(E.STEP_CANCELLED, step, error=attempts.outcome and attempts.outcome.error)
-
-
-def _probe(decisions: Decisions, step: StepState) -> bool:
-    """Starts the probe if there is a doubt that it has not yet been asked about."""
-    if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
-        return False
-    if step.dispute is Dispute.RUNNING:
-        return False
-    if undo_needs_consent(step) and step.dispute is not Dispute.UNHEARD:
-        return False  # A probe can find the thing, but cannot tell whose it is.
-    _ask_probe(decisions, step)
-    return True
-
-
-def _ask_probe(decisions: Decisions, step: StepState) -> None:
-    assert step.plan.probe is not None
-    # Numbered by the event that starts it, so that no two probings share a key.
-    _attempt(decisions, step, Attempts(Role.PROBE, step.plan.probe, index=decisions.state.seq + 1))
-
-
-def _read_probe(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
-    absent, result = attempts.action.absent, attempts.outcome and attempts.outcome.result
-    try:
-        is_absent = absent is not None and absent(decisions.names(step, result=result or {}))
-    except ExpressionError as error:
-        _probed(decisions, step, attempts, None, f"absent: {error}")
-    else:
-        _probed(decisions, step, attempts, not is_absent)
-
-
-def _probed(
-    decisions: Decisions,
-    step: StepState,
-    attempts: Attempts,
-    is_there: bool | None,
-    error: str = "",
-) -> None:
-    """`is_there` is None if the probe could not tell, and `error` then says why."""
-    forward = step.forward
-    if is_there is False and not attempts.is_check and forward and forward.unanswered_at:
-        # The request may still be on its way, so a "no" counts only once it has had time to land.
-        settled_at = forward.unanswered_at + forward.action.settle_s
-        if forward.action.settle_s and decisions.now < settled_at:
-            decisions.record(E.STEP_WAITING, step, until=settled_at, reason="poll")
-            return
-    if not attempts.is_check:
-        decisions.record(E.STEP_PROBED, step, happened=is_there)
-        decisions.ready.append(step)
-        return
-    decisions.record(E.STEP_CHECKED, step, exists=is_there)
-    if is_there is None:
-        decisions.fail(step, f"its probe cannot tell whether it exists already: {error}")
-    elif is_there and step.plan.if_exists is IfExists.FAIL:
-        decisions.fail(step, "it exists already, and `if_exists` is fail")
-    elif is_there and step.effect is Effect.IN_DOUBT:
-        _fail_and_ask(decisions, step, "it exists now, and an earlier attempt may have left it")
-    elif is_there:
-        decisions.record(E.STEP_COMPLETED, step)
-    elif decisions.halted:
-        decisions.record(E.STEP_CANCELLED, step)
-    else:
-        _go_forward(decisions, step)
-
-
-def _attempt(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
-    action = attempts.action
-    if _is_held_back(decisions, step, attempts):
-        return
-    round = attempts.count if action.poll else 0
-    if action.poll and attempts.is_round_open and decisions.state.plan.rules > 1:
-        round = attempts.round
-    key = decisions.state.identity.key(step.path, attempts.role, attempts.index, round)
-    data = {"direction": attempts.role, "attempt": attempts.count + 1, "key": key}
-    if attempts.index:
-        data["index"] = attempts.index
-    if round:
-        data["round"] = round
-    if decisions.site and action.is_command:
-        data["site"] = decisions.site
-    started = decisions.record(E.ATTEMPT_STARTED, step, **data)
-    assert step.current is not None
-    decisions.calls.append(_call(decisions, step, step.current, started))
-
-
-def _is_held_back(decisions: Decisions, step: StepState, attempts: Attempts) -> bool:
-    # An alert is never made to queue behind the outage that it is about.
-    if (
-        not (decisions.admit and attempts.action.origin)
-        or decisions.state.phase is Phase.ESCALATION
-    ):
-        return False
-    try:
-        origin = attempts.action.origin(decisions.names(step))
-    except ExpressionError:
-        return False  # The attempt will fail, and say why.
-    if decisions.admit(step.path, origin, attempts.role):
-        return False
-    if step not in decisions.state.held:
-        decisions.record(
-            E.STEP_HELD, step, direction=attempts.role, index=attempts.index, origin=origin
-        )
-    return True
-
-
-def _call(decisions: Decisions, step: StepState, attempts: Attempts, started: Event) -> Call:
-    identity, key = decisions.state.identity, started.data["key"]
-    is_forward_key = attempts.role is Role.FORWARD and not attempts.round
-    return Call(
-        identity,
-        step.path,
-        attempts.role,
-        attempts.action,
-        decisions.names(step),
-        key,
-        key if is_forward_key else identity.key(step.path, Role.FORWARD),
-        attempts.count,
-        started.seq,
-        _time_left_s(decisions, attempts, started),
-        attempts.in_doubt and not attempts.action.poll,
-    )
-
-
-def _time_left_s(decisions: Decisions, attempts: Attempts, started: Event) -> float:
-    state, action = decisions.state, attempts.action
-    left_s = action.timeout_s - max(decisions.now - started.at, 0.0)
-    if state.deadline_at and state.phase is Phase.FORWARD and attempts.role is Role.FORWARD:
-        left_s = min(left_s, state.deadline_at - decisions.now)
-    if action.poll and attempts.first_at is not None:
-        # The last round starts as the poll runs out, and gets one interval to answer.
-        poll_left_s = attempts.first_at + action.poll.timeout_s - decisions.now
-        left_s = min(left_s, max(poll_left_s, action.poll.every_s, 1.0))
-    return max(left_s, 0.0)

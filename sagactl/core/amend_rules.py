@@ -5,8 +5,9 @@ from itertools import islice
 from posixpath import dirname
 
 from sagactl.core.calls import Effect, Role
+from sagactl.core.event_data import Amendment
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields, Value
+from sagactl.core.json_types import Value
 from sagactl.core.plan import Kind, Plan, Step
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
@@ -36,10 +37,10 @@ def amend(
     if faults:
         run_id = state.identity.run_id
         raise UsageError("\n".join(f"cannot amend run {run_id}: {fault}" for fault in faults))
-    data: Fields = {"by": by, "note": note, "diff": diff[:_LONGEST_DIFF_CHARS]}
+    data: Amendment = {"by": by, "note": note, "diff": diff[:_LONGEST_DIFF_CHARS]}
     if replaced := _replaced_undos(state, amended):
         data["replaced"] = replaced
-    return Event(state.seq + 1, now, EventType.RUN_AMENDED, None, data)
+    return Event(state.seq + 1, now, EventType.RUN_AMENDED, None, dict(data))
 
 
 def _replaced_undos(old: RunState, new: RunState) -> list[str]:

@@ -4,11 +4,11 @@ A sequence, a parallel block, a loop and a saga differ only in how many children
 once, and in whether a child waits for those before it.
 """
 
-from typing import Any
-
 from sagactl.core import action_rules, wait_rules
 from sagactl.core.decisions import Decisions
+from sagactl.core.event_data import BlockStart
 from sagactl.core.events import EventType as E
+from sagactl.core.json_types import Fields
 from sagactl.core.plan import ORDERED, ExpressionError, Kind, Policy
 from sagactl.core.state import Phase
 from sagactl.core.steps import StepState
@@ -68,7 +68,7 @@ def is_complete(block: StepState) -> bool:
     return block.finished_children == len(block.children)
 
 
-def outputs_of(decisions: Decisions, saga: StepState) -> dict[str, Any]:
+def outputs_of(decisions: Decisions, saga: StepState) -> Fields:
     outputs = saga.plan.outputs
     return {} if outputs is None else dict(outputs(decisions.names(saga, saga.inner)))
 
@@ -110,9 +110,9 @@ def _assert(decisions: Decisions, step: StepState) -> None:
         decisions.record(E.STEP_COMPLETED, step)
 
 
-def _start_values(decisions: Decisions, block: StepState) -> dict[str, Any]:
+def _start_values(decisions: Decisions, block: StepState) -> BlockStart:
     plan, state = block.plan, decisions.state
-    start_values: dict[str, Any] = (
+    start_values: BlockStart = (
         plan.start_values(decisions.names(block)) if plan.start_values else {}
     )
     # `finally` and `escalate` have room of their own, however much the other steps took.

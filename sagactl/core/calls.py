@@ -1,11 +1,12 @@
 """What the machine asks a host to try, and what comes of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sagactl.core.events import Event, EventType
+from sagactl.core.event_data import AttemptEnd
+from sagactl.core.events import Event, EventOf, EventType, Holding
 from sagactl.core.identity import Identity
 from sagactl.core.plan import Action, Names
 
@@ -89,13 +90,13 @@ class Outcome(NamedTuple):
         """A process of the command's is, or may be, alive on this very machine."""
         return self.elsewhere and not self.lost
 
-    def as_event(self) -> tuple[EventType, dict[str, Any]]:
+    def as_event(self) -> tuple[Holding[..., AttemptEnd], dict[str, Any]]:
         data = dict(compress(zip(_FIELDS, self[1:], strict=True), self[1:]))
         return _EVENT_TYPES[self.effect], data
 
     @classmethod
-    def from_event(cls, event: Event) -> "Outcome":
-        data = event.data
+    def from_event(cls, event: Event | EventOf[AttemptEnd]) -> "Outcome":
+        data: Mapping[str, Any] = event.data
         if "sensitive" in data:
             data = {name: value for name, value in data.items() if name != "sensitive"}
         return cls(EFFECTS[event.type], **data)
@@ -108,7 +109,9 @@ _EVENT_TYPES = {
     Effect.IN_DOUBT: EventType.ATTEMPT_IN_DOUBT,
 }
 # The events that end an attempt.
-EFFECTS = {event_type: effect for effect, event_type in _EVENT_TYPES.items()}
+EFFECTS: dict[EventType, Effect] = {
+    event_type: effect for effect, event_type in _EVENT_TYPES.items()
+}
 
 LOST = Outcome(Effect.IN_DOUBT, error="the runner stopped before it saw the outcome", lost=True)
 ELSEWHERE = LOST._replace(

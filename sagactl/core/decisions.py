@@ -3,10 +3,10 @@
 import math
 from collections.abc import Mapping
 from heapq import heappop, heappush
-from typing import Any
 
 from sagactl.core.calls import Admit, Call
-from sagactl.core.events import Event, EventType
+from sagactl.core.event_data import Halt
+from sagactl.core.events import Event, EventType, Holding, Keys
 from sagactl.core.names import RunNames
 from sagactl.core.plan import Kind, Policy
 from sagactl.core.state import Phase, RunState
@@ -45,12 +45,12 @@ class Decisions:
         self,
         state: RunState,
         secrets: Mapping[str, str],
-        site: str | None,
+        boot_id: str | None,
         most_steps: float = math.inf,
     ) -> None:
         self.state = state
         self.secrets = secrets
-        self.site = site
+        self.boot_id = boot_id
         self.most_steps = most_steps
         self.now = 0.0
         self.admit: Admit | None = None
@@ -66,7 +66,14 @@ class Decisions:
     def halted(self) -> bool:
         return self.state.halt is not None and self.state.phase is Phase.FORWARD
 
-    def record(self, type: EventType, step: StepState | None = None, /, **data: Any) -> Event:
+    def record(
+        self,
+        type: Holding[Keys, object],
+        step: StepState | None = None,
+        /,
+        *_: Keys.args,
+        **data: Keys.kwargs,
+    ) -> None:
         state = self.state
         event = Event(state.seq + 1, self.now, type, step.path if step else None, data)
         state.apply(event)
@@ -80,14 +87,16 @@ class Decisions:
                 self.turns.forget(step)
         elif step.wake_at is not None:
             self.set_timer(step)
-        return event
 
     def set_timer(self, step: StepState) -> None:
         timers = self.expiries if step.plan.kind is Kind.APPROVAL else self.timers
         timers.add(step, self.state.seq)
 
     def names(
-        self, step: StepState, scope: Scope | None = None, result: dict[str, Any] | None = None
+        self,
+        step: StepState,
+        scope: Scope | None = None,
+        result: Mapping[str, object] | None = None,
     ) -> RunNames:
         return RunNames(self.state, self.secrets, step, scope, result, self.now)
 
@@ -101,9 +110,10 @@ class Decisions:
         if then is Policy.COMPENSATE:
             self.halt(then)
 
-    def halt(self, then: Policy, **data: Any) -> None:
+    def halt(self, then: Policy, error: str | None = None) -> None:
         if self.state.halt not in (then, Policy.COMPENSATE):
-            self.record(EventType.RUN_HALTED, then=then, **data)
+            data: Halt = {"then": then, "error": error} if error else {"then": then}
+            self.record(EventType.RUN_HALTED, None, **data)
             self.wake_idle_steps()
 
     def wake_idle_steps(self) -> None:

@@ -1,57 +1,92 @@
 """Events: the facts that make up a run. Their names and data are the journal's format."""
 
+from collections.abc import Callable
 from decimal import Decimal
-from enum import StrEnum
-from typing import Any, NamedTuple
+from enum import StrEnum, auto
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    TypeGuard,
+    TypeVar,
+    cast,
+)
+
+from sagactl.core import event_data as d
+from sagactl.core.json_types import Fields
+
+Keys = ParamSpec("Keys")
+Data = TypeVar("Data", covariant=True)
+
+# mypy gives all the members of an enum one type, so it is shown a plain class of strings instead.
+# Each member can then carry the type of its data, by which `record` and `is_a` are checked.
+if TYPE_CHECKING:
+
+    class _Enum(str):
+        value: str
+
+else:
+    _Enum = StrEnum
 
 
-class EventType(StrEnum):
-    """The comments give each event's data; `?` marks what may be absent.
+def _holds(data: Callable[Keys, Data]) -> "Holding[Keys, Data]":
+    return cast("Holding[Keys, Data]", auto())
 
-    An event about the whole run may also hold `environment`, which no rule reads.
-    """
 
-    RUN_STARTED = "run_started"  # deadline?, parent_span?, trace_flags?, trace_state?
-    RUN_RESUMED = "run_resumed"  # by, retry?, deadline?, note?
-    RUN_HALTED = "run_halted"  # then, error?: no more forward work starts
-    RUN_COMPENSATING = "run_compensating"
-    RUN_FINALIZING = "run_finalizing"  # status, outputs?
-    RUN_WAITING = "run_waiting"  # until?
-    RUN_INTERRUPTED = "run_interrupted"  # signal, paused
-    RUN_PAUSED = "run_paused"  # error?
-    RUN_STUCK = "run_stuck"  # retry_at
-    RUN_COMPLETED = "run_completed"  # outputs
-    RUN_COMPENSATED = "run_compensated"
-    RUN_ABANDONED = "run_abandoned"  # by, note
-    RUN_AMENDED = "run_amended"  # by, note, diff, replaced?: undos in flight that changed
-    RUN_ESCALATING = "run_escalating"
-    RUN_ESCALATED = "run_escalated"
+class EventType(_Enum):
+    """Each is stored as its name in lower case."""
 
-    COMPENSATION_REQUESTED = "compensation_requested"  # by, force, note
-    REQUEST_REFUSED = "request_refused"  # error, request
+    RUN_STARTED = _holds(d.Start)
+    RUN_RESUMED = _holds(d.Resumption)
+    RUN_HALTED = _holds(d.Halt)
+    RUN_COMPENSATING = _holds(d.Nothing)
+    RUN_FINALIZING = _holds(d.Finalizing)
+    RUN_WAITING = _holds(d.Parking)
+    RUN_INTERRUPTED = _holds(d.Interruption)
+    RUN_PAUSED = _holds(d.Trouble)
+    RUN_STUCK = _holds(d.Stuck)
+    RUN_COMPLETED = _holds(d.Outputs)
+    RUN_COMPENSATED = _holds(d.Nothing)
+    RUN_ABANDONED = _holds(d.Signed)
+    RUN_AMENDED = _holds(d.Amendment)
+    RUN_ESCALATING = _holds(d.Nothing)
+    RUN_ESCALATED = _holds(d.Nothing)
 
-    STEP_STARTED = "step_started"  # items? or inputs?
-    STEP_SKIPPED = "step_skipped"
-    STEP_WAITING = "step_waiting"  # until, reason: backoff, poll or sleep
-    STEP_HELD = "step_held"  # direction, index?, origin: by its bulkhead or its breaker
-    STEP_CHECKED = "step_checked"  # exists: true, false or null; asked before the action
-    STEP_PROBED = "step_probed"  # happened: true, false or null
-    STEP_RESOLVED = "step_resolved"  # verdict, by, note, result?, sensitive?
-    STEP_COMPLETED = "step_completed"  # outputs?
-    STEP_FAILED = "step_failed"  # error, then, tolerated
-    STEP_CANCELLED = "step_cancelled"
-    STEP_COMPENSATING = "step_compensating"
-    STEP_COMPENSATED = "step_compensated"  # skipped?: no compensation's `when` held
-    STEP_STUCK = "step_stuck"  # error?, holds: whether earlier steps stay in place
+    COMPENSATION_REQUESTED = _holds(d.UndoRequest)
+    REQUEST_REFUSED = _holds(d.Refusal)
 
-    APPROVAL_REQUESTED = "approval_requested"  # prompt, until?
-    APPROVAL_ANSWERED = "approval_answered"  # approved, by, answered_at, note
+    STEP_STARTED = _holds(d.BlockStart)
+    STEP_SKIPPED = _holds(d.Nothing)
+    STEP_WAITING = _holds(d.Wait)
+    STEP_HELD = _holds(d.Hold)
+    STEP_CHECKED = _holds(d.Check)
+    STEP_PROBED = _holds(d.Finding)
+    STEP_RESOLVED = _holds(d.Resolution)
+    STEP_COMPLETED = _holds(d.Outputs)
+    STEP_FAILED = _holds(d.Failure)
+    STEP_CANCELLED = _holds(d.Trouble)
+    STEP_COMPENSATING = _holds(d.Nothing)
+    STEP_COMPENSATED = _holds(d.Undone)
+    STEP_STUCK = _holds(d.StuckStep)
 
-    ATTEMPT_STARTED = "attempt_started"  # direction, attempt, key, index?, round?, site?
-    # These three hold the fields of an Outcome that differ from their defaults, and sensitive?.
-    ATTEMPT_SUCCEEDED = "attempt_succeeded"
-    ATTEMPT_FAILED = "attempt_failed"
-    ATTEMPT_IN_DOUBT = "attempt_in_doubt"
+    APPROVAL_REQUESTED = _holds(d.Question)
+    APPROVAL_ANSWERED = _holds(d.Reply)
+
+    ATTEMPT_STARTED = _holds(d.AttemptStart)
+    ATTEMPT_SUCCEEDED = _holds(d.AttemptEnd)
+    ATTEMPT_FAILED = _holds(d.AttemptEnd)
+    ATTEMPT_IN_DOUBT = _holds(d.AttemptEnd)
+
+
+if TYPE_CHECKING:
+
+    class Holding(EventType, Generic[Keys, Data]): ...
+
+else:
+
+    class Holding(Generic[Keys, Data]): ...
 
 
 # Each ends a stretch of a run: the unit in which it is counted and traced.
@@ -70,7 +105,21 @@ class Event(NamedTuple):
     data: dict[str, Any]
 
 
-def stored_event(seq: int, at: Any, type: str, step: str | None, data: dict[str, Any]) -> Event:
+class EventOf(NamedTuple, Generic[Data]):
+    """For annotations: an `Event` whose type is known, and so the type of its data."""
+
+    seq: int
+    at: float
+    type: EventType
+    step: str | None
+    data: Data
+
+
+def is_a(event: Event, type: "Holding[..., Data]") -> TypeGuard[EventOf[Data]]:
+    return event.type is type
+
+
+def stored_event(seq: int, at: float | Decimal, type: str, step: str | None, data: Fields) -> Event:
     """From JSON that was read with exact numbers. An event's own numbers are times."""
     for name, value in data.items():
         if isinstance(value, Decimal):

@@ -7,6 +7,8 @@ participant's log leads back to the run with no index.
 from hashlib import blake2b
 from typing import NamedTuple
 
+from sagactl.core.event_data import Start
+
 # Crockford's base 32: no letter that reads as a digit, and `last` is never a prefix.
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 ID_LENGTH = 12
@@ -51,14 +53,16 @@ class Parent(NamedTuple):
         span, flags, ratio, state = text.split(" ", 3)
         return cls(span, int(flags), float(ratio), state)
 
-    def as_data(self, trace_id: str) -> dict[str, str]:
+    def as_data(self, trace_id: str) -> Start:
         """What the start of a run records, so that whoever resumes it says the same."""
         is_sampled = int(trace_id[16:], 16) < self.ratio * 2**64
         flags = f"{self.flags | is_sampled:02x}"
-        data = {"parent_span": self.span, "trace_state": self.state}
+        data: Start = {"parent_span": self.span} if self.span else {}
+        if self.state:
+            data["trace_state"] = self.state
         if flags != SAMPLED:
             data["trace_flags"] = flags
-        return {name: value for name, value in data.items() if value}
+        return data
 
 
 class Identity:

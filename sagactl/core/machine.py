@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core import action_rules, block_rules
+from sagactl.core import event_data as d
 from sagactl.core.calls import Admit, Call
 from sagactl.core.consent import awaiting_consent
 from sagactl.core.decisions import Decisions
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Parent
+from sagactl.core.json_types import Fields
 from sagactl.core.notices import (
     Abandon,
     Admitted,
@@ -37,8 +39,9 @@ class Conditions(NamedTuple):
 
     # A longer wait parks the run.
     max_wait_s: float = 300.0
-    # Names the place where commands leave their traces; see `Call.site`.
-    site: str | None = None
+    # Names the work folder and the machine's current boot. Only under the same one can a
+    # command's files be trusted to be whole.
+    boot_id: str | None = None
     # The span of the trace that a new run joins, as the text of a `Parent`.
     parent_span: str | None = None
     # A block that would give the run more steps fails. Each item of a loop counts.
@@ -50,7 +53,7 @@ class Machine:
         self.state = state
         self._conditions = conditions
         self._decisions = decisions = Decisions(
-            state, secrets, conditions.site, conditions.most_steps
+            state, secrets, conditions.boot_id, conditions.most_steps
         )
         self._is_stopped = False
         self._park_until: float | None = None
@@ -118,8 +121,10 @@ class Machine:
             resolve(decisions, notice)
         else:
             step = self.state.steps[notice.step]
-            answer = {"approved": notice.approved, "by": notice.by, "note": notice.note}
-            decisions.record(E.APPROVAL_ANSWERED, step, answered_at=notice.at, **answer)
+            said: d.Signed = {"by": notice.by, "note": notice.note}
+            decisions.record(
+                E.APPROVAL_ANSWERED, step, answered_at=notice.at, approved=notice.approved, **said
+            )
             decisions.ready.append(step)
             # An answer may come just as the run parks, and then nothing else would wake it.
             if self.state.status is RunStatus.WAITING:
@@ -153,21 +158,26 @@ class Machine:
         just_resumed = decisions.events and decisions.events[-1].type is E.RUN_RESUMED
         if state.status in FINISHED or (just_resumed and not request.retry):
             return
-        data: dict[str, Any] = {"note": note} if note else {}
         is_new = not state.started and state.undo_request is None
+        start: d.Start = {}
         if state.plan.deadline_s is not None and (is_new or state.needs_fresh_go):
-            data["deadline"] = decisions.now + state.plan.deadline_s
+            start["deadline"] = decisions.now + state.plan.deadline_s
         if is_new:
             if self._conditions.parent_span:
                 parent = Parent.from_text(self._conditions.parent_span)
-                data |= parent.as_data(state.identity.trace_id)
-            decisions.record(E.RUN_STARTED, **data)
-        else:
-            decisions.record(E.RUN_RESUMED, by=request.by, retry=request.retry, **data)
+                start |= parent.as_data(state.identity.trace_id)
+            decisions.record(E.RUN_STARTED, None, **start)
+            return
+        data: d.Resumption = {"by": request.by, "retry": request.retry}
+        if note:
+            data["note"] = note
+        if "deadline" in start:
+            data["deadline"] = start["deadline"]
+        decisions.record(E.RUN_RESUMED, None, **data)
 
     def _compensate(self, request: Compensate) -> None:
         decisions, state = self._decisions, self.state
-        said = {"by": request.by, "note": request.note}
+        said: d.Signed = {"by": request.by, "note": request.note}
         for verdict, paths in ((Verdict.UNDO, request.undo), (Verdict.KEEP, request.keep)):
             for path in paths:
                 decisions.record(E.STEP_RESOLVED, state.steps[path], verdict=verdict, **said)
@@ -190,9 +200,8 @@ class Machine:
             error = f"the deadline of {state.plan.deadline_s:g}s has passed"
             decisions.halt(self._saga_policy(), error=error)
         if state.waiting:
-            decisions.ready += decisions.timers.pop_due(decisions.now) + decisions.expiries.pop_due(
-                decisions.now
-            )
+            decisions.ready += decisions.timers.pop_due(decisions.now)
+            decisions.ready += decisions.expiries.pop_due(decisions.now)
 
     def _saga_policy(self) -> Policy:
         """What follows a failure that is no step's, and so cannot be stepped over."""
@@ -239,21 +248,21 @@ class Machine:
             # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
             self._turn_back()
         else:
-            self._call_for_help(E.RUN_PAUSED)
+            self._pause()
 
     def _turn_back(self) -> None:
         if awaiting_consent(self.state):
-            self._call_for_help(E.RUN_PAUSED)
+            self._pause()
         else:
             self._decisions.record(E.RUN_COMPENSATING)
 
-    def _finish(self, status: RunStatus, outputs: dict[str, Any] | None = None) -> None:
+    def _finish(self, status: RunStatus, outputs: Fields | None = None) -> None:
         if self.state.to_clean_up and self.state.started:
             self._decisions.record(E.RUN_FINALIZING, status=status, outputs=outputs or {})
         else:
             self._end(status, outputs or {})
 
-    def _end(self, status: RunStatus, outputs: dict[str, Any]) -> None:
+    def _end(self, status: RunStatus, outputs: Fields) -> None:
         if status is RunStatus.COMPLETED:
             self._decisions.record(E.RUN_COMPLETED, outputs=outputs)
         else:
@@ -261,10 +270,14 @@ class Machine:
 
     def _get_stuck(self) -> None:
         delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
-        self._call_for_help(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
+        self._decisions.record(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
+        self._escalate()
 
-    def _call_for_help(self, type: E, **data: Any) -> None:
-        self._decisions.record(type, **data)
+    def _pause(self) -> None:
+        self._decisions.record(E.RUN_PAUSED)
+        self._escalate()
+
+    def _escalate(self) -> None:
         if self.state.plan.escalation:
             self._decisions.record(E.RUN_ESCALATING)
 

@@ -9,6 +9,7 @@ from typing import Any
 from sagactl.core.calls import Role
 from sagactl.core.derived import Derivation
 from sagactl.core.fetched import without_marks
+from sagactl.core.json_types import Fields
 from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step
 from sagactl.core.state import Phase, RunState
@@ -61,7 +62,7 @@ class RunNames(View):
         secrets: Mapping[str, str],
         step: StepState,
         scope: Scope | None = None,
-        result: dict[str, Any] | None = None,
+        result: Mapping[str, object] | None = None,
         now: float = 0.0,
     ) -> None:
         self._now = now
@@ -80,7 +81,7 @@ class RunNames(View):
         names._reveal = reveal
         return names
 
-    def for_source(self, result: dict[str, Any] | None = None) -> "RunNames":
+    def for_source(self, result: Mapping[str, object] | None = None) -> "RunNames":
         """With the inputs of the run itself, even if the step is in a child saga."""
         root = self._state.root
         names = RunNames(self._state, self._secrets, root, root.scope, result)
@@ -150,7 +151,7 @@ class RunNames(View):
             return self._secrets
         if name == "run":
             identity = state.identity
-            run: dict[str, Any] = {
+            run: Fields = {
                 "id": identity.run_id,
                 "trace_id": identity.trace_id,
                 "correlation_id": identity.correlation_id,
@@ -224,7 +225,7 @@ def _inside(block: Step, step_id: str) -> Step | None:
     return None
 
 
-def _unstarted(plan: Step, block: StepState) -> dict[str, Any]:
+def _unstarted(plan: Step, block: StepState) -> Fields:
     """A step inside a group that has not started."""
     members = {c.id: _unstarted(c, block) for c in plan.children if plan.kind in _GROUPS}
     is_skipped = block.status is Status.SKIPPED
@@ -322,8 +323,8 @@ class _Result(View):
 
     __slots__ = ("_fields", "_names")
 
-    def __init__(self, fields: dict[str, Any], names: RunNames) -> None:
-        self._fields = fields
+    def __init__(self, fields: Mapping[str, object], names: RunNames) -> None:
+        self._fields: Mapping[str, Any] = fields
         self._names = names
 
     def _keys(self) -> list[str]:

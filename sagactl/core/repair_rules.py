@@ -9,6 +9,7 @@ from sagactl.core.consent import (
     undo_was_left_out,
 )
 from sagactl.core.decisions import Decisions
+from sagactl.core.event_data import Resolution
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resolve, Verdict
 from sagactl.core.plan import Kind
@@ -109,7 +110,13 @@ def resolve(decisions: Decisions, request: Resolve) -> None:
     step = state.steps[request.step]
     if step in state.in_flight:
         action_rules.end_attempt(decisions, step, LOST)
-    data = {name: value for name, value in request._asdict().items() if value and name != "step"}
+    data: Resolution = {"verdict": request.verdict}
+    if request.by:
+        data["by"] = request.by
+    if request.note:
+        data["note"] = request.note
+    if request.result:
+        data["result"] = request.result
     if request.result and step.plan.action and step.plan.action.sensitive:
         data["sensitive"] = True
     decisions.record(E.STEP_RESOLVED, step, **data)

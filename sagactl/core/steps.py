@@ -1,11 +1,13 @@
 """The state of one step in one run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 from sagactl.core.calls import Effect, Outcome, Role
-from sagactl.core.events import Event
+from sagactl.core.event_data import AttemptStart, Reply
+from sagactl.core.events import EventOf
+from sagactl.core.json_types import Fields
 from sagactl.core.plan import Action, Policy, Step
 from sagactl.core.transitions import Status
 
@@ -36,13 +38,13 @@ class Kept(Enum):
 class Scope:
     """Where step ids are looked up: a saga, one item of a loop, or one pass of `finally`."""
 
-    inputs: dict[str, Any]
+    inputs: Fields
     outer: "Scope | None" = None
     # Put around an id to make the step's path, which is unique in the run.
     prefix: str = ""
     suffix: str = ""
     # `item` and `index`, inside a loop.
-    loop: dict[str, Any] | None = None
+    loop: Fields | None = None
     steps: dict[str, "StepState"] = field(default_factory=dict)
 
 
@@ -73,7 +75,7 @@ class Attempts:
     # A person said to repeat it although it is not idempotent. Good for one attempt.
     may_repeat: bool = False
     first_at: float | None = None
-    open_attempt: Event | None = None
+    open_attempt: EventOf[AttemptStart] | None = None
     outcome: Outcome | None = None
 
     @property
@@ -106,7 +108,8 @@ class StepState:
     effect: Effect = Effect.NONE
     # How many compensations are owed: by this step, or by the steps inside it.
     owed: int = 0
-    result: dict[str, Any] | None = None
+    # An action's result, an approval's answer or a child saga's outputs.
+    result: Mapping[str, object] | None = None
     error: str | None = None
     compensation_error: str | None = None
     # It failed, and the run went on without it.
@@ -130,7 +133,7 @@ class StepState:
     # A sleep or an approval.
     until: float | None = None
     prompt: str | None = None
-    answer: dict[str, Any] | None = None
+    answer: Reply | None = None
 
     # A block, once started. The counters spare every rescan of its children.
     children: "list[StepState] | tuple[()]" = ()

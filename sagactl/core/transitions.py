@@ -30,6 +30,43 @@ class RunStatus(StrEnum):
 ACTIVE = frozenset({RunStatus.RUNNING, RunStatus.COMPENSATING})
 FINISHED = frozenset({RunStatus.COMPLETED, RunStatus.COMPENSATED, RunStatus.ABANDONED})
 
+_R = RunStatus
+_WORKING = (_R.RUNNING, _R.COMPENSATING)
+_IN_TROUBLE = (_R.PAUSED, _R.STUCK)
+_UNFINISHED = (_R.QUEUED, *_WORKING, _R.WAITING, *_IN_TROUBLE)
+
+
+def _stay(*statuses: RunStatus) -> dict[RunStatus, tuple[RunStatus, ...]]:
+    return {status: (status,) for status in statuses}
+
+
+# For each event about a whole run: the status before it, and the statuses that may follow.
+RUN_TRANSITIONS: dict[E, dict[RunStatus, tuple[RunStatus, ...]]] = {
+    # A queued run can be parked, or paused by a fault, before it has started.
+    E.RUN_STARTED: dict.fromkeys((_R.QUEUED, _R.WAITING, _R.PAUSED), (_R.RUNNING,)),
+    E.RUN_RESUMED: _stay(*_WORKING) | dict.fromkeys((_R.WAITING, *_IN_TROUBLE), _WORKING),
+    E.RUN_HALTED: _stay(*_WORKING),
+    # The run counts as running until the attempts that are in flight have ended.
+    E.COMPENSATION_REQUESTED: dict.fromkeys(
+        (_R.QUEUED, _R.RUNNING, _R.WAITING, *_IN_TROUBLE, _R.COMPLETED), (_R.RUNNING,)
+    ),
+    # `compensate --step` reopens a run that has been unwound.
+    E.RUN_COMPENSATING: dict.fromkeys((*_WORKING, _R.STUCK, _R.COMPENSATED), (_R.COMPENSATING,)),
+    E.RUN_FINALIZING: _stay(*_WORKING),
+    E.RUN_WAITING: dict.fromkeys((_R.QUEUED, *_WORKING), (_R.WAITING,)),
+    E.RUN_INTERRUPTED: {status: (status, _R.PAUSED) for status in _WORKING},
+    # A fault of sagactl's own pauses a run wherever it is.
+    E.RUN_PAUSED: dict.fromkeys(_UNFINISHED, (_R.PAUSED,)),
+    E.RUN_STUCK: dict.fromkeys(_WORKING, (_R.STUCK,)),
+    E.RUN_ESCALATING: _stay(*_IN_TROUBLE),
+    E.RUN_ESCALATED: _stay(*_IN_TROUBLE),
+    E.RUN_COMPLETED: {_R.RUNNING: (_R.COMPLETED,)},
+    E.RUN_COMPENSATED: {_R.COMPENSATING: (_R.COMPENSATED,)},
+    E.RUN_ABANDONED: dict.fromkeys(_UNFINISHED, (_R.ABANDONED,)),
+    E.RUN_AMENDED: _stay(*_UNFINISHED),
+    E.REQUEST_REFUSED: _stay(*_UNFINISHED, _R.COMPLETED, _R.COMPENSATED, _R.ABANDONED),
+}
+
 
 class Status(StrEnum):
     PENDING = "pending"

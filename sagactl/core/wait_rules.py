@@ -1,6 +1,7 @@
 """The rules for the steps that only wait: sleeps and approvals."""
 
 from sagactl.core.decisions import Decisions
+from sagactl.core.event_data import Question
 from sagactl.core.events import EventType as E
 from sagactl.core.steps import StepState
 
@@ -8,7 +9,8 @@ from sagactl.core.steps import StepState
 def begin_sleep(decisions: Decisions, step: StepState) -> None:
     # A sleep that was cut short by a pause keeps its wake time.
     until = step.until
-    if until is None and step.plan.start_values is not None:
+    if until is None:
+        assert step.plan.start_values is not None
         spec = step.plan.start_values(decisions.names(step))
         until = spec["until"] if "until" in spec else decisions.now + spec["seconds"]
     decisions.record(E.STEP_WAITING, step, until=until, reason="sleep")
@@ -26,8 +28,10 @@ def begin_approval(decisions: Decisions, step: StepState) -> None:
     assert step.plan.start_values is not None
     prompt = step.plan.start_values(decisions.names(step))
     timeout_s = step.plan.timeout_s
-    expiry = {} if timeout_s is None else {"until": decisions.now + timeout_s}
-    decisions.record(E.APPROVAL_REQUESTED, step, prompt=prompt, **expiry)
+    data: Question = {"prompt": prompt}
+    if timeout_s is not None:
+        data["until"] = decisions.now + timeout_s
+    decisions.record(E.APPROVAL_REQUESTED, step, **data)
 
 
 def advance_approval(decisions: Decisions, step: StepState) -> None:

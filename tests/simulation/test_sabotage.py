@@ -3,7 +3,15 @@
 import pytest
 
 from sagactl.actions import http
-from sagactl.core import action_rules, block_rules, consent, machine, repair_rules, step_effects
+from sagactl.core import (
+    action_rules,
+    block_rules,
+    consent,
+    machine,
+    probe_rules,
+    repair_rules,
+    step_effects,
+)
 from sagactl.core.calls import Effect
 from sagactl.core.decisions import Decisions
 from sagactl.core.events import EventType as E
@@ -155,10 +163,7 @@ def test_forgetting_the_attempts_of_a_dead_process_is_caught(monkeypatch):
 
 
 def test_getting_stuck_in_silence_is_caught(monkeypatch):
-    def silent(machine, type, **data):
-        machine._decisions.record(type, **data)
-
-    monkeypatch.setattr(machine.Machine, "_call_for_help", silent)
+    monkeypatch.setattr(machine.Machine, "_escalate", lambda machine: None)
     assert caught(CHAIN | {"escalate": [bare("z")]}) == "in trouble with no escalation"
 
 
@@ -228,7 +233,7 @@ def test_ignoring_if_exists_is_caught(monkeypatch):
 
 
 def test_ignoring_absent_is_caught(monkeypatch):
-    monkeypatch.setattr(action_rules, "_read_probe", lambda *a: action_rules._probed(*a, True))
+    monkeypatch.setattr(probe_rules, "read", lambda *a: probe_rules.conclude(*a, True))
     assert caught(saga(o.put("a", if_exists="keep", probe=o.SEARCH))) == "an effect is lost"
 
 

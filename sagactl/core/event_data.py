@@ -1,0 +1,175 @@
+"""The data of each event, as the journal stores it. `EventType` says which event has which.
+
+An event about a whole run may also hold `environment`, which no rule reads.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NotRequired, TypedDict
+
+from sagactl.core.json_types import Fields, Value
+
+
+class Result(TypedDict, total=False):
+    """What an attempt was answered: a request's fields, a command's, or a published event's."""
+
+    status: int
+    headers: dict[str, str]
+    text: str
+    exit_code: int | None
+    stdout: str
+    stderr: str
+    # The line ending that was taken off `stdout`, if it was not one newline.
+    ending: str
+    event: str
+    # The fields that were cut short or withheld, and why.
+    incomplete: dict[str, str]
+
+
+class Nothing(TypedDict):
+    pass
+
+
+class Start(TypedDict):
+    deadline: NotRequired[float]
+    parent_span: NotRequired[str]
+    trace_flags: NotRequired[str]
+    trace_state: NotRequired[str]
+
+
+class Resumption(TypedDict):
+    by: str
+    retry: bool
+    note: NotRequired[str]
+    deadline: NotRequired[float]
+
+
+class Halt(TypedDict):
+    then: str
+    error: NotRequired[str]
+
+
+class Finalizing(TypedDict):
+    status: str
+    outputs: Fields
+
+
+class Parking(TypedDict):
+    until: float | None
+
+
+class Interruption(TypedDict):
+    signal: int
+    paused: bool
+
+
+class Trouble(TypedDict):
+    error: NotRequired[str | None]
+
+
+class Stuck(TypedDict):
+    retry_at: float
+
+
+class Outputs(TypedDict):
+    outputs: NotRequired[Fields]
+
+
+class Signed(TypedDict):
+    by: str
+    note: str
+
+
+class Amendment(Signed):
+    diff: str
+    # The steps whose compensation was changed while it was in flight.
+    replaced: NotRequired[list[str]]
+
+
+class UndoRequest(Signed):
+    force: bool
+
+
+class Refusal(TypedDict):
+    error: str
+    request: Fields
+
+
+class BlockStart(TypedDict):
+    # For a loop, and for a child saga.
+    items: NotRequired[Sequence[Value]]
+    inputs: NotRequired[Fields]
+
+
+class Wait(TypedDict):
+    until: float
+    reason: Literal["backoff", "poll", "sleep"]
+
+
+class ActionName(TypedDict):
+    direction: str
+    # Which of the step's compensations, or which probing.
+    index: NotRequired[int]
+
+
+class Hold(ActionName):
+    origin: str
+
+
+class Check(TypedDict):
+    # None if the probe could not tell.
+    exists: bool | None
+
+
+class Finding(TypedDict):
+    happened: bool | None
+
+
+class Resolution(TypedDict):
+    verdict: str
+    by: NotRequired[str]
+    note: NotRequired[str]
+    result: NotRequired[Mapping[str, object]]
+    sensitive: NotRequired[bool]
+
+
+class Failure(TypedDict):
+    error: str | None
+    then: str
+    tolerated: bool
+
+
+class Undone(TypedDict):
+    # No compensation's `when` held.
+    skipped: NotRequired[bool]
+
+
+class StuckStep(TypedDict):
+    error: NotRequired[str]
+    # Whether the steps before it stay in place.
+    holds: bool
+
+
+class Question(TypedDict):
+    prompt: str
+    until: NotRequired[float]
+
+
+class Reply(Signed):
+    approved: bool
+    answered_at: float
+
+
+class AttemptStart(ActionName):
+    attempt: int
+    key: str
+    round: NotRequired[int]
+    # The `boot_id` of the process that started a command.
+    site: NotRequired[str]
+
+
+class AttemptEnd(TypedDict, total=False):
+    """Also holds each other field of the attempt's `Outcome` that differs from its default."""
+
+    result: Result
+    error: str
+    sensitive: bool

@@ -1,0 +1,66 @@
+"""The steps of one run: the part of its state that events about steps change."""
+
+from sagactl.core.calls import Effect
+from sagactl.core.event_data import BlockStart
+from sagactl.core.json_types import Fields
+from sagactl.core.plan import Kind, Plan, Step
+from sagactl.core.steps import Scope, StepState
+
+
+class StepTree:
+    def __init__(self, plan: Plan, inputs: Fields) -> None:
+        self.plan = plan
+        # The first failure. Nothing that happens while unwinding replaces it.
+        self.error: str | None = None
+        self.steps: dict[str, StepState] = {}
+        # Dictionaries stand for ordered sets, which keep every run reproducible.
+        self.in_flight: dict[StepState, None] = {}
+        self.waiting: dict[StepState, None] = {}
+        # The steps whose next call is held back, and the origin that it is for.
+        self.held: dict[StepState, str] = {}
+        self.pivots: dict[StepState, None] = {}
+        # The steps that have had a dispute, settled or not.
+        self.disputed: dict[StepState, None] = {}
+        # The sagas that have started and have `finally` steps, outermost first.
+        self.to_clean_up: list[StepState] = []
+        self.root = StepState(plan.root, "", Scope(inputs), None)
+        self.open_block(self.root, {"inputs": inputs})
+
+    @property
+    def possible_pivot(self) -> StepState | None:
+        """A pivot that has or may have taken effect, or is being tried."""
+        in_flight = (step for step in self.in_flight if step.plan.pivot)
+        return next(iter(self.pivots), None) or next(in_flight, None)
+
+    def _add(self, plan: Step, scope: Scope, parent: StepState, path: str = "") -> StepState:
+        step = StepState(plan, path or scope.prefix + plan.id + scope.suffix, scope, parent)
+        scope.steps[plan.id] = self.steps[step.path] = step
+        return step
+
+    def open_block(self, block: StepState, data: BlockStart) -> None:
+        plan, scope = block.plan, block.scope
+        if plan.kind is Kind.LOOP:
+            block.children = children = []
+            for index, item in enumerate(data["items"]):
+                path = f"{block.path}[{index}]"
+                own = Scope(scope.inputs, scope, f"{path}.", loop={"item": item, "index": index})
+                children.append(self._add(plan.children[0], own, block, path))
+        else:
+            if plan.kind is Kind.SAGA:
+                scope = Scope(data["inputs"], prefix=block.path and f"{block.path}.")
+                if plan.cleanup:
+                    self.to_clean_up.append(block)
+            block.children = [self._add(child, scope, block) for child in plan.children]
+        block.inner = scope
+
+    def set_effect(self, step: StepState, effect: Effect) -> None:
+        step.effect = effect
+        if step.plan.pivot and effect is Effect.NONE:
+            self.pivots.pop(step, None)
+        elif step.plan.pivot:
+            self.pivots[step] = None
+        change = (effect is not Effect.NONE and bool(step.plan.compensations)) - step.owed
+        block: StepState | None = step
+        while change and block is not None:
+            block.owed += change
+            block = block.parent
