@@ -1,11 +1,12 @@
 """Runs a saga for real under one fault at a time, and checks that the world is as it was."""
 
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
+from sagactl.core.json_types import Fields
 from sagactl.core.notices import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.state import RunState
 from sagactl.core.steps import Dispute
@@ -43,7 +44,7 @@ class Drill:
         self,
         runner: Runner,
         new_runs: NewRuns,
-        inputs: dict[str, Any],
+        inputs: Fields,
         verify: str,
         past_pivot: bool,
     ) -> None:

@@ -1,12 +1,10 @@
 """A saga as a drill runs it: no long waits, short loops, no key and no alerts."""
 
-from typing import Any
-
 from sagactl.core.plan import Retry
 from sagactl.spec.definition import Definition
 from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.saga import RetrySpec, StepSpec
 from sagactl.spec.templates import bare_expression
-from sagactl.spec.walking import Document, actions_of, all_steps
 
 _LONGEST_BACKOFF_S = 0.25
 
@@ -15,20 +13,20 @@ def drill_definition(definition: Definition, sample: int) -> Definition:
     """It is stored with the drill's runs, so `compensate` finds the same steps after a kill."""
     copy = Definition.from_json(definition.to_json())
     for document in copy.documents.values():
-        for key in ("key", "escalate"):
-            document.pop(key, None)
+        document.pop("key", None)
+        document.pop("escalate", None)
         defaults = document.setdefault("defaults", {})
-        for key in ("retry", "compensation_retry"):
-            _shorten(defaults.setdefault(key, {}))
-        for path, step in all_steps(document):
-            _hurry(step, sample)
-            for _, action in actions_of(step, path):
-                if "retry" in action:
-                    _shorten(action["retry"])
+        _shorten(defaults.setdefault("retry", {}))
+        _shorten(defaults.setdefault("compensation_retry", {}))
+    for step in copy.steps():
+        _hurry(step, sample)
+    for action in copy.actions():
+        if "retry" in action.spec:
+            _shorten(action.spec["retry"])
     return copy
 
 
-def _hurry(step: Document, sample: int) -> None:
+def _hurry(step: StepSpec, sample: int) -> None:
     if "sleep" in step:
         step["sleep"] = 0
     if "compensation_retry" in step:
@@ -46,6 +44,6 @@ def _hurry(step: Document, sample: int) -> None:
         )
 
 
-def _shorten(retry: dict[str, Any]) -> None:
+def _shorten(retry: RetrySpec) -> None:
     longest_s = parse_duration_s(retry.get("max_backoff", Retry(1).max_backoff_s))
     retry["max_backoff"] = min(longest_s, _LONGEST_BACKOFF_S)

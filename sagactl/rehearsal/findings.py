@@ -28,7 +28,7 @@ def difference(before: str, after: str) -> tuple[str, ...]:
     lines = unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm="")
     changes = (line for line in islice(lines, 2, None) if not line.startswith("@@"))
     shown = tuple(islice(changes, _MOST_DIFF_LINES))
-    return shown + ("…",) * (next(changes, None) is not None)
+    return shown if next(changes, None) is None else (*shown, "…")
 
 
 def why_stuck(saboteur: Saboteur, state: RunState) -> str:

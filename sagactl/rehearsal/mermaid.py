@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sagactl.core.plan import Kind
-from sagactl.rehearsal.outline import Node, Outline
+from sagactl.rehearsal.outline import Outline, OutlineStep
 
 
 def flowchart(outline: Outline) -> list[str]:
@@ -32,7 +32,10 @@ def flowchart(outline: Outline) -> list[str]:
 
 
 def _link(
-    node: Node, before: list[str], name: Callable[[Node], str | None], edges: list[tuple[str, str]]
+    node: OutlineStep,
+    before: list[str],
+    name: Callable[[OutlineStep], str | None],
+    edges: list[tuple[str, str]],
 ) -> list[str]:
     """Joins the node to those before it, and returns what the next one follows."""
     if node.first == node.end:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.names import View
 from sagactl.core.plan import (
     ExpressionError,
@@ -22,8 +22,8 @@ MAX_STEPS = 200_000
 MOST_ITEMS_LAID_OUT = 5
 
 
-class _Known(dict[str, Any]):
-    def __getitem__(self, name: str) -> Any:
+class _Known(Fields):
+    def __getitem__(self, name: str) -> Value:
         if name not in self or has_placeholder(value := super().__getitem__(name)):
             raise UnknownYetError(name)
         return value
@@ -37,35 +37,35 @@ class Masks(View):
 class KnownNames(View):
     """Whatever is not known yet makes its whole expression a placeholder."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
+    def __init__(self, names: dict[str, object]) -> None:
         self._names = names
 
     @classmethod
-    def of_step(cls, inputs: dict[str, Any], path: str, loop: dict[str, Any]) -> "KnownNames":
+    def of_step(cls, inputs: Fields, path: str, loop: Fields) -> "KnownNames":
         return cls({"inputs": _Known(inputs), "step": _Known(id=path), **loop})
 
     def with_masks(self) -> "KnownNames":
         """Only for showing: nothing may be decided by what a mask compares to."""
         return KnownNames(self._names | {"secrets": Masks()})
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         if name not in self._names:
             raise UnknownYetError(name)
         return self._names[name]
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Node:
+class OutlineStep:
     plan: Step
     path: str
-    parent: "Node | None"
+    parent: "OutlineStep | None"
     names: KnownNames
-    children: "list[Node]" = field(default_factory=list)
+    children: "list[OutlineStep]" = field(default_factory=list)
     # Its `when` is known to be false; or cannot be known yet.
     is_skipped: bool = False
     is_conditional: bool = False
     # Of a loop, if they are known.
-    items: list[Any] | None = None
+    items: list[Value] | None = None
     # It stands for every item of its loop.
     is_any_item: bool = False
     # Why it would fail before it starts.
@@ -74,29 +74,29 @@ class Node:
     first: int = 0
     end: int = 0
 
-    def walk(self, depth: int = 0) -> "Iterator[tuple[Node, int]]":
+    def walk(self, depth: int = 0) -> "Iterator[tuple[OutlineStep, int]]":
         for child in self.children:
             yield child, depth
             yield from child.walk(depth + 1)
 
 
 class Outline:
-    def __init__(self, plan: Plan, inputs: dict[str, Any], most_items: int) -> None:
+    def __init__(self, plan: Plan, inputs: Fields, most_items: int) -> None:
         self._most_items = most_items
         self._count = 0
         # The actions, sleeps and approvals that may run, in the order of the file.
-        self.leaves: list[Node] = []
-        self._cleanups: list[tuple[Step, str, dict[str, Any]]] = []
-        self.root = Node(plan.root, "", None, KnownNames.of_step(inputs, "", {}))
+        self.leaves: list[OutlineStep] = []
+        self._cleanups: list[tuple[Step, str, Fields]] = []
+        self.root = OutlineStep(plan.root, "", None, KnownNames.of_step(inputs, "", {}))
         self._fill(self.root, "", inputs, {})
         self.root.end = len(self.leaves)
 
         forward, self.leaves = self.leaves, []
         escalation = [(step, "", inputs) for step in plan.escalation]
-        self.epilogues: dict[str, Node] = {}
+        self.epilogues: dict[str, OutlineStep] = {}
         for name, steps in (("finally", self._cleanups), ("escalate", escalation)):
             if steps:
-                top = self.epilogues[name] = Node(
+                top = self.epilogues[name] = OutlineStep(
                     Step(name, Kind.SEQUENCE), "", None, self.root.names
                 )
                 top.children = [self._node(s, p + s.id, top, p, known, {}) for s, p, known in steps]
@@ -106,16 +106,16 @@ class Outline:
         self,
         plan: Step,
         path: str,
-        parent: Node,
+        parent: OutlineStep,
         prefix: str,
-        inputs: dict[str, Any],
-        loop: dict[str, Any],
-    ) -> Node:
+        inputs: Fields,
+        loop: Fields,
+    ) -> OutlineStep:
         self._count += 1
         if self._count > MAX_STEPS:
             raise UsageError(f"with its child sagas it has over the limit of {MAX_STEPS:,} steps")
         names = KnownNames.of_step(inputs, path, loop)
-        node = Node(plan, path, parent, names, first=len(self.leaves))
+        node = OutlineStep(plan, path, parent, names, first=len(self.leaves))
         try:
             if plan.when is not None:
                 node.is_conditional = not plan.when.is_known(node.names)
@@ -129,21 +129,22 @@ class Outline:
         elif plan.kind is Kind.LOOP:
             self._fill_loop(node, inputs)
         elif plan.kind is Kind.SAGA:
-            self._fill(node, f"{path}.", self._start_values(node).get("inputs", {}), {})
+            given = self._start_values(node).get("inputs")
+            self._fill(node, f"{path}.", given if isinstance(given, dict) else {}, {})
         else:
             self._fill(node, prefix, inputs, loop)
         node.end = len(self.leaves)
         return node
 
-    def _fill(self, block: Node, prefix: str, inputs: dict[str, Any], loop: dict[str, Any]) -> None:
+    def _fill(self, block: OutlineStep, prefix: str, inputs: Fields, loop: Fields) -> None:
         self._cleanups[:0] = [(step, prefix, inputs) for step in block.plan.cleanup]
         for step in block.plan.children:
             block.children.append(self._node(step, prefix + step.id, block, prefix, inputs, loop))
 
-    def _fill_loop(self, node: Node, inputs: dict[str, Any]) -> None:
+    def _fill_loop(self, node: OutlineStep, inputs: Fields) -> None:
         items = self._start_values(node).get("items")
         node.items = items if isinstance(items, list) else None
-        loops: dict[str, dict[str, Any]] = {"*": {}}
+        loops: dict[str, Fields] = {"*": {}}
         if node.items is not None and len(node.items) <= self._most_items:
             loops = {
                 str(index): {"index": index} | ({} if has_placeholder(item) else {"item": item})
@@ -156,7 +157,7 @@ class Outline:
             )
             node.children[-1].is_any_item = index == "*"
 
-    def _start_values(self, node: Node) -> dict[str, Any]:
+    def _start_values(self, node: OutlineStep) -> Fields:
         try:
             return dict(node.plan.start_values(node.names)) if node.plan.start_values else {}
         except ExpressionError as error:

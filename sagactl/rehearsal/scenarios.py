@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sagactl.core.plan import Kind, Step
-from sagactl.rehearsal.outline import Node, Outline
+from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.undos import Undos
 
 
@@ -103,7 +103,7 @@ def needs_result(step: Step) -> bool:
     return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
 
 
-def _is_certain(node: Node | None) -> bool:
+def _is_certain(node: OutlineStep | None) -> bool:
     """Whether every run that gets so far comes to it, and goes no further."""
     while node is not None:
         if node.is_conditional or node.plan.kind is Kind.PARALLEL or node.is_any_item:

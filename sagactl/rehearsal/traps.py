@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sagactl.core.plan import Step
 from sagactl.engine.tally import pattern_of
-from sagactl.rehearsal.outline import Node, Outline
-from sagactl.rehearsal.preview import actions_of, preview
+from sagactl.rehearsal.outline import Outline, OutlineStep
+from sagactl.rehearsal.preview import labelled_actions, preview
 from sagactl.rehearsal.scenarios import needs_result
 from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import WhatIfs, can_stop_halfway, leaves_a_mark
@@ -20,7 +20,7 @@ class Trap(NamedTuple):
 
 
 def find_traps(outline: Outline, what_ifs: WhatIfs, undos: Undos) -> list[Trap]:
-    def steps(is_trap: Callable[[Node], bool]) -> list[str]:
+    def steps(is_trap: Callable[[OutlineStep], bool]) -> list[str]:
         return list(dict.fromkeys(pattern_of(n.path) for n in outline.leaves if is_trap(n)))
 
     traps = [
@@ -82,6 +82,6 @@ def _needs_probe(step: Step) -> bool:
     return step.action is not None and not step.action.idempotent and step.probe is None
 
 
-def _faults_of(node: Node) -> Iterator[str]:
-    errors = (preview(action, node).get("error") for _, action in actions_of(node))
-    return filter(None, (node.fault, *errors))
+def _faults_of(node: OutlineStep) -> Iterator[str]:
+    errors = (preview(action, node).get("error") for _, action in labelled_actions(node))
+    return (str(fault) for fault in (node.fault, *errors) if fault)

@@ -5,13 +5,12 @@ with no other fault, the neighbours on one side of a step all meet one fate. So 
 a saga in which each side, at each level, is a single step, and its answer is spread over them.
 """
 
-import os
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagactl.actions.progress import stopped_halfway
+from sagactl.actions.progress import is_one_command
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.drive import drive
 from sagactl.core.events import Event, EventType
@@ -20,7 +19,7 @@ from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Ended, Notice, Resume
 from sagactl.core.plan import Action, ExpressionError, Kind, Plan, Retry, Step
 from sagactl.core.state import RunState
-from sagactl.rehearsal.outline import Node, Outline
+from sagactl.rehearsal.outline import Outline, OutlineStep
 
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
@@ -78,7 +77,7 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
     return state, [step.path for step in steps if step.plan.kind is Kind.ACTION and not step.kept]
 
 
-class Names(NamedTuple):
+class StepList(NamedTuple):
     """Some steps, in order, as stretches of one list; there may be too many to write out."""
 
     stretches: list[tuple[list[str], range]]
@@ -95,12 +94,12 @@ class Names(NamedTuple):
 
 
 class WhatIf(NamedTuple):
-    step: Node
+    step: OutlineStep
     fault: str
     status: str
-    undone: Names
+    undone: StepList
     # All that is, or may be, still there afterwards.
-    in_place: Names
+    in_place: StepList
 
 
 class _Side(NamedTuple):
@@ -113,7 +112,7 @@ class _Side(NamedTuple):
 
 
 class _Subset:
-    def __init__(self, leaves: list[Node], has: Callable[[Node], bool]) -> None:
+    def __init__(self, leaves: list[OutlineStep], has: Callable[[OutlineStep], bool]) -> None:
         self._places = [place for place, leaf in enumerate(leaves) if has(leaf)]
         self._names = [leaves[place].path for place in self._places]
 
@@ -150,11 +149,13 @@ class WhatIfs:
             if can_stop_halfway(leaf.plan):
                 self.cases.append(self._what_if(leaf, HALFWAY, root, sides))
 
-    def is_unwound_past(self, leaf: Node) -> bool:
+    def is_unwound_past(self, leaf: OutlineStep) -> bool:
         """Whether another step's failure can start a rollback once this one has acted."""
         return bool(self._is_unwound_past[leaf.first])
 
-    def _what_if(self, leaf: Node, fault: str, root: Step, sides: dict[str, _Side]) -> WhatIf:
+    def _what_if(
+        self, leaf: OutlineStep, fault: str, root: Step, sides: dict[str, _Side]
+    ) -> WhatIf:
         shape = (fault, _shape(root))
         if shape not in self._played:
             self._played[shape] = play(Plan("", root), _TARGET, fault)
@@ -168,9 +169,9 @@ class WhatIfs:
             if state.unwinding and step.path != _TARGET:
                 self._is_unwound_past[side.first : side.end] = b"\1" * (side.end - side.first)
         order = [self._undoable.stretch(sides[path], backwards=True) for path in undone]
-        return WhatIf(leaf, fault, state.status, Names(order), Names(in_place))
+        return WhatIf(leaf, fault, state.status, StepList(order), StepList(in_place))
 
-    def _small_saga(self, leaf: Node) -> tuple[Step, dict[str, _Side]]:
+    def _small_saga(self, leaf: OutlineStep) -> tuple[Step, dict[str, _Side]]:
         sides = {_TARGET: _Side(leaf.first, leaf.end)}
         plan = leaf.plan
         needs_result = any(undo.needs_own_result for undo in _undos_of(leaf))
@@ -183,7 +184,7 @@ class WhatIfs:
             if side.first == side.end:
                 return ()
             sides[name := f"side{len(sides)}"] = side
-            undo = (_ACTION,) * bool(self._undoable.within(side))
+            undo = (_ACTION,) if self._undoable.within(side) else ()
             pivot = bool(self._pivots.within(side))
             return (Step(name, Kind.ACTION, action=_ACTION, compensations=undo, pivot=pivot),)
 
@@ -212,11 +213,10 @@ def leaves_a_mark(step: Step) -> bool:
 def can_stop_halfway(step: Step) -> bool:
     """Whether a failure of its script can leave the run to ask what to do."""
     script = step.action.watched_script if step.action else ""
-    # With no notes of its progress, only a single command is known not to have.
-    return bool(script) and stopped_halfway(script, os.devnull)
+    return bool(script) and not is_one_command(script)
 
 
-def _undos_of(leaf: Node) -> list[Action]:
+def _undos_of(leaf: OutlineStep) -> list[Action]:
     """Less those that the inputs rule out."""
 
     def may_run(undo: Action) -> bool:

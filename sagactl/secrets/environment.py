@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sagactl.secrets import variables
 from sagactl.spec.definition import Definition
-from sagactl.spec.walking import actions_of, all_steps
+from sagactl.spec.kinds.table import program_of
 
 Environ = Mapping[str, str]
 # A shorter secret would turn up in other values by chance.
@@ -30,21 +30,12 @@ class Needs(NamedTuple):
 
 def needs_of(definition: Definition) -> Needs | None:
     """None if the saga has no commands."""
-    actions = [
-        action
-        for document in definition.documents.values()
-        for path, step in all_steps(document)
-        for _, action in actions_of(step, path)
-    ]
-    declared = definition.documents[definition.file].get("secrets", ())
-    if isinstance(declared, dict):
-        actions += filter(None, declared.values())  # Those that fetch secrets.
-    commands = [action for action in actions if "shell" in action or "exec" in action]
+    commands = definition.commands()
     named: set[str] = set()
     for command in commands:
-        text = command.get("shell") or " ".join(map(str, command["exec"]))
-        named |= set(re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", text)) - set(command.get("env", ()))
-    secrets = frozenset([*definition.secrets, *declared])
+        read = re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", program_of(command))
+        named |= set(read) - set(command.get("env", ()))
+    secrets = frozenset([*definition.secrets, *definition.root.get("secrets", ())])
     return Needs(frozenset(named), secrets) if commands else None
 
 

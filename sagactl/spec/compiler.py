@@ -1,10 +1,12 @@
 """Compiles checked documents to a plan, settling every default."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 from sagactl.core.calls import Role
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.names import RunNames
 from sagactl.core.plan import (
     RULES,
@@ -28,18 +30,14 @@ from sagactl.core.plan import (
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s, parse_time
 from sagactl.spec.inputs import Inputs
-from sagactl.spec.request_templates import (
-    command_template,
-    http_template,
-    method_of,
-    publish_template,
-)
-from sagactl.spec.schema import COMMAND_KEYS
+from sagactl.spec.kinds.base import Surroundings
+from sagactl.spec.kinds.table import KINDS, SomeKind, body_key, kind_of
+from sagactl.spec.saga import ActionSpec, Duration, LimitsSpec, PollSpec, RetrySpec, Saga, StepSpec
 from sagactl.spec.templates import (
     Truth,
     bare_expression,
     data_template,
-    origin_template,
+    fields_template,
     text_template,
 )
 from sagactl.spec.undoing import (
@@ -49,21 +47,17 @@ from sagactl.spec.undoing import (
     own_fields,
     probe_of,
 )
-from sagactl.spec.walking import Document, compensations_of, kind_of, sources_of
+from sagactl.spec.walking import compensations_of, sources_of
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
 PUBLISH_ATTEMPTS = 10**9
 FAILED_STEP = "announce_failure"
-HTTP_TIMEOUT_S = 30
-COMMAND_TIMEOUT_S = 3600
 SETTLE_S = 10
 MAX_ITEMS = 100_000
-# HTTP defines these as safe to send twice.
-_IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
 
 
-def compile_plan(documents: dict[str, Document], file: str, rules: int = RULES) -> Plan:
+def compile_plan(documents: dict[str, Saga], file: str, rules: int = RULES) -> Plan:
     """`documents` holds the saga at `file` and its children, by absolute path."""
     document = documents[file]
     sources = None
@@ -95,7 +89,7 @@ def is_about_item(condition: str) -> bool:
 class _Compiler:
     def __init__(
         self,
-        documents: dict[str, Document],
+        documents: dict[str, Saga],
         file: str,
         pivot: bool,
         compiled: dict[tuple[str, bool], Step],
@@ -121,7 +115,7 @@ class _Compiler:
             Kind.SAGA,
             on_failure=None if inherited else policy,
             children=tuple(self._step(s, self._pivot, inherited) for s in document["steps"]),
-            outputs=data_template(document["outputs"]) if "outputs" in document else None,
+            outputs=fields_template(document["outputs"]) if "outputs" in document else None,
             cleanup=tuple(self._step(s, False, None) for s in _finally_of(document)),
         )
 
@@ -130,10 +124,10 @@ class _Compiler:
         specs = self._document.get("escalate", ())
         return tuple(self._step(spec, False, Policy.CONTINUE) for spec in specs)
 
-    def _step(self, spec: Document, pivot: bool, inherited: Policy | None) -> Step:
+    def _step(self, spec: StepSpec, pivot: bool, inherited: Policy | None) -> Step:
         policy = Policy(spec["on_failure"]) if "on_failure" in spec else inherited
         step = self._body(spec, pivot or spec.get("pivot", False), policy)
-        step.spec, step.on_failure = spec, policy or step.on_failure
+        step.spec, step.on_failure = cast(Fields, spec), policy or step.on_failure
         step.continue_when_stuck = spec.get("on_stuck") == "continue"
         when = Truth(spec["when"]) if "when" in spec else None
         if "foreach" not in spec:
@@ -152,9 +146,9 @@ class _Compiler:
             start_values=_items_template(spec["foreach"]),
         )
 
-    def _body(self, spec: Document, pivot: bool, policy: Policy | None) -> Step:
+    def _body(self, spec: StepSpec, pivot: bool, policy: Policy | None) -> Step:
         """A pivot is marked on the leaves: a block has taken effect once any step in it has."""
-        step_id, kind = spec["id"], kind_of(spec)
+        step_id, kind = spec["id"], body_key(spec)
         if kind == "steps":
             children = tuple(self._step(child, pivot, None) for child in spec["steps"])
             return Step(step_id, Kind.SEQUENCE, children=children)
@@ -179,25 +173,29 @@ class _Compiler:
             return Step(
                 step_id, Kind.APPROVAL, pivot=pivot, start_values=prompt, timeout_s=timeout_s
             )
-        probe, is_by_key = probe_of(spec), is_undone_by_key(spec, self._defaults)
+        return self._action_step(spec, KINDS[str(kind)], pivot)
+
+    def _action_step(self, spec: StepSpec, kind: SomeKind, pivot: bool) -> Step:
+        probe, is_by_key = probe_of(spec), is_undone_by_key(spec, self._around(spec))
+        only_reads = "compensate" not in spec and kind.only_reads(spec)
         return Step(
-            step_id,
+            spec["id"],
             Kind.ACTION,
             pivot=pivot,
-            action=self._forward(spec, is_by_key),
+            action=self._forward(spec, kind, is_by_key),
             is_undone_by_key=is_by_key,
             deletes_by_name=self._rules > 1 and not is_by_key and deletes_by_name(spec),
             is_rerun_unasked=self._rules == 1
             and not (pivot or compensations_of(spec) or spec.get("idempotent") is False),
             if_exists=IfExists(spec["if_exists"]) if "if_exists" in spec else None,
-            is_harmless=spec.get("compensate") == "none" or _only_reads(spec),
+            is_harmless=spec.get("compensate") == "none" or only_reads,
             probe=self._action(probe, spec, Role.PROBE) if probe else None,
             compensations=tuple(
                 self._compensation(undo, spec) for _, undo in compensations_of(spec)
             ),
         )
 
-    def _child_saga(self, spec: Document, pivot: bool) -> Step:
+    def _child_saga(self, spec: StepSpec, pivot: bool) -> Step:
         file = spec["saga"]
         if (file, pivot) not in self._compiled:
             child = _Compiler(
@@ -208,27 +206,25 @@ class _Compiler:
         start_values = _inputs_template(spec.get("with", {}), inputs)
         return replace(self._compiled[file, pivot], id=spec["id"], start_values=start_values)
 
-    def _forward(self, step: Document, is_by_key: bool) -> Action:
+    def _around(self, step: StepSpec) -> Surroundings:
+        return Surroundings(self._document, step, self._folder, self._home, self._rules)
+
+    def _forward(self, step: StepSpec, kind: SomeKind, is_by_key: bool) -> Action:
         action, defaults = self._action(step, step, Role.FORWARD), self._defaults
-        is_request, has_undo = action.kind == "http", bool(compensations_of(step))
-        if "poll" in step or ("retry" in step and action.retry.attempts > 1):
-            is_safe = True
-        elif is_request and self._rules > 1:
-            is_safe = is_by_key or method_of(step["http"]) in _IDEMPOTENT_METHODS
-            is_safe = defaults.get("idempotent", is_safe)
-        else:
-            is_safe = not action.is_command or defaults.get("idempotent", False)
+        has_undo = bool(compensations_of(step))
+        asks_for_repeats = "poll" in step or ("retry" in step and action.retry.attempts > 1)
+        is_safe = asks_for_repeats or kind.is_safe_to_repeat(self._around(step), is_by_key)
         action = action._replace(idempotent=step.get("idempotent", is_safe))
         if not (has_undo or "probe" in step) or self._rules == 1:
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
         is_watched = has_undo and "atomic" not in {*step, *defaults}
         return action._replace(
-            settle_s=settle_s if is_request and not is_by_key else 0.0,
-            watched_script=step.get("shell", "") if is_watched else "",
+            settle_s=settle_s if kind.can_settle and not is_by_key else 0.0,
+            watched_script=kind.watched_script(step) if is_watched else "",
         )
 
-    def _compensation(self, spec: Document, step: Document) -> Action:
+    def _compensation(self, spec: ActionSpec, step: StepSpec) -> Action:
         action = self._action(spec, step, Role.COMPENSATION)
         action = action._replace(needs_own_result=needs_own_result(spec, step["id"]))
         if "when" not in spec:
@@ -238,26 +234,14 @@ class _Compiler:
         render = _only_if(when, action.render, step["id"] if codes else None)
         return action._replace(render=render, when=when, when_reads_code=bool(codes))
 
-    def _action(self, spec: Document, step: Document, role: Role) -> Action:
+    def _action(self, spec: ActionSpec, step: StepSpec, role: Role) -> Action:
         kind, defaults = kind_of(spec), self._defaults
         assert kind is not None
-        if kind == "http":
-            render = http_template(spec["http"], defaults, self._folder, self._home)
-        elif kind == "publish":
-            render = publish_template(spec["publish"], self._document["name"])
-        else:
-            layers = (defaults, step, spec)
-            spec = {key: layer[key] for layer in layers for key in ("cwd",) if key in layer} | spec
-            spec["env"] = {k: v for layer in layers for k, v in layer.get("env", {}).items()}
-            render = command_template(spec, self._folder)
-        retry = self._retry(spec, step, role)
-        is_command = kind in COMMAND_KEYS
-        default_timeout_s = COMMAND_TIMEOUT_S if is_command else HTTP_TIMEOUT_S
         return Action(
-            kind,
-            render,
-            parse_duration_s(spec.get("timeout", defaults.get("timeout", default_timeout_s))),
-            retry,
+            kind.key,
+            kind.template(spec, self._around(step)),
+            parse_duration_s(spec.get("timeout", defaults.get("timeout", kind.timeout_s))),
+            self._retry(spec, step, kind, role),
             spec.get("idempotent", True),
             frozenset(spec.get("ok", ())),
             frozenset(spec.get("refused", ())),
@@ -268,22 +252,22 @@ class _Compiler:
             _poll(spec["poll"]) if "poll" in spec else None,
             sources=self._sources,
             is_once_only=spec.get("idempotent") is False,
-            origin=origin_template(spec["http"]["url"]) if kind == "http" else None,
+            origin=kind.origin(spec),
             absent=Truth(spec["absent"]) if "absent" in spec else None,
         )
 
-    def _retry(self, spec: Document, step: Document, role: Role) -> Retry:
-        layers: list[Document | None] = []
-        if "publish" in spec:
-            # The journal is its outbox: only its own `retry` may give an event up.
+    def _retry(self, spec: ActionSpec, step: StepSpec, kind: SomeKind, role: Role) -> Retry:
+        given: RetrySpec = {}
+        if kind.never_gives_up:
             attempts = PUBLISH_ATTEMPTS
         elif role is Role.COMPENSATION:
             attempts = COMPENSATION_ATTEMPTS
-            layers = [self._defaults.get("compensation_retry"), step.get("compensation_retry")]
+            given |= self._defaults.get("compensation_retry", {})
+            given |= step.get("compensation_retry", {})
         else:
-            attempts = FORWARD_ATTEMPTS if "http" in spec or "retry" in spec else 1
-            layers = [self._defaults.get("retry")]
-        given = {k: v for layer in (*layers, spec.get("retry")) for k, v in (layer or {}).items()}
+            attempts = FORWARD_ATTEMPTS if "retry" in spec else kind.attempts
+            given |= self._defaults.get("retry", {})
+        given |= spec.get("retry", {})
         usual = Retry(attempts)
         if not given:
             return usual
@@ -297,12 +281,12 @@ class _Compiler:
         )
 
 
-def _finally_of(document: Document) -> list[Document]:
+def _finally_of(document: Saga) -> list[StepSpec]:
     """The event comes first, so that no other step's failure can keep it back."""
-    steps: list[Document] = document.get("finally", [])
+    steps = document.get("finally", [])
     if event := document.get("trigger", {}).get("failed"):
-        data = {"saga": document["name"], "error": "${{ run.error }}"}
-        announce = {
+        data: Fields = {"saga": document["name"], "error": "${{ run.error }}"}
+        announce: StepSpec = {
             "id": FAILED_STEP,
             "when": "run.failed",
             "publish": {"event": event, "data": data},
@@ -311,12 +295,7 @@ def _finally_of(document: Document) -> list[Document]:
     return steps
 
 
-def _only_reads(step: Document) -> bool:
-    http = step.get("http")
-    return http is not None and "compensate" not in step and method_of(http) in ("GET", "HEAD")
-
-
-def _limits(spec: Document) -> Limits:
+def _limits(spec: LimitsSpec) -> Limits:
     given = spec.get("breaker", True)
     breaker = Breaker()
     if isinstance(given, dict):
@@ -327,7 +306,7 @@ def _limits(spec: Document) -> Limits:
     return Limits(spec.get("concurrency"), None if given is False else breaker)
 
 
-def _poll(spec: Document) -> Poll:
+def _poll(spec: PollSpec) -> Poll:
     every_s = parse_duration_s(spec.get("every", "5s"))
     return Poll(Truth(spec["until"]), every_s, parse_duration_s(spec.get("timeout", "10m")))
 
@@ -335,7 +314,7 @@ def _poll(spec: Document) -> Poll:
 def _only_if(when: Truth, render: Template, own_id: str | None) -> Template:
     """Fails the attempt if its `when` has no value. With `own_id`, that step needs a result."""
 
-    def checked(names: Names) -> Any:
+    def checked(names: Names) -> object:
         # The status of a step in doubt, such as 504, says nothing of what is there.
         if own_id is not None and isinstance(names, RunNames) and not names.has_own_result:
             raise ExpressionError(f"when: step {own_id} has no result")
@@ -345,10 +324,10 @@ def _only_if(when: Truth, render: Template, own_id: str | None) -> Template:
     return checked
 
 
-def _items_template(spec: Any) -> Template:
+def _items_template(spec: str | list[Value]) -> Callable[[Names], Fields]:
     evaluate = bare_expression(spec) if isinstance(spec, str) else data_template(spec)
 
-    def render(names: Names) -> dict[str, Any]:
+    def render(names: Names) -> Fields:
         items = evaluate(names)
         if isinstance(items, Placeholder):
             return {}
@@ -362,10 +341,10 @@ def _items_template(spec: Any) -> Template:
     return render
 
 
-def _inputs_template(spec: Document, inputs: Inputs) -> Template:
-    given = data_template(spec)
+def _inputs_template(spec: Fields, inputs: Inputs) -> Callable[[Names], Fields]:
+    given = fields_template(spec)
 
-    def render(names: Names) -> dict[str, Any]:
+    def render(names: Names) -> Fields:
         values = given(names)
         resolved, faults = inputs.resolve(*inputs.as_arguments(values), environ={})
         unknown = {name: value for name, value in values.items() if has_placeholder(value)}
@@ -376,10 +355,10 @@ def _inputs_template(spec: Document, inputs: Inputs) -> Template:
     return render
 
 
-def sleep_template(spec: Any) -> Template:
+def sleep_template(spec: Duration | dict[str, str]) -> Callable[[Names], Fields]:
     given = data_template(spec)
 
-    def render(names: Names) -> dict[str, float]:
+    def render(names: Names) -> Fields:
         value = given(names)
         try:
             if isinstance(value, dict):

@@ -1,11 +1,11 @@
 """Keeps default headers that hold a credential to one origin."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from sagactl.core.plan import ExpressionError, Names, Placeholder
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.saga import HttpSpec, Saga, StepSpec
 from sagactl.spec.templates import (
     OPENING,
     is_known_before_run,
@@ -15,7 +15,7 @@ from sagactl.spec.templates import (
     references_in,
     url_template,
 )
-from sagactl.spec.walking import Document, actions_of, all_steps
+from sagactl.spec.walking import all_actions, all_steps
 
 CREDENTIAL_HEADER = re.compile(
     r"(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
@@ -28,20 +28,19 @@ CREDENTIAL_HEADER = re.compile(
 class HomeOrigin:
     """The origin of the first request that takes them, preferring one known before the run."""
 
-    def __init__(self, document: Document) -> None:
-        headers = document.get("defaults", {}).get("headers", {})
-        self._names = [name for name in headers if _is_sensitive(name, headers[name], document)]
+    def __init__(self, saga: Saga) -> None:
+        headers = saga.get("defaults", {}).get("headers", {})
+        self._names = [name for name in headers if _is_sensitive(name, headers[name], saga)]
         self._takers: list[tuple[Path, str, str]] = [
             ((*path, "http", "url"), header, origin_text(action["http"]["url"]))
-            for step_path, step in (all_steps(document) if self._names else ())
-            for path, action in actions_of(step, step_path)
-            if "url" in action.get("http", ()) and (header := self.header_taken_by(action["http"]))
+            for path, action in (all_actions(saga) if self._names else ())
+            if "url" in action.get("http", {}) and (header := self.header_taken_by(action["http"]))
         ]
         origins = [origin for _, _, origin in self._takers]
         self._home = min(origins, key=lambda origin: not is_known_before_run(origin), default="")
         self._render_home = url_template(self._home)
 
-    def header_taken_by(self, http: Document) -> str | None:
+    def header_taken_by(self, http: HttpSpec) -> str | None:
         own = {name.lower() for name in http.get("headers", ())}
         return next((name for name in self._names if name.lower() not in own), None)
 
@@ -55,7 +54,7 @@ class HomeOrigin:
             )
             raise ExpressionError(f"{error}; {advice}") from None
 
-    def check_before_run(self, inputs: dict[str, Any], secrets: Any) -> None:
+    def check_before_run(self, inputs: Mapping[str, object], secrets: Mapping[str, str]) -> None:
         names = {"inputs": inputs, "secrets": secrets}
         for header, origin in dict.fromkeys(taker[1:] for taker in self._takers):
             if is_known_before_run(origin):
@@ -84,21 +83,19 @@ class HomeOrigin:
             raise ExpressionError(_message(header, f"belongs to {home}, and would go to {origin}"))
 
 
-def _is_sensitive(header: str, value: str | None, document: Document) -> bool:
+def _is_sensitive(header: str, value: str | None, saga: Saga) -> bool:
     for root, *keys in references_in(value):
         if root == "secrets" or CREDENTIAL_HEADER.search(header):
             return True
         if root == "steps":
             # Which step is meant may itself be worked out, and then it could be any.
-            named = (
-                found for found in all_steps(document) if keys[:1] in ([], [found[1].get("id")])
-            )
+            named = (found for found in all_steps(saga) if keys[:1] in ([], [found[1].get("id")]))
             if any(_has_sensitive_result(step, path) for path, step in named):
                 return True
     return False
 
 
-def _has_sensitive_result(block: Document, path: Path) -> bool:
+def _has_sensitive_result(block: StepSpec, path: Path) -> bool:
     """A child saga may pass one on in its outputs."""
     steps = [block, *(step for _, step in all_steps(block, path))]
     return any(

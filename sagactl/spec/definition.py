@@ -17,6 +17,8 @@ from sagactl.spec.compiler import compile_plan
 from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.expressions import Expression
 from sagactl.spec.inputs import Inputs
+from sagactl.spec.kinds.table import kind_of
+from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.templates import (
     OPENING,
     conditions_of,
@@ -25,7 +27,7 @@ from sagactl.spec.templates import (
     origin_template,
     origin_text,
 )
-from sagactl.spec.walking import Document, actions_of, all_steps
+from sagactl.spec.walking import actions_of, all_steps, sources_of
 
 MAX_FILE_BYTES = 8 * 2**20
 
@@ -34,7 +36,7 @@ class PlacedAction(NamedTuple):
     file: str
     step_id: str
     is_undo: bool
-    spec: Document
+    spec: ActionSpec
 
 
 class Published(NamedTuple):
@@ -47,7 +49,7 @@ class Published(NamedTuple):
 
 class Definition:
     def __init__(
-        self, file: str, documents: dict[str, Document], digests: dict[str, str], secrets: list[str]
+        self, file: str, documents: dict[str, Saga], digests: dict[str, str], secrets: list[str]
     ) -> None:
         # Files go by absolute path. A command's default folder is that of its file.
         self.file = file
@@ -64,13 +66,13 @@ class Definition:
         return to_json({name: getattr(self, name) for name in fields})
 
     @property
-    def root(self) -> Document:
+    def root(self) -> Saga:
         """The saga that is run, as opposed to its children."""
         return self.documents[self.file]
 
     @property
     def name(self) -> str:
-        return str(self.root["name"])
+        return self.root["name"]
 
     @property
     def fingerprint(self) -> str:
@@ -108,7 +110,7 @@ class Definition:
         """The id of the first step that has a sensitive action."""
         return next((a.step_id for a in self.actions() if a.spec.get("sensitive")), None)
 
-    def steps(self) -> Iterator[Document]:
+    def steps(self) -> Iterator[StepSpec]:
         """Those of all its files. A child saga's come once, however often it is used."""
         return (step for document in self.documents.values() for _, step in all_steps(document))
 
@@ -118,6 +120,11 @@ class Definition:
             for step_path, step in all_steps(document):
                 for path, action in actions_of(step, step_path):
                     yield PlacedAction(file, step["id"], "compensate" in path, action)
+
+    def commands(self) -> list[ActionSpec]:
+        """The actions that run a process, those that fetch secrets too."""
+        actions = [*(action.spec for action in self.actions()), *sources_of(self.root).values()]
+        return [action for action in actions if (kind := kind_of(action)) and kind.is_command]
 
     def publications(self) -> Iterator[Published]:
         for _, step_id, is_undo, action in self.actions():
@@ -129,14 +136,16 @@ class Definition:
 
     def needed_folders(self) -> list[str]:
         """The folders of the files whose actions cannot be made anywhere else."""
-        files = (action.file for action in self.actions() if _needs_folder(action.spec))
+        files = (
+            a.file for a in self.actions() if (k := kind_of(a.spec)) and k.needs_folder(a.spec)
+        )
         return list(dict.fromkeys(map(os.path.dirname, files)))
 
     def expressions(self) -> Iterator[Expression]:
         """All of them, whether in a placeholder or bare."""
         yield from expressions_in(list(self.documents.values()))
         for step in self.steps():
-            yield from conditions_of(step, ())
+            yield from conditions_of(step)
 
     def machine_expressions(self) -> Iterator[tuple[str, Expression]]:
         """Those that are computed between calls, each with its place in words.
@@ -150,7 +159,7 @@ class Definition:
             for _, step in all_steps(document):
                 place, items = f"step {step['id']}", step.get("foreach")
                 data = [step.get("sleep"), items if isinstance(items, list) else None]
-                for part in (*conditions_of(step, ()), *expressions_in(data)):
+                for part in (*conditions_of(step), *expressions_in(data)):
                     yield place, part
                 passed.append((place, step.get("with")))
             for place, value in passed:
@@ -176,7 +185,7 @@ class Definition:
         relative = os.path.relpath(file, os.path.dirname(self.file))
         return os.path.normpath(os.path.join(folder, relative))
 
-    def _documents_at(self, homes: Mapping[str, str]) -> dict[str, Document]:
+    def _documents_at(self, homes: Mapping[str, str]) -> dict[str, Saga]:
         documents = {homes[file]: deepcopy(document) for file, document in self.documents.items()}
         for document in documents.values():
             for _, step in all_steps(document):
@@ -187,12 +196,6 @@ class Definition:
     def changed_files(self) -> list[str]:
         """The files that have been edited or removed since they were read."""
         return [file for file, digest in self.digests.items() if _digest_now(file) != digest]
-
-
-def _needs_folder(action: Document) -> bool:
-    pem_files = action.get("http", {}).get("tls", {}).values()
-    is_relative = any(not str(file).startswith(("/", "$")) for file in pem_files)
-    return is_relative or "shell" in action or "exec" in action
 
 
 def fingerprint(file: str, digest: str) -> str:

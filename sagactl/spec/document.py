@@ -1,8 +1,9 @@
 """From YAML nodes to plain data. The place of an unquoted value decides its type."""
 
 from collections.abc import Callable
-from typing import Any
 
+from sagactl.core.json_types import Value
+from sagactl.spec.kinds.table import KINDS
 from sagactl.spec.scalars import typed, typed_if_lossless, typed_input
 from sagactl.spec.yaml_reader import Node
 
@@ -10,11 +11,12 @@ Faults = list[tuple[Node, str]]
 
 # Under these keys `on`, `0755` and `1.10` arrive as typed.
 _TEXT_KEYS = frozenset(
-    "name description id key lock shell exec env cwd stdin url method query form body auth tls "
-    "saga prompt when assert expect until absent secrets value event correlation trigger".split()
+    "name description id key lock env cwd stdin saga prompt when assert expect until absent "
+    "secrets value trigger".split()
 )
-_READINGS: dict[str, Callable[[str], Any]] = {
+_READINGS: dict[str, Callable[[str], Value]] = {
     **dict.fromkeys(_TEXT_KEYS, str),
+    **{key: str for key, kind in KINDS.items() if kind.schema.get("type") != "object"},
     "headers": lambda text: None if text in ("", "null", "~") else text,
     "json": typed,
     "data": typed,
@@ -26,7 +28,7 @@ _READINGS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def saga_document(root: Node, faults: Faults) -> Any:
+def saga_document(root: Node, faults: Faults) -> Value:
     if not isinstance(root.value, dict):
         return _structure(root)
     return {
@@ -36,7 +38,7 @@ def saga_document(root: Node, faults: Faults) -> Any:
     }
 
 
-def data(node: Node, reading: Callable[[str], Any] = typed) -> Any:
+def data(node: Node, reading: Callable[[str], Value] = typed) -> Value:
     if isinstance(node.value, dict):
         return {key: data(child, reading) for key, child in node.value.items()}
     if isinstance(node.value, list):
@@ -44,13 +46,14 @@ def data(node: Node, reading: Callable[[str], Any] = typed) -> Any:
     return reading(node.value) if node.is_plain else node.value
 
 
-def data_for(node: Node, schema: Any, faults: Faults) -> Any:
+def data_for(node: Node, schema: Value, faults: Faults) -> Value:
     """An input's value. What the JSON Schema calls a string stays as typed."""
     schema = schema if isinstance(schema, dict) else {}
     if isinstance(node.value, list):
         return [data_for(child, schema.get("items"), faults) for child in node.value]
     if isinstance(node.value, dict):
-        known = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+        properties = schema.get("properties")
+        known = properties if isinstance(properties, dict) else {}
         other = schema.get("additionalProperties")
         return {k: data_for(child, known.get(k, other), faults) for k, child in node.value.items()}
     if not node.is_plain:
@@ -64,14 +67,16 @@ def data_for(node: Node, schema: Any, faults: Faults) -> Any:
         return node.value
 
 
-def _entry(key: str, node: Node) -> Any:
+def _entry(key: str, node: Node) -> Value:
     if key == "secrets" and isinstance(node.value, dict):
         return {name: _structure(source) for name, source in node.value.items()}
+    if key in KINDS and isinstance(node.value, dict):
+        return {name: data(child, _READINGS.get(name, str)) for name, child in node.value.items()}
     reading = _READINGS.get(key)
     return _structure(node) if reading is None else data(node, reading)
 
 
-def _structure(node: Node) -> Any:
+def _structure(node: Node) -> Value:
     if isinstance(node.value, dict):
         return {key: _entry(key, child) for key, child in node.value.items()}
     if isinstance(node.value, list):
@@ -79,14 +84,17 @@ def _structure(node: Node) -> Any:
     return data(node)
 
 
-def _input_schemas(inputs: Node, faults: Faults) -> Any:
-    schemas = data(inputs)
-    for name, node in inputs.value.items() if isinstance(inputs.value, dict) else ():
-        if not isinstance(node.value, dict):
-            continue
-        schema = schemas[name]
+def _input_schemas(inputs: Node, faults: Faults) -> Value:
+    if not isinstance(inputs.value, dict):
+        return data(inputs)
+    return {name: _input_schema(node, faults) for name, node in inputs.value.items()}
+
+
+def _input_schema(node: Node, faults: Faults) -> Value:
+    schema = data(node)
+    if isinstance(schema, dict) and isinstance(node.value, dict):
         for key in node.value.keys() & {"default", "const"}:
             schema[key] = data_for(node.value[key], schema, faults)
         if "enum" in schema:
             schema["enum"] = data_for(node.value["enum"], {"items": schema}, faults)
-    return schemas
+    return schema

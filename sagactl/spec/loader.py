@@ -1,14 +1,15 @@
 """Reads a saga file and its children, and reports all their problems at once."""
 
 import os
-from typing import Any
 
+from sagactl.core.json_types import Fields
 from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
 from sagactl.spec.document import Faults, data_for, saga_document
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
-from sagactl.spec.walking import Document, all_steps, sources_of
+from sagactl.spec.saga import Saga
+from sagactl.spec.walking import all_steps, sources_of
 from sagactl.spec.yaml_reader import read_data, read_yaml
 
 MAX_SAGA_DEPTH = 10
@@ -26,7 +27,7 @@ def load_saga(file: str, source: bytes | None = None) -> tuple[Definition, list[
     return definition, problems
 
 
-def load_inputs(file: str, definition: Definition) -> dict[str, Any]:
+def load_inputs(file: str, definition: Definition) -> Fields:
     """A YAML or JSON mapping of inputs."""
     root, problems = read_data(read_source(file), file)
     if not isinstance(root.value, dict):
@@ -36,7 +37,8 @@ def load_inputs(file: str, definition: Definition) -> dict[str, Any]:
     values = data_for(root, {"properties": schemas}, faults)
     if problems := problems + _placed(faults, file):
         raise InvalidFileError(problems)
-    return dict(values)
+    assert isinstance(values, dict)
+    return values
 
 
 def _placed(faults: Faults, file: str) -> list[Problem]:
@@ -45,8 +47,8 @@ def _placed(faults: Faults, file: str) -> list[Problem]:
 
 class _Loader:
     def __init__(self) -> None:
-        self.root: Document = {}
-        self.sound: dict[str, Document] = {}
+        self.root: Saga = {}
+        self.sound: dict[str, Saga] = {}
         self.digests: dict[str, str] = {}
         self.secrets: set[str] = set()
         self.problems: list[Problem] = []

@@ -1,6 +1,6 @@
 """What is wrong with a file, and where."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sagactl.errors import UsageError
@@ -15,6 +15,12 @@ class Finding(NamedTuple):
     is_warning: bool = False
     # Point at the key, not at its value.
     at_key: bool = False
+
+
+def at_most_one(given: Iterable[str], path: Path, keys: Container[str]) -> Iterator[Finding]:
+    present = [key for key in given if key in keys]
+    for key in present[1:]:
+        yield Finding((*path, key), f"'{key}' and '{present[0]}' exclude each other", at_key=True)
 
 
 class Problem(NamedTuple):

@@ -1,40 +1,42 @@
 """Checks that every expression parses, and names only what will exist when it is evaluated."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import as_text, kind_of_value
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
+from sagactl.spec.kinds.table import KINDS, body_key
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.scalars import typed
-from sagactl.spec.schema import ACTION_KEYS
 from sagactl.spec.templates import bare_expression, spelt, split, texts_in
 from sagactl.spec.undoing import probe_of
-from sagactl.spec.walking import Document, actions_of, all_steps, children_of, kind_of, sources_of
+from sagactl.spec.walking import actions_of, all_steps, children_of, sources_of
 
-_COMMAND_FIELDS = ("exit_code", "stdout", "stderr", "json")
-_FIELDS = {
-    "http": ("status", "headers", "text", "json"),
-    "shell": _COMMAND_FIELDS,
-    "exec": _COMMAND_FIELDS,
+_FIELDS: dict[str, Collection[str]] = {
+    **{key: kind.result_fields for key, kind in KINDS.items()},
     "approval": ("approved", "by", "answered_at", "note"),
-    "publish": ("event", "id", "sequence"),
     "sleep": (),
     "assert": (),
 }
 _ALWAYS_THERE = ("state", "error")
-_TEXT_FIELDS = ("stdout", "stderr", "text", "state", "error", "key")
-_NUMBER_FIELDS = ("status", "exit_code")
-_KINDS = {"string": "text", "integer": "a number", "number": "a number", "boolean": "true or false"}
+# The keys of an action whose placeholders are filled in as its call is made.
+_IN_CALL = (*(key for key, kind in KINDS.items() if kind.has_placeholders), "env", "cwd", "stdin")
+_INPUT_TYPES = {
+    "string": "text",
+    "integer": "a number",
+    "number": "a number",
+    "boolean": "true or false",
+}
 
 
 class _Place(NamedTuple):
     """Where an expression stands, as far as that decides what it may name."""
 
-    step: Document | None = None
+    step: StepSpec | None = None
     # The ids of the loops around it.
     loops: tuple[str, ...] = ()
     is_compensation: bool = False
@@ -50,7 +52,7 @@ class _Place(NamedTuple):
 
 
 class References:
-    def __init__(self, document: Document, child: Callable[[Document], Document | None]) -> None:
+    def __init__(self, document: Saga, child: Callable[[StepSpec], Saga | None]) -> None:
         self.findings: list[Finding] = []
         self.secrets: set[str] = set()
         # Where a secret is read by the machine, which cannot wait for one to be fetched.
@@ -74,7 +76,7 @@ class References:
             place = _Place(is_source=True, is_in_call=True)
             self._action(source, ("secrets", name), place)
             if "value" in source:
-                judging = place._replace(result=kind_of(source) or "")
+                judging = place._replace(result=body_key(source) or "")
                 self._bare(source["value"], ("secrets", name, "value"), judging)
         for path, step in children_of(document, (), "steps"):
             self._step(step, path, _Place())
@@ -84,11 +86,13 @@ class References:
         for path, step in children_of(document, (), "finally", "escalate"):
             self._step(step, path, _Place(is_epilogue=True))
 
-    def _step(self, step: Document, path: Path, around: _Place) -> None:
+    def _step(self, step: StepSpec, path: Path, around: _Place) -> None:
         outside = place = around._replace(step=step)
         if "foreach" in step:
-            check = self._bare if isinstance(step["foreach"], str) else self._data
-            check(step["foreach"], (*path, "foreach"), outside)
+            if isinstance(items := step["foreach"], str):
+                self._bare(items, (*path, "foreach"), outside)
+            else:
+                self._data(items, (*path, "foreach"), outside)
             place = outside._replace(loops=(*outside.loops, step.get("id", "")))
         if "when" in step:
             self._bare(
@@ -112,18 +116,19 @@ class References:
             branches += [self._earlier.popitem()[0] for _ in range(len(self._earlier) - known)]
         self._earlier |= dict.fromkeys([*branches, step.get("id", "")])
 
-    def _action(self, action: Document, path: Path, place: _Place) -> None:
-        for key in ("http", "exec", "publish", "env", "cwd", "stdin"):
+    def _action(self, action: ActionSpec, path: Path, place: _Place) -> None:
+        for key in _IN_CALL:
             self._data(action.get(key), (*path, key), place._replace(is_in_call=True))
-        judging = place._replace(result=kind_of(action) or "")
-        for key in action.keys() & {"expect", "absent"}:
-            self._bare(action[key], (*path, key), judging)
+        judging = place._replace(result=body_key(action) or "")
+        for key in ("expect", "absent"):
+            if isinstance(condition := action.get(key), str):
+                self._bare(condition, (*path, key), judging)
         if place.is_compensation and "when" in action:
             self._bare(action["when"], (*path, "when"), place)
         if "until" in action.get("poll", ()):
             self._bare(action["poll"]["until"], (*path, "poll", "until"), judging)
 
-    def _data(self, value: Any, path: Path, place: _Place) -> None:
+    def _data(self, value: object, path: Path, place: _Place) -> None:
         for text_path, text in texts_in(value, path):
             self._check(split, text, text_path, place)
 
@@ -131,7 +136,7 @@ class References:
         self._check(lambda text: [bare_expression(text)], text, path, place)
 
     def _check(
-        self, parse: Callable[[str], Iterable[Any]], text: str, path: Path, place: _Place
+        self, parse: Callable[[str], Iterable[object]], text: str, path: Path, place: _Place
     ) -> None:
         try:
             expressions = [part for part in parse(text) if isinstance(part, Expression)]
@@ -143,12 +148,12 @@ class References:
                 for reference in expression.references():
                     self._reference(reference, expression, path, place)
                 for compared, constant in expression.reading.comparisons:
-                    self._comparison(compared, constant)
+                    self._comparison(compared, constant, place)
             except ExpressionError as error:
                 self.findings.append(Finding(path, f"`{expression.source[:200]}`: {error}"))
 
-    def _comparison(self, name: Reference | None, constant: object) -> None:
-        kind, other = self._kind_of(name), kind_of_value(constant)
+    def _comparison(self, name: Reference | None, constant: object, place: _Place) -> None:
+        kind, other = self._type_of(name, place), kind_of_value(constant)
         if kind is None or constant is None or kind == other:
             return
         shown = spelt(name)
@@ -161,27 +166,27 @@ class References:
             fix = f"write '{as_text(constant)}' in quotes"
         raise ExpressionError(f"{shown} is {kind}, and is compared with {other}; {fix}")
 
-    def _kind_of(self, name: Reference | None) -> str | None:
+    def _type_of(self, name: Reference | None, place: _Place) -> str | None:
         """If that is known before the run."""
         match name:
             case None | ("secrets", _) | ("step", _):
                 return "text"
             case ("inputs", str(input)):
-                return _KINDS.get(str(self._document["inputs"][input].get("type")))
+                return _INPUT_TYPES.get(str(self._document["inputs"][input].get("type")))
             case ("result", *keys):
-                return _kind_in_result(keys)
+                return _type_in_result(place.result, keys)
             case ("steps", str(step), *keys):
-                return self._kind_in_step(self._steps[step], keys)
+                return self._type_in_step(self._steps[step], keys)
         return None
 
-    def _kind_in_step(self, step: Document, keys: list[str | int]) -> str | None:
+    def _type_in_step(self, step: StepSpec, keys: list[str | int]) -> str | None:
         if "foreach" in step and keys and isinstance(keys[0], int):
             keys = keys[1:]
-        if kind_of(step) in ACTION_KEYS:
-            return _kind_in_result(keys)
+        if body_key(step) in KINDS:
+            return _type_in_result(body_key(step), keys)
         for _, member in children_of(step, ()):
             if [member.get("id")] == keys[:1]:
-                return self._kind_in_step(member, keys[1:])
+                return self._type_in_step(member, keys[1:])
         return None
 
     def _reference(self, name: Reference, whole: Expression, path: Path, place: _Place) -> None:
@@ -189,8 +194,12 @@ class References:
         known = ["inputs"] if place.only_inputs else ["inputs", "steps", "secrets", "run"]
         if place.is_source:
             known = ["inputs", "secrets"]
-        known += ["step"] * (place.step is not None) + ["result"] * (place.result is not None)
-        known += ["item", "index"] * bool(place.loops)
+        if place.step is not None:
+            known.append("step")
+        if place.result is not None:
+            known.append("result")
+        if place.loops:
+            known += ["item", "index"]
         if root not in known:
             raise ExpressionError(self._unknown_root(str(root), known))
         if root == "secrets" and not keys:
@@ -263,10 +272,10 @@ class References:
             )
             self.findings.append(Finding(path, message, is_warning=True))
 
-    def _check_fields(self, step: Document, keys: list[str | int], is_list: bool) -> None:
+    def _check_fields(self, step: StepSpec, keys: list[str | int], is_list: bool) -> None:
         if not keys or keys[0] == "state":
             return
-        step_id, kind = step.get("id"), kind_of(step)
+        step_id, kind = step.get("id"), body_key(step)
         if is_list:
             if not isinstance(keys[0], int):
                 hint = f"write steps.{step_id}[0], or pass steps.{step_id} to a filter"
@@ -274,7 +283,7 @@ class References:
             if keys[1:2] not in (["item"], ["index"]):
                 self._check_fields(step, keys[1:], is_list=False)
         elif kind in _FIELDS:
-            fields = (*_FIELDS[kind], *_ALWAYS_THERE, *(["key"] if kind in ACTION_KEYS else []))
+            fields = (*_FIELDS[kind], *_ALWAYS_THERE, *(["key"] if kind in KINDS else []))
             _require(keys[0], fields, f"step {step_id} has no")
         elif kind == "saga":
             if (child := self._child(step)) is not None:
@@ -287,18 +296,18 @@ class References:
             self._check_fields(member, keys[1:], is_list="foreach" in member)
 
 
-def _kind_in_result(keys: list[str | int]) -> str | None:
+def _type_in_result(kind: str | None, keys: list[str | int]) -> str | None:
     match keys:
-        case ["headers", _]:
+        case ["headers", _] | ["state" | "error" | "key"]:
             return "text"
-        case [field] if field in _TEXT_FIELDS:
+        case [field] if kind in KINDS and field in KINDS[kind].text_fields:
             return "text"
-        case [field] if field in _NUMBER_FIELDS:
+        case [field] if kind in KINDS and field in KINDS[kind].number_fields:
             return "a number"
     return None
 
 
-def _require(key: str | int, known: Any, absence: str) -> None:
+def _require(key: str | int, known: Collection[str], absence: str) -> None:
     if key not in known:
         listed = ", ".join(list(known)[:10]) or "none"
         raise ExpressionError(

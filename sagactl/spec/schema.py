@@ -1,48 +1,39 @@
-"""The JSON Schema of a saga file. `x-hint` is what to tell someone who got that value wrong."""
-
-from typing import Any
+"""The JSON Schema of a saga file. Each kind of action brings its own part."""
 
 from sagactl.spec.durations import DURATION_HINT, DURATION_PATTERN, LONGEST_S
-
-Schema = dict[str, Any]
+from sagactl.spec.kinds.table import KINDS
+from sagactl.spec.schema_parts import (
+    EVENT,
+    HEADERS,
+    TEXT,
+    WORDS,
+    Schema,
+    about,
+    hinted,
+    list_of,
+    map_of,
+    record,
+)
 
 NAME_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
-ACTION_KEYS = ("http", "shell", "exec", "publish")
-COMMAND_KEYS = ("shell", "exec")
-BODY_KEYS = (*ACTION_KEYS, "steps", "parallel", "saga", "sleep", "approval", "assert")
+# The kinds that can fetch a secret.
+SOURCE_KEYS = tuple(key for key, kind in KINDS.items() if kind.output_field)
 
 
-def _object(properties: Schema, *required: str, **more: Any) -> Schema:
-    schema = {"type": "object", "properties": properties, "additionalProperties": False, **more}
-    return schema | ({"required": list(required)} if required else {})
+def _give_one(*keys: str) -> str:
+    return f"give it an {', '.join(keys[:-1])} or {keys[-1]}"
 
 
-def _about(description: str, schema: Schema) -> Schema:
-    return {"description": description, **schema}
-
-
-def _list(items: Schema, **more: Any) -> Schema:
-    return {"type": "array", "items": items, "minItems": 1, **more}
-
-
-def _map(values: Schema, names: Schema | None = None) -> Schema:
-    schema = {"type": "object", "additionalProperties": values}
-    return schema | ({"propertyNames": names} if names else {})
-
-
-_SCALAR = ["string", "number", "boolean"]
-_TEXT = {"type": _SCALAR}
-_WORDS = {"type": _SCALAR, "minLength": 1}
-_FLAG = {"type": "boolean"}
-_COUNT = {"type": "integer", "minimum": 1}
-_NAME = {
+_FLAG: Schema = {"type": "boolean"}
+_COUNT: Schema = {"type": "integer", "minimum": 1}
+_NAME: Schema = {
     "type": "string",
     "pattern": NAME_PATTERN,
     "maxLength": 100,
     "x-hint": "use letters, digits and _, and do not start with a digit",
 }
 _ID = _NAME | {"pattern": "^[A-Za-z0-9_]+$", "x-hint": "use letters, digits and _"}
-_DURATION = {
+_DURATION: Schema = {
     "type": ["string", "number"],
     "pattern": DURATION_PATTERN,
     "minimum": 0,
@@ -54,176 +45,119 @@ _TIMEOUT = _DURATION | {
     "pattern": f"^(?=.*[1-9]){DURATION_PATTERN[1:]}",
     "x-hint": f"{DURATION_HINT}, and more than zero",
 }
-_CODES = {
+_CODES: Schema = {
     "type": "array",
     "items": {"type": "integer", "minimum": 0, "maximum": 599},
     "x-hint": "write a list, such as [404]",
 }
-_FIELDS = _map({"type": [*_SCALAR, "array"], "items": _TEXT})
-_HEADERS = _about(
-    "Null leaves out a header that `defaults` sets.",
-    _map(
-        {"type": [*_SCALAR, "null"]},
-        {"pattern": "^[-!#$%&'*+.^_`|~0-9A-Za-z]+$", "x-hint": "it is not a header name"},
-    ),
-)
 _VARIABLE = _NAME | {
     "pattern": r"^[^=\s\x00-\x1f]+$",
     "x-hint": "write NAME: VALUE, with no = or space in the name",
 }
-_ENV = _about(
-    "Variables for the command.", _map(_TEXT, _VARIABLE) | {"x-hint": "write NAME: VALUE"}
-)
-_CWD = _about("The command's folder, from that of the saga file.", _WORDS)
-_SETTLE = _about("How long a request that timed out is heard out, before its undo.", _DURATION)
-_RETRY = _object(
+_ENV = about("Variables for the command.", hinted(map_of(TEXT, _VARIABLE), "write NAME: VALUE"))
+_CWD = about("The command's folder, from that of the saga file.", WORDS)
+_SETTLE = about("How long a request that timed out is heard out, before its undo.", _DURATION)
+_RETRY = record(
     {
-        "attempts": _about("How many tries in all.", _COUNT),
-        "backoff": _about("The first wait.", _DURATION),
-        "factor": _about("How each wait grows.", {"type": "number", "minimum": 1}),
-        "max_backoff": _about("The longest wait.", _DURATION),
+        "attempts": about("How many tries in all.", _COUNT),
+        "backoff": about("The first wait.", _DURATION),
+        "factor": about("How each wait grows.", {"type": "number", "minimum": 1}),
+        "max_backoff": about("The longest wait.", _DURATION),
     },
-    **{"x-hint": "write it as {attempts: 3}"},
+    hint="write it as {attempts: 3}",
 )
-_HTTP = _object(
+_TRIGGER = record(
     {
-        "url": _WORDS,
-        "method": _about("GET, or POST with a body.", _WORDS),
-        "headers": _HEADERS,
-        "query": _about("Added to the URL's own query.", _FIELDS),
-        "json": _about("A JSON body.", {}),
-        "form": _about("A form body.", _FIELDS),
-        "body": _about("A text body.", _TEXT | {"x-hint": "for data, use json or form"}),
-        "auth": _object({"username": _TEXT, "password": _TEXT}, "username", "password"),
-        "tls": _about("PEM files.", _object({"ca": _WORDS, "cert": _WORDS, "key": _WORDS})),
-    },
-    "url",
-    **{"x-hint": "write it as {url: …}"},
-)
-_EVENT = {
-    "type": "string",
-    "pattern": r"^[A-Za-z][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*$",
-    "maxLength": 100,
-    "x-hint": "an event's name is letters, digits, _, - and dots, with no placeholder",
-}
-_PUBLISH = _object(
-    {
-        "event": _EVENT,
-        "data": _about("The inputs of whoever it starts.", {"type": ["object", "string"]}),
-        "correlation": _about("The run's own by default.", _WORDS),
-    },
-    "event",
-    **{"x-hint": "write it as {event: …}"},
-)
-_TRIGGER = _object(
-    {
-        "start": _about("Starts a run; its data are the inputs.", _EVENT),
-        "compensate": _about("Undoes the run with the same correlation id.", _EVENT),
-        "failed": _about("Published when a run has failed and unwound.", _EVENT),
+        "start": about("Starts a run; its data are the inputs.", EVENT),
+        "compensate": about("Undoes the run with the same correlation id.", EVENT),
+        "failed": about("Published when a run has failed and unwound.", EVENT),
     }
 )
 ACTION_PROPERTIES: Schema = {
-    "http": _about("Send one request.", _HTTP),
-    "shell": _about(
-        "A script for bash -euo pipefail.",
-        _WORDS | {"x-hint": "write | and put the script on the next line"},
-    ),
-    "exec": _about(
-        "A program and its arguments, run with no shell.",
-        _list(_TEXT, **{"x-hint": "write [program, argument, …], or use shell"}),
-    ),
-    "publish": _about("Publish an event, and keep trying until the broker confirms it.", _PUBLISH),
-    "timeout": _about("For one whole attempt.", _TIMEOUT),
+    **{key: kind.schema for key, kind in KINDS.items()},
+    "timeout": about("For one whole attempt.", _TIMEOUT),
     "retry": _RETRY,
-    "ok": _about("Further statuses or exit codes that mean success.", _CODES),
-    "refused": _about("Those that mean a final no, and that nothing happened.", _CODES),
-    "idempotent": _about("Whether it is safe to repeat when in doubt.", _FLAG),
-    "sensitive": _about("Mask the result wherever it shows.", _FLAG),
+    "ok": about("Further statuses or exit codes that mean success.", _CODES),
+    "refused": about("Those that mean a final no, and that nothing happened.", _CODES),
+    "idempotent": about("Whether it is safe to repeat when in doubt.", _FLAG),
+    "sensitive": about("Mask the result wherever it shows.", _FLAG),
     "env": _ENV,
     "cwd": _CWD,
-    "stdin": _about("Text for the command's standard input.", _TEXT),
-    "atomic": _about("Whether a command that fails leaves nothing behind.", _FLAG),
-    "expect": _about("Must hold of `result`, or the action took effect but failed.", _WORDS),
-    "poll": _about(
+    "stdin": about("Text for the command's standard input.", TEXT),
+    "atomic": about("Whether a command that fails leaves nothing behind.", _FLAG),
+    "expect": about("Must hold of `result`, or the action took effect but failed.", WORDS),
+    "poll": about(
         "Repeat until the expression holds of `result`.",
-        _object({"until": _WORDS, "every": _TIMEOUT, "timeout": _TIMEOUT}, "until"),
+        record({"until": WORDS, "every": _TIMEOUT, "timeout": _TIMEOUT}, "until"),
     ),
 }
-_UNDO = {"$ref": "#/$defs/compensation"}
-_ACTION_HINT = {"x-hint": "give it an http, shell, exec or publish"}
-_STEPS = _list({"$ref": "#/$defs/step"}, **{"x-hint": "each step starts with '- id: …'"})
-_POLICY = _about("What a failure leads to.", {"enum": ["compensate", "pause", "continue"]})
+_UNDO: Schema = {"$ref": "#/$defs/compensation"}
+_STEPS = hinted(list_of({"$ref": "#/$defs/step"}), "each step starts with '- id: …'")
+_POLICY = about("What a failure leads to.", {"enum": ["compensate", "pause", "continue"]})
 
-_STEP = _object(
-    {
-        "id": _about("The step's name in expressions and reports.", _ID),
-        "description": _TEXT,
-        **ACTION_PROPERTIES,
-        "compensate": {
-            "description": "The action or actions that undo the step; `none` if it needs none.",
-            "if": {"type": "array"},
-            "then": _list(_UNDO),
-            "else": {"if": {"const": "none"}, "else": _UNDO},
-        },
-        "compensation_retry": _RETRY,
-        "probe": _about("Finds out whether the thing is there.", {"$ref": "#/$defs/probe"}),
-        "if_exists": _about(
-            "Probe first, so that what was there before is never undone.",
-            {"enum": ["keep", "fail"]},
-        ),
-        "settle": _SETTLE,
-        "steps": _about("A group, in order.", _STEPS),
-        "parallel": _about("A group, all at once.", _STEPS),
-        "saga": _about("The path of a child saga.", _WORDS | {"pattern": r"^[^\x00]*$"}),
-        "with": _about("The child saga's inputs.", {"type": "object"}),
-        "sleep": {
-            "description": "A durable timer: a duration, or {until: TIME}.",
-            **_object({"until": _WORDS}, "until"),
-            "type": ["string", "number", "object"],
-        },
-        "approval": _about(
-            "Wait for a person's answer.",
-            _object(
-                {"prompt": _WORDS, "timeout": _TIMEOUT}, **{"x-hint": "write it as {prompt: …}"}
-            ),
-        ),
-        "assert": _about("Fail unless this holds.", _WORDS),
-        "when": _about("Skip the step unless this holds.", _WORDS),
-        "foreach": _about("Once for each `item`.", {"type": ["string", "array"]}),
-        "concurrency": _about("How many items or parallel steps at a time.", _COUNT),
-        "pivot": _about("The point of no return.", _FLAG),
-        "on_failure": _POLICY,
-        "on_stuck": _about(
-            "Whether earlier steps unwind while this one is stuck.", {"enum": ["stop", "continue"]}
-        ),
+STEP_PROPERTIES: Schema = {
+    "id": about("The step's name in expressions and reports.", _ID),
+    "description": TEXT,
+    **ACTION_PROPERTIES,
+    "compensate": {
+        "description": "The action or actions that undo the step; `none` if it needs none.",
+        "if": {"type": "array"},
+        "then": list_of(_UNDO),
+        "else": {"if": {"const": "none"}, "else": _UNDO},
     },
-    "id",
-)
+    "compensation_retry": _RETRY,
+    "probe": about("Finds out whether the thing is there.", {"$ref": "#/$defs/probe"}),
+    "if_exists": about(
+        "Probe first, so that what was there before is never undone.",
+        {"enum": ["keep", "fail"]},
+    ),
+    "settle": _SETTLE,
+    "steps": about("A group, in order.", _STEPS),
+    "parallel": about("A group, all at once.", _STEPS),
+    "saga": about("The path of a child saga.", WORDS | {"pattern": r"^[^\x00]*$"}),
+    "with": about("The child saga's inputs.", {"type": "object"}),
+    "sleep": {
+        "description": "A durable timer: a duration, or {until: TIME}.",
+        **record({"until": WORDS}, "until"),
+        "type": ["string", "number", "object"],
+    },
+    "approval": about(
+        "Wait for a person's answer.",
+        record({"prompt": WORDS, "timeout": _TIMEOUT}, hint="write it as {prompt: …}"),
+    ),
+    "assert": about("Fail unless this holds.", WORDS),
+    "when": about("Skip the step unless this holds.", WORDS),
+    "foreach": about("Once for each `item`.", {"type": ["string", "array"]}),
+    "concurrency": about("How many items or parallel steps at a time.", _COUNT),
+    "pivot": about("The point of no return.", _FLAG),
+    "on_failure": _POLICY,
+    "on_stuck": about(
+        "Whether earlier steps unwind while this one is stuck.", {"enum": ["stop", "continue"]}
+    ),
+}
 
-_SOURCE = _object(
+_SOURCE = record(
     {
-        **{
-            key: ACTION_PROPERTIES[key]
-            for key in ("http", "shell", "exec", "timeout", "env", "cwd", "stdin")
-        },
-        "value": _about("Picks the secret out of `result`; the stdout or body by default.", _WORDS),
-        "ttl": _about("How long until it is fetched again.", _DURATION),
+        **{key: ACTION_PROPERTIES[key] for key in (*SOURCE_KEYS, "timeout", "env", "cwd", "stdin")},
+        "value": about("Picks the secret out of `result`; the stdout or body by default.", WORDS),
+        "ttl": about("How long until it is fetched again.", _DURATION),
     },
-    **{"x-hint": "write null to read it from the environment, or give it an http, shell or exec"},
+    hint=f"write null to read it from the environment, or {_give_one(*SOURCE_KEYS)}",
 )
-_SECRETS = {
+_SECRETS: Schema = {
     "description": "Those that scripts read as $NAME: names, or a mapping to where each is from.",
-    **_list(_NAME, minItems=0),
-    **_map({"if": {"type": "null"}, "else": _SOURCE}, _NAME),
+    **list_of(_NAME),
+    "minItems": 0,
+    **map_of({"if": {"type": "null"}, "else": _SOURCE}, _NAME),
     "type": ["array", "object"],
 }
 
-_LIMITS = _object(
+_LIMITS = record(
     {
-        "concurrency": _about("How many requests at a time.", _COUNT),
+        "concurrency": about("How many requests at a time.", _COUNT),
         "breaker": {
             "description": "Holds calls back after so many failures in a row; false for none.",
-            **_object({"failures": _COUNT, "cooldown": _TIMEOUT}),
+            **record({"failures": _COUNT, "cooldown": _TIMEOUT}),
             "type": ["object", "boolean"],
         },
     }
@@ -232,13 +166,13 @@ _LIMITS = _object(
 SCHEMA: Schema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "sagactl saga",
-    **_object(
+    **record(
         {
-            "name": _about("The file's stem by default.", _WORDS),
-            "description": _TEXT,
-            "inputs": _about(
+            "name": about("The file's stem by default.", WORDS),
+            "description": TEXT,
+            "inputs": about(
                 "A JSON Schema for each input; `env` names a variable to take it from.",
-                _map(
+                map_of(
                     {
                         "type": "object",
                         "properties": {"env": _NAME},
@@ -248,9 +182,9 @@ SCHEMA: Schema = {
                 ),
             ),
             "secrets": _SECRETS,
-            "defaults": _about(
+            "defaults": about(
                 "For every step; a step's own value wins.",
-                _object(
+                record(
                     {
                         "timeout": _TIMEOUT,
                         "settle": _SETTLE,
@@ -258,36 +192,36 @@ SCHEMA: Schema = {
                         "atomic": _FLAG,
                         "retry": _RETRY,
                         "compensation_retry": _RETRY,
-                        "headers": _HEADERS,
+                        "headers": HEADERS,
                         "env": _ENV,
                         "cwd": _CWD,
                     }
                 ),
             ),
-            "vars": _about("Names for values and expressions, as vars.NAME.", _map({}, _NAME)),
-            "trigger": _about("Its part in a choreography.", _TRIGGER),
+            "vars": about("Names for values and expressions, as vars.NAME.", map_of({}, _NAME)),
+            "trigger": about("Its part in a choreography.", _TRIGGER),
             "steps": _STEPS,
-            "outputs": _about("What a completed run reports.", {"type": "object"}),
+            "outputs": about("What a completed run reports.", {"type": "object"}),
             "on_failure": _POLICY,
-            "finally": _about("Run once the run has completed or compensated.", _STEPS),
-            "escalate": _about("Run each time the run becomes stuck or paused.", _STEPS),
-            "deadline": _about("For all forward work.", _TIMEOUT),
-            "limits": _about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
-            "key": _about("The same key is the same run.", _WORDS),
-            "lock": _about("One unfinished run at a time for this name.", _WORDS),
+            "finally": about("Run once the run has completed or compensated.", _STEPS),
+            "escalate": about("Run each time the run becomes stuck or paused.", _STEPS),
+            "deadline": about("For all forward work.", _TIMEOUT),
+            "limits": about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
+            "key": about("The same key is the same run.", WORDS),
+            "lock": about("One unfinished run at a time for this name.", WORDS),
         },
         "steps",
-        patternProperties={"^x-": {}},
     ),
+    "patternProperties": {"^x-": {}},
     "$defs": {
-        "step": _STEP,
-        "compensation": _object(
-            ACTION_PROPERTIES | {"when": _about("Leave it out unless this holds.", _WORDS)},
-            **_ACTION_HINT,
+        "step": record(STEP_PROPERTIES, "id"),
+        "compensation": record(
+            ACTION_PROPERTIES | {"when": about("Leave it out unless this holds.", WORDS)},
+            hint=_give_one(*KINDS),
         ),
-        "probe": _object(
-            ACTION_PROPERTIES | {"absent": _about("Holds of a `result` that means no.", _WORDS)},
-            **_ACTION_HINT,
+        "probe": record(
+            ACTION_PROPERTIES | {"absent": about("Holds of a `result` that means no.", WORDS)},
+            hint=_give_one(*KINDS),
         ),
     },
 }

@@ -1,14 +1,15 @@
 """Checks a document against the JSON Schema, and puts the findings in plain words."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.values import Number, to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.constraints import PATTERNS_ONLY
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.scalars import typed
-from sagactl.spec.schema import SCHEMA
+from sagactl.spec.schema import SCHEMA, STEP_PROPERTIES
 from sagactl.spec.schema_library import Draft202012Validator, ValidationError
 
 _VALIDATOR = Draft202012Validator(SCHEMA)
@@ -30,11 +31,11 @@ _KEY_HINTS = {
 }
 
 
-def check_shape(document: Any) -> list[Finding]:
+def check_shape(document: Value) -> list[Finding]:
     return [finding for error in _VALIDATOR.iter_errors(document) for finding in _explain(error)]
 
 
-def check_input_schema(schema: Any, path: Path) -> list[Finding]:
+def check_input_schema(schema: Fields, path: Path) -> list[Finding]:
     meta = Draft202012Validator(Draft202012Validator.META_SCHEMA, format_checker=PATTERNS_ONLY)
     findings = []
     for error in meta.iter_errors(schema):
@@ -56,35 +57,36 @@ def check_input_schema(schema: Any, path: Path) -> list[Finding]:
 
 def _explain(error: ValidationError) -> Iterator[Finding]:
     path: Path = tuple(error.absolute_path)
-    schema: Any = error.schema
-    value: Any = error.instance
-    rule: Any = error.validator_value
+    schema, value = cast(Fields, error.schema), cast(Value, error.instance)
+    # The names that a `type` or an `enum` allows.
+    allowed = cast("str | list[str]", error.validator_value)
     name = next((f"'{part}'" for part in reversed(path) if isinstance(part, str)), "the file")
     if path and isinstance(path[-1], int):
         name = f"this entry of {name}"
     hint = f"; {schema['x-hint']}" if "x-hint" in schema else ""
 
     if error.validator == "additionalProperties":
-        for key in value:
-            if key not in schema["properties"] and (path or not key.startswith("x-")):
-                yield Finding((*path, key), _unknown_key(key, schema, path), at_key=True)
+        known = cast(Fields, schema["properties"])
+        for key in cast(Fields, value):
+            if key not in known and (path or not key.startswith("x-")):
+                yield Finding((*path, key), _unknown_key(key, known, path), at_key=True)
     elif error.validator == "required":
         missing = error.message.split("'")[1]
         yield Finding((*path, missing), f"{name} needs '{missing}'")
     elif "propertyNames" in error.absolute_schema_path:
-        yield Finding((*path, value), f"'{value}' cannot be a name here{hint}", at_key=True)
+        yield Finding((*path, str(value)), f"'{value}' cannot be a name here{hint}", at_key=True)
     elif value in (None, "", []):
         yield Finding(path, f"{name} is empty{hint}")
     elif error.validator == "type":
-        kinds = [rule] if isinstance(rule, str) else rule
+        kinds = [allowed] if isinstance(allowed, str) else allowed
         kinds = [kind for kind in kinds if "string" not in kinds or kind in _CONTAINERS_AND_TEXT]
         expected = " or ".join(_TYPE_NAMES[kind] for kind in kinds)
         if isinstance(value, str) and type(typed(value)) in (int, Number, bool) and not hint:
             hint = "; remove the quotes"
         yield Finding(path, f"{name} must be {expected}, not {_describe(value)}{hint}")
     elif error.validator == "enum":
-        suggestion = did_you_mean(value, rule)
-        yield Finding(path, f"{name} must be one of {', '.join(rule)}{suggestion}")
+        suggestion = did_you_mean(value, allowed)
+        yield Finding(path, f"{name} must be one of {', '.join(allowed)}{suggestion}")
     elif error.validator == "pattern" or (hint and error.validator == "minimum"):
         yield Finding(path, f"{name} cannot be {_describe(value)}{hint}")
     else:
@@ -94,16 +96,15 @@ def _explain(error: ValidationError) -> Iterator[Finding]:
 _CONTAINERS_AND_TEXT = ("string", "array", "object")
 
 
-def _unknown_key(key: str, schema: Any, path: Path) -> str:
-    if path[-1:] == ("http",) and key in SCHEMA["$defs"]["step"]["properties"]:
+def _unknown_key(key: str, known: Fields, path: Path) -> str:
+    if path[-1:] == ("http",) and key in STEP_PROPERTIES:
         return f"unknown key '{key}'; it belongs beside 'http', not inside it"
-    if key in _KEY_HINTS and "shell" in schema["properties"]:
+    if key in _KEY_HINTS and "shell" in known:
         return f"unknown key '{key}'; {_KEY_HINTS[key]}"
-    known = schema["properties"]
     return f"unknown key '{key}'" + (did_you_mean(key, known) or f"; known: {', '.join(known)}")
 
 
-def _describe(value: Any) -> str:
+def _describe(value: Value) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     return f"'{value[:60]}'" if isinstance(value, str) else to_readable_json(value)

@@ -6,29 +6,29 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from sagactl.core.plan import Action, Retry, Source
-from sagactl.spec.credentials import HomeOrigin
 from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.kinds.base import Surroundings
+from sagactl.spec.kinds.table import kind_of, program_of
 from sagactl.spec.problems import Finding, Path
-from sagactl.spec.request_templates import command_template, http_template
+from sagactl.spec.saga import ActionSpec, Saga
 from sagactl.spec.templates import bare_expression, origin_text, references_in
-from sagactl.spec.walking import Document, actions_of, all_steps, kind_of, sources_of
+from sagactl.spec.walking import all_actions, sources_of
 
 TIMEOUT_S = 30
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
-def compile_sources(document: Document, folder: str) -> dict[str, Source]:
+def compile_sources(saga: Saga, folder: str) -> dict[str, Source]:
     """The saga's `defaults` are for steps: they may name results, and the very secret."""
-    specs, sources = sources_of(document), {}
+    specs, sources = sources_of(saga), {}
     for name, spec in specs.items():
-        if kind_of(spec) == "http":
-            render, whole = http_template(spec["http"], {}, folder, HomeOrigin({})), "result.text"
-        else:
-            render, whole = command_template(spec, folder), "result.stdout"
+        kind = kind_of(spec)
+        assert kind is not None
+        render = kind.template(spec, Surroundings({}, spec, folder))
         timeout_s = parse_duration_s(spec.get("timeout", TIMEOUT_S))
         sources[name] = Source(
-            Action(str(kind_of(spec)), render, timeout_s, Retry(1), idempotent=True),
-            bare_expression(spec.get("value", whole)),
+            Action(kind.key, render, timeout_s, Retry(1), idempotent=True),
+            bare_expression(spec.get("value", f"result.{kind.output_field}")),
             parse_duration_s(spec["ttl"]) if "ttl" in spec else math.inf,
             _variables(name, specs),
         )
@@ -36,11 +36,11 @@ def compile_sources(document: Document, folder: str) -> dict[str, Source]:
 
 
 def check_sources(
-    document: Document, root: Document, outside_calls: list[tuple[Path, str]]
+    saga: Saga, root: Saga, outside_calls: list[tuple[Path, str]]
 ) -> Iterator[Finding]:
     """`root` is the saga of the whole run, whose fetched secrets its children share."""
     fetched = sources_of(root)
-    for name in sources_of(document) if document is not root else ():
+    for name in sources_of(saga) if saga is not root else ():
         message = f"a child saga cannot fetch secret {name}; move it to the saga that is run"
         yield Finding(("secrets", name), message, at_key=True)
     if not fetched:
@@ -53,20 +53,19 @@ def check_sources(
                 "use it in the request or the command itself"
             )
             yield Finding(path, message)
-    for step_path, step in all_steps(document):
-        for path, action in actions_of(step, step_path):
-            origin = origin_text(action.get("http", {}).get("url", ""))
-            for name in sorted(_secrets_in(origin) & fetched.keys()):
-                message = (
-                    f"secret {name} is fetched only for a call, so it cannot give a URL's scheme, "
-                    "host or port; write those out, or take them from an input"
-                )
-                yield Finding((*path, "http", "url"), message)
-    if document is root:
+    for path, action in all_actions(saga):
+        origin = origin_text(action.get("http", {}).get("url", ""))
+        for name in sorted(_secrets_in(origin) & fetched.keys()):
+            message = (
+                f"secret {name} is fetched only for a call, so it cannot give a URL's scheme, "
+                "host or port; write those out, or take them from an input"
+            )
+            yield Finding((*path, "http", "url"), message)
+    if saga is root:
         yield from _cycles(fetched)
 
 
-def _cycles(specs: dict[str, Document]) -> Iterator[Finding]:
+def _cycles(specs: dict[str, ActionSpec]) -> Iterator[Finding]:
     needs = {}
     for name, spec in specs.items():
         value = bare_expression(spec["value"]).references() if "value" in spec else []
@@ -84,9 +83,8 @@ def _secrets_in(value: object) -> set[str]:
     return {str(path[1]) for path in references_in(value) if path[0] == "secrets"}
 
 
-def _variables(name: str, specs: dict[str, Document]) -> tuple[str, ...]:
+def _variables(name: str, specs: dict[str, ActionSpec]) -> tuple[str, ...]:
     """Its own name is left to the environment, as in a token that is traded for a shorter one."""
     spec = specs[name]
-    text = " ".join(filter(None, [spec.get("shell"), *spec.get("exec", ())]))
-    read = set(_VARIABLE.findall(text)) - {name, *spec.get("env", ())}
+    read = set(_VARIABLE.findall(program_of(spec))) - {name, *spec.get("env", ())}
     return tuple(sorted(read & specs.keys()))

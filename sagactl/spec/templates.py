@@ -1,21 +1,22 @@
 """Text and data with placeholders. Whatever a placeholder gives stays data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, reduce
-from typing import Any
 from urllib.parse import quote, urlsplit
 
 from sagactl.core.fetched import without_marks
-from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
+from sagactl.core.json_types import Fields, Value
+from sagactl.core.plan import ExpressionError, Names, Placeholder
 from sagactl.core.requests import GuessedUrl
 from sagactl.core.values import as_text, is_true
 from sagactl.core.vault import MASK
 from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
 from sagactl.spec.problems import Path
-from sagactl.spec.walking import Document, actions_of, all_steps
+from sagactl.spec.saga import StepSpec
+from sagactl.spec.walking import actions_of
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
@@ -37,6 +38,10 @@ def split(text: str) -> Parts:
     return [part for part in (*parts, text[position:]) if part != ""]
 
 
+def without_placeholders(text: str) -> str:
+    return "".join(part for part in split(text) if isinstance(part, str))
+
+
 def _closing(text: str, position: int) -> int:
     depth = 0
     for token in _TOKEN.finditer(text, position):
@@ -46,7 +51,7 @@ def _closing(text: str, position: int) -> int:
     raise ExpressionError("a placeholder is not closed with }}")
 
 
-def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+def texts_in(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
     """Every text with a placeholder in it."""
     if isinstance(value, str):
         if OPENING in value:
@@ -58,19 +63,12 @@ def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from texts_in(item, (*path, key))
 
 
-def expressions_in(value: Any) -> Iterator[Expression]:
+def expressions_in(value: object) -> Iterator[Expression]:
     for _, text in texts_in(value):
         yield from (part for part in split(text) if isinstance(part, Expression))
 
 
-def every_expression(document: Document) -> Iterator[Expression]:
-    """Of a checked saga, whether in a placeholder or bare."""
-    yield from expressions_in(document)
-    for path, step in all_steps(document):
-        yield from conditions_of(step, path)
-
-
-def conditions_of(step: Document, path: Path) -> Iterator[Expression]:
+def conditions_of(step: StepSpec, path: Path = ()) -> Iterator[Expression]:
     """The expressions of a step that may be written bare. The machine evaluates them all."""
     for _, action in actions_of(step, path):
         texts = [action.get(key) for key in ("when", "foreach", "assert", "expect", "absent")]
@@ -79,7 +77,7 @@ def conditions_of(step: Document, path: Path) -> Iterator[Expression]:
                 yield bare_expression(text)
 
 
-def references_in(value: Any) -> Iterator[Reference]:
+def references_in(value: object) -> Iterator[Reference]:
     """What its placeholders read."""
     for part in expressions_in(value):
         yield from part.references()
@@ -91,11 +89,11 @@ def spelt(reference: Reference | None) -> str:
     return str(root) + "".join(f".{k}" if str(k).isidentifier() else f"[{k!r}]" for k in keys)
 
 
-def reads(value: Any, *roots: str) -> bool:
+def reads(value: object, *roots: str) -> bool:
     return any(part.reads(*roots) for part in expressions_in(value))
 
 
-def text_template(text: str) -> Template:
+def text_template(text: str) -> Callable[[Names], str]:
     parts = split(text)
     if all(isinstance(part, str) for part in parts):
         return lambda names: text
@@ -109,16 +107,28 @@ def text_template(text: str) -> Template:
     return render
 
 
-def data_template(value: Any) -> Template:
+def texts_template(texts: Mapping[str, str]) -> Callable[[Names], dict[str, str]]:
+    templates = {name: text_template(text) for name, text in texts.items()}
+    return lambda names: {name: template(names) for name, template in templates.items()}
+
+
+def fields_template(fields: Fields) -> Callable[[Names], Fields]:
+    """Its keys may have placeholders too."""
+    if not any(texts_in(fields)):
+        return lambda names: fields
+    entries = [(text_template(key), data_template(item)) for key, item in fields.items()]
+    return lambda names: {key(names): item(names) for key, item in entries}
+
+
+def data_template(value: Value) -> Callable[[Names], Value]:
     """A value that is one whole placeholder keeps its type."""
-    if next(texts_in(value), None) is None:
-        return lambda names: value
-    if isinstance(value, list):
+    if isinstance(value, dict):
+        return fields_template(value)
+    if isinstance(value, list) and any(texts_in(value)):
         items = [data_template(item) for item in value]
         return lambda names: [item(names) for item in items]
-    if isinstance(value, dict):
-        entries = [(text_template(key), data_template(item)) for key, item in value.items()]
-        return lambda names: {key(names): item(names) for key, item in entries}
+    if not isinstance(value, str) or OPENING not in value:
+        return lambda names: value
     # Blank space around a lone placeholder is what YAML's `>` and `|` leave.
     first, *rest = split(value.strip())
     return first if isinstance(first, Expression) and not rest else text_template(value)
@@ -149,7 +159,7 @@ class Truth:
     def is_known(self, names: Names) -> bool:
         return not isinstance(self._expression(names), Placeholder)
 
-    def evidence(self, names: Names, *roots: str) -> list[tuple[str, Any]]:
+    def evidence(self, names: Names, *roots: str) -> list[tuple[str, Value]]:
         found = {}
         for path in self._expression.references():
             with suppress(ExpressionError):
@@ -162,7 +172,7 @@ class Truth:
         ]
 
 
-def url_template(text: str) -> Template:
+def url_template(text: str) -> Callable[[Names], str]:
     """Placeholders are percent-encoded, except one that opens the URL."""
     parts = split(text.strip())
 
@@ -236,7 +246,7 @@ def origin_text(url: str) -> str:
     return text
 
 
-def origin_template(url: str) -> Template:
+def origin_template(url: str) -> Callable[[Names], str]:
     first, *rest = split(origin_text(url)) or [""]
     if rest:
         start = url_template(origin_text(url))

@@ -3,36 +3,56 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import cast
 
 from sagactl.core.plan import ExpressionError, Step
-from sagactl.spec.expressions import Expression, Reference
-from sagactl.spec.request_templates import method_of
-from sagactl.spec.schema import ACTION_KEYS
-from sagactl.spec.templates import bare_expression, split, texts_in
-from sagactl.spec.walking import Document, compensations_of
+from sagactl.spec.expressions import Reference
+from sagactl.spec.kinds.base import Surroundings
+from sagactl.spec.kinds.http import method_of
+from sagactl.spec.kinds.table import KINDS, kind_of, program_of
+from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
+from sagactl.spec.templates import bare_expression, expressions_in, without_placeholders
+from sagactl.spec.walking import compensations_of
 
 # A step has these even if it never got a result.
-_ALWAYS_THERE = {"state", "error", "key", "item", "index"}
+NOT_RESULTS = {"state", "error", "key", "item", "index"}
 
 
-def is_undone_by_key(step: Document, defaults: Document) -> bool:
-    env = defaults.get("env", {}) | step.get("env", {})
-    return any(_names_key(undo, step["id"], env) for _, undo in compensations_of(step))
+def written(step: Step) -> StepSpec:
+    """A compiled step as its file has it. The core keeps this without knowing its type."""
+    return cast(StepSpec, step.spec)
 
 
-def _names_key(undo: Document, step_id: str, env: Document) -> bool:
-    words = set(re.findall(r"\w+", " ".join([undo.get("shell", ""), *undo.get("exec", ())])))
-    # A header that carries the key does not aim the request.
-    aim = {
-        "http": {key: value for key, value in undo.get("http", {}).items() if key != "headers"},
-        "env": {name: text for name, text in env.items() if name in words} | undo.get("env", {}),
-        **{key: undo.get(key) for key in ("exec", "stdin", "cwd", "publish")},
-    }
-    keys = {("step", "key"), ("steps", step_id, "key")}
-    return "SAGA_FORWARD_KEY" in words or not keys.isdisjoint(_references(aim, "key"))
+def written_undos(step: Step) -> list[ActionSpec]:
+    return [undo for _, undo in compensations_of(written(step))]
 
 
-def deletes_by_name(step: Document) -> bool:
+def undo_calls(step: Step) -> list[dict[str, object]]:
+    """Its compensations, less what has no bearing on what they do."""
+    keys = (*KINDS, "env", "cwd", "stdin")
+    return [{key: undo.get(key) for key in keys} for undo in written_undos(step)]
+
+
+def is_undone_by_key(step: StepSpec, around: Surroundings) -> bool:
+    keys = ("step", "key"), ("steps", step["id"], "key")
+    undos = compensations_of(step)
+    return any(is_aimed_by(undo, around, "SAGA_FORWARD_KEY", *keys) for _, undo in undos)
+
+
+def is_aimed_by(undo: ActionSpec, around: Surroundings, variable: str, *names: Reference) -> bool:
+    """Whether the variable or one of the names has a say in which thing the undo acts on."""
+    kind, words, own = kind_of(undo), words_of(undo), undo.get("env", {})
+    env = [text for name, text in around.env(undo).items() if name in words or name in own]
+    aim = [kind and kind.aim(undo), env, undo.get("stdin"), undo.get("cwd")]
+    return variable in words or any(name in _references(aim, str(name[-1])) for name in names)
+
+
+def words_of(action: ActionSpec) -> set[str]:
+    """Among them are the names of the variables that its command reads."""
+    return set(re.findall(r"\w+", without_placeholders(program_of(action))))
+
+
+def deletes_by_name(step: StepSpec) -> bool:
     """Whether only the request's answer can tell if what its undo deletes is the run's own."""
     http = step.get("http")
     if http is None or "if_exists" in step:
@@ -47,63 +67,54 @@ def deletes_by_name(step: Document) -> bool:
     )
 
 
-def written_undos(step: Step) -> list[Document]:
-    """A compiled step's compensations, as its file has them."""
-    return [undo for _, undo in compensations_of(step.spec)]
+def needs_own_result(undo: ActionSpec, step_id: str) -> bool:
+    return bool(own_fields(undo, step_id) - NOT_RESULTS)
 
 
-def undo_calls(step: Step) -> list[dict[str, object]]:
-    """Its compensations, less what has no bearing on what they do."""
-    keys = (*ACTION_KEYS, "env", "cwd", "stdin")
-    return [{key: undo.get(key) for key in keys} for undo in written_undos(step)]
-
-
-def needs_own_result(undo: Document, step_id: str) -> bool:
-    return bool(own_fields(undo, step_id) - _ALWAYS_THERE)
-
-
-def own_fields(undo: Document, step_id: str) -> set[str | int]:
+def own_fields(undo: ActionSpec, step_id: str) -> set[str | int]:
     """The fields of its own step that a compensation reads; `*` stands for all."""
-    own = (path for path in _references(undo, step_id) if path[:2] == ("steps", step_id))
+    read = _references(undo, step_id, undo.get("when"))
+    own = (path for path in read if path[:2] == ("steps", step_id))
     return {path[2] if path[2:] else "*" for path in own}
 
 
-def _references(action: Document, word: str) -> Iterator[Reference]:
+def _references(value: object, word: str, condition: str | None = None) -> Iterator[Reference]:
     """Only of the expressions that have this word in them, which spares loading the parser."""
     # `validate` reports an expression that does not parse.
     with suppress(ExpressionError):
-        parts = [part for _, text in texts_in(action) for part in split(text)]
-        if "when" in action:
-            parts.append(bare_expression(action["when"]))
+        parts = list(expressions_in(value))
+        if condition is not None:
+            parts.append(bare_expression(condition))
         for part in parts:
-            if isinstance(part, Expression) and word in part.source:
+            if word in part.source:
                 yield from part.references()
 
 
-def probe_of(step: Document) -> Document | None:
+def probe_of(step: StepSpec) -> ActionSpec | None:
     """With `if_exists`, a 404 means no, and a thing that has a URL needs no probe written."""
-    probe: Document | None = step.get("probe")
+    probe = step.get("probe")
     if "if_exists" not in step:
         return probe
     if probe is None and (http := _address_of(step)):
-        kept = {key: http[key] for key in ("url", "headers", "query", "auth", "tls") if key in http}
+        kept = {key: http.get(key) for key in ("url", "query", "auth", "tls") if key in http}
+        read = cast(HttpSpec, kept)
         # A precondition belongs to the write, and would keep a read from finding the thing.
-        headers = kept.get("headers", {}).items()
-        kept["headers"] = {n: value for n, value in headers if not n.lower().startswith("if-")}
-        probe = {"http": kept}
+        headers = http.get("headers", {}).items()
+        read["headers"] = {n: value for n, value in headers if not n.lower().startswith("if-")}
+        probe = {"http": read}
     if probe and "http" in probe and not probe.keys() & {"refused", "absent"}:
         return probe | {"refused": [404]}
     return probe
 
 
-def _address_of(step: Document) -> Document | None:
+def _address_of(step: StepSpec) -> HttpSpec | None:
     """The request of the step's that names the thing itself."""
     undos = [undo for _, undo in compensations_of(step)]
-    candidates = [("PUT", step)]
+    candidates: list[tuple[str, ActionSpec]] = [("PUT", step)]
     if len(undos) == 1 and not needs_own_result(undos[0], step.get("id", "")):
         candidates.append(("DELETE", undos[0]))
     for method, action in candidates:
-        http: Document = action.get("http", {})
+        http = action.get("http", {})
         if http.get("method", "").upper() == method and "url" in http:
             return http
     return None

@@ -1,26 +1,29 @@
 """Writes each of a saga's `vars` out where it is used, so that nothing else need know of them."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import cast
 
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import to_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.expressions import Expression, expression
+from sagactl.spec.kinds.table import KINDS
 from sagactl.spec.problems import Finding, Path
+from sagactl.spec.saga import Saga
 from sagactl.spec.templates import OPENING, bare_expression, expressions_in, split
-from sagactl.spec.walking import Document
 
 # Vars that name each other can double at each level.
 MAX_CHARS = 2**20
 MAX_CHAIN = 30
 _BARE = {"when", "expect", "until", "absent", "foreach", "value", "assert"}
 # Below these keys, a key is the user's own and no expression is bare.
-_DATA = {"http", "publish", "env", "with", "outputs", "foreach", "headers", "exec", "sleep"}
+_DATA = {*KINDS, "env", "with", "outputs", "foreach", "headers", "sleep"}
+_LITERAL = {"description", *(key for key, kind in KINDS.items() if not kind.has_placeholders)}
 
 
-def expand_vars(document: Document) -> list[Finding]:
-    expander = _Expander(document.pop("vars", {}))
+def expand_vars(saga: Saga) -> list[Finding]:
+    expander, document = _Expander(saga.pop("vars", {})), cast(Fields, saga)
     for name in expander.declared:
         expander.guarded(("vars", name), expander.source_of, name)
     if not expander.findings:
@@ -30,34 +33,36 @@ def expand_vars(document: Document) -> list[Finding]:
 
 
 class _Expander:
-    def __init__(self, declared: dict[str, Any]) -> None:
+    def __init__(self, declared: Fields) -> None:
         self.declared = declared
         self.findings: list[Finding] = []
         self._sources: dict[str, str] = {}
         self._open: list[str] = []
 
-    def guarded(self, path: Path, expand: Any, text: str) -> Any:
+    def guarded(self, path: Path, expand: Callable[[str], str], text: str) -> str:
         try:
             return expand(text)
         except ExpressionError as error:
             self.findings.append(Finding(path, str(error)))
             return f"{OPENING} none }}}}"
 
-    def within(self, value: Any, path: Path, is_data: bool) -> Any:
+    def within(self, value: Value, path: Path, is_data: bool) -> Value:
         if isinstance(value, list):
             return [self.within(item, (*path, n), is_data) for n, item in enumerate(value)]
         if isinstance(value, dict):
             return {
-                self.within(key, (*path, key), True): self._entry(item, (*path, key), is_data)
+                self._text(key, (*path, key)): self._entry(item, (*path, key), is_data)
                 for key, item in value.items()
             }
-        is_used = isinstance(value, str) and OPENING in value and "vars" in value
-        expand = self._url if path[-2:] == ("http", "url") else self._template
-        return self.guarded(path, expand, value) if is_used else value
+        return self._text(value, path) if isinstance(value, str) else value
 
-    def _entry(self, value: Any, path: Path, is_data: bool) -> Any:
+    def _text(self, text: str, path: Path) -> str:
+        expand = self._url if path[-2:] == ("http", "url") else self._template
+        return self.guarded(path, expand, text) if OPENING in text and "vars" in text else text
+
+    def _entry(self, value: Value, path: Path, is_data: bool) -> Value:
         key = path[-1]
-        if not is_data and key in ("shell", "description"):
+        if not is_data and key in _LITERAL:
             return value
         if not is_data and key in _BARE and isinstance(value, str) and "vars" in value:
             return self.guarded(path, self._bare, value)
@@ -124,7 +129,7 @@ class _Expander:
             self._sources[name] = source if expression(source).path else f"({source})"
         return self._sources[name]
 
-    def _literal(self, value: Any) -> str:
+    def _literal(self, value: Value) -> str:
         if isinstance(value, dict):
             pairs = (f"{self._literal(key)}: {self._literal(item)}" for key, item in value.items())
             return f"{{ {', '.join(pairs)} }}"

@@ -1,51 +1,50 @@
-"""Ways to walk a saga document, shared by the checks and the compiler."""
+"""Ways to walk one saga file. While it is being checked, None stands for a faulty entry."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 from sagactl.spec.problems import Path
-from sagactl.spec.schema import BODY_KEYS
-
-Document = dict[str, Any]
+from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 
 # The top-level lists of steps.
 SECTIONS = ("steps", "finally", "escalate")
 
 
-def kind_of(step: Document) -> str | None:
-    return next((key for key in BODY_KEYS if key in step), None)
-
-
-def children_of(step: Document, path: Path, *keys: str) -> Iterator[tuple[Path, Document]]:
+def children_of(block: Saga | StepSpec, path: Path, *keys: str) -> Iterator[tuple[Path, StepSpec]]:
     for key in keys or ("steps", "parallel"):
-        for index, child in enumerate(step.get(key, ())):
+        for index, child in enumerate(cast("list[StepSpec | None]", block.get(key, ()))):
             if child is not None:
                 yield (*path, key, index), child
 
 
-def all_steps(block: Document, path: Path = ()) -> Iterator[tuple[Path, Document]]:
+def all_steps(block: Saga | StepSpec, path: Path = ()) -> Iterator[tuple[Path, StepSpec]]:
     """Every step of a saga, or inside the step at `path`, in the order of the file."""
     for child_path, child in children_of(block, path, *(() if path else SECTIONS)):
         yield child_path, child
         yield from all_steps(child, child_path)
 
 
-def sources_of(document: Document) -> dict[str, Document]:
+def all_actions(saga: Saga) -> Iterator[tuple[Path, ActionSpec]]:
+    for path, step in all_steps(saga):
+        yield from actions_of(step, path)
+
+
+def sources_of(saga: Saga) -> dict[str, ActionSpec]:
     """The secrets that are fetched, and not read from the environment."""
-    secrets = document.get("secrets")
+    secrets = saga.get("secrets")
     if not isinstance(secrets, dict):
         return {}
     return {name: source for name, source in secrets.items() if source is not None}
 
 
-def compensations_of(step: Document, path: Path = ()) -> list[tuple[Path, Document]]:
+def compensations_of(step: StepSpec, path: Path = ()) -> list[tuple[Path, ActionSpec]]:
     undo = step.get("compensate")
     if isinstance(undo, list):
         return [((*path, "compensate", i), a) for i, a in enumerate(undo) if a is not None]
-    return [] if undo in (None, "none") else [((*path, "compensate"), undo)]
+    return [((*path, "compensate"), undo)] if isinstance(undo, dict) else []
 
 
-def actions_of(step: Document, path: Path) -> list[tuple[Path, Document]]:
+def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, ActionSpec]]:
     """The step itself, its probe and its compensations."""
     probe = [((*path, "probe"), step["probe"])] if "probe" in step else []
     return [(path, step), *probe, *compensations_of(step, path)]

@@ -1,9 +1,9 @@
 """A drill's report: a matrix of steps by faults, as text, JSON or JUnit XML."""
 
 from collections.abc import Callable
-from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from sagactl.core.json_types import Fields
 from sagactl.errors import UsageError
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.findings import Finding
@@ -99,7 +99,7 @@ class DrillReport:
             [f"  repeat: {self._repeat(result.scenario)}"],
         ]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Fields:
         scenarios = []
         for scenario in self.scenarios:
             result = self.results.get(scenario)
@@ -148,6 +148,6 @@ class DrillReport:
             raise UsageError(f"cannot write {file}: {error.strerror}") from None
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
+def _finding_json(finding: Finding) -> Fields:
     fields = {"problem": finding.problem, "difference": finding.difference}
     return fields | ({"advice": finding.advice} if finding.advice else {})

@@ -1,9 +1,9 @@
 """Shows the plan of a choreography."""
 
 from itertools import zip_longest
-from typing import Any
 
 from sagactl.choreography.flow import EventFlow, problems_in
+from sagactl.core.json_types import Fields
 from sagactl.reports.lines import Line, Span, columns
 
 _VERBS = {"start": "starts", "compensate": "undoes"}
@@ -27,7 +27,7 @@ def _fork(count: int, only: str, first: str, middle: str, last: str) -> list[Spa
     return [(piece, "dim") for piece in pieces]
 
 
-def flow_json(flows: list[EventFlow]) -> dict[str, Any]:
+def flow_json(flows: list[EventFlow]) -> Fields:
     events = [
         {
             "event": event,

@@ -1,15 +1,15 @@
 """Shows a plan: the steps as they would be sent, what each failure would lead to, the traps."""
 
 import os
-from typing import Any
 
+from sagactl.core.json_types import Fields
 from sagactl.core.plan import Placeholder
 from sagactl.core.vault import Vault
-from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Node, Outline
-from sagactl.rehearsal.preview import actions_of, as_lines, preview, remarks
+from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline, OutlineStep
+from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remarks
 from sagactl.rehearsal.traps import find_traps
 from sagactl.rehearsal.undos import Undos
-from sagactl.rehearsal.what_if import Names, WhatIf, WhatIfs
+from sagactl.rehearsal.what_if import IN_DOUBT, StepList, WhatIf, WhatIfs
 from sagactl.reports.lines import Line, Span, columns, plain
 from sagactl.reports.words import counted, some_of, status_span
 from sagactl.secrets.reading import available_secrets
@@ -22,10 +22,11 @@ _WIDEST_LIST = 40
 _MOST_IN_JSON = 100
 _MOST_IN_TRAP = 8
 _HEADINGS = ("IF", "IS", "THE RUN ENDS", "UNDONE, IN ORDER", "STAYS IN PLACE")
+_ABOUT_PROBES = 'For a step with a probe, "in doubt" assumes that the probe cannot tell either.'
 
 
 class PlanView:
-    def __init__(self, definition: Definition, inputs: dict[str, Any]) -> None:
+    def __init__(self, definition: Definition, inputs: Fields) -> None:
         self._definition = definition
         self._missing = [name for name in definition.inputs.declared if name not in inputs]
         inputs = inputs | {name: Placeholder(f"‹inputs.{name}›") for name in self._missing}
@@ -38,8 +39,8 @@ class PlanView:
         traps = find_traps(self.outline, what_ifs, Undos(definition))
         self._traps = [trap._replace(problem=self._mask(trap.problem)) for trap in traps]
 
-    def as_json(self, in_full: bool) -> dict[str, Any]:
-        def listed(key: str, names: Names) -> dict[str, Any]:
+    def as_json(self, in_full: bool) -> Fields:
+        def listed(key: str, names: StepList) -> Fields:
             most = names.total if in_full else _MOST_IN_JSON
             return {key: names.first(most), f"{key}_count": names.total}
 
@@ -71,6 +72,8 @@ class PlanView:
             lines += [[], *table]
             if any("…" in plain(row) for row in table):
                 lines.append([("--all writes these lists out in full.", "dim")])
+            if any(case.fault == IN_DOUBT and case.step.plan.probe for case in self._what_ifs):
+                lines.append([(_ABOUT_PROBES, "dim")])
         lines.append([])
         for trap in self._traps:
             steps = some_of(trap.steps, len(trap.steps) if in_full else _MOST_IN_TRAP)
@@ -78,8 +81,8 @@ class PlanView:
             lines.append([(f"      {trap.advice}", "dim")])
         return lines if self._traps else [*lines, [("No traps found.", "green")]]
 
-    def _steps(self, top: Node, in_full: bool) -> list[Line]:
-        def shown(nodes: list[tuple[Node, int]]) -> list[Line]:
+    def _steps(self, top: OutlineStep, in_full: bool) -> list[Line]:
+        def shown(nodes: list[tuple[OutlineStep, int]]) -> list[Line]:
             return [line for node, depth in nodes for line in self._step(node, depth)]
 
         nodes = list(top.walk())
@@ -89,11 +92,11 @@ class PlanView:
         gap: Line = [(f"  … {left_out:,} more; --all shows them", "dim")]
         return [*shown(nodes[:_FIRST_SHOWN]), gap, *shown(nodes[-_LAST_SHOWN:])]
 
-    def _step(self, node: Node, depth: int) -> list[Line]:
+    def _step(self, node: OutlineStep, depth: int) -> list[Line]:
         indent, folder = "  " * (depth + 1), os.path.dirname(self._definition.file)
         about = "; ".join(self._mask(remarks(node)))
         lines: list[Line] = [[indent, (node.path, "bold"), about and f"  ({about})"]]
-        for label, action in actions_of(node):
+        for label, action in labelled_actions(node):
             style = "magenta" if label == "undo" else "cyan"
             for number, text in enumerate(as_lines(self._mask(preview(action, node)), folder)):
                 lines.append([f"{indent}  ", (f"{'' if number else label:6}", style), text])
@@ -120,7 +123,7 @@ def _row(case: WhatIf, in_full: bool = False) -> list[Span]:
     return [case.step.path, case.fault, status_span(case.status), *lists]
 
 
-def _few(names: Names, in_full: bool) -> str:
+def _few(names: StepList, in_full: bool) -> str:
     if in_full or names.total <= 2:
         return ", ".join(names.first(names.total)) or "-"
     first = names.first(_WIDEST_LIST)
@@ -132,9 +135,9 @@ def _few(names: Names, in_full: bool) -> str:
     return ", ".join(first) + end
 
 
-def _step_json(node: Node) -> dict[str, Any]:
+def _step_json(node: OutlineStep) -> Fields:
     plan = node.plan
-    fields = {
+    fields: Fields = {
         "id": node.path,
         "kind": plan.kind,
         "skipped": node.is_skipped,

@@ -1,0 +1,1 @@
+"""The kinds of action. docs/extending.md says how to add one."""

@@ -1,0 +1,230 @@
+"""`http`: one request."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import unquote_plus, urlencode
+
+from sagactl.core.json_types import Fields, Value
+from sagactl.core.plan import ExpressionError, Names
+from sagactl.core.requests import HttpRequest, Tls
+from sagactl.core.values import as_text
+from sagactl.core.vault import MASK
+from sagactl.errors import did_you_mean
+from sagactl.spec.kinds.base import (
+    ActionKind,
+    Sender,
+    Surroundings,
+    detail_lines,
+    entry_lines,
+)
+from sagactl.spec.problems import Finding, Path, at_most_one
+from sagactl.spec.saga import ActionSpec, HttpSpec
+from sagactl.spec.schema_parts import HEADERS, SCALAR, TEXT, WORDS, about, hinted, map_of, record
+from sagactl.spec.templates import (
+    OPENING,
+    bare_expression,
+    data_template,
+    fields_template,
+    origin_template,
+    text_template,
+    texts_template,
+    url_template,
+)
+
+if TYPE_CHECKING:
+    from sagactl.actions.command import Commands
+
+_PAYLOAD_KEYS = ("json", "form", "body")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# HTTP defines these as safe to send twice.
+_IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
+_JSON_AS_TEXT = (
+    "'json' is text that holds JSON, which would be sent as one quoted string; give it the mapping "
+    "itself, as in `json: {size: 1}` or `json: ${{ steps.ID.json }}`, or send the text with `body` "
+    "and a Content-Type"
+)
+_NO_TLS = Tls()
+_FIELDS = map_of({"type": [*SCALAR, "array"], "items": TEXT})
+_BODY = record(
+    {
+        "url": WORDS,
+        "method": about("GET, or POST with a body.", WORDS),
+        "headers": HEADERS,
+        "query": about("Added to the URL's own query.", _FIELDS),
+        "json": about("A JSON body.", {}),
+        "form": about("A form body.", _FIELDS),
+        "body": about("A text body.", hinted(TEXT, "for data, use json or form")),
+        "auth": record({"username": TEXT, "password": TEXT}, "username", "password"),
+        "tls": about("PEM files.", record({"ca": WORDS, "cert": WORDS, "key": WORDS})),
+    },
+    "url",
+    hint="write it as {url: …}",
+)
+
+
+class Http(ActionKind[HttpSpec, HttpRequest]):
+    key = "http"
+    schema = about("Send one request.", _BODY)
+    result_fields = ("status", "headers", "text", "json")
+    text_fields = ("text",)
+    number_fields = ("status",)
+    output_field = "text"
+    attempts = 5
+    can_settle = True
+
+    def check(self, action: ActionSpec, path: Path, around: Surroundings) -> Iterator[Finding]:
+        http = self.body(action)
+        if "poll" in action and method_of(http) in ("POST", "PATCH") and "idempotent" not in action:
+            message = (
+                "each round of this poll sends the request again under a new key, and so acts "
+                "again; poll a GET in a step of its own, or say `idempotent: true`"
+            )
+            yield Finding((*path, "poll"), message, is_warning=True, at_key=True)
+        path = (*path, "http")
+        yield from at_most_one(http, path, _PAYLOAD_KEYS)
+        url, method = http.get("url", OPENING).strip(), http.get("method", "GET").upper()
+        if not url.startswith(OPENING) and not re.match(r"https?://[^/]", url, re.IGNORECASE):
+            yield Finding((*path, "url"), "a URL starts with http://, https:// or a placeholder")
+        if method not in _METHODS and OPENING not in method:
+            suggestion = did_you_mean(method, _METHODS)
+            if suggestion or not re.fullmatch("[A-Z-]+", method):
+                yield Finding((*path, "method"), f"'{method}' is not a method{suggestion}")
+        if _is_encoded_already(http.get("json")):
+            yield Finding((*path, "json"), _JSON_AS_TEXT)
+        if "key" in http.get("tls", ()) and "cert" not in http["tls"]:
+            yield Finding((*path, "tls"), "'key' needs 'cert'")
+
+    def template(self, action: ActionSpec, around: Surroundings) -> Callable[[Names], HttpRequest]:
+        http, folder, home = self.body(action), around.folder, around.home
+        method, url = text_template(method_of(http)), url_template(http["url"])
+        headers = texts_template(headers_of(http, around))
+        query, payload = _form_template(http.get("query", {})), _payload_template(http)
+        auth = texts_template(http["auth"]) if "auth" in http else None
+        tls = texts_template(http["tls"]) if "tls" in http else None
+        guarded = home.header_taken_by(http) if home else None
+
+        def render(names: Names) -> HttpRequest:
+            target = url(names)
+            if home and guarded:
+                home.check_in_run(guarded, target, names)
+            login = auth and auth(names)
+            files = tls and {key: os.path.join(folder, path) for key, path in tls(names).items()}
+            return HttpRequest(
+                method(names).upper(),
+                target,
+                headers(names),
+                query(names),
+                payload(names),
+                (login["username"], login["password"]) if login else None,
+                Tls(**files) if files else _NO_TLS,
+            )
+
+        return render
+
+    def preview(self, request: HttpRequest) -> Fields:
+        url = request.url
+        if request.query:
+            query = urlencode(request.query, doseq=True, safe="*")
+            url += "&" if "?" in url else "?"
+            # What is not known yet stands between ‹ and ›, and stays readable.
+            url += re.sub("%E2%80%B9.*?%E2%80%BA", lambda match: unquote_plus(match[0]), query)
+        auth = f"{request.auth[0]}:{MASK}" if request.auth else None
+        head: Fields = {"method": request.method, "url": url, "headers": request.headers}
+        return {**head, "auth": auth, **request.payload}
+
+    def lines(self, preview: Fields) -> list[str]:
+        return [
+            f"{preview['method']} {preview['url']}",
+            *entry_lines(preview.get("headers"), ": "),
+            *detail_lines(preview, "auth", *_PAYLOAD_KEYS),
+        ]
+
+    def sender(self, commands: "Commands") -> Sender[HttpRequest]:
+        # httpx loads twice as fast if its own command line, which is optional, cannot be imported.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        from sagactl.actions.http_sender import HttpSender
+
+        return HttpSender(commands)
+
+    def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
+        is_safe = is_undone_by_key or method_of(self.body(around.step)) in _IDEMPOTENT_METHODS
+        return around.rules == 1 or around.defaults.get("idempotent", is_safe)
+
+    def only_reads(self, action: ActionSpec) -> bool:
+        return method_of(self.body(action)) in ("GET", "HEAD")
+
+    def needs_folder(self, action: ActionSpec) -> bool:
+        pem_files = self.body(action).get("tls", {}).values()
+        return any(not file.startswith(("/", "$")) for file in pem_files)
+
+    def origin(self, action: ActionSpec) -> Callable[[Names], str]:
+        return origin_template(self.body(action)["url"])
+
+    def aim(self, action: ActionSpec) -> object:
+        # A header that carries the key does not aim the request.
+        return {key: value for key, value in self.body(action).items() if key != "headers"}
+
+
+def method_of(http: HttpSpec) -> str:
+    method = http.get("method", "GET" if http.keys().isdisjoint(_PAYLOAD_KEYS) else "POST")
+    return method if OPENING in method else method.upper()
+
+
+def headers_of(http: HttpSpec, around: Surroundings) -> dict[str, str]:
+    """Its own and the saga's defaults."""
+    layers = (around.defaults.get("headers", {}), http.get("headers", {}))
+    by_name = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+    return {name: value for name, value in by_name.values() if value is not None}
+
+
+def _payload_template(http: HttpSpec) -> Callable[[Names], Fields]:
+    template: Callable[[Names], Value]
+    if "json" in http:
+        key, template = "json", _json_template(http["json"])
+    elif "form" in http:
+        key, template = "form", _form_template(http["form"])
+    elif "body" in http:
+        key, template = "body", text_template(http["body"])
+    else:
+        return lambda names: {}
+    return lambda names: {key: template(names)}
+
+
+def _json_template(value: Value) -> Callable[[Names], Value]:
+    template = data_template(value)
+    if not isinstance(value, str):
+        return template
+
+    def render(names: Names) -> Value:
+        if _is_json_text(body := template(names)):
+            raise ExpressionError(_JSON_AS_TEXT)
+        return body
+
+    return render
+
+
+def _form_template(fields: Fields) -> Callable[[Names], dict[str, str | list[str]]]:
+    """A query or a form, where a list repeats its name."""
+    template = fields_template(fields)
+    text = partial(as_text, fix="`or ''` at the end of its placeholder, or `or []` to leave it out")
+    return lambda names: {
+        name: [text(v, name) for v in value] if isinstance(value, list) else text(value, name)
+        for name, value in template(names).items()
+    }
+
+
+def _is_json_text(value: Value) -> bool:
+    return isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("{}", "[]")
+
+
+def _is_encoded_already(body: Value) -> bool:
+    if _is_json_text(body):
+        return True
+    with suppress(ExpressionError):
+        return isinstance(body, str) and bare_expression(body).reading.last_call == "tojson"
+    return False
