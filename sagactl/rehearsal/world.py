@@ -62,7 +62,7 @@ class World:
 
     def _failure(self, option: str, ending: _Ending) -> str:
         said = self._vault.mask(ending.stderr).strip().rpartition("\n")[2]
-        return f"{option} exits {ending.code}" + f": {said}" * bool(said)
+        return f"{option} exits {ending.code}" + (f": {said}" if said else "")
 
     async def _run(self, command: str) -> _Ending:
         if self._is_interrupted():

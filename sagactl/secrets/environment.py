@@ -79,10 +79,10 @@ def changed_targets(hashed: Mapping[str, Any], environ: Environ, needs: Needs) -
 
 def to_save(environ: Environ, needs: Needs, secrets: Iterable[str]) -> dict[str, str | None]:
     """A credential is there with no value. `secrets` are the values of the saga's."""
-    reporter = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+    long_secrets = [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
     return {
         name: None
-        if _is_private(name, value, needs) or any(s in value for s in reporter)
+        if _is_private(name, value, needs) or any(s in value for s in long_secrets)
         else value
         for name, value in environ.items()
         if not _is_passing(name)

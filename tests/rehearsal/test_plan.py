@@ -274,3 +274,9 @@ def test_plan_of_a_thousand_steps_fits_on_two_screens_unless_all_is_asked_for(vi
     last = long.as_json(False)["what_if"][-3]
     assert (len(last["undone"]), last["undone_count"]) == (100, 999)
     assert len(long.as_json(True)["what_if"][-3]["undone"]) == 999
+
+
+def test_the_table_says_what_it_assumes_of_a_probe(view):
+    note = "assumes that the probe cannot tell"
+    assert note in text_of(view("steps: [{id: a, shell: x, probe: {shell: y}}]"))
+    assert note not in text_of(view("steps: [{id: a, shell: x}]"))

@@ -28,7 +28,7 @@ def _fork(count: int, only: str, first: str, middle: str, last: str) -> list[Spa
 
 
 def flow_json(flows: list[EventFlow]) -> Fields:
-    events = [
+    events: list[Fields] = [
         {
             "event": event,
             "sent_by": [s._asdict() for s in sent],

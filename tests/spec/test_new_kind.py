@@ -1,0 +1,57 @@
+"""Adds the example of docs/extending.md to a copy of the package, and uses it."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support.cli import ROOT
+
+PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+MODULE, LINE, SAGA = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[:3]
+
+
+def add_kind(cli, name, module, line):
+    copy = shutil.copytree(ROOT / "sagactl", cli.folder / "copy/sagactl")
+    (copy / f"spec/kinds/{name}.py").write_text(module, encoding="utf-8")
+    table = copy / "spec/kinds/table.py"
+    table.write_text(table.read_text().replace("\n]\n", f"\n    {line}]\n", 1))
+    cli.env["PYTHONPATH"] = str(copy.parent)
+
+
+@pytest.fixture
+def with_note(cli):
+    add_kind(cli, "note", MODULE, LINE)
+    return cli
+
+
+def test_one_module_and_one_line_make_a_kind_that_is_planned_run_and_undone(with_note):
+    cli, saga = with_note, with_note.write(SAGA)
+    shown = cli("plan", saga, code=0).stdout
+    assert re.search(r'undo +note\n +file: ".*/diary.txt"\n +text: "cancelled book"', shown)
+    assert cli.lines("diary.txt") == []
+
+    cli("run", saga, code=0)
+    assert cli.lines("diary.txt") == ["1.10", "5 bytes"]
+
+    cli("compensate", "last", "--yes", code=0)
+    assert cli.lines("diary.txt") == ["1.10", "5 bytes", "cancelled book"]
+
+
+def test_a_new_kind_is_validated_like_the_others(with_note):
+    saga = """
+    steps:
+      - {id: a, note: {file: here/, txet: x}, stdin: x}
+      - {id: b, note: {file: f, text: "${{ steps.a.stdout }}"}, when: steps.a.size == '1'}
+      - {id: c}
+    """
+    said = with_note("validate", with_note.write(saga), code=2).output
+    for fault in (
+        "'file' cannot be a folder",
+        "unknown key 'txet'; did you mean 'text'?",
+        "'stdin' is for commands, not note",
+        "step a has no 'stdout'",
+        "steps.a.size is a number, and is compared with text",
+        "add one of http, shell, exec, publish, note, steps",
+    ):
+        assert fault in said
