@@ -9,7 +9,7 @@ from sagactl.core.plan import ExpressionError, Step
 from sagactl.spec.expressions import Reference
 from sagactl.spec.kinds.base import Surroundings
 from sagactl.spec.kinds.http import method_of
-from sagactl.spec.kinds.table import KINDS, kind_of, program_of
+from sagactl.spec.kinds.table import kind_of, program_of
 from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
 from sagactl.spec.templates import bare_expression, expressions_in, without_placeholders
 from sagactl.spec.walking import compensations_of
@@ -25,12 +25,6 @@ def written(step: Step) -> StepSpec:
 
 def written_undos(step: Step) -> list[ActionSpec]:
     return [undo for _, undo in compensations_of(written(step))]
-
-
-def undo_calls(step: Step) -> list[dict[str, object]]:
-    """Its compensations, less what has no bearing on what they do."""
-    keys = (*KINDS, "env", "cwd", "stdin")
-    return [{key: undo.get(key) for key in keys} for undo in written_undos(step)]
 
 
 def is_undone_by_key(step: StepSpec, around: Surroundings) -> bool:
