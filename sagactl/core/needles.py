@@ -1,4 +1,4 @@
-"""Finds which of many texts (the needles) occur in another, in one pass over it."""
+"""Finds which of many texts (the needles) occur in another, without a pass over it for each."""
 
 from functools import lru_cache
 
@@ -11,8 +11,9 @@ _BLOCK_CHARS = 2**16
 # The quickest kind of automaton takes several kilobytes for each needle.
 _MOST_FOR_DFA = 1000
 # Up to these limits, searching for each needle in turn is quicker than making an automaton.
-_FEW_NEEDLES = 500
+_FEW_NEEDLES = 1000
 _FEW_COMPARISONS = 500_000
+_MERGED_AT_ONCE = 8
 
 
 class _Index:
@@ -67,11 +68,11 @@ class Needles:
         return [*found, *filter(text.__contains__, self._unindexed)]
 
     def _index(self) -> None:
-        """An automaton cannot be added to, and making it again for each needle would be quadratic.
-
-        So there are several, each over twice the size of the next, and a new one absorbs the small.
-        """
+        """An automaton cannot be added to, so there are several, and those of like size merge."""
+        indexes = self._indexes
         needles, self._unindexed = tuple(self._unindexed), []
-        while self._indexes and len(self._indexes[-1].needles) <= 2 * len(needles):
-            needles = self._indexes.pop().needles + needles
-        self._indexes.append(_index_of(needles))
+        others = _MERGED_AT_ONCE - 1
+        while len(indexes) >= others and len(indexes[-others].needles) < 2 * len(needles):
+            for _ in range(others):
+                needles = indexes.pop().needles + needles
+        indexes.append(_index_of(needles))

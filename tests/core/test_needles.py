@@ -42,4 +42,5 @@ def test_adding_one_at_a_time_indexes_each_needle_only_a_few_times(monkeypatch):
     for number in range(2000):
         needles.add(token := f"a-prefix-that-all-share-{number}.")
         assert needles.found_in(token) == [token]
-    assert sum(sizes) < 2000 * 15
+    assert sum(sizes) < 2000 * 5
+    assert len(needles._indexes) < 30
