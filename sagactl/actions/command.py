@@ -20,6 +20,7 @@ from sagactl.actions.stopping import Search, Stopper
 from sagactl.actions.supervision import Job, Supervisor
 from sagactl.actions.supervisor import Order
 from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome
+from sagactl.core.json_types import Fields
 from sagactl.core.requests import Command
 from sagactl.core.vault import Vault
 
@@ -246,7 +247,7 @@ class Commands:
             self._watched -= 1
 
 
-def _may_be_running(what: str, result: dict[str, Any] | None) -> Outcome:
+def _may_be_running(what: str, result: Fields | None) -> Outcome:
     """It is not `lost`, so that not even an idempotent action is tried again beside it."""
     return Outcome(Effect.IN_DOUBT, result, f"{what} may still be running", elsewhere=True)
 
@@ -285,8 +286,8 @@ def _unfit(value: str) -> str | None:
     return None
 
 
-def argv_of(command: Command, env: dict[str, str]) -> list[str]:
-    return _program(command, env)[1]
+def argv_of(command: Command) -> list[str]:
+    return _program(command, command.env)[1]
 
 
 def _program(command: Command, env: dict[str, str]) -> tuple[str, list[str]]:

@@ -3,16 +3,17 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from sagactl.actions.command import HELD_UP, Commands, OnOutput, argv_of
+from sagactl.actions.command import HELD_UP, Commands, OnOutput
 from sagactl.actions.piped import run_piped
 from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
+from sagactl.core.derived import texts_of
 from sagactl.core.fetched import Fetched, marked_in
 from sagactl.core.json_types import Fields
 from sagactl.core.names import RunNames, View
@@ -226,8 +227,7 @@ class Credentials:
 
 
 async def _run(command: Command, source: Source, vault: Vault) -> Fields:
-    argv, timeout_s = argv_of(command, command.env), source.action.timeout_s
-    result = await run_piped(argv, command.env, command.cwd, command.stdin, timeout_s)
+    result = await run_piped(command, source.action.timeout_s)
     if code := result["exit_code"]:
         said = last_line(str(result["stderr"]).strip(), _knowing(result, vault))
         raise _FetchError(f"exit {code}{said}")
@@ -247,7 +247,8 @@ def _request(secrets: _Secrets) -> object:
             advice = f'if this command does not need it, give it `env: {{{name}: ""}}`'
             raise _NeededError(name, advice) from None
         sent = _with_named_inputs(request)
-    for name in (name for text in _texts_in(sent) for name in marked_in(unquote(text))):
+    texts = texts_of(sent, with_keys=True)
+    for name in (name for text in texts for name in marked_in(unquote(text))):
         if name in secrets.sources and name not in secrets.held:
             raise _NeededError(name)  # It may have the same value now.
         raise ExpressionError(
@@ -304,11 +305,3 @@ def _without_output(outcome: Outcome) -> Outcome:
     result["incomplete"] = dict.fromkeys(streams, _WITHHELD)
     # After the colon, an error quotes the output.
     return outcome._replace(result=result, error=outcome.error and outcome.error.partition(":")[0])
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _texts_in(item)

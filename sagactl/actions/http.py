@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from sagactl.actions.replies import Reply
-from sagactl.actions.results import KEPT_CHARS, excerpt, not_started
+from sagactl.actions.results import excerpt, not_started, start_of_unfinished
 from sagactl.actions.transport import Request, Transport
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.json_types import Fields
@@ -146,8 +146,7 @@ def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome
     text, garbled = reply.text()
     result: Fields = {"status": status, "headers": headers, "text": text}
     if fault := reply.incomplete:
-        # A body that broke off may end in half a secret.
-        text = vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
+        text = start_of_unfinished(text, vault)
         result |= {"text": text, "incomplete": {"text": fault}}
     elif garbled:
         result["incomplete"] = {"text": garbled}

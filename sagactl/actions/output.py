@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from sagactl.actions.capture import HEAD_BYTES, PIECE_BYTES, POSITION_BYTES, pieces_of
-from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG
+from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG, start_of_unfinished
 from sagactl.core.vault import Vault
 
 _LONGEST_LINE_CHARS = 8 * 2**10
@@ -28,8 +28,7 @@ def read_output(
     if stored == size and len(end) == min(span, size):
         head, tail = vault.head(start, KEPT_CHARS), vault.tail(_decode(end), KEPT_CHARS)
         return f"{head}\n[… the middle of {size:,} bytes is left out …]\n{tail}", TOO_LONG
-    # What was stored may end in half a secret.
-    head = vault.head(start, max(min(KEPT_CHARS, len(start) - vault.longest), 0))
+    head = start_of_unfinished(start, vault)
     return f"{head}\n[… the rest of {size:,} bytes was not kept …]", NOT_KEPT
 
 

@@ -1,4 +1,4 @@
-"""Runs a command whose output must never reach a file."""
+"""Runs a command that prints a secret. The supervisor would write that output to a file."""
 
 import asyncio
 import os
@@ -8,9 +8,11 @@ from contextlib import suppress
 from typing import cast
 from weakref import WeakValueDictionary
 
+from sagactl.actions.command import argv_of
 from sagactl.actions.descriptors import Backoff, is_shortage, most_piped, with_original_limit
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 from sagactl.core.json_types import Fields
+from sagactl.core.requests import Command
 
 # A daemon that the command started may hold its pipes open for good.
 _DRAIN_S = 1.0
@@ -38,20 +40,17 @@ class _Output(asyncio.SubprocessProtocol):
         self.closed.set()
 
 
-async def run_piped(
-    argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
-) -> Fields:
+async def run_piped(command: Command, timeout_s: float) -> Fields:
     """Its result. Raises ValueError, with the reason, if there is none."""
     loop = asyncio.get_running_loop()
     if (room := _rooms.get(loop)) is None:
         room = _rooms[loop] = asyncio.Semaphore(most_piped())
     async with room:
-        return await _run(argv, env, cwd, stdin, timeout_s)
+        return await _run(command, timeout_s)
 
 
-async def _run(
-    argv: list[str], env: dict[str, str], cwd: str, stdin: str | None, timeout_s: float
-) -> Fields:
+async def _run(command: Command, timeout_s: float) -> Fields:
+    argv, cwd, stdin = argv_of(command), command.cwd, command.stdin
     backoff = Backoff()
     while True:
         try:
@@ -59,7 +58,7 @@ async def _run(
                 _Output,
                 *with_original_limit(argv),
                 stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-                env=env,
+                env=command.env,
                 cwd=cwd,
                 start_new_session=True,
             )

@@ -15,6 +15,11 @@ def not_started(error: str) -> Outcome:
     return Outcome(Effect.NONE, error=error, unrendered=True)
 
 
+def start_of_unfinished(text: str, vault: Vault) -> str:
+    """What is kept of a text that broke off. Its end is left out, as it may be half a secret."""
+    return vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))
+
+
 def excerpt(text: str, vault: Vault) -> str:
     """The start of a text, on one line, to follow an error."""
     start = " ".join(vault.head(text, _EXCERPT_CHARS).split())

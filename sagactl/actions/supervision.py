@@ -19,7 +19,7 @@ class Job:
     def __init__(self, supervisor: "Supervisor") -> None:
         self.supervisor = supervisor
         self.pid: int | None = None
-        # Set once there will be no more news, which includes the death of the supervisor.
+        # Set once the supervisor has no more to say about it, or has died.
         self.done = asyncio.Event()
         # The last line of its status file, and what follows it.
         self.record: bytes | None = None

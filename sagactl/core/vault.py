@@ -132,8 +132,7 @@ class Vault:
         return bool(self._early or self._found_in("\0".join(derived.texts_of(value, True))))
 
     def _found_in(self, text: str) -> list[str]:
-        fetched = self.fetched.found_in(text) if self.fetched else ()
-        return [*self._needles.found_in(text), *fetched]
+        return self._needles.found_in(text) + (self.fetched.found_in(text) if self.fetched else [])
 
     def derive(self, derivation: derived.Derivation, seq: int) -> None:
         """Masks what an expression made of secrets, when the run had come to that event."""

@@ -5,33 +5,21 @@ most runs never load Jinja.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from sagactl.core.names import LoopResults, RunNames
-from sagactl.core.plan import ExpressionError, MissingError, Names, Placeholder, UnknownYetError
+from sagactl.core.names import RunNames
+from sagactl.core.plan import ExpressionError, Names, Placeholder, UnknownYetError
 from sagactl.core.values import TOO_DEEP, plain
+from sagactl.spec.language.paths import Reading, Reference, look_up
 
-Reference = tuple[str | int, ...]
+__all__ = ["OTHER_MEANING", "Expression", "Meaning", "Reference", "expression", "look_up"]
 
 _ROOTS = "inputs|steps|secrets|run|step|item|index|result"
 _PART = re.compile(r"""\.([A-Za-z_]\w*)|\[(0|-?[1-9]\d{0,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PATH = re.compile(rf"({_ROOTS})((?:{_PART.pattern})*)")
-
-
-class Reading(NamedTuple):
-    """All that is known of an expression before it is evaluated."""
-
-    # Every name that it reads, each with as many keys as are spelt out.
-    references: list[Reference]
-    # It allows for something that is missing.
-    has_fallback: bool = False
-    # The filter, function or method that gives its value.
-    last_call: str | None = None
-    # What it compares with a constant, and that constant. None stands for what is surely text.
-    comparisons: Sequence[tuple[Reference | None, object]] = ()
 
 
 class Meaning(NamedTuple):
@@ -118,27 +106,3 @@ class Expression:
 @lru_cache(maxsize=4096)
 def expression(source: str) -> Expression:
     return Expression(source.strip())
-
-
-def look_up(value: Any, key: object) -> Any:
-    """A key of a mapping or an index of a list, and never a Python attribute."""
-    try:
-        if isinstance(key, bool):
-            raise TypeError  # To Python it is an index.
-        return value[key]
-    except MissingError:
-        raise
-    except (LookupError, TypeError):
-        if key == "state" and isinstance(value, LoopResults):
-            return value.state
-        raise MissingError(_absence(value, key)) from None
-
-
-def _absence(value: object, key: object) -> str:
-    if isinstance(value, Mapping):
-        keys = [str(name) for name in value]
-        listed = ", ".join(keys[:8]) + (", …" if len(keys) > 8 else "")
-        return f"there is no '{key}'" + (f" (there is: {listed})" if keys else "")
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return f"there is no '{key}' in a list of {len(value)}"
-    return f"there is no '{key}' in {'null' if value is None else 'a single value'}"

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn, TypeGuard, TypeVar
 
 from sagactl.core.plan import ExpressionError, MissingError
 from sagactl.core.values import MAX_DIGITS, as_text, check_size, is_number, is_true, kind_of_value
-from sagactl.spec.expressions import look_up
+from sagactl.spec.language.paths import look_up
 
 T = TypeVar("T")
 # A filter's annotations say what `Checked` makes of each argument. Besides `str`, `int` and `bool`:

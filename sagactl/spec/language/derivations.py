@@ -13,7 +13,7 @@ from sagactl.core.names import RunNames
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.vault import MASK
 from sagactl.spec.language.arguments import start_work
-from sagactl.spec.language.evaluation import _compile
+from sagactl.spec.language.evaluation import compile_node
 from sagactl.spec.language.syntax import call_in, parse
 
 _QUOTED = re.compile(r"""['"].*['"]""", re.DOTALL)
@@ -65,7 +65,9 @@ def _parts_of(source: str) -> _Parts:
             joined += call[2][1:] if call[1] in ("format", "replace") else ()
     literals = [node.value for node in every if isinstance(node, nodes.Const)]
     # Innermost first, so that a longer text is seen to consist of known ones.
-    return _Parts(literals, [*map(_compile, _reads(tree))], [*map(_compile, reversed(joined))])
+    return _Parts(
+        literals, [*map(compile_node, _reads(tree))], [*map(compile_node, reversed(joined))]
+    )
 
 
 def _reads(node: nodes.Node) -> Iterator[nodes.Node]:

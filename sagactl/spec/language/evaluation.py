@@ -17,9 +17,9 @@ from sagactl.spec.language.arguments import (
     start_work,
 )
 from sagactl.spec.language.library import find
+from sagactl.spec.language.paths import spelt
 from sagactl.spec.language.syntax import call_in, parse, reference_of
 from sagactl.spec.language.texts import METHODS
-from sagactl.spec.templates import spelt
 
 
 def _percent(left: object, right: object) -> object:
@@ -50,11 +50,11 @@ def compile_expression(source: str) -> Template:
 
 
 def _needed(node: nodes.Node) -> Template:
-    evaluate = _compile(node)
+    evaluate = compile_node(node)
     return lambda names: need(evaluate(names))
 
 
-def _compile(node: nodes.Node) -> Template:
+def compile_node(node: nodes.Node) -> Template:
     """The function that it returns may give `Missing`."""
     match node:
         case nodes.Const():
@@ -62,12 +62,12 @@ def _compile(node: nodes.Node) -> Template:
         case nodes.Name():
             return lambda names: _part(names, node.name)
         case nodes.Getattr():
-            whole = _compile(node.node)
+            whole = compile_node(node.node)
             return lambda names: _part(whole(names), node.attr)
         case nodes.Getitem(arg=nodes.Slice() as bounds):
             return _slice(_needed(node.node), bounds)
         case nodes.Getitem():
-            whole, key = _compile(node.node), _needed(node.arg)
+            whole, key = compile_node(node.node), _needed(node.arg)
             return lambda names: _part(whole(names), _key(key(names)))
         case nodes.List() | nodes.Tuple():
             items = list(map(_needed, node.items))
@@ -99,15 +99,15 @@ def _choice(node: nodes.Node) -> Template:
             holds = _truth(node.node)
             return lambda names: not holds(names)
         case nodes.And():
-            left, right, name = _needed(node.left), _compile(node.right), _name_of(node.left)
+            left, right, name = _needed(node.left), compile_node(node.right), _name_of(node.left)
             return lambda names: right(names) if is_true(value := left(names), name) else value
         case nodes.Or():
             # Text such as `0` is passed on as it is, and whatever asks if it is true refuses it.
-            left, right = _needed(node.left), _compile(node.right)
+            left, right = _needed(node.left), compile_node(node.right)
             return lambda names: left(names) or right(names)
         case nodes.CondExpr():
-            holds, then = _truth(node.test), _compile(node.expr1)
-            otherwise = _compile(node.expr2) if node.expr2 else _no_else
+            holds, then = _truth(node.test), compile_node(node.expr1)
+            otherwise = compile_node(node.expr2) if node.expr2 else _no_else
             return lambda names: then(names) if holds(names) else otherwise(names)
     raise ExpressionError("a slice can stand only directly inside [ ]")
 
@@ -170,8 +170,8 @@ def _call(node: nodes.Filter | nodes.Test | nodes.Call) -> Template:
     call = call_in(node)
     assert call is not None
     kind, name, given = call
-    function, arguments = find(kind, name), list(map(_compile, given))
-    keywords = {str(keyword.key): _compile(keyword.value) for keyword in node.kwargs}
+    function, arguments = find(kind, name), list(map(compile_node, given))
+    keywords = {str(keyword.key): compile_node(keyword.value) for keyword in node.kwargs}
     return lambda names: function(
         *[argument(names) for argument in arguments],
         **{key: value(names) for key, value in keywords.items()},

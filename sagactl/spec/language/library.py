@@ -110,10 +110,6 @@ def _comparing(compare: Callable[[object, object], bool]) -> Callable[..., bool]
     return test
 
 
-def _is_defined(value: MaybeMissing) -> bool:
-    return type(value) is not Missing
-
-
 def _is_undefined(value: MaybeMissing) -> bool:
     return type(value) is Missing
 
@@ -209,7 +205,7 @@ _FILTERS: dict[str, Function] = {
 }
 _TESTS: dict[str, Function] = {
     "boolean": _of_kind(lambda value: isinstance(value, bool)),
-    "defined": _is_defined,
+    "defined": _of_kind(lambda value: True),
     "divisibleby": _is_divisible,
     "eq equalto ==": _comparing(equal),
     "even": _is_even,

@@ -9,9 +9,9 @@ from jinja2.parser import Parser
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import Number
-from sagactl.spec.expressions import Reading, Reference
 from sagactl.spec.language.arguments import start_work
 from sagactl.spec.language.library import NAMING, SAMPLES, find
+from sagactl.spec.language.paths import Reading, Reference
 
 _ENVIRONMENT = Environment()
 # These give text whatever they are given.

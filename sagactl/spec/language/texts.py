@@ -15,7 +15,6 @@ from jinja2 import Environment, filters
 from markupsafe import Markup, escape
 
 from sagactl.core.values import as_text, check_size, from_json, is_number, plain, to_readable_json
-from sagactl.spec.expressions import look_up
 from sagactl.spec.language.arguments import (
     MAX_WORK,
     Function,
@@ -30,6 +29,7 @@ from sagactl.spec.language.arguments import (
     spend,
 )
 from sagactl.spec.language.numbers import rounded
+from sagactl.spec.language.paths import look_up
 from sagactl.spec.patterns import PatternError, check_repeats
 
 PATTERN_TIMEOUT_S = 2.0
