@@ -227,6 +227,8 @@ class Checkers:
         self._waiting[event.step] = event.data.get("reason")
 
     def _on_step_completed(self, event):
+        leaf = self._saga.leaves.get(event.step)
+        require(not (leaf and leaf.is_false), "a false assertion passed", event.step)
         self._completed.add(event.step)
 
     def _on_step_compensated(self, event):

@@ -89,6 +89,10 @@ class _Generator:
             return {"id": id, "sleep": self.pick("0s", "3s", "1h")}
         if self._may_wait and self.chance(0.1):
             return {"id": id, "approval": self._maybe(0.5, timeout=self.pick("10s", "1h"))}
+        if self.chance(0.08):
+            # A false one in `finally` would leave the run stuck for good.
+            holds = is_cleanup or self.chance(0.7)
+            return {"id": id, "assert": d.ALWAYS if holds else d.NEVER}
         return self.action(id, may_undo=not is_cleanup)
 
     def _child(self, depth):

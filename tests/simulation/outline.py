@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 class Leaf:
-    """An action, sleep or approval; a step in a loop is one for each item."""
+    """An action, assertion, sleep or approval; a step in a loop is one for each item."""
 
     def __init__(self, path, places, documents, skipped, is_cleanup):
         self.path, self.places, self.skipped, self.is_cleanup = path, places, skipped, is_cleanup
@@ -27,6 +27,7 @@ class Leaf:
         around = [place.spec for place in places]
         self.sort = sort_of(spec)
         self.is_action = bool(spec.keys() & {"http", "exec", "shell"})
+        self.is_false = spec.get("assert") == NEVER
         self.is_pivot = any(block.get("pivot") for block in around)
         may_fail = any(block.get("on_failure") == "continue" for block in (*around, *documents))
         self.is_required = not (skipped or may_fail)
@@ -52,7 +53,7 @@ class Saga:
         self.alerts = [leaf for path, leaf in self.leaves.items() if path not in others]
         self.main = [leaf for leaf in self.leaves.values() if not leaf.is_cleanup]
         self.pivots = [leaf for leaf in self.main if leaf.is_pivot]
-        self.is_broken = BROKEN in str(documents)
+        self.is_broken = BROKEN in str(documents) or any(leaf.is_false for leaf in self.main)
 
     def _saga(self, document, prefix, places, documents, skipped):
         documents = (*documents, document)
