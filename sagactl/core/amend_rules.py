@@ -7,7 +7,6 @@ from posixpath import dirname
 from sagactl.core.calls import Effect, Role
 from sagactl.core.event_data import Amendment
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Value
 from sagactl.core.plan import Kind, Plan, Step
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
@@ -54,12 +53,12 @@ def _replaced_undos(old: RunState, new: RunState) -> list[str]:
     ]
 
 
-def _written_undos(step: Step) -> Sequence[Value]:
+def _written_undos(step: Step) -> Sequence[object]:
     undo = step.spec.get("compensate")
     return undo if isinstance(undo, list) else [undo] if step.compensations else []
 
 
-def _calls_of(step: Step) -> list[dict[str, Value]]:
+def _calls_of(step: Step) -> list[dict[str, object]]:
     """Its compensations, less what has no bearing on what they do."""
     return [
         {key: undo.get(key) for key in (action.kind, "env", "cwd", "stdin")}

@@ -115,7 +115,7 @@ class EventOf(NamedTuple, Generic[Data]):
     data: Data
 
 
-def is_a(event: Event, type: "Holding[..., Data]") -> TypeGuard[EventOf[Data]]:
+def is_a(event: Event, type: Holding[..., Data]) -> TypeGuard[EventOf[Data]]:
     return event.type is type
 
 

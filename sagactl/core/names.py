@@ -1,25 +1,29 @@
 """What expressions see of a run: read-only views of its state, built only when named."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, cast, overload
 
 from sagactl.core.calls import Role
 from sagactl.core.derived import Derivation
+from sagactl.core.event_data import Result
 from sagactl.core.fetched import without_marks
 from sagactl.core.json_types import Fields
 from sagactl.core.notices import BY_EVENT
-from sagactl.core.plan import ExpressionError, Kind, MissingError, Step
+from sagactl.core.plan import ExpressionError, Kind, MissingError, Step, T
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.values import TOO_DEEP, from_json
 from sagactl.core.vault import DERIVED, MASK, Vault
 
+
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.
-Reveal = Callable[[Any, bool], Any]
+class Reveal(Protocol):
+    def __call__(self, value: T, is_as_received: bool, /) -> T: ...
+
 
 # A command's `stdout` with the line ending that its result leaves off.
 AS_PRINTED = "stdout as printed"
@@ -105,7 +109,7 @@ class RunNames(View):
         vault = self._vault
         return vault is not None and (self.met_sensitive or not vault.is_empty)
 
-    def may_hold_secret(self, value: Any) -> bool:
+    def may_hold_secret(self, value: object) -> bool:
         vault = self._vault
         return vault is not None and (self.met_sensitive or vault.may_know_part_of(value))
 
@@ -121,7 +125,7 @@ class RunNames(View):
                 with suppress(ValueError, RecursionError):
                     self.report(Derivation([secret], [_parse_json(secret)]))
 
-    def revealed(self, value: Any, is_as_received: bool = False) -> Any:
+    def revealed(self, value: T, is_as_received: bool = False) -> T:
         return self._reveal(value, is_as_received) if self._reveal else value
 
     def time_of(self, at: float | None) -> str:
@@ -139,7 +143,7 @@ class RunNames(View):
     def has_own_result(self) -> bool:
         return self._step.result is not None
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         state, scope = self._state, self._scope
         if name == "inputs":
             return self.revealed(scope.inputs, scope.inputs is state.root.scope.inputs)
@@ -202,7 +206,7 @@ class _Steps(View):
         self._scope = scope
         self._names = names
 
-    def __getitem__(self, step_id: str) -> Any:
+    def __getitem__(self, step_id: str) -> object:
         scope: Scope | None = self._scope
         while scope is not None:
             if step := scope.steps.get(step_id):
@@ -235,11 +239,11 @@ def _unstarted(plan: Step, block: StepState) -> Fields:
     }
 
 
-def _view(step: StepState, names: RunNames) -> Any:
+def _view(step: StepState, names: RunNames) -> object:
     return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, names)
 
 
-class LoopResults(Sequence[Any]):
+class LoopResults(Sequence[object]):
     """A list of each item's result, which also has a `state`."""
 
     __slots__ = ("_names", "_step", "state")
@@ -249,7 +253,11 @@ class LoopResults(Sequence[Any]):
         self._names = names
         self.state = step.status.value
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> object: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[object]: ...
+    def __getitem__(self, index: int | slice) -> object:
         if isinstance(index, slice):
             return [_view(item, self._names) for item in self._step.children[index]]
         return _view(self._step.children[index], self._names)
@@ -265,7 +273,7 @@ class _Step(View):
         self._step = step
         self._names = names
 
-    def _parts(self) -> Mapping[str, Any]:
+    def _parts(self) -> Mapping[str, object]:
         step = self._step
         if step.plan.kind in _GROUPS:
             if step.children:
@@ -275,16 +283,16 @@ class _Step(View):
             is_action = step.plan.kind is Kind.ACTION
             if step.plan.action and step.plan.action.sensitive:
                 self._names.met_sensitive = True
-            result: dict[str, Any] = self._names.revealed(step.result, is_action)
+            result = self._names.revealed(step.result, is_action)
             return _Result(result, self._names) if is_action else result
         # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
         answer = step.forward and step.forward.outcome and step.forward.outcome.result
-        return {key: answer[key] for key in ("status", "exit_code") if answer and key in answer}
+        return {k: v for k, v in (answer or {}).items() if k in ("status", "exit_code")}
 
     def _keys(self) -> list[str]:
         return ["state", *self._parts()]
 
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> object:
         step = self._step
         if key == "state":
             return step.status.value
@@ -314,7 +322,7 @@ class _Members(View):
     def _keys(self) -> list[str]:
         return [child.plan.id for child in self._group.children]
 
-    def __getitem__(self, step_id: str) -> Any:
+    def __getitem__(self, step_id: str) -> object:
         return _view(self._group.scope.steps[step_id], self._names)
 
 
@@ -324,24 +332,25 @@ class _Result(View):
     __slots__ = ("_fields", "_names")
 
     def __init__(self, fields: Mapping[str, object], names: RunNames) -> None:
-        self._fields: Mapping[str, Any] = fields
+        self._fields = fields
         self._names = names
 
     def _keys(self) -> list[str]:
         return [key for key in self._fields if key not in ("incomplete", "ending", DERIVED)]
 
-    def __getitem__(self, key: str) -> Any:
-        fields = self._fields
+    def __getitem__(self, key: str) -> object:
+        fields, known = self._fields, cast("Result", self._fields)
         if key == "json":
             return self._parse("text" if "text" in fields else "stdout")
         if key == AS_PRINTED:
-            return self["stdout"] + fields.get("ending", "\n" if self["stdout"] else "")
-        if why := fields.get("incomplete", {}).get(key):
+            stdout = self["stdout"]
+            return cast("str", stdout) + known.get("ending", "\n" if stdout else "")
+        if why := known.get("incomplete", {}).get(key):
             raise ExpressionError(f"{key} cannot be used: {why}")
-        return _Headers(fields[key]) if key == "headers" else fields[key]
+        return _Headers(known["headers"]) if key == "headers" else fields[key]
 
-    def _parse(self, key: str) -> Any:
-        text = self[key]
+    def _parse(self, key: str) -> object:
+        text = cast("str", self[key])
         self._names.report_parsing(text)
         try:
             return _parse_json(text)

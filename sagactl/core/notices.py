@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.calls import Outcome
 from sagactl.core.events import Event, EventType
+from sagactl.core.json_types import Fields
 
 # How `by` starts in a request that an event made.
 BY_EVENT = "event "
@@ -75,7 +76,7 @@ class Resolve(NamedTuple):
     verdict: Verdict
     by: str
     note: str
-    result: dict[str, Any] | None = None
+    result: Fields | None = None
 
 
 class Abandon(NamedTuple):

@@ -4,16 +4,20 @@ A plan is shared by all runs of a saga and never changes.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from sagactl.core.json_types import Fields
 from sagactl.errors import SagactlError
 
+T = TypeVar("T")
 # What an expression can name: `inputs`, `steps` and so on.
 Names = Mapping[str, Any]
-Template = Callable[[Names], Any]
+# Fills in its expressions, and gives a T.
+TemplateOf = Callable[[Names], T]
+Template = TemplateOf[Any]
 
 
 class ExpressionError(SagactlError):
@@ -35,7 +39,7 @@ class Placeholder(str):
     """Text that stands, in whole or in part, for a value that is not known yet."""
 
 
-def has_placeholder(value: Any) -> bool:
+def has_placeholder(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(has_placeholder, value.values() if isinstance(value, dict) else value))
     return isinstance(value, Placeholder)
@@ -49,7 +53,7 @@ class Condition(Protocol):
 
     def is_known(self, names: Names, /) -> bool: ...
 
-    def evidence(self, names: Names, /, *roots: str) -> list[tuple[str, Any]]:
+    def evidence(self, names: Names, /, *roots: str) -> Sequence[tuple[str, object]]:
         """The parts of these names that it reads, and their values."""
 
 
@@ -119,7 +123,7 @@ class Action(NamedTuple):
     # Its author wrote `idempotent: false`, as opposed to saying nothing.
     is_once_only: bool = False
     # For a request: gives the scheme, host and port that it goes to.
-    origin: Template | None = None
+    origin: TemplateOf[str] | None = None
     # The saga's fetched secrets, by name.
     sources: "Mapping[str, Source] | None" = None
     # For a request: how long past its timeout its answer is still listened for.
@@ -143,7 +147,7 @@ class Source(NamedTuple):
 
     action: Action
     # Picks the secret out of `result`.
-    value: Template
+    value: TemplateOf[object]
     ttl_s: float
     # The other fetched secrets that its command reads as variables.
     variables: tuple[str, ...]
@@ -159,7 +163,7 @@ class Step:
     continue_when_stuck: bool = False
     pivot: bool = False
     # As it was written, for an amendment to be compared with.
-    spec: dict[str, Any] = field(default_factory=dict)
+    spec: Mapping[str, object] = field(default_factory=dict)
 
     # An action.
     action: Action | None = None
@@ -188,7 +192,7 @@ class Step:
     condition: Condition | None = None
 
     # A saga, be it the root or a child.
-    outputs: Template | None = None
+    outputs: TemplateOf[Fields] | None = None
     cleanup: tuple["Step", ...] = ()
 
 
@@ -210,8 +214,8 @@ class Plan(NamedTuple):
     name: str
     root: Step
     deadline_s: float | None = None
-    key: Template | None = None
-    lock: Template | None = None
+    key: TemplateOf[str] | None = None
+    lock: TemplateOf[str] | None = None
     limits: Limits = Limits()
     escalation: tuple[Step, ...] = ()
     rules: int = RULES

@@ -3,6 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
+from sagactl.core.json_types import Fields
+
 
 class Tls(NamedTuple):
     ca: str | None = None
@@ -28,7 +30,7 @@ class HttpRequest(NamedTuple):
     headers: dict[str, str]
     query: dict[str, str | list[str]]
     # At most one entry: `json`, `form` or `body`.
-    payload: dict[str, Any]
+    payload: Fields
     auth: tuple[str, str] | None
     tls: Tls
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from sagactl.core.calls import EFFECTS, Effect
-from sagactl.core.events import Event
+from sagactl.core.events import Event, is_a
 from sagactl.core.events import EventType as E
 from sagactl.core.vault import shown
 
@@ -56,7 +56,7 @@ def intervals_of(events: Iterable[Event]) -> list[Interval]:
                 interval.detail = shown(
                     event.data.get("error") or (f"HTTP {status}" if status else "")
                 )
-            elif event.type is E.APPROVAL_ANSWERED:
+            elif is_a(event, E.APPROVAL_ANSWERED):
                 verb = "approved" if event.data["approved"] else "rejected"
                 interval.detail = f"{verb} by {event.data['by']}"
         if kind := _kind_opened_by(event):
@@ -66,10 +66,10 @@ def intervals_of(events: Iterable[Event]) -> list[Interval]:
 
 
 def _kind_opened_by(event: Event) -> str | None:
-    if event.type is E.ATTEMPT_STARTED:
-        return str(event.data["direction"])
-    if event.type is E.STEP_WAITING:
-        return str(event.data["reason"])
+    if is_a(event, E.ATTEMPT_STARTED):
+        return event.data["direction"]
+    if is_a(event, E.STEP_WAITING):
+        return event.data["reason"]
     return {E.APPROVAL_REQUESTED: "approval", E.STEP_HELD: "held"}.get(event.type)
 
 

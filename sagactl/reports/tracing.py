@@ -7,12 +7,12 @@ process sends those that a killed one could not, and no collector can hold a run
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from queue import Full, Queue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sagactl import __version__
 from sagactl.core.events import Event, EventType
@@ -20,6 +20,11 @@ from sagactl.core.identity import Identity
 from sagactl.engine.run import Run
 from sagactl.reports.lines import safe
 from sagactl.reports.timeline import intervals_of
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 # How long a process that is done waits for the collector.
 PATIENCE_S = 2.0
@@ -34,7 +39,7 @@ class _Span(NamedTuple):
     parent_id: str | None
     start: float
     end: float
-    attributes: dict[str, Any]
+    attributes: Mapping[str, str | int]
     error: str | None
     is_call: bool
 
@@ -81,7 +86,7 @@ class Tracer:
             resource = Resource.create()
             if str(resource.attributes["service.name"]).startswith("unknown_service"):
                 resource = resource.merge(Resource({"service.name": "sagactl"}))
-            waiting: list[Any] = []
+            waiting: list[ReadableSpan] = []
             while (spans := self._queue.get()) is not None or waiting:
                 waiting += [_readable(span, resource) for span in spans or ()]
                 while waiting and (self._queue.empty() or len(waiting) >= _SPANS_PER_REQUEST):
@@ -95,13 +100,13 @@ class Tracer:
             self._ready.set()
 
 
-def _exporter() -> Any:
+def _exporter() -> "SpanExporter":
     names = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
     protocol = next(filter(None, map(os.environ.get, names)), "")
     package = "grpc" if protocol == "grpc" else "http"
-    return import_module(
-        f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter"
-    ).OTLPSpanExporter()
+    module = import_module(f"opentelemetry.exporter.otlp.proto.{package}.trace_exporter")
+    exporter: SpanExporter = module.OTLPSpanExporter()
+    return exporter
 
 
 def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
@@ -149,7 +154,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
         )
 
 
-def _readable(span: _Span, resource: Any) -> Any:
+def _readable(span: _Span, resource: "Resource") -> "ReadableSpan":
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
     from opentelemetry.trace import (

@@ -1,5 +1,7 @@
 """The promises of a saga, judged from the participants and the journal, never from the machine."""
 
+import re
+
 from sagactl.core.calls import Role
 from tests.simulation.violations import require
 
@@ -227,7 +229,9 @@ class Checkers:
         self._waiting[event.step] = event.data.get("reason")
 
     def _on_step_completed(self, event):
-        leaf = self._saga.leaves.get(event.step)
+        leaf = self._saga.leaves.get(re.sub(r"#\d+", "", event.step))
+        if leaf and "assert" in leaf.spec and self._alerted is not None:
+            self._alerted.add(leaf)
         require(not (leaf and leaf.is_false), "a false assertion passed", event.step)
         self._completed.add(event.step)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.values import to_printed_json
@@ -10,7 +9,7 @@ from sagactl.engine.run import Runs
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
-from sagactl.reports.attempts import attempts_in, ending_of
+from sagactl.reports.attempts import AttemptLog, attempts_in, ending_of
 from sagactl.reports.lines import Line
 
 
@@ -33,7 +32,7 @@ def show_logs(reader: Reader, record: RunRecord, step: str | None, as_json: bool
         ERR.say("No attempt has ended yet")
 
 
-def _lines(attempt: dict[str, Any]) -> Iterator[Line]:
+def _lines(attempt: AttemptLog) -> Iterator[Line]:
     yield [
         (attempt["step"], "bold"),
         f" {attempt['direction']} attempt {attempt['attempt']}: ",
@@ -41,7 +40,8 @@ def _lines(attempt: dict[str, Any]) -> Iterator[Line]:
         (f"  {attempt['at']}", "dim"),
     ]
     # Each line gets a mark of ours in front, so that none can start a command to a CI system.
-    for name, mark in (("text", "|"), ("stdout", "|"), ("stderr", "!")):
-        if text := attempt.get(name):
+    outputs = attempt.get("text"), attempt.get("stdout"), attempt.get("stderr")
+    for text, mark in zip(outputs, "||!", strict=True):
+        if text:
             for line in re.split(r"\r?\n", text.removesuffix("\n")):
                 yield [(f"  {mark} ", "dim"), line]

@@ -1,8 +1,7 @@
 """Progress as lines, for cron and CI."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 from sagactl.cli.terminal import ERR
 from sagactl.core.calls import Call
@@ -133,7 +132,7 @@ class JsonLines(Progress):
         run: Run | None,
         step: str | None,
         key: str | None,
-        fields: dict[str, Any],
+        fields: Mapping[str, object],
     ) -> None:
         line = {
             "at": timestamp(at, with_ms=True),
@@ -144,4 +143,4 @@ class JsonLines(Progress):
             "step": step,
             "key": key,
         }
-        ERR.write(to_printed_json(line | fields) + "\n")
+        ERR.write(to_printed_json({**line, **fields}) + "\n")

@@ -2,7 +2,6 @@
 
 import shlex
 import time
-from typing import Any
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
@@ -78,7 +77,7 @@ def show_ending(report: Report, as_json: bool) -> None:
         OUT.show([[], *report.summary()])
 
 
-def _event_json(event: Event) -> dict[str, Any]:
+def _event_json(event: Event) -> dict[str, object]:
     at = timestamp(event.at, with_ms=True)
     return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | shown_data(event)
 

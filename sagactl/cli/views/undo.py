@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import question_about, undo_needs_consent
 from sagactl.core.events import Event, EventType
+from sagactl.core.json_types import Fields
 from sagactl.core.names import RunNames
 from sagactl.core.notices import Compensate
 from sagactl.core.plan import Action, ExpressionError, Kind
@@ -67,7 +67,7 @@ class UndoView:
             lines.append([("not undone: ", "yellow"), some_of(self._staying)])
         return lines
 
-    def _actions(self, step: StepState) -> Iterator[dict[str, Any]]:
+    def _actions(self, step: StepState) -> Iterator[Fields]:
         names = RunNames(self._run.state, Masks(), step)
         attempts = step.current
         first = attempts.index if attempts and attempts.action in step.plan.compensations else 0
