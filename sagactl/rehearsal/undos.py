@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sagactl.core.plan import Step
-from sagactl.spec.credentials import CREDENTIAL_HEADER
+from sagactl.spec.credentials import names_credential
 from sagactl.spec.definition import Definition
 from sagactl.spec.kinds.base import Surroundings
 from sagactl.spec.kinds.http import headers_of, method_of
@@ -78,13 +78,13 @@ class Undos:
         yield False, [undo.get(key) for key in (*KINDS, "stdin", "env")]
         if "http" in undo:
             for name, value in headers_of(undo["http"], self._around(step)).items():
-                yield bool(CREDENTIAL_HEADER.search(name)), value
+                yield names_credential(name), value
             yield True, undo["http"].get("auth")
         elif (kind := kind_of(undo)) and kind.is_command:
             words = words_of(undo)
             for name, value in self._around(step).env(undo).items():
                 # A program may read a variable such as VAULT_TOKEN without being told to.
-                if name in words or CREDENTIAL_HEADER.search(name):
+                if name in words or names_credential(name):
                     yield False, value
 
     def _results_in(self, step: Step, value: object) -> Iterator[StepSpec]:

@@ -17,12 +17,16 @@ from sagactl.spec.templates import (
 )
 from sagactl.spec.walking import all_actions, all_steps
 
-CREDENTIAL_HEADER = re.compile(
-    r"(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
+_CREDENTIAL_NAME = (
+    r"(?i)(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
     r"|(?:token|secret|password|credentials?|(?:api|access|app|application|private|license"
-    r"|subscription|functions)[-_]?key)$",
-    re.IGNORECASE,
+    r"|subscription|functions)[-_]?key)$"
 )
+
+
+def names_credential(name: str) -> bool:
+    """Of a header or a variable."""
+    return bool(re.search(_CREDENTIAL_NAME, name))
 
 
 class HomeOrigin:
@@ -85,7 +89,7 @@ class HomeOrigin:
 
 def _is_sensitive(header: str, value: str | None, saga: Saga) -> bool:
     for root, *keys in references_in(value):
-        if root == "secrets" or CREDENTIAL_HEADER.search(header):
+        if root == "secrets" or names_credential(header):
             return True
         if root == "steps":
             # Which step is meant may itself be worked out, and then it could be any.

@@ -210,10 +210,10 @@ SCHEMA: Schema = {
             "limits": about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
             "key": about("The same key is the same run.", WORDS),
             "lock": about("One unfinished run at a time for this name.", WORDS),
-        },
-        "steps",
+        }
     ),
     "patternProperties": {"^x-": {}},
+    "required": ["steps"],
     "$defs": {
         "step": record(STEP_PROPERTIES, "id"),
         "compensation": record(

@@ -14,7 +14,7 @@ _TABLE = [
     ("publish", "Publish"),
 ]
 
-# Every kind has types of its own for its body and its request.
+# Every kind has types of its own for its body and its request, which only its module reads.
 SomeKind = ActionKind[Any, Any]
 _CLASSES = [getattr(import_module(f"{__package__}.{module}"), name) for module, name in _TABLE]
 KINDS: dict[str, SomeKind] = {kind.key: kind() for kind in _CLASSES}
