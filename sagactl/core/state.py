@@ -3,6 +3,8 @@
 Nothing here decides anything, so a later change of policy cannot change what a journal means.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from enum import Enum
 
@@ -66,7 +68,7 @@ class RunState(StepTree):
         self.top = self.root
         self._under_escalation: tuple[Phase, StepState, float | None] = self.phase, self.top, None
 
-    def replay(self, events: Iterable[Event]) -> "RunState":
+    def replay(self, events: Iterable[Event]) -> RunState:
         for event in events:
             try:
                 if event.seq != self.seq + 1:

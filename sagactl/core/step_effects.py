@@ -1,5 +1,7 @@
 """What each event about a step does to the state, beyond moving the step's status."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from sagactl.core import event_data as d

@@ -1,4 +1,4 @@
-"""A machine on a bench: a test hands it news and reads its state."""
+"""A machine on a bench: a test hands it notices and reads its state."""
 
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.identity import Identity
