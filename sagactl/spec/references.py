@@ -9,10 +9,11 @@ from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.kinds.table import KINDS, body_key
+from sagactl.spec.language.paths import spelt
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.scalars import typed
-from sagactl.spec.templates import bare_expression, spelt, split, texts_in
+from sagactl.spec.templates import bare_expression, split, texts_in
 from sagactl.spec.undoing import probe_of
 from sagactl.spec.walking import actions_of, all_steps, children_of, sources_of
 

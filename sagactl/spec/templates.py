@@ -89,12 +89,6 @@ def references_in(value: object) -> Iterator[Reference]:
         yield from part.references()
 
 
-def spelt(reference: Reference | None) -> str:
-    """As it would be written. None stands for a part of an expression that is no plain name."""
-    root, *keys = reference or ["VALUE"]
-    return str(root) + "".join(f".{k}" if str(k).isidentifier() else f"[{k!r}]" for k in keys)
-
-
 def reads(value: object, *roots: str) -> bool:
     return any(part.reads(*roots) for part in expressions_in(value))
 
