@@ -13,7 +13,15 @@ from tests.simulation.violations import require
 from tests.simulation.world import DONE
 
 _RECORD = SimpleNamespace(
-    id="ID", saga="main", is_drill=0, epoch=0, trace_id="", key=None, batch=None, created_at=0.0
+    id="ID",
+    saga="main",
+    is_drill=0,
+    epoch=0,
+    trace_id="",
+    key=None,
+    batch=None,
+    line=None,
+    created_at=0.0,
 )
 
 
