@@ -1,3 +1,13 @@
 """Run sagas of HTTP and shell steps, with a rollback that can be trusted."""
 
 __version__ = "0.2.0"
+__all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
+
+
+def __getattr__(name: str) -> object:
+    """The API is loaded on first use, as every command imports this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'sagactl' has no attribute '{name}'")
+    from importlib import import_module
+
+    return getattr(import_module("sagactl.api"), name)

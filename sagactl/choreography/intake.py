@@ -69,8 +69,8 @@ def take_in(
 
 def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRecord | None:
     """The correlation id is the run's key, so however late a duplicate comes, it starts nothing."""
-    sql = "SELECT 1 FROM used_keys WHERE key = ? AND saga = ? AND status = ?"
-    if journal.rows(sql, [participant.stored_key(event.correlation), participant.name, _BARRED]):
+    used = journal.used_key(participant.stored_key(event.correlation), participant.name)
+    if used and used.status == _BARRED:
         return None
     inputs = participant.new_runs.definition.inputs
     if not isinstance(event.data, dict | None):
@@ -106,20 +106,17 @@ def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRe
     # A source may name the cascade that one of its own events began by that event's id.
     names = [event.correlation, correlation_for(event.correlation, event.source)]
     keys, saga = [participant.stored_key(name) for name in names], participant.name
-    found = [run for key in keys for run in journal.runs("key = ? AND saga = ?", [key, saga])]
+    found = [run for key in keys if (run := journal.with_key(key, saga))]
     # The run that began the cascade has the correlation id for its own.
-    found = found or [r for r in journal.runs("id = ?", [event.correlation]) if r.saga == saga]
+    if (first := journal.with_id(event.correlation)) and first.saga == saga:
+        found.append(first)
     if not found:
-        sql = "SELECT id, status FROM used_keys WHERE key IN (?, ?) AND saga = ?"
-        for run_id, status in journal.rows(sql, [*keys, saga]):
-            if status == RunStatus.COMPLETED:
-                raise UsageError(f"run {run_id} cannot be undone: it has been pruned")
-        sql = "INSERT INTO used_keys VALUES (?, ?, '', '', ?) ON CONFLICT DO NOTHING"
         for key in keys:
-            journal.store.execute(sql, [key, saga, _BARRED])
-        # "A" is the character after "@".
-        like = [f"{keys[0]}@", f"{keys[0]}A", saga]
-        for run in journal.runs("key > ? AND key < ? AND saga = ? LIMIT 1", like):
+            if (used := journal.used_key(key, saga)) and used.status == RunStatus.COMPLETED:
+                raise UsageError(f"run {used.id} cannot be undone: it has been pruned")
+        for key in keys:
+            journal.use_up_key(key, saga, _BARRED)
+        if run := journal.with_key_prefix(f"{keys[0]}@", saga):
             raise UsageError(
                 f"no run has the correlation id {event.correlation}; to cancel run {run.id}, "
                 f"which another source began, give {str(run.key).removeprefix(CORRELATION_KEY)}"

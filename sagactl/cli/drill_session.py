@@ -78,8 +78,9 @@ class DrillSession(Session):
         """Returns the exit code."""
         if junit is not None:
             report.write_junit(junit)  # So that a bad path is found now, and no old result stays.
+        engine = self.local_engine
         try:
-            self.perform(lambda runner: self._go_through(make(runner), report, reset))
+            self.perform(lambda _: self._go_through(make(engine.runner), report, reset))
         except SagactlError:
             if report.results:
                 self._conclude(report, junit)

@@ -1,9 +1,9 @@
 """The inputs that a command line gives."""
 
 import os
-from typing import Any
 
 from sagactl.cli.options import assignments
+from sagactl.core.json_types import Fields
 from sagactl.errors import UsageError
 from sagactl.spec.definition import Definition
 
@@ -14,7 +14,7 @@ class GivenInputs:
     ) -> None:
         self._inputs = definition.inputs
         self.texts = assignments("-i", pairs)
-        self.values: dict[str, Any] = {}
+        self.values: Fields = {}
         self._file_of: dict[str, str] = {}
         for file in files or ():
             from sagactl.spec.loader import load_inputs
@@ -23,8 +23,8 @@ class GivenInputs:
             self.values |= values
             self._file_of |= dict.fromkeys(values, file)
 
-    def resolve(self, are_all: bool = True) -> dict[str, Any]:
-        """Unless they `are_all`, one that is missing is no fault: a batch's rows may give it."""
+    def resolve(self, are_all: bool = True) -> Fields:
+        """A batch supplies the missing inputs row by row, so for it `are_all` is False."""
         resolved, faults = self._inputs.resolve(self.values, self.texts, os.environ)
         lines = []
         for name, fault in faults:
@@ -32,9 +32,8 @@ class GivenInputs:
             place = f"{self._file_of[name]}: " if is_from_file else ""
             is_missing = name in self._inputs.declared and name not in resolved
             if are_all or not is_missing:
-                lines.append(
-                    f"{place}input {name}: {fault}" + f"; add -i {name}=VALUE" * is_missing
-                )
+                hint = f"; add -i {name}=VALUE" if is_missing else ""
+                lines.append(f"{place}input {name}: {fault}{hint}")
         if lines:
             raise UsageError("\n".join(lines))
         return resolved

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sagactl.engine.opening import journal_address
 from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class LogFormat(StrEnum):
 
 def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     with Location(context.params.get("journal")).reader() as reader:
-        recent = reader.runs("1 = 1 ORDER BY number DESC LIMIT 50")
+        recent = reader.newest(50)
     choices = [("last", "the newest run"), *((run.id, run.status) for run in recent)]
     return [choice for choice in choices if choice[0].startswith(incomplete)]
 
@@ -95,17 +96,13 @@ class Location:
     given_first: str | None = None
 
     def __init__(self, given: str | None, temporal: str | None = None) -> None:
-        from sagactl.journal.address import is_url, without_password
-        from sagactl.journal.store import state_folder
+        from sagactl.journal.address import without_password
 
         given = self.given_first if given is None else given
         if given == "":
             raise UsageError("--journal is empty")
-        name = (
-            given or os.environ.get("SAGACTL_JOURNAL") or os.path.join(state_folder(), "journal.db")
-        )
-        self._address = name if is_url(name) else os.path.realpath(os.path.expanduser(name))
-        self.path = without_password(self._address)
+        self.address = journal_address(given)
+        self.path = without_password(self.address)
         # What to add to a command that is suggested, so that it finds the same journal.
         self.option = f" --journal {shlex.quote(self.path)}" if given else ""
         # An option wins over a variable, whichever of the two each names.
@@ -119,12 +116,12 @@ class Location:
     def reader(self) -> "Reader":
         from sagactl.journal.reader import Reader
 
-        return Reader.open(self._address)
+        return Reader.open(self.address)
 
     def writer(self) -> "Writer":
         from sagactl.journal.writer import Writer
 
-        return Writer(self._address)
+        return Writer(self.address)
 
 
 def moment(option: str, text: str) -> float:
@@ -161,14 +158,3 @@ def assignments(option: str, pairs: list[str] | None) -> dict[str, str]:
         if "=" not in pair:
             raise UsageError(f"{option} takes NAME=VALUE, not '{pair}'")
     return {name: value for name, _, value in (pair.partition("=") for pair in pairs or ())}
-
-
-def who() -> str:
-    """Whom the journal names for a request."""
-    import getpass
-
-    try:
-        user = os.environ.get("SUDO_USER") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    return f"{user}@{os.uname().nodename}"

@@ -8,13 +8,13 @@ import select
 import time
 from collections.abc import Callable
 
-from sagactl.cli.options import who
 from sagactl.cli.terminal import ERR
 from sagactl.core.consent import awaiting_consent, question_about
 from sagactl.core.notices import Answer, Compensate, Request, Resume
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, RunStatus
+from sagactl.engine.opening import who
 from sagactl.engine.run import Run
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of

@@ -1,36 +1,40 @@
-"""What the commands that drive runs have in common: the runner, the display and the ending."""
+"""What the commands that drive runs have in common: the signals, the display and the ending."""
 
+import asyncio
 import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import NoReturn, TypeVar
 
 import typer
-import uvloop
 
 from sagactl.cli import prompts
 from sagactl.cli.options import Location, LogFormat, seconds
+from sagactl.cli.reading import wait_for
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress import JsonLines, Progress, TextLines
 from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_printed_json
-from sagactl.engine.local import operations
-from sagactl.engine.local.host import UnrecordedError
-from sagactl.engine.local.operations import LeftMessageError, RefusedError
-from sagactl.engine.local.run_environments import OtherEnvironmentError
-from sagactl.engine.local.runner import Runner
-from sagactl.engine.run import Run, Runs
-from sagactl.errors import SagactlError, needing_extra
+from sagactl.engine import requests
+from sagactl.engine.errors import (
+    OtherEnvironmentError,
+    RefusedError,
+    UnderWayError,
+    UnrecordedError,
+)
+from sagactl.engine.local.engine import LocalEngine
+from sagactl.engine.opening import engine_at, who
+from sagactl.engine.protocol import Engine, OnSignal, Settings
+from sagactl.engine.run import Run
+from sagactl.errors import SagactlError
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.writer import LockHeldError, RunBusyError, Writer
-from sagactl.reports.report import Report, bare_json, exit_code_of
-
-if TYPE_CHECKING:
-    from sagactl.cli.temporal_runs import TemporalRuns
+from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.reports.report import Report, bare_json
 
 T = TypeVar("T")
 
@@ -56,10 +60,10 @@ class Session:
         accept_env: bool = False,
     ) -> None:
         self.location = Location(journal, temporal)
-        self.accept_env = accept_env
+        self._accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
-        self.max_wait_s = seconds("--max-wait", max_wait)
+        self._max_wait_s = seconds("--max-wait", max_wait)
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
         self._is_live = self.is_on_terminal and not many_runs
         self.progress: Progress
@@ -74,47 +78,85 @@ class Session:
         else:
             self.progress = TextLines()
         self._signal: int | None = None
-        self._remote: TemporalRuns | None = None
 
     @property
     def can_ask(self) -> bool:
         return self._is_live and self._signal is None and can_ask()
 
-    def on_temporal(self) -> "TemporalRuns | None":
-        if self.location.temporal is not None and self._remote is None:
-            with needing_extra("temporal"):
-                from sagactl.cli.temporal_runs import TemporalRuns
-            self._remote = TemporalRuns(self)
-        return self._remote
+    @cached_property
+    def engine(self) -> Engine:
+        place = self.location
+        settings = Settings(self.progress, who(), self._max_wait_s, self._accept_env, place.option)
+        return engine_at(place.address, place.temporal, settings)
+
+    @property
+    def local_engine(self) -> LocalEngine:
+        """For the commands that take no `--temporal`."""
+        assert isinstance(self.engine, LocalEngine)
+        return self.engine
 
     def find(self, reference: str) -> RunRecord:
-        """Looks without writing, so that a mistyped path makes no journal."""
-        if remote := self.on_temporal():
-            return remote.inspect(reference).record
-        with self.location.reader() as reader:
-            return reader.find(reference)
+        return wait_for(requests.find(self.engine, reference))
 
     def inspect(self, reference: str) -> Run:
-        if remote := self.on_temporal():
-            return remote.inspect(reference)
-        with self.location.reader() as reader:
-            return Runs(reader).to_inspect(reader.find(reference))
+        return wait_for(requests.inspect(self.engine, reference))
 
-    def perform(self, operation: Callable[[Runner], Awaitable[T]]) -> T:
-        async def main(journal: Writer) -> T:
-            async with Runner(journal, self.progress, self.max_wait_s, self.accept_env) as runner:
-                try:
-                    return await operation(runner)
-                finally:
-                    self._signal = runner.interrupt and runner.interrupt.signal
+    def change(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
+        """For what drives no run, and so may be ended by a signal at any point."""
 
-        with self.writer() as journal, self._tracing():
-            return uvloop.run(main(journal))
+        async def main() -> T:
+            async with self.engine:
+                return await operation(self.engine)
+
+        with self.advice():
+            return wait_for(main())
+
+    def perform(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
+        """For what drives runs. The engine decides what a signal means."""
+        import uvloop
+
+        async def main() -> T:
+            # The handlers are set once the engine is open, and stay until it has closed.
+            with ExitStack() as handlers:
+                async with self.engine:
+                    handlers.enter_context(self._passing_on_signals())
+                    try:
+                        return await operation(self.engine)
+                    finally:
+                        self._signal = self.engine.stopped_by or self._signal
+
+        try:
+            with self.advice(), self._tracing():
+                return wait_for(main(), uvloop.new_event_loop)
+        except asyncio.CancelledError:
+            if self.signal_code is None:
+                raise
+            self.exit(self.signal_code)
 
     @contextmanager
-    def writer(self) -> Iterator[Writer]:
-        with self.location.writer() as journal, self.advice():
-            yield journal
+    def _passing_on_signals(self) -> Iterator[None]:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+        def pass_on(number: int) -> None:
+            reaction = self.engine.stop(number)
+            if reaction is OnSignal.CANCEL and task is not None:
+                self._signal = self._signal or int(number)
+                task.cancel()
+            elif reaction is OnSignal.DIE:
+                signal.signal(number, signal.SIG_DFL)
+                signal.raise_signal(number)
+
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            numbers.append(signal.SIGHUP)
+        for number in numbers:
+            loop.add_signal_handler(number, pass_on, number)
+        try:
+            yield
+        finally:
+            # uvloop would leave them in place, and a prompt that follows could not be interrupted.
+            for number in numbers:
+                loop.remove_signal_handler(number)
 
     @contextmanager
     def _tracing(self) -> Iterator[None]:
@@ -136,9 +178,7 @@ class Session:
                 self.progress.note("the OpenTelemetry collector did not take the trace in time")
 
     def ask(self, record: RunRecord, request: Request) -> Run:
-        if remote := self.on_temporal():
-            return remote.ask(record, request)
-        return self.perform(lambda runner: operations.ask(runner, record, request))
+        return self.perform(lambda engine: requests.ask(engine, record, request))
 
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
@@ -163,12 +203,7 @@ class Session:
         self.exit(self.announce(report, goal))
 
     def _has_moved_on(self, run: Run) -> bool:
-        """Whether another process has taken the run further, and has let it go."""
-        if remote := self.on_temporal():
-            return remote.has_moved_on(run)
-        with self.location.reader() as reader:
-            has_events = bool(reader.events(run.record, after=run.state.seq))
-            return has_events and not reader.is_driven(reader.run(run.record.number))
+        return wait_for(self.engine.has_moved_on(run))
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
@@ -188,7 +223,27 @@ class Session:
         if self.as_json:
             known = bare_json(record.id, record.saga, record.status, pruned=True)
             OUT.write(to_printed_json(known) + "\n")
-        self.exit(exit_code_of(RunStatus(record.status)))
+        self.exit(requests.exit_code_of(RunStatus(record.status)))
+
+    def announce_queued(self, saga: str, new_id: str, status: str, command: str) -> None:
+        if self.as_json:
+            OUT.write(to_printed_json(bare_json(new_id, saga, status)) + "\n")
+        else:
+            OUT.say(new_id)
+        if not self.quiet and not self.as_json:
+            ERR.say(f"{saga} {new_id} {status}; next: sagactl {command}{self.location.option}")
+
+    def announce_detached(self, run: Run) -> NoReturn:
+        report, record = Report(run, self.location.option), run.record
+        if run.status in requests.AS_FAR_AS_IT_GOES:
+            self.exit(self.announce(report))
+        if self.as_json:
+            OUT.write(to_printed_json(report.as_json() | {"status": run.status}) + "\n")
+        else:
+            self.announce_queued(
+                record.saga, record.id, run.status, f"history {record.id} --follow"
+            )
+        self.exit(0)
 
     def exit(self, code: int) -> NoReturn:
         raise typer.Exit(code)
@@ -222,10 +277,10 @@ class Session:
                 commands = [f"history {error.batch.id}"]
             elif isinstance(error, UnrecordedError) and not hasattr(error, "__notes__"):
                 commands = [f"resume {error.run.id}"]
-            elif isinstance(error, RunBusyError | LeftMessageError):
+            elif isinstance(error, RunBusyError | UnderWayError):
                 commands = [f"history {error.run.id} --follow"]
             elif isinstance(error, LockHeldError):
-                verbs = ["history", *["resume", "compensate"] * error.is_idle]
+                verbs = ["history", "resume", "compensate"] if error.is_idle else ["history"]
                 commands = [f"{verb} {error.holder.id}" for verb in verbs]
             elif isinstance(error, RefusedError):
                 commands = error.ways_out or [f"history {error.run.id}"]

@@ -11,6 +11,7 @@ from typing import Any
 
 from sagactl.core.events import RESTS, Event
 from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
+from sagactl.core.json_types import Fields
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
 from sagactl.core.transitions import RunStatus
@@ -20,9 +21,7 @@ from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable
 from sagactl.secrets.reading import available_secrets, read_secrets
-from sagactl.spec.credentials import HomeOrigin
-from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
-from sagactl.spec.walking import actions_of, all_steps
+from sagactl.spec.definition import Definition
 
 # A later version may add fields, which are to be passed over.
 _TRACEPARENT = (
@@ -32,9 +31,6 @@ _TRACE_MEMBER = r"[a-z0-9][-a-z0-9_*/@]{0,255}=[ -+\--<>-~]{1,256}"
 _MOST_TRACE_MEMBERS = 32
 # The only flag besides "sampled" that has a meaning. The others must not be passed on.
 _RANDOM_TRACE_ID = 2
-
-# The epoch of a run on Temporal, which no process claims and no sweep need carry on.
-TEMPORAL_EPOCH = -1
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -46,6 +42,16 @@ class Run:
     vault: Vault | None
     # While it is driven: the sealed events since it was last at rest.
     stretch: list[Event] = field(default_factory=list)
+    # If it is only being looked at: all of its sealed events.
+    events: list[Event] = field(default_factory=list)
+    # Its events say that it is under way, but its process has died.
+    is_interrupted: bool = False
+    # It needs no `resume` when it is queued or due.
+    goes_on_by_itself: bool = False
+
+    @property
+    def status(self) -> RunStatus:
+        return RunStatus.INTERRUPTED if self.is_interrupted else self.state.status
 
     def status_row(self) -> StatusRow:
         state = self.state
@@ -102,7 +108,9 @@ class Runs:
 
     def to_inspect(self, record: RunRecord, events: list[Event] | None = None) -> Run:
         sealed = self._journal.events(record) if events is None else events
-        return replay(record, self.definition(record), sealed)
+        run = replay(record, self.definition(record), sealed)
+        run.events = sealed
+        return run
 
     def to_drive(self, record: RunRecord, is_new: bool = False) -> Run:
         vault = Vault(self.secrets(record))
@@ -180,32 +188,11 @@ def check_machine(definition: Definition) -> None:
     """Without its folder or its broker, a sound run would fail or be left stuck."""
     if definition.publishes:
         require_broker()
-    for file, document in definition.documents.items():
-        folder = os.path.dirname(file)
-        actions = (a for path, step in all_steps(document) for _, a in actions_of(step, path))
-        if not os.path.isdir(folder) and any(map(_needs_folder, actions)):
+    for folder in definition.needed_folders():
+        if not os.path.isdir(folder):
             raise UsageError(
                 f"the steps of {definition.name} need {folder}, which is gone or on another machine"
             )
-
-
-def _needs_folder(action: dict[str, Any]) -> bool:
-    pem_files = action.get("http", {}).get("tls", {}).values()
-    is_relative = any(not str(file).startswith(("/", "$")) for file in pem_files)
-    return is_relative or "shell" in action or "exec" in action
-
-
-def load_definition(file: str, journal: Reader | None) -> tuple[Definition, int | None]:
-    """The saga in the file, and its number if the journal has it and it needs no second check."""
-    source = read_source(file)
-    name = fingerprint(absolute(file), digest_of(source))
-    for number, body in journal.definitions_like(name) if journal else ():
-        definition = Definition.from_json(body)
-        if definition.changed_files() in ([], [definition.file]):
-            return definition, number
-    from sagactl.spec.loader import load_saga
-
-    return load_saga(file, source)[0], None
 
 
 class NewRuns:
@@ -218,12 +205,10 @@ class NewRuns:
         if definition.publishes and not is_for_elsewhere:
             require_broker()
         self._vault = Vault(self.secrets)
-        self._home = HomeOrigin(definition.documents[definition.file])
+        self._home = definition.home_origin
         self._trace_id, _ = inherited_trace()
 
-    def record(
-        self, inputs: dict[str, Any], key: str | None = None, line: int | None = None
-    ) -> RunRecord:
+    def record(self, inputs: Fields, key: str | None = None, line: int | None = None) -> RunRecord:
         """It has no number yet, and neither has its definition."""
         plan, names = self.definition.plan, {"inputs": inputs}
         try:
@@ -241,7 +226,7 @@ class NewRuns:
             0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock, line=line
         )
 
-    def _name(self, what: str, template: Template | None, names: dict[str, Any]) -> str | None:
+    def _name(self, what: str, template: Template | None, names: dict[str, Fields]) -> str | None:
         if template is None:
             return None
         if not (text := template(names)).strip():

@@ -101,9 +101,6 @@ class Reader:
     def of_batch(self, batch: int) -> Iterator[RunRecord]:
         return self.oldest_first("batch = ?", [batch])
 
-    def owned_or_unfinished(self) -> Iterator[RunRecord]:
-        return self.oldest_first(f"owner IS NOT NULL OR {UNFINISHED}", [])
-
     def _first(self, where: str, parameters: Sequence[object]) -> RunRecord | None:
         return next(iter(self.runs(f"{where} LIMIT 1", parameters)), None)
 
@@ -126,9 +123,9 @@ class Reader:
         if run.key is None:
             return None
         if found := self.with_key(run.key, run.saga):
-            _refuse_other_inputs(run, found.id, inputs_digest(found))
+            refuse_other_inputs(run, found.id, inputs_digest(found))
         elif used := self.used_key(run.key, run.saga):
-            _refuse_other_inputs(run, used.id, used.inputs_digest)
+            refuse_other_inputs(run, used.id, used.inputs_digest)
             raise KeyUsedError(run._replace(id=used.id, status=used.status))
         return found
 
@@ -218,7 +215,7 @@ class Reader:
                     yield run
 
 
-def _refuse_other_inputs(new: RunRecord, earlier_id: str, earlier_digest: str) -> None:
+def refuse_other_inputs(new: RunRecord, earlier_id: str, earlier_digest: str) -> None:
     if earlier_digest != inputs_digest(new):
         raise UsageError(
             f"{f'line {new.line}: ' if new.line else ''}key '{new.key}' belongs to run "

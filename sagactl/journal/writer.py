@@ -241,11 +241,3 @@ class Writer(Reader):
         """Marks a key as used although no run has had it. Only inside a transaction."""
         sql = "INSERT INTO used_keys VALUES (?, ?, '', '', ?) ON CONFLICT DO NOTHING"
         self.store.execute(sql, (key, saga, status))
-
-    def show_as_driven(self, run: RunRecord) -> None:
-        """For a copy of a run that is driven elsewhere. Only inside a transaction.
-
-        It gets the given lock and epoch, without taking the lock.
-        """
-        sql = "UPDATE runs SET owner = ?, lock = ?, epoch = ? WHERE id = ?"
-        self.store.execute(sql, (self.owner, run.lock, run.epoch, run.id))

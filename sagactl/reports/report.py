@@ -17,28 +17,19 @@ from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
 from sagactl.core.values import to_readable_json
-from sagactl.engine.local.operations import naming
-from sagactl.engine.run import TEMPORAL_EPOCH, Run, Runs
+from sagactl.engine.errors import naming
+from sagactl.engine.protocol import RunSource
+from sagactl.engine.requests import exit_code_of
+from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
-from sagactl.errors import ExitCode, JournalError
+from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.reports.effects import HEADINGS, effects_of
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
 
-_EXIT_CODES = {
-    RunStatus.COMPLETED: ExitCode.OK,
-    RunStatus.COMPENSATED: ExitCode.COMPENSATED,
-    RunStatus.WAITING: ExitCode.WAITING,
-    RunStatus.RUNNING: ExitCode.BUSY,
-    RunStatus.COMPENSATING: ExitCode.BUSY,
-}
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
-
-
-def exit_code_of(status: RunStatus) -> int:
-    return _EXIT_CODES.get(status, ExitCode.NEEDS_PERSON)
 
 
 def bare_json(
@@ -50,11 +41,15 @@ def bare_json(
 
 
 def stored_json(
-    runs: Runs, record: RunRecord, option: str, status: RunStatus | None = None, **if_damaged: Any
+    runs: RunSource,
+    record: RunRecord,
+    option: str,
+    status: RunStatus | None = None,
+    **if_damaged: Any,
 ) -> dict[str, Any]:
     """The report of a run in the journal, or as much as its row tells."""
     try:
-        return Report(runs.to_inspect(record), option, status).as_json()
+        return Report(runs.inspect(record), option, status).as_json()
     except JournalError as damage:
         return bare_json(record.id, record.saga, status or record.status, str(damage), **if_damaged)
 
@@ -82,7 +77,7 @@ class Report:
         self._state = state = run.state
         self._journal_option = journal_option
         was_signalled = state.signal is not None and state.status in ACTIVE
-        self.status = status or (RunStatus.INTERRUPTED if was_signalled else state.status)
+        self.status = status or (RunStatus.INTERRUPTED if was_signalled else run.status)
 
     @property
     def exit_code(self) -> int:
@@ -107,7 +102,7 @@ class Report:
             "status": self.status,
             "trace_id": record.trace_id,
             "key": mask(record.key),
-            **({"line": record.line} if record.batch else {}),
+            **({"line": record.line} if record.line else {}),
             "created_at": timestamp(record.created_at, with_ms=True),
             "inputs": mask(self._state.root.scope.inputs),
             "outputs": mask(self._state.outputs),
@@ -251,10 +246,6 @@ class Report:
             if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
         ]
 
-    @property
-    def _is_on_temporal(self) -> bool:
-        return self.run.record.epoch == TEMPORAL_EPOCH
-
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
         state, status = self._state, self.status
@@ -283,7 +274,7 @@ class Report:
             for path in asking[:2]:
                 name = "" if len(asking) == 1 else f" '{path}'"
                 advice += [("approve", name, "say yes"), ("reject", name, "say no")]
-            if not asking and self._is_on_temporal:
+            if not asking and self.run.goes_on_by_itself:
                 advice.append(("history", "", "see where it is; a worker carries it on when due"))
             elif not asking:
                 advice.append(("resume", "", "once it is due; `resume --due` does so from cron"))
@@ -293,7 +284,7 @@ class Report:
         elif status in (RunStatus.STUCK, RunStatus.PAUSED) and state.signal is None:
             if not self._in_the_way or not all(map(_lacks_its_result, self._in_the_way)):
                 advice.append(("resume", "", "try again, once the cause is mended"))
-        elif status is RunStatus.QUEUED and self._is_on_temporal:
+        elif status is RunStatus.QUEUED and self.run.goes_on_by_itself:
             advice.append(("history", " --follow", "watch it"))
         elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
             unsafe = [s for s in state.in_flight if s.current and not s.current.action.idempotent]

@@ -10,8 +10,8 @@ import pytest
 
 from sagactl.cli.ci import VARIABLES
 from sagactl.cli.main import run_command
-from sagactl.engine.local import transfer
-from sagactl.engine.local.transfer import import_runs
+from sagactl.engine import transfer
+from sagactl.engine.transfer import import_runs
 from sagactl.errors import UsageError
 from sagactl.journal.writer import Writer
 from tests.support.processes import HELD, held_pid, kill, let_go

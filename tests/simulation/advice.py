@@ -4,9 +4,9 @@ import shlex
 from itertools import pairwise
 from types import SimpleNamespace
 
-from sagactl.cli.commands.compensate import _paths
 from sagactl.core.notices import Compensate, Resolve, Verdict
 from sagactl.core.repair_rules import objection_to
+from sagactl.engine.choosing import undos_meant
 from sagactl.engine.run import Run
 from sagactl.reports.report import Report
 from tests.simulation.violations import require
@@ -43,7 +43,9 @@ def check_advice(saga, state):
             request = Resolve(rest[0], Verdict(rest[1][2:]), "ada", "why", result)
             named.append(request.step)
         elif verb == "compensate":
-            undo, keep = (_paths(report.run, _values(rest, flag)) for flag in ("--step", "--keep"))
+            undo, keep = (
+                undos_meant(report.run, _values(rest, flag)) for flag in ("--step", "--keep")
+            )
             request = Compensate(force="--force" in rest, undo=undo, keep=keep)
         else:
             continue

@@ -18,9 +18,8 @@ from sagactl.cli.options import (
     Quiet,
     RunId,
     Temporal,
-    who,
 )
-from sagactl.errors import UsageError
+from sagactl.engine.opening import who
 
 
 def _command(approved: bool, help: str) -> Callable[..., None]:
@@ -42,25 +41,18 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         from sagactl.cli.session import Session
         from sagactl.core.notices import Answer, Resume
         from sagactl.core.transitions import ACTIVE, RunStatus
+        from sagactl.engine.choosing import approval_meant
 
         session = Session(
             journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
         )
         before = session.inspect(run_id)
-        record, state = before.record, before.state
-        asking = [waiter for waiter in state.waiting if waiter.prompt is not None]
-        meant = [waiter for waiter in asking if step in (None, waiter.path, waiter.plan.id)]
-        if len(meant) != 1:
-            paths = ", ".join(waiter.path for waiter in asking[:20])
-            problem = f"name the step to answer: {paths}" if asking else f"it is {state.status}"
-            count = "several" if meant else f"no approval {step}" if step else "no approval"
-            raise UsageError(f"run {record.id} has {count} waiting; {problem}")
-
-        now, expiry = time.time(), meant[0].wake_at
+        record, waiter = before.record, approval_meant(before, step)
+        now, expiry = time.time(), waiter.wake_at
         if expiry is not None and expiry <= now:
-            session.progress.warn(f"the approval of {meant[0].path} expired before this answer")
+            session.progress.warn(f"the approval of {waiter.path} expired before this answer")
             session.conclude(session.ask(record, Resume(who())))
-        run = session.ask(record, Answer(meant[0].path, approved, who(), now, note))
+        run = session.ask(record, Answer(waiter.path, approved, who(), now, note))
         # A run that its own process is still driving has taken the answer, which was the aim.
         is_elsewhere = run.vault is None and run.state.status in ACTIVE
         session.conclude(run, run.state.status if is_elsewhere else RunStatus.COMPLETED)

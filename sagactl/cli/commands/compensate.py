@@ -1,6 +1,6 @@
 """`sagactl compensate`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,13 +17,10 @@ from sagactl.cli.options import (
     Quiet,
     RunId,
     Temporal,
-    who,
 )
 from sagactl.cli.terminal import ERR, OUT
-from sagactl.errors import UsageError, did_you_mean
-
-if TYPE_CHECKING:
-    from sagactl.engine.run import Run
+from sagactl.engine.opening import who
+from sagactl.errors import UsageError
 
 _MOST_SHOWN_TO_CONFIRM = 8
 
@@ -72,12 +69,14 @@ def compensate(
     from sagactl.core.notices import Compensate
     from sagactl.core.repair_rules import objection_to
     from sagactl.core.transitions import RunStatus
+    from sagactl.engine.choosing import undos_meant
 
     session = Session(
         journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
     )
     run = session.inspect(run_id)
-    request = Compensate(who(), force, note, _paths(run, step or []), _paths(run, keep or []))
+    paths = undos_meant(run, step or []), undos_meant(run, keep or [])
+    request = Compensate(who(), force, note, *paths)
     if session.can_ask and not dry_run:
         request = prompts.complete(run.state, request)
     objection = objection_to(run.state, request)
@@ -98,20 +97,3 @@ def compensate(
         if not prompts.confirm("This run has completed. Undo it?"):
             raise UsageError("nothing was undone")
     session.conclude(session.ask(run.record, request), goal=RunStatus.COMPENSATED)
-
-
-def _paths(run: "Run", names: list[str]) -> list[str]:
-    """The bare id of a step in a loop stands for each item whose undo needs asking for."""
-    from sagactl.core.consent import undo_needs_consent, undo_was_left_out
-    from sagactl.core.transitions import BUSY
-
-    steps, paths = run.state.steps, []
-    for name in names:
-        named = [s for s in steps.values() if name in (s.path, s.plan.id) and s.plan.action]
-        if not named:
-            hint = did_you_mean(name, [path for path, s in steps.items() if s.plan.action])
-            raise UsageError(f"run {run.record.id} has no action '{name}'{hint}")
-        meant = [s for s in named if undo_needs_consent(s) and s.status not in BUSY]
-        meant = meant or [s for s in named if undo_was_left_out(s)] or named[:1]
-        paths += [s.path for s in meant]
-    return list(dict.fromkeys(paths))

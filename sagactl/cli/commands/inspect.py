@@ -1,15 +1,13 @@
 """The commands that look into the journal. They never write to it."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from sagactl.cli.options import (
-    MAX_WAIT,
     Journal,
     Json,
     Location,
-    LogFormat,
     MaybeRunId,
     RunId,
     Saga,
@@ -20,26 +18,6 @@ from sagactl.cli.options import (
     filters_from,
 )
 from sagactl.errors import UsageError
-
-if TYPE_CHECKING:
-    from sagactl.cli.temporal_runs import TemporalRuns
-
-
-def _temporal_runs(location: Location) -> "TemporalRuns":
-    from sagactl.cli.session import Session
-
-    session = Session(None, False, False, LogFormat.TEXT, MAX_WAIT, temporal=location.temporal)
-    remote = session.on_temporal()
-    assert remote is not None
-    return remote
-
-
-def _follow_on_temporal(location: Location, reference: str, as_json: bool) -> None:
-    from sagactl.cli.views.run import show_ending, show_events
-    from sagactl.reports.report import Report
-
-    run = _temporal_runs(location).watch(reference, lambda events: show_events(events, as_json))
-    show_ending(Report(run, location.option), as_json)
 
 
 def history(
@@ -76,42 +54,43 @@ def history(
       sagactl history --find "sold out" --since 24h
       sagactl history last
     """
+    from sagactl.cli.reading import engine_to_read, read, wait_for
     from sagactl.cli.views import history as history_view
     from sagactl.cli.views import run as run_view
-    from sagactl.journal.batches import find_batch
-    from sagactl.journal.search import Filters, search
+    from sagactl.engine.protocol import NO_FILTERS, Feature
 
     if as_json and as_csv:
         raise UsageError("give either --json or --csv")
     inputs = tuple(assignments("--input", input).items())
     filters = filters_from(status, saga, since)._replace(inputs=inputs, text=find)
     location = Location(journal, temporal)
-    if location.temporal and follow and run_id and filters == Filters() and not as_csv:
-        _follow_on_temporal(location, run_id, as_json)
-        return
-    source = (
-        _temporal_runs(location).mirror(run_id, filters, limit)
-        if location.temporal
-        else location.reader()
-    )
-    with source as reader:
-        batch = None if run_id is None else find_batch(reader, run_id)
+    engine = engine_to_read(location)
+    with read(engine, [] if run_id is None else [run_id], filters, limit) as source:
+        batch = None if run_id is None else source.find_batch(run_id)
         if run_id is not None and batch is None:
-            if filters != Filters() or as_csv:
+            if filters != NO_FILTERS or as_csv:
                 raise UsageError("give either a run's id, or filters and --csv, not both")
-            run_view.show_run(reader, reader.find(run_id), location, as_json, follow)
+            record = source.find(run_id)
+            if follow:
+                run = wait_for(
+                    engine.follow(record, lambda new: run_view.show_events(new, as_json))
+                )
+                run_view.show_ending(run, location, as_json)
+            else:
+                run_view.show_run(source.inspect(record), location, as_json)
             return
         if follow:
             raise UsageError("--follow needs a run's id, or 'last'")
-        found = search(reader, filters._replace(batch=batch.number if batch else None), limit)
+        found = source.search(filters._replace(batch=batch.number if batch else None), limit)
         if as_json:
-            history_view.write_json(reader, found, location)
+            history_view.write_json(source, found, location)
         elif as_csv:
             history_view.write_csv(found)
         else:
-            history_view.show_table(reader, list(found), location, limit, batch)
-            if find is not None:
-                history_view.show_cascade(reader, find.strip())
+            history_view.show_table(source, list(found), location, limit, batch)
+            if find is not None and Feature.CASCADE not in engine.lacks:
+                with location.reader() as reader:
+                    history_view.show_cascade(reader, find.strip())
 
 
 def logs(
@@ -127,9 +106,8 @@ def logs(
     Example:
       sagactl logs last hotel
     """
+    from sagactl.cli.reading import engine_to_read, read
     from sagactl.cli.views.logs import show_logs
 
-    location = Location(journal, temporal)
-    source = _temporal_runs(location).mirror(run_id) if location.temporal else location.reader()
-    with source as reader:
-        show_logs(reader, reader.find(run_id), step, as_json)
+    with read(engine_to_read(Location(journal, temporal)), [run_id]) as source:
+        show_logs(source, source.find(run_id), step, as_json)

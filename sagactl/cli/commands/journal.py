@@ -9,12 +9,22 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from sagactl.cli.ci import is_in_ci
-from sagactl.cli.options import Journal, Location, Saga, Since, Status, filters_from, seconds
+from sagactl.cli.options import (
+    Journal,
+    Location,
+    Saga,
+    Since,
+    Status,
+    Temporal,
+    filters_from,
+    seconds,
+)
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.errors import ExitCode, SagactlError, UsageError
 
 if TYPE_CHECKING:
-    from sagactl.journal.reader import Reader
+    from sagactl.engine.protocol import RunSource
+    from sagactl.journal.search import Filters
 
 # Well over what a runner takes to stop a command that ignores SIGTERM.
 _PATIENCE_IN_CI_S = 15.0
@@ -34,6 +44,7 @@ def export(
         bool, typer.Option("--include-sensitive", help="Put sensitive results in, in clear.")
     ] = False,
     journal: Journal = None,
+    temporal: Temporal = None,
 ) -> None:
     """Write whole runs as JSON Lines, for `import`.
 
@@ -43,60 +54,64 @@ def export(
       sagactl export --status stuck,paused,interrupted,waiting > unfinished.jsonl
     """
     from sagactl.cli.export_file import has_content, write_export
-    from sagactl.engine.local.transfer import export_run
-    from sagactl.engine.run import Runs
-    from sagactl.journal.batches import find_batch
-    from sagactl.journal.search import search
+    from sagactl.cli.reading import engine_to_read, read
+    from sagactl.engine.protocol import Feature
+    from sagactl.engine.transfer import export_run
 
     if run_ids and (status or saga or since):
         raise UsageError("give either ids or filters, not both")
     code: int = ExitCode.OK
-    with Location(journal).reader() as reader:
-        if output and os.path.realpath(output) == reader.path:
+    engine, filters = engine_to_read(Location(journal, temporal)), filters_from(status, saga, since)
+    if include_sensitive:
+        engine.require(Feature.SENSITIVE_EXPORT)
+    with read(engine, run_ids or (), filters) as source:
+        if output and os.path.realpath(output) == source.place:
             raise UsageError("--output names the journal itself")
-        filters, numbers = filters_from(status, saga, since), set[int]()
-        references: list[str | None] = [*run_ids] if run_ids else [None]
-        for reference in references:
-            batch = None if reference is None else find_batch(reader, reference)
-            if reference is None or batch is not None:
-                found = search(reader, filters._replace(batch=batch.number if batch else None), 0)
-                numbers |= {record.number for record, _ in found}
-            else:
-                numbers.add(reader.find(reference).number)
+        ids = _oldest_first(source, run_ids, filters)
         # As when a job's import has failed, and it exports over the artifact that it was given.
-        if not (numbers or run_ids or status or saga or since) and output and has_content(output):
+        if not (ids or run_ids or status or saga or since) and output and has_content(output):
             raise UsageError(f"the journal has no runs, so {output} is left as it was")
         if is_in_ci():
-            _wait_for_runners(reader, numbers)
-        runs = Runs(reader)
+            _wait_for_runners(source, ids)
 
-        def line_of(number: int) -> str | None:
+        def line_of(run_id: str) -> str | None:
             nonlocal code
             try:
-                return export_run(reader, runs, reader.run(number), include_sensitive)
+                return export_run(source.to_export(source.find(run_id)), include_sensitive)
             except SagactlError as error:
                 ERR.say(("error: ", "bold red"), str(error))
                 code = code or error.exit_code
                 return None
 
-        write_export(output, map(line_of, sorted(numbers)))
+        write_export(output, map(line_of, ids))
     raise typer.Exit(code)
 
 
-def _wait_for_runners(reader: "Reader", numbers: set[int]) -> None:
-    """The step after a cancelled one begins while that one's runner is still stopping."""
-    from sagactl.engine.local.transfer import may_be_stopping
-    from sagactl.journal.batches import UNFINISHED
+def _oldest_first(
+    source: "RunSource", references: list[str] | None, filters: "Filters"
+) -> list[str]:
+    """The ids of the runs and batches referred to, or else of all runs that pass the filters."""
+    places: dict[str, tuple[int, float]] = {}
+    wanted: list[str | None] = [*references] if references else [None]
+    for reference in wanted:
+        batch = None if reference is None else source.find_batch(reference)
+        if reference is None or batch is not None:
+            found = source.search(filters._replace(batch=batch.number if batch else None), 0)
+            places |= {record.id: (record.number, record.created_at) for record, _ in found}
+        else:
+            record = source.find(reference)
+            places[record.id] = record.number, record.created_at
+    return sorted(places, key=places.__getitem__)
 
+
+def _wait_for_runners(source: "RunSource", ids: list[str]) -> None:
+    """The step after a cancelled one begins while that one's runner is still stopping."""
     give_up_at = time.monotonic() + _PATIENCE_IN_CI_S
-    for record in reader.oldest_first(f"owner IS NOT NULL OR {UNFINISHED}", []):
-        if time.monotonic() >= give_up_at:
-            return
-        if record.number in numbers and may_be_stopping(reader, record):
-            ERR.say(f"waiting for the process that holds run {record.id} to stop")
-            while time.monotonic() < give_up_at and may_be_stopping(reader, record):
+    for run_id in ids:
+        if time.monotonic() < give_up_at and source.may_be_stopping(source.find(run_id)):
+            ERR.say(f"waiting for the process that holds run {run_id} to stop")
+            while time.monotonic() < give_up_at and source.may_be_stopping(source.find(run_id)):
                 time.sleep(0.05)
-                record = reader.run(record.number)
 
 
 class _Lines:
@@ -126,7 +141,7 @@ def import_(
     """
     import tempfile
 
-    from sagactl.engine.local.transfer import copy_export, import_runs
+    from sagactl.engine.transfer import copy_export, import_runs
 
     lines = _Lines()
     if folder is not None and not os.path.isdir(folder):

@@ -36,8 +36,9 @@ def listen(
     Example:
       sagactl listen sagas/choreography/*.yaml --broker nats://localhost:4222
     """
-    from sagactl.cli import batches as crowds
+    from sagactl.cli.batches import BatchReporter, tune_gc_for_many_runs
     from sagactl.cli.session import Session
+    from sagactl.engine.protocol import USUAL_CONCURRENCY
     from sagactl.engine.run import NewRuns, require_broker
     from sagactl.spec.loader import load_saga
 
@@ -53,5 +54,11 @@ def listen(
     with needing_extra("nats"):
         from sagactl.choreography.listener import Listener
     sagas = [NewRuns(definition) for definition in definitions]
-    at_once, drain_s = concurrency or crowds.USUAL_CONCURRENCY, seconds("--drain", drain)
-    crowds.serve(session, at_once, drain_s, lambda *both: Listener(*both).listen(sagas))
+    at_once, drain_s = concurrency or USUAL_CONCURRENCY, seconds("--drain", drain)
+    engine, reporter = session.local_engine, BatchReporter(session, is_sweep=True)
+    tune_gc_for_many_runs()
+    session.perform(
+        lambda _: engine.serve(
+            at_once, drain_s, reporter, lambda *both: Listener(*both).listen(sagas)
+        )
+    )

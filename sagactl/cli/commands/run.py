@@ -1,7 +1,6 @@
 """The commands that drive runs."""
 
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -24,12 +23,15 @@ from sagactl.cli.options import (
     SagaFile,
     Temporal,
     seconds,
-    who,
 )
+from sagactl.engine.opening import who
 from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.cli.session import Session
+    from sagactl.engine.batch import CheckedRows
+    from sagactl.engine.protocol import Engine
+    from sagactl.engine.run import NewRuns
     from sagactl.journal.records import BatchRecord, RunRecord
 
 
@@ -76,8 +78,7 @@ def run(
         return
     from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.session import Session
-    from sagactl.cli.starting import Starter
-    from sagactl.engine.run import NewRuns, load_definition
+    from sagactl.engine.protocol import Feature
 
     session = Session(
         journal,
@@ -89,23 +90,51 @@ def run(
         temporal=temporal,
     )
     wait_lock_s = seconds("--wait-lock", wait_lock)
-    is_on_temporal = session.location.temporal is not None
-    if is_on_temporal and batch is not None:
-        raise UsageError("a batch needs a journal; on Temporal, start each run with --detach")
-    with session.location.reader() if not is_on_temporal else nullcontext() as reader:
-        definition, number = load_definition(file, reader)
+    definition = session.engine.load(file)
+    if batch is not None and definition.plan.key is None:
+        session.engine.require(Feature.STORED_BATCH)
     given = GivenInputs(definition, input, inputs)
     values = given.resolve(are_all=batch is None)
-    new_runs = NewRuns(definition, is_for_elsewhere=detach or is_on_temporal)
-    starter = Starter(session, new_runs, number, wait_lock_s)
+    saga = session.engine.prepare(definition, detach)
     if batch is None:
-        starter.one(new_runs.record(values, key), detach)
-    from sagactl.engine.local.batch import CheckedRows
+        _start_one(session, saga, saga.record(values, key), wait_lock_s, detach)
+    from sagactl.engine.batch import CheckedRows
 
-    rows = CheckedRows(batch, new_runs, given.values, given.texts)
+    rows = CheckedRows(batch, saga, given.values, given.texts)
     for note in rows.notes:
         session.progress.warn(note)
-    starter.many(rows, concurrency, detach)
+    _start_many(session, rows, concurrency, wait_lock_s, detach)
+
+
+def _start_one(
+    session: "Session", saga: "NewRuns", new: "RunRecord", wait_lock_s: float, detach: bool
+) -> NoReturn:
+    from sagactl.engine import requests
+    from sagactl.journal.reader import KeyUsedError
+
+    try:
+        if detach:
+            session.announce_detached(session.change(lambda e: requests.queue(e, saga, new)))
+        session.conclude(session.perform(lambda e: requests.start(e, saga, new, wait_lock_s)))
+    except KeyUsedError as used:
+        session.progress.note(str(used))
+        session.announce_pruned(used.run)
+
+
+def _start_many(
+    session: "Session", rows: "CheckedRows", at_once: int | None, wait_lock_s: float, detach: bool
+) -> NoReturn:
+    from sagactl.cli.batches import BatchReporter
+    from sagactl.engine.protocol import USUAL_CONCURRENCY
+
+    saga, concurrency = rows.saga.definition.name, at_once or USUAL_CONCURRENCY
+    if not detach:
+        reporter = BatchReporter(session, is_sweep=False)
+        result = session.perform(lambda e: e.run_batch(rows, concurrency, wait_lock_s, reporter))
+        session.exit(reporter.conclude_batch(saga, result))
+    for queued in session.change(lambda engine: engine.queue_batch(rows, concurrency)):
+        session.announce_queued(saga, queued, "queued", f"history {queued}")
+    session.exit(0)
 
 
 def _plan_batch(
@@ -116,7 +145,7 @@ def _plan_batch(
     from sagactl.cli.given_inputs import GivenInputs
     from sagactl.cli.terminal import ERR, OUT
     from sagactl.cli.views.plan import PlanView
-    from sagactl.engine.local.batch import CheckedRows
+    from sagactl.engine.batch import CheckedRows
     from sagactl.engine.run import NewRuns
     from sagactl.reports.words import counted
     from sagactl.spec.loader import load_saga
@@ -167,8 +196,10 @@ def resume(
       sagactl resume last --amend saga.yaml --note "the URL was wrong"
       sagactl resume --due --quiet    # from cron
     """
+    from sagactl.cli.reading import engine_to_read
     from sagactl.cli.session import Session
     from sagactl.core.notices import Resume
+    from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
 
     if due == (run_id is not None) or (due and retry):
         raise UsageError("give either a run's id, with or without --retry, or --due")
@@ -176,12 +207,13 @@ def resume(
         raise UsageError("--accept-env takes the id of a run or a batch: each has its own targets")
     if note and amend is None:
         raise UsageError("--note goes with --amend")
-    location = Location(journal, temporal)
-    if location.temporal and due:
-        raise UsageError("--due needs a journal; on Temporal a worker carries on what is due")
-    if location.temporal and amend is not None:
-        raise UsageError("--amend needs a journal; a workflow keeps the saga that it started with")
-    batch = None if run_id is None or location.temporal else _batch_meant(run_id, location)
+    engine = engine_to_read(Location(journal, temporal))
+    if due:
+        engine.require(Feature.SWEEP)
+    if amend is not None:
+        engine.require(Feature.AMEND)
+    has_batches = Feature.STORED_BATCH not in engine.lacks
+    batch = _batch_meant(engine, run_id) if run_id is not None and has_batches else None
     session = Session(
         journal,
         as_json,
@@ -199,30 +231,33 @@ def resume(
         session.conclude(session.ask(record, Resume(who(), retry)))
     if amend is not None:
         raise UsageError("--amend takes the id of one run")
-    from sagactl.cli import batches as crowds
+    from sagactl.cli.batches import BatchReporter
 
+    reporter = BatchReporter(session, is_sweep=batch is None)
     if batch is not None:
-        session.exit(crowds.resume_batch(session, batch, concurrency, retry))
-    session.exit(crowds.sweep(session, concurrency))
+        widened = batch._replace(concurrency=concurrency or batch.concurrency)
+        result = session.perform(lambda engine: engine.resume_batch(widened, retry, reporter))
+        session.exit(reporter.conclude_batch(batch.saga, result))
+    if engine.has_due_runs():
+        session.perform(lambda engine: engine.sweep(concurrency or USUAL_CONCURRENCY, reporter))
+    session.exit(reporter.conclude_sweep())
 
 
 def _amend(session: "Session", record: "RunRecord", file: str, note: str) -> None:
-    from sagactl.engine.local.repairs import amend
     from sagactl.spec.loader import load_saga
 
-    definition = load_saga(file)[0]
-    with session.writer() as journal:
-        difference = amend(journal, record, definition, who(), note)
+    corrected = load_saga(file)[0]
+    difference = session.change(lambda engine: engine.amend(record, corrected, note))
     colours = {"+": "green", "-": "red", "@": "cyan"}
     lines = [[("| ", "dim"), (line, colours.get(line[0], ""))] for line in difference]
     session.progress.summary([*lines] or [[f"{file} is the same as the run's stored saga"]])
 
 
-def _batch_meant(reference: str, location: Location) -> "BatchRecord | None":
+def _batch_meant(engine: "Engine", reference: str) -> "BatchRecord | None":
     """`last` means the whole batch, if that is what was started last."""
-    from sagactl.journal.batches import batch_numbered, find_batch
+    from sagactl.cli.reading import read
 
-    with location.reader() as reader:
-        if reference == "last" and (number := reader.find(reference).batch):
-            return batch_numbered(reader, number)
-        return find_batch(reader, reference)
+    with read(engine, [reference]) as source:
+        if reference == "last":
+            return source.batch_of(source.find(reference))
+        return source.find_batch(reference)

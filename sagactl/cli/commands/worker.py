@@ -15,7 +15,6 @@ from sagactl.cli.options import (
     Temporal,
     seconds,
 )
-from sagactl.errors import needing_extra
 
 Drain = Annotated[
     str, typer.Option(metavar="DURATION", help="How long runs under way may go on after a signal.")
@@ -39,20 +38,14 @@ def worker(
       sagactl worker --journal postgresql://sagactl@db/ops
       sagactl worker --temporal localhost:7233
     """
-    from sagactl.cli import batches as crowds
+    from sagactl.cli.batches import BatchReporter, tune_gc_for_many_runs
     from sagactl.cli.session import Session
+    from sagactl.engine.protocol import USUAL_CONCURRENCY
 
     session = Session(
         journal, False, quiet, log_format, max_wait, many_runs=True, temporal=temporal
     )
-    drain_s, at_once = seconds("--drain", drain), concurrency or crowds.USUAL_CONCURRENCY
-    if session.location.temporal is None:
-        crowds.serve(session, at_once, drain_s)
-        return
-    import asyncio
-
-    with needing_extra("temporal"):
-        from sagactl.engine.temporal.client import failures_of
-        from sagactl.engine.temporal.worker import work
-    with failures_of(session.location.temporal):
-        asyncio.run(work(session.location.temporal, session.progress, at_once, drain_s))
+    drain_s, at_once = seconds("--drain", drain), concurrency or USUAL_CONCURRENCY
+    reporter = BatchReporter(session, is_sweep=True)
+    tune_gc_for_many_runs()
+    session.perform(lambda engine: engine.serve(at_once, drain_s, reporter))

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
-from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
 from sagactl.core.vault import shown
-from sagactl.engine.run import Runs
-from sagactl.journal.batches import count_by_status
+from sagactl.engine.protocol import Found, RunSource
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.cascade import cascade_of
@@ -25,15 +23,13 @@ from sagactl.reports.words import (
     timestamp,
 )
 
-Found = tuple[RunRecord, RunStatus]
 _CSV_COLUMNS = "id saga status created_at updated_at key trace_id line inputs error".split()
 
 
-def write_json(reader: Reader, found: Iterable[Found], location: Location) -> None:
-    runs = Runs(reader)
+def write_json(source: RunSource, found: Iterable[Found], location: Location) -> None:
     OUT.write("[")
     for number, (record, status) in enumerate(found):
-        run = stored_json(runs, record, location.option, status, trace_id=record.trace_id)
+        run = stored_json(source, record, location.option, status, trace_id=record.trace_id)
         OUT.write((",\n" if number else "") + to_printed_json(run))
     OUT.write("]\n")
 
@@ -61,10 +57,10 @@ def _saga_of(record: RunRecord) -> str:
 
 
 def show_table(
-    reader: Reader, found: list[Found], location: Location, limit: int, batch: BatchRecord | None
+    source: RunSource, found: list[Found], location: Location, limit: int, batch: BatchRecord | None
 ) -> None:
     if batch is not None:
-        counts = tally(count_by_status(reader, batch))
+        counts = tally(source.count_by_status(batch))
         ERR.say(f"{batch.saga} batch ", (batch.id, "bold"), ": ", *counts)
     rows: list[list[Span]] = [
         [
@@ -82,7 +78,7 @@ def show_table(
     if rows:
         OUT.show(columns([heading, *rows]), fit=True)
     else:
-        ERR.say(f"No runs found in {reader.path}")
+        ERR.say(f"No runs found in {source.place}")
     if OUT.isatty() and len(found) == 1:
         ERR.say((f"next: sagactl history {found[0][0].id}{location.option}", "dim"))
     elif OUT.isatty() and limit and len(found) == limit:

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.values import to_printed_json
-from sagactl.engine.run import Runs
+from sagactl.engine.protocol import RunSource
 from sagactl.errors import UsageError, did_you_mean
-from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.reports.attempts import AttemptLog, attempts_in, ending_of
 from sagactl.reports.lines import Line
 
 
-def show_logs(reader: Reader, record: RunRecord, step: str | None, as_json: bool) -> None:
-    events = reader.events(record)
+def show_logs(source: RunSource, record: RunRecord, step: str | None, as_json: bool) -> None:
+    events = source.events(record)
     if step is not None:
-        steps = Runs(reader).to_inspect(record, events).state.steps
+        steps = source.inspect(record).state.steps
         named = [s for s in steps.values() if step in (s.path, s.plan.id)]
         if not named:
             ids = {state.plan.id for state in steps.values()}

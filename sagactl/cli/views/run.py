@@ -7,37 +7,23 @@ from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
-from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values import to_printed_json, to_readable_json
 from sagactl.core.vault import shown_data
-from sagactl.engine.run import Runs
-from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord
+from sagactl.engine.run import Run
 from sagactl.reports.cascade import correlation_in
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
 from sagactl.reports.words import counted, describe, duration, status_span, timestamp
 
-_FOLLOW_EVERY_S = 0.1
 _BAR_WIDTH = 24
 _MOST_INTERVALS = 200
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "in doubt": "yellow"}
 
 
-def show_run(
-    reader: Reader, record: RunRecord, location: Location, as_json: bool, follow: bool
-) -> None:
-    if follow:
-        _follow(reader, record, as_json)
-        record = reader.run(record.number)
-    events = reader.events(record)
-    run = Runs(reader).to_inspect(record, events)
-    is_interrupted = run.state.status in ACTIVE and reader.status(record) is RunStatus.INTERRUPTED
-    report = Report(run, location.option, RunStatus.INTERRUPTED if is_interrupted else None)
-    if follow:
-        show_ending(report, as_json)
-    elif as_json:
+def show_run(run: Run, location: Location, as_json: bool) -> None:
+    report, events = Report(run, location.option), run.events
+    if as_json:
         listed = {"events": [_event_json(event) for event in events]}
         OUT.write(to_printed_json(report.as_json() | listed) + "\n")
     else:
@@ -49,18 +35,6 @@ def show_run(
         OUT.show([[], *report.summary(in_full=True)])
 
 
-def _follow(reader: Reader, record: RunRecord, as_json: bool) -> None:
-    """Shows events until the run has started and no process is driving it."""
-    seq, is_driven = 0, True
-    while is_driven:
-        record = reader.run(record.number)
-        is_driven = record.status == RunStatus.QUEUED or reader.is_driven(record)
-        if events := reader.events(record, after=seq):
-            seq = events[-1].seq
-            show_events(events, as_json)
-        time.sleep(_FOLLOW_EVERY_S * is_driven)
-
-
 def show_events(events: list[Event], as_json: bool) -> None:
     for event in events:
         if as_json:
@@ -69,8 +43,9 @@ def show_events(events: list[Event], as_json: bool) -> None:
             OUT.show(columns(_event_rows(event)))
 
 
-def show_ending(report: Report, as_json: bool) -> None:
+def show_ending(run: Run, location: Location, as_json: bool) -> None:
     """After the events of a run that was followed."""
+    report = Report(run, location.option)
     if as_json:
         OUT.write(to_printed_json(report.as_json()) + "\n")
     else:

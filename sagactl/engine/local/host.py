@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from sagactl.actions.command import HELD_UP
 from sagactl.actions.dispatch import Actions
-from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.calls import Call
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
 from sagactl.core.notices import Admitted, Ended, Interrupt, Notice, Park
-from sagactl.core.vault import shown
+from sagactl.engine.errors import UnrecordedError, unrecorded_effects
 from sagactl.engine.local.limits import OriginLimiters, RunPermits
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run, split_at_last_rest
@@ -26,24 +26,6 @@ from sagactl.journal.writer import Append
 
 # A sleep counts no time that the machine spends suspended, so the clock is read this often.
 _LONGEST_SLEEP_S = 30.0
-
-
-def _unrecorded(events: Sequence[Event]) -> list[str]:
-    return [
-        f"not recorded: {event.step} {event.type}"
-        + (f": {shown(event.data['error'])}" if "error" in event.data else "")
-        for event in events
-        if event.type in EFFECTS
-    ]
-
-
-class UnrecordedError(JournalError):
-    """The journal failed with a run under way."""
-
-    def __init__(self, run: Run, cause: JournalError, events: Sequence[Event]) -> None:
-        last = f"run {run.record.id} stopped; nothing more started"
-        super().__init__("\n".join([str(cause), *_unrecorded(events), last]))
-        self.run, self.exit_code = run.record, cause.exit_code
 
 
 class Shared(NamedTuple):
@@ -113,7 +95,7 @@ class RunHost:
             raise UnrecordedError(run, cause, sealed) from cause
         except BusyError as taken:
             # Only this process knows how they ended, and whoever resolves the run needs to.
-            raise BusyError("\n".join([str(taken), *_unrecorded(sealed)])) from None
+            raise BusyError("\n".join([str(taken), *unrecorded_effects(sealed)])) from None
         self._answered = []
         self.is_released = lets_go and not self._mail
         while self._unrecorded:

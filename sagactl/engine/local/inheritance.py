@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Set
 from contextlib import suppress
-from typing import Any
 
 from sagactl.journal.reader import Reader
 from sagactl.secrets import variables
@@ -22,7 +21,7 @@ class Declared:
     def __init__(self, journal: Reader) -> None:
         self._journal = journal
         self._names: set[str] = set()
-        self._newest: list[Any] = []
+        self._newest: tuple[int, str] | None = None
         self._is_fresh = False
 
     def forget(self) -> None:
@@ -31,9 +30,7 @@ class Declared:
     @property
     def names(self) -> Set[str]:
         if not self._is_fresh:
-            # The table also holds queued runs' environments, whose fingerprints have a space.
-            sql = "SELECT number, fingerprint FROM definitions WHERE fingerprint NOT LIKE ?"
-            newest = self._journal.rows(f"{sql} ORDER BY number DESC LIMIT 1", ["% %"])
+            newest = self._journal.newest_definition()
             if newest != self._newest:
                 self._read()
             self._newest, self._is_fresh = newest, True
@@ -41,8 +38,7 @@ class Declared:
 
     def _read(self) -> None:
         # A definition ends with the list of its secrets, so none need be parsed whole.
-        sql = "SELECT body FROM definitions WHERE body LIKE ?"
-        for (body,) in self._journal.rows(sql, ['%"]}']):
+        for body in self._journal.definitions_with_secrets():
             with suppress(ValueError):
                 self._names.update(json.loads(body.rpartition(_SECRETS_KEY)[2][:-1]))
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Container
 from typing import NamedTuple
 
+from sagactl.engine.errors import OtherEnvironmentError
 from sagactl.engine.local import inheritance
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run, Runs
-from sagactl.errors import UsageError
 from sagactl.journal import environments
 from sagactl.journal.environments import Stamp
 from sagactl.journal.records import RunRecord
@@ -21,17 +21,6 @@ from sagactl.secrets.environment import (
     to_save,
 )
 from sagactl.secrets.reading import environment_for_commands
-
-
-class OtherEnvironmentError(UsageError):
-    """Here the run's commands might act on something else than they did."""
-
-    def __init__(self, run: RunRecord, differences: list[str], why: str) -> None:
-        self.reason = f"commands might act on another target: {', '.join(differences)}; {why}"
-        super().__init__(f"cannot carry on run {run.id} here, where its {self.reason}")
-        self.run = run
-        # Whether `resume` does what was asked.
-        self.is_resume = True
 
 
 class _Settled(NamedTuple):

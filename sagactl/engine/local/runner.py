@@ -1,4 +1,4 @@
-"""What the runs of one process share: the journal, the actions, the signals and the inbox."""
+"""What the runs of one process share: the journal, the actions and the inbox."""
 
 import asyncio
 import os
@@ -13,12 +13,14 @@ from sagactl.actions.dispatch import Actions
 from sagactl.actions.spool import Spool
 from sagactl.core.drive import Host, drive
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.notices import Interrupt, Notice
+from sagactl.core.notices import Compensate, Interrupt, Notice, Request, Resume
 from sagactl.engine.local.host import RunHost, Shared
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.local.run_environments import Environments
+from sagactl.engine.local.source import JournalSource
 from sagactl.engine.observer import Observer
-from sagactl.engine.run import Run, Runs, inherited_trace
+from sagactl.engine.requests import is_due
+from sagactl.engine.run import Run, inherited_trace
 from sagactl.errors import JournalError, SagactlError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
@@ -55,7 +57,7 @@ class Runner:
     ) -> None:
         self.journal = journal
         self.observer = observer
-        self.runs = Runs(journal)
+        self.runs = JournalSource(journal)
         self.limiters = OriginLimiters(max_wait_s)
         self.interrupt: Interrupt | None = None
         # Set by a worker: for so long after a signal, the runs under way may go on.
@@ -77,22 +79,27 @@ class Runner:
         self._inbox_read_at = 0.0
 
     async def __aenter__(self) -> Self:
-        loop = asyncio.get_running_loop()
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-            numbers.append(signal.SIGHUP)
-        self._handled = numbers
-        for number in numbers:
-            loop.add_signal_handler(number, self._on_signal, number)
-        self._watcher = loop.create_task(self._watch_inbox())
+        self._watcher = asyncio.create_task(self._watch_inbox())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._watcher.cancel()
         await self._actions.close()
-        # uvloop would leave them in place, and a prompt that follows could not be interrupted.
-        for number in self._handled:
-            asyncio.get_running_loop().remove_signal_handler(number)
+
+    async def resume_claimed(
+        self, claimed: RunRecord, request: Request, options: DriveOptions = PLAIN
+    ) -> Run:
+        """Drives a run that an earlier process began."""
+        for file in self.runs.newly_noticed_drift(claimed):
+            stored = f"run {claimed.id} uses its stored copy until `resume --amend` replaces it"
+            self.observer.note(f"{file} has changed or gone; {stored}")
+        if options.is_sweep and not is_due(claimed):
+            # It was taken up for its mail, which is no reason to set a paused run going.
+            return await self.drive_claimed(claimed, [], options)
+        sets_going = isinstance(request, Resume | Compensate)
+        return await self.drive_claimed(
+            claimed, [request] if sets_going else [request, Resume(request.by)], options
+        )
 
     async def drive_claimed(
         self, record: RunRecord, requests: Sequence[Notice], options: DriveOptions = PLAIN
@@ -166,11 +173,12 @@ class Runner:
         attempt = step.current.open_attempt if step and step.current else None
         return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
 
-    def _on_signal(self, number: int) -> None:
+    def stop(self, number: int) -> None:
+        """Reacts as to the signal of this number."""
         was_stopping, self.is_stopping = self.is_stopping, True
         if self.drain_s is not None and not was_stopping:
             self.observer.note(f"stopping: the runs under way have {self.drain_s:g}s to end")
-            asyncio.get_running_loop().call_later(self.drain_s, self._on_signal, number)
+            asyncio.get_running_loop().call_later(self.drain_s, self.stop, number)
         elif self.interrupt is None:
             # Whoever stops a worker has nothing against its runs.
             pause = number == signal.SIGINT and self.drain_s is None

@@ -1,7 +1,6 @@
 """Drives many runs at once: a batch, or all that a sweep finds due."""
 
 import asyncio
-import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -12,10 +11,9 @@ from itertools import islice
 from sagactl.core.notices import Park, Resume
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import from_stored_json
-from sagactl.engine.local.host import UnrecordedError
+from sagactl.engine.errors import UnrecordedError
 from sagactl.engine.local.lanes import Lane, Lanes
 from sagactl.engine.local.limits import OriginLimiter
-from sagactl.engine.local.operations import resume_claimed
 from sagactl.engine.local.runner import DriveOptions, Runner
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, SagactlError
@@ -95,10 +93,6 @@ class Scheduler:
         self._ahead = {record.number for record in self._lanes.unstarted() if self._owns(record)}
 
     async def run(self, until_stopped: bool = False) -> None:
-        # All that is loaded by now stays, so the collector need not walk it again and again.
-        gc.freeze()
-        # Lower than at start-up: many runs go faster when their garbage is collected sooner.
-        gc.set_threshold(50_000)
         try:
             while True:
                 self._fill()
@@ -141,7 +135,7 @@ class Scheduler:
             places = {
                 number: place for place, number in (lane.unread.popleft() for _ in range(size))
             }
-            found = journal.runs(f"number IN ({', '.join('?' * size)})", list(places))
+            found = journal.numbered(list(places))
             is_alive = cache(journal.is_alive)
             idle = (r for r in found if self._owns(r) or not is_alive(r.owner))
             records = {record.number: record for record in idle if self._can_drive(record)}
@@ -209,7 +203,7 @@ class Scheduler:
             if until is not None and record.status == "queued":
                 self._let_go(await self._runner.drive_claimed(record, [Park(until)], options))
             elif record.lock is None:
-                self._let_go(await resume_claimed(self._runner, record, self._request, options))
+                self._let_go(await self._runner.resume_claimed(record, self._request, options))
             else:
                 await self._work_under_lock(record, options)
         except UnrecordedError as error:
@@ -254,5 +248,5 @@ class Scheduler:
                     continue
                 self._journal.release(record)
                 raise
-            self._let_go(await resume_claimed(self._runner, claimed, self._request, options))
+            self._let_go(await self._runner.resume_claimed(claimed, self._request, options))
             return

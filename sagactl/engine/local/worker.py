@@ -6,9 +6,9 @@ from collections.abc import Callable, Coroutine
 from functools import cache
 
 from sagactl.core.notices import Resume
-from sagactl.engine.local.operations import is_due
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
+from sagactl.engine.requests import is_due
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord
@@ -18,6 +18,8 @@ _LOOK_EVERY_S = 0.25
 # How long a run that cannot be carried on here is left to other workers.
 _LEAVE_ALONE_S = 60.0
 _HOUR_S = 3600.0
+# More for a worker to do meanwhile, which may feed runs to its scheduler.
+Beside = Callable[[Runner, Scheduler], Coroutine[None, None, None]]
 
 
 class Worker:
@@ -37,15 +39,12 @@ class Worker:
         hooks = self._is_wanted, self._rested, self._skip
         self._scheduler = Scheduler(runner, request, concurrency, *hooks, is_sweep=True)
 
-    async def serve(
-        self, beside: Callable[[Runner, Scheduler], Coroutine[None, None, None]] | None
-    ) -> None:
+    async def serve(self, beside: Beside | None) -> None:
         """Returns once it has drained. A failure of any part ends them all."""
-        chores = [
-            self._keep_looking(),
-            *([beside(self._runner, self._scheduler)] if beside else []),
-        ]
-        tasks = [*map(asyncio.create_task, [self._scheduler.run(until_stopped=True), *chores])]
+        chores = [self._scheduler.run(until_stopped=True), self._keep_looking()]
+        if beside is not None:
+            chores.append(beside(self._runner, self._scheduler))
+        tasks = list(map(asyncio.create_task, chores))
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in done:
@@ -80,11 +79,10 @@ class Worker:
         if held and held.holder.number != record.number:
             self._skip(record, held)
             return False
-        sql = "SELECT 1 FROM inbox WHERE run = ?"
-        return is_due(record) or bool(self._runner.journal.rows(sql, [record.number]))
+        return is_due(record) or self._runner.journal.has_message(record)
 
     def _find_holder(self, lock: str) -> LockHeldError | None:
-        """Not one that is driven here: the crowd itself passes a lock on."""
+        """Not one that is driven here: the scheduler itself passes a lock on."""
         journal = self._runner.journal
         last = journal.last_to_lock(lock)
         if last is None or last.owner == journal.owner or not journal.holds_lock(last):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sagactl.core.calls import Call, Role
-from sagactl.core.events import Event, EventType
+from sagactl.core.events import Event
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.notices import Notice
+from sagactl.core.notices import Abandon, Notice
 from sagactl.core.state import Phase, RunState
 from sagactl.core.vault import token_for
 from sagactl.engine.run import replay
@@ -60,7 +60,7 @@ class Decider:
         if question.max_wait_s is None:
             machine = None
             if data := question.abandonment:
-                events = [Event(state.seq + 1, question.now, EventType.RUN_ABANDONED, None, data)]
+                events = [Abandon(**data).as_event(state.seq + 1, question.now)]
                 state.replay(events)
         else:
             if machine is None or question.sets_going:

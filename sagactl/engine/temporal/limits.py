@@ -4,7 +4,6 @@ Temporal ends a workflow whose history passes 51,200 events or 50 MB. It refuses
 and a workflow's 2,001st pending activity.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from sagactl.core.calls import Outcome
@@ -13,9 +12,6 @@ from sagactl.core.vault import Vault
 from sagactl.engine.temporal import wire
 from sagactl.errors import UsageError
 from sagactl.spec.definition import Definition
-from sagactl.spec.expressions import Expression
-from sagactl.spec.templates import conditions_of, expressions_in
-from sagactl.spec.walking import all_steps
 
 MAX_START_BYTES = 2**20
 MAX_RESULT_BYTES = 256 * 2**10
@@ -52,32 +48,17 @@ def payload_bytes(text: str) -> int:
 
 
 def refuse_unless_it_fits(definition: Definition, start: wire.Start) -> None:
-    count = sum(1 for document in definition.documents.values() for _ in all_steps(document))
+    count = sum(1 for _ in definition.steps())
     if count > MAX_STEPS:
         raise UsageError(f"it has {count:,} steps; Temporal's history has room for {MAX_STEPS:,}")
     if payload_bytes(start.encode()) > MAX_START_BYTES:
         raise UsageError("the saga and its inputs are over the limit of 1 MiB on Temporal")
-    for place, part in _worked_out_by_the_workflow(definition):
+    for place, part in definition.machine_expressions():
         if part.reads("secrets"):
             raise UsageError(
                 f"{place} computes with a secret, which a workflow on Temporal never sees; "
                 "use the secret in an action, and go by its result"
             )
-
-
-def _worked_out_by_the_workflow(definition: Definition) -> Iterator[tuple[str, Expression]]:
-    """Less the placeholders that only pass a secret on, for which a token will do."""
-    for file, document in definition.documents.items():
-        passed = []
-        if file != definition.file:
-            passed.append((f"an output of {file}", document.get("outputs")))
-        for path, step in all_steps(document):
-            place, items = f"step {step['id']}", step.get("foreach")
-            judged = expressions_in([step.get("sleep"), items if isinstance(items, list) else None])
-            yield from ((place, part) for part in (*conditions_of(step, path), *judged))
-            passed.append((place, step.get("with")))
-        for place, value in passed:
-            yield from ((place, part) for part in expressions_in(value) if part.path is None)
 
 
 def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:

@@ -16,10 +16,11 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from sagactl.core.events import Event, EventType
+from sagactl.core.events import Event
+from sagactl.core.notices import Abandon
 from sagactl.core.transitions import FINISHED
 from sagactl.core.vault import Vault, shown
-from sagactl.engine.run import TEMPORAL_EPOCH, replay
+from sagactl.engine.run import replay
 from sagactl.engine.temporal import wire
 from sagactl.engine.temporal.encryption import without_ciphertext
 from sagactl.engine.temporal.execution import Execution
@@ -48,9 +49,11 @@ class Remote:
         self._client, self.start, self.task_queue = client, start, task_queue
         self.id = start.record.id
         self.handle: wire.Handle = client.get_workflow_handle(wire.workflow_id(self.id))
-        record = start.record._replace(epoch=TEMPORAL_EPOCH)
-        self.run = replay(record, Definition.from_json(start.definition), [])
-        self.events: list[Event] = []
+        self.run = replay(start.record, Definition.from_json(start.definition), [])
+        self.run.goes_on_by_itself = True
+        self.events = self.run.events
+        # The same, but with the tokens that stand for secrets, as a journal would hold them.
+        self.sealed: list[Event] = []
         self.is_resting = self.is_locked_out = False
         self.holdup: str | None = None
         # Why the work that Temporal has for a worker is not getting done.
@@ -110,16 +113,21 @@ class Remote:
         last = await anext(self.handle.fetch_history_events(event_filter_type=only_last))
         ending = last.workflow_execution_terminated_event_attributes
         note = ending.reason or "its workflow was ended from outside sagactl"
-        data = {"by": ending.identity or "Temporal", "note": note}
         at = last.event_time.ToMilliseconds() / 1000
-        self._take([Event(len(self.events) + 1, at, EventType.RUN_ABANDONED, None, data)])
+        self._take(
+            [Abandon(ending.identity or "Temporal", note).as_event(len(self.events) + 1, at)]
+        )
 
     def _take(self, events: list[Event]) -> None:
+        stored = list(map(without_ciphertext, events))
         # The first release's histories hold sensitive results, and their echoes, as they are.
-        events = list(map(without_ciphertext, events))
-        events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in events]
+        events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in stored]
+        self.sealed += stored if self.start.is_guarded else events
         self.events += events
         self.run.state.replay(events)
+        if events:
+            row = self.run.status_row()._asdict()
+            self.run.record = self.run.record._replace(**row, updated_at=events[-1].at)
 
     async def _neglect(self, about: WorkflowExecutionDescription, has_task: bool) -> str | None:
         pending, still_s = about.raw_description, time.monotonic() - self._moved_at

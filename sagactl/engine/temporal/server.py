@@ -19,6 +19,7 @@ from sagactl.engine.temporal import encryption, wire
 from sagactl.engine.temporal.client import task_queue
 from sagactl.engine.temporal.remote import Remote, workers_of
 from sagactl.errors import UsageError
+from sagactl.journal.reader import refuse_other_inputs
 from sagactl.journal.records import RunRecord, inputs_digest, request_json
 from sagactl.secrets.reading import available_secrets
 from sagactl.spec.definition import Definition
@@ -67,11 +68,7 @@ class Server:
                 return Remote(self._client, start, task_queue()), True
             except WorkflowAlreadyStartedError:
                 earlier = await self.listed(record.id)
-        if earlier.inputs != inputs_digest(record):
-            raise UsageError(
-                f"key '{record.key}' belongs to run {record.id}, which had other inputs; use "
-                "another key, or the same inputs"
-            )
+        refuse_other_inputs(record, record.id, earlier.inputs)
         return await self.remote(record.id), False
 
     def _named_by_key(self, record: RunRecord) -> RunRecord:

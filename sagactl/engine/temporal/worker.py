@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 from datetime import timedelta
 from importlib import import_module
 
@@ -20,11 +19,11 @@ from sagactl.engine.temporal.workflow import Lock, Saga
 from sagactl.journal.store import state_folder
 from sagactl.secrets.reading import environment_for_commands
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
-
-async def work(address: str, observer: Observer, concurrency: int, drain_s: float) -> None:
-    """Until a signal. A command that outlasts the drain is left for the next worker to adopt."""
+async def work(
+    address: str, observer: Observer, concurrency: int, drain_s: float, stop: asyncio.Event
+) -> None:
+    """A command that outlasts the drain is left for the next worker to adopt."""
     has_key = read_keys() is not None
     client = await connect(address)
     # Asked first, as it gives a plain error for a namespace that is missing or forbidden.
@@ -39,9 +38,6 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     environ = environment_for_commands()
     actions = Actions(Commands(folder, site=None, is_one_of_many=True, environ=environ))
     activities = Activities(actions, observer, folder, environ)
-    stop = asyncio.Event()
-    for number in _SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Worker(
         client,
         task_queue=task_queue(),
@@ -59,8 +55,6 @@ async def work(address: str, observer: Observer, concurrency: int, drain_s: floa
     ):
         observer.note(f"working on task queue {task_queue()} at {address}")
         await stop.wait()
-        for number in _SIGNALS:
-            signal.signal(number, signal.SIG_DFL)  # A second one ends it at once.
         observer.note(f"stopping: the attempts under way have {drain_s:g}s to end")
     activities.close()
     await actions.close()

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from sagactl.engine.local.batch import CheckedRows
+from sagactl.engine.batch import CheckedRows
 from sagactl.engine.run import NewRuns
 from sagactl.errors import UsageError
 from sagactl.spec import rows as rows_module

@@ -12,11 +12,11 @@ import pytest
 
 from sagactl.core.events import EventType
 from sagactl.core.notices import Resume
-from sagactl.engine.local.operations import ask
-from sagactl.engine.local.runner import Runner
+from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.observer import Observer
+from sagactl.engine.protocol import Settings
+from sagactl.engine.requests import ask
 from sagactl.journal.reader import Reader
-from sagactl.journal.writer import Writer
 from tests.support.cli import wait_until
 from tests.support.processes import (
     HELD,
@@ -178,14 +178,15 @@ def test_a_signal_during_a_commit_leaves_the_next_command_unstarted_and_in_no_do
     class Saboteur(Observer):
         def committed(self, run, events):
             if events[-1].type is EventType.ATTEMPT_STARTED:
-                runner._on_signal(signal.SIGTERM)
+                engine.stop(signal.SIGTERM)
 
     async def main():
-        return await ask(runner, journal.find("last"), Resume("ada"))
+        async with engine:
+            return await ask(engine, engine.journal.find("last"), Resume("ada"))
 
-    with Writer(str(cli.journal)) as journal:
-        runner = Runner(journal, Saboteur(), 60)
-        assert asyncio.run(main()).state.signal == signal.SIGTERM
+    engine = LocalEngine(str(cli.journal), Settings(Saboteur(), "ada", 60))
+    assert asyncio.run(main()).state.signal == signal.SIGTERM
+    journal = engine.journal
     # Only where the machine's boot has a name does a trace prove anything.
     cli("resume", "last", code=0 if journal.site else 4)
     assert cli.lines("effects") == ["ran"] * bool(journal.site)

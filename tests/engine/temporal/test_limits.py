@@ -38,7 +38,9 @@ def test_what_cannot_fit_is_refused_at_the_start(cli):
 @pytest.mark.slow
 def test_what_needs_a_journal_is_refused(cli):
     address = ["--temporal", f"127.0.0.1:{free_port()}"]
-    assert "a batch needs a journal" in refusal(cli, "steps: []", "--batch", "rows.csv")
+    assert "a batch needs a journal" in refusal(
+        cli, "steps: [{id: a, sleep: 0s}]", "--batch", "rows.csv"
+    )
     assert "--due needs a journal" in cli("resume", "--due", *address, code=2).stderr
     assert "--amend needs" in cli("resume", "last", "--amend", "saga.yaml", *address, code=2).stderr
 

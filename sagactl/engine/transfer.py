@@ -3,8 +3,8 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import IO, Any
+from collections.abc import Iterable, Mapping
+from typing import IO
 
 from sagactl.core.events import Event, EventType, stored_event
 from sagactl.core.identity import ALPHABET, ID_LENGTH
@@ -12,13 +12,11 @@ from sagactl.core.transitions import FINISHED
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.engine.run import Run, Runs, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
-from sagactl.errors import BusyError, SagactlError, UsageError
+from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.spec.definition import Definition, digest_of
-from sagactl.spec.templates import every_expression
-from sagactl.spec.walking import all_steps
 
 EXPORT_FORMAT = 2
 MAX_LINE_BYTES = 2**30
@@ -29,14 +27,9 @@ _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill"
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 
 
-def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bool) -> str:
+def export_run(run: Run, with_sensitive: bool) -> str:
     """One line. Secrets are tokens in it, as they are in the journal."""
-    if reader.is_driven(record):
-        raise RunBusyError(record)
-    if record.status not in FINISHED:
-        reader.workspace.refuse_if_running(record.id)
-    events = reader.events(record)
-    run = runs.to_inspect(record, events)
+    record, events = run.record, run.events
     if not with_sensitive:
         if run.state.status not in FINISHED and (step := _needed_sensitive_step(run)):
             raise UsageError(
@@ -58,26 +51,14 @@ def export_run(reader: Reader, runs: Runs, record: RunRecord, with_sensitive: bo
     return line
 
 
-def may_be_stopping(reader: Reader, record: RunRecord) -> bool:
-    """A runner records a signal and lets the run go, and only then stops its commands."""
-    if reader.is_driven(record):
-        return True
-    try:
-        reader.workspace.refuse_if_running(record.id)
-    except BusyError:
-        return reader.events(record)[-1].type in (EventType.RUN_INTERRUPTED, EventType.RUN_PAUSED)
-    return False
-
-
-def _checksum(whole: dict[str, Any]) -> str:
+def _checksum(whole: Mapping[str, object]) -> str:
     """An edited history can still replay, and then skip a compensation or break a report."""
     return digest_of(to_json(whole).encode())
 
 
 def _needed_sensitive_step(run: Run) -> str | None:
     """One that has a result, and that an expression names, itself or through a block around it."""
-    documents = run.definition.documents.values()
-    read = [path for d in documents for part in every_expression(d) for path in part.references()]
+    read = [path for part in run.definition.expressions() for path in part.references()]
     # A step that is picked by another expression could be any.
     is_any = ("steps",) in read
     named = {path[1] for path in read if path[0] == "steps" and path[1:]}
@@ -97,7 +78,9 @@ def _without_sensitive(event: Event) -> Event:
         return event
     result = event.data["result"]
     hidden = [name for name in ("text", "headers", "stdout", "stderr") if name in result]
-    kept: dict[str, Any] = {name: value for name, value in result.items() if isinstance(value, int)}
+    kept: dict[str, object] = {
+        name: value for name, value in result.items() if isinstance(value, int)
+    }
     kept |= {name: {} if name == "headers" else "" for name in hidden}
     kept["incomplete"] = dict.fromkeys(hidden, "it is sensitive, and was left out of an export")
     return event._replace(data=event.data | {"result": kept})
@@ -134,7 +117,7 @@ def import_runs(
     for place, line in lines:
         try:
             run, events = _read(line, folder, definitions)
-            outcomes[take_in(journal, run, events, folder)] += 1
+            outcomes[_take_in(journal, run, events, folder)] += 1
         except SagactlError as error:
             error.args = (f"{place}: {error}\nnothing was imported",)
             raise
@@ -163,7 +146,8 @@ def _read(
         )
         body = to_json(whole["definition"])
         if body not in definitions:
-            definitions[body] = _moved(Definition.from_json(body), folder)
+            exported = Definition.from_json(body)
+            definitions[body] = exported if folder is None else exported.moved_to(folder)
         events = [stored_event(**fields) for fields in whole["events"]]
         return replay(record, definitions[body], events), events
     except UsageError:
@@ -180,41 +164,23 @@ def _read(
         raise UsageError(f"{_NOT_A_RUN} ({cause})") from None
 
 
-def _moved(definition: Definition, folder: str | None) -> Definition:
-    """With its files where they are on this machine."""
-    if folder is None:
-        return definition
-    old_folder = os.path.dirname(definition.file)
-
-    def move(file: str) -> str:
-        return os.path.normpath(os.path.join(folder, os.path.relpath(file, old_folder)))
-
-    for document in definition.documents.values():
-        for _, step in all_steps(document):
-            if "saga" in step:
-                step["saga"] = move(step["saga"])
-    documents = {move(file): document for file, document in definition.documents.items()}
-    digests = {move(file): digest for file, digest in definition.digests.items()}
-    return Definition(move(definition.file), documents, digests, definition.secrets)
-
-
-def take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
+def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
     record, known = run.record, []
-    found = journal.runs("id = ?", [record.id])
+    found = journal.with_id(record.id)
     definition: Definition | None = run.definition
     if found:
-        known = journal.events(found[0])
+        known = journal.events(found)
         for ours, theirs in zip(known, events, strict=False):
             if _without_sensitive(ours) != _without_sensitive(theirs):
                 raise UsageError(
                     f"run {record.id} has gone another way here since event {ours.seq - 1}: both "
                     "machines have driven it"
                 )
-        definition = _redefinition(journal, found[0], run, events[len(known) :], folder)
+        definition = _redefinition(journal, found, run, events[len(known) :], folder)
         if len(events) <= len(known) and definition is None:
             return "unchanged"
-        if not (claimed := journal.claim_idle(found)):
-            raise RunBusyError(found[0])
+        if not (claimed := journal.claim_idle([found])):
+            raise RunBusyError(found)
         record = claimed[0]
     else:
         try:
@@ -252,5 +218,5 @@ def _redefinition(
     ours = Runs(journal).definition(stored)
     here = os.path.dirname(ours.file)
     if any(event.type is EventType.RUN_AMENDED for event in new):
-        return _moved(Definition.from_json(run.definition.to_json()), folder or here)
-    return None if folder in (None, here) else _moved(ours, folder)
+        return run.definition.moved_to(folder or here)
+    return None if folder is None or folder == here else ours.moved_to(folder)

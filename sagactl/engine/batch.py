@@ -6,9 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import Any
 
 from sagactl.core.identity import spell_id
+from sagactl.core.json_types import Fields
 from sagactl.engine.run import NewRuns
 from sagactl.errors import UsageError
 from sagactl.journal.records import BatchRecord, RunRecord, storable
@@ -22,11 +22,9 @@ _CHUNK_ROWS = 1000
 class CheckedRows:
     """The runs of a batch. They wait in a file, so that memory does not grow with the rows."""
 
-    def __init__(
-        self, file: str, new_runs: NewRuns, values: dict[str, Any], texts: dict[str, str]
-    ) -> None:
+    def __init__(self, file: str, new_runs: NewRuns, values: Fields, texts: dict[str, str]) -> None:
         """`values` and `texts` are the inputs for rows that do not give their own."""
-        self._new_runs = new_runs
+        self.saga = new_runs
         self._common = values, texts
         self._environ = dict(os.environ)
         self._line_of_key: dict[str, int] = {}
@@ -37,7 +35,7 @@ class CheckedRows:
         self.notes: list[str] = []
 
         faults: list[str] = []
-        chunk: list[tuple[Any, ...]] = []
+        chunk: list[tuple[object, ...]] = []
         for row in read_rows(file, new_runs.definition.inputs, self.notes):
             try:
                 chunk.append(tuple(self._record(row)))
@@ -59,17 +57,17 @@ class CheckedRows:
             raise UsageError(row.fault)
         values, texts = self._common
         texts = {name: text for name, text in texts.items() if name not in row.values} | row.texts
-        inputs = self._new_runs.definition.inputs
+        inputs = self.saga.definition.inputs
         resolved, faults = inputs.resolve(values | row.values, texts, self._environ)
         if faults:
             raise UsageError("\n".join(f"column {name}: {fault}" for name, fault in faults))
-        record = self._new_runs.record(resolved, line=row.line)
+        record = self.saga.record(resolved, line=row.line)
         if record.key and self._line_of_key.setdefault(record.key, row.line) != row.line:
             raise UsageError(f"key '{record.key}' is that of line {self._line_of_key[record.key]}")
         self._digest.update(record.inputs.encode())
         return record
 
-    def _put_aside(self, chunk: list[tuple[Any, ...]]) -> None:
+    def _put_aside(self, chunk: list[tuple[object, ...]]) -> None:
         try:
             marshal.dump(marshal.dumps(chunk), self._spool)
             self._spool.flush()
@@ -79,11 +77,11 @@ class CheckedRows:
         chunk.clear()
 
     def batch(self, concurrency: int) -> BatchRecord:
-        batch_id, saga = spell_id(int.from_bytes(os.urandom(8))), self._new_runs.definition.name
+        batch_id, saga = spell_id(int.from_bytes(os.urandom(8))), self.saga.definition.name
         digest = self._digest.hexdigest()
         return BatchRecord(0, batch_id, storable(saga), digest, concurrency, time.time())
 
-    def runs(self, definition: int) -> Iterator[RunRecord]:
+    def runs(self, definition: int = 0) -> Iterator[RunRecord]:
         self._spool.seek(0)
         for _ in range(self._chunks):
             for fields in marshal.loads(marshal.load(self._spool)):

@@ -1,0 +1,84 @@
+"""Works out which steps a person means, from the names that they give."""
+
+from collections.abc import Sequence
+
+from sagactl.core.consent import undo_needs_consent, undo_was_left_out
+from sagactl.core.json_types import Fields
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import BUSY
+from sagactl.core.values import from_json, to_printed_json
+from sagactl.engine.run import Run
+from sagactl.errors import UsageError, did_you_mean
+
+
+def approval_meant(run: Run, name: str | None) -> StepState:
+    """It needs no name if only one is waiting."""
+    asking = [waiter for waiter in run.state.waiting if waiter.prompt is not None]
+    meant = [waiter for waiter in asking if name in (None, waiter.path, waiter.plan.id)]
+    if len(meant) != 1:
+        paths = ", ".join(waiter.path for waiter in asking[:20])
+        problem = f"name the step to answer: {paths}" if asking else f"it is {run.state.status}"
+        count = "several" if meant else f"no approval {name}" if name else "no approval"
+        raise UsageError(f"run {run.record.id} has {count} waiting; {problem}")
+    return meant[0]
+
+
+def undos_meant(run: Run, names: Sequence[str]) -> list[str]:
+    """The bare id of a step in a loop stands for each item whose undo needs asking for."""
+    steps, paths = run.state.steps, []
+    for name in names:
+        named = [s for s in steps.values() if name in (s.path, s.plan.id) and s.plan.action]
+        if not named:
+            raise _no_action(run, name)
+        meant = [s for s in named if undo_needs_consent(s) and s.status not in BUSY]
+        meant = meant or [s for s in named if undo_was_left_out(s)] or named[:1]
+        paths += [s.path for s in meant]
+    return list(dict.fromkeys(paths))
+
+
+def step_meant(run: Run, name: str, is_undone: bool) -> StepState:
+    """Inside a loop, the bare id will do if only one item's step is in trouble."""
+    steps = run.state.steps
+    if name in steps and steps[name].plan.action is not None:
+        return steps[name]
+    named = [step for step in steps.values() if step.plan.id == name and step.forward]
+    if is_undone:
+        troubled = [step for step in named if step.status in ("stuck", "compensating")]
+    else:
+        troubled = [step for step in named if step.possible_effect == "in_doubt"]
+    troubled = troubled or [s for s in named if s.error or s.compensation_error] or named
+    if len(troubled) == 1:
+        return troubled[0]
+    if troubled:
+        raise UsageError(f"say which one: {', '.join(step.path for step in troubled[:20])}")
+    raise _no_action(run, name)
+
+
+def result_fields(text: str, step: StepState) -> Fields:
+    """The JSON is the body or the output, unless it names the result's own fields."""
+    try:
+        value = from_json(text)
+    except ValueError as error:
+        raise UsageError(f"--result is not JSON: {error}") from None
+    is_command = step.plan.action is not None and step.plan.action.is_command
+    body = "stdout" if is_command else "text"
+    fields: Fields = (
+        {"exit_code": 0, "stderr": ""} if is_command else {"status": 200, "headers": {}}
+    )
+    if (
+        isinstance(value, dict)
+        and {body, "json"} & value.keys()
+        and value.keys() <= {*fields, body, "json"}
+    ):
+        fields |= {
+            name: value[name] for name in fields if type(value.get(name)) is type(fields[name])
+        }
+        if isinstance(headers := fields.get("headers"), dict):
+            fields["headers"] = {k.lower(): str(v) for k, v in headers.items()}
+        value = value.get(body, value.get("json"))
+    return fields | {body: value if isinstance(value, str) else to_printed_json(value)}
+
+
+def _no_action(run: Run, name: str) -> UsageError:
+    hint = did_you_mean(name, [path for path, step in run.state.steps.items() if step.plan.action])
+    return UsageError(f"run {run.record.id} has no action '{name}'{hint}")

@@ -1,0 +1,287 @@
+"""The engine that keeps runs in a journal, and drives them in this process.
+
+What only driving needs is imported on first use, so that reading starts fast, and so that a
+supervisor for commands can get ready meanwhile.
+"""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Self
+
+from sagactl.core.events import Event
+from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume
+from sagactl.core.transitions import RunStatus
+from sagactl.engine.errors import OtherEnvironmentError, RefusedError, UnderWayError
+from sagactl.engine.local.source import JournalSource
+from sagactl.engine.protocol import (
+    NO_FILTERS,
+    BatchResult,
+    Engine,
+    OnSignal,
+    RunSource,
+    Settings,
+    Watcher,
+)
+from sagactl.engine.requests import LOOK_EVERY_S, ask
+from sagactl.engine.run import NewRuns, Run
+from sagactl.journal import batches
+from sagactl.journal.environments import create_stamped
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.journal.search import Filters
+from sagactl.journal.writer import RunBusyError, Writer
+from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
+
+if TYPE_CHECKING:
+    from sagactl.engine.batch import CheckedRows
+    from sagactl.engine.local.runner import Runner
+    from sagactl.engine.local.worker import Beside
+
+_FOLLOW_EVERY_S = 0.1
+# How long to wait for a live run's process to act on a request.
+_PATIENCE_S = 10.0
+
+
+class LocalEngine(Engine):
+    # These two are there inside `async with`.
+    journal: Writer
+    runner: "Runner"
+
+    def __init__(self, address: str, settings: Settings) -> None:
+        self._address, self.settings, self.lacks = address, settings, {}
+        # The definition that was loaded last, and its number, if the journal had it.
+        self._loaded: tuple[Definition, int] | None = None
+
+    async def __aenter__(self) -> Self:
+        from sagactl.engine.local.runner import Runner
+
+        observer, _, max_wait_s, accept_env, _ = self.settings
+        self.journal = Writer(self._address)
+        try:
+            self.runner = await Runner(self.journal, observer, max_wait_s, accept_env).__aenter__()
+        except BaseException:
+            self.journal.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with self.journal:
+            await self.runner.__aexit__()
+
+    def stop(self, signal: int) -> OnSignal:
+        self.runner.stop(signal)
+        return OnSignal.WAIT
+
+    @property
+    def stopped_by(self) -> int | None:
+        return self.runner.interrupt and self.runner.interrupt.signal
+
+    async def read(
+        self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
+    ) -> RunSource:
+        """Looks without writing, so that a mistyped path makes no journal."""
+        return JournalSource(Reader.open(self._address))
+
+    async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
+        seq = 0
+        with Reader.open(self._address) as reader:
+            while True:
+                record = reader.run(record.number)
+                goes_on = record.status == RunStatus.QUEUED or reader.is_driven(record)
+                if events := reader.events(record, after=seq):
+                    seq = events[-1].seq
+                    show(events)
+                if not goes_on:
+                    return JournalSource(reader).inspect(reader.run(record.number))
+                await asyncio.sleep(_FOLLOW_EVERY_S)
+
+    async def has_moved_on(self, run: Run) -> bool:
+        with Reader.open(self._address) as reader:
+            has_events = bool(reader.events(run.record, after=run.state.seq))
+            return has_events and not reader.is_driven(reader.run(run.record.number))
+
+    def load(self, file: str) -> Definition:
+        """A file that the journal holds unchanged needs no second check."""
+        with Reader.open(self._address) as reader:
+            source = read_source(file)
+            known = reader.definitions_like(fingerprint(absolute(file), digest_of(source)))
+        for number, body in known:
+            definition = Definition.from_json(body)
+            if definition.changed_files() in ([], [definition.file]):
+                self._loaded = definition, number
+                return definition
+        from sagactl.spec.loader import load_saga
+
+        return load_saga(file, source)[0]
+
+    def prepare(self, definition: Definition, detach: bool) -> NewRuns:
+        specs = (action.spec for action in definition.actions())
+        if not detach and any("shell" in spec or "exec" in spec for spec in specs):
+            from sagactl.actions import launcher
+
+            launcher.prepare()
+        return NewRuns(definition, is_for_elsewhere=detach)
+
+    def _store(self, definition: Definition) -> int:
+        if self._loaded is None or self._loaded[0] is not definition:
+            number = self.journal.store_definition(definition.fingerprint, definition.to_json())
+            self._loaded = definition, number
+        return self._loaded[1]
+
+    def _store_to_drive(self, saga: NewRuns) -> int:
+        number = self._store(saga.definition)
+        self.runner.runs.remember(number, saga.definition, saga.secrets)
+        return number
+
+    def _store_for_worker(self, saga: NewRuns) -> int:
+        """Whoever types `PGPORT=5433 sagactl run --detach` may expect the run to have it."""
+        from sagactl.secrets.environment import needs_of, targets_in
+
+        needs = needs_of(saga.definition)
+        if needs and (names := targets_in(os.environ, needs)):
+            self.settings.observer.note(
+                f"commands get the worker's environment, without this one's {', '.join(names)}"
+            )
+        return self._store(saga.definition)
+
+    async def add(
+        self, saga: NewRuns, new: RunRecord, wait_lock_s: float
+    ) -> tuple[RunRecord, bool]:
+        new = new._replace(definition=self._store_to_drive(saga), created_at=time.time())
+        record = create_stamped(self.journal, new, self.runner.environments.stamp_for(new))
+        return record, record.id == new.id
+
+    async def drive(self, new: RunRecord) -> Run:
+        return await self.runner.drive_claimed(new, [Resume(self.settings.by)])
+
+    async def queue(self, saga: NewRuns, new: RunRecord) -> tuple[Run, bool]:
+        new = new._replace(definition=self._store_for_worker(saga))
+        record = self.journal.create(new, queue=True)
+        return self.runner.runs.inspect(record), record.id == new.id
+
+    async def current(self, record: RunRecord) -> Run:
+        return self.runner.runs.to_inspect(self.journal.run(record.number))
+
+    def is_driven(self, record: RunRecord) -> bool:
+        return self.journal.is_driven(record)
+
+    async def deliver(self, run: Run, request: Request) -> Run | None:
+        """Claims the run and drives it, or passes the request on to the process that has it."""
+        record = run.record
+        if not self.journal.is_driven(record):
+            claimed = self._claim(run, request)
+            return None if claimed is None else await self.runner.resume_claimed(claimed, request)
+        if isinstance(request, Resume | Resolve) or self.settings.accept_env:
+            raise RunBusyError(record)
+        if (message := self.journal.post(record, request)) is None:
+            return None
+        if await self._see_it_taken(record, message, until_rest=isinstance(request, Compensate)):
+            return await self.current(record)
+        # Its process died first. The message is still there for whoever drives the run next.
+        # A request to compensate is made again, as a resume would leave a completed run alone.
+        return await ask(self, record, Resume(request.by)) if isinstance(request, Answer) else None
+
+    def _claim(self, run: Run, request: Request) -> RunRecord | None:
+        """None if another process has had the run since it was read."""
+        record = run.record
+        self.runner.runs.secrets(record)
+        try:
+            self.runner.environments.check(record)
+        except OtherEnvironmentError as error:
+            error.is_resume = isinstance(request, Resume) and not request.retry
+            raise
+        if isinstance(request, Resolve):
+            self._refuse_to_overrule_orphan(run, request)
+        try:
+            claimed = self.journal.claim(record, isinstance(request, Compensate) and request.force)
+        except RunBusyError:
+            return None
+        if (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at):
+            return claimed
+        self.journal.release(claimed)
+        return None
+
+    def _refuse_to_overrule_orphan(self, run: Run, request: Resolve) -> None:
+        """A command that outlived its runner knows better than a person what it has done."""
+        orphan = self.runner.orphan_of(run, request.step)
+        if orphan and ((is_running := orphan.is_running()) or orphan.status().exit_code == 0):
+            fate = "is still running" if is_running else "has since succeeded"
+            error = RefusedError(run.record, request, f"the command of {request.step} {fate}")
+            error.ways_out = [f"resume {run.record.id}"]
+            raise error
+
+    async def _see_it_taken(self, record: RunRecord, message: int, until_rest: bool) -> bool:
+        """Whether the run's process took the message, as opposed to dying."""
+        journal = self.journal
+        self.settings.observer.note(f"run {record.id} is live; its process has been told")
+        give_up_at = time.monotonic() + _PATIENCE_S
+        while True:
+            record = journal.run(record.number)
+            is_taken = all(waiting.number != message for waiting in journal.inbox())
+            if not journal.is_driven(record):
+                return is_taken and journal.status(record) is not RunStatus.INTERRUPTED
+            if is_taken and not until_rest:
+                return True
+            if time.monotonic() >= give_up_at or self.stopped_by:
+                raise UnderWayError(
+                    record,
+                    "is still held by its process, which has the request and acts on it as soon "
+                    "as the calls in flight have ended",
+                )
+            await asyncio.sleep(LOOK_EVERY_S)
+
+    async def abandon(self, record: RunRecord, note: str) -> None:
+        from sagactl.engine.local.repairs import abandon
+
+        abandon(self.journal, record, self.settings.by, note)
+        self.journal.workspace.forget([record.id])
+
+    async def amend(self, record: RunRecord, corrected: Definition, note: str) -> list[str]:
+        from sagactl.engine.local.repairs import amend
+
+        return amend(self.journal, record, corrected, self.settings.by, note)
+
+    async def run_batch(
+        self, rows: "CheckedRows", concurrency: int, wait_lock_s: float, watcher: Watcher
+    ) -> BatchResult:
+        from sagactl.engine.local.many import BatchDriver
+
+        driver = BatchDriver(self.runner, Resume(self.settings.by), watcher, wait_lock_s)
+        return await driver.start(rows, self._store_to_drive(rows.saga), concurrency)
+
+    async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
+        new, number = rows.batch(concurrency), self._store_for_worker(rows.saga)
+        return [batches.enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
+
+    async def resume_batch(self, batch: BatchRecord, retry: bool, watcher: Watcher) -> BatchResult:
+        from sagactl.engine.local.many import BatchDriver
+
+        batches.refuse_if_driven(self.journal, batch)
+        if batch.paused:
+            batches.set_paused(self.journal, batch.number, False)
+        driver = BatchDriver(self.runner, Resume(self.settings.by, retry), watcher, 0.0)
+        return await driver.drive(batch, [], Counter())
+
+    def has_due_runs(self) -> bool:
+        with Reader.open(self._address) as reader:
+            return next(reader.due(time.time()), None) is not None
+
+    async def sweep(self, concurrency: int, watcher: Watcher) -> None:
+        from sagactl.engine.local.many import sweep
+
+        await sweep(self.runner, Resume(self.settings.by), concurrency, watcher)
+
+    async def serve(
+        self, concurrency: int, drain_s: float, watcher: Watcher, beside: "Beside | None" = None
+    ) -> None:
+        from sagactl.engine.local.worker import Worker
+
+        self.runner.drain_s = drain_s
+        resume = Resume(self.settings.by)
+        worker = Worker(self.runner, resume, concurrency, watcher.on_rest, watcher.on_skip)
+        self.settings.observer.note(f"working on {self.journal.path}, {concurrency} runs at a time")
+        await worker.serve(beside)
+        watcher.on_stop()

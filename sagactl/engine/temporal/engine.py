@@ -1,0 +1,354 @@
+"""The engine that keeps runs as workflows. Workers drive them; this only asks and watches."""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple, NoReturn, Self, cast
+
+from sagactl.core.calls import EFFECTS, Call
+from sagactl.core.events import Event, EventType
+from sagactl.core.notices import Compensate, Request, Resolve, Resume
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.vault import shown
+from sagactl.engine import requests
+from sagactl.engine.batch import CheckedRows
+from sagactl.engine.errors import RefusedError, UnderWayError
+from sagactl.engine.local.limits import OriginLimiters
+from sagactl.engine.protocol import (
+    NO_FILTERS,
+    BatchResult,
+    Engine,
+    Feature,
+    OnSignal,
+    RunSource,
+    Settings,
+    Watcher,
+)
+from sagactl.engine.run import NewRuns, Run, inherited_trace
+from sagactl.engine.temporal import wire
+from sagactl.engine.temporal.client import connect, failures_of
+from sagactl.engine.temporal.limits import refuse_unless_it_fits
+from sagactl.engine.temporal.remote import Remote
+from sagactl.engine.temporal.server import Listed, Server
+from sagactl.engine.temporal.source import FetchedRuns
+from sagactl.errors import BusyError, JournalError, UsageError
+from sagactl.journal.records import RunRecord
+from sagactl.journal.search import Filters
+from sagactl.journal.writer import LockHeldError
+from sagactl.spec.definition import Definition
+
+_LACKS = {
+    Feature.SWEEP: "on Temporal a worker carries on what is due",
+    Feature.AMEND: "a workflow keeps the saga that it started with",
+    Feature.STORED_BATCH: "on Temporal give the saga a `key`, so that no row can start twice",
+    Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
+    Feature.CASCADE: "listeners do not run on Temporal",
+}
+# Each look is a call to the server, so they thin out while nothing happens.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
+# A filter that Temporal cannot apply is applied to so many of the latest runs.
+_MOST_SEARCHED = 200
+_READ_AT_ONCE = 16
+_UNDER_WAY = "is under way; wait until it is at rest"
+
+
+class _Speaker(NamedTuple):
+    """As much of a call as a display needs."""
+
+    step: str
+    key: str
+
+
+def _give_up(why: str) -> NoReturn:
+    raise JournalError(why)
+
+
+class TemporalEngine(Engine):
+    def __init__(self, address: str, settings: Settings) -> None:
+        self._address, self.settings, self.lacks = address, settings, _LACKS
+        self._observer = settings.observer
+        self._connected: Server | None = None
+        # The runs that this process has asked something of. Each is read on from where it was.
+        self._remotes: dict[str, Remote] = {}
+        self._said: set[str] = set()
+        self._stop_working: asyncio.Event | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._remotes.clear()
+
+    def stop(self, signal: int) -> OnSignal:
+        if self._stop_working is None:
+            return OnSignal.CANCEL
+        if self._stop_working.is_set():
+            return OnSignal.DIE
+        self._stop_working.set()
+        return OnSignal.WAIT
+
+    @property
+    def stopped_by(self) -> None:
+        """A signal stops the following, and never a run."""
+
+    @asynccontextmanager
+    async def _server(self) -> AsyncIterator[Server]:
+        """It connects on first use, so that a saga can be refused with no server at hand."""
+        with failures_of(self._address):
+            self._connected = self._connected or Server(await connect(self._address))
+            yield self._connected
+
+    async def _remote(self, server: Server, run_id: str) -> Remote:
+        if run_id not in self._remotes:
+            self._remotes[run_id] = await server.remote(run_id)
+        return self._remotes[run_id]
+
+    async def read(
+        self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
+    ) -> RunSource:
+        turns = asyncio.Semaphore(_READ_AT_ONCE)
+
+        async def fetch(run_id: str) -> Remote:
+            async with turns:
+                remote = await server.remote(run_id)
+                await remote.read(_give_up)
+                return remote
+
+        async with self._server() as server:
+            ids = [await server.find(reference) for reference in references]
+            ids = ids or await self._candidates(server, filters, limit)
+            remotes = await asyncio.gather(*map(fetch, ids))
+            return FetchedRuns(server.place, dict(zip(references or ids, remotes, strict=True)))
+
+    async def _candidates(self, server: Server, filters: Filters, limit: int) -> list[str]:
+        """Newest first: the runs that may pass the filters."""
+
+        def is_wanted(run: Listed) -> bool:
+            is_recent = run.created_at >= (filters.since or 0)
+            is_in_state = not filters.statuses or run.status in filters.statuses
+            return is_recent and is_in_state and filters.saga in (None, run.saga)
+
+        is_exact = not limit or (not filters.inputs and filters.text is None)
+        most = limit if is_exact else max(limit, _MOST_SEARCHED)
+        ids = [run.id for run in await server.newest(most, is_wanted)]
+        if not is_exact and len(ids) == most:
+            self._observer.warn(f"only the newest {most} runs are searched; --limit 0 searches all")
+        return ids
+
+    async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
+        async with self._server() as server:
+            remote = await server.remote(record.id)
+            await self._until_rest(remote, show)
+            return remote.run
+
+    async def has_moved_on(self, run: Run) -> bool:
+        async with self._server() as server:
+            listed = await server.listed(run.record.id)
+        if listed is None or listed.status is RunStatus.ABANDONED:
+            return True
+        return listed.rests_at not in (0, run.state.seq)
+
+    def load(self, file: str) -> Definition:
+        from sagactl.spec.loader import load_saga
+
+        return load_saga(file)[0]
+
+    def prepare(self, definition: Definition, detach: bool) -> NewRuns:
+        return NewRuns(definition, is_for_elsewhere=True)
+
+    def _start_of(self, saga: NewRuns, new: RunRecord, wait_lock_s: float) -> wire.Start:
+        body, parent = saga.definition.to_json(), inherited_trace()[1]
+        start = wire.Start(new, body, self.settings.max_wait_s, wait_lock_s, parent)
+        refuse_unless_it_fits(saga.definition, start)
+        return start
+
+    async def add(
+        self, saga: NewRuns, new: RunRecord, wait_lock_s: float
+    ) -> tuple[RunRecord, bool]:
+        start = self._start_of(saga, new, wait_lock_s)
+        async with self._server() as server:
+            await server.refuse_without_key(saga.definition)
+            # A workflow waits for its lock by itself, and a detached one waits for any holder.
+            if new.lock is not None and new.key is None and wait_lock_s < math.inf:
+                holder = await self._holder_of(server, new.lock)
+                if holder and requests.stands_for(self, holder, new):
+                    raise LockHeldError(holder, holder.status)
+            remote, is_new = await server.start(start)
+        self._remotes[remote.id] = remote
+        return remote.run.record, is_new
+
+    async def _holder_of(self, server: Server, lock: str) -> RunRecord | None:
+        last, is_held = await server.last_to_lock(lock)
+        if last and is_held and (listed := await server.listed(last)):
+            return (await server.remote(last)).run.record._replace(status=listed.status)
+        return None
+
+    async def drive(self, new: RunRecord) -> Run:
+        async with self._server() as server:
+            return await self._show_until_rest(server, self._remotes[new.id])
+
+    async def queue(self, saga: NewRuns, new: RunRecord) -> tuple[Run, bool]:
+        # Nobody would hear that it had been turned away, so it waits for as long as it takes.
+        record, is_new = await self.add(saga, new, math.inf)
+        if not is_new:
+            await self.current(record)
+        return self._remotes.pop(record.id).run, is_new
+
+    async def current(self, record: RunRecord) -> Run:
+        async with self._server() as server:
+            remote = await self._remote(server, record.id)
+            await remote.read(_give_up)
+            return remote.run
+
+    def is_driven(self, record: RunRecord) -> bool:
+        """Workers take up all but a run that waits."""
+        return record.status != RunStatus.WAITING
+
+    async def deliver(self, run: Run, request: Request) -> Run:
+        record, remote = run.record, self._remotes[run.record.id]
+        if isinstance(request, Resolve) and not remote.is_resting:
+            raise UnderWayError(record, _UNDER_WAY)
+        is_undoing = isinstance(request, Compensate) and not request.force
+        async with self._server() as server:
+            if is_undoing and record.status in FINISHED and record.lock:
+                last, is_held = await server.last_to_lock(record.lock)
+                if last != remote.id and not is_held:
+                    why = f"a later run has held lock '{shown(record.lock)}' since"
+                    raise RefusedError(record, request, why)
+            if accept_env := self.settings.accept_env:
+                await server.accept_env(remote)
+            if isinstance(request, Resume) and not remote.is_resting:
+                await server.nudge(remote)
+            else:
+                await server.send(remote, request, self.settings.max_wait_s, accept_env)
+            return await self._show_until_rest(server, remote)
+
+    async def abandon(self, record: RunRecord, note: str) -> None:
+        state, remote = (await self.current(record)).state, self._remotes[record.id]
+        if state.status in FINISHED:
+            raise UsageError(f"run {record.id} is already {state.status}")
+        if remote.is_resting or remote.holdup:
+            async with self._server() as server:
+                await server.abandon(remote, self.settings.by, note)
+                await self._until_rest(remote, lambda _: None)
+        if state.abandonment is None:
+            raise UnderWayError(record, _UNDER_WAY)
+
+    async def run_batch(
+        self, rows: CheckedRows, concurrency: int, wait_lock_s: float, watcher: Watcher
+    ) -> BatchResult:
+        """Nothing but their keys ties the runs together, so starting them again resumes them."""
+        self._refuse_unless_all_fit(rows)
+        remaining, counts = rows.runs(), Counter[str]()
+
+        async def take_rows() -> None:
+            for new in remaining:
+                try:
+                    run = await requests.start(self, rows.saga, new, wait_lock_s)
+                except (BusyError, UsageError) as error:
+                    counts["busy" if isinstance(error, BusyError) else "skipped"] += 1
+                    watcher.on_skip(new._replace(id=f"of line {new.line}"), error)
+                    continue
+                self._remotes.pop(run.record.id, None)
+                run.record = run.record._replace(line=new.line)
+                counts[run.status] += 1
+                watcher.on_rest(run)
+
+        async with self._server(), watcher.showing(None, rows.count, OriginLimiters(0)):
+            tasks = [asyncio.create_task(take_rows()) for _ in range(concurrency)]
+            try:
+                await asyncio.gather(*tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+        return BatchResult(None, counts)
+
+    async def queue_batch(self, rows: CheckedRows, concurrency: int) -> list[str]:
+        self._refuse_unless_all_fit(rows)
+        return [(await requests.queue(self, rows.saga, new)).record.id for new in rows.runs()]
+
+    def _refuse_unless_all_fit(self, rows: CheckedRows) -> None:
+        self._start_of(rows.saga, max(rows.runs(), key=lambda new: len(new.inputs)), 0.0)
+
+    async def serve(self, concurrency: int, drain_s: float, watcher: Watcher) -> None:
+        from sagactl.engine.temporal.worker import work
+
+        self._stop_working = asyncio.Event()
+        with failures_of(self._address):
+            await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
+
+    async def _until_rest(self, remote: Remote, show: Callable[[list[Event]], None]) -> None:
+        def say_why(why: str) -> None:
+            if why not in self._said:
+                self._said.add(why)
+                self._observer.warn(f"run {remote.id} waits: {why}")
+
+        pause_s = _SHORTEST_PAUSE_S
+        while True:
+            if events := await remote.read(say_why):
+                show(events)
+            if remote.holdup:
+                say_why(remote.holdup)
+            if remote.neglect:
+                say_why(f"{remote.neglect}\nnext: sagactl worker{self.settings.option}")
+            if remote.is_resting:
+                return
+            pause_s = _SHORTEST_PAUSE_S if events else min(pause_s * 1.2, _LONGEST_PAUSE_S)
+            await asyncio.sleep(pause_s)
+
+    async def _show_until_rest(self, server: Server, remote: Remote) -> Run:
+        """Stopping this stops only the showing."""
+        run, is_on_show, option = remote.run, False, self.settings.option
+
+        def show(events: list[Event]) -> None:
+            nonlocal is_on_show
+            if not is_on_show:
+                is_on_show = True
+                self._observer.began(run)
+            self._show(run, events)
+
+        try:
+            try:
+                await self._until_rest(remote, show)
+            finally:
+                if is_on_show:
+                    self._observer.rested(run)
+        except asyncio.CancelledError:
+            target = remote.id + option
+            self._observer.warn(
+                f"run {remote.id} goes on without this command\n"
+                f"next: sagactl history {target} --follow\n  or: sagactl compensate {target}"
+            )
+            raise
+        if remote.is_locked_out:
+            lock = run.record.lock or ""
+            holder, _ = await server.last_to_lock(lock)
+            error = BusyError(f"lock '{shown(lock)}' is held by run {holder}")
+            error.add_note(f"next: sagactl history {holder}{option}")
+            raise error
+        return run
+
+    def _show(self, run: Run, events: list[Event]) -> None:
+        """A command's output comes with its outcome: as it is written, only the worker has it."""
+        observer, shown_to = self._observer, 0
+        for number, event in enumerate(events):
+            has_output = event.type in EFFECTS and not event.data.get("sensitive")
+            result = event.data.get("result", {}) if has_output else {}
+            for stream in ("stdout", "stderr") if observer.wants_output else ():
+                if result.get(stream):
+                    observer.committed(run, events[shown_to:number])
+                    shown_to = number
+                    speaker = cast(Call, _Speaker(event.step or "", _key_of(run, event)))
+                    observer.printed(run, speaker, stream, shown(result[stream]).split("\n"))
+        observer.committed(run, events[shown_to:])
+
+
+def _key_of(run: Run, outcome: Event) -> str:
+    for number in reversed(range(outcome.seq)):
+        event = run.events[number]
+        if event.type is EventType.ATTEMPT_STARTED and event.step == outcome.step:
+            return str(event.data["key"])
+    return ""
