@@ -7,8 +7,7 @@ from itertools import islice
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal import indexes
 from sagactl.journal.environments import Stamp, stamp_queued
-from sagactl.journal.reader import UNFINISHED as UNFINISHED
-from sagactl.journal.reader import KeyUsedError, Reader
+from sagactl.journal.reader import UNFINISHED, KeyUsedError, Reader
 from sagactl.journal.records import (
     BatchRecord,
     RunRecord,
