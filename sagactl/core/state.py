@@ -111,6 +111,10 @@ class RunState(StepTree):
         """Whether it came to rest by failing, as opposed to being stopped or parked."""
         return self.status in (RunStatus.STUCK, RunStatus.PAUSED) and self.signal is None
 
+    def in_file_order(self) -> list[StepState]:
+        """Every step, with each pass of `finally` and `escalate` after the others."""
+        return [step for top in (self.root, *self.epilogues) for step in top.descendants()]
+
     def trouble(self) -> str:
         """The first failure, and the compensations that have given up since."""
         stuck = [

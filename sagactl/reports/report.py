@@ -1,29 +1,25 @@
 """Where a run stands: what failed, what was undone, what is in place, and what to type next."""
 
-import shlex
-import time
 from functools import cached_property
 from typing import Any
 
-from sagactl.core.calls import Effect, Role
+from sagactl.core.calls import Role
 from sagactl.core.consent import (
     awaiting_consent,
     question_about,
-    repeat_needs_consent,
-    undo_needs_consent,
 )
+from sagactl.core.json_types import Value
 from sagactl.core.plan import Kind
-from sagactl.core.repair_rules import keeps_run_from_going_on
-from sagactl.core.steps import Dispute, StepState
-from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values import to_readable_json
-from sagactl.engine.errors import naming
 from sagactl.engine.protocol import RunSource
 from sagactl.engine.requests import exit_code_of
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
+from sagactl.reports import advice
 from sagactl.reports.effects import HEADINGS, effects_of
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
@@ -33,10 +29,10 @@ _MOST_ITEMS_NAMED = 3
 
 
 def bare_json(
-    run_id: str, saga: str, status: str, error: str | None = None, **more: Any
-) -> dict[str, Any]:
+    run_id: str, saga: str, status: str, error: str | None = None, **more: object
+) -> dict[str, object]:
     """A report's fields for a run that has no history to read: queued, pruned or damaged."""
-    known = {"id": run_id, "saga": saga, "status": status, **more}
+    known: dict[str, object] = {"id": run_id, "saga": saga, "status": status, **more}
     return known | {"outputs": {}, "error": error, "steps": []}
 
 
@@ -45,8 +41,8 @@ def stored_json(
     record: RunRecord,
     option: str,
     status: RunStatus | None = None,
-    **if_damaged: Any,
-) -> dict[str, Any]:
+    **if_damaged: object,
+) -> dict[str, object]:
     """The report of a run in the journal, or as much as its row tells."""
     try:
         return Report(runs.inspect(record), option, status).as_json()
@@ -54,7 +50,7 @@ def stored_json(
         return bare_json(record.id, record.saga, status or record.status, str(damage), **if_damaged)
 
 
-def item_of(step: StepState) -> Any:
+def item_of(step: StepState) -> Value:
     """The item of the nearest loop around the step, if it is a single value."""
     while step.parent is not None:
         if step.parent.plan.kind is Kind.LOOP and step.scope.loop:
@@ -85,8 +81,7 @@ class Report:
 
     @cached_property
     def steps(self) -> list[StepState]:
-        state = self._state
-        return [step for top in (state.root, *state.epilogues) for step in top.descendants()]
+        return self._state.in_file_order()
 
     @cached_property
     def error(self) -> str | None:
@@ -112,8 +107,8 @@ class Report:
             "next": [command for command, _ in self.next_commands()],
         }
 
-    def _step_json(self, step: StepState) -> dict[str, Any]:
-        fields: dict[str, Any] = {"id": step.path, "status": step.status}
+    def _step_json(self, step: StepState) -> dict[str, object]:
+        fields: dict[str, object] = {"id": step.path, "status": step.status}
         if step.current is None and step in self._state.waiting:
             fields["status"] = "waiting"
         if (item := item_of(step)) is not None:
@@ -230,127 +225,15 @@ class Report:
         return some_of([many.get(s) or label_of(self.run, s) for s in steps if s in named])
 
     def needs_consent(self) -> list[StepState]:
-        """The steps that a plain `resume` would not try again."""
-        return [step for step in self._in_the_way if repeat_needs_consent(step)]
-
-    @cached_property
-    def _in_the_way(self) -> list[StepState]:
-        """The actions that have given up, and that the run cannot end without."""
-        state = self._state
-        actions = [step for step in self.steps if step.plan.kind is Kind.ACTION]
-        if state.unwinding and not state.ending:
-            return [step for step in actions if step.status is Status.STUCK]
-        return [
-            step
-            for step in actions
-            if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
-        ]
+        return advice.needing_consent(self._state)
 
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
-        state, status = self._state, self.status
-        advice: list[tuple[str, str, str]] = []
-        # One that was interrupted while being tried is asked about once it has been wound up.
-        undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
-        if (
-            self.run.record.is_drill
-            and not state.unwinding
-            and status not in (*ACTIVE, RunStatus.ABANDONED)
-        ):
-            force = " --force" * bool(state.possible_pivot)
-            if undecided:
-                force = f" {naming('--step', undecided)}{force}"
-            command = f"sagactl compensate {self.run.record.id}{force}{self._journal_option}"
-            return [(command, "undo what the drill left")]
-        is_asking = status is RunStatus.PAUSED and bool(undecided)
-        if is_asking and not state.possible_pivot:
-            advice += _choices(undecided, "")
-        if is_asking and state.undo_request is not None and state.signal is None:
-            pass  # It goes forward no more.
-        elif status is RunStatus.WAITING:
-            now = time.time()
-            open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
-            asking = [step.path for step in open_steps if step.prompt is not None]
-            for path in asking[:2]:
-                name = "" if len(asking) == 1 else f" '{path}'"
-                advice += [("approve", name, "say yes"), ("reject", name, "say no")]
-            if not asking and self.run.goes_on_by_itself:
-                advice.append(("history", "", "see where it is; a worker carries it on when due"))
-            elif not asking:
-                advice.append(("resume", "", "once it is due; `resume --due` does so from cron"))
-        elif status in (RunStatus.STUCK, RunStatus.PAUSED) and (unsafe := self.needs_consent()):
-            names = some_of([step.path for step in unsafe], 3)
-            advice.append(("resume", " --retry", f"repeat {names}, which may act twice"))
-        elif status in (RunStatus.STUCK, RunStatus.PAUSED) and state.signal is None:
-            if not self._in_the_way or not all(map(_lacks_its_result, self._in_the_way)):
-                advice.append(("resume", "", "try again, once the cause is mended"))
-        elif status is RunStatus.QUEUED and self.run.goes_on_by_itself:
-            advice.append(("history", " --follow", "watch it"))
-        elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
-            unsafe = [s for s in state.in_flight if s.current and not s.current.action.idempotent]
-            names = some_of([step.path for step in unsafe], 3)
-            advice.append(
-                ("resume", "", f"carry on, or ask if {names} is in doubt" if unsafe else "carry on")
-            )
-            advice += [("resume", " --retry", f"repeat {names} if in doubt")] * bool(unsafe)
-        elif status in ACTIVE:
-            advice.append(("history", " --follow", "watch it"))
-        if status in (RunStatus.STUCK, RunStatus.PAUSED):
-            advice += self._resolutions()
-        can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
-        if is_asking:
-            advice += _choices(undecided, " --force") if state.possible_pivot else []
-        elif can_undo and not state.possible_pivot:
-            advice.append(("compensate", "", "undo it instead"))
-        elif can_undo and status is RunStatus.PAUSED:
-            advice.append(("compensate", " --force", "undo it, although it is past its pivot"))
-        if status is RunStatus.COMPENSATED and (left_out := self._groups["not_undone"]):
-            why = "run its undo, if it left something that is this run's"
-            advice.append(("compensate", f" {naming('--step', left_out)}", why))
-        if status in (RunStatus.COMPENSATED, RunStatus.STUCK, RunStatus.PAUSED) and self.error:
-            advice.append(("logs", "", "see what the steps said"))
-        run_id = self.run.record.id
+        run_id, option = self.run.record.id, self._journal_option
         return [
-            (f"sagactl {v} {run_id}{rest}{self._journal_option}", why) for v, rest, why in advice
+            (" ".join(filter(None, ["sagactl", verb, run_id, arguments])) + option, why)
+            for verb, arguments, why in advice.advice_for(self.run, self.status, bool(self.error))
         ]
-
-    def _resolutions(self) -> list[tuple[str, str, str]]:
-        """For the first step that a person's word would free."""
-        for step in self._in_the_way:
-            is_stuck, is_unsure = step.status is Status.STUCK, step.effect is Effect.IN_DOUBT
-            if undo_needs_consent(step):
-                is_halfway = step.dispute in (Dispute.HALFWAY, Dispute.RUNNING)
-                why = "if you have finished it by hand" if is_halfway else "if this run made it"
-                done = ("resolve", f" {shlex.quote(step.path)} --done --note WHY", why)
-                if step.dispute is not Dispute.UNHEARD:
-                    return [done]
-                not_done = f" {shlex.quote(step.path)} --not-done --note WHY"
-                return [done, ("resolve", not_done, "if you find that it never happened")]
-            if is_stuck or is_unsure:
-                choices = [("--undone", "if you have undone it by hand")] * is_stuck
-                choices += [("--done", "if you find that it took effect")] * (not is_stuck)
-                supply = "--done --result JSON", "if you find the result that its undo needs"
-                choices += [supply] * _lacks_its_result(step)
-                choices += [("--not-done", "if you find that it never happened")] * is_unsure
-                name = shlex.quote(step.path)
-                return [("resolve", f" {name} {flag} --note WHY", why) for flag, why in choices]
-            if step.effect is Effect.APPLIED:
-                accept = f" {shlex.quote(step.path)} --done --note WHY"
-                return [("resolve", accept, "to accept it as it is")]
-        return []
-
-
-def _choices(steps: list[StepState], force: str) -> list[tuple[str, str, str]]:
-    names = some_of([step.path for step in steps], 3)
-    return [
-        ("compensate", f" {naming('--step', steps)}{force}", f"undo it all, {names} included"),
-        ("compensate", f" {naming('--keep', steps)}{force}", f"undo the rest, and leave {names}"),
-    ]
-
-
-def _lacks_its_result(step: StepState) -> bool:
-    """No retry can help such a compensation."""
-    return step.status is Status.STUCK and step.lacks_result_for_undo
 
 
 def attempts_of(step: StepState) -> int:

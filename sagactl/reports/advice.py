@@ -1,0 +1,148 @@
+"""What to type next, for a run as it stands."""
+
+import shlex
+import time
+from collections.abc import Iterator
+
+from sagactl.core.calls import Effect
+from sagactl.core.consent import (
+    awaiting_consent,
+    repeat_needs_consent,
+    undo_needs_consent,
+)
+from sagactl.core.plan import Kind
+from sagactl.core.repair_rules import keeps_run_from_going_on
+from sagactl.core.state import RunState
+from sagactl.core.steps import Dispute, StepState
+from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
+from sagactl.engine.errors import naming
+from sagactl.engine.run import Run
+from sagactl.reports.effects import effects_of
+from sagactl.reports.words import some_of
+
+# A command, the arguments that follow the run's id, and what it would do.
+Advice = tuple[str, str, str]
+
+_IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
+
+
+def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]:
+    state = run.state
+    # One that was interrupted while being tried is asked about once it has been wound up.
+    undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
+    if run.record.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
+        flags = [naming("--step", undecided)] if undecided else []
+        if state.possible_pivot:
+            flags.append("--force")
+        yield "compensate", " ".join(flags), "undo what the drill left"
+        return
+    is_asking = status is RunStatus.PAUSED and bool(undecided)
+    if is_asking and not state.possible_pivot:
+        yield from _choices(undecided, "")
+    has_turned_back = is_asking and state.undo_request is not None and state.signal is None
+    if not has_turned_back:
+        yield from _ways_on(run, status)
+    if status in _IN_TROUBLE:
+        yield from _resolutions(state)
+    can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
+    if is_asking:
+        if state.possible_pivot:
+            yield from _choices(undecided, " --force")
+    elif can_undo and not state.possible_pivot:
+        yield "compensate", "", "undo it instead"
+    elif can_undo and status is RunStatus.PAUSED:
+        yield "compensate", "--force", "undo it, although it is past its pivot"
+    if status is RunStatus.COMPENSATED and (left_out := effects_of(state)["not_undone"]):
+        why = "run its undo, if it left something that is this run's"
+        yield "compensate", naming("--step", left_out), why
+    if status in (RunStatus.COMPENSATED, *_IN_TROUBLE) and has_error:
+        yield "logs", "", "see what the steps said"
+
+
+def needing_consent(state: RunState) -> list[StepState]:
+    """The steps that a plain `resume` would not try again."""
+    return [step for step in _in_the_way(state) if repeat_needs_consent(step)]
+
+
+def _in_the_way(state: RunState) -> list[StepState]:
+    """The actions that have given up, and that the run cannot end without."""
+    actions = [step for step in state.in_file_order() if step.plan.kind is Kind.ACTION]
+    if state.unwinding and not state.ending:
+        return [step for step in actions if step.status is Status.STUCK]
+    return [
+        step
+        for step in actions
+        if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
+    ]
+
+
+def _ways_on(run: Run, status: RunStatus) -> Iterator[Advice]:
+    state = run.state
+    if status is RunStatus.WAITING:
+        now = time.time()
+        open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
+        asking = [step.path for step in open_steps if step.prompt is not None]
+        for path in asking[:2]:
+            name = "" if len(asking) == 1 else f"'{path}'"
+            yield from [("approve", name, "say yes"), ("reject", name, "say no")]
+        if not asking and run.goes_on_by_itself:
+            yield "history", "", "see where it is; a worker carries it on when due"
+        elif not asking:
+            yield "resume", "", "once it is due; `resume --due` does so from cron"
+    elif status in _IN_TROUBLE and (unsafe := needing_consent(state)):
+        yield "resume", "--retry", f"repeat {_named(unsafe)}, which may act twice"
+    elif status in _IN_TROUBLE and state.signal is None:
+        in_the_way = _in_the_way(state)
+        if not in_the_way or not all(map(_lacks_its_result, in_the_way)):
+            yield "resume", "", "try again, once the cause is mended"
+    elif status in ACTIVE or (status is RunStatus.QUEUED and run.goes_on_by_itself):
+        yield "history", "--follow", "watch it"
+    elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
+        if unsafe := [s for s in state.in_flight if s.current and not s.current.action.idempotent]:
+            yield "resume", "", f"carry on, or ask if {_named(unsafe)} is in doubt"
+            yield "resume", "--retry", f"repeat {_named(unsafe)} if in doubt"
+        else:
+            yield "resume", "", "carry on"
+
+
+def _resolutions(state: RunState) -> list[Advice]:
+    """For the first step that a person's word would free."""
+    for step in _in_the_way(state):
+        name = shlex.quote(step.path)
+        if verdicts := list(_verdicts_on(step)):
+            return [("resolve", f"{name} {flag} --note WHY", why) for flag, why in verdicts]
+    return []
+
+
+def _verdicts_on(step: StepState) -> Iterator[tuple[str, str]]:
+    never_happened = "--not-done", "if you find that it never happened"
+    if undo_needs_consent(step):
+        is_halfway = step.dispute in (Dispute.HALFWAY, Dispute.RUNNING)
+        yield "--done", "if you have finished it by hand" if is_halfway else "if this run made it"
+        if step.dispute is Dispute.UNHEARD:
+            yield never_happened
+        return
+    if step.status is Status.STUCK:
+        yield "--undone", "if you have undone it by hand"
+    elif step.effect is Effect.IN_DOUBT:
+        yield "--done", "if you find that it took effect"
+    elif step.effect is Effect.APPLIED:
+        yield "--done", "to accept it as it is"
+    if _lacks_its_result(step):
+        yield "--done --result JSON", "if you find the result that its undo needs"
+    if step.effect is Effect.IN_DOUBT:
+        yield never_happened
+
+
+def _choices(steps: list[StepState], force: str) -> Iterator[Advice]:
+    yield "compensate", naming("--step", steps) + force, f"undo it all, {_named(steps)} included"
+    yield "compensate", naming("--keep", steps) + force, f"undo the rest, and leave {_named(steps)}"
+
+
+def _named(steps: list[StepState]) -> str:
+    return some_of([step.path for step in steps], 3)
+
+
+def _lacks_its_result(step: StepState) -> bool:
+    """No retry can help such a compensation."""
+    return step.status is Status.STUCK and step.lacks_result_for_undo
