@@ -16,7 +16,6 @@ from sagactl.spec.schema_parts import (
 )
 
 NAME_PATTERN = "^[A-Za-z_][A-Za-z0-9_]*$"
-ACTION_KEYS = tuple(KINDS)
 # The kinds that can fetch a secret.
 SOURCE_KEYS = tuple(key for key, kind in KINDS.items() if kind.output_field)
 

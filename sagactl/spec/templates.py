@@ -15,8 +15,8 @@ from sagactl.core.values import as_text, is_true
 from sagactl.core.vault import MASK
 from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
 from sagactl.spec.problems import Path
-from sagactl.spec.saga import Saga, StepSpec
-from sagactl.spec.walking import actions_of, all_steps
+from sagactl.spec.saga import StepSpec
+from sagactl.spec.walking import actions_of
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
@@ -66,12 +66,6 @@ def texts_in(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:
 def expressions_in(value: object) -> Iterator[Expression]:
     for _, text in texts_in(value):
         yield from (part for part in split(text) if isinstance(part, Expression))
-
-
-def every_expression(saga: Saga) -> Iterator[Expression]:
-    yield from expressions_in(saga)
-    for _, step in all_steps(saga):
-        yield from conditions_of(step)
 
 
 def conditions_of(step: StepSpec, path: Path = ()) -> Iterator[Expression]:

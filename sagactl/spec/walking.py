@@ -1,7 +1,7 @@
 """Ways to walk one saga file. While it is being checked, None stands for a faulty entry."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, cast
+from collections.abc import Iterator
+from typing import cast
 
 from sagactl.spec.problems import Path
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
@@ -37,14 +37,14 @@ def sources_of(saga: Saga) -> dict[str, ActionSpec]:
     return {name: source for name, source in secrets.items() if source is not None}
 
 
-def compensations_of(step: Mapping[str, object], path: Path = ()) -> list[tuple[Path, ActionSpec]]:
-    undo = cast(StepSpec, step).get("compensate")
+def compensations_of(step: StepSpec, path: Path = ()) -> list[tuple[Path, ActionSpec]]:
+    undo = step.get("compensate")
     if isinstance(undo, list):
         return [((*path, "compensate", i), a) for i, a in enumerate(undo) if a is not None]
     return [((*path, "compensate"), undo)] if isinstance(undo, dict) else []
 
 
-def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, Any]]:
+def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, ActionSpec]]:
     """The step itself, its probe and its compensations."""
     probe = [((*path, "probe"), step["probe"])] if "probe" in step else []
     return [(path, step), *probe, *compensations_of(step, path)]
