@@ -1,0 +1,160 @@
+"""What every engine must do, through the API and through the commands."""
+
+import asyncio
+import json
+import uuid
+
+import pytest
+
+import sagactl
+from tests.engine.temporal.fleet import Fleet, PatientCli
+from tests.support.cli import wait_until
+
+TRIP = """
+inputs:
+  name: {type: string, default: ada}
+  fail: {type: boolean, default: false}
+  ask: {type: boolean, default: false}
+steps:
+  - id: book
+    shell: echo "book $NAME" >> effects
+    env: {NAME: '${{ inputs.name }}'}
+    compensate: {shell: test ! -e jammed && echo cancel >> effects, retry: {attempts: 1}}
+  - {id: sure, when: inputs.ask, approval: {prompt: 'Go on?'}}
+  - {id: pay, exec: [test, '${{ inputs.fail }}', '=', 'false']}
+outputs: {who: '${{ inputs.name }}'}
+"""
+SLOW = pytest.mark.slow
+
+
+class Place:
+    """Where the runs are kept. Each call of a client's method opens an engine afresh."""
+
+    def __init__(self, cli, is_temporal, **where):
+        self.cli, self.is_temporal, self._where = cli, is_temporal, where
+        # Keys and locks span a Temporal server, which the tests share.
+        self.unique = uuid.uuid4().hex[:8]
+
+    def __getattr__(self, method):
+        async def call(*arguments, **options):
+            async with sagactl.open_engine(**self._where) as engine:
+                return await getattr(engine, method)(*arguments, **options)
+
+        return lambda *arguments, **options: asyncio.run(call(*arguments, **options))
+
+    def saga(self, top=""):
+        return self.cli.folder / self.cli.write(f"name: trip-{self.unique}\n{top}\n{TRIP}")
+
+    @property
+    def effects(self):
+        return self.cli.lines("effects")
+
+
+@pytest.fixture(
+    params=["sqlite", pytest.param("postgres", marks=SLOW), pytest.param("temporal", marks=SLOW)]
+)
+def place(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    fleet = None
+    if request.param == "postgres":
+        cli = PatientCli(tmp_path, request.getfixturevalue("postgres").new_database())
+    else:
+        cli = PatientCli(tmp_path)
+    if request.param == "temporal":
+        fleet = Fleet(cli, request.getfixturevalue("temporal").address)
+        for name in ("TEMPORAL_TASK_QUEUE", "TEMPORAL_CONFIG_FILE"):
+            monkeypatch.setenv(name, cli.env[name])
+        fleet.worker()
+    where = {"temporal": fleet.address} if fleet else {"journal": cli.journal}
+    yield Place(cli, fleet is not None, **where)
+    if fleet:
+        fleet.stop()
+    cli.stop()
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(sagactl.SagactlError) as caught:
+        call(*arguments, **options)
+    return caught.value.exit_code, str(caught.value)
+
+
+def test_a_run_completes_and_can_be_undone_once(place):
+    run = place.start(place.saga())
+    assert (run.status, run.exit_code, run.outputs) == ("completed", 0, {"who": "ada"})
+    assert place.get(run.id) == place.resume(run.id) == run
+    assert place.compensate(run.id).status == place.compensate(run.id).status == "compensated"
+    assert place.effects == ["book ada", "cancel"]
+    assert refusal(place.get, "zzzzzz")[0] == 2
+
+
+def test_a_key_stands_for_one_run(place):
+    saga = place.saga()
+    run = place.start(saga, {"fail": True}, key="k")
+    assert (run.status, run.exit_code) == ("compensated", 3)
+    assert place.start(saga, {"fail": True}, key="k") == run
+    assert place.start(saga, {"fail": True}, key="k", detach=True) == run
+    code, message = refusal(place.start, saga, key="k")
+    assert code == 2
+    assert f"belongs to run {run.id}, which had other inputs" in message
+    assert place.effects == ["book ada", "cancel"]
+
+
+def test_a_waiting_run_keeps_its_lock_until_it_is_answered_or_abandoned(place):
+    saga = place.saga(f"lock: {place.unique}")
+    run = place.start(saga, {"ask": True})
+    assert (run.status, run.exit_code) == ("waiting", 5)
+    assert place.start(saga, {"ask": True}).id == run.id
+    code, message = refusal(place.start, saga, {"name": "bob"})
+    assert code == 6
+    assert f"is held by run {run.id}" in message
+    assert place.answer(run.id, True).status == "completed"
+    assert refusal(place.answer, run.id, True)[0] == 2
+
+    second = place.start(saga, {"ask": True}, wait_lock_s=60)
+    assert place.abandon(second.id, note="no longer wanted").status == "abandoned"
+    assert "already abandoned" in refusal(place.abandon, second.id, note="again")[1]
+    assert place.start(saga, {"name": "bob"}, wait_lock_s=60).status == "completed"
+    assert place.effects == ["book ada", "book ada", "book bob"]
+
+
+def test_a_stuck_run_is_freed_by_a_persons_word(place):
+    (place.cli.folder / "jammed").touch()
+    run = place.start(place.saga(), {"fail": True})
+    assert (run.status, run.exit_code, run.steps[0].effect) == ("stuck", 4, "applied")
+    assert "cannot resolve" in refusal(place.resolve, run.id, "pay", "undone", note="x")[1]
+    assert place.resolve(run.id, "book", "undone", note="by phone").status == "compensated"
+    assert place.effects == ["book ada"]
+
+
+def test_a_detached_run_is_left_to_a_worker(place):
+    run = place.start(place.saga(), detach=True)
+    assert run.status == "queued"
+    if not place.is_temporal:
+        place.cli("resume", "--due", code=0)
+    assert place.wait(run.id).status == "completed"
+
+
+def test_a_batch_runs_each_row_once_and_can_be_searched_and_exported(place, tmp_path):
+    cli, saga = place.cli, place.saga("key: ${{ inputs.name }}")
+    rows = cli.write("name,fail\nada,false\nbob,true\n", "rows.csv")
+    for _ in range(2):
+        printed = cli("run", saga, "--batch", rows, "--json", code=3).stdout.splitlines()
+        runs = {run["inputs"]["name"]: run for run in map(json.loads, printed)}
+        assert [(runs[name]["line"], runs[name]["status"]) for name in ("ada", "bob")] == [
+            (2, "completed"),
+            (3, "compensated"),
+        ]
+    assert sorted(place.effects) == ["book ada", "book bob", "cancel"]
+    ada, bob = runs["ada"]["id"], runs["bob"]["id"]
+
+    # Temporal's lists trail a little behind its workflows.
+    wait_until(lambda: len(place.history(status=["completed", "compensated"])) == 2, timeout=60)
+    assert [run.id for run in place.history(status="compensated")] == [bob]
+    for options in (["-i", "name=bob"], ["--find", "bob"], ["--find", "PAY: "]):
+        assert [run["id"] for run in cli("history", "--json", *options, code=0).json] == [bob]
+
+    cli("export", "-o", "runs.jsonl", code=0)
+    elsewhere = ["--journal", tmp_path / "elsewhere.db"]
+    assert "2 added" in cli("import", "runs.jsonl", *elsewhere, code=0).stdout
+    cli("compensate", ada, *elsewhere, code=0)
+    assert place.effects.count("cancel") == 2
