@@ -6,7 +6,7 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from sagactl.cli.main import build_app
+from sagactl.cli.main import COMMANDS, build_app, load_command
 from sagactl.spec.loader import load_saga
 from sagactl.spec.schema import SCHEMA
 from tests.support.cli import ROOT
@@ -52,16 +52,16 @@ def test_every_yaml_example_is_a_saga_with_no_errors_or_warnings(page, tmp_path)
         assert warnings == [], example
 
 
-@pytest.mark.parametrize("name", ROOT_COMMAND.commands)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_a_section_with_its_options(name):
     shared, *sections = read("docs/commands.md").split("\n### ")
     [section] = [s for s in sections if re.search(rf"`sagactl {name}\b", s.partition("\n")[0])]
-    wanted = options(ROOT_COMMAND.commands[name]) | options(ROOT_COMMAND)
+    wanted = options(load_command(name)) | options(ROOT_COMMAND)
     assert wanted - options_in(shared + section) == set()
 
 
 def test_the_docs_name_no_option_that_does_not_exist():
-    known = {"--help", "-h"}.union(*map(options, [ROOT_COMMAND, *ROOT_COMMAND.commands.values()]))
+    known = {"--help", "-h"}.union(*map(options, [ROOT_COMMAND, *map(load_command, COMMANDS)]))
     assert options_in(read("docs/commands.md")) - known == set()
 
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
-from sagactl.cli.options import LogFormat
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.drill import DrillReport
@@ -45,7 +44,8 @@ def _names_of(scenarios: list[Scenario]) -> set[str]:
 
 class DrillSession(Session):
     def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
-        super().__init__(journal, as_json, quiet, LogFormat.TEXT, _NEVER, many_runs=True)
+        super().__init__(max_wait=_NEVER, as_json=as_json, quiet=quiet, journal=journal)
+        self.has_many_runs = True
         self.progress = Progress()
         self._drill: Drill | None = None
         self._why_stopped = ""

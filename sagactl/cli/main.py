@@ -1,12 +1,13 @@
 """The entry point, and the one place where an error becomes a message and an exit code."""
 
-from collections.abc import Iterable
 from importlib import import_module
+from inspect import getdoc
 from keyword import iskeyword
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
+from typer.main import get_command
 
 from sagactl import __version__
 from sagactl.cli.options import Location, UnusedJournal
@@ -14,20 +15,33 @@ from sagactl.cli.terminal import ERR, OUT, reopen_closed_streams
 from sagactl.errors import SagactlError
 from sagactl.spec.problems import InvalidFileError
 
-# Each command, and the module of `cli` that has the function of that name.
+# Each command's module, which is imported only when it is called, and its line in the help. The
+# rest of its help is its function's docstring.
 COMMANDS = {
-    **dict.fromkeys(["run", "resume"], "run"),
-    "compensate": "compensate",
-    **dict.fromkeys(["approve", "reject"], "answer"),
-    **dict.fromkeys(["resolve", "abandon"], "repair"),
-    **dict.fromkeys(["history", "logs"], "inspect"),
-    "worker": "worker",
-    "listen": "listen",
-    "stats": "stats",
-    "dashboard": "dashboard",
-    **dict.fromkeys(["export", "import", "prune"], "journal"),
-    **dict.fromkeys(["plan", "drill"], "rehearsal"),
-    **dict.fromkeys(["validate", "schema", "init"], "file"),
+    "run": ("run", "Start a run of a saga."),
+    "resume": ("resume", "Carry on a run or a batch from its stored definition."),
+    "compensate": ("compensate", "Undo a run, newest step first."),
+    "approve": ("answer", "Say yes to an approval, and carry the run on."),
+    "reject": ("answer", "Say no to an approval, which fails its step."),
+    "resolve": ("repair", "Say what really happened to a step, and carry the run on."),
+    "abandon": ("repair", "Give up on a run, and free its lock. Nothing is undone."),
+    "history": ("inspect", "List runs, newest first, or show one."),
+    "logs": ("inspect", "Show what a run's steps printed or answered."),
+    "worker": ("worker", "Keep carrying on what is queued, due or interrupted."),
+    "listen": ("listen", "Start and undo runs as events come, until a signal."),
+    "stats": ("stats", "Count runs by state over time, and show how each step fares."),
+    "dashboard": ("dashboard", "Show runs in a browser: read-only, and to this machine alone."),
+    "export": ("export", "Write whole runs as JSON Lines, for `import`."),
+    "import": ("journal", "Add exported runs to the journal, or bring them up to date."),
+    "prune": (
+        "journal",
+        "Remove finished runs.",
+    ),
+    "plan": ("plan", "Show what a run would send, and what each failure would undo."),
+    "drill": ("drill", "Run a saga under each fault, and check its rollback."),
+    "validate": ("file", "Check saga files, and warn of likely traps. Nothing runs."),
+    "schema": ("file", "Print the JSON Schema of saga files, for editors."),
+    "init": ("file", "Write a starter saga that runs as it is."),
 }
 
 
@@ -63,29 +77,48 @@ def _root(
     Location.given_first = journal
 
 
-def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
+def _new_app(**settings: Any) -> typer.Typer:
+    # Its tracebacks can show local variables, and those hold secrets.
+    return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, **settings)
+
+
+def load_command(name: str) -> TyperCommand:
+    module, summary = COMMANDS[name]
+    functions = import_module(f"sagactl.cli.commands.{module}")
+    function = getattr(functions, f"{name}_" if iskeyword(name) else name)
+    app = _new_app(add_completion=False)
+    app.command(name, cls=_Command, help=f"{summary}\n\n{getdoc(function)}")(function)
+    return cast(TyperCommand, get_command(app))
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        listed = {name: TyperCommand(name, help=line) for name, (_, line) in COMMANDS.items()}
+        super().__init__(**settings)
+        self.commands.update(listed)
+
+    def resolve_command(
+        self, ctx: Any, args: list[str]
+    ) -> tuple[str | None, TyperCommand | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load_command(name) if name else None, rest
+
+
+def build_app() -> typer.Typer:
+    return _new_app(
         name="sagactl",
+        cls=_LazyGroup,
         callback=_root,
         no_args_is_help=True,
-        rich_markup_mode=None,
-        # Its tracebacks can show local variables, and those hold secrets.
-        pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
     )
-    for name in names:
-        module = import_module(f"sagactl.cli.commands.{COMMANDS[name]}")
-        app.command(name, cls=_Command)(getattr(module, f"{name}_" if iskeyword(name) else name))
-    return app
 
 
 def run_command(arguments: list[str]) -> int:
     """Returns the exit code."""
     reopen_closed_streams()
-    # Typer takes a millisecond over each command that it is told of.
-    named = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        build_app(named or COMMANDS)(arguments, prog_name="sagactl")
+        build_app()(arguments, prog_name="sagactl")
     except SystemExit as ending:
         return int(ending.code or 0)
     except SagactlError as error:

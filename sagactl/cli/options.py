@@ -72,7 +72,6 @@ Format = Annotated[LogFormat, typer.Option("--log-format", help="The form of pro
 MaxWait = Annotated[
     str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
 ]
-MAX_WAIT = "5m"
 Status = Annotated[list[str] | None, typer.Option(metavar="STATE", help="Only runs in this state.")]
 Saga = Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of this saga.")]
 Since = Annotated[
@@ -82,6 +81,9 @@ Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
 AcceptEnv = Annotated[
     bool,
     typer.Option("--accept-env", help="Run its commands in this environment from now on."),
+]
+Drain = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long runs under way may go on after a signal.")
 ]
 Concurrency = Annotated[
     int | None,

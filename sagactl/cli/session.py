@@ -3,14 +3,15 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import NoReturn, TypeVar
+from inspect import Signature, signature
+from typing import Any, NoReturn, TypeVar
 
 import typer
 
-from sagactl.cli import prompts
+from sagactl.cli import options, prompts
 from sagactl.cli.options import Location, LogFormat, seconds
 from sagactl.cli.reading import wait_for
 from sagactl.cli.terminal import ERR, OUT, can_ask
@@ -48,36 +49,45 @@ def _wants_tracing() -> bool:
 
 
 class Session:
+    """Its parameters are the options that `with_session` adds to a command."""
+
     def __init__(
         self,
-        journal: str | None,
-        as_json: bool,
-        quiet: bool,
-        log_format: LogFormat,
-        max_wait: str,
-        many_runs: bool = False,
-        temporal: str | None = None,
-        accept_env: bool = False,
+        accept_env: options.AcceptEnv = False,
+        max_wait: options.MaxWait = "5m",
+        as_json: options.Json = False,
+        quiet: options.Quiet = False,
+        log_format: options.Format = LogFormat.TEXT,
+        broker: options.Broker = None,
+        journal: options.Journal = None,
+        temporal: options.Temporal = None,
     ) -> None:
         self.location = Location(journal, temporal)
-        self._accept_env = accept_env
+        self.accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
-        self._max_wait_s = seconds("--max-wait", max_wait)
+        # A command sets this before it uses `progress`.
+        self.has_many_runs = False
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
-        self._is_live = self.is_on_terminal and not many_runs
-        self.progress: Progress
-        if log_format is LogFormat.JSON:
-            self.progress = JsonLines(quiet)
-        elif quiet:
-            self.progress = Progress()
-        elif self._is_live:
+        self._log_format = log_format
+        self._max_wait_s = seconds("--max-wait", max_wait)
+        self._signal: int | None = None
+
+    @property
+    def _is_live(self) -> bool:
+        return self.is_on_terminal and not self.has_many_runs
+
+    @cached_property
+    def progress(self) -> Progress:
+        if self._log_format is LogFormat.JSON:
+            return JsonLines(self.quiet)
+        if self.quiet:
+            return Progress()
+        if self._is_live:
             from sagactl.cli.views.live import LiveView
 
-            self.progress = LiveView()
-        else:
-            self.progress = TextLines()
-        self._signal: int | None = None
+            return LiveView()
+        return TextLines()
 
     @property
     def can_ask(self) -> bool:
@@ -86,7 +96,7 @@ class Session:
     @cached_property
     def engine(self) -> Engine:
         place = self.location
-        settings = Settings(self.progress, who(), self._max_wait_s, self._accept_env, place.option)
+        settings = Settings(self.progress, who(), self._max_wait_s, self.accept_env, place.option)
         return engine_at(place.address, place.temporal, settings)
 
     @property
@@ -294,3 +304,25 @@ class Session:
             if self.signal_code is not None:
                 error.exit_code = self.signal_code
             raise
+
+
+def with_session(
+    without: Container[str] = (), **defaults: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the shared options, and a session made from them as its first argument."""
+    shared = [
+        option.replace(default=defaults.get(name, option.default))
+        for name, option in signature(Session).parameters.items()
+        if name not in without
+    ]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        def with_options(**given: Any) -> None:
+            command(Session(**{option.name: given.pop(option.name) for option in shared}), **given)
+
+        _, *own = signature(command).parameters.values()
+        vars(with_options)["__signature__"] = Signature([*own, *shared])
+        with_options.__doc__ = command.__doc__
+        return with_options
+
+    return decorate

@@ -6,46 +6,25 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import (
-    MAX_WAIT,
-    AcceptEnv,
-    Broker,
-    Format,
-    Journal,
-    Json,
-    LogFormat,
-    MaxWait,
-    Quiet,
-    RunId,
-    Temporal,
-)
+from sagactl.cli.options import RunId
+from sagactl.cli.session import Session, with_session
+from sagactl.core.notices import Answer, Resume
+from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.engine.choosing import approval_meant
 from sagactl.engine.opening import who
 
 
 def _command(approved: bool, help: str) -> Callable[..., None]:
+    @with_session()
     def answer(
+        session: Session,
         run_id: RunId,
         step: Annotated[
             str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")
         ] = None,
         note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the answer.")] = "",
-        accept_env: AcceptEnv = False,
-        max_wait: MaxWait = MAX_WAIT,
-        as_json: Json = False,
-        quiet: Quiet = False,
-        log_format: Format = LogFormat.TEXT,
-        broker: Broker = None,
-        journal: Journal = None,
-        temporal: Temporal = None,
     ) -> None:
-        from sagactl.cli.session import Session
-        from sagactl.core.notices import Answer, Resume
-        from sagactl.core.transitions import ACTIVE, RunStatus
-        from sagactl.engine.choosing import approval_meant
 
-        session = Session(
-            journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
-        )
         before = session.inspect(run_id)
         record, waiter = before.record, approval_meant(before, step)
         now, expiry = time.time(), waiter.wake_at
@@ -63,8 +42,7 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
 
 approve = _command(
     True,
-    """Say yes to an approval, and carry the run on.
-
+    """
     \b
     Example:
       sagactl approve last --note "backup checked"
@@ -72,8 +50,7 @@ approve = _command(
 )
 reject = _command(
     False,
-    """Say no to an approval, which fails its step.
-
+    """
     \b
     Example:
       sagactl reject last --note "not during the sale"

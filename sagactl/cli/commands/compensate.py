@@ -4,28 +4,24 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import (
-    MAX_WAIT,
-    AcceptEnv,
-    Broker,
-    Format,
-    Journal,
-    Json,
-    LogFormat,
-    MaxWait,
-    Note,
-    Quiet,
-    RunId,
-    Temporal,
-)
+from sagactl.cli import prompts
+from sagactl.cli.options import Note, RunId
+from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import ERR, OUT
+from sagactl.cli.views.undo import UndoView
+from sagactl.core.notices import Compensate
+from sagactl.core.repair_rules import objection_to
+from sagactl.core.transitions import RunStatus
+from sagactl.engine.choosing import undos_meant
 from sagactl.engine.opening import who
 from sagactl.errors import UsageError
 
 _MOST_SHOWN_TO_CONFIRM = 8
 
 
+@with_session()
 def compensate(
+    session: Session,
     run_id: RunId,
     step: Annotated[
         list[str] | None,
@@ -45,18 +41,8 @@ def compensate(
         bool, typer.Option("--yes", "-y", help="Do not ask before undoing a completed run.")
     ] = False,
     note: Note = "",
-    accept_env: AcceptEnv = False,
-    max_wait: MaxWait = MAX_WAIT,
-    as_json: Json = False,
-    quiet: Quiet = False,
-    log_format: Format = LogFormat.TEXT,
-    broker: Broker = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
 ) -> None:
-    """Undo a run, newest step first.
-
-    The run may be completed, interrupted, paused, waiting or live.
+    """The run may be completed, interrupted, paused, waiting or live.
 
     \b
     Examples:
@@ -64,16 +50,7 @@ def compensate(
       sagactl compensate last
       sagactl compensate last --step unpack
     """
-    from sagactl.cli import prompts
-    from sagactl.cli.session import Session
-    from sagactl.core.notices import Compensate
-    from sagactl.core.repair_rules import objection_to
-    from sagactl.core.transitions import RunStatus
-    from sagactl.engine.choosing import undos_meant
 
-    session = Session(
-        journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
-    )
     run = session.inspect(run_id)
     paths = undos_meant(run, step or []), undos_meant(run, keep or [])
     request = Compensate(who(), force, note, *paths)
@@ -82,11 +59,9 @@ def compensate(
     objection = objection_to(run.state, request)
     is_completed = run.state.status is RunStatus.COMPLETED
     if dry_run or (is_completed and session.can_ask and not (yes or objection)):
-        from sagactl.cli.views.undo import UndoView
-
         view = UndoView(run, request)
         if dry_run:
-            if as_json:
+            if session.as_json:
                 OUT.write(view.as_json())
             else:
                 OUT.show(view.lines())

@@ -19,8 +19,7 @@ def dashboard(
     ] = _DEFAULT_PORT,
     journal: Journal = None,
 ) -> None:
-    """Show runs in a browser: read-only, and to this machine alone.
-
+    """
     \b
     Examples:
       sagactl dashboard

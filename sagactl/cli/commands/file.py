@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from importlib.resources import files
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,10 @@ import typer
 from sagactl.cli.options import Json, UnusedJournal
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.errors import ExitCode, UsageError
+from sagactl.reports.words import counted
+from sagactl.spec.loader import load_saga
+from sagactl.spec.problems import InvalidFileError, Problem
+from sagactl.spec.schema import SCHEMA
 
 
 def validate(
@@ -17,15 +22,11 @@ def validate(
     as_json: Json = False,
     journal: UnusedJournal = None,
 ) -> None:
-    """Check saga files, and warn of likely traps. Nothing runs.
-
+    """
     \b
     Example:
       sagactl validate sagas/*.yaml
     """
-    from sagactl.reports.words import counted
-    from sagactl.spec.loader import load_saga
-    from sagactl.spec.problems import InvalidFileError, Problem
 
     verdicts: list[dict[str, Any]] = []
     for file in files:
@@ -49,13 +50,11 @@ def validate(
 
 
 def schema(journal: UnusedJournal = None) -> None:
-    """Print the JSON Schema of saga files, for editors.
-
+    """
     \b
     Example:
       sagactl schema > saga.schema.json
     """
-    from sagactl.spec.schema import SCHEMA
 
     OUT.write(json.dumps(SCHEMA, indent=2) + "\n")
 
@@ -64,13 +63,11 @@ def init(
     file: Annotated[str, typer.Argument(metavar="[FILE]", help="Where to write it.")] = "saga.yaml",
     journal: UnusedJournal = None,
 ) -> None:
-    """Write a starter saga that runs as it is.
-
+    """
     \b
     Example:
       sagactl init && sagactl run saga.yaml
     """
-    from importlib.resources import files
 
     starter = files("sagactl.spec").joinpath("starter.yaml").read_bytes()
     if os.path.isdir(file):

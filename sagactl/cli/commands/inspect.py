@@ -17,6 +17,11 @@ from sagactl.cli.options import (
     assignments,
     filters_from,
 )
+from sagactl.cli.reading import engine_to_read, read, wait_for
+from sagactl.cli.views import history as history_view
+from sagactl.cli.views import run as run_view
+from sagactl.cli.views.logs import show_logs
+from sagactl.engine.protocol import NO_FILTERS, Feature
 from sagactl.errors import UsageError
 
 
@@ -44,9 +49,7 @@ def history(
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
-    """List runs, newest first, or show one.
-
-    One run is shown with its steps, a timeline and every transition. A batch's id lists its runs.
+    """One run comes with its steps, a timeline and every transition. A batch's id lists its runs.
 
     \b
     Examples:
@@ -54,10 +57,6 @@ def history(
       sagactl history --find "sold out" --since 24h
       sagactl history last
     """
-    from sagactl.cli.reading import engine_to_read, read, wait_for
-    from sagactl.cli.views import history as history_view
-    from sagactl.cli.views import run as run_view
-    from sagactl.engine.protocol import NO_FILTERS, Feature
 
     if as_json and as_csv:
         raise UsageError("give either --json or --csv")
@@ -100,14 +99,11 @@ def logs(
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
-    """Show what a run's steps printed or answered.
-
+    """
     \b
     Example:
       sagactl logs last hotel
     """
-    from sagactl.cli.reading import engine_to_read, read
-    from sagactl.cli.views.logs import show_logs
 
     with read(engine_to_read(Location(journal, temporal)), [run_id]) as source:
         show_logs(source, source.find(run_id), step, as_json)

@@ -4,45 +4,30 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.commands.worker import Drain
-from sagactl.cli.options import (
-    Broker,
-    Concurrency,
-    Format,
-    Journal,
-    LogFormat,
-    MaxWait,
-    Quiet,
-    seconds,
-)
+from sagactl.cli.batches import BatchReporter, tune_gc_for_many_runs
+from sagactl.cli.options import Concurrency, Drain, seconds
+from sagactl.cli.session import Session, with_session
+from sagactl.engine.protocol import USUAL_CONCURRENCY
+from sagactl.engine.run import NewRuns, require_broker
 from sagactl.errors import UsageError, needing_extra
+from sagactl.spec.loader import load_saga
 
 
+@with_session(without={"accept_env", "as_json", "temporal"}, max_wait="1m")
 def listen(
+    session: Session,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Sagas with a trigger.")],
-    broker: Broker = None,
     concurrency: Concurrency = None,
     drain: Drain = "20s",
-    max_wait: MaxWait = "1m",
-    quiet: Quiet = False,
-    log_format: Format = LogFormat.TEXT,
-    journal: Journal = None,
 ) -> None:
-    """Start and undo runs as events come, until a signal.
-
-    It is also a worker for its journal.
+    """It is also a worker for its journal.
 
     \b
     Example:
       sagactl listen sagas/choreography/*.yaml --broker nats://localhost:4222
     """
-    from sagactl.cli.batches import BatchReporter, tune_gc_for_many_runs
-    from sagactl.cli.session import Session
-    from sagactl.engine.protocol import USUAL_CONCURRENCY
-    from sagactl.engine.run import NewRuns, require_broker
-    from sagactl.spec.loader import load_saga
 
-    session = Session(journal, False, quiet, log_format, max_wait, many_runs=True)
+    session.has_many_runs = True
     definitions = [load_saga(file)[0] for file in files]
     names = [definition.name for definition in definitions]
     for file, definition in zip(files, definitions, strict=True):

@@ -4,22 +4,15 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import (
-    MAX_WAIT,
-    AcceptEnv,
-    Broker,
-    Format,
-    Journal,
-    Json,
-    LogFormat,
-    MaxWait,
-    Quiet,
-    RunId,
-    Temporal,
-)
+from sagactl.cli.options import Journal, Json, RunId, Temporal
+from sagactl.cli.session import Session, with_session
+from sagactl.cli.terminal import OUT
+from sagactl.core.notices import Resolve, Verdict
 from sagactl.core.values import to_printed_json
+from sagactl.engine.choosing import result_fields, step_meant
 from sagactl.engine.opening import who
 from sagactl.errors import JournalError, UsageError
+from sagactl.reports.report import Report, bare_json
 
 
 def _not_blank(note: str) -> str:
@@ -33,7 +26,9 @@ Why = Annotated[
 ]
 
 
+@with_session()
 def resolve(
+    session: Session,
     run_id: RunId,
     step: Annotated[str, typer.Argument(metavar="STEP", help="The step, as `history` names it.")],
     note: Why,
@@ -43,33 +38,18 @@ def resolve(
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="With --done: what it answered or printed.")
     ] = None,
-    accept_env: AcceptEnv = False,
-    max_wait: MaxWait = MAX_WAIT,
-    as_json: Json = False,
-    quiet: Quiet = False,
-    log_format: Format = LogFormat.TEXT,
-    broker: Broker = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
 ) -> None:
-    """Say what really happened to a step, and carry the run on.
-
+    """
     \b
     Examples:
       sagactl resolve last hotel --undone --note "cancelled by phone"
       sagactl resolve last car --done --result '{"id": "C17"}' --note "found in their log"
     """
-    from sagactl.cli.session import Session
-    from sagactl.core.notices import Resolve, Verdict
-    from sagactl.engine.choosing import result_fields, step_meant
 
     flags = {Verdict.DONE: done, Verdict.NOT_DONE: not_done, Verdict.UNDONE: undone}
     verdicts = [verdict for verdict, is_given in flags.items() if is_given]
     if len(verdicts) != 1 or (result is not None and not done):
         raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
-    session = Session(
-        journal, as_json, quiet, log_format, max_wait, temporal=temporal, accept_env=accept_env
-    )
     run = session.inspect(run_id)
     target = step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else result_fields(result, target)
@@ -84,17 +64,13 @@ def abandon(
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
-    """Give up on a run, and free its lock. Nothing is undone.
-
+    """
     \b
     Example:
       sagactl abandon last --note "the staging cluster is gone"
     """
-    from sagactl.cli.session import Session
-    from sagactl.cli.terminal import OUT
-    from sagactl.reports.report import Report, bare_json
 
-    session = Session(journal, as_json, True, LogFormat.TEXT, MAX_WAIT, temporal=temporal)
+    session = Session(as_json=as_json, quiet=True, journal=journal, temporal=temporal)
     record = session.find(run_id)
     session.change(lambda engine: engine.abandon(record, note))
     try:

@@ -1,0 +1,97 @@
+"""`sagactl export`."""
+
+import os
+import time
+from typing import Annotated
+
+import typer
+
+from sagactl.cli.ci import is_in_ci
+from sagactl.cli.export_file import has_content, write_export
+from sagactl.cli.options import Journal, Location, Saga, Since, Status, Temporal, filters_from
+from sagactl.cli.reading import engine_to_read, read
+from sagactl.cli.terminal import ERR
+from sagactl.engine.protocol import Feature, RunSource
+from sagactl.engine.transfer import export_run
+from sagactl.errors import ExitCode, SagactlError, UsageError
+from sagactl.journal.search import Filters
+
+# Well over what a runner takes to stop a command that ignores SIGTERM.
+_PATIENCE_IN_CI_S = 15.0
+
+
+def export(
+    run_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all that match.")
+    ] = None,
+    status: Status = None,
+    saga: Saga = None,
+    since: Since = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
+    ] = None,
+    include_sensitive: Annotated[
+        bool, typer.Option("--include-sensitive", help="Put sensitive results in, in clear.")
+    ] = False,
+    journal: Journal = None,
+    temporal: Temporal = None,
+) -> None:
+    """
+    \b
+    Examples:
+      sagactl export last -o run.jsonl
+      sagactl export --status stuck,paused,interrupted,waiting > unfinished.jsonl
+    """
+
+    if run_ids and (status or saga or since):
+        raise UsageError("give either ids or filters, not both")
+    code: int = ExitCode.OK
+    engine, filters = engine_to_read(Location(journal, temporal)), filters_from(status, saga, since)
+    if include_sensitive:
+        engine.require(Feature.SENSITIVE_EXPORT)
+    with read(engine, run_ids or (), filters) as source:
+        if output and os.path.realpath(output) == source.place:
+            raise UsageError("--output names the journal itself")
+        ids = _oldest_first(source, run_ids, filters)
+        # As when a job's import has failed, and it exports over the artifact that it was given.
+        if not (ids or run_ids or status or saga or since) and output and has_content(output):
+            raise UsageError(f"the journal has no runs, so {output} is left as it was")
+        if is_in_ci():
+            _wait_for_runners(source, ids)
+
+        def line_of(run_id: str) -> str | None:
+            nonlocal code
+            try:
+                return export_run(source.to_export(source.find(run_id)), include_sensitive)
+            except SagactlError as error:
+                ERR.say(("error: ", "bold red"), str(error))
+                code = code or error.exit_code
+                return None
+
+        write_export(output, map(line_of, ids))
+    raise typer.Exit(code)
+
+
+def _oldest_first(source: RunSource, references: list[str] | None, filters: "Filters") -> list[str]:
+    """The ids of the runs and batches referred to, or else of all runs that pass the filters."""
+    places: dict[str, tuple[int, float]] = {}
+    wanted: list[str | None] = [*references] if references else [None]
+    for reference in wanted:
+        batch = None if reference is None else source.find_batch(reference)
+        if reference is None or batch is not None:
+            found = source.search(filters._replace(batch=batch.number if batch else None), 0)
+            places |= {record.id: (record.number, record.created_at) for record, _ in found}
+        else:
+            record = source.find(reference)
+            places[record.id] = record.number, record.created_at
+    return sorted(places, key=places.__getitem__)
+
+
+def _wait_for_runners(source: RunSource, ids: list[str]) -> None:
+    """The step after a cancelled one begins while that one's runner is still stopping."""
+    give_up_at = time.monotonic() + _PATIENCE_IN_CI_S
+    for run_id in ids:
+        if time.monotonic() < give_up_at and source.may_be_stopping(source.find(run_id)):
+            ERR.say(f"waiting for the process that holds run {run_id} to stop")
+            while time.monotonic() < give_up_at and source.may_be_stopping(source.find(run_id)):
+                time.sleep(0.05)
