@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sagactl.spec.definition import Definition
-from sagactl.spec.templates import OPENING
-from sagactl.spec.walking import actions_of, all_steps
 
 
 class Sending(NamedTuple):
@@ -75,15 +73,8 @@ def _roles(flow: EventFlow) -> set[str]:
 
 
 def _sendings(definition: Definition) -> Iterator[tuple[str, Sending]]:
-    for document in definition.documents.values():
-        for step_path, step in all_steps(document):
-            for path, action in actions_of(step, step_path):
-                if "publish" in action:
-                    data = action["publish"].get("data", {})
-                    is_known = isinstance(data, dict) and OPENING not in "".join(data)
-                    when = f"undo of {step['id']}" if "compensate" in path else step["id"]
-                    sending = Sending(definition.name, when, list(data) if is_known else None)
-                    yield action["publish"]["event"], sending
+    for event, step_id, is_undo, fields in definition.publications():
+        yield event, Sending(definition.name, f"undo of {step_id}" if is_undo else step_id, fields)
 
 
 def problems_in(flows: Sequence[EventFlow]) -> Iterator[str]:

@@ -136,10 +136,8 @@ class Action(NamedTuple):
     when: Condition | None = None
     # Its `when` reads the step's status or exit code, which a step in doubt can have too.
     when_reads_code: bool = False
-
-    @property
-    def is_command(self) -> bool:
-        return self.kind in ("shell", "exec")
+    # It runs a process on this machine, which a later runner can adopt.
+    is_command: bool = False
 
 
 class Source(NamedTuple):

@@ -22,7 +22,7 @@ from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Outline, OutlineStep
 
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
-_ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
+_ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False, is_command=True)
 _TARGET = "target"
 _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.ASSERT: ("false",)}
 

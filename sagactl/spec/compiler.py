@@ -253,6 +253,7 @@ class _Compiler:
             sources=self._sources,
             is_once_only=spec.get("idempotent") is False,
             origin=kind.origin(spec),
+            is_command=kind.is_command,
             absent=Truth(spec["absent"]) if "absent" in spec else None,
         )
 

@@ -27,7 +27,7 @@ def compile_sources(saga: Saga, folder: str) -> dict[str, Source]:
         render = kind.template(spec, Surroundings({}, spec, folder))
         timeout_s = parse_duration_s(spec.get("timeout", TIMEOUT_S))
         sources[name] = Source(
-            Action(kind.key, render, timeout_s, Retry(1), idempotent=True),
+            Action(kind.key, render, timeout_s, Retry(1), True, is_command=kind.is_command),
             bare_expression(spec.get("value", f"result.{kind.output_field}")),
             parse_duration_s(spec["ttl"]) if "ttl" in spec else math.inf,
             _variables(name, specs),

@@ -5,7 +5,7 @@ from itertools import count
 
 from tests.core import documents as d
 from tests.simulation import ordinary_steps as o
-from tests.simulation.outline import Saga
+from tests.simulation.expectations import Saga
 
 _POLICIES = ("compensate", "pause", "continue")
 

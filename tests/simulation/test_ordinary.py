@@ -4,8 +4,8 @@ import pytest
 
 from tests.core.documents import FILE, NEVER, bare, saga
 from tests.simulation import ordinary_steps as o
+from tests.simulation.expectations import Saga
 from tests.simulation.luck import SCALE
-from tests.simulation.outline import Saga
 from tests.simulation.people import AT_REST, WHILE_LIVE
 from tests.simulation.simulation import explore
 

@@ -25,7 +25,7 @@ from sagactl.spec import compiler
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
 from tests.simulation import host, simulation
 from tests.simulation import ordinary_steps as o
-from tests.simulation.outline import Saga
+from tests.simulation.expectations import Saga
 from tests.simulation.violations import ViolationError
 
 CHAIN = saga(step("a"), step("b"), step("c"))
@@ -191,7 +191,7 @@ def before_a_failure(first):
 
 
 def test_sending_a_post_in_doubt_again_is_caught(monkeypatch):
-    monkeypatch.setattr(compiler, "_IDEMPOTENT_METHODS", ("POST",))
+    monkeypatch.setattr("sagactl.spec.kinds.http._IDEMPOTENT_METHODS", ("POST",))
     assert caught(saga(o.numbered("a")), most_faults=1) == DOUBLED
 
 

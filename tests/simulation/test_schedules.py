@@ -3,8 +3,8 @@
 import pytest
 
 from tests.core.documents import FILE, GOOD, NEVER, bare, command, http, saga, step
+from tests.simulation.expectations import Saga
 from tests.simulation.luck import SCALE, every_schedule
-from tests.simulation.outline import Saga
 from tests.simulation.people import AT_REST, WHILE_LIVE
 from tests.simulation.simulation import explore
 

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from tests.support.cli import ROOT
+from tests.support.cli import ROOT, wait_until
 
 PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-MODULE, LINE, SAGA = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[:3]
+MODULE, LINE, SAGA, AWK = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 
 
 def add_kind(cli, name, module, line):
@@ -55,3 +55,22 @@ def test_a_new_kind_is_validated_like_the_others(with_note):
         "add one of http, shell, exec, publish, note, steps",
     ):
         assert fault in said
+
+
+def test_a_new_kind_of_command_is_adopted_when_its_runner_dies(cli):
+    add_kind(cli, "awk", AWK, '("awk", "Awk"),\n')
+    wait = "echo x >> started; until [ -e go ]; do sleep 0.05; done"
+    cli.write(f'{{ system("{wait}"); print $1 + 1 }}', "add.awk")
+    saga = """
+    steps: [{id: a, awk: add.awk, stdin: "41"}]
+    outputs: {sum: "${{ steps.a.stdout }}"}
+    """
+    runner = cli.start("run", cli.write(saga))
+    try:
+        wait_until(lambda: cli.lines("started"))
+        runner.kill()
+        runner.wait()
+    finally:
+        cli.write("", "go")
+    assert cli("resume", "last", "--json", code=0).json["outputs"] == {"sum": "42"}
+    assert cli.lines("started") == ["x"]

@@ -4,12 +4,12 @@ import asyncio
 import random
 
 from sagactl.actions.command import Commands
-from sagactl.actions.dispatch import Actions
 from sagactl.core.calls import Call, Role
 from sagactl.core.identity import Identity
 from sagactl.core.plan import Action, Retry
 from sagactl.core.requests import Command, HttpRequest, Tls
 from sagactl.core.vault import Vault
+from sagactl.engine.dispatch import Actions
 
 RUN = Identity("0123456789ab", "1" * 32)
 
@@ -18,6 +18,7 @@ def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FO
     """The options are the action's, `on_output`, and `meanwhile`, which is given the task."""
     meanwhile = options.pop("meanwhile", None)
     on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
+    options["is_command"] = isinstance(request, Command)
     action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
     key = RUN.key("step", role)
     # Processes are found by their attempt's number, so tests that run at once must not share one.

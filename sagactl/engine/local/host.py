@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from sagactl.actions.command import HELD_UP
-from sagactl.actions.dispatch import Actions
 from sagactl.core.calls import Call
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
 from sagactl.core.notices import Admitted, Ended, Interrupt, Notice, Park
+from sagactl.engine.dispatch import Actions
 from sagactl.engine.errors import UnrecordedError, unrecorded_effects
 from sagactl.engine.local.limits import OriginLimiters, RunPermits
 from sagactl.engine.observer import Observer

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 from sagactl.actions.command import Commands
-from sagactl.actions.dispatch import Actions
 from sagactl.actions.spool import Spool
 from sagactl.core.drive import Host, drive
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Compensate, Interrupt, Notice, Request, Resume
+from sagactl.engine.dispatch import Actions
 from sagactl.engine.local.host import RunHost, Shared
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.local.run_environments import Environments

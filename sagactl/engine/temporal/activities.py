@@ -12,7 +12,6 @@ from cryptography.fernet import MultiFernet
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from sagactl.actions.dispatch import Actions
 from sagactl.actions.spool import Spool
 from sagactl.core import action_rules
 from sagactl.core.calls import EFFECTS, Call, Outcome
@@ -20,6 +19,7 @@ from sagactl.core.decisions import Decisions
 from sagactl.core.events import Event
 from sagactl.core.values import to_json
 from sagactl.core.vault import ChangedSecretError, Vault
+from sagactl.engine.dispatch import Actions
 from sagactl.engine.local import inheritance
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run, check_machine, replay
@@ -64,7 +64,7 @@ class _Replica:
                 start = self._execution.start
                 definition = Definition.from_json(start.definition)
                 self.needs = needs_of(definition)
-                self.sensitive_step = encryption.sensitive_step(definition)
+                self.sensitive_step = definition.sensitive_step
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
             check_machine(run.definition)
             for event in self._execution.events[run.state.seq :]:

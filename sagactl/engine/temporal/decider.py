@@ -12,7 +12,6 @@ from sagactl.core.vault import token_for
 from sagactl.engine.run import replay
 from sagactl.engine.temporal import limits, wire
 from sagactl.engine.temporal.cloak import Cloak
-from sagactl.engine.temporal.encryption import sensitive_step
 from sagactl.engine.temporal.log import Attempt, Decision, Standing
 from sagactl.spec.definition import Definition
 
@@ -40,7 +39,7 @@ class Decider:
         return Definition.from_json(self._start.definition)
 
     def cloak(self, definition: Definition) -> Cloak | None:
-        return Cloak(definition.secrets) if sensitive_step(definition) else None
+        return Cloak(definition.secrets) if definition.sensitive_step else None
 
     def forward_budget(self) -> limits.Budget:
         return limits.FORWARD_BUDGET

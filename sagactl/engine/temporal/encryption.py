@@ -16,22 +16,12 @@ from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import DERIVED, MASK, Vault
 from sagactl.errors import UsageError
 from sagactl.secrets.reading import HISTORY_KEY, read_secrets
-from sagactl.spec.definition import Definition
-from sagactl.spec.walking import actions_of, all_steps
 
 ENCRYPTED = "encrypted"
 # Ends the identity of a worker that has a key, for those who start runs to see.
 HAS_KEY = " (has a key)"
 _SHORTEST_KEY = 32
 _MAKE_ONE = "`openssl rand -base64 32` makes one"
-
-
-def sensitive_step(definition: Definition) -> str | None:
-    for document in definition.documents.values():
-        for path, step in all_steps(document):
-            if any(action.get("sensitive") for _, action in actions_of(step, path)):
-                return str(step["id"])
-    return None
 
 
 def missing_key(step: str, where: str) -> UsageError:

@@ -49,7 +49,7 @@ class Server:
 
     async def refuse_without_key(self, definition: Definition) -> None:
         """Only workers need the key. With none about yet, having it here shows there is one."""
-        if (step := encryption.sensitive_step(definition)) and not encryption.read_keys():
+        if (step := definition.sensitive_step) and not encryption.read_keys():
             workers = await workers_of(self._client, task_queue())
             if not any(worker.endswith(encryption.HAS_KEY) for worker in workers):
                 raise encryption.missing_key(step, f"for the workers of task queue {task_queue()}")

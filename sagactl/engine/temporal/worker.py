@@ -9,7 +9,7 @@ from importlib import import_module
 from temporalio.worker import Worker
 
 from sagactl.actions.command import Commands
-from sagactl.actions.dispatch import Actions
+from sagactl.engine.dispatch import Actions
 from sagactl.engine.observer import Observer
 from sagactl.engine.temporal.activities import Activities
 from sagactl.engine.temporal.client import connect, task_queue

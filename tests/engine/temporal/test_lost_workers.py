@@ -93,7 +93,7 @@ def test_command_that_outlives_its_worker_is_adopted_and_runs_once(cli, fleet, w
     assert fleet.follow(run_id)["outputs"] == {"said": "42 rows"}
     assert cli.lines("log") == ["first", "migrate", "last"]
     successor.stop()
-    assert list(cli.folder.glob("first/sagactl/engine/temporal-attempts/*")) == []
+    assert list(cli.folder.glob("first/sagactl/temporal-attempts/*")) == []
 
 
 def test_command_on_another_machine_pauses_the_run_until_it_is_resolved(cli, fleet, worker):
