@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.values import from_json
 from sagactl.errors import UsageError
 
@@ -24,7 +25,7 @@ class Envelope(NamedTuple):
     correlation: str
     source: str | None
     traceparent: str
-    data: Any
+    data: Value
     # The event's id, if that is what its correlation id was made from.
     own_id: str | None = None
 
@@ -66,7 +67,7 @@ def _is_usable(correlation: str) -> bool:
     return 0 < len(correlation) <= _LONGEST_CORRELATION and correlation.isprintable()
 
 
-def _data_of(event: dict[str, Any]) -> Any:
+def _data_of(event: Fields) -> Value:
     """Data that cannot be read must not pass for none, which would start a run on defaults."""
     data, encoded = event.get("data"), event.get("data_base64")
     if encoded is None:
@@ -76,15 +77,17 @@ def _data_of(event: dict[str, Any]) -> Any:
     if data is not None:
         raise UsageError("it has both data and data_base64")
     try:
-        decoded = b64decode(encoded, validate=True)
-    except (TypeError, ValueError):
-        raise UsageError("its data_base64 is not Base64") from None
+        decoded = b64decode(encoded, validate=True) if isinstance(encoded, str) else None
+    except ValueError:
+        decoded = None
+    if decoded is None:
+        raise UsageError("its data_base64 is not Base64")
     return _read_json(decoded, "its data_base64")
 
 
-def _read_json(text: bytes, what: str) -> Any:
+def _read_json(text: bytes, what: str) -> Value:
     try:
-        value = from_json(text.decode("utf-8-sig"))
+        value: Value = from_json(text.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{what} is not JSON: {error}") from None
     if isinstance(value, dict | list) and _is_too_deep(value):

@@ -1,9 +1,9 @@
 """Stands between the machine, which needs sensitive results as they are, and the history."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from sagactl.core.events import Event
+from sagactl.core.json_types import Fields
 from sagactl.core.notices import Ended, Notice, Resolve
 from sagactl.core.vault import Secrets, Vault, shown, token_for
 from sagactl.engine.temporal import encryption
@@ -19,22 +19,22 @@ class Cloak:
         self.tokens = Secrets({name: token_for(name) for name in secrets})
         self.tokens.vault = self._vault
         # For each result that the machine has been given: itself, and its form in the history.
-        self._stored: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._stored: dict[int, tuple[Fields, Fields]] = {}
 
     def uncover(self, event: Event) -> Event:
         event = encryption.decrypted_event(event, self._vault)
         self._vault.seal_event(event)  # By which it learns a sensitive result.
         return event
 
-    def uncover_news(self, notices: Notice) -> Notice:
-        if isinstance(notices, Ended) and notices.outcome.result:
-            outcome = notices.outcome._replace(result=self._exact(notices.outcome.result))
-            return notices._replace(outcome=outcome)
-        if isinstance(notices, Resolve) and notices.result:
-            return notices._replace(result=self._exact(notices.result))
-        return notices
+    def uncover_notice(self, notice: Notice) -> Notice:
+        if isinstance(notice, Ended) and notice.outcome.result:
+            outcome = notice.outcome._replace(result=self._exact(notice.outcome.result))
+            return notice._replace(outcome=outcome)
+        if isinstance(notice, Resolve) and notice.result:
+            return notice._replace(result=self._exact(notice.result))
+        return notice
 
-    def _exact(self, stored: dict[str, Any]) -> dict[str, Any]:
+    def _exact(self, stored: Fields) -> Fields:
         exact = encryption.decrypted(stored, self._vault)
         self._stored[id(exact)] = exact, stored
         return exact

@@ -68,7 +68,7 @@ class Decider:
                 machine = Machine(state, self._tokens, conditions)
             for item in question.notices:
                 machine.receive(
-                    self._cloak.uncover_news(item) if self._cloak else item, question.now
+                    self._cloak.uncover_notice(item) if self._cloak else item, question.now
                 )
             events, calls = machine.decide(question.now, _admit)
         if self._cloak:

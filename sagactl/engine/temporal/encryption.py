@@ -7,11 +7,12 @@ workflow, and whoever reads its history, need no key.
 import os
 from base64 import urlsafe_b64encode
 from hashlib import sha256
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from sagactl.core.events import Event
+from sagactl.core.json_types import Fields
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import DERIVED, MASK, Vault
 from sagactl.errors import UsageError
@@ -42,9 +43,7 @@ def read_keys() -> MultiFernet | None:
     return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
 
 
-def encrypted(
-    keys: MultiFernet, exact: dict[str, Any], masked: dict[str, Any], derived: list[str]
-) -> dict[str, Any]:
+def encrypted(keys: MultiFernet, exact: Fields, masked: Fields, derived: list[str]) -> Fields:
     """`derived` are texts made of sensitive results, which other workers must mask too."""
     changed = {name: value for name, value in exact.items() if masked.get(name) != value}
     if not (changed or derived):
@@ -54,12 +53,12 @@ def encrypted(
     return masked | {ENCRYPTED: keys.encrypt(content.encode()).decode()}
 
 
-def decrypted(stored: dict[str, Any], vault: Vault) -> dict[str, Any]:
+def decrypted(stored: Fields, vault: Vault) -> Fields:
     """The vault learns the derived texts that came with it."""
-    if ENCRYPTED not in stored:
+    if not isinstance(ciphertext := stored.get(ENCRYPTED), str):
         return stored
     try:
-        content = from_stored_json((read_keys() or _no_key()).decrypt(stored[ENCRYPTED]).decode())
+        content = from_stored_json((read_keys() or _no_key()).decrypt(ciphertext).decode())
     except InvalidToken:
         _no_key()
     for text in content["derived"]:
@@ -72,7 +71,7 @@ def _no_key() -> NoReturn:
     raise UsageError(f"{HISTORY_KEY} lacks the key that its sensitive results were encrypted with")
 
 
-def hidden(result: dict[str, Any]) -> dict[str, Any]:
+def hidden(result: Fields) -> Fields:
     """A sensitive result as anyone may see it, in the shape of a result."""
     return {
         name: MASK if isinstance(value, str) and value else {} if isinstance(value, dict) else value
@@ -82,8 +81,8 @@ def hidden(result: dict[str, Any]) -> dict[str, Any]:
 
 def decrypted_event(event: Event, vault: Vault) -> Event:
     data = decrypted(event.data, vault)
-    if "result" in data:
-        data = data | {"result": decrypted(data["result"], vault)}
+    if isinstance(result := data.get("result"), dict):
+        data = data | {"result": decrypted(result, vault)}
     return event._replace(data=data)
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
 
 from jinja2 import StrictUndefined, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -20,7 +19,7 @@ from sagactl.spec.expressions import OTHER_MEANING, Meaning, look_up
 _ROOTS = ("inputs", "steps", "secrets", "run", "step", "item", "index", "result")
 
 
-def _with_floats(value: Any) -> Any:
+def _with_floats(value: object) -> object:
     if type(value) is dict:
         return {key: _with_floats(item) for key, item in value.items()}
     if type(value) is list:
@@ -29,13 +28,13 @@ def _with_floats(value: Any) -> Any:
 
 
 class _Environment(ImmutableSandboxedEnvironment):
-    def getitem(self, obj: Any, argument: Any) -> Any:
+    def getitem(self, obj: object, argument: object) -> object:
         try:
             return _with_floats(look_up(obj, argument))
         except MissingError as error:
             return self.undefined(str(error))
 
-    def getattr(self, obj: Any, attribute: str) -> Any:
+    def getattr(self, obj: object, attribute: str) -> object:
         if isinstance(obj, str):
             return super().getattr(obj, attribute)
         return self.getitem(obj, attribute)
@@ -47,7 +46,7 @@ _JINJA.filters["fromjson"] = json.loads
 _compiled = lru_cache(maxsize=1024)(_JINJA.compile_expression)
 
 
-def _evaluate(source: str, names: Names) -> Any:
+def _evaluate(source: str, names: Names) -> object:
     try:
         given = {root: _JINJA.getitem(names, root) for root in _ROOTS if root in source}
         value = _compiled(source, undefined_to_none=False)(given)
@@ -60,7 +59,7 @@ def _evaluate(source: str, names: Names) -> Any:
         raise ExpressionError(str(error)) from None
 
 
-def _is_true(value: Any, source: str) -> bool:
+def _is_true(value: object, source: str) -> bool:
     if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
         raise ExpressionError(
             f"{source} is the text '{value}', and any text counts as true; compare it"

@@ -21,7 +21,7 @@ class Standing(NamedTuple):
 
     status: str = "queued"
     at_rest: bool = True
-    # When to decide again without news: while it is driven, and while it is at rest.
+    # When to decide again with no notice: while it is driven, and while it is at rest.
     wake_at: float | None = None
     due_at: float | None = None
     goes_forward: bool = True
@@ -111,7 +111,7 @@ class Log:
     def _known_standing(self) -> Standing:
         return self.standing if self.has_decisions else Standing()
 
-    def _row(self, event: Event) -> Sequence[Any]:
+    def _row(self, event: Event) -> Sequence[object]:
         attempt = self._attempt_of.get(id(event.data.get("result")))
         return event if attempt is None else (*event[:-1], event.data | {"result": None}, attempt)
 

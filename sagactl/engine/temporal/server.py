@@ -83,7 +83,7 @@ class Server:
         start: wire.Start,
         queue: str,
         reuse: WorkflowIDReusePolicy,
-        memo: dict[str, Any],
+        memo: dict[str, object],
         **more: Any,
     ) -> None:
         record = start.record
@@ -201,7 +201,7 @@ class Server:
             raise
 
 
-async def _signal(remote: Remote, name: str, *arguments: Any) -> bool:
+async def _signal(remote: Remote, name: str, *arguments: object) -> bool:
     """Whether the workflow was still open."""
     try:
         await remote.handle.signal(name, args=arguments)

@@ -6,7 +6,7 @@ A run's own data goes as JSON text of our making, since Temporal's converter reo
 import json
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from temporalio.client import WorkflowHandle
 
@@ -20,7 +20,7 @@ READ_TARGETS = "sagactl-read-targets"
 # An activity's failure of this type did nothing, and another worker may do better.
 UNFIT = "UnfitWorker"
 
-Handle = WorkflowHandle[Any, Any]
+Handle = WorkflowHandle[object, object]
 
 
 def workflow_id(run_id: str) -> str:
@@ -95,7 +95,7 @@ class Order(NamedTuple):
     most_bytes: int
 
 
-def encode_fields(fields: Any) -> str:
+def encode_fields(fields: "Outcome | Order") -> str:
     return to_json(fields._asdict())
 
 

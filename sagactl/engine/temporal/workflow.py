@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
@@ -79,7 +78,7 @@ class Saga:
         self._targets: str = workflow.memo_value("targets", "")
         self._ended: list[Notice] = []
         self._attempts: set[asyncio.Task[None]] = set()
-        self._memo: dict[str, Any] = {}
+        self._memo: dict[str, object] = {}
 
     @workflow.signal
     def request(self, text: str, max_wait_s: float) -> None:
@@ -206,8 +205,8 @@ class Saga:
                 task = asyncio.create_task(self._attempt(attempt))
                 self._attempts.add(task)
                 task.add_done_callback(self._attempts.discard)
-            await self._wait_for(self._has_news, self._standing.wake_at)
-            decision = await self._decide(self._take_news(), max_wait_s)
+            await self._wait_for(self._has_notices, self._standing.wake_at)
+            decision = await self._decide(self._take_notices(), max_wait_s)
 
     async def _decide(
         self,
@@ -229,7 +228,7 @@ class Saga:
                 pause_s = min(pause_s * 1.5, 3600.0)
                 await self._until(partial(self._has_signals_since, signals), pause_s)
                 self._holdups.pop(None, None)
-                more = [] if max_wait_s is None else self._take_news()
+                more = [] if max_wait_s is None else self._take_notices()
                 question = question._replace(notices=[*question.notices, *more], now=self.now())
         self._publish()
         return decision
@@ -240,10 +239,10 @@ class Saga:
     def _has_signals_since(self, signals: tuple[int, int]) -> bool:
         return self._signals() != signals
 
-    def _has_news(self) -> bool:
+    def _has_notices(self) -> bool:
         return bool(self._ended or self._urgent_mail())
 
-    def _take_news(self) -> list[Notice]:
+    def _take_notices(self) -> list[Notice]:
         mail, notices, self._ended = self._urgent_mail(), self._ended, []
         self._mail = [request for request in self._mail if request not in mail]
         return [*notices, *mail]
@@ -275,7 +274,7 @@ class Saga:
     def _publish(self) -> None:
         """So that runs can be filtered and followed without asking a worker."""
         status = self._standing.status
-        memo: dict[str, Any] = {
+        memo: dict[str, object] = {
             "status": status,
             "rests_at": 0 if status in ACTIVE else len(self.log.events),
         }
