@@ -41,8 +41,9 @@ def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
                 n for n, schema in schemas.items() if not schema.keys() & {"default", "env"}
             ]
             flow(trigger["start"]).heard_by.append(Hearing(name, "start", required))
-        for event, sending in _sendings(definition):
-            flow(event).sent_by.append(sending)
+        for event, step_id, is_undo, fields in definition.publications():
+            when = f"undo of {step_id}" if is_undo else step_id
+            flow(event).sent_by.append(Sending(name, when, fields))
     for definition in definitions:
         name, trigger = definition.name, definition.trigger
         if "failed" in trigger:
@@ -70,11 +71,6 @@ def _in_order(flows: list[EventFlow]) -> list[EventFlow]:
 
 def _roles(flow: EventFlow) -> set[str]:
     return {hearing.role for hearing in flow.heard_by}
-
-
-def _sendings(definition: Definition) -> Iterator[tuple[str, Sending]]:
-    for event, step_id, is_undo, fields in definition.publications():
-        yield event, Sending(definition.name, f"undo of {step_id}" if is_undo else step_id, fields)
 
 
 def problems_in(flows: Sequence[EventFlow]) -> Iterator[str]:

@@ -118,8 +118,7 @@ class LocalEngine(Engine):
         return load_saga(file, source)[0]
 
     def prepare(self, definition: Definition, detach: bool) -> NewRuns:
-        specs = (action.spec for action in definition.actions())
-        if not detach and any("shell" in spec or "exec" in spec for spec in specs):
+        if not detach and definition.commands():
             from sagactl.actions import launcher
 
             launcher.prepare()
