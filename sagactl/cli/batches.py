@@ -6,7 +6,9 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import NoReturn
 
+from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
@@ -14,11 +16,12 @@ from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress import TextLines
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_printed_json
+from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import OtherEnvironmentError
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.requests import most_urgent
-from sagactl.engine.run import Run
+from sagactl.engine.run import NewRuns, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.lines import Line, columns, plain
@@ -159,3 +162,24 @@ def _advice(result: BatchResult, option: str) -> list[Line]:
         for number, (command, why) in enumerate(advice)
     ]
     return columns(rows, "  ")
+
+
+def start_batch(
+    session: Session,
+    file: str,
+    saga: NewRuns,
+    given: GivenInputs,
+    at_once: int,
+    wait_lock_s: float,
+    detach: bool,
+) -> NoReturn:
+    name, rows = saga.definition.name, CheckedRows(file, saga, given.values, given.texts)
+    for note in rows.notes:
+        session.progress.warn(note)
+    if not detach:
+        reporter = BatchReporter(session, is_sweep=False)
+        result = session.perform(lambda e: e.run_batch(rows, at_once, wait_lock_s, reporter))
+        session.exit(reporter.conclude_batch(name, result))
+    for queued in session.change(lambda engine: engine.queue_batch(rows, at_once)):
+        session.announce_queued(name, queued, "queued", f"history {queued}")
+    session.exit(0)

@@ -8,7 +8,6 @@ from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, seconds
 from sagactl.cli.session import Session, with_session
 from sagactl.engine import requests
-from sagactl.engine.batch import CheckedRows
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
 from sagactl.engine.run import NewRuns
 from sagactl.errors import UsageError
@@ -62,17 +61,14 @@ def run(
     saga = session.engine.prepare(definition, detach)
     if batch is None:
         _start_one(session, saga, saga.record(values, key), wait_lock_s, detach)
+    from sagactl.cli.batches import start_batch
 
-    rows = CheckedRows(batch, saga, given.values, given.texts)
-    for note in rows.notes:
-        session.progress.warn(note)
-    _start_many(session, rows, concurrency, wait_lock_s, detach)
+    start_batch(session, batch, saga, given, concurrency or USUAL_CONCURRENCY, wait_lock_s, detach)
 
 
 def _start_one(
     session: Session, saga: NewRuns, new: RunRecord, wait_lock_s: float, detach: bool
 ) -> NoReturn:
-
     try:
         if detach:
             session.announce_detached(session.change(lambda e: requests.queue(e, saga, new)))
@@ -80,18 +76,3 @@ def _start_one(
     except KeyUsedError as used:
         session.progress.note(str(used))
         session.announce_pruned(used.run)
-
-
-def _start_many(
-    session: Session, rows: CheckedRows, at_once: int | None, wait_lock_s: float, detach: bool
-) -> NoReturn:
-    from sagactl.cli.batches import BatchReporter
-
-    saga, concurrency = rows.saga.definition.name, at_once or USUAL_CONCURRENCY
-    if not detach:
-        reporter = BatchReporter(session, is_sweep=False)
-        result = session.perform(lambda e: e.run_batch(rows, concurrency, wait_lock_s, reporter))
-        session.exit(reporter.conclude_batch(saga, result))
-    for queued in session.change(lambda engine: engine.queue_batch(rows, concurrency)):
-        session.announce_queued(saga, queued, "queued", f"history {queued}")
-    session.exit(0)
