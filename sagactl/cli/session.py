@@ -13,7 +13,6 @@ import typer
 
 from sagactl.cli import options, prompts
 from sagactl.cli.options import Location, LogFormat, seconds
-from sagactl.cli.reading import wait_for
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress import JsonLines, Progress, TextLines
@@ -31,6 +30,7 @@ from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.opening import engine_at, who
 from sagactl.engine.protocol import Engine, OnSignal, Settings
 from sagactl.engine.run import Run
+from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.records import RunRecord

@@ -14,6 +14,7 @@ from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.journal.search import Filters
@@ -157,6 +158,10 @@ class Engine(Protocol):
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
     ) -> RunSource:
         """Has at least the runs referred to, or else the newest that pass. The caller closes it."""
+
+    def read_now(self, references: Sequence[str], filters: Filters, limit: int) -> RunSource:
+        """The same, for a caller that has no event loop."""
+        return wait_for(self.read(references, filters, limit))
 
     async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
         """Shows all of the run's events, until it is at rest."""

@@ -1,6 +1,5 @@
 """What can be asked of a run, by the same rules on every engine."""
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from sagactl.core.vault import shown
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
 from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.waiting import sleep
 from sagactl.errors import ExitCode
 from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import LockHeldError, RunBusyError
@@ -78,7 +78,7 @@ async def start(engine: Engine, saga: NewRuns, new: RunRecord, wait_lock_s: floa
             if waiting_for != holder.id:
                 waiting_for = holder.id
                 note(f"waiting: {held}")
-            await asyncio.sleep(LOOK_EVERY_S)
+            await sleep(LOOK_EVERY_S)
             continue
         if is_new:
             return await engine.drive(record)

@@ -17,11 +17,12 @@ from sagactl.cli.options import (
     assignments,
     filters_from,
 )
-from sagactl.cli.reading import engine_to_read, read, wait_for
+from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.views import history as history_view
 from sagactl.cli.views import run as run_view
 from sagactl.cli.views.logs import show_logs
 from sagactl.engine.protocol import NO_FILTERS, Feature
+from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
 
 

@@ -4,7 +4,6 @@ What only driving needs is imported on first use, so that reading starts fast, a
 supervisor for commands can get ready meanwhile.
 """
 
-import asyncio
 import os
 import time
 from collections import Counter
@@ -27,6 +26,7 @@ from sagactl.engine.protocol import (
 )
 from sagactl.engine.requests import LOOK_EVERY_S, ask
 from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.waiting import sleep
 from sagactl.journal import batches
 from sagactl.journal.environments import create_stamped
 from sagactl.journal.reader import Reader
@@ -82,6 +82,9 @@ class LocalEngine(Engine):
     async def read(
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
     ) -> RunSource:
+        return self.read_now(references, filters, limit)
+
+    def read_now(self, references: Sequence[str], filters: Filters, limit: int) -> RunSource:
         """Looks without writing, so that a mistyped path makes no journal."""
         return JournalSource(Reader.open(self._address))
 
@@ -96,7 +99,7 @@ class LocalEngine(Engine):
                     show(events)
                 if not goes_on:
                     return JournalSource(reader).inspect(reader.run(record.number))
-                await asyncio.sleep(_FOLLOW_EVERY_S)
+                await sleep(_FOLLOW_EVERY_S)
 
     async def has_moved_on(self, run: Run) -> bool:
         with Reader.open(self._address) as reader:
@@ -230,7 +233,7 @@ class LocalEngine(Engine):
                     "is still held by its process, which has the request and acts on it as soon "
                     "as the calls in flight have ended",
                 )
-            await asyncio.sleep(LOOK_EVERY_S)
+            await sleep(LOOK_EVERY_S)
 
     async def abandon(self, record: RunRecord, note: str) -> None:
         from sagactl.engine.local.repairs import abandon
