@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from sagactl.actions import processes, progress
 from sagactl.actions.descriptors import Backoff, most_commands
@@ -20,7 +19,7 @@ from sagactl.actions.stopping import Search, Stopper
 from sagactl.actions.supervision import Job, Supervisor
 from sagactl.actions.supervisor import Order
 from sagactl.core.calls import ELSEWHERE, LOST, Call, Effect, Outcome
-from sagactl.core.json_types import Fields
+from sagactl.core.event_data import STREAMS, Result
 from sagactl.core.requests import Command
 from sagactl.core.vault import Vault
 
@@ -147,7 +146,7 @@ class Commands:
     async def adopt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
         spool = self.spool(call)
         # After a reboot the file may lack its last lines, so only the same site's is believed.
-        is_same_site = call.site is not None and call.site == self._site
+        is_same_site = call.boot_id is not None and call.boot_id == self._site
         if spool.withdraw() and is_same_site:
             return _UNSTARTED
         if not (spool.is_watched() or spool.status().pid or spool.has_survivors()):
@@ -247,7 +246,7 @@ class Commands:
             self._watched -= 1
 
 
-def _may_be_running(what: str, result: Fields | None) -> Outcome:
+def _may_be_running(what: str, result: Result | None) -> Outcome:
     """It is not `lost`, so that not even an idempotent action is tried again beside it."""
     return Outcome(Effect.IN_DOUBT, result, f"{what} may still be running", elsewhere=True)
 
@@ -318,9 +317,9 @@ def _was_cut_short(exit_code: int) -> bool:
     return exit_code == 124 or exit_code >= 128
 
 
-def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> dict[str, Any]:
-    result: dict[str, Any] = {"exit_code": status.exit_code}
-    for name, path in (("stdout", spool.stdout), ("stderr", spool.stderr)):
+def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> Result:
+    result: Result = {"exit_code": status.exit_code}
+    for name, path in zip(STREAMS, (spool.stdout, spool.stderr), strict=True):
         text, fault = read_output(path, vault, *getattr(status, name))
         if text and not is_maskable:
             text, fault = "", _WITHHELD
@@ -333,7 +332,7 @@ def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> di
     return result
 
 
-def _judge(call: Call, result: dict[str, Any], timed_out: bool, vault: Vault) -> Outcome:
+def _judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     action, code = call.action, result["exit_code"]
     if code is None and not timed_out:
         error = LOST.error if call.adopted else "its supervisor died before it saw the outcome"

@@ -14,8 +14,8 @@ from sagactl.actions.piped import run_piped
 from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
 from sagactl.core.derived import texts_of
+from sagactl.core.event_data import STREAMS, Result
 from sagactl.core.fetched import Fetched, marked_in
-from sagactl.core.json_types import Fields
 from sagactl.core.names import RunNames, View
 from sagactl.core.plan import ExpressionError, Source
 from sagactl.core.requests import Command
@@ -39,7 +39,7 @@ class _FetchError(Exception):
 class _Fetch(NamedTuple):
     # The source as it was rendered. Runs and secrets that agree on it share the answer.
     key: str
-    task: asyncio.Task[Fields]
+    task: asyncio.Task[Result]
     # By the wall clock, which goes on while a laptop sleeps.
     started_at: float
 
@@ -200,7 +200,7 @@ class Credentials:
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return _Fetch(key, task, time.time())
 
-    async def _ask(self, source: Source, secrets: _Secrets) -> Fields:
+    async def _ask(self, source: Source, secrets: _Secrets) -> Result:
         # Under the step's key, a service could answer with the token that it gave before.
         key, action = os.urandom(16).hex(), source.action
         call = secrets.call._replace(
@@ -226,7 +226,7 @@ class Credentials:
         }
 
 
-async def _run(command: Command, source: Source, vault: Vault) -> Fields:
+async def _run(command: Command, source: Source, vault: Vault) -> Result:
     result = await run_piped(command, source.action.timeout_s)
     if code := result["exit_code"]:
         said = last_line(str(result["stderr"]).strip(), _knowing(result, vault))
@@ -287,7 +287,7 @@ def _as_secret(value: object) -> str:
     return text
 
 
-def _knowing(result: Fields, vault: Vault) -> Vault:
+def _knowing(result: Result, vault: Vault) -> Vault:
     """For an error about a fetch, whose answer may hold a secret though none was taken from it."""
     answer = str(result.get("text", result.get("stdout", "")))[:_MAX_VALUE_CHARS]
     wider = Vault({**vault.secrets, "": answer} if answer.strip() else vault.secrets)
@@ -298,10 +298,12 @@ def _knowing(result: Fields, vault: Vault) -> Vault:
 def _without_output(outcome: Outcome) -> Outcome:
     if outcome.result is None:
         return outcome
-    streams = [name for name in ("stdout", "stderr") if outcome.result[name]]
+    streams = [name for name in STREAMS if outcome.result[name]]
     if not streams:
         return outcome
-    result = outcome.result | dict.fromkeys(streams, "")
+    result = outcome.result.copy()
+    for name in streams:
+        result[name] = ""
     result["incomplete"] = dict.fromkeys(streams, _WITHHELD)
     # After the colon, an error quotes the output.
     return outcome._replace(result=result, error=outcome.error and outcome.error.partition(":")[0])

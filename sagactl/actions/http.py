@@ -12,7 +12,7 @@ from sagactl.actions.replies import Reply
 from sagactl.actions.results import excerpt, not_started, start_of_unfinished
 from sagactl.actions.transport import Request, Transport
 from sagactl.core.calls import Call, Effect, Outcome, Role
-from sagactl.core.json_types import Fields
+from sagactl.core.event_data import Result
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
 from sagactl.core.values import JsonWriter
 from sagactl.core.vault import Vault
@@ -144,7 +144,7 @@ def _basic(username: str, password: str) -> str:
 def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
     action, status, headers = call.action, reply.status, reply.headers
     text, garbled = reply.text()
-    result: Fields = {"status": status, "headers": headers, "text": text}
+    result: Result = {"status": status, "headers": headers, "text": text}
     if fault := reply.incomplete:
         text = start_of_unfinished(text, vault)
         result |= {"text": text, "incomplete": {"text": fault}}

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from sagactl.actions.command import argv_of
 from sagactl.actions.descriptors import Backoff, is_shortage, most_piped, with_original_limit
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
-from sagactl.core.json_types import Fields
+from sagactl.core.event_data import Result
 from sagactl.core.requests import Command
 
 # A daemon that the command started may hold its pipes open for good.
@@ -40,7 +40,7 @@ class _Output(asyncio.SubprocessProtocol):
         self.closed.set()
 
 
-async def run_piped(command: Command, timeout_s: float) -> Fields:
+async def run_piped(command: Command, timeout_s: float) -> Result:
     """Its result. Raises ValueError, with the reason, if there is none."""
     loop = asyncio.get_running_loop()
     if (room := _rooms.get(loop)) is None:
@@ -49,7 +49,7 @@ async def run_piped(command: Command, timeout_s: float) -> Fields:
         return await _run(command, timeout_s)
 
 
-async def _run(command: Command, timeout_s: float) -> Fields:
+async def _run(command: Command, timeout_s: float) -> Result:
     argv, cwd, stdin = argv_of(command), command.cwd, command.stdin
     backoff = Backoff()
     while True:

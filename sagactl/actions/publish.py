@@ -15,7 +15,7 @@ from sagactl.core.vault import Vault
 async def publish(broker: Broker, call: Call, publication: Publication, vault: Vault) -> Outcome:
     """The call's key is the event's id, so every retry is the same event."""
     data = publication.data
-    if "error" in data:
+    if isinstance(data, dict) and "error" in data:
         # It quotes what a service said, which may have echoed a secret.
         data = data | {"error": vault.mask(data["error"])}
     event = {

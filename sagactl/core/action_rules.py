@@ -111,7 +111,9 @@ def adopt(decisions: Decisions, step: StepState) -> None:
     attempts = step.current
     assert attempts is not None and attempts.open_attempt is not None
     call = attempt_rules.call_for(decisions, step, attempts)
-    decisions.calls.append(call._replace(adopted=True, site=attempts.open_attempt.data.get("site")))
+    decisions.calls.append(
+        call._replace(adopted=True, boot_id=attempts.open_attempt.data.get("site"))
+    )
 
 
 def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:

@@ -5,7 +5,7 @@ from enum import StrEnum
 from itertools import compress
 from typing import Any, NamedTuple
 
-from sagactl.core.event_data import AttemptEnd
+from sagactl.core.event_data import AttemptEnd, Result
 from sagactl.core.events import Event, EventOf, EventType, Holding
 from sagactl.core.identity import Identity
 from sagactl.core.plan import Action, Names
@@ -48,7 +48,8 @@ class Call(NamedTuple):
     in_doubt: bool
     # Set if a process that is now gone started it: find out how it ended, and send nothing.
     adopted: bool = False
-    site: str | None = None
+    # That of the process which started it; see `Conditions`.
+    boot_id: str | None = None
 
     @property
     def direction(self) -> str:
@@ -61,7 +62,7 @@ class Call(NamedTuple):
 
 class Outcome(NamedTuple):
     effect: Effect
-    result: dict[str, Any] | None = None
+    result: Result | None = None
     error: str | None = None
     # Whether another try could end otherwise. Whether one is safe is for the machine to say.
     retryable: bool = False

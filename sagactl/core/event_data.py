@@ -8,6 +8,8 @@ from typing import Literal, NotRequired, TypedDict
 
 from sagactl.core.json_types import Fields, Value
 
+STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
+
 
 class Result(TypedDict, total=False):
     """What an attempt was answered: a request's fields, a command's, or a published event's."""
@@ -21,6 +23,8 @@ class Result(TypedDict, total=False):
     # The line ending that was taken off `stdout`, if it was not one newline.
     ending: str
     event: str
+    id: str
+    sequence: int
     # The fields that were cut short or withheld, and why.
     incomplete: dict[str, str]
 

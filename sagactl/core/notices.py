@@ -1,12 +1,11 @@
 """All that can reach a run from outside."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from sagactl.core.calls import Outcome
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields
 
 # How `by` starts in a request that an event made.
 BY_EVENT = "event "
@@ -76,7 +75,7 @@ class Resolve(NamedTuple):
     verdict: Verdict
     by: str
     note: str
-    result: Fields | None = None
+    result: Mapping[str, object] | None = None
 
 
 class Abandon(NamedTuple):

@@ -7,17 +7,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
+from sagactl.core.event_data import BlockStart
 from sagactl.core.json_types import Fields
 from sagactl.errors import SagactlError
 
 T = TypeVar("T")
 # What an expression can name: `inputs`, `steps` and so on.
-Names = Mapping[str, Any]
+Names = Mapping[str, object]
 # Fills in its expressions, and gives a T.
-TemplateOf = Callable[[Names], T]
-Template = TemplateOf[Any]
+Template = Callable[[Names], T]
 
 
 class ExpressionError(SagactlError):
@@ -109,7 +109,7 @@ class Poll(NamedTuple):
 class Action(NamedTuple):
     kind: str
     # Gives the request or the command, with every placeholder filled in.
-    render: Template
+    render: Template[object]
     timeout_s: float
     retry: Retry
     idempotent: bool
@@ -123,7 +123,7 @@ class Action(NamedTuple):
     # Its author wrote `idempotent: false`, as opposed to saying nothing.
     is_once_only: bool = False
     # For a request: gives the scheme, host and port that it goes to.
-    origin: TemplateOf[str] | None = None
+    origin: Template[str] | None = None
     # The saga's fetched secrets, by name.
     sources: "Mapping[str, Source] | None" = None
     # For a request: how long past its timeout its answer is still listened for.
@@ -145,7 +145,7 @@ class Source(NamedTuple):
 
     action: Action
     # Picks the secret out of `result`.
-    value: TemplateOf[object]
+    value: Template[object]
     ttl_s: float
     # The other fetched secrets that its command reads as variables.
     variables: tuple[str, ...]
@@ -181,16 +181,18 @@ class Step:
     children: tuple["Step", ...] = ()
     concurrency: int = 1
 
-    # Worked out once, as the step starts, and frozen in the journal: a loop's items, a child
-    # saga's inputs, a sleep's length or end, an approval's prompt.
-    start_values: Template | None = None
+    # Each is worked out once, as the step starts, and frozen in the journal.
+    start_values: Template[BlockStart] | None = None
+    # Gives `seconds` or `until`.
+    sleep: Template[Mapping[str, float]] | None = None
+    prompt: Template[str] | None = None
     timeout_s: float | None = None
 
     # An assertion.
     condition: Condition | None = None
 
     # A saga, be it the root or a child.
-    outputs: TemplateOf[Fields] | None = None
+    outputs: Template[Fields] | None = None
     cleanup: tuple["Step", ...] = ()
 
 
@@ -212,8 +214,8 @@ class Plan(NamedTuple):
     name: str
     root: Step
     deadline_s: float | None = None
-    key: TemplateOf[str] | None = None
-    lock: TemplateOf[str] | None = None
+    key: Template[str] | None = None
+    lock: Template[str] | None = None
     limits: Limits = Limits()
     escalation: tuple[Step, ...] = ()
     rules: int = RULES

@@ -1,7 +1,7 @@
 """What an action's template renders to."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sagactl.core.json_types import Fields
 
@@ -51,6 +51,7 @@ class Command(NamedTuple):
 
 class Publication(NamedTuple):
     event: str
-    data: Any
+    # Text is a placeholder, in a preview.
+    data: Fields | str
     correlation: str
     source: str

@@ -18,6 +18,7 @@ from copy import copy
 from typing import Any, TypeVar, cast
 
 from sagactl.core import derived
+from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.fetched import MARK_OPEN, Fetched, without_marks
 from sagactl.core.needles import Needles
@@ -162,12 +163,13 @@ class Vault:
             for at, derivation in early:
                 self.derive(derivation, at)
 
-    def seal_result(self, result: dict[str, Any]) -> dict[str, Any]:
+    def seal_result(self, result: Result) -> Result:
         sealed = self.seal(result)
         if not self._unlisted:
             return sealed
         texts, self._unlisted = self._unlisted, []
-        return sealed | {DERIVED: "".join(self._derived_token(self._derived[t], t) for t in texts)}
+        tokens = "".join(self._derived_token(self._derived[t], t) for t in texts)
+        return cast("Result", {**sealed, DERIVED: tokens})
 
     def mask(self, value: object) -> Any:
         return shown(self.seal(value))

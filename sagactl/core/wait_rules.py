@@ -10,8 +10,8 @@ def begin_sleep(decisions: Decisions, step: StepState) -> None:
     # A sleep that was cut short by a pause keeps its wake time.
     until = step.until
     if until is None:
-        assert step.plan.start_values is not None
-        spec = step.plan.start_values(decisions.names(step))
+        assert step.plan.sleep is not None
+        spec = step.plan.sleep(decisions.names(step))
         until = spec["until"] if "until" in spec else decisions.now + spec["seconds"]
     decisions.record(E.STEP_WAITING, step, until=until, reason="sleep")
     decisions.ready.append(step)
@@ -25,8 +25,8 @@ def advance_sleep(decisions: Decisions, step: StepState) -> None:
 
 
 def begin_approval(decisions: Decisions, step: StepState) -> None:
-    assert step.plan.start_values is not None
-    prompt = step.plan.start_values(decisions.names(step))
+    assert step.plan.prompt is not None
+    prompt = step.plan.prompt(decisions.names(step))
     timeout_s = step.plan.timeout_s
     data: Question = {"prompt": prompt}
     if timeout_s is not None:

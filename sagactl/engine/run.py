@@ -213,7 +213,7 @@ class NewRuns:
         plan, names = self.definition.plan, {"inputs": inputs}
         try:
             self._home.check_before_run(inputs, self.secrets)
-            key = self._name("key", plan.key if key is None else lambda _: key, names)
+            key = self._name("key", plan.key if key is None else lambda _: str(key), names)
             lock = self._name("lock", plan.lock, names)
         except ExpressionError as error:
             raise UsageError(self._vault.mask(str(error))) from None
@@ -226,7 +226,9 @@ class NewRuns:
             0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock, line=line
         )
 
-    def _name(self, what: str, template: Template | None, names: dict[str, Fields]) -> str | None:
+    def _name(
+        self, what: str, template: Template[str] | None, names: dict[str, Fields]
+    ) -> str | None:
         if template is None:
             return None
         if not (text := template(names)).strip():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from sagactl.core.event_data import BlockStart
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.names import View
 from sagactl.core.plan import (
@@ -157,9 +158,9 @@ class Outline:
             )
             node.children[-1].is_any_item = index == "*"
 
-    def _start_values(self, node: OutlineStep) -> Fields:
+    def _start_values(self, node: OutlineStep) -> BlockStart:
         try:
-            return dict(node.plan.start_values(node.names)) if node.plan.start_values else {}
+            return node.plan.start_values(node.names) if node.plan.start_values else {}
         except ExpressionError as error:
             node.fault = str(error)
             return {}

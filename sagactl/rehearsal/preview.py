@@ -76,18 +76,18 @@ def remarks(node: OutlineStep) -> list[str]:
 
 def _wait(node: OutlineStep) -> str:
     plan, names = node.plan, node.names.with_masks()
-    assert plan.start_values is not None
     try:
-        if plan.kind is Kind.APPROVAL:
-            return f"asks: {plan.start_values(names)}"
+        if plan.prompt:
+            return f"asks: {plan.prompt(names)}"
+        assert plan.sleep is not None
         given = data_template(written(plan)["sleep"])(names)
         if has_placeholder(given):
             return (
                 f"sleeps until {given['until']}" if isinstance(given, dict) else f"sleeps {given}"
             )
-        start_values = plan.start_values(names)
+        sleep = plan.sleep(names)
     except ExpressionError as error:
         return f"cannot start: {error}"
-    if "until" in start_values:
-        return f"sleeps until {timestamp(start_values['until'])}"
-    return f"sleeps {duration(start_values['seconds'])}"
+    if "until" in sleep:
+        return f"sleeps until {timestamp(sleep['until'])}"
+    return f"sleeps {duration(sleep['seconds'])}"

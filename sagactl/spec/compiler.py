@@ -1,11 +1,11 @@
 """Compiles checked documents to a plan, settling every default."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import cast
 
 from sagactl.core.calls import Role
+from sagactl.core.event_data import BlockStart
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.names import RunNames
 from sagactl.core.plan import (
@@ -163,16 +163,12 @@ class _Compiler:
         if kind == "assert":
             return Step(step_id, Kind.ASSERT, pivot=pivot, condition=Truth(spec["assert"]))
         if kind == "sleep":
-            return Step(
-                step_id, Kind.SLEEP, pivot=pivot, start_values=sleep_template(spec["sleep"])
-            )
+            return Step(step_id, Kind.SLEEP, pivot=pivot, sleep=sleep_template(spec["sleep"]))
         if kind == "approval":
             approval = spec["approval"]
             prompt = text_template(approval.get("prompt", "Continue?"))
             timeout_s = parse_duration_s(approval["timeout"]) if "timeout" in approval else None
-            return Step(
-                step_id, Kind.APPROVAL, pivot=pivot, start_values=prompt, timeout_s=timeout_s
-            )
+            return Step(step_id, Kind.APPROVAL, pivot=pivot, prompt=prompt, timeout_s=timeout_s)
         return self._action_step(spec, KINDS[str(kind)], pivot)
 
     def _action_step(self, spec: StepSpec, kind: SomeKind, pivot: bool) -> Step:
@@ -312,7 +308,7 @@ def _poll(spec: PollSpec) -> Poll:
     return Poll(Truth(spec["until"]), every_s, parse_duration_s(spec.get("timeout", "10m")))
 
 
-def _only_if(when: Truth, render: Template, own_id: str | None) -> Template:
+def _only_if(when: Truth, render: Template[object], own_id: str | None) -> Template[object]:
     """Fails the attempt if its `when` has no value. With `own_id`, that step needs a result."""
 
     def checked(names: Names) -> object:
@@ -325,10 +321,10 @@ def _only_if(when: Truth, render: Template, own_id: str | None) -> Template:
     return checked
 
 
-def _items_template(spec: str | list[Value]) -> Callable[[Names], Fields]:
+def _items_template(spec: str | list[Value]) -> Template[BlockStart]:
     evaluate = bare_expression(spec) if isinstance(spec, str) else data_template(spec)
 
-    def render(names: Names) -> Fields:
+    def render(names: Names) -> BlockStart:
         items = evaluate(names)
         if isinstance(items, Placeholder):
             return {}
@@ -342,10 +338,10 @@ def _items_template(spec: str | list[Value]) -> Callable[[Names], Fields]:
     return render
 
 
-def _inputs_template(spec: Fields, inputs: Inputs) -> Callable[[Names], Fields]:
+def _inputs_template(spec: Fields, inputs: Inputs) -> Template[BlockStart]:
     given = fields_template(spec)
 
-    def render(names: Names) -> Fields:
+    def render(names: Names) -> BlockStart:
         values = given(names)
         resolved, faults = inputs.resolve(*inputs.as_arguments(values), environ={})
         unknown = {name: value for name, value in values.items() if has_placeholder(value)}
@@ -356,10 +352,10 @@ def _inputs_template(spec: Fields, inputs: Inputs) -> Callable[[Names], Fields]:
     return render
 
 
-def sleep_template(spec: Duration | dict[str, str]) -> Callable[[Names], Fields]:
+def sleep_template(spec: Duration | dict[str, str]) -> Template[dict[str, float]]:
     given = data_template(spec)
 
-    def render(names: Names) -> Fields:
+    def render(names: Names) -> dict[str, float]:
         value = given(names)
         try:
             if isinstance(value, dict):

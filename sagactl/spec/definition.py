@@ -91,7 +91,7 @@ class Definition:
         return HomeOrigin(self.root)
 
     @cached_property
-    def origins_by_input(self) -> list[Template]:
+    def origins_by_input(self) -> list[Template[str]]:
         """The origins of its requests, as far as a run's inputs tell."""
         own = (action.spec for action in self.actions() if action.file == self.file)
         starts = {origin_text(spec["http"]["url"]) for spec in own if "http" in spec}

@@ -7,6 +7,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import cast
 
 from cryptography.fernet import MultiFernet
 from temporalio import activity
@@ -16,6 +17,7 @@ from sagactl.actions.spool import Spool
 from sagactl.core import action_rules
 from sagactl.core.calls import EFFECTS, Call, Outcome
 from sagactl.core.decisions import Decisions
+from sagactl.core.event_data import Result
 from sagactl.core.events import Event
 from sagactl.core.values import to_json
 from sagactl.core.vault import ChangedSecretError, Vault
@@ -237,8 +239,11 @@ def _for_history(
     masked = outcome._replace(result=vault.mask(outcome.result), error=vault.mask(outcome.error))
     masked = wire.read_outcome(limits.fit_for_history(masked, Vault({}), most_bytes))
     if exact.result is not None and masked.result is not None:
-        shown = encryption.hidden(masked.result) if call.action.sensitive else masked.result
-        masked = masked._replace(result=encryption.encrypted(keys, exact.result, shown, derived))
+        shown = dict(masked.result)
+        if call.action.sensitive:
+            shown = encryption.hidden(shown)
+        stored = encryption.encrypted(keys, dict(exact.result), shown, derived)
+        masked = masked._replace(result=cast("Result", stored))
     return wire.encode_fields(masked)
 
 

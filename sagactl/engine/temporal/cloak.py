@@ -1,9 +1,10 @@
 """Stands between the machine, which needs sensitive results as they are, and the history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import cast
 
+from sagactl.core.event_data import Result
 from sagactl.core.events import Event
-from sagactl.core.json_types import Fields
 from sagactl.core.notices import Ended, Notice, Resolve
 from sagactl.core.vault import Secrets, Vault, shown, token_for
 from sagactl.engine.temporal import encryption
@@ -19,7 +20,7 @@ class Cloak:
         self.tokens = Secrets({name: token_for(name) for name in secrets})
         self.tokens.vault = self._vault
         # For each result that the machine has been given: itself, and its form in the history.
-        self._stored: dict[int, tuple[Fields, Fields]] = {}
+        self._stored: dict[int, tuple[object, Mapping[str, object]]] = {}
 
     def uncover(self, event: Event) -> Event:
         event = encryption.decrypted_event(event, self._vault)
@@ -34,10 +35,10 @@ class Cloak:
             return notice._replace(result=self._exact(notice.result))
         return notice
 
-    def _exact(self, stored: Fields) -> Fields:
-        exact = encryption.decrypted(stored, self._vault)
+    def _exact(self, stored: Mapping[str, object]) -> Result:
+        exact = encryption.decrypted(dict(stored), self._vault)
         self._stored[id(exact)] = exact, stored
-        return exact
+        return cast("Result", exact)
 
     def cover(self, events: list[Event]) -> list[Event]:
         keys, covered = encryption.read_keys(), []

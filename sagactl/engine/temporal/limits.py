@@ -4,9 +4,10 @@ Temporal ends a workflow whose history passes 51,200 events or 50 MB. It refuses
 and a workflow's 2,001st pending activity.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sagactl.core.calls import Outcome
+from sagactl.core.event_data import Result
 from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
 from sagactl.engine.temporal import wire
@@ -67,9 +68,10 @@ def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:
     sealed = outcome._replace(result=whole, error=secrets.seal(outcome.error))
     if outcome.result is None or payload_bytes(wire.encode_fields(sealed)) <= most_bytes:
         return wire.encode_fields(sealed)
-    result, kept_chars = dict(sealed.result or {}), most_bytes // 32
+    result, kept_chars = (sealed.result or Result()).copy(), most_bytes // 32
     why = f"it is over the limit of {most_bytes // 2**10} KiB for a result on Temporal"
-    for name in ("text", "stdout", "stderr"):
+    texts: tuple[Literal["text", "stdout", "stderr"], ...] = ("text", "stdout", "stderr")
+    for name in texts:
         if len(result.get(name, "")) > kept_chars:
             result[name] = secrets.head(outcome.result[name], kept_chars)
             result["incomplete"] = result.get("incomplete", {}) | {name: why}

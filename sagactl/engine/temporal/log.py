@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from sagactl.core.calls import Outcome
+from sagactl.core.event_data import Result
 from sagactl.core.events import Event, stored_event
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.engine.temporal import wire
@@ -60,7 +61,7 @@ class Log:
         self._pages: list[str] = []
         self._pieces: list[str] = []
         # Each result is in the history once, as its activity's. Decisions name it by its attempt.
-        self._results: dict[int, dict[str, Any]] = {}
+        self._results: dict[int, Result] = {}
         self._attempt_of: dict[int, int] = {}
 
     def take_page(self, page: wire.Page) -> None:

@@ -228,8 +228,8 @@ def _encrypted(remote: Remote, request: Resolve) -> Resolve:
     if not (request.result and action and action.sensitive):
         return request
     if keys := encryption.read_keys():
-        masked = encryption.hidden(request.result)
-        return request._replace(result=encryption.encrypted(keys, request.result, masked, []))
+        masked = encryption.hidden(dict(request.result))
+        return request._replace(result=encryption.encrypted(keys, dict(request.result), masked, []))
     if remote.start.is_guarded:
         raise encryption.missing_key(request.step, "here, to the workers' key")
     return request

@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sagactl.core.json_types import Fields
 from sagactl.core.names import AS_PRINTED
@@ -66,7 +66,7 @@ class CommandKind(ActionKind[Body, Command]):
                 env(names),
                 {
                     _input_variable(name): "" if value is None else as_text(value, name)
-                    for name, value in names["inputs"].items()
+                    for name, value in cast("Fields", names["inputs"]).items()
                     if not isinstance(value, dict | list)
                 },
                 os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
@@ -179,7 +179,7 @@ def _stdin_template(text: str) -> Callable[[Names], str]:
     def render(names: Names) -> str:
         rendered = whole(names)
         try:
-            result = reduce(look_up, path[:-1], names)
+            result = cast("Mapping[str, str]", reduce(look_up, path[:-1], names))
             return str(rendered + result[AS_PRINTED][len(result["stdout"]) :])
         except (KeyError, UnknownYetError):
             return str(rendered)  # It is a child saga's output of that name, or not known yet.

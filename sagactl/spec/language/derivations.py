@@ -22,8 +22,8 @@ _NUMBER = re.compile(r"(?<![A-Za-z])\d[\w.,+-]*")
 
 class _Parts(NamedTuple):
     literals: list[object]
-    reads: list[Template]
-    joined: list[Template]
+    reads: list[Template[object]]
+    joined: list[Template[object]]
 
 
 def report(source: str, names: RunNames, value: object) -> None:
@@ -96,7 +96,7 @@ def _is_text(node: nodes.Expr) -> nodes.Test:
     return nodes.Test(node, "string", [], [], None, None)
 
 
-def _values(parts: list[Template], names: RunNames) -> list[object]:
+def _values(parts: list[Template[object]], names: RunNames) -> list[object]:
     """Less those that have none, such as in a branch that was not taken."""
     values = []
     for part in parts:

@@ -39,7 +39,7 @@ _ARITHMETIC: dict[str, Callable[[object, object], object]] = {
 }
 
 
-def compile_expression(source: str) -> Template:
+def compile_expression(source: str) -> Template[object]:
     compiled = _needed(parse(source))
 
     def evaluate(names: Names) -> object:
@@ -49,12 +49,12 @@ def compile_expression(source: str) -> Template:
     return evaluate
 
 
-def _needed(node: nodes.Node) -> Template:
+def _needed(node: nodes.Node) -> Template[object]:
     evaluate = compile_node(node)
     return lambda names: need(evaluate(names))
 
 
-def compile_node(node: nodes.Node) -> Template:
+def compile_node(node: nodes.Node) -> Template[object]:
     """The function that it returns may give `Missing`."""
     match node:
         case nodes.Const():
@@ -93,7 +93,7 @@ def compile_node(node: nodes.Node) -> Template:
     return _choice(node)
 
 
-def _choice(node: nodes.Node) -> Template:
+def _choice(node: nodes.Node) -> Template[object]:
     match node:
         case nodes.Not():
             holds = _truth(node.node)
@@ -116,7 +116,7 @@ def _no_else(names: Names) -> object:
     return Missing("its `if` is false, and it has no `else`; add `else ''`")
 
 
-def _truth(node: nodes.Node) -> Template:
+def _truth(node: nodes.Node) -> Template[object]:
     evaluate, name = _needed(node), _name_of(node)
     return lambda names: is_true(evaluate(names), name)
 
@@ -139,7 +139,7 @@ def _key(value: object) -> object:
     return value if isinstance(value, str) else as_whole(value, "a key")
 
 
-def _slice(whole: Template, bounds: nodes.Slice) -> Template:
+def _slice(whole: Template[object], bounds: nodes.Slice) -> Template[object]:
     parts = [part and _needed(part) for part in (bounds.start, bounds.stop, bounds.step)]
 
     def evaluate(names: Names) -> object:
@@ -151,7 +151,7 @@ def _slice(whole: Template, bounds: nodes.Slice) -> Template:
     return evaluate
 
 
-def _comparison(node: nodes.Compare) -> Template:
+def _comparison(node: nodes.Compare) -> Template[object]:
     first = _needed(node.expr)
     rest = [(operators.COMPARISONS[operand.op], _needed(operand.expr)) for operand in node.ops]
 
@@ -166,7 +166,7 @@ def _comparison(node: nodes.Compare) -> Template:
     return evaluate
 
 
-def _call(node: nodes.Filter | nodes.Test | nodes.Call) -> Template:
+def _call(node: nodes.Filter | nodes.Test | nodes.Call) -> Template[object]:
     call = call_in(node)
     assert call is not None
     kind, name, given = call

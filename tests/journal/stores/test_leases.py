@@ -186,7 +186,7 @@ def test_a_lease_that_ran_out_during_an_outage_gets_time_to_be_renewed(address, 
 def test_a_command_that_a_frozen_neighbour_is_about_to_start_never_starts(tmp_path):
     command = Command("touch ran", {}, {}, str(tmp_path), None)
     action = Action("shell", lambda _: command, 30, Retry(1), idempotent=False, is_command=True)
-    call = Call(RUN, "a", Role.FORWARD, action, {}, "k", "k", 1, 1, 30, False, site="here")
+    call = Call(RUN, "a", Role.FORWARD, action, {}, "k", "k", 1, 1, 30, False, boot_id="here")
     frozen, adopter = (Commands(str(tmp_path), "here", True) for _ in range(2))
     seen = []
 

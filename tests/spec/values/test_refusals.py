@@ -171,7 +171,7 @@ def test_a_var_can_be_part_of_the_time_to_sleep_until(files):
         steps:
           - {id: a, sleep: {until: "${{ vars.day }}T01:00:00Z"}}
     """)
-    assert step.start_values({}) == {"until": 90000}
+    assert step.sleep({}) == {"until": 90000}
 
 
 DOUBLING = ", ".join(f'v{n + 1}: "${{{{ vars.v{n} ~ vars.v{n} }}}}"' for n in range(40))
