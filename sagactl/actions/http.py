@@ -10,7 +10,7 @@ import httpx
 
 from sagactl.actions.replies import Reply
 from sagactl.actions.results import excerpt, not_started, start_of_unfinished
-from sagactl.actions.transport import Request, Transport
+from sagactl.actions.transport import Transport, WireRequest
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.event_data import Result
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
@@ -78,7 +78,7 @@ def _unanswered(error: str) -> Outcome:
     return Outcome(Effect.IN_DOUBT, error=error, retryable=True, unanswered=True)
 
 
-def _build(call: Call, spec: HttpRequest) -> Request:
+def _build(call: Call, spec: HttpRequest) -> WireRequest:
     url, address, login = _parse_url(spec.url)
     headers = {
         "idempotency-key": call.key,
@@ -107,7 +107,7 @@ def _build(call: Call, spec: HttpRequest) -> Request:
             raise ValueError(f"header {name} has a line break or a control character in it")
     if not _TOKEN.fullmatch(spec.method):
         raise ValueError(f"{spec.method!r} cannot be a method")
-    return Request(
+    return WireRequest(
         spec.method.upper(), address, headers, body, call.timeout_s + call.action.settle_s
     )
 

@@ -39,7 +39,7 @@ _OPTIONS = {
 _title = lru_cache(maxsize=256)(str.title)
 
 
-class Request(NamedTuple):
+class WireRequest(NamedTuple):
     method: str
     url: str
     # The names are in lower case.
@@ -64,7 +64,7 @@ class _Exchange:
         self.curl.setopt(pycurl.HEADERFUNCTION, self.reply.head.append)
         self.curl.setopt(pycurl.WRITEFUNCTION, self.reply.add)
 
-    def prepare(self, request: Request, proxy: bytes) -> None:
+    def prepare(self, request: WireRequest, proxy: bytes) -> None:
         self.was_sent = False
         method, url, headers, body, timeout_s = request
         setopt = self.curl.setopt
@@ -142,7 +142,7 @@ class Transport:
         self._pool: Pool | None = None
         self._spare: list[_Exchange] = []
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: WireRequest) -> Reply:
         try:
             if self._pool is None or self._pool.is_closed:
                 self._spare.clear()

@@ -24,7 +24,7 @@ from sagactl.engine.requests import most_urgent
 from sagactl.engine.run import NewRuns, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.reports.lines import Line, columns, plain
+from sagactl.reports.lines import Line, columns, unstyled
 from sagactl.reports.report import Report, stored_json
 from sagactl.reports.words import counted, duration, tally
 
@@ -88,7 +88,7 @@ class BatchReporter(Watcher):
             note(f"{counted(repeats, 'row')} had the key of an earlier run")
 
     def on_stop(self) -> None:
-        self._session.progress.note(f"stopped; {plain(tally(self.counts)) or 'no runs'}")
+        self._session.progress.note(f"stopped; {unstyled(tally(self.counts)) or 'no runs'}")
 
     @asynccontextmanager
     async def showing(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sagactl.reports.lines import Line, Span, plain, safe
+from sagactl.reports.lines import Line, Span, safe, unstyled
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -59,7 +59,7 @@ class Stream:
                     text.truncate(self.console.width, overflow="ellipsis")
                 self.console.print(text, soft_wrap=True)
         else:
-            self.write("".join([f"{plain(line)}\n" for line in lines]))
+            self.write("".join([f"{unstyled(line)}\n" for line in lines]))
 
     def say(self, *spans: Span) -> None:
         self.show([spans])

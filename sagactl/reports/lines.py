@@ -30,7 +30,7 @@ def _text(span: Span) -> str:
     return span if isinstance(span, str) else span[0]
 
 
-def plain(line: Line) -> str:
+def unstyled(line: Line) -> str:
     return "".join([safe(_text(span)) for span in line])
 
 

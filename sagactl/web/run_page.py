@@ -12,7 +12,7 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import attempts_in, ending_of
 from sagactl.reports.cascade import cascade_of, correlation_in
-from sagactl.reports.lines import plain
+from sagactl.reports.lines import unstyled
 from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
 from sagactl.reports.words import describe
@@ -78,7 +78,7 @@ def _findings(report: Report) -> list[tuple[str, str]]:
     """The facts between the outputs and the commands, which have places of their own."""
     facts = report.facts(in_full=True)
     rows = facts[len(report.run.state.outputs) : len(facts) - len(report.next_commands())]
-    return [(plain(row[:-1]).strip(" :"), str(row[-1])) for row in rows]
+    return [(unstyled(row[:-1]).strip(" :"), str(row[-1])) for row in rows]
 
 
 def _as_texts(values: Mapping[str, Value]) -> dict[str, str]:

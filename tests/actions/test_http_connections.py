@@ -6,7 +6,7 @@ from contextlib import closing
 import httpx
 import pytest
 
-from sagactl.actions.transport import Request, Transport
+from sagactl.actions.transport import Transport, WireRequest
 from sagactl.core.requests import Tls
 from tests.support.server import drop
 
@@ -30,7 +30,7 @@ def test_a_request_lost_on_a_reused_connection_is_in_doubt_and_not_resent(server
         drop(handler)
 
     async def work(send):
-        request = Request(method, server.url, {}, b"", 30)
+        request = WireRequest(method, server.url, {}, b"", 30)
         await send(request)
         with pytest.raises(httpx.ReadError):
             await send(request)
@@ -45,9 +45,9 @@ def test_a_request_keeps_nothing_of_the_one_before(server, monkeypatch):
         handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n")
 
     async def work(send):
-        await send(Request("POST", server.url, {"x-token": "t"}, b"first", 30))
+        await send(WireRequest("POST", server.url, {"x-token": "t"}, b"first", 30))
         steps = [("GET", b""), ("HEAD", b""), ("DELETE", b"x"), ("HEAD", b""), ("POST", b"")]
-        return [await send(Request(method, server.url, {}, body, 30)) for method, body in steps]
+        return [await send(WireRequest(method, server.url, {}, body, 30)) for method, body in steps]
 
     monkeypatch.setattr(server.RequestHandlerClass, "do_HEAD", head, raising=False)
     server.default = (200, "ok", {"Set-Cookie": "a=1"})
@@ -65,7 +65,7 @@ def test_an_idle_connection_is_closed_and_the_next_request_opens_another(server)
         hung_up.append(handler.rfile.read() == b"")
 
     async def work(send):
-        request = Request("GET", server.url, {}, b"", 30)
+        request = WireRequest("GET", server.url, {}, b"", 30)
         await send(request)
         async with asyncio.timeout(30):
             while not hung_up:

@@ -4,7 +4,7 @@ import pytest
 
 from sagactl.cli.views.plan import PlanView
 from sagactl.rehearsal.mermaid import flowchart
-from sagactl.reports.lines import plain
+from sagactl.reports.lines import unstyled
 from sagactl.spec.loader import load_saga
 
 ORDER = """
@@ -37,7 +37,7 @@ def view(cli):
 
 
 def text_of(view, in_full=False):
-    return "\n".join(map(plain, view.lines(in_full)))
+    return "\n".join(map(unstyled, view.lines(in_full)))
 
 
 def traps_of(view):

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from sagactl.reports.lines import columns, plain
+from sagactl.reports.lines import columns, unstyled
 
 
 def table(*rows):
-    return [plain(line) for line in columns(rows)]
+    return [unstyled(line) for line in columns(rows)]
 
 
 @pytest.mark.parametrize(

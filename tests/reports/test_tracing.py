@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from sagactl.core.identity import Parent
 from sagactl.engine.run import inherited_trace
-from sagactl.reports.lines import plain
+from sagactl.reports.lines import unstyled
 from tests.support.processes import HELD, held_pid, kill, let_go
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -206,5 +206,5 @@ def test_a_trace_context_is_read_as_its_specification_says(started):
 
 def test_no_character_makes_a_junit_report_ill_formed():
     failure = ElementTree.Element("failure")
-    failure.text = plain(["".join(map(chr, range(0x10100)))])
+    failure.text = unstyled(["".join(map(chr, range(0x10100)))])
     assert "\\uffff" in ElementTree.fromstring(ElementTree.tostring(failure, "utf-8")).text

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sagactl.cli.terminal import ERR, styled
 from sagactl.cli.views.progress import Progress
 from sagactl.engine.local.limits import OriginLimiters
-from sagactl.reports.lines import Line, plain
+from sagactl.reports.lines import Line, unstyled
 from sagactl.reports.words import duration, tally
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class BatchView:
             now_open = {limiter.origin for limiter in self._limiters.with_open_breaker()}
             if now_open != said_open or time.monotonic() - said_at >= _LINE_EVERY_S:
                 parts = filter(None, [self._pace(), tally(self.counts), *self._breakers()])
-                self._progress.note(f"{self._title}: {'; '.join(map(plain, parts))}")
+                self._progress.note(f"{self._title}: {'; '.join(map(unstyled, parts))}")
                 said_at, said_open = time.monotonic(), now_open
 
     def _pace(self) -> Line:

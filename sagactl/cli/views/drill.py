@@ -8,7 +8,7 @@ from sagactl.errors import UsageError
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.findings import Finding
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario
-from sagactl.reports.lines import Line, Span, columns, plain
+from sagactl.reports.lines import Line, Span, columns, unstyled
 from sagactl.reports.words import some_of
 
 _CELLS = {
@@ -120,7 +120,7 @@ class DrillReport:
 
     def write_junit(self, file: str) -> None:
         verdicts = [self.verdict(scenario) for scenario in self.scenarios]
-        name = plain([self._saga])
+        name = unstyled([self._saga])
         counts = {
             "tests": len(verdicts),
             "failures": len(self.failures),
@@ -134,10 +134,12 @@ class DrillReport:
             took = f"{result.seconds if result else 0:.3f}"
             case = SubElement(suite, "testcase", classname=name, name=str(scenario), time=took)
             if result is not None and self._has_failed(result):
-                failure = SubElement(case, "failure", message=plain([result.findings[0].problem]))
-                failure.text = "\n".join(map(plain, self._details(result)))
+                failure = SubElement(
+                    case, "failure", message=unstyled([result.findings[0].problem])
+                )
+                failure.text = "\n".join(map(unstyled, self._details(result)))
             elif result is not None and result.is_exposure:
-                details = map(plain, self._details(result))
+                details = map(unstyled, self._details(result))
                 SubElement(case, "system-out").text = "\n".join(["exposed", *details])
             elif verdict != "passed":
                 SubElement(case, "skipped", message=verdict)

@@ -10,7 +10,7 @@ from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remar
 from sagactl.rehearsal.traps import find_traps
 from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import IN_DOUBT, StepList, WhatIf, WhatIfs
-from sagactl.reports.lines import Line, Span, columns, plain
+from sagactl.reports.lines import Line, Span, columns, unstyled
 from sagactl.reports.words import counted, some_of, status_span
 from sagactl.secrets.reading import available_secrets
 from sagactl.spec.definition import Definition
@@ -70,7 +70,7 @@ class PlanView:
         if self._what_ifs:
             table = self._table(in_full)
             lines += [[], *table]
-            if any("…" in plain(row) for row in table):
+            if any("…" in unstyled(row) for row in table):
                 lines.append([("--all writes these lists out in full.", "dim")])
             if any(case.fault == IN_DOUBT and case.step.plan.probe for case in self._what_ifs):
                 lines.append([(_ABOUT_PROBES, "dim")])

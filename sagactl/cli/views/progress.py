@@ -11,7 +11,7 @@ from sagactl.core.values import to_printed_json
 from sagactl.core.vault import shown_data
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run
-from sagactl.reports.lines import Line, plain, safe
+from sagactl.reports.lines import Line, safe, unstyled
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.words import describe, duration, timestamp
 
@@ -123,7 +123,7 @@ class JsonLines(Progress):
     trouble_in_brief = trouble
 
     def summary(self, lines: list[Line]) -> None:
-        self.warn("\n".join(map(plain, lines)))
+        self.warn("\n".join(map(unstyled, lines)))
 
     def _write(
         self,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # What is written under the kind's key, and what that becomes with its placeholders filled in.
 Body = TypeVar("Body")
-Request = TypeVar("Request")
+Rendered = TypeVar("Rendered")
 Sent_contra = TypeVar("Sent_contra", contravariant=True)
 
 
@@ -52,7 +52,7 @@ class Sender(Protocol[Sent_contra]):
     async def close(self) -> None: ...
 
 
-class ActionKind(ABC, Generic[Body, Request]):
+class ActionKind(ABC, Generic[Body, Rendered]):
     # Its key in a saga file, and the JSON Schema of what is under that key.
     key: ClassVar[str]
     schema: ClassVar[Schema]
@@ -82,10 +82,10 @@ class ActionKind(ABC, Generic[Body, Request]):
         return ()
 
     @abstractmethod
-    def template(self, action: ActionSpec, around: Surroundings) -> Callable[[Names], Request]: ...
+    def template(self, action: ActionSpec, around: Surroundings) -> Callable[[Names], Rendered]: ...
 
     @abstractmethod
-    def preview(self, request: Request) -> Fields:
+    def preview(self, request: Rendered) -> Fields:
         """The request as `plan --json` shows it."""
 
     def lines(self, preview: Fields) -> list[str]:
@@ -93,7 +93,7 @@ class ActionKind(ABC, Generic[Body, Request]):
         return [self.key, *detail_lines(preview, *preview)]
 
     @abstractmethod
-    def sender(self, commands: "Commands") -> Sender[Request]:
+    def sender(self, commands: "Commands") -> Sender[Rendered]:
         """Called before the kind's first attempt, so this is the place to import a library."""
 
     def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
