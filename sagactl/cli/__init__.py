@@ -1,1 +1,1 @@
-"""The command line. Each command imports what it needs when it runs, to start quickly."""
+"""The command line."""

@@ -12,12 +12,13 @@ from typing import NoReturn
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from sagactl.core.events import Event
-from sagactl.core.json_types import Fields
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import DERIVED, MASK, Vault
 from sagactl.errors import UsageError
 from sagactl.secrets.reading import HISTORY_KEY, read_secrets
 
+# An event's data, or a result.
+Data = dict[str, object]
 ENCRYPTED = "encrypted"
 # Ends the identity of a worker that has a key, for those who start runs to see.
 HAS_KEY = " (has a key)"
@@ -43,7 +44,7 @@ def read_keys() -> MultiFernet | None:
     return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
 
 
-def encrypted(keys: MultiFernet, exact: Fields, masked: Fields, derived: list[str]) -> Fields:
+def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) -> Data:
     """`derived` are texts made of sensitive results, which other workers must mask too."""
     changed = {name: value for name, value in exact.items() if masked.get(name) != value}
     if not (changed or derived):
@@ -53,7 +54,7 @@ def encrypted(keys: MultiFernet, exact: Fields, masked: Fields, derived: list[st
     return masked | {ENCRYPTED: keys.encrypt(content.encode()).decode()}
 
 
-def decrypted(stored: Fields, vault: Vault) -> Fields:
+def decrypted(stored: Data, vault: Vault) -> Data:
     """The vault learns the derived texts that came with it."""
     if not isinstance(ciphertext := stored.get(ENCRYPTED), str):
         return stored
@@ -71,7 +72,7 @@ def _no_key() -> NoReturn:
     raise UsageError(f"{HISTORY_KEY} lacks the key that its sensitive results were encrypted with")
 
 
-def hidden(result: Fields) -> Fields:
+def hidden(result: Data) -> Data:
     """A sensitive result as anyone may see it, in the shape of a result."""
     return {
         name: MASK if isinstance(value, str) and value else {} if isinstance(value, dict) else value
