@@ -15,6 +15,8 @@ _SHORTEST_RUN = 8
 _LONGEST_WRAPPED_BYTES = 128
 # Fewer characters would turn up by chance in other base64.
 _SHORTEST_LINE = 6
+# Each line of a hex dump adds a text to search for, too.
+_LONGEST_DUMPED_BYTES = 4096
 _ESCAPABLE = re.compile(r"[^\w@%+=:./-]", re.ASCII)
 
 
@@ -59,7 +61,19 @@ def spellings(value: str) -> tuple[str, ...]:
         # However else it is escaped, what lies between stays as it is. In JSON that would be keys.
         if escapable[0] not in "[{" or escapable.start():
             pieces += [run for run in _ESCAPABLE.split(bare) if len(run) >= _SHORTEST_RUN]
+    if len(raw) <= _LONGEST_DUMPED_BYTES:
+        pieces += _in_hex(raw)
     return (*whole, *(piece if len(piece) >= SHORTEST_PIECE else "" for piece in pieces))
+
+
+def _in_hex(raw: bytes) -> list[str]:
+    """On one line, and wrapped as by `od` and `xxd -p`, whose last line may be too short alone."""
+    texts = [digits := raw.hex()]
+    for width in (32, 60):
+        lines = [digits[start : start + width] for start in range(0, len(digits), width)]
+        texts += ["\n".join(lines), *lines]
+    texts = [text for text in texts if len(text) >= _SHORTEST_RUN]
+    return [*dict.fromkeys([*texts, *map(str.upper, texts)])]
 
 
 def _encoded(text: str) -> bytes:

@@ -177,3 +177,16 @@ def test_a_token_stands_for_the_spelling_that_it_did_in_the_first_release(kind):
     vault = Vault({"KEY": secret})
     for number, spelling in enumerate(released):
         assert vault.unseal(re.sub(r":\d+:", f":{number}:", token, count=1)) == spelling
+
+
+@pytest.mark.parametrize("width", [32, 60, 1000])
+@pytest.mark.parametrize("ending", ["", "\n"])
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_a_secret_in_hex_is_masked_however_it_is_wrapped(width, ending, case):
+    for length in range(4, 70):
+        secret = ("zé-Key/9" * 9)[:length]
+        digits = case((secret + ending).encode().hex())
+        dump = "".join(f"{digits[at : at + width]}\n" for at in range(0, len(digits), width))
+        vault = Vault({"KEY": secret})
+        assert vault.mask(dump).replace("\n", "") == "***" + case(ending.encode().hex())
+        assert Vault({"KEY": secret}).unseal(vault.seal(dump)) == dump
