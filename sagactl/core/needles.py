@@ -55,9 +55,9 @@ class Needles:
         self._unindexed: list[str] = []
         self.longest = 0
 
-    def add(self, needle: str) -> None:
-        self.longest = max(self.longest, len(needle))
-        self._unindexed.append(needle)
+    def add(self, *needles: str) -> None:
+        self.longest = max([self.longest, *map(len, needles)])
+        self._unindexed += needles
 
     def found_in(self, text: str) -> list[str]:
         """In the order in which they were added."""

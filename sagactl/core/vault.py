@@ -15,6 +15,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from sagactl.core import derived
@@ -87,10 +88,11 @@ class Vault:
         self._add_spellings(name, value, is_derived=False)
 
     def _add_spellings(self, name: str, value: str, is_derived: bool) -> None:
-        for number, spelling in enumerate(spellings(value)):
-            if spelling and spelling not in self._by_spelling:
-                self._by_spelling[spelling] = name, None if is_derived else number
-                self._needles.add(spelling)
+        new = _meanings(name, value, is_derived)
+        if not self._by_spelling.keys().isdisjoint(new.keys()):
+            new = {text: means for text, means in new.items() if text not in self._by_spelling}
+        self._by_spelling.update(new)
+        self._needles.add(*new)
 
     def giving(self, secrets: Secrets) -> "Vault":
         """For one call, whose secrets include fetched ones. It masks all that this one does."""
@@ -344,6 +346,16 @@ class Vault:
         if check and check != check_of(name, value):
             raise ChangedSecretError(name)
         return spellings(value)[int(number)]
+
+
+@lru_cache(maxsize=256)
+def _meanings(name: str, value: str, is_derived: bool) -> dict[str, tuple[str, int | None]]:
+    """What the token of each spelling says. Every run of a batch asks for the same ones."""
+    meanings: dict[str, tuple[str, int | None]] = {}
+    for number, spelling in enumerate(spellings(value)):
+        if spelling:
+            meanings.setdefault(spelling, (name, None if is_derived else number))
+    return meanings
 
 
 def _is_sensitive(name: str) -> bool:

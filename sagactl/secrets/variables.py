@@ -75,6 +75,17 @@ _CREDENTIAL = r"""(?x)
 _MAYBE_CREDENTIAL = r"KEYS?(_|$)|(^|_)SESSION(_|$)|WEBHOOK"
 # Such a variable says where a credential is, or what it is for.
 _POINTER = r"(FILE|_(PATH|DIR|UR[LI]|ADDR|HOST|PORT|NAME|USER|REGION|ENDPOINT|ARN))$"
+# Such a variable says how credentials are used.
+_SETTING = r"""(?x)
+    _(MODE|TYPE|METHOD|SCHEME|BACKEND|PROVIDER|DRIVER|HELPER|STORE|SOURCE|ENABLED|USERNAME|EMAIL
+    |HEADER|SCOPES?|DOMAIN|ISSUER|AUDIENCE|REALM|ALGORITHM|NAMESPACE|PROJECT|PREFIX|VERSION
+    |TTL|TIMEOUT|EXPIRY|LIFETIME|SECONDS|MS|LENGTH|LIMIT)$
+"""
+# Switches, and the passwords that throwaway servers are given.
+_STOCK_VALUES = _Names("""
+    disabled required optional external internal password postgres postgresql rabbitmq minioadmin
+    localhost production development undefined
+""")
 _BARE_CREDENTIAL = r"""(?x)
     PRIVATE\ KEY | \b(Bearer|Basic)\ \S{8} | \beyJ[\w-]{8,}\.[\w-]{8}
   | \b(gh[opsur]_|github_pat_|glpat-|xox[abp]-|hvs\.|sk_live_|sk-)[\w-]{20}
@@ -104,6 +115,17 @@ def may_hold_credential(name: str, value: str) -> bool:
         "WEBHOOK" in name or not re.search(_POINTER, name)
     )
     return bool(is_doubtful or is_credential(name, value) or re.search(_PASSWORD, value))
+
+
+def shows_credential(value: str) -> bool:
+    """Whatever its variable is called."""
+    return may_hold_credential("", value)
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Whether it is no secret, though its name has a word such as `AUTH` in it."""
+    is_named_so = re.search(_SETTING, name.upper()) and not shows_credential(value)
+    return bool(is_named_so) or value.lower() in _STOCK_VALUES
 
 
 def is_address_with_password(name: str, value: str) -> bool:

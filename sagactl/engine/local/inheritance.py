@@ -70,14 +70,12 @@ def without(environ: Environ, names: Set[str], needs: Needs) -> dict[str, str]:
 
 
 def to_mask(environ: Environ, needs: Needs, declared: Set[str], guesses: bool) -> dict[str, str]:
-    """Other sagas' secrets, by name. With `guesses`, also whatever looks like a credential."""
+    """Other sagas' secrets, and whatever looks like a credential, by name."""
     present = {name for name in declared if name in environ or f"{name}_FILE" in environ}
-    found = available_secrets(present - needs.secrets)
-    if guesses:
-        names = {name.removesuffix("_FILE") for name in environ if _is_guessed(name, environ[name])}
-        guessed = available_secrets(names - needs.secrets)
-        found |= {name: text for name, text in guessed.items() if len(text) >= _SHORTEST_GUESS}
-    return found
+    names = {name.removesuffix("_FILE") for name in environ if _is_guessed(name, environ[name])}
+    guessed = available_secrets(sorted(names - needs.secrets))
+    found = {name: text for name, text in guessed.items() if not _is_ordinary(name, text)}
+    return available_secrets(present - needs.secrets) | found
 
 
 def _looks_secret(name: str, value: str) -> bool:
@@ -95,6 +93,16 @@ def _is_guessed(name: str, value: str) -> bool:
     if name.endswith("_FILE"):
         return variables.is_credential(name.removesuffix("_FILE"), "") and os.path.isfile(value)
     return variables.is_credential(name, value) or variables.is_address_with_password(name, value)
+
+
+def _is_ordinary(name: str, value: str) -> bool:
+    """Results hold such a value by chance, and masking it would tie them to this environment."""
+    if len(value) < _SHORTEST_GUESS or variables.is_setting(name, value):
+        return True
+    # A key in base64 may start with a slash too, but its folder does not exist.
+    folder = os.path.dirname(value).rstrip("/")
+    is_path = os.path.exists(value) or os.path.isdir(folder)
+    return is_path and "/" in value and not variables.shows_credential(value)
 
 
 def _passed() -> set[str]:

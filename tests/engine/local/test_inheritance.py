@@ -46,7 +46,6 @@ def test_a_foreground_run_keeps_its_users_variables_and_masks_other_sagas_secret
           - {id: nap, sleep: 1ms}
           - {id: later, shell: cat > seen, stdin: "${{ steps.look.stdout }}"}
     """
-    del held["STRAY_TOKEN"]
     said = cli.run(saga, "--max-wait", "0s", env=held, code=5).output
     said += cli("resume", "last", env=held, code=0).output
     assert cli.lines("seen") == ["QZJXKV-billing"]
@@ -62,3 +61,40 @@ def test_only_credentials_that_are_asked_for_or_aim_the_commands_are_left(monkey
     needs = Needs(frozenset(["NAMED_TOKEN"]), frozenset(["OWN_TOKEN"]))
     left = inheritance.without(environ, inheritance.unasked(environ, needs), needs)
     assert [*left] == [*kept, "DATABASE_URL"]
+
+
+def test_a_foreground_run_masks_a_credential_and_is_undone_without_it(cli):
+    saga = """
+        steps:
+          - id: make
+            shell: echo "$GH_TOKEN" >&2; echo "$PGPASSWORD $AUTH_MODE $TOKEN_CACHE"
+            compensate: {shell: cat > undone, stdin: "${{ steps.make.stdout }}"}
+    """
+    plain = {"PGPASSWORD": "postgres", "AUTH_MODE": "kerberos", "TOKEN_CACHE": f"{cli.folder}/new"}
+    env = plain | {"GH_TOKEN": "QZJXKV-token", "COPY": "of QZJXKV-token"}
+    said = cli("run", cli.write(saga), env=env, code=0).output
+    said += cli("compensate", "last", "--yes", code=0).output
+    assert cli.lines("undone") == [" ".join(plain.values())]
+    assert "QZJXKV" not in said + inspections(cli)
+    assert b"QZJXKV" not in stored_bytes(cli)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_masked"),
+    [
+        ("PGPASSWORD", "correcthorse", True),
+        ("AWS_SECRET_ACCESS_KEY", "/QZJXKVq8Lw/3nB+x", True),
+        ("AWS_SECRET_ACCESS_KEY", "/QZJXKVq8Lw3nB", True),
+        ("AUTH_HEADER", "Bearer QZJXKV-token", True),
+        ("SHOP", "postgres://me:QZJXKV@db/shop", True),
+        ("AUTH_HEADER", "X-Api-Token", False),
+        ("USE_AUTH", "true", False),
+        ("USE_AUTH", "Disabled", False),
+        ("TOKEN_TTL", "86400000", False),
+        ("SSH_KEY", __file__, False),
+    ],
+)
+def test_settings_and_paths_are_not_taken_for_credentials(monkeypatch, name, value, is_masked):
+    monkeypatch.setenv(name, value)
+    found = inheritance.to_mask({name: value}, Needs(frozenset(), frozenset()), set(), True)
+    assert found == ({name: value} if is_masked else {})
