@@ -174,17 +174,37 @@ _FORMATS = _format_checker()
 # For checking a schema itself.
 PATTERNS_ONLY = FormatChecker(())
 PATTERNS_ONLY.checkers["regex"] = _FORMATS.checkers["regex"]
-_Validator = extend(  # type: ignore[no-untyped-call]
-    Draft202012Validator,
-    {
-        "multipleOf": _multiple_of,
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": _additional_properties,
-        "unevaluatedProperties": _unevaluated_properties,
-    },
-    type_checker=Draft202012Validator.TYPE_CHECKER.redefine("integer", _is_integer),
-)
+_OWN_KEYWORDS = {
+    "multipleOf": _multiple_of,
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "unevaluatedProperties": _unevaluated_properties,
+}
+
+
+@cache
+def _with_own_keywords(draft: Any) -> Any:
+    own = extend(  # type: ignore[no-untyped-call]
+        draft,
+        {name: check for name, check in _OWN_KEYWORDS.items() if name in draft.VALIDATORS},
+        type_checker=draft.TYPE_CHECKER.redefine("integer", _is_integer),
+    )
+    library_evolve = own.evolve
+
+    def evolve(validator: Any, **changes: Any) -> Any:
+        """For a subschema that has a `$schema`, the library goes back to a class of its own."""
+        new = library_evolve(validator, **changes)
+        if type(new) is own:
+            return new
+        kind = _with_own_keywords(type(new))
+        return kind(new.schema, format_checker=_FORMATS, _resolver=new._resolver)
+
+    own.evolve = evolve
+    return own
+
+
+_Validator = _with_own_keywords(Draft202012Validator)
 
 
 def checker_of(schema: Schema) -> Callable[[object], list[str]]:

@@ -64,3 +64,26 @@ def test_unevaluated_properties_get_the_verdicts_of_the_library():
         whole = schema(2) | {"unevaluatedProperties": False, "$defs": {"other": schema(0)}}
         value = {key: chance.choice([1, "x"]) for key in chance.sample("abc", 2)}
         assert (not checker_of(whole)(value)) == Draft202012Validator(whole).is_valid(value), whole
+
+
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
+
+@pytest.mark.parametrize("draft", [DRAFT_7, "https://json-schema.org/draft/2020-12/schema"])
+def test_a_subschema_that_names_its_draft_keeps_to_the_limit_on_a_pattern(monkeypatch, draft):
+    monkeypatch.setattr(patterns, "TIMEOUT_S", 0.05)
+    slow, text = "^(a|aa)+$", "a" * 80 + "!"
+    for rule, value in [
+        ({"pattern": slow}, text),
+        ({"items": {"$ref": "#/$defs/slow"}}, [text]),
+        ({"patternProperties": {slow: {}}, "additionalProperties": False}, {text: 1}),
+    ]:
+        schema = {"items": {"$schema": draft, **rule}, "$defs": {"slow": {"pattern": slow}}}
+        [fault] = checker_of(schema)([value])
+        assert patterns.TOO_SLOW in fault
+
+
+def test_a_subschema_keeps_the_keywords_of_the_draft_that_it_names():
+    faults = checker_of({"items": {"$schema": DRAFT_7, "dependencies": {"a": ["b"]}}})
+    assert faults([{"a": 1, "b": 2}]) == []
+    assert faults([{"a": 1}]) == ["at [0]: 'b' is a dependency of 'a'"]
