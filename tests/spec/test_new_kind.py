@@ -74,3 +74,22 @@ def test_a_new_kind_of_command_is_adopted_when_its_runner_dies(cli):
         cli.write("", "go")
     assert cli("resume", "last", "--json", code=0).json["outputs"] == {"sum": "42"}
     assert cli.lines("started") == ["x"]
+
+
+def test_a_drill_strikes_a_new_kind_and_finds_an_undo_that_leaves_something(with_note):
+    saga = """
+    steps:
+      - id: book
+        note: {file: diary.txt, text: booked}
+        compensate:
+          note: {file: diary.txt, text: %s}
+    """
+    cli = with_note
+    cli.write("free\n", "diary.txt")
+    options = "--verify", "tail -n 1 diary.txt", "--yes", "--only", "book:lost"
+    cli("drill", cli.write(saga % "free"), *options, code=0)
+    assert cli.lines("diary.txt") == ["free", "booked", "free"]
+
+    failed = cli("drill", cli.write(saga % "gone"), *options)
+    assert failed.returncode != 0
+    assert "the undo of book leaves something behind" in failed.output
