@@ -197,7 +197,7 @@ def _with_own_keywords(draft: Any) -> Any:
         new = library_evolve(validator, **changes)
         if type(new) is own:
             return new
-        kind = _with_own_keywords(type(new))
+        kind = _with_own_keywords(new.__class__)
         return kind(new.schema, format_checker=_FORMATS, _resolver=new._resolver)
 
     own.evolve = evolve
