@@ -10,7 +10,7 @@ from sagactl.core.notices import BY_EVENT, Compensate
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import RunStatus
 from sagactl.core.vault import Vault
-from sagactl.engine.run import NewRuns, Runs, trace_in
+from sagactl.engine.run import ReadySaga, Replayer, trace_in
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord, storable
@@ -21,11 +21,11 @@ _BARRED = "barred"
 
 
 class Participant:
-    def __init__(self, new_runs: NewRuns, journal: Writer, runs: Runs) -> None:
-        definition = new_runs.definition
-        self.new_runs, self.runs, self.trigger = new_runs, runs, definition.trigger
+    def __init__(self, ready_saga: ReadySaga, journal: Writer, runs: Replayer) -> None:
+        definition = ready_saga.definition
+        self.ready_saga, self.runs, self.trigger = ready_saga, runs, definition.trigger
         self.name = storable(definition.name)
-        self.vault = Vault(new_runs.secrets)
+        self.vault = Vault(ready_saga.secrets)
         self.definition = journal.store_definition(definition.fingerprint, definition.to_json())
 
     def can_drive_at_once(self, run: RunRecord) -> bool:
@@ -72,14 +72,14 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
     used = journal.used_key(participant.stored_key(event.correlation), participant.name)
     if used and used.status == _BARRED:
         return None
-    inputs = participant.new_runs.definition.inputs
+    inputs = participant.ready_saga.definition.inputs
     if not isinstance(event.data, dict | None):
         raise UsageError("its data is not an object")
     named = {name: value for name, value in (event.data or {}).items() if name in inputs.declared}
     values, faults = inputs.resolve(named, {}, os.environ)
     if faults:
         raise UsageError("; ".join(f"input {name}: {fault}" for name, fault in faults))
-    new = participant.new_runs.record(values, CORRELATION_KEY + event.correlation)
+    new = participant.ready_saga.record(values, CORRELATION_KEY + event.correlation)
     trace_id = trace_in(event.traceparent)[0] or new.trace_id
     new = new._replace(definition=participant.definition, trace_id=trace_id)
     if event.own_id and _has_run(journal, new._replace(key=participant.stored_key(event.own_id))):

@@ -17,7 +17,7 @@ from sagactl.choreography.envelope import Parcel
 from sagactl.choreography.intake import Participant, take_in
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.reports.words import clipped
 
@@ -37,7 +37,7 @@ class Listener:
         # Why the broker cannot be reached. Each reason is said once in an outage.
         self._reasons: set[str] = set()
 
-    async def listen(self, sagas: Sequence[NewRuns]) -> None:
+    async def listen(self, sagas: Sequence[ReadySaga]) -> None:
         """Until the runner is stopping."""
         participants = [Participant(s, self._runner.journal, self._runner.runs) for s in sagas]
         consumers = [

@@ -21,7 +21,7 @@ from sagactl.engine.errors import OtherEnvironmentError
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.requests import most_urgent
-from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.lines import Line, columns, unstyled
@@ -167,7 +167,7 @@ def _advice(result: BatchResult, option: str) -> list[Line]:
 def start_batch(
     session: Session,
     file: str,
-    saga: NewRuns,
+    saga: ReadySaga,
     given: GivenInputs,
     at_once: int,
     wait_lock_s: float,

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from sagactl.core.identity import spell_id
 from sagactl.core.json_types import Fields
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.journal.records import BatchRecord, RunRecord, storable
 from sagactl.spec.patterns import TOO_SLOW
@@ -22,21 +22,23 @@ _CHUNK_ROWS = 1000
 class CheckedRows:
     """The runs of a batch. They wait in a file, so that memory does not grow with the rows."""
 
-    def __init__(self, file: str, new_runs: NewRuns, values: Fields, texts: dict[str, str]) -> None:
+    def __init__(
+        self, file: str, ready_saga: ReadySaga, values: Fields, texts: dict[str, str]
+    ) -> None:
         """`values` and `texts` are the inputs for rows that do not give their own."""
-        self.saga = new_runs
+        self.saga = ready_saga
         self._common = values, texts
         self._environ = dict(os.environ)
         self._line_of_key: dict[str, int] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
-        self._digest = sha256(storable(new_runs.definition.name).encode())
+        self._digest = sha256(storable(ready_saga.definition.name).encode())
         self._chunks = self.count = 0
         # What the file has that is ignored.
         self.notes: list[str] = []
 
         faults: list[str] = []
         chunk: list[tuple[object, ...]] = []
-        for row in read_rows(file, new_runs.definition.inputs, self.notes):
+        for row in read_rows(file, ready_saga.definition.inputs, self.notes):
             try:
                 chunk.append(tuple(self._record(row)))
             except UsageError as error:

@@ -13,7 +13,7 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.observer import Observer
-from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.records import BatchRecord, RunRecord
@@ -173,11 +173,11 @@ class Engine(Protocol):
 
     def load(self, file: str) -> Definition: ...
 
-    def prepare(self, definition: Definition, detach: bool) -> NewRuns:
+    def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
         """Refuses a saga that lacks something which its runs need in this process."""
 
     async def add(
-        self, saga: NewRuns, new: RunRecord, wait_lock_s: float
+        self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
     ) -> tuple[RunRecord, bool]:
         """The new run and True, or the one that has its key and False.
 
@@ -187,7 +187,7 @@ class Engine(Protocol):
     async def drive(self, new: RunRecord) -> Run:
         """Until a run that was just added is at rest."""
 
-    async def queue(self, saga: NewRuns, new: RunRecord) -> tuple[Run, bool]:
+    async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         """Like `add`, but leaves the run to a worker."""
 
     # Requests

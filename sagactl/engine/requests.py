@@ -13,7 +13,7 @@ from sagactl.core.values import to_json
 from sagactl.core.vault import shown
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
-from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
 from sagactl.errors import ExitCode
 from sagactl.journal.records import RunRecord, inputs_digest
@@ -58,7 +58,7 @@ async def inspect(engine: Engine, reference: str) -> Run:
         return source.inspect(source.find(reference))
 
 
-async def start(engine: Engine, saga: NewRuns, new: RunRecord, wait_lock_s: float) -> Run:
+async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> Run:
     """Starts a run, or carries on the one that stands for it under its key or its lock."""
     note, resume = engine.settings.observer.note, Resume(engine.settings.by)
     give_up_at, waiting_for = time.monotonic() + wait_lock_s, None
@@ -86,7 +86,7 @@ async def start(engine: Engine, saga: NewRuns, new: RunRecord, wait_lock_s: floa
         return await ask(engine, record, resume)
 
 
-async def queue(engine: Engine, saga: NewRuns, new: RunRecord) -> Run:
+async def queue(engine: Engine, saga: ReadySaga, new: RunRecord) -> Run:
     """Leaves a new run to a worker, unless there is one with its key."""
     run, is_new = await engine.queue(saga, new)
     if not is_new:

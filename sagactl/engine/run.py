@@ -64,7 +64,7 @@ class Run:
         return shown(value) if self.vault is None else self.vault.mask(value)
 
 
-class Runs:
+class Replayer:
     """Rebuilds runs, compiling each definition and reading its secrets once."""
 
     def __init__(self, journal: Reader) -> None:
@@ -195,7 +195,7 @@ def check_machine(definition: Definition) -> None:
             )
 
 
-class NewRuns:
+class ReadySaga:
     """Makes the records of a saga's runs, refusing what is wrong before they start."""
 
     def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:

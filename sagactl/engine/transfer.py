@@ -10,7 +10,7 @@ from sagactl.core.events import Event, EventType, stored_event
 from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import from_stored_json, to_json
-from sagactl.engine.run import Run, Runs, replay, split_at_last_rest
+from sagactl.engine.run import Replayer, Run, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError, Reader
@@ -215,7 +215,7 @@ def _redefinition(
     journal: Reader, stored: RunRecord, run: Run, new: list[Event], folder: str | None
 ) -> Definition | None:
     """What a known run's definition becomes, if it changes. It keeps its folder unless told."""
-    ours = Runs(journal).definition(stored)
+    ours = Replayer(journal).definition(stored)
     here = os.path.dirname(ours.file)
     if any(event.type is EventType.RUN_AMENDED for event in new):
         return run.definition.moved_to(folder or here)

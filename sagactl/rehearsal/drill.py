@@ -14,7 +14,7 @@ from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.vault import Vault
 from sagactl.engine.local import repairs
 from sagactl.engine.local.runner import DriveOptions, Runner
-from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.exposures import Intruder, saboteur_for
 from sagactl.rehearsal.faults import BY, RunnerDiedError, Saboteur, approvals
@@ -43,16 +43,16 @@ class Drill:
     def __init__(
         self,
         runner: Runner,
-        new_runs: NewRuns,
+        ready_saga: ReadySaga,
         inputs: Fields,
         verify: str,
         past_pivot: bool,
     ) -> None:
         self._runner, self._journal = runner, runner.journal
-        self._new_runs, self._inputs, self._past_pivot = new_runs, inputs, past_pivot
-        self._definition = self._journal.store_definition("drill", new_runs.definition.to_json())
-        runner.runs.remember(self._definition, new_runs.definition, new_runs.secrets)
-        self.world = World(verify, Vault(new_runs.secrets), lambda: self.is_interrupted)
+        self._new_runs, self._inputs, self._past_pivot = ready_saga, inputs, past_pivot
+        self._definition = self._journal.store_definition("drill", ready_saga.definition.to_json())
+        runner.runs.remember(self._definition, ready_saga.definition, ready_saga.secrets)
+        self.world = World(verify, Vault(ready_saga.secrets), lambda: self.is_interrupted)
         self._cleared: set[str] = set()
         # The newest run, which is the one to look at if the drill is cut short.
         self.run: Run | None = None

@@ -8,7 +8,7 @@ from sagactl.core.identity import CORRELATION_KEY, correlation_of
 from sagactl.core.notices import BY_EVENT
 from sagactl.core.transitions import RunStatus
 from sagactl.core.vault import shown
-from sagactl.engine.run import Run, Runs
+from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, storable
@@ -38,7 +38,7 @@ def correlation_in(run: Run) -> str | None:
 
 def cascade_of(reader: Reader, correlation: str) -> list[Link]:
     """Each run comes after the one whose event started it. Empty if none deals in events."""
-    correlation, runs, links = storable(correlation), Runs(reader), []
+    correlation, runs, links = storable(correlation), Replayer(reader), []
     records = reader.all_with_key(CORRELATION_KEY + correlation)
     if (first := reader.with_id(correlation)) and not _is_reaction(first):
         records.append(first)

@@ -6,7 +6,7 @@ from sagactl.core.json_types import Value
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
 from sagactl.core.vault import shown_data
-from sagactl.engine.run import Runs
+from sagactl.engine.run import Replayer
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
@@ -40,7 +40,7 @@ def _story(
     reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str, now: float
 ) -> dict[str, object]:
     events = reader.events(record)
-    run = Runs(reader).to_inspect(record, events)
+    run = Replayer(reader).to_inspect(record, events)
     report = Report(run, option, status)
     steps, commands = report.steps, report.next_commands()
     troubled = {event.step for event in events if event.step and event.data.get("error")}

@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 
 from sagactl.core.identity import spell_id
-from sagactl.engine.run import Runs
+from sagactl.engine.run import Replayer
 from sagactl.engine.tally import count_steps
 from sagactl.journal.indexes import DAY_S, HOUR_S, input_term
 from sagactl.journal.reader import Reader
@@ -105,7 +105,7 @@ def _describe(db, reader, record):
     plan = input_term("plan", json.loads(record.inputs)["plan"])
     model = record.number, record.created_at, _start_of_keys(record.trace_id), plan
     db.execute("INSERT INTO models VALUES (?, ?, ?, ?)", model)
-    counts = count_steps(Runs(reader).to_inspect(record).state, reader.events(record))
+    counts = count_steps(Replayer(reader).to_inspect(record).state, reader.events(record))
     tallies = [(record.number, record.saga, *count[1:]) for count in counts]
     db.executemany("INSERT INTO tallies VALUES (?, ?, ?, ?, ?)", tallies)
 

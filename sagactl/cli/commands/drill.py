@@ -10,7 +10,7 @@ from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Broker, InputFile, InputPairs, Journal, Json, SagaFile
 from sagactl.cli.views.drill import DrillReport
 from sagactl.core.vault import Vault
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.rehearsal.drill import Drill
 from sagactl.rehearsal.drill_definition import drill_definition
 from sagactl.rehearsal.outline import Outline
@@ -63,8 +63,8 @@ def drill(
     session = DrillSession(journal, as_json, quiet)
     definition = load_saga(file)[0]
     values = GivenInputs(definition, input, inputs).resolve()
-    new_runs = NewRuns(drill_definition(definition, sample))
-    new_runs.record(values)  # For what it refuses.
+    ready_saga = ReadySaga(drill_definition(definition, sample))
+    ready_saga.record(values)  # For what it refuses.
     outline = Outline(definition.plan, values, most_items=-1)
     undos = Undos(definition)
     every = scenarios_of(outline, undos, past_pivot=True)
@@ -77,7 +77,7 @@ def drill(
     words = ["sagactl", "drill", file, *(w for o in options if o[1] is not None for w in o)]
     flags = {"--past-pivot": past_pivot, "--strict": strict, "--yes": yes}
     words += [flag for flag, is_given in flags.items() if is_given]
-    command = shlex.join(Vault(new_runs.secrets).mask(words)) + session.location.option
+    command = shlex.join(Vault(ready_saga.secrets).mask(words)) + session.location.option
     report = DrillReport(
         definition.name,
         scenarios,
@@ -87,6 +87,9 @@ def drill(
     )
     session.exit(
         session.hold(
-            lambda runner: Drill(runner, new_runs, values, verify, past_pivot), report, reset, junit
+            lambda runner: Drill(runner, ready_saga, values, verify, past_pivot),
+            report,
+            reset,
+            junit,
         )
     )

@@ -8,7 +8,7 @@ from sagactl.cli.batches import BatchReporter, tune_gc_for_many_runs
 from sagactl.cli.options import Concurrency, Drain, seconds
 from sagactl.cli.session import Session, with_session
 from sagactl.engine.protocol import USUAL_CONCURRENCY
-from sagactl.engine.run import NewRuns, require_broker
+from sagactl.engine.run import ReadySaga, require_broker
 from sagactl.errors import UsageError, needing_extra
 from sagactl.spec.loader import load_saga
 
@@ -38,7 +38,7 @@ def listen(
     require_broker()
     with needing_extra("nats"):
         from sagactl.choreography.listener import Listener
-    sagas = [NewRuns(definition) for definition in definitions]
+    sagas = [ReadySaga(definition) for definition in definitions]
     at_once, drain_s = concurrency or USUAL_CONCURRENCY, seconds("--drain", drain)
     engine, reporter = session.local_engine, BatchReporter(session, is_sweep=True)
     tune_gc_for_many_runs()

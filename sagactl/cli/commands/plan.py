@@ -13,7 +13,7 @@ from sagactl.cli.views.flow import flow_json, flow_lines
 from sagactl.cli.views.plan import PlanView
 from sagactl.core.values import to_printed_json
 from sagactl.engine.batch import CheckedRows
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.rehearsal.mermaid import flowchart
 from sagactl.reports.words import counted
@@ -84,7 +84,9 @@ def plan_batch(
     given = GivenInputs(definition, pairs, inputs)
     view = PlanView(definition, given.resolve(are_all=False))
     # Like any plan, it needs no secrets.
-    rows = CheckedRows(batch, NewRuns(definition, is_for_elsewhere=True), given.values, given.texts)
+    rows = CheckedRows(
+        batch, ReadySaga(definition, is_for_elsewhere=True), given.values, given.texts
+    )
     if as_json:
         OUT.write(to_printed_json(view.as_json(False)) + "\n")
     else:

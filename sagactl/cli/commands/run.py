@@ -9,7 +9,7 @@ from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, se
 from sagactl.cli.session import Session, with_session
 from sagactl.engine import requests
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
@@ -67,7 +67,7 @@ def run(
 
 
 def _start_one(
-    session: Session, saga: NewRuns, new: RunRecord, wait_lock_s: float, detach: bool
+    session: Session, saga: ReadySaga, new: RunRecord, wait_lock_s: float, detach: bool
 ) -> NoReturn:
     try:
         if detach:

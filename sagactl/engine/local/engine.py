@@ -25,7 +25,7 @@ from sagactl.engine.protocol import (
     Watcher,
 )
 from sagactl.engine.requests import LOOK_EVERY_S, ask
-from sagactl.engine.run import NewRuns, Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
 from sagactl.journal import batches
 from sagactl.journal.environments import create_stamped
@@ -120,12 +120,12 @@ class LocalEngine(Engine):
 
         return load_saga(file, source)[0]
 
-    def prepare(self, definition: Definition, detach: bool) -> NewRuns:
+    def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
         if not detach and definition.commands():
             from sagactl.actions import launcher
 
             launcher.prepare()
-        return NewRuns(definition, is_for_elsewhere=detach)
+        return ReadySaga(definition, is_for_elsewhere=detach)
 
     def _store(self, definition: Definition) -> int:
         if self._loaded is None or self._loaded[0] is not definition:
@@ -133,12 +133,12 @@ class LocalEngine(Engine):
             self._loaded = definition, number
         return self._loaded[1]
 
-    def _store_to_drive(self, saga: NewRuns) -> int:
+    def _store_to_drive(self, saga: ReadySaga) -> int:
         number = self._store(saga.definition)
         self.runner.runs.remember(number, saga.definition, saga.secrets)
         return number
 
-    def _store_for_worker(self, saga: NewRuns) -> int:
+    def _store_for_worker(self, saga: ReadySaga) -> int:
         """Whoever types `PGPORT=5433 sagactl run --detach` may expect the run to have it."""
         from sagactl.secrets.environment import needs_of, targets_in
 
@@ -150,7 +150,7 @@ class LocalEngine(Engine):
         return self._store(saga.definition)
 
     async def add(
-        self, saga: NewRuns, new: RunRecord, wait_lock_s: float
+        self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
     ) -> tuple[RunRecord, bool]:
         new = new._replace(definition=self._store_to_drive(saga), created_at=time.time())
         record = create_stamped(self.journal, new, self.runner.environments.stamp_for(new))
@@ -159,7 +159,7 @@ class LocalEngine(Engine):
     async def drive(self, new: RunRecord) -> Run:
         return await self.runner.drive_claimed(new, [Resume(self.settings.by)])
 
-    async def queue(self, saga: NewRuns, new: RunRecord) -> tuple[Run, bool]:
+    async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         new = new._replace(definition=self._store_for_worker(saga))
         record = self.journal.create(new, queue=True)
         return self.runner.runs.inspect(record), record.id == new.id

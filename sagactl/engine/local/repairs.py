@@ -12,7 +12,7 @@ from sagactl.core.notices import Abandon
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import Number, from_stored_json, to_json
 from sagactl.core.vault import Vault
-from sagactl.engine.run import Runs, split_at_last_rest
+from sagactl.engine.run import Replayer, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.indexes import StepCount
@@ -38,7 +38,7 @@ def _claimed(journal: Writer, record: RunRecord) -> Iterator[RunRecord]:
 def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
     """It needs no secret, no folder and no sound history: any run's lock can be freed."""
     try:
-        note = Vault(available_secrets(Runs(journal).definition(record).secrets)).seal(note)
+        note = Vault(available_secrets(Replayer(journal).definition(record).secrets)).seal(note)
     except JournalError:
         note = Vault({}).seal(note)
     with _claimed(journal, record) as run:
@@ -63,7 +63,7 @@ def _uncounted(journal: Writer, record: RunRecord) -> list[StepCount]:
     """Steps are counted when their run comes to rest, which a killed one has not."""
     try:
         events = journal.events(record)
-        state = Runs(journal).to_inspect(record, events).state
+        state = Replayer(journal).to_inspect(record, events).state
     except JournalError:
         return []
     return count_steps(state, split_at_last_rest(events)[1])
@@ -72,7 +72,7 @@ def _uncounted(journal: Writer, record: RunRecord) -> list[StepCount]:
 @atomic
 def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: str) -> list[str]:
     """Swaps in a corrected definition, and returns the lines of the difference."""
-    runs = Runs(journal)
+    runs = Replayer(journal)
     with _claimed(journal, record) as claimed:
         events = journal.events(claimed)
         old = runs.to_inspect(claimed, events)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sagactl.engine.errors import OtherEnvironmentError
 from sagactl.engine.local import inheritance
 from sagactl.engine.observer import Observer
-from sagactl.engine.run import Run, Runs
+from sagactl.engine.run import Replayer, Run
 from sagactl.journal import environments
 from sagactl.journal.environments import Stamp
 from sagactl.journal.records import RunRecord
@@ -30,7 +30,7 @@ class _Settled(NamedTuple):
 
 
 class Environments:
-    def __init__(self, journal: Writer, runs: Runs, observer: Observer, accept: bool) -> None:
+    def __init__(self, journal: Writer, runs: Replayer, observer: Observer, accept: bool) -> None:
         """With `accept`, each run takes the present environment for its own."""
         self._journal, self._runs, self._observer = journal, runs, observer
         self.accepts = accept

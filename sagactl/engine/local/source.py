@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sagactl.core.events import Event, EventType
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.engine.protocol import Found, RunSource
-from sagactl.engine.run import Run, Runs
+from sagactl.engine.run import Replayer, Run
 from sagactl.errors import BusyError
 from sagactl.journal import batches
 from sagactl.journal.reader import Reader
@@ -15,7 +15,7 @@ from sagactl.journal.search import Filters, search
 from sagactl.journal.writer import RunBusyError
 
 
-class JournalSource(Runs, RunSource):
+class JournalSource(Replayer, RunSource):
     def __init__(self, journal: Reader) -> None:
         super().__init__(journal)
         self.place = journal.path

@@ -26,7 +26,7 @@ from sagactl.engine.protocol import (
     Settings,
     Watcher,
 )
-from sagactl.engine.run import NewRuns, Run, inherited_trace
+from sagactl.engine.run import ReadySaga, Run, inherited_trace
 from sagactl.engine.temporal import wire
 from sagactl.engine.temporal.client import connect, failures_of
 from sagactl.engine.temporal.limits import refuse_unless_it_fits
@@ -155,17 +155,17 @@ class TemporalEngine(Engine):
 
         return load_saga(file)[0]
 
-    def prepare(self, definition: Definition, detach: bool) -> NewRuns:
-        return NewRuns(definition, is_for_elsewhere=True)
+    def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
+        return ReadySaga(definition, is_for_elsewhere=True)
 
-    def _start_of(self, saga: NewRuns, new: RunRecord, wait_lock_s: float) -> wire.Start:
+    def _start_of(self, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> wire.Start:
         body, parent = saga.definition.to_json(), inherited_trace()[1]
         start = wire.Start(new, body, self.settings.max_wait_s, wait_lock_s, parent)
         refuse_unless_it_fits(saga.definition, start)
         return start
 
     async def add(
-        self, saga: NewRuns, new: RunRecord, wait_lock_s: float
+        self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
     ) -> tuple[RunRecord, bool]:
         start = self._start_of(saga, new, wait_lock_s)
         async with self._server() as server:
@@ -189,7 +189,7 @@ class TemporalEngine(Engine):
         async with self._server() as server:
             return await self._show_until_rest(server, self._remotes[new.id])
 
-    async def queue(self, saga: NewRuns, new: RunRecord) -> tuple[Run, bool]:
+    async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         # Nobody would hear that it had been turned away, so it waits for as long as it takes.
         record, is_new = await self.add(saga, new, math.inf)
         if not is_new:

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from sagactl.engine.batch import CheckedRows
-from sagactl.engine.run import NewRuns
+from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.spec import rows as rows_module
 from sagactl.spec.loader import load_saga
@@ -30,7 +30,7 @@ def read(tmp_path):
     def read(content, saga=SAGA, **texts):
         file = tmp_path / "rows"
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows = CheckedRows(str(file), NewRuns(load_saga("saga.yaml", saga)[0]), {}, texts)
+        rows = CheckedRows(str(file), ReadySaga(load_saga("saga.yaml", saga)[0]), {}, texts)
         read.notes = [note.partition("rows:")[2] for note in rows.notes]
         return [run.inputs for run in rows.runs(1)]
 
