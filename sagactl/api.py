@@ -21,6 +21,7 @@ from sagactl.engine.run import Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.search import Filters, parse_statuses
+from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
 
 __all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
@@ -194,6 +195,7 @@ def _engine_for(journal: Path | None, temporal: str | None, max_wait_s: float) -
         raise UsageError("give either a journal that is not empty, or Temporal's address")
     if given is None:
         temporal = temporal or os.environ.get("SAGACTL_TEMPORAL") or None
+    Waiter.handles_signals = False
     return engine_at(journal_address(given), temporal, Settings(Observer(), who(), max_wait_s))
 
 

@@ -101,3 +101,27 @@ def test_ctrl_c_pauses_the_run_and_reaches_the_caller(cli):
 def test_importing_the_package_loads_nothing_else():
     program = "import sys, sagactl; print([m for m in sys.modules if m.startswith('sagactl.')])"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+WAITING_GUEST = """
+import asyncio, fcntl, os, signal, sagactl
+from sagactl.journal.write_lock import WriteLock
+
+async def main():
+    async with sagactl.open_engine():
+        holder = WriteLock("lock")
+        fcntl.flock(holder.fd, fcntl.LOCK_EX)
+        signal.signal(signal.SIGTERM, lambda *_: os.close(holder.fd))
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with WriteLock("lock"):
+            print("went on")
+
+asyncio.run(main())
+"""
+
+
+def test_a_signal_reaches_the_program_during_a_wait_for_the_journal(cli):
+    command = [sys.executable, "-c", WAITING_GUEST]
+    done = subprocess.run(command, cwd=cli.folder, env=cli.env, capture_output=True, text=True)
+    assert done.stdout == "went on\n", done.stderr

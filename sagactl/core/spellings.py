@@ -1,6 +1,5 @@
 """The ways in which a secret can turn up in a text."""
 
-import html
 import json
 import re
 from base64 import b64encode
@@ -55,6 +54,8 @@ def spellings(value: str) -> tuple[str, ...]:
         pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
     pieces += [line.strip() for line in bare.splitlines()]
     if escapable := _ESCAPABLE.search(bare):
+        import html
+
         # As `set -x`, `printf %q`, JSON inside JSON, Python and HTML write it.
         escaped = [bare.replace("'", "'\\''"), _ESCAPABLE.sub(r"\\\g<0>", bare)]
         pieces += [*escaped, json.dumps(in_json)[1:-1], repr(bare)[1:-1], html.escape(bare)]

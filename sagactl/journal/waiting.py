@@ -23,6 +23,9 @@ def tell(what: str) -> None:
 class Waiter:
     """Once one wait has been given up, so are all: each write on the way out would wait afresh."""
 
+    # Not as a guest in another program, whose signals are its own.
+    handles_signals = True
+
     def __init__(self, what: str) -> None:
         self._what = what
         self._given_up: JournalError | None = None
@@ -35,11 +38,11 @@ class Waiter:
     def waiting(self) -> Iterator[None]:
         """It handles signals itself, since the event loop's handlers cannot run meanwhile."""
         self.refuse_if_given_up()
-        is_main = threading.current_thread() is threading.main_thread()
+        may_handle = self.handles_signals and threading.current_thread() is threading.main_thread()
         handlers = {
             number: signal.signal(number, self._stop)
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if is_main and signal.getsignal(number) != signal.SIG_IGN
+            if may_handle and signal.getsignal(number) != signal.SIG_IGN
         }
         try:
             yield

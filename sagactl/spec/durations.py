@@ -38,7 +38,7 @@ def parse_datetime(value: object) -> datetime:
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
-        hint = "write it as 2030-01-31T02:00:00Z"
+        hint = "write it as 2030-01-31T02:00:00Z, or as seconds since 1970 with 9 or 10 digits"
         raise ValueError(f"{_shown(value)} is not a time: {hint}") from None
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 

@@ -69,7 +69,7 @@ def without(environ: Environ, names: Set[str], needs: Needs) -> dict[str, str]:
     }
 
 
-def to_mask(environ: Environ, needs: Needs, declared: Set[str], guesses: bool) -> dict[str, str]:
+def to_mask(environ: Environ, needs: Needs, declared: Set[str]) -> dict[str, str]:
     """Other sagas' secrets, and whatever looks like a credential, by name."""
     present = {name for name in declared if name in environ or f"{name}_FILE" in environ}
     names = {name.removesuffix("_FILE") for name in environ if _is_guessed(name, environ[name])}

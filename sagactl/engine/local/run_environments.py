@@ -79,7 +79,7 @@ class Environments:
         stamp = self._enter(run, needs)
         if record.definition not in self._to_mask:
             self._to_mask[record.definition] = inheritance.to_mask(
-                self.present, needs, self._declared.names, self.is_shared
+                self.present, needs, self._declared.names
             )
         assert run.vault is not None
         environ = self._of_run[record.id]
@@ -145,7 +145,7 @@ class Environments:
             secrets, salt = self._runs.secrets(record), os.urandom(8).hex()
             present = self._allowed(self.present, needs)
             stamp = hash_targets({**present, **secrets}, needs, salt)
-            others = inheritance.to_mask(present, needs, self._declared.names, guesses=False)
+            others = inheritance.to_mask(present, needs, self._declared.names)
             saved = to_save(present, needs, [*secrets.values(), *others.values()])
             try:
                 stamp["file"] = environments.save(self._journal.workspace, saved)

@@ -164,7 +164,7 @@ class Activities:
         if is_guarded:
             denied |= inheritance.unasked(self._environ, needs)
         environ = inheritance.without(self._environ, denied, needs)
-        for name, value in inheritance.to_mask(environ, needs, self._declared, True).items():
+        for name, value in inheritance.to_mask(environ, needs, self._declared).items():
             run.vault.hide(name, value)
         self._of_run[run_id := run.record.id] = environ
         self._attempts_of[run_id] += 1

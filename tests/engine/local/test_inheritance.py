@@ -96,5 +96,5 @@ def test_a_foreground_run_masks_a_credential_and_is_undone_without_it(cli):
 )
 def test_settings_and_paths_are_not_taken_for_credentials(monkeypatch, name, value, is_masked):
     monkeypatch.setenv(name, value)
-    found = inheritance.to_mask({name: value}, Needs(frozenset(), frozenset()), set(), True)
+    found = inheritance.to_mask({name: value}, Needs(frozenset(), frozenset()), set())
     assert found == ({name: value} if is_masked else {})

@@ -336,6 +336,7 @@ def test_what_would_take_too_long_or_too_much_names_its_limit(source):
         inputs.gone is not none  ->  `| default(none) is none`
         '%d' % 1.5  ->  `| int` or `| round`
         1701011012345 | timestamp  ->  divide milliseconds by 1000
+        0 | strftime('%F')  ->  9 or 10 digits
         none | timestamp  ->  'null' is not a time
         1 | pprint  ->  write tojson
         'a'.encode()  ->  write b64encode
