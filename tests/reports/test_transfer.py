@@ -139,7 +139,7 @@ def test_an_export_that_leaves_a_run_out_replaces_no_file_and_makes_no_empty_one
     cli, parked, monkeypatch
 ):
     monkeypatch.setenv("CI", "true")
-    monkeypatch.setattr("sagactl.cli.commands.journal._PATIENCE_IN_CI_S", 0.1)
+    monkeypatch.setattr("sagactl.cli.commands.export._PATIENCE_IN_CI_S", 0.1)
     process = cli.start("run", cli.write(f"steps:\n  - id: work\n    shell: {HELD}"))
     held_pid(cli)
 
