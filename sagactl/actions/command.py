@@ -218,7 +218,7 @@ class Commands:
         script = action.watched_script
         is_plain_failure = outcome.effect is Effect.NONE and not outcome.refused
         if is_plain_failure and script and progress.stopped_halfway(script, spool.trace):
-            return outcome._replace(effect=Effect.IN_DOUBT, halfway=True)
+            return as_halfway(call, outcome)
         return outcome
 
     async def _wait(
@@ -244,6 +244,11 @@ class Commands:
             return True
         finally:
             self._watched -= 1
+
+
+def as_halfway(call: Call, failure: Outcome) -> Outcome:
+    effect = Effect.NONE if call.action.lacks_undo else Effect.IN_DOUBT
+    return failure._replace(effect=effect, halfway=True)
 
 
 def _may_be_running(what: str, result: Result | None) -> Outcome:

@@ -47,6 +47,7 @@ class BatchReporter(Watcher):
         self._is_sweep = is_sweep
         self.counts: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
+        self._doubtful = 0
         self._started_at = time.monotonic()
 
     def on_rest(self, run: Run) -> None:
@@ -62,6 +63,12 @@ class BatchReporter(Watcher):
                 add_to_job_summary(report.status, report.summary())
             elif report.error is not None:
                 session.progress.trouble_in_brief(report)
+        elif report.status is RunStatus.COMPLETED and (doubts := report.doubts()):
+            self._doubtful += 1
+            if self._doubtful <= _MOST_IN_FULL:
+                session.progress.summary(doubts)
+            elif self._doubtful == _MOST_IN_FULL + 1:
+                session.progress.warn("more runs completed with doubts; --json names them all")
 
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)

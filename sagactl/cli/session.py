@@ -222,6 +222,8 @@ class Session:
             self.progress.trouble(report)
         elif not self.as_json and not self.quiet:
             OUT.show(report.summary())
+        elif not self.as_json and (doubts := report.doubts()):
+            self.progress.summary(doubts)
         if self.as_json:
             OUT.write(to_printed_json(report.as_json()) + "\n")
         if self._signal is not None and report.run.state.signal is not None:

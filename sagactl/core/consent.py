@@ -2,7 +2,7 @@
 
 from sagactl.core.calls import Effect, Role
 from sagactl.core.state import RunState
-from sagactl.core.steps import Attempts, Dispute, StepState
+from sagactl.core.steps import Attempts, Dispute, Kept, StepState
 
 
 def repeat_needs_consent(step: StepState) -> bool:
@@ -37,7 +37,9 @@ def awaiting_consent(state: RunState) -> list[StepState]:
 
 
 def undo_was_left_out(step: StepState) -> bool:
-    """A command's own failure is taken for a refusal, although it may have changed something."""
+    """It may have changed something, but was kept, or its failure was taken for a refusal."""
+    if step.kept is Kept.TOLD:
+        return step.effect is Effect.NONE
     if step.forward is None or not (step.forward.has_failed_by_itself and step.plan.compensations):
         return False
     return step.effect is Effect.NONE and step.status in ("failed", "cancelled")
@@ -50,4 +52,6 @@ def question_about(step: StepState) -> str:
         return "may have left a process running, which could act after its undo"
     if step.dispute is Dispute.UNHEARD:
         return "may have made what its undo deletes, or that may have been there before"
+    if step.plan.action and step.plan.action.is_command:
+        return "is in doubt, and an earlier failure may mean that its thing was there before"
     return "was told that it already exists, and another attempt may have made it"

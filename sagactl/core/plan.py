@@ -130,6 +130,8 @@ class Action(NamedTuple):
     settle_s: float = 0.0
     # The script, if its author has not said what a failure leaves: its progress is watched.
     watched_script: str = ""
+    # Its step has no undo to ask about, so a script that stops halfway is only reported.
+    lacks_undo: bool = False
     # For a probe: holds of a result that means "it is not there".
     absent: Condition | None = None
     # For a compensation.

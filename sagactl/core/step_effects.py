@@ -120,20 +120,29 @@ def _attempt_ended(tree: StepTree, step: StepState, event: EventOf[d.AttemptEnd]
     adds_doubt = outcome.effect is Effect.IN_DOUBT
     if outcome.is_unstopped:
         _dispute(tree, step, Dispute.RUNNING)
-    elif outcome.halfway:
+    elif outcome.halfway and adds_doubt:
         _dispute(tree, step, Dispute.HALFWAY)
+    elif step.dispute in (Dispute.HALFWAY, Dispute.RUNNING):
+        pass  # The graver doubt stands.
     elif (outcome.exists and was_in_doubt) or (step.was_taken and adds_doubt):
         _dispute(tree, step, Dispute.EXISTS)
     elif adds_doubt and step.plan.deletes_by_name and step.effect is not Effect.APPLIED:
         _dispute(tree, step, step.dispute or Dispute.UNHEARD)
-    elif outcome.effect is Effect.NONE and outcome.result and tree.plan.rules > 1:
-        step.was_taken |= outcome.result.get("status") in _ALREADY_EXISTS
+    attempts.was_halfway |= outcome.halfway
+    step.was_taken |= tree.plan.rules > 1 and _may_mean_taken(outcome)
     if outcome.effect is Effect.APPLIED:
         step.result, step.dispute = outcome.result, None
         tree.set_effect(step, Effect.APPLIED)
     elif step.effect is Effect.NONE:
         # Only ever upwards: a later failure never clears a doubt.
         tree.set_effect(step, outcome.effect)
+
+
+def _may_mean_taken(outcome: Outcome) -> bool:
+    """A command has no code for "already exists", so any failure of its own may mean that."""
+    if outcome.effect is not Effect.NONE or not outcome.result:
+        return outcome.halfway or outcome.exists
+    return outcome.result.get("status") in _ALREADY_EXISTS or bool(outcome.result.get("exit_code"))
 
 
 def _dispute(tree: StepTree, step: StepState, dispute: Dispute) -> None:

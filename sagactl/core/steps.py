@@ -68,6 +68,8 @@ class Attempts:
     is_replaced: bool = False
     # It was sent again while it may have acted.
     was_repeated: bool = False
+    # A script has failed after a command that can change something.
+    was_halfway: bool = False
     # When a request was last left with no answer from its service.
     unanswered_at: float | None = None
     # It is the probe, asking before the action whether the thing exists.
@@ -125,7 +127,7 @@ class StepState:
     probed: bool = False
     # The probe found nothing before the action, so what is there now is the run's own.
     was_absent: bool = False
-    # An attempt was refused because the thing exists, so what is there may be someone else's.
+    # An attempt failed in a way that can mean that the thing exists, and is someone else's.
     was_taken: bool = False
     dispute: Dispute | None = None
     kept: Kept | None = None

@@ -212,7 +212,7 @@ def leaves_a_mark(step: Step) -> bool:
 
 def can_stop_halfway(step: Step) -> bool:
     """Whether a failure of its script can leave the run to ask what to do."""
-    script = step.action.watched_script if step.action else ""
+    script = step.action.watched_script if step.action and step.compensations else ""
     return bool(script) and not is_one_command(script)
 
 

@@ -36,6 +36,10 @@ def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]
             flags.append("--force")
         yield "compensate", " ".join(flags), "undo what the drill left"
         return
+    if status is RunStatus.COMPLETED and undecided:
+        yield from _resolutions(undecided)
+        choice = naming("--step", undecided) + (" --force" if state.possible_pivot else "")
+        yield "compensate", choice, f"undo the whole run, {_named(undecided)} included"
     is_asking = status is RunStatus.PAUSED and bool(undecided)
     if is_asking and not state.possible_pivot:
         yield from _choices(undecided, "")
@@ -43,7 +47,7 @@ def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]
     if not has_turned_back:
         yield from _ways_on(run, status)
     if status in _IN_TROUBLE:
-        yield from _resolutions(state)
+        yield from _resolutions(_in_the_way(state), is_finally=state.ending is not None)
     can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
     if is_asking:
         if state.possible_pivot:
@@ -95,6 +99,9 @@ def _ways_on(run: Run, status: RunStatus) -> Iterator[Advice]:
         in_the_way = _in_the_way(state)
         if not in_the_way or not all(map(_lacks_its_result, in_the_way)):
             yield "resume", "", "try again, once the cause is mended"
+            # Temporal, whose runs go on by themselves, cannot amend one.
+            if _has_bad_expression(state, in_the_way) and not run.goes_on_by_itself:
+                yield "resume", "--amend FILE", "carry on with a corrected saga"
     elif status in ACTIVE or (status is RunStatus.QUEUED and run.goes_on_by_itself):
         yield "history", "--follow", "watch it"
     elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
@@ -105,11 +112,20 @@ def _ways_on(run: Run, status: RunStatus) -> Iterator[Advice]:
             yield "resume", "", "carry on"
 
 
-def _resolutions(state: RunState) -> list[Advice]:
+def _has_bad_expression(state: RunState, in_the_way: list[StepState]) -> bool:
+    errors = [state.error, *(step.error for step in state.steps.values())]
+    if not state.unwinding and any(error and error.startswith("outputs: ") for error in errors):
+        return True
+    return any(s.current and s.current.outcome and s.current.outcome.unrendered for s in in_the_way)
+
+
+def _resolutions(steps: list[StepState], is_finally: bool = False) -> list[Advice]:
     """For the first step that a person's word would free."""
-    for step in _in_the_way(state):
-        name = shlex.quote(step.path)
-        if verdicts := list(_verdicts_on(step)):
+    for step in steps:
+        name, verdicts = shlex.quote(step.path), list(_verdicts_on(step))
+        if is_finally and not verdicts:
+            verdicts = [("--done", "if you have done it by hand")]
+        if verdicts:
             return [("resolve", f"{name} {flag} --note WHY", why) for flag, why in verdicts]
     return []
 

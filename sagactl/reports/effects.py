@@ -23,12 +23,15 @@ HEADINGS = {
     "in_doubt": Heading("in doubt", "yellow", "may have taken effect"),
     "no_undo": Heading("no undo", "dim", "done, and has no compensation"),
     "not_undone": Heading("not undone", "yellow", "it failed by itself, so its undo was not run"),
+    "halfway": Heading("halfway", "yellow", "may have left something, and has no compensation"),
     "repeated": Heading("repeated", "yellow", "sent again while in doubt, so may have acted twice"),
     "may_land": Heading("may land", "yellow", "a request got no answer, and may yet take effect"),
     "existed": Heading("kept", "dim", "it was there before"),
     "kept": Heading("kept", "yellow", "left as it is, as asked"),
     "undo_skipped": Heading("kept", "dim", "the `when` of its undo was false"),
 }
+# What nobody expects of a run that has completed, or has been compensated as asked.
+DOUBTS = ("in_doubt", "halfway", "repeated", "may_land")
 _KEPT = {Kept.EXISTED: "existed", Kept.TOLD: "kept", Kept.CONDITION: "undo_skipped"}
 
 
@@ -46,6 +49,11 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
     return groups
 
 
+def may_leave_doubt(step: StepState) -> bool:
+    """A quick test, which spares each run of a batch the sorting of its steps."""
+    return step.forward is not None and (step.forward.count > 1 or step.status != "completed")
+
+
 def _headings_of(state: RunState, step: StepState) -> list[str]:
     names, attempts = [], step.forward
     if step.kept is not None and step.effect is Effect.NONE:
@@ -58,6 +66,8 @@ def _headings_of(state: RunState, step: StepState) -> list[str]:
         names.append("in_doubt")
     elif undo_was_left_out(step):
         names.append("not_undone")
+    elif attempts and attempts.was_halfway and not step.plan.compensations:
+        names.append("halfway")
     if attempts is None or step.plan.is_undone_by_key:
         return names
     if _may_have_acted_twice(step):

@@ -20,7 +20,7 @@ from sagactl.engine.tally import pattern_of
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.reports import advice
-from sagactl.reports.effects import HEADINGS, effects_of
+from sagactl.reports.effects import DOUBTS, HEADINGS, effects_of, may_leave_doubt
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
 
@@ -119,9 +119,18 @@ class Report:
         return fields | {name: self.run.mask(text) for name, text in errors.items() if text}
 
     def summary(self, in_full: bool = False) -> list[Line]:
+        return [self._title(), *self.facts(in_full)]
+
+    def doubts(self) -> list[Line]:
+        """What must be said even when asked to be quiet. Most runs have no such lines."""
+        if not any(map(may_leave_doubt, self._state.steps.values())):
+            return []
+        rows = [self._effect_row(name) for name in DOUBTS if self._groups[name]]
+        return [self._title(), *columns(rows + self._next_rows(), "  ")] if rows else []
+
+    def _title(self) -> Line:
         record = self.run.record
-        title: Line = [f"{record.saga} ", (record.id, "bold"), " ", status_span(self.status)]
-        return [title, *self.facts(in_full)]
+        return [f"{record.saga} ", (record.id, "bold"), " ", status_span(self.status)]
 
     def facts(self, in_full: bool = False) -> list[Line]:
         """`in_full` says what is in place even of a completed run."""
@@ -131,11 +140,15 @@ class Report:
             rows.append([(f"{name}:", "cyan"), text])
         rows += self._troubles()
         rows += self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)
+        return columns(rows + self._next_rows(), "  ")
+
+    def _next_rows(self) -> list[list[Span]]:
         commands = self.next_commands()
         width = max((len(command) for command, _ in commands), default=0)
-        for number, (command, why) in enumerate(commands):
-            rows.append([("" if number else "next:", "cyan"), f"{command:{width}}  # {why}"])
-        return columns(rows, "  ")
+        return [
+            [("" if number else "next:", "cyan"), f"{command:{width}}  # {why}"]
+            for number, (command, why) in enumerate(commands)
+        ]
 
     def _troubles(self) -> list[list[Span]]:
         state = self._state
@@ -156,8 +169,9 @@ class Report:
             ("note:", "dim"): list(filter(None, map(_why_not_repeated, steps)))[:1],
             ("decide:", "yellow"): [
                 f"{label_of(self.run, step)} {question_about(step)}"
+                + ("; it was not undone" if self.status is RunStatus.COMPLETED else "")
                 for step in awaiting_consent(state)
-                if self.status is RunStatus.PAUSED
+                if self.status in (RunStatus.PAUSED, RunStatus.COMPLETED)
             ],
             ("stuck:", "bold red"): [
                 f"{label_of(self.run, step)}: {step.compensation_error}"
@@ -197,19 +211,18 @@ class Report:
         is_clean = not any(steps for name, steps in groups.items() if name != "undone")
         if self.status is RunStatus.WAITING and not state.unwinding:
             del groups["no_undo"]
-        rows: list[list[Span]] = []
-        for name, steps in groups.items():
-            if steps and (not is_done or name in ("repeated", "existed")):
-                label, style, remark = HEADINGS[name]
-                rows.append(
-                    [(f"{label}:", style), self._names(steps) + (remark and f" ({remark})")]
-                )
+        shown = (*DOUBTS, "existed") if is_done else groups
+        rows = [self._effect_row(name) for name in shown if groups[name]]
         if is_done:
             return rows
         if state.pivots:
             pivots = self._names(list(state.pivots))
             rows.append([("pivot:", "yellow"), f"{pivots} (the point of no return)"])
         return [*rows, [("in place:", "dim"), "nothing"]] if is_clean else rows
+
+    def _effect_row(self, name: str) -> list[Span]:
+        label, style, remark = HEADINGS[name]
+        return [(f"{label}:", style), self._names(self._groups[name]) + (remark and f" ({remark})")]
 
     def _names(self, steps: list[StepState]) -> str:
         """A step that is here for many items of a loop is named once, with their number."""

@@ -211,14 +211,15 @@ class _Compiler:
         asks_for_repeats = "poll" in step or ("retry" in step and action.retry.attempts > 1)
         is_safe = asks_for_repeats or kind.is_safe_to_repeat(self._around(step), is_by_key)
         action = action._replace(idempotent=step.get("idempotent", is_safe))
-        if not (has_undo or "probe" in step) or self._rules == 1:
+        if self._rules == 1:
+            return action
+        if "atomic" not in step and "atomic" not in defaults and step.get("compensate") != "none":
+            script = kind.watched_script(step)
+            action = action._replace(watched_script=script, lacks_undo=not has_undo)
+        if not (has_undo or "probe" in step):
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
-        is_watched = has_undo and "atomic" not in {*step, *defaults}
-        return action._replace(
-            settle_s=settle_s if kind.can_settle and not is_by_key else 0.0,
-            watched_script=kind.watched_script(step) if is_watched else "",
-        )
+        return action._replace(settle_s=settle_s if kind.can_settle and not is_by_key else 0.0)
 
     def _compensation(self, spec: ActionSpec, step: StepSpec) -> Action:
         action = self._action(spec, step, Role.COMPENSATION)

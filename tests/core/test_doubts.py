@@ -1,8 +1,10 @@
 """Doubts that outlast a pause or a probe."""
 
-from sagactl.core.calls import Effect, Outcome
+import pytest
+
+from sagactl.core.calls import LOST, Effect, Outcome
 from sagactl.core.consent import awaiting_consent
-from sagactl.core.notices import Compensate, Interrupt
+from sagactl.core.notices import Compensate, Interrupt, Resolve, Verdict
 from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
 from tests.core.documents import command, saga, step
@@ -94,3 +96,17 @@ def test_nothing_is_repeated_or_undone_while_a_process_of_the_step_may_live():
     assert (bench.state.status, bench.doing) == ("paused", [])
     bench.tell(Compensate(undo=["a"]))
     assert bench.doing == ["compensation a"]
+
+
+@pytest.mark.parametrize("is_halfway", [True, False])
+def test_a_command_that_failed_and_is_then_lost_is_not_undone_unasked(is_halfway):
+    bench = Bench(saga(o.script("a", on_failure="pause"), attempts=1))
+    effect = Effect.IN_DOUBT if is_halfway else Effect.NONE
+    bench.end("a", Outcome(effect, {"exit_code": 1}, "exit 1", halfway=is_halfway))
+    if is_halfway:
+        bench.tell(Resolve("a", Verdict.NOT_DONE, "ada", "looked"))
+    bench.resume()
+    bench.end("a", LOST)
+    bench.tell(Compensate())
+    assert (bench.state.status, bench.doing) == ("paused", [])
+    assert [step.path for step in awaiting_consent(bench.state)] == ["a"]

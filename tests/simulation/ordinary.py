@@ -160,7 +160,7 @@ class Ordinary:
         thing = Thing(call.seq, self._world.consents, is_whole=fault != "fails halfway")
         if not thing.is_whole and atomic is None and not (is_script and self.leaf.undos):
             thing.was_denied = True
-            thing.reasons.add("not_undone")
+            thing.reasons.add("halfway" if is_script else "not_undone")
         self._make(thing)
         return exit_of(call, {None: 0, "fails halfway": 1}.get(fault), is_script)
 
@@ -252,6 +252,8 @@ class Ordinary:
                 self._heard.add("exists")
             elif event.type == "attempt_in_doubt":
                 self._heard.add("halfway" if is_halfway and result.get("exit_code") else "in doubt")
+            elif result.get("exit_code") and "in doubt" not in self._heard:
+                self._heard.add("failed")
 
     def _resolved(self, verdict, note):
         if verdict == "keep":
@@ -263,6 +265,7 @@ class Ordinary:
         elif verdict == "undo":
             # If no request has arrived yet, the person's look is the first, and it found nothing.
             self.has_theirs = bool(self.has_theirs)
+            self._reasons.discard("kept")
             for thing in self.ours:
                 thing.reasons.discard("not_undone")
         elif note == BY_HAND:

@@ -88,11 +88,12 @@ class Operator:
         self._simulation.checkers.is_forced |= force
         return [Compensate("ada", force, "looked", undo, keep)]
 
-    def _add_undos(self, state):
+    def _add_undos(self, state, kept_too=False):
         """For the commands that failed by themselves, and left something."""
         participants = self._simulation.world.participants
         paths = [path for path, step in state.steps.items() if undo_was_left_out(step)]
         undo = [path for path in paths if participants[path].ours]
+        undo = [path for path in undo if kept_too or not state.steps[path].kept]
         return [Compensate("ada", note="looked", undo=undo)] if undo else []
 
     def _lend_a_hand(self, state):
@@ -128,7 +129,7 @@ class Operator:
             simulation.world.consents += bool(flag)
             return [Resume(retry=bool(flag))]
         if flag == "--step":
-            return self._add_undos(state)
+            return self._add_undos(state, kept_too=True)
         if verb == "compensate":
             simulation.checkers.is_forced |= bool(flag)
             return [Compensate(force=bool(flag))]

@@ -25,6 +25,8 @@ STEPS = {
     "an undo that is ruled out": o.undone_when(o.named("a"), NEVER),
     "a script": o.script("a"),
     "a script that is tolerated": o.script("a", on_failure="continue"),
+    "a script with no undo": o.with_no_undo(o.script("a")),
+    "a program, and a pause": o.program("a", on_failure="pause"),
     "a program": o.program("a"),
     "a program that is kept": o.program("a", probe=o.TEST, if_exists="keep", on_failure="pause"),
 }

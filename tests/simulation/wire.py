@@ -50,5 +50,5 @@ def exit_of(call, code, is_past_a_change=False):
     outcome = command._judge(call, result, code is None, _NO_SECRETS)
     # How far a script got is read from bash's notes, which have tests of their own.
     if is_past_a_change and call.action.watched_script and outcome.effect is Effect.NONE:
-        return outcome._replace(effect=Effect.IN_DOUBT, halfway=True)
+        return command.as_halfway(call, outcome)
     return outcome

@@ -34,7 +34,8 @@ class UndoView:
         self._undecided = [s for s in self.steps if undo_needs_consent(s)]
         self._undecided = [s for s in self._undecided if s.path not in request.undo]
         groups = effects_of(state)
-        left = [step for name in ("no_undo", "in_doubt", "not_undone") for step in groups[name]]
+        headings = ("no_undo", "in_doubt", "not_undone", "halfway")
+        left = [step for name in headings for step in groups[name]]
         undone = set(self.steps)
         self._staying = [step.path for step in left if step not in undone]
         # An undo may be given a sensitive result, which a vault learns from its event.
