@@ -115,7 +115,9 @@ def _attempt_ended(tree: StepTree, step: StepState, event: EventOf[d.AttemptEnd]
             attempts.unanswered_at = event.at
     if attempts.role is not Role.FORWARD:
         return
-    if follows_a_guess and outcome.effect is not Effect.NONE and not outcome.exists:
+    had_acted = step.effect is Effect.APPLIED and not attempts.action.poll
+    is_repeat = follows_a_guess or (had_acted and not step.plan.is_rerun_unasked)
+    if is_repeat and outcome.effect is not Effect.NONE and not outcome.exists:
         attempts.was_repeated = True
     adds_doubt = outcome.effect is Effect.IN_DOUBT
     if outcome.is_unstopped:

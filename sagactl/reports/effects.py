@@ -24,7 +24,7 @@ HEADINGS = {
     "no_undo": Heading("no undo", "dim", "done, and has no compensation"),
     "not_undone": Heading("not undone", "yellow", "it failed by itself, so its undo was not run"),
     "halfway": Heading("halfway", "yellow", "may have left something, and has no compensation"),
-    "repeated": Heading("repeated", "yellow", "sent again while in doubt, so may have acted twice"),
+    "repeated": Heading("repeated", "yellow", "sent again, so may have acted twice"),
     "may_land": Heading("may land", "yellow", "a request got no answer, and may yet take effect"),
     "existed": Heading("kept", "dim", "it was there before"),
     "kept": Heading("kept", "yellow", "left as it is, as asked"),

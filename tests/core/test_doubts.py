@@ -4,7 +4,7 @@ import pytest
 
 from sagactl.core.calls import LOST, Effect, Outcome
 from sagactl.core.consent import awaiting_consent
-from sagactl.core.notices import Compensate, Interrupt, Resolve, Verdict
+from sagactl.core.notices import Compensate, Interrupt, Resolve, Resume, Verdict
 from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
 from tests.core.documents import command, saga, step
@@ -110,3 +110,11 @@ def test_a_command_that_failed_and_is_then_lost_is_not_undone_unasked(is_halfway
     bench.tell(Compensate())
     assert (bench.state.status, bench.doing) == ("paused", [])
     assert [step.path for step in awaiting_consent(bench.state)] == ["a"]
+
+
+def test_a_late_success_that_is_sent_again_is_named():
+    bench = Bench(saga(o.numbered("a", on_failure="pause")))
+    bench.end("a", DONE._replace(late=True, error="timed out"))
+    bench.tell(Resume(retry=True))
+    bench.end("a", DONE)
+    assert summary(bench) == {"in_place": ["a"], "repeated": ["a"]}
