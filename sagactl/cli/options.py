@@ -65,9 +65,7 @@ InputFile = Annotated[
     typer.Option("--inputs", metavar="FILE", help="Inputs, as YAML or JSON. A later file wins."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Quiet = Annotated[
-    bool, typer.Option("--quiet", "-q", help="Print only when a run does not complete.")
-]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only failures and doubts.")]
 Format = Annotated[LogFormat, typer.Option("--log-format", help="The form of progress lines.")]
 MaxWait = Annotated[
     str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
