@@ -10,7 +10,7 @@ from tests.support.standins import Standins
 
 def pytest_configure():
     # Under nohup or `&` these are ignored. Children inherit that, but not a handler.
-    for number in (signal.SIGHUP, signal.SIGINT):
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
 
