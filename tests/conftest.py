@@ -1,14 +1,17 @@
+import compileall
 import os
 import signal
 
 import pytest
 
-from tests.support.cli import Cli
+from tests.support.cli import ROOT, Cli
 from tests.support.server import Server
 from tests.support.standins import Standins
 
 
 def pytest_configure():
+    # With PYTHONDONTWRITEBYTECODE, each of thousands of processes would compile the package anew.
+    compileall.compile_dir(ROOT / "sagactl", quiet=2)
     # Under nohup or `&` these are ignored. Children inherit that, but not a handler.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:

@@ -46,6 +46,7 @@ def test_an_attempt_that_times_out_is_in_doubt_and_leaves_no_connection_open(ser
     wait_until(lambda: hung_up, timeout=10)
 
 
+@pytest.mark.slow
 def test_a_handshake_that_is_never_answered_had_no_effect():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         outcome = send(f"https://127.0.0.1:{silent.getsockname()[1]}", timeout_s=5)

@@ -30,6 +30,7 @@ def test_a_new_listener_starts_from_the_first_event_and_ignores_extra_data(
     assert listener.said().endswith("stopped; 2 completed\n")
 
 
+@pytest.mark.slow
 def test_an_event_is_acknowledged_only_once_it_is_journaled(cli, stage, stream, hotel):
     listener = stage.listen(hotel)
     stage.settle()
@@ -202,6 +203,7 @@ def test_a_listener_waits_out_a_broker_that_is_down_at_first_or_later(cli, nats,
 
 
 @pytest.mark.parametrize("by_restart", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_stream_that_the_broker_has_lost_is_made_again(cli, nats, stage, hotel, by_restart):
     stream = stage.stream
     stage.listen(hotel)

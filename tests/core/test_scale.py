@@ -62,6 +62,7 @@ def costs(shape, size):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.slow
 def test_an_outcome_costs_as_much_among_10000_steps_as_among_100(shape):
     for small, large in zip(costs(shape, 100), costs(shape, 10_000), strict=True):
         assert large <= small * 1.25

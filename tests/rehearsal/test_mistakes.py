@@ -72,6 +72,7 @@ def repeat(cli, world, command):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.slow
 def test_mistake_is_named_and_the_printed_command_repeats_it(cli, drill, world, mistake):
     step, scenario, problem, difference = MISTAKES[mistake]
     found, finding, command = first_failure(drill(SAGA % step, "--json", code=4))

@@ -115,6 +115,7 @@ def test_spans_go_by_grpc_if_the_protocol_says_so(cli, shop):
 
 
 @pytest.mark.parametrize("state", ["dead", "hanging", "refusing"])
+@pytest.mark.slow
 def test_a_failing_collector_costs_the_run_nothing_but_a_note(cli, server, state):
     server.on("POST /v1/traces", 401)
     with socket.socket() as silent:

@@ -2,6 +2,8 @@ import json
 import shutil
 import time
 
+import pytest
+
 from tests.support.cli import wait_until
 from tests.support.standins import SAGAS
 
@@ -33,6 +35,7 @@ def test_one_cron_line_rotates_then_finishes_that_run_then_keeps_quiet(cli, stan
     assert len(standins.calls("ca issue")) == 1
 
 
+@pytest.mark.slow
 def test_host_lost_mid_install_is_stuck_alone_and_keeps_the_certificate_valid(cli, run, standins):
     before = standins.state()
     standins("break", "web17-vanishes")

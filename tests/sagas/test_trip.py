@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.standins import SAGAS
 
 BOOKINGS = ["flight", "hotel", "car", "transfer", "insurance"]
@@ -22,6 +24,7 @@ def test_sold_out_car_rolls_back_the_hotel_and_the_flight(run, standins):
     assert standins.state("booking") == []
 
 
+@pytest.mark.slow
 def test_failing_cancellation_is_stuck_until_resumed_even_at_a_restarted_agency(cli, run, standins):
     result = run("trip", 4, sold_out="car", cancel_fails="hotel")
     assert (result.json["status"], result.statuses["hotel"]) == ("stuck", "stuck")

@@ -60,6 +60,7 @@ def test_markup_is_shown_as_text_and_secrets_are_not_shown(cli, page):
         assert "-6789" not in page.content()
 
 
+@pytest.mark.slow
 def test_a_new_run_appears_and_leaves_the_reader_undisturbed(cli, page):
     old = cli.run(BOOKING).json["id"]
     page.set_viewport_size({"width": 1000, "height": 400})
@@ -75,6 +76,7 @@ def test_a_new_run_appears_and_leaves_the_reader_undisturbed(cli, page):
     assert page.evaluate("scrollY") > 0
 
 
+@pytest.mark.slow
 def test_the_copied_command_repairs_the_run_and_its_page_follows(cli, page):
     run_id = cli.run(BOOKING, "-i", "stick=true", code=4).json["id"]
     page.goto(f"/runs/{run_id}")

@@ -47,6 +47,7 @@ def test_a_result_that_is_supplied_reaches_later_steps_and_stays_masked(cli, sho
 @pytest.mark.parametrize(
     ("words", "calls"), [("--result", ["undo/7"]), ("--not-done", []), ("--undone", [])]
 )
+@pytest.mark.slow
 def test_an_undo_that_lacks_its_result_is_freed_by_each_suggestion(server, shop, words, calls):
     server.on("POST /b", drop)
     run = shop.run(shop.step("b", "undo/${{ steps.b.json.id }}"), code=4)

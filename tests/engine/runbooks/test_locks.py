@@ -31,6 +31,7 @@ def holder(cli):
     (cli.folder / "go").touch()
 
 
+@pytest.mark.slow
 def test_twenty_processes_racing_for_one_lock_never_overlap(cli):
     saga = cli.write("""
         inputs:

@@ -86,6 +86,7 @@ def test_a_living_process_keeps_its_run_for_many_leases(cli, other, address):
     assert runs_in(address)[0].epoch == 1
 
 
+@pytest.mark.slow
 def test_a_process_frozen_past_its_lease_launches_and_appends_nothing(
     cli, other, address, server, proxy
 ):
@@ -123,6 +124,7 @@ def test_a_process_frozen_in_a_transaction_is_cut_off_and_redoes_it_on_waking(cl
     assert [found.id for found in runs_in(address)] == [run["id"], "frozen"]
 
 
+@pytest.mark.slow
 def test_a_command_in_doubt_on_another_machine_is_neither_repeated_nor_undone(cli, other, address):
     process = cli.start("run", cli.write(HOLDING), env=SHORT_LEASE)
     pid = held_pid(cli)
