@@ -15,9 +15,10 @@ from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step, T
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
+from sagactl.core.tokens import DERIVED, MASK
 from sagactl.core.transitions import Status
 from sagactl.core.values import TOO_DEEP, from_json
-from sagactl.core.vault import DERIVED, MASK, Vault
+from sagactl.core.vault import Vault
 
 
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.

@@ -2,12 +2,6 @@
 
 Sealing swaps each secret in a text for a token that names it. The journal holds sealed text. A
 process that has the secrets swaps them back; anyone else shows the tokens as `***`.
-
-| A token | Stands for a spelling of |
-| `NAME:SPELLING:CHECK` | One of the saga's secrets |
-| `$NAME:SPELLING:CHECK` | A credential that its commands only inherit |
-| `SEQ.PART:SPELLING:` | A part of a sensitive result |
-| `SOURCE+SOURCE::CIPHERTEXT` | A text that an expression made of any of these |
 """
 
 import json
@@ -21,20 +15,13 @@ from typing import Any, TypeVar, cast
 from sagactl.core import derived
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
-from sagactl.core.fetched import MARK_OPEN, Fetched, without_marks
+from sagactl.core.fetched import Fetched
 from sagactl.core.needles import Needles
 from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
+from sagactl.core.tokens import CLOSE, DERIVED, OPEN, TOKEN, WAS_NUMBER, map_leaves, shown
 
 T = TypeVar("T")
 
-MASK = "***"
-# In a sealed result: the tokens of texts derived since the last one, for later processes to mask.
-DERIVED = "derived"
-# Private-use characters. A text's own opener is sealed as an empty token, so none can be forged.
-_OPEN, _CLOSE = "\ue000", "\ue001"
-_TOKEN = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
-_WAS_NUMBER = f"{_OPEN}#{_CLOSE}"
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+@")
 # The fields of an event that can hold text from outside.
 _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
@@ -208,13 +195,13 @@ class Vault:
             )
             return fetched.withhold(leaf, own, is_from_outside)
 
-        return _map_leaves(value, change)
+        return map_leaves(value, change)
 
     def reveal(self, value: T, is_as_received: bool) -> T:
         """Undoes `withhold`, for the values that this process has fetched."""
         if (fetched := self.fetched) is None:
             return value
-        return _map_leaves(
+        return map_leaves(
             value,
             lambda leaf: fetched.reveal(leaf, is_as_received) if isinstance(leaf, str) else leaf,
         )
@@ -224,12 +211,12 @@ class Vault:
             value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(_texts_in(value, []))
-        if _OPEN in text or (self._needles.longest and self._needles.found_in(text)):
-            return _map_leaves(value, self._seal_leaf)
+        if OPEN in text or (self._needles.longest and self._needles.found_in(text)):
+            return map_leaves(value, self._seal_leaf)
         return value
 
     def unseal(self, value: T) -> T:
-        return _map_leaves(value, self._unseal_leaf)
+        return map_leaves(value, self._unseal_leaf)
 
     def seal_event(self, event: Event) -> Event:
         """Events must come in order, as each sensitive result is a secret to those after it."""
@@ -270,7 +257,7 @@ class Vault:
 
     def _unseal_result(self, sealed: dict[str, Any]) -> dict[str, Any]:
         result, stale = {}, {}
-        for token in _TOKEN.finditer(sealed.get(DERIVED, "")):
+        for token in TOKEN.finditer(sealed.get(DERIVED, "")):
             with suppress(ChangedSecretError):
                 self._spelling(token)
         for key, value in sealed.items():
@@ -288,16 +275,16 @@ class Vault:
                 self._add(f"{event.seq}.{number}{mark}", value)
 
     def _token(self, spelling: str) -> str:
-        if spelling == _OPEN:
-            return _OPEN + _CLOSE
+        if spelling == OPEN:
+            return OPEN + CLOSE
         name, number = self._by_spelling[spelling]
         if number is None:
             return self._derived_token(name, spelling)
         check = "" if _is_sensitive(name) else check_of(name, self._values[name])
-        return f"{_OPEN}{name}:{number}:{check}{_CLOSE}"
+        return f"{OPEN}{name}:{number}:{check}{CLOSE}"
 
     def _derived_token(self, name: str, text: str) -> str:
-        return f"{_OPEN}{name}::{derived.encrypt(text, self._key(name))}{_CLOSE}"
+        return f"{OPEN}{name}::{derived.encrypt(text, self._key(name))}{CLOSE}"
 
     def _key(self, name: str) -> bytes:
         values = {source: self._value(source) for source in name.split("+")}
@@ -318,24 +305,24 @@ class Vault:
     def _seal_leaf(self, value: object) -> object:
         if not isinstance(value, str):
             is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
-            return _WAS_NUMBER + self._token(str(value)) if is_secret else value
+            return WAS_NUMBER + self._token(str(value)) if is_secret else value
         found = self._needles.found_in(value)
-        if _OPEN in value:
-            found.append(_OPEN)
+        if OPEN in value:
+            found.append(OPEN)
         if not found:
             return value
         pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
         return re.sub(pattern, lambda match: self._token(match[0]), value)
 
     def _unseal_leaf(self, value: object) -> object:
-        if not isinstance(value, str) or _OPEN not in value:
+        if not isinstance(value, str) or OPEN not in value:
             return value
-        text = _TOKEN.sub(self._spelling, value.removeprefix(_WAS_NUMBER))
-        return int(text) if value.startswith(_WAS_NUMBER) else text
+        text = TOKEN.sub(self._spelling, value.removeprefix(WAS_NUMBER))
+        return int(text) if value.startswith(WAS_NUMBER) else text
 
     def _spelling(self, token: re.Match[str]) -> str:
         if not token[1]:
-            return _OPEN
+            return OPEN
         name, number, check = token[1].split(":")
         if not number:
             if (text := derived.decrypt(check, self._key(name))) is None:
@@ -363,41 +350,8 @@ def _is_sensitive(name: str) -> bool:
     return "." in name
 
 
-def token_for(name: str) -> str:
-    """Stands for a secret, for those who must pass it on without knowing it."""
-    return f"{_OPEN}{name}:0:{_CLOSE}"
-
-
-def shown(value: T) -> T:
-    """Sealed data, fit for people."""
-    return _map_leaves(value, _shown_leaf)
-
-
-def shown_data(event: Event, without_result: bool = False) -> dict[str, Any]:
-    """A sealed event's data, fit for people."""
-    data = event.data
-    if DERIVED in data.get("result", ()):
-        data = data | {"result": {k: v for k, v in data["result"].items() if k != DERIVED}}
-    if without_result and "result" in data:
-        data = data | {"result": {k: v for k, v in data["result"].items() if isinstance(v, int)}}
-    elif data.get("sensitive") and "result" in data:
-        result = {k: v if isinstance(v, int) else v and MASK for k, v in data["result"].items()}
-        data = data | {"result": result}
-    return shown(data)
-
-
 def _gaps(data: dict[str, Any]) -> int:
     return len(data.get("result", {}).get("incomplete", ()))
-
-
-def _shown_leaf(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if _OPEN in value:
-        value = _TOKEN.sub(lambda t: MASK if t[1] else _OPEN, value.removeprefix(_WAS_NUMBER))
-    if MARK_OPEN in value:
-        value = without_marks(value, MASK)
-    return _URL_PASSWORD.sub(rf"\1{MASK}@", value) if "@" in value else value
 
 
 def _texts_in(value: object, found: list[str]) -> list[str]:
@@ -413,21 +367,6 @@ def _texts_in(value: object, found: list[str]) -> list[str]:
         else:
             found.append(str(item))
     return found
-
-
-def _map_leaves(value: T, change: Callable[[object], object], depth: int = 0) -> T:
-    """A copy of the same shape. The outermost keys are names from the saga file, and stay."""
-    changed: object
-    if isinstance(value, dict):
-        changed = {
-            change(key) if depth else key: _map_leaves(item, change, depth + 1)
-            for key, item in value.items()
-        }
-    elif isinstance(value, list):
-        changed = [_map_leaves(item, change, depth + 1) for item in value]
-    else:
-        changed = change(value)
-    return cast(T, changed)
 
 
 def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:

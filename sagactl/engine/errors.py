@@ -9,7 +9,7 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Request
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.core.vault import shown
+from sagactl.core.tokens import shown
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord

@@ -8,9 +8,9 @@ from contextlib import closing
 from sagactl.core.events import EventType
 from sagactl.core.notices import Compensate, Request, Resume
 from sagactl.core.repair_rules import objection_to
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_json
-from sagactl.core.vault import shown
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
 from sagactl.engine.run import ReadySaga, Run

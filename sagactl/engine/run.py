@@ -14,9 +14,10 @@ from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
 from sagactl.core.json_types import Fields
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_stored_json, to_json
-from sagactl.core.vault import ChangedSecretError, Vault, shown
+from sagactl.core.vault import ChangedSecretError, Vault
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable

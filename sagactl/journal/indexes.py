@@ -12,9 +12,9 @@ from typing import NamedTuple
 from sagactl.core.events import Event
 from sagactl.core.identity import id_in_hex
 from sagactl.core.json_types import Value
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import fingerprint_json, from_stored_json
-from sagactl.core.vault import shown
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.store import WritableStore
 

@@ -15,7 +15,7 @@ from sagactl.core.plan import (
     UnknownYetError,
     has_placeholder,
 )
-from sagactl.core.vault import MASK
+from sagactl.core.tokens import MASK
 from sagactl.errors import UsageError
 
 MAX_STEPS = 200_000

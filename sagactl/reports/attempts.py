@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sagactl.core.calls import EFFECTS, Effect
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType, is_a
-from sagactl.core.vault import shown_data
+from sagactl.core.tokens import shown_data
 from sagactl.reports.words import timestamp
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from sagactl.core.calls import EFFECTS, Effect
 from sagactl.core.events import Event, is_a
 from sagactl.core.events import EventType as E
-from sagactl.core.vault import shown
+from sagactl.core.tokens import shown
 
 _OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in doubt"}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
-from sagactl.core.vault import shown
+from sagactl.core.tokens import shown
 from sagactl.reports.lines import Span
 
 STYLES = {

@@ -11,8 +11,8 @@ from sagactl.core.fetched import without_marks
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError, Names, Placeholder
 from sagactl.core.requests import GuessedUrl
+from sagactl.core.tokens import MASK
 from sagactl.core.values import as_text, is_true
-from sagactl.core.vault import MASK
 from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
 from sagactl.spec.problems import Path
 from sagactl.spec.saga import StepSpec

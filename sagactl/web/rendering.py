@@ -5,7 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from sagactl.core.vault import shown
+from sagactl.core.tokens import shown
 from sagactl.reports.lines import safe
 from sagactl.reports.words import clipped, counted, duration, timestamp
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from sagactl.core.json_types import Value
+from sagactl.core.tokens import shown_data
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
-from sagactl.core.vault import shown_data
 from sagactl.engine.run import Replayer
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader

@@ -10,7 +10,8 @@ import pytest
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.spellings import spellings
-from sagactl.core.vault import ChangedSecretError, Vault, shown, shown_data
+from sagactl.core.tokens import shown, shown_data
+from sagactl.core.vault import ChangedSecretError, Vault
 
 # Secrets and the text around them share no letter, so any capital that shows is a leak.
 CAPITALS = "GHJKLMNPQRSTVWXYZ"

@@ -24,7 +24,6 @@ def _command(approved: bool, help: str) -> Callable[..., None]:
         ] = None,
         note: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the answer.")] = "",
     ) -> None:
-
         before = session.inspect(run_id)
         record, waiter = before.record, approval_meant(before, step)
         now, expiry = time.time(), waiter.wake_at

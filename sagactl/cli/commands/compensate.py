@@ -50,7 +50,6 @@ def compensate(
       sagactl compensate last
       sagactl compensate last --step unpack
     """
-
     run = session.inspect(run_id)
     paths = undos_meant(run, step or []), undos_meant(run, keep or [])
     request = Compensate(who(), force, note, *paths)

@@ -59,7 +59,6 @@ def drill(
     Example:
       sagactl drill sagas/trip.yaml --verify 'python3 sagas/standins state'
     """
-
     session = DrillSession(journal, as_json, quiet)
     definition = load_saga(file)[0]
     values = GivenInputs(definition, input, inputs).resolve()

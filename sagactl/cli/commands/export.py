@@ -42,7 +42,6 @@ def export(
       sagactl export last -o run.jsonl
       sagactl export --status stuck,paused,interrupted,waiting > unfinished.jsonl
     """
-
     if run_ids and (status or saga or since):
         raise UsageError("give either ids or filters, not both")
     code: int = ExitCode.OK

@@ -27,7 +27,6 @@ def validate(
     Example:
       sagactl validate sagas/*.yaml
     """
-
     verdicts: list[dict[str, Any]] = []
     for file in files:
         try:
@@ -68,7 +67,6 @@ def init(
     Example:
       sagactl init && sagactl run saga.yaml
     """
-
     starter = files("sagactl.spec").joinpath("starter.yaml").read_bytes()
     if os.path.isdir(file):
         file = os.path.join(file, "saga.yaml")

@@ -58,7 +58,6 @@ def history(
       sagactl history --find "sold out" --since 24h
       sagactl history last
     """
-
     if as_json and as_csv:
         raise UsageError("give either --json or --csv")
     inputs = tuple(assignments("--input", input).items())
@@ -105,6 +104,5 @@ def logs(
     Example:
       sagactl logs last hotel
     """
-
     with read(engine_to_read(Location(journal, temporal)), [run_id]) as source:
         show_logs(source, source.find(run_id), step, as_json)

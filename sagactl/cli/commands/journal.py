@@ -41,7 +41,6 @@ def import_(
     Example:
       sagactl import run.jsonl && sagactl resume last
     """
-
     lines = _Lines()
     if folder is not None and not os.path.isdir(folder):
         raise UsageError(f"--folder: {folder} is not a folder")
@@ -73,7 +72,6 @@ def prune(
     Example:
       sagactl prune --older-than 90d
     """
-
     age_s = seconds("--older-than", older_than)
     if age_s and older_than[-1].isdigit():
         raise UsageError(f"--older-than needs a unit, as in {older_than}d")

@@ -26,7 +26,6 @@ def listen(
     Example:
       sagactl listen sagas/choreography/*.yaml --broker nats://localhost:4222
     """
-
     session.has_many_runs = True
     definitions = [load_saga(file)[0] for file in files]
     names = [definition.name for definition in definitions]

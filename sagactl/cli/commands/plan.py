@@ -46,7 +46,6 @@ def plan(
       sagactl plan sagas/trip.yaml -i traveller=Ada
       sagactl plan sagas/choreography/*.yaml
     """
-
     if as_json and format is not PlanFormat.TEXT:
         raise UsageError("give either --json or --format")
     definition, *others = (load_saga(file)[0] for file in files)
@@ -65,7 +64,6 @@ def plan(
 
 
 def _plan_choreography(definitions: list[Definition], format: PlanFormat, as_json: bool) -> None:
-
     if not (flows := flow.flows_of(definitions)):
         raise UsageError("these sagas neither publish nor hear events; plan them one at a time")
     if as_json:
@@ -79,7 +77,6 @@ def _plan_choreography(definitions: list[Definition], format: PlanFormat, as_jso
 def plan_batch(
     file: str, pairs: list[str] | None, inputs: list[str] | None, batch: str, as_json: bool
 ) -> None:
-
     definition = load_saga(file)[0]
     given = GivenInputs(definition, pairs, inputs)
     view = PlanView(definition, given.resolve(are_all=False))

@@ -45,7 +45,6 @@ def resolve(
       sagactl resolve last hotel --undone --note "cancelled by phone"
       sagactl resolve last car --done --result '{"id": "C17"}' --note "found in their log"
     """
-
     flags = {Verdict.DONE: done, Verdict.NOT_DONE: not_done, Verdict.UNDONE: undone}
     verdicts = [verdict for verdict, is_given in flags.items() if is_given]
     if len(verdicts) != 1 or (result is not None and not done):
@@ -69,7 +68,6 @@ def abandon(
     Example:
       sagactl abandon last --note "the staging cluster is gone"
     """
-
     session = Session(as_json=as_json, quiet=True, journal=journal, temporal=temporal)
     record = session.find(run_id)
     session.change(lambda engine: engine.abandon(record, note))

@@ -39,7 +39,6 @@ def resume(
       sagactl resume last --amend saga.yaml --note "the URL was wrong"
       sagactl resume --due --quiet    # from cron
     """
-
     if due == (run_id is not None) or (due and retry):
         raise UsageError("give either a run's id, with or without --retry, or --due")
     if due and session.accept_env:
@@ -84,7 +83,6 @@ def _amend(session: Session, record: RunRecord, file: str, note: str) -> None:
 
 def _batch_meant(engine: Engine, reference: str) -> BatchRecord | None:
     """`last` means the whole batch, if that is what was started last."""
-
     with read(engine, [reference]) as source:
         if reference == "last":
             return source.batch_of(source.find(reference))

@@ -42,7 +42,6 @@ def stats(
       sagactl stats --check
       sagactl stats --prometheus -o /var/lib/node_exporter/sagactl.prom
     """
-
     if (prometheus and (as_json or since)) or (output and not prometheus):
         raise UsageError("--prometheus goes with --output, and not with --json or --since")
     location = Location(journal)

@@ -14,7 +14,6 @@ def worker(session: Session, concurrency: Concurrency = None, drain: Drain = "20
       sagactl worker --journal postgresql://sagactl@db/ops
       sagactl worker --temporal localhost:7233
     """
-
     session.has_many_runs = True
     drain_s, at_once = seconds("--drain", drain), concurrency or USUAL_CONCURRENCY
     reporter = BatchReporter(session, is_sweep=True)

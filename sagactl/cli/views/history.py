@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.tokens import shown
 from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
-from sagactl.core.vault import shown
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord

@@ -7,8 +7,8 @@ from sagactl.cli.terminal import ERR
 from sagactl.core.calls import Call
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.core.tokens import shown_data
 from sagactl.core.values import to_printed_json
-from sagactl.core.vault import shown_data
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run
 from sagactl.reports.lines import Line, safe, unstyled

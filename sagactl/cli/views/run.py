@@ -7,8 +7,8 @@ from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
+from sagactl.core.tokens import shown_data
 from sagactl.core.values import to_printed_json, to_readable_json
-from sagactl.core.vault import shown_data
 from sagactl.engine.run import Run
 from sagactl.reports.cascade import correlation_in
 from sagactl.reports.lines import Line, Span, columns

@@ -29,9 +29,8 @@ def write_prometheus(runs: Any, steps: Any, file: str | None) -> None:
 
 
 def as_json(
-    periods: dict[int, Counter[str]], steps: list[StepStats], troubled: "Counter[str]"
+    periods: dict[int, Counter[str]], steps: list[StepStats], troubled: Counter[str]
 ) -> dict[str, Any]:
-
     return {
         "runs": sum(periods.values(), Counter()),
         "needs_person": troubled,
@@ -46,7 +45,6 @@ def as_json(
 
 
 def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
-
     states = [status for status in RunStatus if any(runs[status] for runs in periods.values())]
     rows: list[list[Span]] = [[(word.upper(), "dim") for word in ("started (UTC)", *states)]]
     most = max((runs.total() for runs in periods.values()), default=1)
@@ -65,7 +63,6 @@ def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
 
 
 def steps_table(steps: list[StepStats]) -> list[Line]:
-
     heading = "SAGA STEP ENDED SUCCESS RETRIED COMPENSATED P50 P95".split()
     rows: list[list[Span]] = [[(word, "dim") for word in heading]]
     for step in steps:

@@ -11,8 +11,9 @@ from sagactl.core.names import RunNames
 from sagactl.core.notices import Compensate
 from sagactl.core.plan import Action, ExpressionError, Kind
 from sagactl.core.steps import StepState
+from sagactl.core.tokens import shown
 from sagactl.core.values import to_printed_json
-from sagactl.core.vault import Vault, shown
+from sagactl.core.vault import Vault
 from sagactl.engine.run import Run
 from sagactl.rehearsal.outline import Masks
 from sagactl.rehearsal.preview import as_lines, rendered

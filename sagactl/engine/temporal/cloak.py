@@ -6,7 +6,8 @@ from typing import cast
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event
 from sagactl.core.notices import Ended, Notice, Resolve
-from sagactl.core.vault import Secrets, Vault, shown, token_for
+from sagactl.core.tokens import shown, token_for
+from sagactl.core.vault import Secrets, Vault
 from sagactl.engine.temporal import encryption
 
 # No later step depends on these.

@@ -8,7 +8,7 @@ from sagactl.core.events import Event
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Abandon, Notice
 from sagactl.core.state import Phase, RunState
-from sagactl.core.vault import token_for
+from sagactl.core.tokens import token_for
 from sagactl.engine.run import replay
 from sagactl.engine.temporal import limits, wire
 from sagactl.engine.temporal.cloak import Cloak

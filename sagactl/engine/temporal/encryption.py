@@ -12,8 +12,9 @@ from typing import NoReturn
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from sagactl.core.events import Event
+from sagactl.core.tokens import DERIVED, MASK
 from sagactl.core.values import from_stored_json, to_json
-from sagactl.core.vault import DERIVED, MASK, Vault
+from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
 from sagactl.secrets.reading import HISTORY_KEY, read_secrets
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, NoReturn, Self, cast
 from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate, Request, Resolve, Resume
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.core.vault import shown
 from sagactl.engine import requests
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import RefusedError, UnderWayError

@@ -18,8 +18,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.core.events import Event
 from sagactl.core.notices import Abandon
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED
-from sagactl.core.vault import Vault, shown
+from sagactl.core.vault import Vault
 from sagactl.engine.run import replay
 from sagactl.engine.temporal import wire
 from sagactl.engine.temporal.encryption import without_ciphertext

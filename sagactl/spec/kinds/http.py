@@ -12,8 +12,8 @@ from urllib.parse import unquote_plus, urlencode
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError, Names
 from sagactl.core.requests import HttpRequest, Tls
+from sagactl.core.tokens import MASK
 from sagactl.core.values import as_text
-from sagactl.core.vault import MASK
 from sagactl.errors import did_you_mean
 from sagactl.spec.kinds.base import (
     ActionKind,

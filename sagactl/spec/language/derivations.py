@@ -11,7 +11,7 @@ from jinja2 import nodes
 from sagactl.core.derived import Derivation
 from sagactl.core.names import RunNames
 from sagactl.core.plan import ExpressionError, Template
-from sagactl.core.vault import MASK
+from sagactl.core.tokens import MASK
 from sagactl.spec.language.arguments import start_work
 from sagactl.spec.language.evaluation import compile_node
 from sagactl.spec.language.syntax import call_in, parse
