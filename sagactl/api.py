@@ -23,6 +23,8 @@ from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.search import Filters, parse_statuses
 from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
+from sagactl.spec.approvals import inputs_asked_by
+from sagactl.spec.inputs import Inputs
 
 __all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
 
@@ -86,6 +88,14 @@ def _as_json(what: str, value: object) -> str:
     return text
 
 
+def _resolved(declared: Inputs, inputs: Mapping[str, object] | None) -> Fields:
+    given: Fields = {k: from_json(_as_json(f"input {k}", v)) for k, v in (inputs or {}).items()}
+    values, faults = declared.resolve(given, {}, os.environ)
+    if faults:
+        raise UsageError("\n".join(f"input {name}: {fault}" for name, fault in faults))
+    return values
+
+
 class Client:
     """The runs of one journal or one Temporal server. A run is named as on the command line."""
 
@@ -104,10 +114,7 @@ class Client:
         """Starts a run, and returns it once it is at rest; to `detach`, once it is queued."""
         engine = self._engine
         definition = engine.load(os.fspath(path))
-        given: Fields = {k: from_json(_as_json(f"input {k}", v)) for k, v in (inputs or {}).items()}
-        values, faults = definition.inputs.resolve(given, {}, os.environ)
-        if faults:
-            raise UsageError("\n".join(f"input {name}: {fault}" for name, fault in faults))
+        values = _resolved(definition.inputs, inputs)
         saga = engine.prepare(definition, detach)
         new = saga.record(values, key)
         try:
@@ -150,14 +157,21 @@ class Client:
         return await self._ask(found, Compensate(self._by, force, note, *paths))
 
     async def answer(
-        self, run: str, approved: bool, *, step: str | None = None, note: str = ""
+        self,
+        run: str,
+        approved: bool,
+        *,
+        step: str | None = None,
+        inputs: Mapping[str, object] | None = None,
+        note: str = "",
     ) -> RunResult:
         """Approves or rejects. Once the approval has expired, it only carries the run on."""
-        found = await requests.inspect(self._engine, run)
+        found = await requests.when_asking(self._engine, run, step)
         waiter, now = choosing.approval_meant(found, step), time.time()
         if waiter.wake_at is not None and waiter.wake_at <= now:
             return await self._ask(found, Resume(self._by))
-        return await self._ask(found, Answer(waiter.path, approved, self._by, now, note))
+        values = _resolved(inputs_asked_by(waiter.plan), inputs) if approved else None
+        return await self._ask(found, Answer(waiter.path, approved, self._by, now, note, values))
 
     async def resolve(
         self, run: str, step: str, verdict: str, *, note: str, result: object = None

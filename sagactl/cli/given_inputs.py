@@ -5,21 +5,19 @@ import os
 from sagactl.cli.options import assignments
 from sagactl.core.json_types import Fields
 from sagactl.errors import UsageError
-from sagactl.spec.definition import Definition
+from sagactl.spec.inputs import Inputs
 
 
 class GivenInputs:
-    def __init__(
-        self, definition: Definition, pairs: list[str] | None, files: list[str] | None
-    ) -> None:
-        self._inputs = definition.inputs
+    def __init__(self, inputs: Inputs, pairs: list[str] | None, files: list[str] | None) -> None:
+        self._inputs = inputs
         self.texts = assignments("-i", pairs)
         self.values: Fields = {}
         self._file_of: dict[str, str] = {}
         for file in files or ():
             from sagactl.spec.loader import load_inputs
 
-            values = load_inputs(file, definition)
+            values = load_inputs(file, inputs)
             self.values |= values
             self._file_of |= dict.fromkeys(values, file)
 

@@ -6,7 +6,7 @@ No process holds the run meanwhile, so it can as well be answered from elsewhere
 import os
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from sagactl.cli.terminal import ERR
 from sagactl.core.consent import awaiting_consent, question_about
@@ -18,6 +18,8 @@ from sagactl.engine.opening import who
 from sagactl.engine.run import Run
 from sagactl.reports.report import Report
 from sagactl.reports.words import some_of
+from sagactl.spec.approvals import about, inputs_asked_by
+from sagactl.spec.inputs import Inputs
 
 _LOOK_EVERY_S = 0.25
 
@@ -32,13 +34,19 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         def is_due() -> bool:
             return state.due_at is not None and state.due_at <= time.time()
 
+        def is_overtaken() -> bool:
+            return is_due() or has_moved_on(report.run)
+
         question = f"{step.path}: {report.run.mask(step.prompt)}"
-        choice = _choose(
-            question, ["yes", "no", "later"], lambda: is_due() or has_moved_on(report.run)
-        )
-        if choice in ("yes", "no"):
-            return Answer(step.path, choice == "yes", who(), time.time())
-        is_ours_to_wake = choice is None and is_due() and not has_moved_on(report.run)
+        choice = _choose(question, ["yes", "no", "later"], is_overtaken)
+        if choice == "no":
+            return Answer(step.path, False, who(), time.time())
+        asked = inputs_asked_by(step.plan)
+        texts = ask_for(asked, asked.declared, is_overtaken) if choice == "yes" else None
+        if texts is not None:
+            values, _ = asked.resolve({}, texts, {})
+            return Answer(step.path, True, who(), time.time(), inputs=values)
+        is_ours_to_wake = choice != "later" and is_due() and not has_moved_on(report.run)
         return Resume(who()) if is_ours_to_wake else None
 
     if report.status is not RunStatus.PAUSED or state.signal is not None:
@@ -104,18 +112,46 @@ def _choose(
     if question:
         ERR.say((question, "bold"))
     while True:
-        ERR.write(f"{', '.join(choices[:-1])} or {choices[-1]}? ")
-        try:
-            while not select.select([0], [], [], _LOOK_EVERY_S)[0]:
-                if is_overtaken():
-                    ERR.say()
-                    return None
-            typed = os.read(0, 1024).decode(errors="replace")
-        except OSError:
-            typed = ""
+        typed = _read_line(f"{', '.join(choices[:-1])} or {choices[-1]}? ", is_overtaken)
         if not typed:
-            ERR.say()
-            return choices[-1]
+            return None if typed is None else choices[-1]
         for choice in choices:
             if typed.strip() and choice.startswith(typed.strip().lower()):
                 return choice
+
+
+def ask_for(
+    inputs: Inputs, names: Iterable[str], is_overtaken: Callable[[], bool] = bool
+) -> dict[str, str] | None:
+    """What was typed, without the inputs left at their default. None if the person leaves off."""
+    texts = {}
+    for name in names:
+        asked = inputs.declared[name]
+        ERR.say((name, "bold"), (about(asked), "dim"))
+        while True:
+            if not (line := _read_line("> ", is_overtaken)):
+                return None
+            if not (text := line.strip()) and "default" in asked.schema:
+                break
+            faults = asked.faults(asked.parse(text)) if text else ["it is required"]
+            if not faults:
+                texts[name] = text
+                break
+            ERR.say(("; ".join(faults), "red"))
+    return texts
+
+
+def _read_line(prompt: str, is_overtaken: Callable[[], bool]) -> str | None:
+    """With its line ending. Empty at the end of the input, and None if events overtake it."""
+    ERR.write(prompt)
+    try:
+        while not select.select([0], [], [], _LOOK_EVERY_S)[0]:
+            if is_overtaken():
+                ERR.say()
+                return None
+        typed = os.read(0, 2**16).decode(errors="replace")
+    except OSError:
+        typed = ""
+    if not typed:
+        ERR.say()
+    return typed

@@ -161,6 +161,7 @@ class Question(TypedDict):
 class Reply(Signed):
     approved: bool
     answered_at: float
+    inputs: NotRequired[Fields]
 
 
 class AttemptStart(ActionName):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sagactl.core import action_rules, block_rules
+from sagactl.core import action_rules, block_rules, wait_rules
 from sagactl.core import event_data as d
 from sagactl.core.calls import Admit, Call
 from sagactl.core.consent import awaiting_consent
@@ -120,12 +120,7 @@ class Machine:
         elif isinstance(notice, Resolve):
             resolve(decisions, notice)
         else:
-            step = self.state.steps[notice.step]
-            said: d.Signed = {"by": notice.by, "note": notice.note}
-            decisions.record(
-                E.APPROVAL_ANSWERED, step, answered_at=notice.at, approved=notice.approved, **said
-            )
-            decisions.ready.append(step)
+            wait_rules.take_answer(decisions, notice)
             # An answer may come just as the run parks, and then nothing else would wake it.
             if self.state.status is RunStatus.WAITING:
                 self._resume(Resume(notice.by))

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from sagactl.core.calls import Outcome
 from sagactl.core.events import Event, EventType
+from sagactl.core.json_types import Fields
 
 # How `by` starts in a request that an event made.
 BY_EVENT = "event "
+# The fields of a request that may hold a secret.
+FREELY_TYPED = ("note", "result", "inputs")
 
 
 class Ended(NamedTuple):
@@ -57,6 +60,8 @@ class Answer(NamedTuple):
     by: str
     at: float
     note: str = ""
+    # What the approval asked for, checked and with its defaults.
+    inputs: Fields | None = None
 
 
 class Verdict(StrEnum):

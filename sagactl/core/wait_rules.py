@@ -1,8 +1,9 @@
 """The rules for the steps that only wait: sleeps and approvals."""
 
 from sagactl.core.decisions import Decisions
-from sagactl.core.event_data import Question
+from sagactl.core.event_data import Question, Reply
 from sagactl.core.events import EventType as E
+from sagactl.core.notices import Answer
 from sagactl.core.steps import StepState
 
 
@@ -32,6 +33,15 @@ def begin_approval(decisions: Decisions, step: StepState) -> None:
     if timeout_s is not None:
         data["until"] = decisions.now + timeout_s
     decisions.record(E.APPROVAL_REQUESTED, step, **data)
+
+
+def take_answer(decisions: Decisions, answer: Answer) -> None:
+    step = decisions.state.steps[answer.step]
+    reply = Reply(answered_at=answer.at, approved=answer.approved, by=answer.by, note=answer.note)
+    if answer.inputs:
+        reply["inputs"] = answer.inputs
+    decisions.record(E.APPROVAL_ANSWERED, step, **reply)
+    decisions.ready.append(step)
 
 
 def advance_approval(decisions: Decisions, step: StepState) -> None:

@@ -1,5 +1,6 @@
 """Works out which steps a person means, from the names that they give."""
 
+import re
 from collections.abc import Sequence
 
 from sagactl.core.consent import undo_needs_consent, undo_was_left_out
@@ -21,6 +22,17 @@ def approval_meant(run: Run, name: str | None) -> StepState:
         count = "several" if meant else f"no approval {name}" if name else "no approval"
         raise UsageError(f"run {run.record.id} has {count} waiting; {problem}")
     return meant[0]
+
+
+def is_approval_ahead(run: Run, name: str) -> bool:
+    """Whether the saga has such an approval, and has yet to ask it."""
+    step_id = re.sub(r"\[\d+\]", "", name).rpartition(".")[2]
+    named = (step for step in run.state.steps.values() if name in (step.path, step.plan.id))
+    return (
+        run.state.halt is None
+        and any(step["id"] == step_id and "approval" in step for step in run.definition.steps())
+        and not any(step.prompt is not None or step.answer for step in named)
+    )
 
 
 def undos_meant(run: Run, names: Sequence[str]) -> list[str]:

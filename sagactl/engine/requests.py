@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from sagactl.core.events import EventType
-from sagactl.core.notices import Compensate, Request, Resume
+from sagactl.core.notices import FREELY_TYPED, Compensate, Request, Resume
 from sagactl.core.repair_rules import objection_to
 from sagactl.core.tokens import shown
-from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.core.values import to_json
+from sagactl.engine.choosing import is_approval_ahead
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
 from sagactl.engine.run import ReadySaga, Run
@@ -56,6 +57,15 @@ async def find(engine: Engine, reference: str) -> RunRecord:
 async def inspect(engine: Engine, reference: str) -> Run:
     with closing(await engine.read([reference])) as source:
         return source.inspect(source.find(reference))
+
+
+async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
+    """A participant may call back before the run has got as far as waiting for it."""
+    run = await inspect(engine, reference)
+    while step is not None and run.status in ACTIVE and is_approval_ahead(run, step):
+        await sleep(4 * LOOK_EVERY_S)
+        run = await inspect(engine, run.record.id)
+    return run
 
 
 async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> Run:
@@ -142,4 +152,4 @@ def _raise_if_too_late(run: Run, known: int, request: Request) -> None:
 
 def _gist(request: Mapping[str, object]) -> str:
     """Without what a person typed freely, which is sealed on its way into the history."""
-    return to_json({k: request[k] for k in sorted(request) if k not in ("note", "result")})
+    return to_json({k: request[k] for k in sorted(request) if k not in FREELY_TYPED})

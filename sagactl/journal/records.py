@@ -1,6 +1,5 @@
 """The journal's rows, and how events and messages are written in them."""
 
-import json
 from collections.abc import Sequence, Sized
 from hashlib import sha256
 from typing import NamedTuple, get_args
@@ -119,7 +118,7 @@ def request_json(request: Request) -> str:
 
 
 def read_request(text: str) -> Request:
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in from_stored_json(text).items()}
     request: Request = _REQUESTS[fields.pop("type")](**fields)
     return request
 

@@ -1,8 +1,11 @@
 """A saga as a drill runs it: no long waits, short loops, no key and no alerts."""
 
 from sagactl.core.plan import Retry
+from sagactl.errors import UsageError
+from sagactl.spec.approvals import example_answer
 from sagactl.spec.definition import Definition
 from sagactl.spec.durations import parse_duration_s
+from sagactl.spec.inputs import Inputs
 from sagactl.spec.saga import RetrySpec, StepSpec
 from sagactl.spec.templates import bare_expression
 
@@ -29,6 +32,12 @@ def drill_definition(definition: Definition, sample: int) -> Definition:
 def _hurry(step: StepSpec, sample: int) -> None:
     if "sleep" in step:
         step["sleep"] = 0
+    asked = Inputs(step.get("approval", {}).get("inputs", {}))
+    if unanswered := asked.declared.keys() - example_answer(asked):
+        raise UsageError(
+            f"a drill answers {step['id']} by itself, so its input '{min(unanswered)}' needs "
+            "`examples: [VALUE]` or a default"
+        )
     if "compensation_retry" in step:
         _shorten(step["compensation_retry"])
     # The first items, and the last.

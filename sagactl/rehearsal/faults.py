@@ -12,6 +12,7 @@ from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
+from sagactl.spec.approvals import example_answer, inputs_asked_by
 
 BY = "drill"
 # A call that the run knows nothing of has files of its own, which go by this number.
@@ -33,7 +34,11 @@ class Repeat(NamedTuple):
 
 
 def approvals(state: RunState, now: float) -> list[Answer]:
-    return [Answer(step.path, True, BY, now) for step in state.waiting if step.prompt is not None]
+    return [
+        Answer(step.path, True, BY, now, inputs=example_answer(inputs_asked_by(step.plan)))
+        for step in state.waiting
+        if step.prompt is not None
+    ]
 
 
 class Saboteur:

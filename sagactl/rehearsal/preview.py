@@ -4,6 +4,7 @@ from sagactl.core.json_types import Fields
 from sagactl.core.plan import Action, ExpressionError, Kind, Names, has_placeholder
 from sagactl.rehearsal.outline import OutlineStep
 from sagactl.reports.words import counted, duration, timestamp
+from sagactl.spec.approvals import inputs_asked_by
 from sagactl.spec.kinds.base import detail_lines
 from sagactl.spec.kinds.table import KINDS
 from sagactl.spec.templates import data_template
@@ -78,7 +79,8 @@ def _wait(node: OutlineStep) -> str:
     plan, names = node.plan, node.names.with_masks()
     try:
         if plan.prompt:
-            return f"asks: {plan.prompt(names)}"
+            wanted = ", ".join(inputs_asked_by(plan).declared)
+            return f"asks{wanted and f' for {wanted}'}: {plan.prompt(names)}"
         assert plan.sleep is not None
         given = data_template(written(plan)["sleep"])(names)
         if has_placeholder(given):

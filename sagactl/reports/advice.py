@@ -19,6 +19,7 @@ from sagactl.engine.errors import naming
 from sagactl.engine.run import Run
 from sagactl.reports.effects import effects_of
 from sagactl.reports.words import some_of
+from sagactl.spec.approvals import inputs_asked_by
 
 # A command, the arguments that follow the run's id, and what it would do.
 Advice = tuple[str, str, str]
@@ -85,10 +86,14 @@ def _ways_on(run: Run, status: RunStatus) -> Iterator[Advice]:
     if status is RunStatus.WAITING:
         now = time.time()
         open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
-        asking = [step.path for step in open_steps if step.prompt is not None]
-        for path in asking[:2]:
-            name = "" if len(asking) == 1 else f"'{path}'"
-            yield from [("approve", name, "say yes"), ("reject", name, "say no")]
+        asking = [step for step in open_steps if step.prompt is not None]
+        for step in asking[:2]:
+            name = "" if len(asking) == 1 else f"'{step.path}'"
+            blanks = "".join(f" -i {each}=VALUE" for each in inputs_asked_by(step.plan).required)
+            yield from [
+                ("approve", (name + blanks).lstrip(), "say yes"),
+                ("reject", name, "say no"),
+            ]
         if not asking and run.goes_on_by_itself:
             yield "history", "", "see where it is; a worker carries it on when due"
         elif not asking:

@@ -23,6 +23,7 @@ from sagactl.reports import advice
 from sagactl.reports.effects import DOUBTS, HEADINGS, effects_of, may_leave_doubt
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.words import clipped, some_of, status_span, timestamp
+from sagactl.spec.approvals import about, inputs_asked_by
 
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
@@ -186,6 +187,12 @@ class Report:
             else [
                 *map(_wait_of, state.waiting),
                 *(f"{step.path} for {origin} to recover" for step, origin in state.held.items()),
+            ],
+            ("input:", "cyan"): [
+                name + about(asked)
+                for plan in dict.fromkeys(step.plan for step in state.waiting)
+                for name, asked in inputs_asked_by(plan).declared.items()
+                if not state.abandonment
             ],
             ("asked:", "cyan"): [f"{state.undo_request['by']} asked for it to be compensated"]
             if state.undo_request

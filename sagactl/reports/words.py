@@ -8,6 +8,7 @@ from typing import Any
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.tokens import shown
+from sagactl.core.values import to_readable_json
 from sagactl.reports.lines import Span
 
 STYLES = {
@@ -112,7 +113,8 @@ def describe(event: Event, data: dict[str, Any]) -> str:
         case E.APPROVAL_REQUESTED:
             return f"asks: {data['prompt']}" + (f" (until {timestamp(until)})" if until else "")
         case E.APPROVAL_ANSWERED:
-            return f"{'approved' if data['approved'] else 'rejected'}{by}{note}"
+            given = f" with {to_readable_json(data['inputs'])}" if "inputs" in data else ""
+            return f"{'approved' if data['approved'] else 'rejected'}{by}{given}{note}"
         case E.COMPENSATION_REQUESTED:
             return f"compensation requested{by}{', with --force' if data['force'] else ''}{note}"
         case E.STEP_RESOLVED:

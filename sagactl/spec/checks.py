@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, cast
 
-from sagactl.core.json_types import Value
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError
 from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.credentials import HomeOrigin
@@ -47,9 +47,9 @@ class Checks:
         # The mappings that have lost a key: they are not to be blamed for lacking it too.
         self._pruned: set[Path] = set()
         self._prune(self.findings)
-        for name, schema in self.document.get("inputs", {}).items():
-            findings = check_input_schema(schema, ("inputs", name))
-            self._prune(findings, depth=3)
+        for path, schema in list(_input_schemas(self.document)):
+            findings = check_input_schema(schema, path)
+            self._prune(findings, depth=len(path) + 1)
             self.findings += findings
         if "vars" in self.document:
             self.findings += expand_vars(self.document)
@@ -61,7 +61,7 @@ class Checks:
                 holder = holder[key]
             if isinstance(holder, list):
                 holder[int(path[-1])] = None
-            elif path[:-1] == ("inputs",):
+            elif path[:-1] == ("inputs",) or path[-3:-1] == ("approval", "inputs"):
                 holder[path[-1]] = {}
             else:
                 holder.pop(path[-1], None)
@@ -97,14 +97,18 @@ class Checks:
 
     def _inputs(self) -> Iterator[Finding]:
         seen: dict[str, str] = {}
-        for name, schema in self.document.get("inputs", {}).items():
+        for name in self.document.get("inputs", {}):
             if seen.setdefault(name.upper(), name) != name:
                 message = f"'{name}' and '{seen[name.upper()]}' would share one $INPUT_ variable"
                 yield Finding(("inputs", name), message, at_key=True)
+        for at, schema in _input_schemas(self.document):
+            if "env" in schema and at[0] != "inputs":
+                message = "an approval's input comes with the answer, and not from a variable"
+                yield Finding((*at, "env"), message, at_key=True)
             # A default of null is the way to make an input optional.
             if schema.get("default") is not None:
-                path = ("inputs", name, "default")
-                for fault in Input(name, schema).faults(schema["default"]):
+                path = (*at, "default")
+                for fault in Input(str(at[-1]), schema).faults(schema["default"]):
                     yield Finding(path, f"the default does not fit: {fault}")
                 for text_path, _ in texts_in(schema["default"], path):
                     yield Finding(text_path, "a default is plain data, and has no placeholders")
@@ -172,6 +176,15 @@ class Checks:
                 f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"
             )
             yield Finding((*path, "poll"), message)
+
+
+def _input_schemas(document: Saga) -> Iterator[tuple[Path, Fields]]:
+    """Those of the saga, and those of its approvals."""
+    for name, schema in document.get("inputs", {}).items():
+        yield ("inputs", name), schema
+    for path, step in all_steps(document):
+        for name, schema in step.get("approval", {}).get("inputs", {}).items():
+            yield (*path, "approval", "inputs", name), schema
 
 
 def _ownership(step: StepSpec, path: Path) -> Iterator[Finding]:

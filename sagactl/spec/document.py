@@ -30,9 +30,9 @@ _READINGS: dict[str, Callable[[str], Value]] = {
 
 def saga_document(root: Node, faults: Faults) -> Value:
     if not isinstance(root.value, dict):
-        return _structure(root)
+        return _structure(root, faults)
     return {
-        key: _input_schemas(node, faults) if key == "inputs" else _entry(key, node)
+        key: _entry(key, node, faults)
         for key, node in root.value.items()
         if not key.startswith("x-")
     }
@@ -67,20 +67,22 @@ def data_for(node: Node, schema: Value, faults: Faults) -> Value:
         return node.value
 
 
-def _entry(key: str, node: Node) -> Value:
+def _entry(key: str, node: Node, faults: Faults) -> Value:
+    if key == "inputs":
+        return _input_schemas(node, faults)
     if key == "secrets" and isinstance(node.value, dict):
-        return {name: _structure(source) for name, source in node.value.items()}
+        return {name: _structure(source, faults) for name, source in node.value.items()}
     if key in KINDS and isinstance(node.value, dict):
         return {name: data(child, _READINGS.get(name, str)) for name, child in node.value.items()}
     reading = _READINGS.get(key)
-    return _structure(node) if reading is None else data(node, reading)
+    return _structure(node, faults) if reading is None else data(node, reading)
 
 
-def _structure(node: Node) -> Value:
+def _structure(node: Node, faults: Faults) -> Value:
     if isinstance(node.value, dict):
-        return {key: _entry(key, child) for key, child in node.value.items()}
+        return {key: _entry(key, child, faults) for key, child in node.value.items()}
     if isinstance(node.value, list):
-        return [_structure(child) for child in node.value]
+        return [_structure(child, faults) for child in node.value]
     return data(node)
 
 
@@ -95,6 +97,6 @@ def _input_schema(node: Node, faults: Faults) -> Value:
     if isinstance(schema, dict) and isinstance(node.value, dict):
         for key in node.value.keys() & {"default", "const"}:
             schema[key] = data_for(node.value[key], schema, faults)
-        if "enum" in schema:
-            schema["enum"] = data_for(node.value["enum"], {"items": schema}, faults)
+        for key in node.value.keys() & {"enum", "examples"}:
+            schema[key] = data_for(node.value[key], {"items": schema}, faults)
     return schema

@@ -141,7 +141,8 @@ class Input:
 
 
 class Inputs:
-    def __init__(self, schemas: Mapping[str, Schema]) -> None:
+    def __init__(self, schemas: Mapping[str, Schema], owner: str = "the saga") -> None:
+        self._owner = owner
         self.declared = {name: Input(name, schema) for name, schema in schemas.items()}
 
     def resolve(
@@ -153,7 +154,7 @@ class Inputs:
         """
         resolved = {}
         faults = [
-            (name, f"the saga has no such input{self._suggestion(name)}")
+            (name, f"{self._owner} has no such input{self._suggestion(name)}")
             for name in (*values, *texts)
             if name not in self.declared
         ]
@@ -175,6 +176,10 @@ class Inputs:
                 faults.append((name, fault + origin))
             resolved[name] = value
         return resolved, faults
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name, its in self.declared.items() if "default" not in its.schema]
 
     def as_arguments(self, given: Mapping[str, Value]) -> tuple[Fields, dict[str, str]]:
         """Parts values from text, so that a scalar of the wrong type is read as `-i` would."""

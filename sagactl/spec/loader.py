@@ -7,6 +7,7 @@ from sagactl.errors import UsageError
 from sagactl.spec.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
 from sagactl.spec.document import Faults, data_for, saga_document
+from sagactl.spec.inputs import Inputs
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
 from sagactl.spec.saga import Saga
 from sagactl.spec.walking import all_steps, sources_of
@@ -27,12 +28,12 @@ def load_saga(file: str, source: bytes | None = None) -> tuple[Definition, list[
     return definition, problems
 
 
-def load_inputs(file: str, definition: Definition) -> Fields:
+def load_inputs(file: str, inputs: Inputs) -> Fields:
     """A YAML or JSON mapping of inputs."""
     root, problems = read_data(read_source(file), file)
     if not isinstance(root.value, dict):
         problems.append(Problem(file, root.line, root.column, "write a mapping of NAME: VALUE"))
-    schemas = {name: declared.schema for name, declared in definition.inputs.declared.items()}
+    schemas = {name: declared.schema for name, declared in inputs.declared.items()}
     faults: Faults = []
     values = data_for(root, {"properties": schemas}, faults)
     if problems := problems + _placed(faults, file):

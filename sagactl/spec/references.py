@@ -19,7 +19,7 @@ from sagactl.spec.walking import actions_of, all_steps, children_of, sources_of
 
 _FIELDS: dict[str, Collection[str]] = {
     **{key: kind.result_fields for key, kind in KINDS.items()},
-    "approval": ("approved", "by", "answered_at", "note"),
+    "approval": ("approved", "by", "answered_at", "note", "inputs"),
     "sleep": (),
     "assert": (),
 }
@@ -101,8 +101,9 @@ class References:
             )
         if "assert" in step:
             self._bare(step["assert"], (*path, "assert"), place)
-        for key in ("with", "sleep", "approval"):
+        for key in ("with", "sleep"):
             self._data(step.get(key), (*path, key), place)
+        self._data(step.get("approval", {}).get("prompt"), (*path, "approval", "prompt"), place)
         for action_path, action in actions_of(step, path):
             is_compensation = "compensate" in action_path[len(path) :]
             self._action(action, action_path, place._replace(is_compensation=is_compensation))
@@ -185,6 +186,8 @@ class References:
             keys = keys[1:]
         if body_key(step) in KINDS:
             return _type_in_result(body_key(step), keys)
+        if "approval" in step and len(keys) == 2 and keys[0] == "inputs":
+            return _INPUT_TYPES.get(str(step["approval"]["inputs"][str(keys[1])].get("type")))
         for _, member in children_of(step, ()):
             if [member.get("id")] == keys[:1]:
                 return self._type_in_step(member, keys[1:])
@@ -286,6 +289,9 @@ class References:
         elif kind in _FIELDS:
             fields = (*_FIELDS[kind], *_ALWAYS_THERE, *(["key"] if kind in KINDS else []))
             _require(keys[0], fields, f"step {step_id} has no")
+            if kind == "approval" and keys[0] == "inputs" and keys[1:]:
+                asked = step["approval"].get("inputs", ())
+                _require(keys[1], asked, f"step {step_id} asks for no input")
         elif kind == "saga":
             if (child := self._child(step)) is not None:
                 outputs = (*child.get("outputs", ()), *_ALWAYS_THERE)

@@ -44,6 +44,13 @@ class PollSpec(TypedDict, total=False):
     timeout: Duration
 
 
+class ApprovalSpec(TypedDict, total=False):
+    prompt: str
+    timeout: Duration
+    # A JSON Schema for each.
+    inputs: dict[str, Fields]
+
+
 class Settings(TypedDict, total=False):
     """What both an action and a saga's `defaults` may say."""
 
@@ -97,7 +104,7 @@ class StepSpec(ActionSpec, _StepKeywords, total=False):
     parallel: list["StepSpec"]
     saga: str
     sleep: Duration | dict[str, str]
-    approval: dict[str, str]
+    approval: ApprovalSpec
     foreach: str | list[Value]
     concurrency: int
     pivot: bool

@@ -66,6 +66,9 @@ _RETRY = record(
     },
     hint="write it as {attempts: 3}",
 )
+_INPUTS = map_of(
+    {"type": "object", "properties": {"env": _NAME}, "x-hint": "write it as {type: string}"}, _NAME
+)
 _TRIGGER = record(
     {
         "start": about("Starts a run; its data are the inputs.", EVENT),
@@ -123,7 +126,14 @@ STEP_PROPERTIES: Schema = {
     },
     "approval": about(
         "Wait for a person's answer.",
-        record({"prompt": WORDS, "timeout": _TIMEOUT}, hint="write it as {prompt: …}"),
+        record(
+            {
+                "prompt": WORDS,
+                "timeout": _TIMEOUT,
+                "inputs": about("A JSON Schema for each value that comes with a yes.", _INPUTS),
+            },
+            hint="write it as {prompt: …}",
+        ),
     ),
     "assert": about("Fail unless this holds.", WORDS),
     "when": about("Skip the step unless this holds.", WORDS),
@@ -172,14 +182,7 @@ SCHEMA: Schema = {
             "description": TEXT,
             "inputs": about(
                 "A JSON Schema for each input; `env` names a variable to take it from.",
-                map_of(
-                    {
-                        "type": "object",
-                        "properties": {"env": _NAME},
-                        "x-hint": "write it as {type: string}",
-                    },
-                    _NAME,
-                ),
+                _INPUTS,
             ),
             "secrets": _SECRETS,
             "defaults": about(

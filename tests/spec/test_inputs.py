@@ -105,7 +105,7 @@ def test_defaults_of_text_inputs_stay_as_typed(files):
 
 def test_an_inputs_file_follows_the_declared_types_and_else_yaml_1_2(files):
     file = files.write("{version: 2.50, nights: 3, anything: [NO, 007, 2027-01-01, 1.10]}", "in")
-    assert load_inputs(file, files.load(SAGA)) == {
+    assert load_inputs(file, files.load(SAGA).inputs) == {
         "version": "2.50",
         "nights": 3,
         "anything": ["NO", "007", "2027-01-01", Number("1.10")],
@@ -115,7 +115,7 @@ def test_an_inputs_file_follows_the_declared_types_and_else_yaml_1_2(files):
 def test_a_json_inputs_file_may_use_tabs_and_any_escape(files):
     given = {"version": "Zoë 😀 \\ud83d\\ude00 \\😀", "anything": {"a": [1e20]}}
     file = files.write(json.dumps(given, indent="\t").encode(), "in.json")
-    assert load_inputs(file, files.load(SAGA)) == given
+    assert load_inputs(file, files.load(SAGA).inputs) == given
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_json_inputs_file_may_use_tabs_and_any_escape(files):
 )
 def test_a_bad_inputs_file_is_refused_with_its_place(files, text, error):
     with pytest.raises(InvalidFileError, match=error):
-        load_inputs(files.write(text, "in"), files.load(SAGA))
+        load_inputs(files.write(text, "in"), files.load(SAGA).inputs)
 
 
 def number(**keywords):
@@ -242,7 +242,7 @@ def test_what_no_value_can_hold_is_refused_by_name(kind, given, fault):
 )
 def test_an_inputs_file_is_held_to_the_same_limits(files, value, fault):
     with pytest.raises(InvalidFileError, match=fault):
-        load_inputs(files.write(f'{{"anything": {value}}}', "in.json"), files.load(SAGA))
+        load_inputs(files.write(f'{{"anything": {value}}}', "in.json"), files.load(SAGA).inputs)
 
 
 def test_a_default_cannot_hold_nan(files):
@@ -255,23 +255,23 @@ def test_a_default_cannot_hold_nan(files):
     "value", ["[1.10,1e400,0.10000000000000000001,9007199254740993]", "[" * 100 + "]" * 100]
 )
 def test_an_inputs_file_passes_values_on_as_written(files, form, value):
-    values = GivenInputs(files.load(SAGA), [], [files.write(form % value, "in")]).resolve()
+    values = GivenInputs(files.load(SAGA).inputs, [], [files.write(form % value, "in")]).resolve()
     assert to_json(values["anything"]) == value
 
 
 def test_a_json_inputs_file_keeps_the_characters_that_yaml_would_fold(files):
     given = {"anything": {"k" * 2000: "a\x85b \u2028 c\x7f\uffff", "<<": [None, True, "1"]}}
     file = files.write(json.dumps(given, ensure_ascii=False).encode(), "in.json")
-    assert load_inputs(file, files.load(SAGA)) == given
+    assert load_inputs(file, files.load(SAGA).inputs) == given
 
 
 def test_inputs_files_are_merged_and_the_later_wins(files):
     first = files.write("{version: prod, nights: x, anything: {a: 1}}", "first")
     second = files.write("{nights: 5, anything: {b: 2}}", "second")
-    values = GivenInputs(files.load(SAGA), [], [first, second]).resolve()
+    values = GivenInputs(files.load(SAGA).inputs, [], [first, second]).resolve()
     assert values == {"version": "prod", "mode": "644", "nights": 5, "anything": {"b": 2}}
     with pytest.raises(UsageError, match="first: input nights"):
-        GivenInputs(files.load(SAGA), [], [second, first]).resolve()
+        GivenInputs(files.load(SAGA).inputs, [], [second, first]).resolve()
 
 
 def test_the_option_may_be_repeated(cli):

@@ -61,7 +61,7 @@ def drill(
     """
     session = DrillSession(journal, as_json, quiet)
     definition = load_saga(file)[0]
-    values = GivenInputs(definition, input, inputs).resolve()
+    values = GivenInputs(definition.inputs, input, inputs).resolve()
     ready_saga = ReadySaga(drill_definition(definition, sample))
     ready_saga.record(values)  # For what it refuses.
     outline = Outline(definition.plan, values, most_items=-1)

@@ -54,7 +54,9 @@ def plan(
             raise UsageError("inputs go with one saga, not with several")
         _plan_choreography([definition, *others], format, as_json)
         return
-    view = PlanView(definition, GivenInputs(definition, input, inputs).resolve(are_all=False))
+    view = PlanView(
+        definition, GivenInputs(definition.inputs, input, inputs).resolve(are_all=False)
+    )
     if as_json:
         OUT.write(to_printed_json(view.as_json(in_full)) + "\n")
     elif format is PlanFormat.MERMAID:
@@ -78,7 +80,7 @@ def plan_batch(
     file: str, pairs: list[str] | None, inputs: list[str] | None, batch: str, as_json: bool
 ) -> None:
     definition = load_saga(file)[0]
-    given = GivenInputs(definition, pairs, inputs)
+    given = GivenInputs(definition.inputs, pairs, inputs)
     view = PlanView(definition, given.resolve(are_all=False))
     # Like any plan, it needs no secrets.
     rows = CheckedRows(

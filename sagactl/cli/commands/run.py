@@ -56,7 +56,7 @@ def run(
     definition = session.engine.load(file)
     if batch is not None and definition.plan.key is None:
         session.engine.require(Feature.STORED_BATCH)
-    given = GivenInputs(definition, input, inputs)
+    given = GivenInputs(definition.inputs, input, inputs)
     values = given.resolve(are_all=batch is None)
     saga = session.engine.prepare(definition, detach)
     if batch is None:

@@ -11,7 +11,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
-from sagactl.core.notices import Request, Resolve
+from sagactl.core.notices import FREELY_TYPED, Request, Resolve
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
@@ -109,7 +109,7 @@ class Server:
         self, remote: Remote, request: Request, max_wait_s: float, accept_env: bool
     ) -> None:
         """A finished run's workflow has closed, so it gets another that reads its events."""
-        free = {k: v for k, v in request._asdict().items() if k in ("note", "result")}
+        free = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
         request = request._replace(**_sealed(remote, free))
         if isinstance(request, Resolve):
             request = _encrypted(remote, request)
