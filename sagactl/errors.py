@@ -1,6 +1,6 @@
 """Every error that ends a command, and the exit codes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 
@@ -55,3 +55,8 @@ def did_you_mean(word: object, choices: Iterable[str]) -> str:
     spellings = {choice.lower(): choice for choice in choices}
     close = get_close_matches(str(word).lower(), spellings, n=1)
     return f"; did you mean '{spellings[close[0]]}'?" if close else ""
+
+
+def some_of(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -16,8 +16,8 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, RunStatus
 from sagactl.engine.opening import who
 from sagactl.engine.run import Run
+from sagactl.errors import some_of
 from sagactl.reports.report import Report
-from sagactl.reports.words import some_of
 from sagactl.spec.approvals import about, inputs_asked_by
 from sagactl.spec.inputs import Inputs
 

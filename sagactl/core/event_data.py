@@ -52,7 +52,15 @@ class Halt(TypedDict):
     error: NotRequired[str]
 
 
-class Finalizing(TypedDict):
+class Epilogue(TypedDict, total=False):
+    """For `finally` and `escalate` to pass on. Recorded, so that each retry says the same."""
+
+    host: str
+    journal: str
+    next: str
+
+
+class Finalizing(Epilogue):
     status: str
     outputs: Fields
 

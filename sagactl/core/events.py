@@ -51,7 +51,7 @@ class EventType(_Enum):
     RUN_COMPENSATED = _holds(d.Nothing)
     RUN_ABANDONED = _holds(d.Signed)
     RUN_AMENDED = _holds(d.Amendment)
-    RUN_ESCALATING = _holds(d.Nothing)
+    RUN_ESCALATING = _holds(d.Epilogue)
     RUN_ESCALATED = _holds(d.Nothing)
 
     COMPENSATION_REQUESTED = _holds(d.UndoRequest)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sagactl.core import action_rules, block_rules, wait_rules
+from sagactl.core import action_rules, advice, block_rules, wait_rules
 from sagactl.core import event_data as d
 from sagactl.core.calls import Admit, Call
 from sagactl.core.consent import awaiting_consent
@@ -34,6 +34,16 @@ from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
 STUCK_SCHEDULE = Retry(attempts=0, backoff_s=300.0, factor=2.0, max_backoff_s=86400.0)
 
 
+class Whereabouts(NamedTuple):
+    """Where a colleague can find the run."""
+
+    host: str = ""
+    # A path, a URL with no password, or a Temporal server's address.
+    journal: str = ""
+    # What a command needs added to find it from any shell.
+    option: str = ""
+
+
 class Conditions(NamedTuple):
     """What the machine knows of the process that drives it."""
 
@@ -46,6 +56,7 @@ class Conditions(NamedTuple):
     parent_span: str | None = None
     # A block that would give the run more steps fails. Each item of a loop counts.
     most_steps: float = math.inf
+    whereabouts: Whereabouts = Whereabouts()
 
 
 class Machine:
@@ -253,7 +264,8 @@ class Machine:
 
     def _finish(self, status: RunStatus, outputs: Fields | None = None) -> None:
         if self.state.to_clean_up and self.state.started:
-            self._decisions.record(E.RUN_FINALIZING, status=status, outputs=outputs or {})
+            told = self._for_epilogue(status)
+            self._decisions.record(E.RUN_FINALIZING, status=status, outputs=outputs or {}, **told)
         else:
             self._end(status, outputs or {})
 
@@ -274,7 +286,13 @@ class Machine:
 
     def _escalate(self) -> None:
         if self.state.plan.escalation:
-            self._decisions.record(E.RUN_ESCALATING)
+            self._decisions.record(E.RUN_ESCALATING, None, **self._for_epilogue(self.state.status))
+
+    def _for_epilogue(self, status: RunStatus) -> d.Epilogue:
+        host, journal, option = self._conditions.whereabouts
+        first = advice.first_step(self.state, status, self._decisions.now)
+        command = advice.command(first, self.state.identity.run_id, option)
+        return {"host": host, "journal": journal, "next": command}
 
     def _park_if_idle(self) -> None:
         decisions = self._decisions

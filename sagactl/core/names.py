@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast, overload
 
 from sagactl.core.calls import Role
 from sagactl.core.derived import Derivation
+from sagactl.core.effects import steps_left
 from sagactl.core.event_data import Result
 from sagactl.core.fetched import without_marks
 from sagactl.core.json_types import Fields
@@ -155,21 +156,7 @@ class RunNames(View):
         if name == "secrets":
             return self._secrets
         if name == "run":
-            identity = state.identity
-            run: Fields = {
-                "id": identity.run_id,
-                "trace_id": identity.trace_id,
-                "correlation_id": identity.correlation_id,
-                "started_at": self.time_of(state.started_at),
-            }
-            if state.phase is Phase.ESCALATION:
-                run |= {"status": state.status.value, "error": _masked(state.trouble())}
-            elif state.ending is not None:
-                run |= {"status": state.ending.value, "error": _masked(state.error)}
-                # Undone for a reason that the others in a choreography have not heard of.
-                by = state.undo_request["by"] if state.undo_request else ""
-                run["failed"] = state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
-            return run
+            return _Run(state, self)
         if name == "result" and self._result is not None:
             if (attempts := self._step.current) and attempts.action.sensitive:
                 self.met_sensitive = True
@@ -182,6 +169,49 @@ class RunNames(View):
 def _masked(error: str | None) -> str:
     """An alert that quotes an error must go out, whatever secret the error has a mark for."""
     return without_marks(error or "", MASK)
+
+
+# What `run` has everywhere, and what it has besides in `finally` and `escalate`.
+RUN_FIELDS = ("id", "saga", "trace_id", "correlation_id", "started_at")
+EPILOGUE_FIELDS = ("status", "error", "in_place", "in_doubt", "host", "journal", "next")
+
+
+class _Run(View):
+    __slots__ = ("_names", "_state")
+
+    def __init__(self, state: RunState, names: RunNames) -> None:
+        self._state = state
+        self._names = names
+
+    def _keys(self) -> list[str]:
+        is_epilogue = self._state.phase is Phase.ESCALATION or self._state.ending is not None
+        return [*RUN_FIELDS, *(EPILOGUE_FIELDS if is_epilogue else ())]
+
+    def __getitem__(self, key: str) -> object:
+        state = self._state
+        if key == "failed":
+            # Undone for a reason that the others in a choreography have not heard of.
+            by = state.undo_request["by"] if state.undo_request else ""
+            return state.unwinding and bool(state.error or not by.startswith(BY_EVENT))
+        if key not in self._keys():
+            raise KeyError(key)
+        ending = None if state.phase is Phase.ESCALATION else state.ending
+        match key:
+            case "id":
+                return state.identity.run_id
+            case "saga":
+                return state.plan.name
+            case "trace_id" | "correlation_id":
+                return getattr(state.identity, key)
+            case "started_at":
+                return self._names.time_of(state.started_at)
+            case "status":
+                return (ending or state.status).value
+            case "error":
+                return _masked(state.error if ending else state.trouble())
+            case "in_place" | "in_doubt":
+                return steps_left(state, is_certain=key == "in_place")
+        return state.epilogue_data.get(key, "")
 
 
 class _ThisStep(View):

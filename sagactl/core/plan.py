@@ -189,6 +189,8 @@ class Step:
     sleep: Template[Mapping[str, float]] | None = None
     prompt: Template[str] | None = None
     timeout_s: float | None = None
+    # The inputs that a yes must come with.
+    required_inputs: tuple[str, ...] = ()
 
     # An assertion.
     condition: Condition | None = None

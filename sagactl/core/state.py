@@ -62,11 +62,12 @@ class RunState(StepTree):
 
         # A block for each pass of `finally` or `escalate`, in order.
         self.epilogues: list[StepState] = []
+        self.epilogue_data: d.Epilogue = {}
         self.abandonment: d.Signed | None = None
 
         # The block whose end is the end of the phase.
         self.top = self.root
-        self._under_escalation: tuple[Phase, StepState, float | None] = self.phase, self.top, None
+        self._under_escalation: tuple[Phase, StepState, float | None, d.Epilogue]
 
     def replay(self, events: Iterable[Event]) -> RunState:
         for event in events:
@@ -211,22 +212,23 @@ class RunState(StepTree):
 
     @_on(E.RUN_FINALIZING)
     def _run_finalizing(self, event: EventOf[d.Finalizing]) -> None:
-        self.phase = Phase.FINALLY
+        self.phase, self.epilogue_data = Phase.FINALLY, event.data
         self.ending = RunStatus(event.data["status"])
         self.outputs = event.data.get("outputs", {})
         sagas = reversed(self.to_clean_up)
         self._open_epilogue(_CLEANUP, [(saga, saga.plan.cleanup) for saga in sagas])
 
     @_on(E.RUN_ESCALATING)
-    def _run_escalating(self, event: EventOf[d.Nothing]) -> None:
-        self._under_escalation = self.phase, self.top, self.due_at
+    def _run_escalating(self, event: EventOf[d.Epilogue]) -> None:
+        self._under_escalation = self.phase, self.top, self.due_at, self.epilogue_data
+        self.epilogue_data = event.data
         # Due at once, so that a sweep finishes the escalation if this process does not.
         self.phase, self.due_at = Phase.ESCALATION, event.at
         self._open_epilogue(_ESCALATION, [(self.root, self.plan.escalation)])
 
     @_on(E.RUN_ESCALATED)
     def _run_escalated(self, event: EventOf[d.Nothing]) -> None:
-        self.phase, self.top, self.due_at = self._under_escalation
+        self.phase, self.top, self.due_at, self.epilogue_data = self._under_escalation
 
     @_on(E.RUN_ABANDONED)
     def _run_abandoned(self, event: EventOf[d.Signed]) -> None:

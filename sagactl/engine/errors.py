@@ -1,14 +1,13 @@
 """The errors that leave a person something to do about a run."""
 
-import shlex
 from collections.abc import Sequence
 
+from sagactl.core.advice import naming
 from sagactl.core.calls import EFFECTS
 from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Request
 from sagactl.core.state import RunState
-from sagactl.core.steps import StepState
 from sagactl.core.tokens import shown
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, JournalError, UsageError
@@ -37,12 +36,6 @@ class RefusedError(UsageError):
             if run.status != "completed":
                 self.ways_out.append(f"resume {run.id}")
             self.ways_out.append(f"compensate {run.id} --force")
-
-
-def naming(option: str, steps: list[StepState]) -> str:
-    """The option once for each step. Many items of a loop go by their step's id."""
-    names = [step.path if len(steps) <= 3 else step.plan.id for step in steps]
-    return " ".join(f"{option} {shlex.quote(name)}" for name in dict.fromkeys(names))
 
 
 class UnderWayError(BusyError):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 from sagactl.core.events import RESTS, Event
 from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
 from sagactl.core.json_types import Fields
+from sagactl.core.machine import Whereabouts
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
 from sagactl.core.tokens import shown
@@ -176,6 +178,10 @@ def _sampled_share(is_parent_sampled: bool | None) -> float:
             if 0 <= (ratio := float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", ""))) <= 1:
                 return ratio
     return 0.0 if sampler == "always_off" else 1.0
+
+
+def whereabouts(option: str, address: str) -> Whereabouts:
+    return Whereabouts(os.uname().nodename, address, f" {option} {shlex.quote(address)}")
 
 
 def require_broker() -> None:

@@ -10,9 +10,9 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import RunStatus, Status
 from sagactl.engine.tally import pattern_of
+from sagactl.errors import some_of
 from sagactl.rehearsal.faults import Saboteur
 from sagactl.rehearsal.scenarios import Fault
-from sagactl.reports.words import some_of
 
 _MOST_DIFF_LINES = 40
 _MOST_SUSPECTS = 5

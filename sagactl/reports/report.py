@@ -1,13 +1,16 @@
 """Where a run stands: what failed, what was undone, what is in place, and what to type next."""
 
+import time
 from functools import cached_property
 from typing import Any
 
+from sagactl.core import advice
 from sagactl.core.calls import Role
 from sagactl.core.consent import (
     awaiting_consent,
     question_about,
 )
+from sagactl.core.effects import DOUBTS, effects_of, may_leave_doubt
 from sagactl.core.json_types import Value
 from sagactl.core.plan import Kind
 from sagactl.core.steps import StepState
@@ -17,12 +20,11 @@ from sagactl.engine.protocol import RunSource
 from sagactl.engine.requests import exit_code_of
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
-from sagactl.errors import JournalError
+from sagactl.errors import JournalError, some_of
 from sagactl.journal.records import RunRecord
-from sagactl.reports import advice
-from sagactl.reports.effects import DOUBTS, HEADINGS, effects_of, may_leave_doubt
+from sagactl.reports.headings import HEADINGS
 from sagactl.reports.lines import Line, Span, columns
-from sagactl.reports.words import clipped, some_of, status_span, timestamp
+from sagactl.reports.words import clipped, status_span, timestamp
 from sagactl.spec.approvals import about, inputs_asked_by
 
 _MOST_DETAILED = 8
@@ -116,6 +118,8 @@ class Report:
             fields["item"] = self.run.mask(item)
         if step.plan.kind is Kind.ACTION:
             fields |= {"effect": step.possible_effect, "attempts": attempts_of(step)}
+        if step.plan.id in self._descriptions:
+            fields["description"] = self.run.mask(step.plan.spec.get("description"))
         errors = {"error": step.error, "compensation_error": step.compensation_error}
         return fields | {name: self.run.mask(text) for name, text in errors.items() if text}
 
@@ -179,6 +183,11 @@ class Report:
                 for step in steps
                 if step.compensation_error
             ],
+            ("about:", "cyan"): [
+                f"{name}: {line}"
+                for name, text in self._descriptions.items()
+                for line in text.strip().splitlines()
+            ],
             ("escalate:", "red"): [
                 f"{s.path} failed: {s.error}" for latest in passes[-1:] for s in latest if s.error
             ],
@@ -209,8 +218,13 @@ class Report:
         return rows
 
     @cached_property
+    def _descriptions(self) -> dict[str, str]:
+        return advice.descriptions(self._state) if self.status in advice.IN_TROUBLE else {}
+
+    @cached_property
     def _groups(self) -> dict[str, list[StepState]]:
-        return effects_of(self._state)
+        groups = effects_of(self._state)
+        return {name: groups[name] for name in HEADINGS}
 
     def _effects(self, is_done: bool) -> list[list[Span]]:
         """Of a run that `is_done`, only what its owner would not expect."""
@@ -249,10 +263,11 @@ class Report:
 
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
-        run_id, option = self.run.record.id, self._journal_option
+        run, option = self.run, self._journal_option
+        keeping = advice.Keeping(time.time(), bool(run.record.is_drill), run.goes_on_by_itself)
         return [
-            (" ".join(filter(None, ["sagactl", verb, run_id, arguments])) + option, why)
-            for verb, arguments, why in advice.advice_for(self.run, self.status, bool(self.error))
+            (advice.command(each, run.record.id, option), each[2])
+            for each in advice.advice_for(self._state, self.status, bool(self.error), keeping)
         ]
 
 

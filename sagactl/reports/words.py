@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from sagactl.core.events import Event
@@ -57,11 +56,6 @@ def counted(number: int, noun: str) -> str:
 
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
-
-
-def some_of(names: Sequence[str], most: int = 12) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def describe(event: Event, data: dict[str, Any]) -> str:

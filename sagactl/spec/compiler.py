@@ -168,7 +168,9 @@ class _Compiler:
             approval = spec["approval"]
             prompt = text_template(approval.get("prompt", "Continue?"))
             timeout_s = parse_duration_s(approval["timeout"]) if "timeout" in approval else None
-            return Step(step_id, Kind.APPROVAL, pivot=pivot, prompt=prompt, timeout_s=timeout_s)
+            step = Step(step_id, Kind.APPROVAL, pivot=pivot, prompt=prompt, timeout_s=timeout_s)
+            step.required_inputs = tuple(Inputs(approval.get("inputs", {})).required)
+            return step
         return self._action_step(spec, KINDS[str(kind)], pivot)
 
     def _action_step(self, spec: StepSpec, kind: SomeKind, pivot: bool) -> Step:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
+from sagactl.core.names import EPILOGUE_FIELDS, RUN_FIELDS
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values import as_text, kind_of_value
 from sagactl.errors import did_you_mean
@@ -217,13 +218,7 @@ class References:
         elif root == "inputs":
             _require(keys[0], self._document.get("inputs", ()), "there is no input")
         elif root == "run":
-            fields = (
-                "id",
-                "trace_id",
-                "correlation_id",
-                "started_at",
-                *(("status", "error") if place.is_epilogue else ()),
-            )
+            fields = (*RUN_FIELDS, *(EPILOGUE_FIELDS if place.is_epilogue else ()))
             _require(keys[0], fields, "here, run has no")
         elif root == "step":
             _require(keys[0], ("id", "key", "started_at"), "step has no")

@@ -4,8 +4,8 @@ import pytest
 
 from sagactl.core.calls import LOST, Effect, Outcome
 from sagactl.core.consent import awaiting_consent
+from sagactl.core.effects import effects_of
 from sagactl.core.notices import Compensate, Interrupt, Resolve, Resume, Verdict
-from sagactl.reports.effects import effects_of
 from tests.core.bench import DONE, REFUSED, Bench
 from tests.core.documents import command, saga, step
 from tests.simulation import ordinary_steps as o

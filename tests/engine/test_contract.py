@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import os
+import shlex
 import uuid
+from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -76,6 +80,42 @@ def refusal(call, *arguments, **options):
     with pytest.raises(sagactl.SagactlError) as caught:
         call(*arguments, **options)
     return caught.value.exit_code, str(caught.value)
+
+
+HANDOVER = """
+steps:
+  - id: ask
+    approval: {inputs: {price: {type: number}}}
+  - id: book
+    description: Ring the agency if this cannot be cancelled.
+    exec: [echo, '${{ steps.ask.inputs.price }}']
+    compensate: {shell: test ! -e jammed, retry: {attempts: 1}}
+  - {id: pay, exec: ['false']}
+escalate: [{id: page, shell: cat >> pages; echo >> pages, stdin: '${{ run | tojson }}'}]
+finally: [{id: last, shell: cat >> pages; echo >> pages, stdin: '${{ run | tojson }}'}]
+"""
+
+
+def test_a_colleague_is_told_where_the_run_is_and_what_to_type(place):
+    cli = place.cli
+    (cli.folder / "jammed").touch()
+    waiting = place.start(cli.write(HANDOVER, "handover.yaml"))
+    stuck = place.answer(waiting.id, True, inputs={"price": Decimal("80.00")})
+    assert stuck.status == "stuck"
+    assert "80.00" in cli("logs", stuck.id, code=0).stdout
+    assert "book: Ring the agency" in cli("history", stuck.id, code=0).stdout
+
+    page = json.loads(cli.lines("pages")[0])
+    assert (page["saga"], page["host"]) == ("handover", os.uname().nodename)
+    assert (page["status"], page["in_place"], page["in_doubt"]) == ("stuck", ["book"], [])
+    program, *arguments = shlex.split(page["next"])
+    assert (program, arguments[0], arguments[-1]) == ("sagactl", "resume", page["journal"])
+    (cli.folder / "jammed").unlink()
+    password = urlsplit(str(cli.journal)).password or ""
+    cli(*arguments, env={"SAGACTL_JOURNAL": "", "SAGACTL_TEMPORAL": "", "PGPASSWORD": password})
+    last = json.loads(cli.lines("pages")[1])
+    assert (last["status"], last["in_place"]) == ("compensated", [])
+    assert last["next"].startswith(f"sagactl logs {stuck.id} --")
 
 
 def test_a_run_completes_and_can_be_undone_once(place):

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from sagactl.core.json_types import Fields
-from sagactl.errors import UsageError
+from sagactl.errors import UsageError, some_of
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.findings import Finding
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario
 from sagactl.reports.lines import Line, Span, columns, unstyled
-from sagactl.reports.words import some_of
 
 _CELLS = {
     "passed": ("ok", "green"),

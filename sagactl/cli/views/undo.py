@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import question_about, undo_needs_consent
+from sagactl.core.effects import effects_of
 from sagactl.core.events import Event, EventType
 from sagactl.core.json_types import Fields
 from sagactl.core.names import RunNames
@@ -15,12 +16,12 @@ from sagactl.core.tokens import shown
 from sagactl.core.values import to_printed_json
 from sagactl.core.vault import Vault
 from sagactl.engine.run import Run
+from sagactl.errors import some_of
 from sagactl.rehearsal.outline import Masks
 from sagactl.rehearsal.preview import as_lines, rendered
-from sagactl.reports.effects import effects_of
 from sagactl.reports.lines import Line
 from sagactl.reports.report import label_of
-from sagactl.reports.words import counted, some_of
+from sagactl.reports.words import counted
 
 
 class UndoView:

@@ -20,7 +20,7 @@ from sagactl.engine.local.run_environments import Environments
 from sagactl.engine.local.source import JournalSource
 from sagactl.engine.observer import Observer
 from sagactl.engine.requests import is_due
-from sagactl.engine.run import Run, inherited_trace
+from sagactl.engine.run import Run, inherited_trace, whereabouts
 from sagactl.errors import JournalError, SagactlError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord
@@ -63,7 +63,9 @@ class Runner:
         # Set by a worker: for so long after a signal, the runs under way may go on.
         self.drain_s: float | None = None
         self.is_stopping = False
-        self._conditions = Conditions(max_wait_s, journal.site, inherited_trace()[1])
+        here = whereabouts("--journal", journal.path)
+        span = inherited_trace()[1]
+        self._conditions = Conditions(max_wait_s, journal.site, span, whereabouts=here)
         self.environments = Environments(journal, self.runs, observer, accept_env)
         folder, environ = journal.workspace.attempts, self.environments.present
         self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))

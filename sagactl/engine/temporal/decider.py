@@ -9,7 +9,7 @@ from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Abandon, Notice
 from sagactl.core.state import Phase, RunState
 from sagactl.core.tokens import token_for
-from sagactl.engine.run import replay
+from sagactl.engine.run import replay, whereabouts
 from sagactl.engine.temporal import limits, wire
 from sagactl.engine.temporal.cloak import Cloak
 from sagactl.engine.temporal.log import Attempt, Decision, Standing
@@ -64,7 +64,8 @@ class Decider:
         else:
             if machine is None or question.sets_going:
                 span, most_steps = self._start.parent_span, limits.MAX_STEPS_WITH_ITEMS
-                conditions = Conditions(question.max_wait_s, None, span, most_steps)
+                here = whereabouts("--temporal", self._start.address or "HOST:PORT")
+                conditions = Conditions(question.max_wait_s, None, span, most_steps, here)
                 machine = Machine(state, self._tokens, conditions)
             for item in question.notices:
                 machine.receive(

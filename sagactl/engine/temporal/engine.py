@@ -161,6 +161,7 @@ class TemporalEngine(Engine):
     def _start_of(self, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> wire.Start:
         body, parent = saga.definition.to_json(), inherited_trace()[1]
         start = wire.Start(new, body, self.settings.max_wait_s, wait_lock_s, parent)
+        start = start._replace(address=self._address)
         refuse_unless_it_fits(saga.definition, start)
         return start
 

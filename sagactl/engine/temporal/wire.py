@@ -46,6 +46,8 @@ class Start(NamedTuple):
     # Whether it must have a key for sensitive results, and ask for the credentials that its
     # commands get. A run of the first release cannot be amended, and carries on without.
     is_guarded: bool = True
+    # The server's address, as whoever started the run gave it.
+    address: str = ""
 
     def encode(self) -> str:
         return to_json(self._asdict() | {"record": self.record._asdict()})

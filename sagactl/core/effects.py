@@ -1,6 +1,6 @@
 """What a run has left in the world, as far as that is known, and what is not known."""
 
-from typing import NamedTuple
+from collections import defaultdict
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import undo_was_left_out
@@ -9,27 +9,6 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
 
-
-class Heading(NamedTuple):
-    label: str
-    style: str
-    remark: str = ""
-
-
-# By their names in JSON.
-HEADINGS = {
-    "undone": Heading("undone", "magenta"),
-    "in_place": Heading("in place", "yellow"),
-    "in_doubt": Heading("in doubt", "yellow", "may have taken effect"),
-    "no_undo": Heading("no undo", "dim", "done, and has no compensation"),
-    "not_undone": Heading("not undone", "yellow", "it failed by itself, so its undo was not run"),
-    "halfway": Heading("halfway", "yellow", "may have left something, and has no compensation"),
-    "repeated": Heading("repeated", "yellow", "sent again, so may have acted twice"),
-    "may_land": Heading("may land", "yellow", "a request got no answer, and may yet take effect"),
-    "existed": Heading("kept", "dim", "it was there before"),
-    "kept": Heading("kept", "yellow", "left as it is, as asked"),
-    "undo_skipped": Heading("kept", "dim", "the `when` of its undo was false"),
-}
 # What nobody expects of a run that has completed, or has been compensated as asked.
 DOUBTS = ("in_doubt", "halfway", "repeated", "may_land")
 _KEPT = {Kept.EXISTED: "existed", Kept.TOLD: "kept", Kept.CONDITION: "undo_skipped"}
@@ -37,7 +16,7 @@ _KEPT = {Kept.EXISTED: "existed", Kept.TOLD: "kept", Kept.CONDITION: "undo_skipp
 
 def effects_of(state: RunState) -> dict[str, list[StepState]]:
     """The steps under each heading. One may be under several."""
-    groups: dict[str, list[StepState]] = {name: [] for name in HEADINGS}
+    groups: dict[str, list[StepState]] = defaultdict(list)
     for step in state.root.descendants():
         if step.plan.kind is Kind.ACTION and not step.plan.is_harmless:
             for name in _headings_of(state, step):
@@ -47,6 +26,14 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
     groups["repeated"] += filter(_may_have_acted_twice, last_steps)
     groups["undone"].reverse()
     return groups
+
+
+def steps_left(state: RunState, is_certain: bool) -> list[str]:
+    """The paths of the steps whose effect remains, or else of those whose effect may."""
+    groups = effects_of(state)
+    names = ("in_place", "no_undo", "kept", "undo_skipped") if is_certain else DOUBTS
+    left = {step for name in names for step in groups[name]}
+    return [step.path for step in state.root.descendants() if step in left]
 
 
 def may_leave_doubt(step: StepState) -> bool:

@@ -1,8 +1,8 @@
 """What to type next, for a run as it stands."""
 
 import shlex
-import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import (
@@ -10,28 +10,59 @@ from sagactl.core.consent import (
     repeat_needs_consent,
     undo_needs_consent,
 )
+from sagactl.core.effects import effects_of
 from sagactl.core.plan import Kind
 from sagactl.core.repair_rules import keeps_run_from_going_on
 from sagactl.core.state import RunState
 from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
-from sagactl.engine.errors import naming
-from sagactl.engine.run import Run
-from sagactl.reports.effects import effects_of
-from sagactl.reports.words import some_of
-from sagactl.spec.approvals import inputs_asked_by
+from sagactl.errors import some_of
 
 # A command, the arguments that follow the run's id, and what it would do.
 Advice = tuple[str, str, str]
 
-_IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
+IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
 
 
-def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]:
-    state = run.state
+class Keeping(NamedTuple):
+    """What the advice depends on, besides the run's events."""
+
+    now: float
+    is_drill: bool = False
+    # It needs no `resume` when it is queued or due.
+    goes_on_by_itself: bool = False
+
+
+def command(advice: Advice, run_id: str, option: str) -> str:
+    """`option` is what the command needs added to find the run."""
+    return " ".join(filter(None, ["sagactl", advice[0], run_id, advice[1]])) + option
+
+
+def first_step(state: RunState, status: RunStatus, now: float) -> Advice:
+    """For an alert, whose reader has not seen the choices: nothing that a person must vouch for."""
+    advice = next(advice_for(state, status, bool(state.error), Keeping(now)), None)
+    if advice is not None and advice[0] in ("resume", "logs") and not advice[1]:
+        return advice
+    return "history", "", "see the run, and what can be done"
+
+
+def descriptions(state: RunState) -> dict[str, str]:
+    """What the file says of the steps that are in the way, or else of the blocks around them."""
+    found = {}
+    for step in (*_in_the_way(state), *awaiting_consent(state)):
+        while "description" not in step.plan.spec and step.parent is not None:
+            step = step.parent
+        if text := step.plan.spec.get("description"):
+            found[step.plan.id] = str(text)
+    return found
+
+
+def advice_for(
+    state: RunState, status: RunStatus, has_error: bool, keeping: Keeping
+) -> Iterator[Advice]:
     # One that was interrupted while being tried is asked about once it has been wound up.
     undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
-    if run.record.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
+    if keeping.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
         flags = [naming("--step", undecided)] if undecided else []
         if state.possible_pivot:
             flags.append("--force")
@@ -46,8 +77,8 @@ def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]
         yield from _choices(undecided, "")
     has_turned_back = is_asking and state.undo_request is not None and state.signal is None
     if not has_turned_back:
-        yield from _ways_on(run, status)
-    if status in _IN_TROUBLE:
+        yield from _ways_on(state, status, keeping)
+    if status in IN_TROUBLE:
         yield from _resolutions(_in_the_way(state), is_finally=state.ending is not None)
     can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
     if is_asking:
@@ -60,7 +91,7 @@ def advice_for(run: Run, status: RunStatus, has_error: bool) -> Iterator[Advice]
     if status is RunStatus.COMPENSATED and (left_out := effects_of(state)["not_undone"]):
         why = "run its undo, if it left something that is this run's"
         yield "compensate", naming("--step", left_out), why
-    if status in (RunStatus.COMPENSATED, *_IN_TROUBLE) and has_error:
+    if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"
 
 
@@ -81,33 +112,31 @@ def _in_the_way(state: RunState) -> list[StepState]:
     ]
 
 
-def _ways_on(run: Run, status: RunStatus) -> Iterator[Advice]:
-    state = run.state
+def _ways_on(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
     if status is RunStatus.WAITING:
-        now = time.time()
-        open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
+        open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > keeping.now)
         asking = [step for step in open_steps if step.prompt is not None]
         for step in asking[:2]:
             name = "" if len(asking) == 1 else f"'{step.path}'"
-            blanks = "".join(f" -i {each}=VALUE" for each in inputs_asked_by(step.plan).required)
+            blanks = "".join(f" -i {each}=VALUE" for each in step.plan.required_inputs)
             yield from [
                 ("approve", (name + blanks).lstrip(), "say yes"),
                 ("reject", name, "say no"),
             ]
-        if not asking and run.goes_on_by_itself:
+        if not asking and keeping.goes_on_by_itself:
             yield "history", "", "see where it is; a worker carries it on when due"
         elif not asking:
             yield "resume", "", "once it is due; `resume --due` does so from cron"
-    elif status in _IN_TROUBLE and (unsafe := needing_consent(state)):
+    elif status in IN_TROUBLE and (unsafe := needing_consent(state)):
         yield "resume", "--retry", f"repeat {_named(unsafe)}, which may act twice"
-    elif status in _IN_TROUBLE and state.signal is None:
+    elif status in IN_TROUBLE and state.signal is None:
         in_the_way = _in_the_way(state)
         if not in_the_way or not all(map(_lacks_its_result, in_the_way)):
             yield "resume", "", "try again, once the cause is mended"
             # Temporal, whose runs go on by themselves, cannot amend one.
-            if _has_bad_expression(state, in_the_way) and not run.goes_on_by_itself:
+            if _has_bad_expression(state, in_the_way) and not keeping.goes_on_by_itself:
                 yield "resume", "--amend FILE", "carry on with a corrected saga"
-    elif status in ACTIVE or (status is RunStatus.QUEUED and run.goes_on_by_itself):
+    elif status in ACTIVE or (status is RunStatus.QUEUED and keeping.goes_on_by_itself):
         yield "history", "--follow", "watch it"
     elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
         if unsafe := [s for s in state.in_flight if s.current and not s.current.action.idempotent]:
@@ -158,6 +187,12 @@ def _verdicts_on(step: StepState) -> Iterator[tuple[str, str]]:
 def _choices(steps: list[StepState], force: str) -> Iterator[Advice]:
     yield "compensate", naming("--step", steps) + force, f"undo it all, {_named(steps)} included"
     yield "compensate", naming("--keep", steps) + force, f"undo the rest, and leave {_named(steps)}"
+
+
+def naming(option: str, steps: list[StepState]) -> str:
+    """The option once for each step. Many items of a loop go by their step's id."""
+    names = [step.path if len(steps) <= 3 else step.plan.id for step in steps]
+    return " ".join(f"{option} {shlex.quote(name)}" for name in dict.fromkeys(names))
 
 
 def _named(steps: list[StepState]) -> str:
