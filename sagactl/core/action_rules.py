@@ -3,14 +3,20 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from sagactl.core import attempt_rules, probe_rules
+from sagactl.core import attempt_rules, probe_rules, units
 from sagactl.core.calls import Effect, Outcome, Role
-from sagactl.core.consent import repeat_needs_consent, undo_needs_consent, was_only_unhandled
+from sagactl.core.consent import (
+    may_be_running_elsewhere,
+    repeat_needs_consent,
+    undo_needs_consent,
+    was_only_unhandled,
+)
 from sagactl.core.decisions import Decisions, policy_for
 from sagactl.core.event_data import Undone
 from sagactl.core.events import EventType as E
 from sagactl.core.plan import Action, Condition, ExpressionError, Names, Policy
 from sagactl.core.steps import Attempts, StepState
+from sagactl.core.transitions import Status
 from sagactl.core.values import to_readable_json
 
 # A participant's `Retry-After` is believed up to this.
@@ -73,25 +79,21 @@ def _is_ruled_out(decisions: Decisions, step: StepState, undo: Action) -> bool:
         return False
 
 
-def may_be_running_elsewhere(step: StepState) -> bool:
-    attempts = step.forward
-    if attempts is None or attempts.outcome is None or step.effect is not Effect.IN_DOUBT:
-        return False
-    return attempts.outcome.is_unstopped or (
-        attempts.outcome.elsewhere and not attempts.action.idempotent
-    )
-
-
 def advance(decisions: Decisions, step: StepState) -> None:
     attempts = step.current
     assert attempts is not None
     if attempts.open_attempt is not None:
         return
+    is_undo = attempts.role is Role.COMPENSATION
+    if step.status is Status.COMPENSATING and not is_undo:
+        _undo_from(decisions, step, 0)  # It is a unit, and has just turned back.
     # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
-    if step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
+    elif step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
         _judge(decisions, step, attempts)
-    elif decisions.halted and attempts.goes_forward:
+    elif attempts.goes_forward and decisions.is_halted(step):
         _cancel(decisions, step, attempts)
+    elif is_undo and units.is_overtaken(decisions.state, step):
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
     elif step.wake_at is None or (
         step.wake_at <= decisions.now and decisions.turns.come_back(step)
     ):
@@ -194,8 +196,10 @@ def _wait(
     delay_s: float,
     reason: Literal["backoff", "poll"],
 ) -> None:
-    if decisions.halted and attempts.goes_forward:
+    if attempts.goes_forward and decisions.is_halted(step):
         _cancel(decisions, step, attempts)
+    elif attempts.role is Role.COMPENSATION and units.is_overtaken(decisions.state, step):
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
     elif delay_s > 0:
         decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
     else:
@@ -234,7 +238,7 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
         probe_rules.fail_and_ask(decisions, step, error)
     else:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
-        ask = outcome.lost and policy_for(step) is Policy.COMPENSATE
+        ask = outcome.lost and policy_for(step) in (Policy.COMPENSATE, Policy.UNDO)
         decisions.fail(step, error, Policy.PAUSE if ask else None)
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sagactl.core import units
 from sagactl.core.calls import Effect
 from sagactl.core.consent import (
     awaiting_consent,
@@ -11,8 +12,9 @@ from sagactl.core.consent import (
     undo_needs_consent,
 )
 from sagactl.core.effects import effects_of
+from sagactl.core.notices import Resolve, Verdict
 from sagactl.core.plan import Kind
-from sagactl.core.repair_rules import keeps_run_from_going_on
+from sagactl.core.repair_rules import keeps_run_from_going_on, objection_to
 from sagactl.core.state import RunState
 from sagactl.core.steps import Dispute, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
@@ -73,6 +75,8 @@ def advice_for(
         choice = naming("--step", undecided) + (" --force" if state.possible_pivot else "")
         yield "compensate", choice, f"undo the whole run, {_named(undecided)} included"
     is_asking = status is RunStatus.PAUSED and bool(undecided)
+    if status is RunStatus.PAUSED and state.signal is None:
+        yield from _undoing_alone(state, undecided or _in_the_way(state))
     if is_asking and not state.possible_pivot:
         yield from _choices(undecided, "")
     has_turned_back = is_asking and state.undo_request is not None and state.signal is None
@@ -81,6 +85,7 @@ def advice_for(
     if status in IN_TROUBLE:
         yield from _resolutions(_in_the_way(state), is_finally=state.ending is not None)
     can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
+    can_undo |= status is RunStatus.STUCK and not (state.unwinding or state.ending)
     if is_asking:
         if state.possible_pivot:
             yield from _choices(undecided, " --force")
@@ -108,8 +113,26 @@ def _in_the_way(state: RunState) -> list[StepState]:
     return [
         step
         for step in actions
-        if step.status is not Status.RUNNING and keeps_run_from_going_on(state, step)
+        if (step.status is not Status.RUNNING and keeps_run_from_going_on(state, step))
+        or (step.status is Status.STUCK and not state.unwinding)
     ]
+
+
+def _undoing_alone(state: RunState, steps: list[StepState]) -> Iterator[Advice]:
+    """For the first step whose unit a person's word would have undone."""
+    for step in steps if not _is_past_threshold(state) else ():
+        meanings = {Verdict.UNDO: "this step included", Verdict.KEEP: "leaving this step"}
+        allowed = [v for v in meanings if not objection_to(state, Resolve(step.path, v, "", ""))]
+        if allowed and (unit := units.failed_unit_around(step)):
+            for verdict in allowed:
+                why = f"undo only {unit.path}, {meanings[verdict]}, and carry on"
+                yield "resolve", f"{shlex.quote(step.path)} --{verdict} --note WHY", why
+            return
+
+
+def _is_past_threshold(state: RunState) -> bool:
+    loops = filter(units.too_many_failed, state.steps.values())
+    return any(keeps_run_from_going_on(state, loop) for loop in loops)
 
 
 def _ways_on(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
@@ -131,7 +154,10 @@ def _ways_on(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[A
         yield "resume", "--retry", f"repeat {_named(unsafe)}, which may act twice"
     elif status in IN_TROUBLE and state.signal is None:
         in_the_way = _in_the_way(state)
-        if not in_the_way or not all(map(_lacks_its_result, in_the_way)):
+        if _is_past_threshold(state) and not keeping.goes_on_by_itself:
+            yield "resume", "--amend FILE", "carry on with a higher max_failures"
+        is_futile = _is_past_threshold(state) and not any(step.error for step in in_the_way)
+        if not is_futile and not (in_the_way and all(map(_lacks_its_result, in_the_way))):
             yield "resume", "", "try again, once the cause is mended"
             # Temporal, whose runs go on by themselves, cannot amend one.
             if _has_bad_expression(state, in_the_way) and not keeping.goes_on_by_itself:

@@ -86,6 +86,9 @@ def _loose_ends(old: RunState, new: RunState) -> Iterator[str]:
         yield "it has been unwound, so a compensation added to it would never run"
     if new.ending is RunStatus.COMPLETED and len(new.root.children) > len(old.root.children):
         yield "its steps have completed, so a step added to them would never run"
+    for unit in new.turned_back:
+        if unit.owed > old.steps[unit.path].owed and not unit.owes_undo:
+            yield f"{unit.path} has been undone, so a compensation added to it would never run"
     for step in old.in_flight:
         before, after = step.current, new.steps[step.path].current
         # Only a command can adopt what an earlier process left running.

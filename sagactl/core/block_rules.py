@@ -4,8 +4,8 @@ A sequence, a parallel block, a loop and a saga differ only in how many children
 once, and in whether a child waits for those before it.
 """
 
-from sagactl.core import action_rules, wait_rules
-from sagactl.core.decisions import Decisions
+from sagactl.core import action_rules, units, wait_rules
+from sagactl.core.decisions import Decisions, policy_for
 from sagactl.core.event_data import BlockStart
 from sagactl.core.events import EventType as E
 from sagactl.core.json_types import Fields
@@ -33,29 +33,49 @@ def advance(decisions: Decisions, step: StepState) -> None:
 
 def go_forward(decisions: Decisions, block: StepState) -> bool:
     """Starts the children that may start. Returns whether the block has come to its end."""
-    children, plan = block.children, block.plan
-    while block.busy_children < plan.concurrency and block.cursor < len(children):
+    children, plan, turns = block.children, block.plan, decisions.turns
+    if decisions.state.turned_back:
+        turns.pass_on(block)
+    while block.cursor < len(children) and turns.has_room(block):
         # Independent children carry on past one that only waits for a person.
         blocked = block.policies and (plan.kind in ORDERED or block.policies != {Policy.PAUSE})
-        if blocked or decisions.halted:
+        if blocked or decisions.is_halted(block):
             break
         child = children[block.cursor]
+        is_new = child.status is Status.PENDING
+        if is_new and block.max_failures is not None and block.failed_children > block.max_failures:
+            break
         block.cursor += 1
-        if child.status is Status.PENDING or child.reopened:
+        if child.owes_undo:
+            _take_up_undo(decisions, child)
+        elif is_new or child.reopened:
             _begin(decisions, child)
     return not block.busy_children
+
+
+def _take_up_undo(decisions: Decisions, unit: StepState) -> None:
+    if _is_taken(unit):
+        return
+    if unit.owed or unit.children:
+        _begin_undo(decisions, unit)
+    else:
+        decisions.turn_back(unit, unit.error)  # A person has found that it never happened.
+
+
+def _is_taken(step: StepState) -> bool:
+    return step.status in (Status.COMPENSATING, Status.STUCK) and not step.reopened
 
 
 def unwind(decisions: Decisions, block: StepState) -> bool:
     """Starts compensating the children that may, last first. Returns whether none is left to."""
     children, turns = block.children, decisions.turns
     while turns.has_room(block) and block.cursor < len(children):
-        if block.held and block.plan.kind in ORDERED:
+        is_held = block.held and block.plan.kind in ORDERED
+        if is_held or units.is_overtaken(decisions.state, block):
             break
         child = children[-block.cursor - 1]
-        taken = child.status in (Status.COMPENSATING, Status.STUCK) and not child.reopened
         # A stuck block may owe nothing once a person has resolved its steps, and still has to end.
-        if (child.owed or (child.reopened and child.children)) and not taken:
+        if (child.owed or (child.reopened and child.children)) and not _is_taken(child):
             if not turns.come_back(block):
                 return False
             _begin_undo(decisions, child)
@@ -94,6 +114,9 @@ def _begin(decisions: Decisions, step: StepState) -> None:
             wait_rules.begin_approval(decisions, step)
         else:
             start_values = _start_values(decisions, step) if step.inner is None else {}
+            if plan.max_failures:
+                items = len(start_values.get("items", step.children))
+                start_values["max_failures"] = plan.max_failures(decisions.names(step), items) or 0
             decisions.record(E.STEP_STARTED, step, **start_values)
             decisions.ready.append(step)
     except ExpressionError as error:
@@ -133,8 +156,13 @@ def _begin_undo(decisions: Decisions, step: StepState) -> None:
 
 
 def _end_forward(decisions: Decisions, block: StepState) -> None:
-    if block.policies:
-        decisions.fail(block, None, next(policy for policy in Policy if policy in block.policies))
+    policies = set(block.policies)
+    if error := units.too_many_failed(block):
+        policies.add(policy_for(block))
+    if block.is_doomed:
+        policies.add(Policy.UNDO)
+    if policies:
+        decisions.fail(block, error, next(policy for policy in Policy if policy in policies))
     elif not is_complete(block):
         decisions.record(E.STEP_CANCELLED, block)
     elif block.plan.kind is not Kind.SAGA:
@@ -147,7 +175,9 @@ def _end_forward(decisions: Decisions, block: StepState) -> None:
 
 
 def _end_unwinding(decisions: Decisions, block: StepState) -> None:
-    if block.owed:
+    if block.owed and units.is_overtaken(decisions.state, block):
+        decisions.record(E.STEP_CANCELLED, block, error=block.error)
+    elif block.owed:
         decisions.record(
             E.STEP_STUCK, block, holds=block.held and not block.plan.continue_when_stuck
         )

@@ -31,6 +31,15 @@ def undo_needs_consent(step: StepState) -> bool:
     return not (step.plan.is_undone_by_key or step.was_absent)
 
 
+def may_be_running_elsewhere(step: StepState) -> bool:
+    attempts = step.forward
+    if attempts is None or attempts.outcome is None or step.effect is not Effect.IN_DOUBT:
+        return False
+    return attempts.outcome.is_unstopped or (
+        attempts.outcome.elsewhere and not attempts.action.idempotent
+    )
+
+
 def awaiting_consent(state: RunState) -> list[StepState]:
     """While there are any, nothing is undone."""
     return [step for step in state.disputed if undo_needs_consent(step)]

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from heapq import heappop, heappush
 
+from sagactl.core import units
 from sagactl.core.calls import Admit, Call
-from sagactl.core.event_data import Halt
+from sagactl.core.event_data import Failure, Halt
 from sagactl.core.events import Event, EventType, Holding, Keys
 from sagactl.core.names import RunNames
 from sagactl.core.plan import Kind, Policy
@@ -62,9 +63,10 @@ class Decisions:
         self.timers = Timers()
         self.expiries = Timers()
 
-    @property
-    def halted(self) -> bool:
-        return self.state.halt is not None and self.state.phase is Phase.FORWARD
+    def is_halted(self, step: StepState) -> bool:
+        """Whether forward work has stopped, in the whole run or in a unit around the step."""
+        is_run_halted = self.state.halt is not None and self.state.phase is Phase.FORWARD
+        return is_run_halted or units.is_inside_doomed(step)
 
     def record(
         self,
@@ -83,7 +85,7 @@ class Decisions:
         elif step.status not in BUSY:
             assert step.parent is not None
             self.ready.append(step.parent)
-            if state.unwinding:
+            if state.unwinding or state.turned_back:
                 self.turns.forget(step)
         elif step.wake_at is not None:
             self.set_timer(step)
@@ -101,14 +103,55 @@ class Decisions:
         return RunNames(self.state, self.secrets, step, scope, result, self.now)
 
     def fail(self, step: StepState, error: str | None, then: Policy | None = None) -> None:
-        """Ends a step as failed. With `continue`, the failure stops at the step that says so."""
+        """Ends a step as failed. With `continue` or `undo`, it stops at the step that says so."""
         then = then or policy_for(step)
         if self.state.phase is Phase.ESCALATION:
             then = Policy.CONTINUE  # Whatever a child saga says, an alert cannot fail the run.
+        if then is Policy.UNDO and units.is_unit(step):
+            self._fail_unit(step, error)
+            return
         tolerated = then is Policy.CONTINUE and step.plan.on_failure is Policy.CONTINUE
         self.record(EventType.STEP_FAILED, step, error=error, then=then, tolerated=tolerated)
+        self._stop_around(step, then)
+        self._count(step)
+
+    def _fail_unit(self, unit: StepState, error: str | None) -> None:
+        if obstacle := units.obstacle_to_undoing(self.state, unit):
+            self._doom(unit)
+            self.fail(unit, error or obstacle, Policy.PAUSE)
+            return
+        self.turn_back(unit, error)
+        if unit.owed and not units.is_overtaken(self.state, unit):
+            self.record(EventType.STEP_COMPENSATING, unit)
+            self.ready.append(unit)
+
+    def turn_back(self, unit: StepState, error: str | None) -> None:
+        data: Failure = {"error": error, "then": Policy.UNDO, "tolerated": True}
+        if unit.owed:
+            data["owes"] = True
+        self.record(EventType.STEP_FAILED, unit, **data)
+        self._count(unit)
+
+    def _stop_around(self, step: StepState, then: Policy, error: str | None = None) -> None:
+        """Stops the forward work that the step's failure is going to undo."""
         if then is Policy.COMPENSATE:
-            self.halt(then)
+            self.halt(then, error)
+        elif then is Policy.UNDO:
+            self._doom(units.unit_around(step))
+
+    def _doom(self, unit: StepState) -> None:
+        if not unit.is_doomed:
+            self.record(EventType.STEP_DOOMED, unit)
+            self.ready += [step for step in unit.descendants() if step.status in BUSY]
+            self._count(unit)
+
+    def _count(self, item: StepState) -> None:
+        """A loop's threshold acts at once, and not when its other items have ended."""
+        loop = item.parent
+        assert loop is not None
+        is_live = loop.status in BUSY and self.state.phase is not Phase.ESCALATION
+        if is_live and (error := units.too_many_failed(loop)):
+            self._stop_around(loop, policy_for(loop), f"{loop.path}: {error}")
 
     def halt(self, then: Policy, error: str | None = None) -> None:
         if self.state.halt not in (then, Policy.COMPENSATE):
@@ -122,9 +165,4 @@ class Decisions:
 
 def policy_for(step: StepState) -> Policy:
     """The nearest `on_failure`, looking outwards."""
-    block: StepState | None = step
-    while block is not None:
-        if block.plan.on_failure is not None:
-            return block.plan.on_failure
-        block = block.parent
-    return Policy.COMPENSATE
+    return next(filter(None, (s.plan.on_failure for s in step.outwards())), Policy.COMPENSATE)

@@ -8,6 +8,7 @@ from sagactl.core.plan import Kind
 from sagactl.core.state import RunState
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
+from sagactl.core.units import turned_back_around
 
 # What nobody expects of a run that has completed, or has been compensated as asked.
 DOUBTS = ("in_doubt", "halfway", "repeated", "may_land")
@@ -59,9 +60,12 @@ def _headings_of(state: RunState, step: StepState) -> list[str]:
         return names
     if _may_have_acted_twice(step):
         names.append("repeated")
-    if attempts.unanswered_at is not None and state.unwinding_since is not None:
+    if attempts.unanswered_at is None:
+        return names
+    unit = turned_back_around(step)
+    if (since := unit.turned_back_at if unit else state.unwinding_since) is not None:
         # However long ago it landed, only an undo that was sent afterwards has removed it.
-        is_removed = "undone" in names and not attempts.may_land_after(state.unwinding_since)
+        is_removed = "undone" in names and not attempts.may_land_after(since)
         if not is_removed and step.effect is Effect.NONE:
             names.append("may_land")
     return names

@@ -110,6 +110,7 @@ class BlockStart(TypedDict):
     # For a loop, and for a child saga.
     items: NotRequired[Sequence[Value]]
     inputs: NotRequired[Fields]
+    max_failures: NotRequired[int]
 
 
 class Wait(TypedDict):
@@ -148,6 +149,8 @@ class Failure(TypedDict):
     error: str | None
     then: str
     tolerated: bool
+    # It turns back with something to undo, and the run cannot complete until that is done.
+    owes: NotRequired[bool]
 
 
 class Undone(TypedDict):

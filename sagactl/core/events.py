@@ -64,6 +64,7 @@ class EventType(_Enum):
     STEP_CHECKED = _holds(d.Check)
     STEP_PROBED = _holds(d.Finding)
     STEP_RESOLVED = _holds(d.Resolution)
+    STEP_DOOMED = _holds(d.Nothing)
     STEP_COMPLETED = _holds(d.Outputs)
     STEP_FAILED = _holds(d.Failure)
     STEP_CANCELLED = _holds(d.Trouble)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sagactl.core import action_rules, advice, block_rules, wait_rules
+from sagactl.core import action_rules, advice, block_rules, units, wait_rules
 from sagactl.core import event_data as d
 from sagactl.core.calls import Admit, Call
-from sagactl.core.consent import awaiting_consent
+from sagactl.core.consent import awaiting_consent, may_be_running_elsewhere
 from sagactl.core.decisions import Decisions
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
@@ -74,7 +74,7 @@ class Machine:
             state.top,
             *(step for step in state.steps.values() if step.status in BUSY),
         ]
-        if state.unwinding and state.plan.rules > 1:
+        if (state.unwinding or state.turned_back) and state.plan.rules > 1:
             decisions.turns.restore(state.steps.values())
         for step in state.waiting:
             if step.wake_at is not None:
@@ -249,10 +249,12 @@ class Machine:
         elif (
             state.halt is Policy.COMPENSATE
             and not state.pivots
-            and not any(map(action_rules.may_be_running_elsewhere, state.steps.values()))
+            and not any(map(may_be_running_elsewhere, state.steps.values()))
         ):
             # Asked only now, when nothing is in flight: a pivot may have landed since the failure.
             self._turn_back()
+        elif units.only_undos_are_left(state):
+            self._get_stuck()
         else:
             self._pause()
 

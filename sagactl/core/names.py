@@ -11,13 +11,14 @@ from sagactl.core.derived import Derivation
 from sagactl.core.effects import steps_left
 from sagactl.core.event_data import Result
 from sagactl.core.fetched import without_marks
-from sagactl.core.json_types import Fields
+from sagactl.core.json_types import Fields, Value
 from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step, T
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.tokens import DERIVED, MASK
 from sagactl.core.transitions import Status
+from sagactl.core.units import cause_of
 from sagactl.core.values import TOO_DEEP, from_json
 from sagactl.core.vault import Vault
 
@@ -275,7 +276,7 @@ def _view(step: StepState, names: RunNames) -> object:
 
 
 class LoopResults(Sequence[object]):
-    """A list of each item's result, which also has a `state`."""
+    """A list of each item's result, which also has a `state`, and the items that `failed`."""
 
     __slots__ = ("_names", "_step", "state")
 
@@ -283,6 +284,11 @@ class LoopResults(Sequence[object]):
         self._step = step
         self._names = names
         self.state = step.status.value
+
+    @property
+    def failed(self) -> list[Value]:
+        loops = (item.scope.loop for item in self._step.children if item.has_failed)
+        return [self._names.revealed(loop["item"]) for loop in loops if loop]
 
     @overload
     def __getitem__(self, index: int) -> object: ...
@@ -326,12 +332,13 @@ class _Step(View):
     def __getitem__(self, key: str) -> object:
         step = self._step
         if key == "state":
-            return step.status.value
+            # The same word whether or not there was anything to undo.
+            return (step.status if step.turned_back_at is None else Status.FAILED).value
         try:
             return self._parts()[key]
         except KeyError:
             if key == "error":
-                return _masked(step.error)
+                return _masked((cause_of(step) if self._names.rules > 1 else step).error)
             if key == "key" and step.plan.kind is Kind.ACTION:
                 return self._names.key_of(step)
             if key in ("item", "index") and step.scope.loop is not None:

@@ -68,7 +68,7 @@ class Verdict(StrEnum):
     DONE = "done"
     NOT_DONE = "not-done"
     UNDONE = "undone"
-    # These two come with a request to compensate.
+    # These two come with a request to compensate, or have only the step's unit undone.
     UNDO = "undo"
     KEEP = "keep"
 

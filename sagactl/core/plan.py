@@ -80,9 +80,10 @@ class IfExists(StrEnum):
 
 
 class Policy(StrEnum):
-    """What follows a step's failure."""
+    """What follows a step's failure. Where several meet in a block, the first of these wins."""
 
     COMPENSATE = "compensate"
+    UNDO = "undo"
     PAUSE = "pause"
     CONTINUE = "continue"
 
@@ -182,6 +183,8 @@ class Step:
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()
     concurrency: int = 1
+    # For a loop: how many of so many items may fail. Worked out each time that it is started.
+    max_failures: Callable[[Names, int], int | None] | None = None
 
     # Each is worked out once, as the step starts, and frozen in the journal.
     start_values: Template[BlockStart] | None = None

@@ -70,7 +70,7 @@ def conclude(
         fail_and_ask(decisions, step, "it exists now, and an earlier attempt may have left it")
     elif is_there:
         decisions.record(E.STEP_COMPLETED, step)
-    elif decisions.halted:
+    elif decisions.is_halted(step):
         decisions.record(E.STEP_CANCELLED, step)
     else:
         return True

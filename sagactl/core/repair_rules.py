@@ -1,6 +1,6 @@
 """The rules for what people ask of a run: what is refused, and what a resolution does."""
 
-from sagactl.core import action_rules
+from sagactl.core import action_rules, units
 from sagactl.core.calls import LOST, Effect
 from sagactl.core.consent import (
     awaiting_consent,
@@ -13,7 +13,7 @@ from sagactl.core.event_data import Resolution
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resolve, Verdict
 from sagactl.core.plan import Kind
-from sagactl.core.state import RunState
+from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, FINISHED, RunStatus, Status
 
@@ -72,8 +72,10 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
     if step is None or step.plan.kind is not Kind.ACTION or step.forward is None:
         return f"{request.step} is not an action that has been tried"
     effect, path = step.possible_effect, step.path
+    if request.verdict in (Verdict.UNDO, Verdict.KEEP):
+        return _objection_to_undoing_alone(state, step, request.verdict == Verdict.KEEP)
     if request.verdict == Verdict.UNDONE:
-        if not state.unwinding or state.ending is not None:
+        if not (state.unwinding or units.turned_back_around(step)) or state.ending is not None:
             return "it is not being compensated; say --done or --not-done, or compensate it first"
         return f"{path} has no compensation that is still owed" if not step.owed else None
     if effect is Effect.IN_DOUBT:
@@ -88,6 +90,30 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
     if keeps_run_from_going_on(state, step):
         return f"{path} is known to have taken effect; to accept it as it is, say --done"
     return f"{path} is known to have taken effect; if it was undone by hand, say --undone"
+
+
+def unit_to_decide(state: RunState, step: StepState) -> StepState | None:
+    """The unit that `resolve --undo` or `--keep` on this step would have undone."""
+    goes_on = state.phase is Phase.FORWARD or (state.phase is Phase.ESCALATION and not state.ending)
+    if not goes_on or state.undo_request is not None or state.unwinding:
+        return None
+    unit = units.failed_unit_around(step)
+    return unit if unit and keeps_run_from_going_on(state, unit) else None
+
+
+def _objection_to_undoing_alone(state: RunState, step: StepState, keeps: bool) -> str | None:
+    if (unit := unit_to_decide(state, step)) is None:
+        return (
+            f"{step.path} is not in a failed step with `on_failure: undo` that waits for a "
+            "decision; to undo the whole run, use `compensate`"
+        )
+    if pivot := units.pivot_in(state, unit):
+        return f"the pivot of {unit.path}, {pivot.path}, has or may have taken effect"
+    if keeps and not undo_needs_consent(step):
+        return f"--keep is for a step whose undo waits for a decision, and {step.path} is not one"
+    if step.effect is not Effect.IN_DOUBT and not undo_needs_consent(step):
+        return f"{step.path} is not in doubt"
+    return None
 
 
 def keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
@@ -123,6 +149,9 @@ def resolve(decisions: Decisions, request: Resolve) -> None:
     decisions.ready.append(step)
     if request.verdict == Verdict.UNDONE:
         decisions.record(E.STEP_COMPENSATED, step)
+    elif request.verdict in (Verdict.UNDO, Verdict.KEEP):
+        if (unit := unit_to_decide(state, step)) and not units.has_question(unit):
+            decisions.turn_back(unit, None if unit.children else unit.error)
     elif request.verdict == Verdict.DONE and keeps_run_from_going_on(state, step):
         decisions.record(E.STEP_COMPLETED, step)
     elif request.verdict == Verdict.NOT_DONE and step.status in (Status.STUCK, Status.COMPENSATING):

@@ -131,6 +131,7 @@ class RunState(StepTree):
         for steps in (self.steps, self.in_flight, self.waiting, self.held, self.pivots):
             steps.clear()
         self.disputed.clear()
+        self.turned_back.clear()
 
     def _open_epilogue(self, plan: Step, parts: list[tuple[StepState, tuple[Step, ...]]]) -> None:
         """Each pass has paths of its own, and so keys of its own."""
@@ -152,11 +153,15 @@ class RunState(StepTree):
         while stack:
             step = stack.pop()
             step.policies, step.held, step.cursor, step.probed = frozenset(), False, 0, False
-            if step.current is not None:
-                step.current.failures, step.current.first_at = 0, None
-                step.current.may_repeat = retry
-            for child in step.children:
-                if child.status in failed and (undoing or not child.tolerated):
+            step.is_doomed = False
+            for tried in (step, *step.descendants()) if step.owes_undo else (step,):
+                if tried.current is not None:
+                    tried.current.failures, tried.current.first_at = 0, None
+                    tried.current.may_repeat = retry
+            # Nothing goes forward again in a unit that has turned back.
+            for child in step.children if undoing or not step.owes_undo else ():
+                is_unfinished = child.status in failed and (undoing or not child.tolerated)
+                if is_unfinished or (child.owes_undo and not undoing):
                     child.reopened = True
                     stack.append(child)
 
@@ -202,12 +207,15 @@ class RunState(StepTree):
 
     @_on(E.RUN_COMPENSATING)
     def _run_compensating(self, event: EventOf[d.Nothing]) -> None:
-        self.phase, self.top, self.unwinding = Phase.COMPENSATION, self.root, True
+        self.phase, self.top = Phase.COMPENSATION, self.root
         self.ending, self.outputs = None, {}
         self.unwinding_since = self.unwinding_since or event.at
         self.root.cursor = 0
         for step in self.steps.values():
             step.reopened = False
+        if not self.unwinding:
+            self.root.start_unwinding()
+        self.unwinding = True
         self._activate()
 
     @_on(E.RUN_FINALIZING)
@@ -215,6 +223,7 @@ class RunState(StepTree):
         self.phase, self.epilogue_data = Phase.FINALLY, event.data
         self.ending = RunStatus(event.data["status"])
         self.outputs = event.data.get("outputs", {})
+        self._forget_contained_error()
         sagas = reversed(self.to_clean_up)
         self._open_epilogue(_CLEANUP, [(saga, saga.plan.cleanup) for saga in sagas])
 
@@ -259,6 +268,12 @@ class RunState(StepTree):
     @_on(E.RUN_COMPLETED)
     def _run_completed(self, event: EventOf[d.Outputs]) -> None:
         self.status, self.outputs = RunStatus.COMPLETED, event.data["outputs"]
+        self._forget_contained_error()
+
+    def _forget_contained_error(self) -> None:
+        """A step that would have paused the run may since have been undone with its unit."""
+        if self.turned_back and not self.unwinding:
+            self.error = None
 
     @_on(E.RUN_COMPENSATED)
     def _run_compensated(self, event: EventOf[d.Nothing]) -> None:

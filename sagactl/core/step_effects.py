@@ -11,6 +11,7 @@ from sagactl.core.events import EventType as E
 from sagactl.core.notices import Verdict
 from sagactl.core.plan import IfExists, Kind, Policy
 from sagactl.core.steps import Attempts, Dispute, Kept, StepState
+from sagactl.core.transitions import Status
 from sagactl.core.tree import StepTree
 
 _ROLES = {role.value: role for role in Role}
@@ -26,16 +27,23 @@ def _on(type: Holding[..., Data]) -> Callable[[_Effect[Data]], _Effect[Data]]:
 
 @_on(E.STEP_STARTED)
 def _step_started(tree: StepTree, step: StepState, event: EventOf[d.BlockStart]) -> None:
-    step.error = None
+    step.error, step.max_failures = None, event.data.get("max_failures")
     if step.inner is None:
         tree.open_block(step, event.data)
 
 
 @_on(E.STEP_SKIPPED)
 def _step_skipped(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
-    assert step.parent is not None
     step.error = None
+    _finish(step)
+
+
+def _finish(step: StepState) -> None:
+    assert step.parent is not None
     step.parent.finished_children += 1
+    if step.has_failed:
+        step.is_doomed = False
+        step.count_failure(False, False)
 
 
 @_on(E.STEP_WAITING)
@@ -216,13 +224,18 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
 
 @_on(E.STEP_COMPLETED)
 def _step_completed(tree: StepTree, step: StepState, event: EventOf[d.Outputs]) -> None:
-    assert step.parent is not None
     step.error, step.started_at = None, step.started_at or event.at
-    step.parent.finished_children += 1
+    _finish(step)
     if step.plan.kind is Kind.SAGA:
         step.result = event.data["outputs"]
     if step.plan.pivot:
         tree.pivots[step] = None
+
+
+@_on(E.STEP_DOOMED)
+def _step_doomed(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
+    step.is_doomed = True
+    step.count_failure(True, True)
 
 
 @_on(E.STEP_FAILED)
@@ -230,22 +243,30 @@ def _step_failed(tree: StepTree, step: StepState, event: EventOf[d.Failure]) -> 
     assert step.parent is not None
     step.error, step.tolerated = event.data.get("error"), event.data["tolerated"]
     then = Policy(event.data["then"])
-    if step.tolerated:
-        step.parent.finished_children += 1
-    else:
+    step.count_failure(True, step.tolerated or step.is_given_up)
+    if step.tolerated and then is Policy.UNDO:
+        step.is_doomed, step.owes_undo = False, event.data.get("owes", False)
+        step.turned_back_at = step.turned_back_at or event.at
+        tree.turned_back[step] = None
+    if not step.tolerated:
         step.parent.policies |= {then}
-    if step.error and then is not Policy.CONTINUE:
+    elif not step.owes_undo:
+        step.parent.finished_children += 1
+    if step.error and then in (Policy.COMPENSATE, Policy.PAUSE):
         tree.error = tree.error or f"{step.path}: {step.error}"
 
 
 @_on(E.STEP_CANCELLED)
 def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) -> None:
+    assert step.parent is not None
     step.error = event.data.get("error")
+    # An undo that was cut short keeps the steps before it in place.
+    step.parent.held |= bool(step.owed) and step.parent.status is Status.COMPENSATING
 
 
 @_on(E.STEP_COMPENSATING)
 def _step_compensating(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
-    step.cursor = 0
+    step.start_unwinding()
 
 
 @_on(E.STEP_COMPENSATED)
@@ -253,6 +274,10 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
     step.compensation_error = None
     if event.data.get("skipped"):
         step.kept = Kept.CONDITION
+    if step.owes_undo:
+        assert step.parent is not None
+        step.owes_undo = False
+        step.parent.finished_children += 1
     if step.plan.kind is Kind.ACTION:
         tree.set_effect(step, Effect.NONE)
 
@@ -262,3 +287,5 @@ def _step_stuck(tree: StepTree, step: StepState, event: EventOf[d.StuckStep]) ->
     assert step.parent is not None
     step.compensation_error = event.data.get("error")
     step.parent.held |= event.data["holds"]
+    if step.owes_undo:
+        step.parent.policies |= {Policy.PAUSE}

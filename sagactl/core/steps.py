@@ -1,6 +1,6 @@
 """The state of one step in one run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -120,6 +120,15 @@ class StepState:
     reopened: bool = False
     started_at: float | None = None
     wake_at: float | None = None
+    # For `max_failures`: it has failed, and has not completed since. It is given up unless it only
+    # waits for a person.
+    has_failed: bool = False
+    is_given_up: bool = False
+
+    # A unit, which is undone by itself: see `units.py`.
+    is_doomed: bool = False
+    turned_back_at: float | None = None
+    owes_undo: bool = False
 
     # An action. `current` is the one in use.
     current: Attempts | None = None
@@ -142,6 +151,9 @@ class StepState:
     inner: Scope | None = None
     busy_children: int = 0
     finished_children: int = 0
+    failed_children: int = 0
+    given_up_children: int = 0
+    max_failures: int | None = None
     # What the failures of its children call for.
     policies: frozenset[Policy] = frozenset()
     # A stuck child keeps the steps before it in place.
@@ -162,6 +174,28 @@ class StepState:
             and self.current is not None
             and self.current.action.needs_own_result
         )
+
+    def count_failure(self, has_failed: bool, is_given_up: bool) -> None:
+        assert self.parent is not None
+        self.parent.failed_children += has_failed - self.has_failed
+        self.parent.given_up_children += is_given_up - self.is_given_up
+        self.has_failed, self.is_given_up = has_failed, is_given_up
+
+    def start_unwinding(self) -> None:
+        """The undos in it that gave up under a narrower rollback get another go."""
+        self.cursor, self.held, self.is_doomed = 0, False, False
+        for child in self.children:
+            is_stuck = child.status is Status.STUCK
+            if is_stuck and not child.reopened and child.current is not None:
+                child.current.failures, child.current.first_at = 0, None
+            child.reopened = is_stuck
+
+    def outwards(self) -> "Iterator[StepState]":
+        """This step, and then each block around it."""
+        step: StepState | None = self
+        while step is not None:
+            yield step
+            step = step.parent
 
     def descendants(self) -> "list[StepState]":
         """Every step inside this one, in the order of the file."""

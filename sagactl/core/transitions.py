@@ -103,6 +103,7 @@ STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
     E.STEP_CHECKED: {Status.RUNNING: Status.RUNNING},
     E.STEP_PROBED: {Status.RUNNING: Status.RUNNING},
     E.STEP_RESOLVED: {status: status for status in Status},
+    E.STEP_DOOMED: {status: status for status in _FORWARD},
     # The further ways in, here and below, are a person's: `resolve` and `resume --amend`.
     E.STEP_COMPLETED: dict.fromkeys(_FORWARD, Status.COMPLETED),
     E.STEP_FAILED: dict.fromkeys(_FORWARD, Status.FAILED),

@@ -54,13 +54,13 @@ class Turns:
             self._aside[step.parent].discard(step)
 
     def pass_on(self, block: StepState) -> None:
-        """For a block that has started all the undos that it can."""
+        """Gives a block's free places to the undos that wait for one."""
         queue = self._queues.get(block)
         while queue and self._working(block) < block.plan.concurrency:
             step = queue.popleft()
             if step.status is Status.COMPENSATING and self.come_back(step):
                 self._ready.append(step)
-        if block.busy_children and not self._working(block):
+        if block.status is Status.COMPENSATING and block.busy_children and not self._working(block):
             self.stand_aside(block)
 
     def _working(self, block: StepState) -> int:

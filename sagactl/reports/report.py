@@ -15,6 +15,7 @@ from sagactl.core.json_types import Value
 from sagactl.core.plan import Kind
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.units import cause_of, turned_back_around
 from sagactl.core.values import to_readable_json
 from sagactl.engine.protocol import RunSource
 from sagactl.engine.requests import exit_code_of
@@ -107,6 +108,7 @@ class Report:
             "error": self.error,
             "steps": [self._step_json(step) for step in self.steps],
             "effects": {name: [s.path for s in steps] for name, steps in self._groups.items()},
+            "rolled_back": [self._unit_json(unit) for unit in self._rolled_back],
             "next": [command for command, _ in self.next_commands()],
         }
 
@@ -123,6 +125,16 @@ class Report:
         errors = {"error": step.error, "compensation_error": step.compensation_error}
         return fields | {name: self.run.mask(text) for name, text in errors.items() if text}
 
+    @cached_property
+    def _rolled_back(self) -> list[StepState]:
+        """What has failed under `on_failure: undo`, and has nothing left to undo."""
+        return [step for step in self.steps if step.turned_back_at is not None and not step.owed]
+
+    def _unit_json(self, unit: StepState) -> dict[str, object]:
+        cause, mask = cause_of(unit), self.run.mask
+        item = {"item": mask(unit.scope.loop["item"])} if unit.scope.loop else {}
+        return {"id": unit.path, **item, "step": cause.path, "error": mask(cause.error)}
+
     def summary(self, in_full: bool = False) -> list[Line]:
         return [self._title(), *self.facts(in_full)]
 
@@ -130,7 +142,7 @@ class Report:
         """What must be said even when asked to be quiet. Most runs have no such lines."""
         if not any(map(may_leave_doubt, self._state.steps.values())):
             return []
-        rows = [self._effect_row(name) for name in DOUBTS if self._groups[name]]
+        rows = [self._effect_row(name, self._groups[name]) for name in DOUBTS if self._groups[name]]
         return [self._title(), *columns(rows + self._next_rows(), "  ")] if rows else []
 
     def _title(self) -> Line:
@@ -232,8 +244,12 @@ class Report:
         is_clean = not any(steps for name, steps in groups.items() if name != "undone")
         if self.status is RunStatus.WAITING and not state.unwinding:
             del groups["no_undo"]
-        shown = (*DOUBTS, "existed") if is_done else groups
-        rows = [self._effect_row(name) for name in shown if groups[name]]
+        for name in groups.keys() - {*DOUBTS, "existed"} if is_done else ():
+            groups[name] = list(filter(turned_back_around, groups[name]))
+        rows = [self._effect_row(name, steps) for name, steps in groups.items() if steps]
+        if self._rolled_back and not state.unwinding:
+            units = some_of([label_of(self.run, unit) for unit in self._rolled_back])
+            rows.insert(0, [("rolled back:", "magenta"), units])
         if is_done:
             return rows
         if state.pivots:
@@ -241,9 +257,9 @@ class Report:
             rows.append([("pivot:", "yellow"), f"{pivots} (the point of no return)"])
         return [*rows, [("in place:", "dim"), "nothing"]] if is_clean else rows
 
-    def _effect_row(self, name: str) -> list[Span]:
+    def _effect_row(self, name: str, steps: list[StepState]) -> list[Span]:
         label, style, remark = HEADINGS[name]
-        return [(f"{label}:", style), self._names(self._groups[name]) + (remark and f" ({remark})")]
+        return [(f"{label}:", style), self._names(steps) + (remark and f" ({remark})")]
 
     def _names(self, steps: list[StepState]) -> str:
         """A step that is here for many items of a loop is named once, with their number."""

@@ -18,6 +18,7 @@ from sagactl.spec.schema import ACTION_PROPERTIES, SOURCE_KEYS
 from sagactl.spec.shape import check_input_schema, check_shape
 from sagactl.spec.sources import check_sources
 from sagactl.spec.templates import texts_in
+from sagactl.spec.thresholds import threshold_of
 from sagactl.spec.undoing import probe_of
 from sagactl.spec.variables import expand_vars
 from sagactl.spec.walking import actions_of, all_steps, sources_of
@@ -124,6 +125,10 @@ class Checks:
             if "foreach" not in step and kind != "parallel" and path not in self._pruned
             else "",
         }
+        if "foreach" not in step and path not in self._pruned:
+            misplaced["max_failures"] = "it goes with 'foreach'"
+        elif step.get("on_failure") == "compensate":
+            misplaced["max_failures"] = "with `on_failure: compensate` one failure unwinds the run"
         if kind in KINDS:
             actions = actions_of(step, path)
             has_command = any((its := kind_of(a)) and its.is_command for _, a in actions)
@@ -134,7 +139,9 @@ class Checks:
             reason = f"it goes with an action, not with '{kind}'"
             misplaced |= dict.fromkeys(_ONLY_WITH_ACTION - set(KINDS), reason)
         if path[0] != "steps":
-            misplaced |= dict.fromkeys(["compensate", "pivot"], f"'{path[0]}' is never undone")
+            misplaced |= dict.fromkeys(
+                ["compensate", "pivot", "max_failures"], f"'{path[0]}' is never undone"
+            )
             if step.get("on_failure", "continue") != "continue":
                 misplaced["on_failure"] = f"in '{path[0]}' it can only be continue"
         if path[0] == "escalate":
@@ -143,6 +150,11 @@ class Checks:
             if misplaced.get(key):
                 message = f"'{key}' does nothing here: {misplaced[key]}"
                 yield Finding((*path, key), message, at_key=True)
+        if "max_failures" in step and not any(texts_in(step["max_failures"])):
+            try:
+                threshold_of(step["max_failures"])({}, 0)
+            except ExpressionError as error:
+                yield Finding((*path, "max_failures"), str(error))
         if kind == "sleep" and step["sleep"] != {} and not any(texts_in(step["sleep"])):
             try:
                 sleep_template(step["sleep"])({})

@@ -40,6 +40,7 @@ from sagactl.spec.templates import (
     fields_template,
     text_template,
 )
+from sagactl.spec.thresholds import threshold_of
 from sagactl.spec.undoing import (
     deletes_by_name,
     is_undone_by_key,
@@ -108,8 +109,8 @@ class _Compiler:
     def saga(self) -> Step:
         document = self._document
         policy = Policy(document["on_failure"]) if "on_failure" in document else None
-        # A saga cannot step over itself, so `continue` is handed to each of its steps.
-        inherited = policy if policy is Policy.CONTINUE else None
+        # A saga cannot step over itself, so these two are handed to each of its steps.
+        inherited = policy if policy in (Policy.CONTINUE, Policy.UNDO) else None
         return Step(
             document["name"],
             Kind.SAGA,
@@ -126,6 +127,8 @@ class _Compiler:
 
     def _step(self, spec: StepSpec, pivot: bool, inherited: Policy | None) -> Step:
         policy = Policy(spec["on_failure"]) if "on_failure" in spec else inherited
+        has_threshold = "max_failures" in spec
+        policy = policy or (Policy.UNDO if has_threshold else None)
         step = self._body(spec, pivot or spec.get("pivot", False), policy)
         step.spec, step.on_failure = cast(Fields, spec), policy or step.on_failure
         step.continue_when_stuck = spec.get("on_stuck") == "continue"
@@ -135,14 +138,17 @@ class _Compiler:
             return step
         picks_items = is_about_item(spec.get("when", ""))
         step.when = when if picks_items else None
+        # The loop's own failure, such as too many failed items, is for the blocks around it.
+        is_for_items = policy is Policy.UNDO or (has_threshold and policy is Policy.CONTINUE)
         return Step(
             step.id,
             Kind.LOOP,
             when=None if picks_items else when,
-            on_failure=policy,
+            on_failure=None if is_for_items else policy,
             continue_when_stuck=step.continue_when_stuck,
             children=(step,),
             concurrency=int(spec.get("concurrency", 1)),
+            max_failures=threshold_of(spec["max_failures"]) if has_threshold else None,
             start_values=_items_template(spec["foreach"]),
         )
 
@@ -154,7 +160,8 @@ class _Compiler:
             return Step(step_id, Kind.SEQUENCE, children=children)
         if kind == "parallel":
             # With `continue`, one branch's failure is not to keep the others from starting.
-            inherited = policy if policy is Policy.CONTINUE else None
+            # With a threshold it has to fail the item, which is what is counted.
+            inherited = policy if policy is Policy.CONTINUE and "max_failures" not in spec else None
             children = tuple(self._step(child, pivot, inherited) for child in spec["parallel"])
             width = len(children) if "foreach" in spec else spec.get("concurrency", len(children))
             return Step(step_id, Kind.PARALLEL, children=children, concurrency=int(width))

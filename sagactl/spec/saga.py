@@ -107,6 +107,7 @@ class StepSpec(ActionSpec, _StepKeywords, total=False):
     approval: ApprovalSpec
     foreach: str | list[Value]
     concurrency: int
+    max_failures: int | str
     pivot: bool
     on_failure: str
     on_stuck: str

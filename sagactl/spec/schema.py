@@ -96,7 +96,7 @@ ACTION_PROPERTIES: Schema = {
 }
 _UNDO: Schema = {"$ref": "#/$defs/compensation"}
 _STEPS = hinted(list_of({"$ref": "#/$defs/step"}), "each step starts with '- id: …'")
-_POLICY = about("What a failure leads to.", {"enum": ["compensate", "pause", "continue"]})
+_POLICY = about("What a failure leads to.", {"enum": ["compensate", "undo", "pause", "continue"]})
 
 STEP_PROPERTIES: Schema = {
     "id": about("The step's name in expressions and reports.", _ID),
@@ -139,6 +139,10 @@ STEP_PROPERTIES: Schema = {
     "when": about("Skip the step unless this holds.", WORDS),
     "foreach": about("Once for each `item`.", {"type": ["string", "array"]}),
     "concurrency": about("How many items or parallel steps at a time.", _COUNT),
+    "max_failures": about(
+        "How many items may fail: a number, or a share such as 10%.",
+        {"type": ["integer", "string"], "minimum": 0, "x-hint": "write 2, or 10%"},
+    ),
     "pivot": about("The point of no return.", _FLAG),
     "on_failure": _POLICY,
     "on_stuck": about(

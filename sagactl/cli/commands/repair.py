@@ -35,6 +35,12 @@ def resolve(
     done: Annotated[bool, typer.Option("--done", help="Its action did take effect.")] = False,
     not_done: Annotated[bool, typer.Option("--not-done", help="Its action did not.")] = False,
     undone: Annotated[bool, typer.Option("--undone", help="It was undone by hand.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Undo it with its item, under `on_failure: undo`.")
+    ] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Leave it, and undo the rest of its item.")
+    ] = False,
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="With --done: what it answered or printed.")
     ] = None,
@@ -46,9 +52,12 @@ def resolve(
       sagactl resolve last car --done --result '{"id": "C17"}' --note "found in their log"
     """
     flags = {Verdict.DONE: done, Verdict.NOT_DONE: not_done, Verdict.UNDONE: undone}
+    flags |= {Verdict.UNDO: undo, Verdict.KEEP: keep}
     verdicts = [verdict for verdict, is_given in flags.items() if is_given]
     if len(verdicts) != 1 or (result is not None and not done):
-        raise UsageError("give one of --done, --not-done and --undone; --result goes with --done")
+        raise UsageError(
+            "give one of --done, --not-done, --undone, --undo and --keep; --result goes with --done"
+        )
     run = session.inspect(run_id)
     target = step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else result_fields(result, target)

@@ -37,8 +37,8 @@ def look_up(value: Any, key: object) -> Any:
     except MissingError:
         raise
     except (LookupError, TypeError):
-        if key == "state" and isinstance(value, LoopResults):
-            return value.state
+        if key in ("state", "failed") and isinstance(value, LoopResults):
+            return value.state if key == "state" else value.failed
         raise MissingError(_absence(value, key)) from None
 
 
