@@ -148,7 +148,7 @@ def test_taking_a_failure_for_a_success_is_caught(monkeypatch):
 
 
 def test_going_forward_after_a_request_to_compensate_is_caught(monkeypatch):
-    monkeypatch.setattr(Decisions, "halted", False)
+    monkeypatch.setattr(Decisions, "is_halted", lambda decisions, step: False)
     assert caught(CHAIN, ["compensate"]) == "went forward after turning back"
 
 
