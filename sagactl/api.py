@@ -177,10 +177,12 @@ class Client:
         self, run: str, step: str, verdict: str, *, note: str, result: object = None
     ) -> RunResult:
         """`verdict` is `done`, `not-done` or `undone`."""
-        if verdict not in ("done", "not-done", "undone") or (
+        if verdict not in ("done", "not-done", "undone", "undo", "keep") or (
             result is not None and verdict != "done"
         ):
-            raise UsageError("the verdict is done, not-done or undone; a result goes with done")
+            raise UsageError(
+                "the verdict is done, not-done, undone, undo or keep; a result goes with done"
+            )
         found = await requests.inspect(self._engine, run)
         target = choosing.step_meant(found, step, verdict == "undone")
         text = None if result is None else _as_json("the result", result)

@@ -19,7 +19,7 @@ def begin_sleep(decisions: Decisions, step: StepState) -> None:
 
 
 def advance_sleep(decisions: Decisions, step: StepState) -> None:
-    if decisions.halted:
+    if decisions.is_halted(step):
         decisions.record(E.STEP_CANCELLED, step)
     elif step.wake_at is not None and step.wake_at <= decisions.now:
         decisions.record(E.STEP_COMPLETED, step)
@@ -49,7 +49,7 @@ def advance_approval(decisions: Decisions, step: StepState) -> None:
     if answer is not None and not answer["approved"]:
         note = f": {answer['note']}" if answer["note"] else ""
         decisions.fail(step, f"rejected by {answer['by']}{note}")
-    elif decisions.halted:
+    elif decisions.is_halted(step):
         decisions.record(E.STEP_CANCELLED, step)
     elif answer is not None:
         decisions.record(E.STEP_COMPLETED, step)

@@ -102,6 +102,10 @@ def describe(event: Event, data: dict[str, Any]) -> str:
             return (
                 f"{'undo asked for' if data['verdict'] == 'undo' else 'kept, as asked'}{by}{note}"
             )
+        case E.STEP_DOOMED:
+            return "stops going forward"
+        case E.STEP_FAILED if data.get("owes"):
+            return f"failed, and is to be undone{error}"
         case E.STEP_FAILED if data["tolerated"]:
             return f"failed, and the run goes on{error}"
         case E.APPROVAL_REQUESTED:

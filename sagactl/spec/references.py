@@ -95,6 +95,7 @@ class References:
                 self._bare(items, (*path, "foreach"), outside)
             else:
                 self._data(items, (*path, "foreach"), outside)
+            self._data(step.get("max_failures"), (*path, "max_failures"), outside)
             place = outside._replace(loops=(*outside.loops, step.get("id", "")))
         if "when" in step:
             self._bare(
@@ -272,7 +273,7 @@ class References:
             self.findings.append(Finding(path, message, is_warning=True))
 
     def _check_fields(self, step: StepSpec, keys: list[str | int], is_list: bool) -> None:
-        if not keys or keys[0] == "state":
+        if not keys or keys[0] == "state" or (is_list and keys[0] == "failed"):
             return
         step_id, kind = step.get("id"), body_key(step)
         if is_list:
@@ -293,6 +294,8 @@ class References:
                 _require(keys[0], outputs, f"the saga of {step_id} has no output")
         elif kind is not None:
             members = {member.get("id", ""): member for _, member in children_of(step, ())}
+            if keys[0] == "error" and "error" not in members:
+                return
             _require(keys[0], members, f"group {step_id} has no step")
             member = members[str(keys[0])]
             self._check_fields(member, keys[1:], is_list="foreach" in member)
