@@ -38,6 +38,7 @@ COMMANDS = {
         "Remove finished runs.",
     ),
     "plan": ("plan", "Show what a run would send, and what each failure would undo."),
+    "test": ("cases", "Play a saga's test cases, with given answers and no effects."),
     "drill": ("drill", "Run a saga under each fault, and check its rollback."),
     "validate": ("file", "Check saga files, and warn of likely traps. Nothing runs."),
     "schema": ("file", "Print the JSON Schema of saga files, for editors."),

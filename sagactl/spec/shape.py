@@ -31,8 +31,8 @@ _KEY_HINTS = {
 }
 
 
-def check_shape(document: Value) -> list[Finding]:
-    return [finding for error in _VALIDATOR.iter_errors(document) for finding in _explain(error)]
+def check_shape(document: Value, validator: Draft202012Validator = _VALIDATOR) -> list[Finding]:
+    return [finding for error in validator.iter_errors(document) for finding in _explain(error)]
 
 
 def check_input_schema(schema: Fields, path: Path) -> list[Finding]:

@@ -1,14 +1,14 @@
 """A drill's report: a matrix of steps by faults, as text, JSON or JUnit XML."""
 
 from collections.abc import Callable
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from sagactl.cli.views.findings import finding_json, finding_lines
+from sagactl.cli.views.junit import JunitCase, write_junit
 from sagactl.core.json_types import Fields
-from sagactl.errors import UsageError, some_of
+from sagactl.errors import some_of
 from sagactl.rehearsal.drill import Result
-from sagactl.rehearsal.findings import Finding
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario
-from sagactl.reports.lines import Line, Span, columns, unstyled
+from sagactl.reports.lines import Line, Span, columns
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -17,7 +17,6 @@ _CELLS = {
     "not reached": ("skip", "dim"),
     "not run": ("?", "dim"),
 }
-_COLOURS = {"+": "green", "-": "red"}
 
 
 class DrillReport:
@@ -86,14 +85,8 @@ class DrillReport:
         return [*lines, [], [(f"{self._saga}: {counts}", "bold")]]
 
     def _details(self, result: Result) -> list[Line]:
-        lines: list[Line] = []
-        for problem, difference, advice in result.findings:
-            lines.append([f"  {problem}"])
-            lines += [["    | ", (line, _COLOURS.get(line[0], ""))] for line in difference]
-            if advice:
-                lines.append([f"  {advice}"])
         return [
-            *lines,
+            *finding_lines(result.findings),
             [f"  run:    {result.run.record.id}"],
             [f"  repeat: {self._repeat(result.scenario)}"],
         ]
@@ -106,7 +99,7 @@ class DrillReport:
                 "verdict": self.verdict(scenario),
                 "repeat": self._repeat(scenario),
             }
-            findings = list(map(_finding_json, result.findings)) if result else []
+            findings = list(map(finding_json, result.findings)) if result else []
             scenarios.append(
                 fields | {"run": result and result.run.record.id, "findings": findings}
             )
@@ -118,37 +111,14 @@ class DrillReport:
         }
 
     def write_junit(self, file: str) -> None:
-        verdicts = [self.verdict(scenario) for scenario in self.scenarios]
-        name = unstyled([self._saga])
-        counts = {
-            "tests": len(verdicts),
-            "failures": len(self.failures),
-            "errors": 0,
-            "skipped": verdicts.count("not run") + verdicts.count("not reached"),
-        }
-        suites = Element("testsuites")
-        suite = SubElement(suites, "testsuite", {k: str(n) for k, n in counts.items()}, name=name)
-        for scenario, verdict in zip(self.scenarios, verdicts, strict=True):
-            result = self.results.get(scenario)
-            took = f"{result.seconds if result else 0:.3f}"
-            case = SubElement(suite, "testcase", classname=name, name=str(scenario), time=took)
-            if result is not None and self._has_failed(result):
-                failure = SubElement(
-                    case, "failure", message=unstyled([result.findings[0].problem])
-                )
-                failure.text = "\n".join(map(unstyled, self._details(result)))
-            elif result is not None and result.is_exposure:
-                details = map(unstyled, self._details(result))
-                SubElement(case, "system-out").text = "\n".join(["exposed", *details])
-            elif verdict != "passed":
-                SubElement(case, "skipped", message=verdict)
-        indent(suites)
-        try:
-            ElementTree(suites).write(file, encoding="utf-8", xml_declaration=True)
-        except OSError as error:
-            raise UsageError(f"cannot write {file}: {error.strerror}") from None
+        write_junit(file, {self._saga: list(map(self._junit_case, self.scenarios))})
 
-
-def _finding_json(finding: Finding) -> Fields:
-    fields = {"problem": finding.problem, "difference": finding.difference}
-    return fields | ({"advice": finding.advice} if finding.advice else {})
+    def _junit_case(self, scenario: Scenario) -> JunitCase:
+        result, verdict = self.results.get(scenario), self.verdict(scenario)
+        case = JunitCase(str(scenario), result.seconds if result else 0)
+        if result is not None and self._has_failed(result):
+            problem = result.findings[0].problem
+            return case._replace(tag="failure", message=problem, details=self._details(result))
+        if result is not None and result.is_exposure:
+            return case._replace(tag="system-out", details=[["exposed"], *self._details(result)])
+        return case if verdict == "passed" else case._replace(tag="skipped", message=verdict)

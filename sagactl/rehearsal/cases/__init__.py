@@ -1,0 +1,1 @@
+"""`sagactl test`: a saga's cases, played on the real machine with given answers."""

@@ -1,0 +1,136 @@
+"""Turns a given answer into an attempt's outcome, by the code that judges real ones."""
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import httpx
+
+from sagactl.actions import command, http
+from sagactl.actions.progress import is_one_command
+from sagactl.actions.replies import Reply
+from sagactl.actions.transport import Transport, WireRequest
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.event_data import Result
+from sagactl.core.json_types import Fields
+from sagactl.core.plan import Kind, Step
+from sagactl.core.requests import HttpRequest, Tls
+from sagactl.core.values import to_readable_json
+from sagactl.core.vault import Vault
+from sagactl.errors import did_you_mean
+from sagactl.rehearsal.cases.case import Answer
+from sagactl.rehearsal.cases.names import actions_of
+from sagactl.rehearsal.cases.schema import Word
+from sagactl.spec.kinds.table import KINDS, SomeKind
+
+_FAULTS = (Word.OK, Word.REFUSED, Word.NEVER_SENT, Word.LOST_REPLY, Word.TIMEOUT)
+_DECISIONS = (Word.APPROVE, Word.REJECT, Word.EXPIRE)
+_REPLY_FIELDS = ("status", "headers", "text", "json")
+# The secrets of a case are stand-ins, which need no masking.
+_NO_SECRETS = Vault({})
+
+
+def objection_to(answer: Answer, steps: Sequence[Step], role: Role) -> str | None:
+    """Why none of these steps can be answered so."""
+    words: list[Word] = []
+    fields: list[str] = []
+    for step in steps:
+        if step.kind is Kind.APPROVAL:
+            words += _DECISIONS
+        for kind in (KINDS[action.kind] for action in actions_of(step, role)):
+            words += [*_FAULTS, *[Word.HALFWAY] * kind.is_command]
+            fields += _REPLY_FIELDS if _is_request(kind) else kind.result_fields
+    if not words:
+        return "a sleep takes no answer"
+    known = ", ".join(dict.fromkeys([*words, *fields]))
+    for part in [answer] if isinstance(answer, Word) else answer:
+        if part not in (words if isinstance(answer, Word) else fields):
+            hint = did_you_mean(part, fields) or f"; it takes: {known}"
+            return f"'{part}' is no answer for this kind of step{hint}"
+    if isinstance(answer, dict) and "json" in answer and answer.keys() & {"text", "stdout"}:
+        return "give its output either as json or as text"
+    return None
+
+
+def _is_request(kind: SomeKind) -> bool:
+    return kind.key == "http"
+
+
+async def outcome_of(call: Call, request: object, next_answer: Callable[[], Answer]) -> Outcome:
+    kind = KINDS[call.action.kind]
+    if _is_request(kind):
+        client = _PaperHttp(call, next_answer)
+        return await client.attempt(call, cast(HttpRequest, request), _NO_SECRETS)
+    if kind.is_command:
+        return _of_command(call, next_answer())
+    return _of_any_kind(call, kind, next_answer())
+
+
+def _output(fields: Fields, key: str) -> str:
+    return to_readable_json(fields["json"]) if "json" in fields else str(fields.get(key, ""))
+
+
+def _refusal(call: Call, usual: int) -> int:
+    """A status or an exit code that says no to this action."""
+    action = call.action
+    return min(action.refused or set(range(usual, usual + len(action.ok) + 1)) - action.ok)
+
+
+class _PaperHttp(http.Http):
+    """The real client, with the case in place of the network."""
+
+    def __init__(self, call: Call, next_answer: Callable[[], Answer]) -> None:
+        super().__init__()
+        self._call, self._next_answer = call, next_answer
+
+    def _transport(self, tls: Tls, timeout_s: float) -> Transport:
+        return cast(Transport, self)
+
+    async def send(self, request: WireRequest) -> Reply:
+        answer = self._next_answer()
+        if answer is Word.NEVER_SENT:
+            raise httpx.ConnectError("connection refused")
+        if answer is Word.LOST_REPLY:
+            raise httpx.ReadError("the connection was closed")
+        if answer is Word.TIMEOUT:
+            raise httpx.ReadTimeout("")
+        if isinstance(answer, Word):
+            answer = {"status": _refusal(self._call, 400)} if answer is Word.REFUSED else {}
+        headers = {"content-type": "application/json"} if "json" in answer else {}
+        headers |= {n.lower(): str(v) for n, v in cast(Fields, answer.get("headers", {})).items()}
+        body = _output(answer, "text").encode(errors="replace")
+        return Reply(cast(int, answer.get("status", 200)), headers, body, None)
+
+
+def _of_command(call: Call, answer: Answer) -> Outcome:
+    if answer is Word.NEVER_SENT:
+        return Outcome(Effect.NONE, error="it could not be started", retryable=True)
+    fields = answer if isinstance(answer, dict) else {}
+    code: int | None = cast(int, fields.get("exit_code", 0))
+    if answer in (Word.LOST_REPLY, Word.TIMEOUT):
+        code = None
+    elif answer is Word.REFUSED:
+        code = _refusal(call, 1)
+    elif answer is Word.HALFWAY:
+        code = min(set(range(1, 256)) - call.action.ok - call.action.refused)
+    result: Result = {
+        "exit_code": code,
+        "stdout": _output(fields, "stdout").removesuffix("\n"),
+        "stderr": str(fields.get("stderr", "")).removesuffix("\n"),
+    }
+    outcome = command._judge(call, result, answer is Word.TIMEOUT, _NO_SECRETS)
+    script = call.action.watched_script
+    if answer is Word.HALFWAY and script and not is_one_command(script):
+        return command.as_halfway(call, outcome)
+    return outcome
+
+
+def _of_any_kind(call: Call, kind: SomeKind, answer: Answer) -> Outcome:
+    """A kind with no codes to judge: its answer is its result."""
+    if isinstance(answer, Word) and answer is not Word.OK:
+        effect = Effect.NONE if answer in (Word.REFUSED, Word.NEVER_SENT) else Effect.IN_DOUBT
+        is_refusal = answer is Word.REFUSED
+        return Outcome(effect, error=str(answer), retryable=not is_refusal, refused=is_refusal)
+    empty = {name: 0 if name in kind.number_fields else "" for name in kind.result_fields}
+    return Outcome(
+        Effect.APPLIED, cast(Result, empty | (answer if isinstance(answer, dict) else {}))
+    )

@@ -1,0 +1,205 @@
+"""Plays one case on the real machine. Time jumps ahead, and the case answers every call."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from typing import NamedTuple, cast
+
+from sagactl.actions.results import not_started
+from sagactl.core import notices
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.drive import drive
+from sagactl.core.event_data import Result
+from sagactl.core.events import Event, EventType
+from sagactl.core.identity import Identity
+from sagactl.core.json_types import Fields
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.notices import Compensate, Ended, Notice, Resume
+from sagactl.core.plan import ExpressionError, Kind
+from sagactl.core.repair_rules import objection_to
+from sagactl.core.state import RunState
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.rehearsal.cases.answers import outcome_of
+from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
+from sagactl.rehearsal.cases.names import Name
+from sagactl.rehearsal.cases.schema import Word
+from sagactl.spec.kinds.table import KINDS
+
+RUN_ID, BY = "test00000000", "test"
+# 2030-01-01T00:00:00Z
+START = 1893456000.0
+MOST_ATTEMPTS = 10_000
+
+
+class CannotPlayError(Exception):
+    """The case cannot be played to an end."""
+
+
+@dataclass(eq=False)
+class Made:
+    """A step's action, probe or undo, with all its attempts; or its sleep or its question."""
+
+    role: Role
+    step: StepState
+    # Goes up when the run turns back, starts `finally`, or is asked to go on.
+    stage: int
+    requests: list[Fields] = field(default_factory=list)
+
+    @property
+    def name(self) -> Name:
+        return Name(self.role, self.step.path)
+
+
+class Mishap(NamedTuple):
+    """An error of the run's, and the call that it is about."""
+
+    error: str
+    call: Made | None
+    is_unrendered: bool
+
+
+class _Blank(dict[str, object]):
+    """The result of a call that was given no answer. It notes whether its output is read."""
+
+    was_read = False
+
+    def __getitem__(self, key: str) -> object:
+        self.was_read |= key in ("text", "stdout")
+        return super().__getitem__(key)
+
+
+class CaseHost:
+    def __init__(self, suite: Suite, case: Case) -> None:
+        self._case, self._layers = case, (case.given, suite.given)
+        self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
+        self.made: list[Made] = []
+        self.mishaps: list[Mishap] = []
+        self.most_at_once = 0
+        self._now = START
+        self._stage = 0
+        self._latest: dict[str, Made] = {}
+        self._asked = Counter[tuple[Role, str]]()
+        self._blanks: list[tuple[Made, _Blank]] = []
+        self._launched: list[Call] = []
+        self._due: list[tuple[float, int, Notice]] = []
+
+    async def play(self) -> None:
+        await self._carry_on(Resume(BY))
+        for word in self._case.then:
+            request = Resume(BY) if word == "resume" else Compensate(BY)
+            is_over = word == "resume" and self.state.status in FINISHED
+            why = f"it is {self.state.status}" if is_over else objection_to(self.state, request)
+            if why:
+                raise CannotPlayError(f"then: cannot {word} the run: {why}")
+            self._stage += 1
+            await self._carry_on(request)
+
+    async def _carry_on(self, request: Notice) -> None:
+        state, news = self.state, [request]
+        while news:
+            await drive(Machine(state, self._case.secrets, Conditions(math.inf)), self, news)
+            news = []
+            if state.status is RunStatus.WAITING and (self._due or state.due_at is not None):
+                news = [*await self.wait(state.due_at)] or [Resume(BY)]
+
+    def read_blanks(self) -> list[Made]:
+        """The calls that were given no answer, and whose output the saga read."""
+        return list(dict.fromkeys(made for made, blank in self._blanks if blank.was_read))
+
+    def now(self) -> float:
+        return self._now
+
+    def admit(self, step: str, origin: str, role: Role) -> bool:
+        return True
+
+    async def commit(self, events: Sequence[Event]) -> None:
+        for event in events:
+            data, step = cast(Fields, event.data), self.state.steps.get(event.step or "")
+            if event.type in (EventType.RUN_COMPENSATING, EventType.RUN_FINALIZING):
+                self._stage += 1
+            if error := data.get("error"):
+                call = self._latest.get(event.step or "")
+                self.mishaps.append(Mishap(str(error), call, "unrendered" in data))
+            if step is None:
+                continue
+            if event.type is EventType.ATTEMPT_STARTED:
+                self._note(Role(str(data["direction"])), step)
+            elif event.type is EventType.APPROVAL_REQUESTED:
+                self._note(Role.FORWARD, step).requests.append({"prompt": data["prompt"]})
+                self._decide(step, event.seq)
+            elif event.type is EventType.STEP_WAITING and step.plan.kind is Kind.SLEEP:
+                seconds = round(cast(float, data["until"]) - event.at)
+                self._note(Role.FORWARD, step).requests.append({"seconds": seconds})
+
+    def _note(self, role: Role, step: StepState) -> Made:
+        made = self._latest.get(step.path)
+        if made is None or (made.role, made.stage) != (role, self._stage):
+            made = self._latest[step.path] = Made(role, step, self._stage)
+            self.made.append(made)
+        return made
+
+    def _given(self, role: Role, step: StepState) -> Given | None:
+        for layer in self._layers:
+            if covering := [given for given in layer if given.name.covers(role, step)]:
+                return max(covering, key=lambda given: given.name.precision)
+        return None
+
+    def _next_answer(self, role: Role, step: StepState, usual: Word) -> Answer:
+        self._asked[role, step.path] += 1
+        if (attempt := self._asked[role, step.path]) > MOST_ATTEMPTS:
+            name = Name(role, step.path)
+            raise CannotPlayError(f"{name} is still being tried after {MOST_ATTEMPTS:,} answers")
+        given = self._given(role, step)
+        return given.answer(attempt) if given else usual
+
+    def _decide(self, step: StepState, seq: int) -> None:
+        answer = self._next_answer(Role.FORWARD, step, Word.APPROVE)
+        if answer is not Word.EXPIRE:
+            notice = notices.Answer(step.path, answer is not Word.REJECT, BY, self._now)
+            heappush(self._due, (self._now, seq, notice))
+
+    def launch(self, call: Call) -> None:
+        self._launched.append(call)
+        self.most_at_once = max(self.most_at_once, len(self.state.in_flight))
+
+    async def wait(self, until: float | None) -> Sequence[Notice]:
+        calls, self._launched = self._launched, []
+        for call in calls:
+            took_s, outcome = await self._attempt(call)
+            heappush(self._due, (self._now + took_s, call.seq, Ended(call.step, outcome)))
+        times = [time for time in (until, self._due[0][0] if self._due else None) if time]
+        if not times:
+            raise CannotPlayError("the run waits for something that no answer brings")
+        self._now, news = max(self._now, min(times)), []
+        while self._due and self._due[0][0] <= self._now:
+            news.append(heappop(self._due)[2])
+        return news
+
+    async def _attempt(self, call: Call) -> tuple[float, Outcome]:
+        """How long it takes, and how it ends."""
+        made, took_s = self._latest[call.step], 0.0
+        try:
+            request = call.action.render(call.names)
+        except ExpressionError as error:
+            return took_s, not_started(str(error))
+        made.requests.append(KINDS[call.action.kind].preview(request))
+        is_answered = self._given(call.role, made.step) is not None
+        if not is_answered and made.step.current and made.step.current.is_check:
+            # Left to itself, a saga finds nothing in the way of what it is about to make.
+            return took_s, Outcome(Effect.NONE, refused=True)
+
+        def next_answer() -> Answer:
+            nonlocal took_s
+            answer = self._next_answer(call.role, made.step, Word.OK)
+            if answer is Word.TIMEOUT:
+                took_s = call.timeout_s + call.action.settle_s
+            return answer
+
+        outcome = await outcome_of(call, request, next_answer)
+        if outcome.result is not None and not is_answered:
+            self._blanks.append((made, blank := _Blank(outcome.result)))
+            outcome = outcome._replace(result=cast(Result, blank))
+        return took_s, outcome

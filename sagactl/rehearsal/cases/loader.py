@@ -1,0 +1,227 @@
+"""Finds files of test cases, and checks each against its saga before anything is played."""
+
+import os
+from collections.abc import Callable, Iterable
+from glob import glob
+from typing import cast
+
+from sagactl.core.json_types import Fields, Value
+from sagactl.core.plan import ExpressionError, Step
+from sagactl.errors import UsageError, did_you_mean
+from sagactl.rehearsal.cases.answers import objection_to
+from sagactl.rehearsal.cases.case import Answer, Case, Expectation, Given, Suite
+from sagactl.rehearsal.cases.names import Directory, Name
+from sagactl.rehearsal.cases.schema import SCHEMA, Word
+from sagactl.spec.definition import Definition, absolute, folder_of, read_source
+from sagactl.spec.document import Faults, data, data_for
+from sagactl.spec.loader import load_saga
+from sagactl.spec.problems import InvalidFileError, Problem
+from sagactl.spec.scalars import typed
+from sagactl.spec.schema_library import Draft202012Validator
+from sagactl.spec.shape import check_shape
+from sagactl.spec.walking import sources_of
+from sagactl.spec.yaml_reader import Node, read_yaml
+
+SUFFIX = ".test.yaml"
+_VALIDATOR = Draft202012Validator(SCHEMA)
+# Under any other key, `on`, `0755` and `1.10` stay as typed.
+_TYPED_KEYS = ("json", "data", "status", "exit_code", "at_once", "outputs", "inputs", "seconds")
+
+
+def load_suites(arguments: Iterable[str]) -> list[Suite]:
+    """The problems of all the files are reported at once."""
+    files = {absolute(file): file for argument in arguments for file in _find_files(argument)}
+    suites, problems = [], list[Problem]()
+    for file in files.values():
+        try:
+            suites.append(_load_suite(file))
+        except InvalidFileError as error:
+            problems += error.problems
+    if problems:
+        raise InvalidFileError(list(dict.fromkeys(problems)))
+    return suites
+
+
+def _find_files(argument: str) -> list[str]:
+    """The files of cases that a folder, a saga or such a file itself stands for."""
+    if os.path.isdir(argument):
+        if not (files := _files_in(argument, "**")):
+            raise UsageError(f"there is no *{SUFFIX} in {argument}")
+        return files
+    if argument.endswith(SUFFIX) or "steps" not in _entries(_read(argument)):
+        return [argument]
+    folder = folder_of(argument)
+    near = [*_files_in(folder), *_files_in(os.path.join(folder, "tests"))]
+    if not (files := [file for file in near if _is_about(file, argument)]):
+        name = os.path.splitext(os.path.basename(argument))[0] + SUFFIX
+        raise UsageError(
+            f"{argument} has no test cases; write {name}, beside it or in a folder named tests"
+        )
+    return files
+
+
+def _files_in(folder: str, *pattern: str) -> list[str]:
+    found = glob(os.path.join(*pattern, f"*{SUFFIX}"), root_dir=folder or ".", recursive=True)
+    return sorted(os.path.normpath(os.path.join(folder, file)) for file in found)
+
+
+def _is_about(file: str, saga: str) -> bool:
+    """A file that names no saga is taken, so that its fault is reported and not passed over."""
+    named = _saga_of(file, _read(file))
+    return named is None or absolute(named) == absolute(saga)
+
+
+def _read(file: str) -> Node:
+    root, problems = read_yaml(read_source(file), file)
+    if problems:
+        raise InvalidFileError(problems)
+    return root
+
+
+def _saga_of(file: str, root: Node) -> str | None:
+    node = _entries(root).get("saga")
+    if node is None or not isinstance(node.value, str):
+        return None
+    return os.path.relpath(os.path.realpath(folder_of(file)) + os.sep + node.value)
+
+
+def _entries(node: Node | None) -> dict[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+def _items(node: Node) -> list[Node]:
+    return node.value if isinstance(node.value, list) else [node]
+
+
+def _fields(node: Node) -> Fields:
+    return {
+        key: data(child, typed if key in _TYPED_KEYS else str)
+        for key, child in _entries(node).items()
+    }
+
+
+def _load_suite(file: str) -> Suite:
+    root = _read(file)
+    faults = [
+        (root.locate(f.path, f.at_key), f.message) for f in check_shape(data(root), _VALIDATOR)
+    ]
+    if not faults:
+        saga = str(_saga_of(file, root))
+        if os.path.isfile(saga):
+            suite = _Reader(file, load_saga(saga)[0], faults).suite(root)
+            if not faults:
+                return suite
+        else:
+            faults.append((root.locate(("saga",)), f"there is no file {saga}"))
+    raise InvalidFileError(sorted({Problem(file, n.line, n.column, why) for n, why in faults}))
+
+
+class _Reader:
+    """For a file that the schema has passed. It adds to `faults` what does not fit the saga."""
+
+    def __init__(self, file: str, definition: Definition, faults: Faults) -> None:
+        self._file, self._definition, self._faults = file, definition, faults
+        self._directory = Directory(definition.plan)
+
+    def suite(self, root: Node) -> Suite:
+        top, cases = _entries(root), dict[str, Case]()
+        for node in _items(top["cases"]):
+            case = self._case(node, top)
+            if cases.setdefault(case.name, case) is not case:
+                self._faults.append((node, f"another case is named '{case.name}'"))
+        return Suite(self._file, self._definition, self._given(top), list(cases.values()))
+
+    def _case(self, node: Node, top: dict[str, Node]) -> Case:
+        own = _entries(node)
+        inputs, secrets = (
+            _entries(top.get(key)) | _entries(own.get(key)) for key in ("inputs", "secrets")
+        )
+        stand_ins = self._secrets(secrets)
+        return Case(
+            str(own["name"].value),
+            node.line,
+            self._inputs(inputs, stand_ins, node),
+            stand_ins,
+            self._given(own),
+            [str(word.value) for word in _items(own["then"])] if "then" in own else [],
+            self._expectation(_entries(own["expect"])),
+        )
+
+    def _inputs(self, nodes: dict[str, Node], secrets: dict[str, str], case: Node) -> Fields:
+        definition = self._definition
+        schemas = {name: input.schema for name, input in definition.inputs.declared.items()}
+        values = {n: data_for(node, schemas.get(n), self._faults) for n, node in nodes.items()}
+        inputs, faults = definition.inputs.resolve(values, {}, environ={})
+        self._faults += [(nodes.get(name, case), f"input {name}: {why}") for name, why in faults]
+        if not faults:
+            try:
+                definition.home_origin.check_before_run(inputs, secrets)
+                for template in filter(None, (definition.plan.key, definition.plan.lock)):
+                    template({"inputs": inputs})
+            except ExpressionError as error:
+                self._faults.append((case, f"the run would be refused: {error}"))
+        return inputs
+
+    def _secrets(self, nodes: dict[str, Node]) -> dict[str, str]:
+        names = [*self._definition.secrets, *sources_of(self._definition.root)]
+        self._refuse_unknown("secret", nodes, names)
+        return {name: str(nodes[name].value) if name in nodes else name for name in names}
+
+    def _refuse_unknown(self, what: str, nodes: dict[str, Node], known: Iterable[str]) -> None:
+        for name in nodes.keys() - set(known):
+            message = f"the saga has no {what} '{name}'{did_you_mean(name, known)}"
+            self._faults.append((nodes[name].key or nodes[name], message))
+
+    def _steps(self, name: Name, node: Node) -> list[Step]:
+        try:
+            return self._directory.find(name)
+        except ValueError as error:
+            self._faults.append((node, str(error)))
+            return []
+
+    def _given(self, parent: dict[str, Node]) -> list[Given]:
+        given = []
+        for text, node in _entries(parent.get("given")).items():
+            name, key = Name.read(text), node.key or node
+            steps, answers = self._steps(name, key), list[Answer]()
+            for item in _items(node):
+                answer = Word(item.value) if isinstance(item.value, str) else _fields(item)
+                if steps and (why := objection_to(answer, steps, name.role)):
+                    self._faults.append((item, f"{name}: {why}"))
+                answers.append(answer)
+            given.append(Given(name, answers, f"{self._file}:{key.line}:{key.column}"))
+        return given
+
+    def _expectation(self, nodes: dict[str, Node]) -> Expectation:
+        def value(key: str, reading: Callable[[str], Value] = typed) -> Value:
+            return data(nodes[key], reading) if key in nodes else None
+
+        def names(key: str, prefix: str = "") -> list[Name] | None:
+            if key not in nodes:
+                return None
+            return [
+                self._name(prefix + str(node.value).removeprefix(prefix), node)
+                for node in _items(nodes[key])
+            ]
+
+        expect = Expectation(
+            str(value("status")),
+            cast("str | None", value("error", str)),
+            names("calls"),
+            names("undone", "undo "),
+            cast("int | None", value("at_once")),
+            outputs=cast("Fields | None", value("outputs")),
+        )
+        for text, node in _entries(nodes.get("sent")).items():
+            name = self._name(text, node.key or node)
+            if isinstance(node.value, list):
+                expect.sent[name] = list(map(_fields, node.value))
+            else:
+                expect.sent[name] = cast(int, data(node)) if node.is_plain else _fields(node)
+        outputs = self._definition.root.get("outputs", {})
+        self._refuse_unknown("output", _entries(nodes.get("outputs")), outputs)
+        return expect
+
+    def _name(self, text: str, node: Node) -> Name:
+        self._steps(name := Name.read(text), node)
+        return name

@@ -1,0 +1,95 @@
+"""Compares what a case expects with what happened: values in part, and calls in order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+
+from sagactl.core.json_types import Value
+from sagactl.core.steps import StepState
+from sagactl.core.values import to_readable_json
+from sagactl.errors import did_you_mean
+from sagactl.rehearsal.cases.host import Made
+from sagactl.rehearsal.cases.names import Name
+
+# Stands in a case for the step's idempotency key.
+KEY = "<key>"
+_CONTEXT_LINES = 3
+
+
+def mismatches(wanted: Value, got: Value, at: str, key: str = KEY) -> Iterator[list[str]]:
+    """Each is a place, and then a difference. A mapping may have more keys than are wanted."""
+    if isinstance(wanted, Mapping) and isinstance(got, Mapping):
+        if at.endswith(": headers"):
+            wanted, got = ({n.lower(): v for n, v in side.items()} for side in (wanted, got))
+        for name, value in wanted.items():
+            place = f"{at}.{name}" if ": " in at else f"{at}: {name}"
+            if name in got:
+                yield from mismatches(value, got[name], place, key)
+            else:
+                hint = did_you_mean(name, got) or f"; there is: {', '.join(got) or 'nothing'}"
+                yield [f"{place} is missing{hint}", f"- {to_readable_json(value)}"]
+    elif isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        for index, pair in enumerate(zip(wanted, got, strict=True)):
+            yield from mismatches(*pair, f"{at}[{index}]", key)
+    elif not _is_same(wanted, got, key):
+        shown = to_readable_json(got).replace(key, KEY)
+        yield [at, f"- {to_readable_json(wanted)}", f"+ {shown}"]
+
+
+def _is_same(wanted: Value, got: Value, key: str) -> bool:
+    if isinstance(wanted, str) and isinstance(got, str):
+        return _fits(wanted.replace(KEY, key), got)
+    return wanted == got and isinstance(wanted, bool) == isinstance(got, bool)
+
+
+def _fits(pattern: str, text: str) -> bool:
+    """`*` stands for any text."""
+    first, *others = pattern.split("*")
+    if not others or not text.startswith(first):
+        return pattern == text
+    start = len(first)
+    for piece in others[:-1]:
+        if (found := text.find(piece, start)) < 0:
+            return False
+        start = found + len(piece)
+    return text[start:].endswith(others[-1])
+
+
+def order_difference(wanted: Sequence[Name], made: Sequence[Made]) -> tuple[str, ...]:
+    """Nothing if the calls are as wanted, or differ only in what runs side by side."""
+    left, arranged, shown = list(made), list[Made](), list[str]()
+    for name in wanted:
+        place = next((n for n, c in enumerate(left) if name.covers(c.role, c.step)), None)
+        shown.append(str(name if place is None else left[place].name))
+        if place is not None:
+            # What had to come before it stays before it, where the difference will show it.
+            calls = [left.pop(place)]
+            for earlier in reversed(range(place)):
+                if not all(_are_side_by_side(left[earlier], call) for call in calls):
+                    calls.append(left[earlier])
+            arranged += reversed(calls)
+    got = [str(call.name) for call in dict.fromkeys([*arranged, *left])]
+    return () if got == shown else tuple(_difference(shown, got))
+
+
+def _difference(wanted: list[str], got: list[str]) -> list[str]:
+    lines: list[str] = []
+    for group in SequenceMatcher(None, wanted, got, False).get_grouped_opcodes(_CONTEXT_LINES):
+        lines += ["  …"] * (group[0][1] > 0)
+        for tag, first, end, got_first, got_end in group:
+            lines += [f"{' ' if tag == 'equal' else '-'} {line}" for line in wanted[first:end]]
+            lines += [f"+ {line}" for line in got[got_first:got_end] if tag != "equal"]
+    return lines
+
+
+def _are_side_by_side(one: Made, other: Made) -> bool:
+    if one.stage != other.stage:
+        return False
+    around = _with_blocks(one.step)
+    for block in _with_blocks(other.step):
+        if block in around:
+            return block.plan.concurrency > 1
+    return False
+
+
+def _with_blocks(step: StepState) -> list[StepState]:
+    return [step, *(_with_blocks(step.parent) if step.parent else ())]

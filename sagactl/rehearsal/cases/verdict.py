@@ -1,0 +1,140 @@
+"""Plays a suite's cases, and finds what in each is not as expected."""
+
+import re
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sagactl.core.calls import Role
+from sagactl.core.json_types import Fields
+from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
+from sagactl.rehearsal.cases.host import CannotPlayError, CaseHost, Made, Mishap
+from sagactl.rehearsal.cases.matching import mismatches, order_difference
+from sagactl.rehearsal.cases.names import Name, actions_of
+from sagactl.rehearsal.findings import Finding
+from sagactl.reports.words import counted, some_of
+from sagactl.spec.kinds.table import KINDS
+
+SHARED_ANSWERS = "the answers for all cases are used"
+# How an expression's error says that a field is not there.
+_ABSENCE = re.compile(r": (?:there is no '(.*?)'|(?:text|stdout) is not JSON)")
+_READ = re.compile(r"\b(?:steps\.(\w+)|result)\.(json|headers)((?:\.\w+|\[[^]]*\])*)")
+
+
+class Verdict(NamedTuple):
+    file: str
+    line: int
+    name: str
+    findings: list[Finding]
+    seconds: float
+
+
+async def try_suite(suite: Suite) -> list[Verdict]:
+    verdicts = []
+    for case in suite.cases:
+        started = time.monotonic()
+        findings = await _try_case(suite, case)
+        took_s = time.monotonic() - started
+        verdicts.append(Verdict(suite.file, case.line, case.name, findings, took_s))
+    # A case that has gone astray may be why an answer was not reached.
+    if not any(verdict.findings for verdict in verdicts) and (unused := _unused(suite.given)):
+        verdicts.append(Verdict(suite.file, 1, SHARED_ANSWERS, unused, 0.0))
+    return verdicts
+
+
+def _unused(answers: list[Given]) -> list[Finding]:
+    return [Finding(f"{given.place}: {why}") for given in answers if (why := given.unused())]
+
+
+async def _try_case(suite: Suite, case: Case) -> list[Finding]:
+    host, findings = CaseHost(suite, case), []
+    try:
+        await host.play()
+    except CannotPlayError as error:
+        findings.append(Finding(str(error)))
+    # All else would only follow from it, and the run may end as expected for the wrong reason.
+    if gap := next(_gaps(host, case.expect), None):
+        return [gap]
+    if findings:
+        return findings
+    findings += _differences(host, case.expect)
+    if findings and (blanks := host.read_blanks()):
+        findings.append(Finding(_about_blanks(blanks)))
+    return findings + _unused(case.given)
+
+
+def _gaps(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
+    """The errors that come of a lack in the answers, unless the case expects that very error."""
+    for mishap in host.mishaps:
+        if expect.error and expect.error in mishap.error:
+            continue
+        where = f"{mishap.call.name}: " if mishap.call else ""
+        absence = _ABSENCE.search(mishap.error)
+        if absence and (answer := _answer_lacking(mishap, absence)):
+            advice = f"if the saga is right, add under given: {answer}"
+            yield Finding(where + mishap.error, (), advice)
+        elif mishap.is_unrendered and "has no result" not in mishap.error:
+            blanks = host.read_blanks()
+            yield Finding(where + mishap.error, (), _about_blanks(blanks) if blanks else "")
+
+
+def _answer_lacking(mishap: Mishap, absence: re.Match[str]) -> str | None:
+    reads = _READ.findall(mishap.error[: absence.start()])
+    answers = []
+    for step, field, rest in [r for r in reads if (absence[1] or "") in r[2]] or reads:
+        shape = "…"
+        for key, index in reversed(re.findall(r"\.(\w+)|\[([^]]*)\]", rest)):
+            name = key or (index[1:-1] if index[:1] in "'\"" else "")
+            shape = f"{{{name}: {shape}}}" if name else f"[{shape}]" if index.isdigit() else "…"
+        answers.append(f"`{step or (mishap.call and mishap.call.name)}: {{{field}: {shape}}}`")
+    return " or ".join(dict.fromkeys(answers))
+
+
+def _about_blanks(blanks: list[Made]) -> str:
+    names = list(dict.fromkeys(str(Name(made.role, made.step.plan.id)) for made in blanks))
+    field = KINDS[actions_of(blanks[0].step.plan, blanks[0].role)[0].kind].output_field
+    return (
+        f"the saga read the output of {some_of(names)}, which is empty; "
+        f"add under given, as in `{names[0]}: {{{field}: …}}`"
+    )
+
+
+def _differences(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
+    state, error = host.state, host.state.trouble()
+    if state.status != expect.status:
+        ending = f"+ {state.status}" + (f" ({error})" if error else "")
+        yield Finding("status", (f"- {expect.status}", ending))
+    errors = [error, *(mishap.error for mishap in host.mishaps)]
+    if expect.error and not any(expect.error in text for text in errors):
+        yield Finding("error", (f"- {expect.error}", f"+ {error or '(none)'}"))
+    undos = [made for made in host.made if made.role is Role.COMPENSATION]
+    for key, wanted, made in (("calls", expect.calls, host.made), ("undone", expect.undone, undos)):
+        if wanted is not None and (difference := order_difference(wanted, made)):
+            yield Finding(key, difference)
+    if expect.at_once not in (None, host.most_at_once):
+        yield Finding("at_once", (f"- {expect.at_once}", f"+ {host.most_at_once}"))
+    for name, requests in expect.sent.items():
+        yield from _sent_differences(host, name, requests)
+    if expect.outputs and (state.outputs or state.status == expect.status):
+        for place, *lines in mismatches(expect.outputs, state.outputs, "outputs"):
+            yield Finding(place, tuple(lines))
+
+
+def _sent_differences(
+    host: CaseHost, name: Name, wanted: int | Fields | list[Fields]
+) -> Iterator[Finding]:
+    sent = [(m, r) for m in host.made if name.covers(m.role, m.step) for r in m.requests]
+    if isinstance(wanted, dict):
+        wanted = [wanted] * (len(sent) or 1)
+    elif isinstance(wanted, int):
+        wanted = [{}] * wanted if wanted == len(sent) else wanted
+    count = wanted if isinstance(wanted, int) else len(wanted)
+    if isinstance(wanted, int) or count != len(sent):
+        lines = (f"- {counted(count, 'time')}", f"+ {counted(len(sent), 'time')}")
+        yield Finding(f"sent by {name}", lines)
+        return
+    for fields, (made, request) in zip(wanted, sent, strict=True):
+        key = host.state.identity.key(made.step.path, Role.FORWARD)
+        if found := list(mismatches(fields, request, f"sent by {made.name}", key)):
+            yield from (Finding(place, tuple(lines)) for place, *lines in found)
+            return  # Its retries, or the other items, would say the same again.
