@@ -36,6 +36,7 @@ def objection_to(answer: Answer, steps: Sequence[Step], role: Role) -> str | Non
     for step in steps:
         if step.kind is Kind.APPROVAL:
             words += _DECISIONS
+            fields.append("inputs")
         for kind in (KINDS[action.kind] for action in actions_of(step, role)):
             words += [*_FAULTS, *[Word.HALFWAY] * kind.is_command]
             fields += _REPLY_FIELDS if _is_request(kind) else kind.result_fields

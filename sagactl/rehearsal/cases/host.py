@@ -26,6 +26,7 @@ from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
 from sagactl.rehearsal.cases.names import Name
 from sagactl.rehearsal.cases.schema import Word
+from sagactl.spec.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
 
 RUN_ID, BY = "test00000000", "test"
@@ -157,9 +158,12 @@ class CaseHost:
 
     def _decide(self, step: StepState, seq: int) -> None:
         answer = self._next_answer(Role.FORWARD, step, Word.APPROVE)
-        if answer is not Word.EXPIRE:
-            notice = notices.Answer(step.path, answer is not Word.REJECT, BY, self._now)
-            heappush(self._due, (self._now, seq, notice))
+        if answer is Word.EXPIRE:
+            return
+        notice = notices.Answer(step.path, answer is not Word.REJECT, BY, self._now)
+        if notice.approved:
+            notice = notice._replace(inputs=_inputs_for(step, answer))
+        heappush(self._due, (self._now, seq, notice))
 
     def launch(self, call: Call) -> None:
         self._launched.append(call)
@@ -203,3 +207,14 @@ class CaseHost:
             self._blanks.append((made, blank := _Blank(outcome.result)))
             outcome = outcome._replace(result=cast(Result, blank))
         return took_s, outcome
+
+
+def _inputs_for(approval: StepState, answer: Answer) -> Fields:
+    given = cast(Fields, answer.get("inputs", {})) if isinstance(answer, dict) else {}
+    inputs, faults = inputs_asked_by(approval.plan).resolve(given, {}, environ={})
+    for name, why in faults:
+        raise CannotPlayError(
+            f"{approval.path}: input {name}: {why}; "
+            f"give it as in `{approval.plan.id}: {{inputs: {{{name}: …}}}}`"
+        )
+    return inputs

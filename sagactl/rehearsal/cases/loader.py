@@ -12,8 +12,10 @@ from sagactl.rehearsal.cases.answers import objection_to
 from sagactl.rehearsal.cases.case import Answer, Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.names import Directory, Name
 from sagactl.rehearsal.cases.schema import SCHEMA, Word
+from sagactl.spec.approvals import inputs_asked_by
 from sagactl.spec.definition import Definition, absolute, folder_of, read_source
 from sagactl.spec.document import Faults, data, data_for
+from sagactl.spec.inputs import Inputs
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError, Problem
 from sagactl.spec.scalars import typed
@@ -147,13 +149,17 @@ class _Reader:
             self._expectation(_entries(own["expect"])),
         )
 
+    def _values(self, nodes: dict[str, Node], asked: Inputs, around: Node) -> Fields:
+        schemas = {name: declared.schema for name, declared in asked.declared.items()}
+        values = {n: data_for(node, schemas.get(n), self._faults) for n, node in nodes.items()}
+        resolved, faults = asked.resolve(values, {}, environ={})
+        self._faults += [(nodes.get(name, around), f"input {name}: {why}") for name, why in faults]
+        return resolved
+
     def _inputs(self, nodes: dict[str, Node], secrets: dict[str, str], case: Node) -> Fields:
         definition = self._definition
-        schemas = {name: input.schema for name, input in definition.inputs.declared.items()}
-        values = {n: data_for(node, schemas.get(n), self._faults) for n, node in nodes.items()}
-        inputs, faults = definition.inputs.resolve(values, {}, environ={})
-        self._faults += [(nodes.get(name, case), f"input {name}: {why}") for name, why in faults]
-        if not faults:
+        inputs = self._values(nodes, definition.inputs, case)
+        if not self._faults:
             try:
                 definition.home_origin.check_before_run(inputs, secrets)
                 for template in filter(None, (definition.plan.key, definition.plan.lock)):
@@ -188,6 +194,9 @@ class _Reader:
                 answer = Word(item.value) if isinstance(item.value, str) else _fields(item)
                 if steps and (why := objection_to(answer, steps, name.role)):
                     self._faults.append((item, f"{name}: {why}"))
+                elif steps and isinstance(answer, dict) and "inputs" in answer:
+                    nodes = _entries(_entries(item)["inputs"])
+                    answer["inputs"] = self._values(nodes, inputs_asked_by(steps[0]), item)
                 answers.append(answer)
             given.append(Given(name, answers, f"{self._file}:{key.line}:{key.column}"))
         return given
