@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from sagactl.core.json_types import Value
-from sagactl.core.steps import StepState
 from sagactl.core.values import to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.rehearsal.cases.host import Made
@@ -84,12 +83,6 @@ def _difference(wanted: list[str], got: list[str]) -> list[str]:
 def _are_side_by_side(one: Made, other: Made) -> bool:
     if one.stage != other.stage:
         return False
-    around = _with_blocks(one.step)
-    for block in _with_blocks(other.step):
-        if block in around:
-            return block.plan.concurrency > 1
-    return False
-
-
-def _with_blocks(step: StepState) -> list[StepState]:
-    return [step, *(_with_blocks(step.parent) if step.parent else ())]
+    around = set(one.step.outwards())
+    nearest = next((block for block in other.step.outwards() if block in around), None)
+    return nearest is not None and nearest.plan.concurrency > 1

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from sagactl.core.calls import Role
 from sagactl.core.json_types import Fields
+from sagactl.errors import some_of
 from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.host import CannotPlayError, CaseHost, Made, Mishap
 from sagactl.rehearsal.cases.matching import mismatches, order_difference
 from sagactl.rehearsal.cases.names import Name, actions_of
 from sagactl.rehearsal.findings import Finding
-from sagactl.reports.words import counted, some_of
+from sagactl.reports.words import counted
 from sagactl.spec.kinds.table import KINDS
 
 SHARED_ANSWERS = "the answers for all cases are used"
