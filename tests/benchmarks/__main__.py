@@ -1,78 +1,21 @@
 """Times the installed command against its peers. Name benchmarks to run only those."""
 
+import argparse
 import sqlite3
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 from tests.benchmarks import servers
-from tests.benchmarks.workloads import Bench, http_step, medians_ms
-
-
-def show(work, figures):
-    print(f"| {work} | {figures} |", flush=True)
-
-
-def batches(bench, nginx):
-    saga = bench.five_steps(nginx.url)
-    for concurrency, rows in ((64, 10_000), (1, 4000)):
-        ours = bench.batch(saga, rows, concurrency)
-        database = f"sqlite:///{bench.fresh('.db')}"
-        dbos = servers.peer("dbos_saga.py", database, "http", nginx.url, 400, concurrency)
-        (folder := bench.fresh("")).mkdir()
-        with servers.restate(folder) as ingress:
-            servers.peer("restate_saga.py", ingress, nginx.url, 200, concurrency)  # To warm it up.
-            restate = servers.peer("restate_saga.py", ingress, nginx.url, rows // 4, concurrency)
-        peers = (
-            f"Restate {restate:.0f} ({ours / restate:.1f}x), DBOS {dbos:.0f} ({ours / dbos:.1f}x)"
-        )
-        show(f"Batch, {concurrency} at a time", f"{ours:.0f} a second; {peers}")
-
-
-def postgres(bench, nginx):
-    from tests.support.services import Postgres
-
-    # Here and not in the system's temporary folder, so that its syncs cost what SQLite's do.
-    server = Postgres(beside=servers.HERE)
-    try:
-        ours = bench.batch(bench.five_steps(nginx.url), 10_000, 64, journal=server.new_database())
-        dbos = {
-            n: servers.peer("dbos_saga.py", server.new_database(), "http", nginx.url, 1000, n)
-            for n in (8, 64)
-        }
-    finally:
-        server.stop()
-    peers = ", ".join(f"{rate:.0f} at {n}" for n, rate in dbos.items())
-    figures = f"{ours:.0f} a second; DBOS {peers} ({ours / max(dbos.values()):.1f}x its best)"
-    show("Batch on PostgreSQL, 64 at a time", figures)
-
-
-def one_run(bench, nginx):
-    def dbos(database):
-        program = [servers.PEER_PYTHON, servers.HERE / "peers/dbos_saga.py"]
-        return bench.timed([*program, f"sqlite:///{database}", kind, nginx.url, 1, 1])
-
-    for kind, api in (("shell", None), ("http", nginx.url)):
-        saga, journal, database = bench.five_steps(api), bench.fresh(".db"), bench.fresh(".db")
-        again, edited, first, theirs, their_first = medians_ms(
-            lambda: bench.sagactl("run", saga, journal=journal),
-            lambda: bench.sagactl("run", bench.five_steps(api), journal=journal),
-            lambda: bench.sagactl("run", saga),
-            lambda: dbos(database),
-            lambda: dbos(bench.fresh(".db")),
-        )
-        for case, ours, peer in (
-            ("again", again, theirs),
-            ("of a new file", edited, theirs),
-            ("on a new database", first, their_first),
-        ):
-            show(f"One run {case}, {kind}", f"{ours:.0f} ms; DBOS {peer:.0f} ({ours / peer:.2f})")
+from tests.benchmarks.against_peers import batch_serial, batch_wide, one_run, postgres
+from tests.benchmarks.fleet import fleet
+from tests.benchmarks.workloads import Bench, http_step, show
 
 
 def long_sagas(bench, nginx):
     def costs_us(number, as_loop):
+        number = bench.sized(number)
         steps = [http_step(f"step{n}") for n in range(1 if as_loop else number)]
         steps[0] |= {"foreach": f"range({number})"} if as_loop else {}
         saga = bench.saga([*steps, {"id": "gate", "approval": {}}], nginx.url)
@@ -99,7 +42,7 @@ def large_batch(bench, nginx):
     saga = bench.five_steps(nginx.url)
     small = bench.batch(saga, 10_000, 64)
     large = bench.sagactl("run", saga, "--batch", bench.rows(100_000), "--concurrency", 64)
-    rate = 100_000 / large.seconds
+    rate = bench.sized(100_000) / large.seconds
     show("100,000 rows", f"{large.peak_mb:.0f} MB, {rate:.0f} a second ({rate / small:.0%})")
 
 
@@ -149,14 +92,23 @@ def outage(bench, nginx):
     show("One of two origins down", f"{figures}; the other's sagas at {rate / usual:.0%}")
 
 
-BENCHMARKS = [batches, postgres, one_run, long_sagas, large_batch, large_journal]
-BENCHMARKS += [other_work, outage, choreography]
+BENCHMARKS = [batch_wide, batch_serial, postgres, one_run, fleet, long_sagas, large_batch]
+BENCHMARKS += [large_journal, other_work, outage, choreography]
+by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+
+parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(by_name))
+parser.add_argument(
+    "--scale", type=float, default=1, help="multiplies sizes and repeats; 0.01 is a quick check"
+)
+options = parser.parse_args()
+if unknown := [name for name in options.names if name not in by_name]:
+    parser.error(f"no benchmark is named {unknown[0]}; choose from {', '.join(by_name)}")
 
 # Beside the checkout, because the system's temporary folder is often memory, where syncs are free.
 with (
     tempfile.TemporaryDirectory(prefix=".scratch-", dir=servers.HERE) as scratch,
     servers.nginx(Path(scratch)) as running,
 ):
-    for benchmark in BENCHMARKS:
-        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            benchmark(Bench(Path(tempfile.mkdtemp(dir=scratch))), running)
+    for name in options.names or by_name:
+        by_name[name](Bench(Path(tempfile.mkdtemp(dir=scratch)), options.scale), running)

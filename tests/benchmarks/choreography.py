@@ -58,19 +58,19 @@ def trips_a_second(bench, nginx, listeners):
         with closing(sqlite3.connect(journal)) as db:
             sql = "SELECT count(*), max(updated_at) FROM runs WHERE status = 'completed'"
             completed, last_at = db.execute(sql).fetchone()
-        return completed == 3 * TRIPS and last_at
+        return completed == 3 * trips and last_at
 
-    journal = bench.fresh(".db")
+    journal, trips = bench.fresh(".db"), bench.sized(TRIPS)
     bench.sagactl("run", bench.saga([{"id": "a", "sleep": 0}]), journal=journal)
     bench.sagactl("prune", "--older-than", "0s", journal=journal)
     with broker(bench) as nats:
         requests = (
-            cloud_event(EVENTS[0], f"trip{n}", {"traveller": f"t{n}"}) for n in range(TRIPS)
+            cloud_event(EVENTS[0], f"trip{n}", {"traveller": f"t{n}"}) for n in range(trips)
         )
         Stream(nats.url).send_raw(*((EVENTS[0], event) for event in requests))
         started_at = time.time()
         with listening(bench, nats, nginx.url, journal, listeners):
-            return TRIPS / (wait_until(is_done, 600) - started_at)
+            return trips / (wait_until(is_done, 600) - started_at)
 
 
 def delays_ms(bench):

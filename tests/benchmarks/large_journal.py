@@ -44,8 +44,8 @@ PAGES = ["/", "/runs/{id}"]
 
 
 def compare(bench, nginx, show):
-    real = real_runs(bench)
-    journals = [copy_runs(real, bench.fresh(".db"), count) for count in (1000, 1_000_000)]
+    real, counts = real_runs(bench), (1000, max(1000, bench.sized(1_000_000)))
+    journals = [copy_runs(real, bench.fresh(".db"), count) for count in counts]
     look_up(bench, nginx, show, *journals)
 
 

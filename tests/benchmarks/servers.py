@@ -13,6 +13,7 @@ import trustme
 
 from tests.support.cli import wait_until
 from tests.support.daemons import free_port, serving
+from tests.support.services import Postgres
 
 HERE = Path(__file__).parent
 PEERS = Path(os.environ.get("SAGACTL_PEERS", HERE / ".peers"))
@@ -67,6 +68,16 @@ def slow_server():
 
 
 @contextmanager
+def postgres():
+    # Here and not in the system's temporary folder, so that its syncs cost what SQLite's do.
+    server = Postgres(beside=HERE)
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
+@contextmanager
 def restate(folder):
     """Yields the ingress URL of a Restate server that has the saga's service registered."""
     ingress, admin, fabric, service = (free_port() for _ in range(4))
@@ -90,8 +101,10 @@ def restate(folder):
         yield f"http://127.0.0.1:{ingress}"
 
 
-def peer(script, *arguments):
+def peer_command(name, *arguments):
+    return list(map(str, [PEER_PYTHON, HERE / f"peers/{name}_saga.py", *arguments]))
+
+
+def peer(name, *arguments):
     """Runs a peer's program, and returns the rate that it prints."""
-    command = [PEER_PYTHON, HERE / "peers" / script, *arguments]
-    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True)
-    return float(done.stdout.split()[-1])
+    return float(subprocess.check_output(peer_command(name, *arguments), text=True).split()[-1])

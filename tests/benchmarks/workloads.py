@@ -1,6 +1,7 @@
 """The sagas that are timed, and the timing of the installed command."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -14,6 +15,10 @@ from tests.support.cli import SAGACTL
 class Timing(NamedTuple):
     seconds: float
     peak_mb: float
+
+
+def show(work, figures):
+    print(f"| {work} | {figures} |", flush=True)
 
 
 def http_step(name, **http):
@@ -31,9 +36,12 @@ def shell_step(name):
 
 
 class Bench:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, scale=1):
+        self.folder, self._scale = folder, scale
         self._numbers = count()
+
+    def sized(self, number):
+        return math.ceil(number * self._scale)
 
     def fresh(self, suffix):
         return self.folder / f"{next(self._numbers)}{suffix}"
@@ -54,20 +62,24 @@ class Bench:
     def rows(self, number, apis=()):
         path = self.fresh(".jsonl")
         with path.open("w") as file:
-            for n in range(number):
+            for n in range(self.sized(number)):
                 row = {"traveller": f"t{n}"} | ({"api": apis[n % len(apis)]} if apis else {})
                 file.write(json.dumps(row) + "\n")
         return path
 
-    def sagactl(self, *arguments, journal=None, code=0):
+    def sagactl(self, *arguments, journal=None, code=0, env=None):
         command = [SAGACTL, *arguments, "--journal", journal or self.fresh(".db")]
-        return self.timed(command, code)
+        return self.timed(command, code, env)
 
-    def timed(self, command, code=0):
+    def timed(self, command, code=0, env=None):
         with (self.folder / "output").open("w") as output:
             started = time.perf_counter()
             process = subprocess.Popen(
-                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=os.environ | (env or {}),
             )
             _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
@@ -78,10 +90,13 @@ class Bench:
     def batch(self, saga, rows, concurrency, *more, **options):
         """Sagas a second, of the whole process: start-up and checking the rows count."""
         arguments = ["run", saga, "--batch", self.rows(rows), "--concurrency", concurrency, *more]
-        return rows / self.sagactl(*arguments, **options).seconds
+        return self.sized(rows) / self.sagactl(*arguments, **options).seconds
 
+    def in_turns(self, *measures, times):
+        """The results of each. They take turns, so that a slow spell falls on all alike."""
+        _warm_up, *rounds = ([each() for each in measures] for _ in range(self.sized(times) + 1))
+        return list(zip(*rounds, strict=True))
 
-def medians_ms(*measures, times=15):
-    """They take turns, so that a slow spell of the machine falls on all alike."""
-    _warm_up, *rounds = ([measure().seconds for measure in measures] for _ in range(times + 1))
-    return [1000 * statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+    def medians_ms(self, *measures, times=15):
+        results = self.in_turns(*measures, times=times)
+        return [1000 * statistics.median(timing.seconds for timing in each) for each in results]

@@ -1,0 +1,20 @@
+# The steps of sagas/fleet.yaml, each as one task.
+- hosts: all
+  gather_facts: false
+  vars:
+    new: releases/{{ release }}
+  tasks:
+    - name: stage
+      shell: cd ~/shop && readlink current && mkdir {{ new }} && curl -fsSL {{ url }} | tar -xzC {{ new }}
+    - name: switch
+      shell: cd ~/shop && ln -sfn {{ new }} next && mv -T next current
+    - name: check
+      shell: nginx -t
+    - name: reload
+      shell: nginx -s reload
+    - name: health
+      shell: curl -fsS http://localhost/version | grep -Fxf ~/shop/current/VERSION
+      register: health
+      until: health.rc == 0
+      retries: 4
+      delay: 0.2
