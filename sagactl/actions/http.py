@@ -2,15 +2,17 @@
 
 import re
 import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from email.utils import mktime_tz, parsedate_tz
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
 
 from sagactl.actions.replies import Reply
 from sagactl.actions.results import excerpt, not_started, start_of_unfinished
-from sagactl.actions.transport import Transport, WireRequest
+from sagactl.actions.transport import Sink, Transport, WireRequest
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.event_data import Result
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
@@ -20,12 +22,15 @@ from sagactl.core.vault import Vault
 _NOT_NOW = (408, 425, 429)
 _ALREADY_EXISTS = (409, 412)
 _NOT_HANDLED = 503
+_EXPECTATION_FAILED = 417
 # A gateway has given up, while the service behind it may still be working.
 _FROM_GATEWAY = (502, 504)
 _LONGEST_CONNECT_S = 10.0
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _to_json = JsonWriter(is_ascii=False, is_compact=True, allow_nan=False)
+
+Send = Callable[[WireRequest], Awaitable[Outcome]]
 
 
 class Http:
@@ -41,6 +46,30 @@ class Http:
             return not_started(f"cannot build the request: {str(error).partition(':')[0]}")
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
+        send: Send = partial(self._exchange, call, spec, vault, transport)
+        if spec.paging:
+            from sagactl.actions.http_pages import read_pages
+
+            return await read_pages(request, spec.paging, send)
+        if "body_file" in spec.payload or "multipart" in spec.payload:
+            send = partial(_upload, call, spec, send)
+        if spec.save_to:
+            from sagactl.actions.http_downloads import Download
+
+            def send_into(sink: Sink) -> Awaitable[Outcome]:
+                return send(request._replace(sink=sink))
+
+            return await Download(call, spec.save_to, request.method == "GET").attempt(send_into)
+        return await send(request)
+
+    async def _exchange(
+        self,
+        call: Call,
+        spec: HttpRequest,
+        vault: Vault,
+        transport: Transport,
+        request: WireRequest,
+    ) -> Outcome:
         sent_at = time.monotonic()
         try:
             reply = await transport.send(request)
@@ -72,6 +101,25 @@ class Http:
     async def close(self) -> None:
         for transport in self._transports.values():
             transport.close()
+
+
+async def _upload(call: Call, spec: HttpRequest, send: Send, request: WireRequest) -> Outcome:
+    from sagactl.actions.http_uploads import Upload
+
+    ends_at = time.monotonic() + request.timeout_s
+    with ExitStack() as opened:
+        try:
+            upload = Upload(call, spec.payload, opened)
+            with_body = upload.added_to(request)
+        except ValueError as error:
+            return not_started(str(error))
+        outcome = upload.judge(await send(with_body))
+    status = (outcome.result or {}).get("status")
+    if status == _EXPECTATION_FAILED and request.may_ask_first and "expect" not in request.headers:
+        # Some proxies refuse `Expect: 100-continue`, and take the same request without it.
+        again = request._replace(may_ask_first=False, timeout_s=ends_at - time.monotonic())
+        return await _upload(call, spec, send, again)
+    return outcome
 
 
 def _unanswered(error: str) -> Outcome:

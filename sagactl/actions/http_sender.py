@@ -21,6 +21,9 @@ class HttpSender:
             if self._commands.holds_lease and not self._commands.holds_lease():
                 return HELD_UP
             outcome = await self._http.attempt(call, request, vault)
+        if outcome.lost:  # There is no room for its file.
+            await self._backoff.wait()
+            return outcome
         is_unsent = outcome.effect is Effect.NONE and outcome.result is None
         if is_unsent and is_shortage(outcome.error or ""):
             return await self._backoff.put_off(f"sagactl could not send it yet: {outcome.error}")

@@ -59,6 +59,13 @@ class Collector:
         self._body += chunk
         return len(chunk) if len(self._body) <= MAX_RESULT_BYTES else 0
 
+    def announced(self) -> tuple[int, int]:
+        """The status, and the body's length or else 0. Both are 0 until the head is whole."""
+        if (head := _HEAD.search(b"".join(self.head))) is None:
+            return 0, 0
+        length = _headers(head[2]).get("content-length", "")
+        return int(head[1]), int(length) if length.isdecimal() else 0
+
     def take(self, error: str | None = None) -> Reply:
         """Leaves it empty for the next reply. `error` is why the transfer ended early."""
         head, body = _HEAD.search(b"".join(self.head)), bytes(self._body)

@@ -15,6 +15,11 @@ def not_started(error: str) -> Outcome:
     return Outcome(Effect.NONE, error=error, unrendered=True)
 
 
+def without_effect(outcome: Outcome) -> Outcome:
+    """For a failed request that only reads, and so leaves nothing in doubt."""
+    return outcome._replace(effect=Effect.NONE, unanswered=False, unhandled=False, exists=False)
+
+
 def start_of_unfinished(text: str, vault: Vault) -> str:
     """What is kept of a text that broke off. Its end is left out, as it may be half a secret."""
     return vault.head(text, max(min(KEPT_CHARS, len(text) - vault.longest), 0))

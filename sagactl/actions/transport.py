@@ -6,8 +6,8 @@ httpx's own transport slows with the square of its connections, and refuses repl
 import math
 import os
 import re
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import NamedTuple, Protocol
 from urllib.request import getproxies_environment
 
 import httpx
@@ -36,7 +36,26 @@ _OPTIONS = {
     pycurl.NOSIGNAL: True,
     pycurl.PATH_AS_IS: True,
 }
+_STREAM_BUFFER_BYTES = 2**18
 _title = lru_cache(maxsize=256)(str.title)
+
+
+class Source(Protocol):
+    """A body that is read as it is sent."""
+
+    size: int
+
+    def read(self, most: int) -> bytes | None:
+        """None ends the transfer."""
+
+
+class Sink(Protocol):
+    """Takes a reply's body as it arrives, if it accepts that reply."""
+
+    def accepts(self, status: int, length: int) -> bool: ...
+
+    def write(self, chunk: bytes) -> int:
+        """Taking less than the whole chunk ends the transfer."""
 
 
 class WireRequest(NamedTuple):
@@ -47,6 +66,10 @@ class WireRequest(NamedTuple):
     body: bytes
     # For the whole exchange.
     timeout_s: float
+    source: Source | None = None
+    sink: Sink | None = None
+    # Whether libcurl may hold a large source back until the service agrees to take it.
+    may_ask_first: bool = True
 
 
 class _Exchange:
@@ -66,13 +89,16 @@ class _Exchange:
 
     def prepare(self, request: WireRequest, proxy: bytes) -> None:
         self.was_sent = False
-        method, url, headers, body, timeout_s = request
+        method, url, headers, body, timeout_s, source, sink, may_ask_first = request
         setopt = self.curl.setopt
         # To libcurl, `Name;` is an empty header, and `Name:` keeps it from adding its own.
         lines = [
             f"{_title(n)}: {value}" if value else f"{_title(n)};" for n, value in headers.items()
         ]
-        if body or method in ("POST", "PUT", "PATCH"):
+        if source:
+            self._read_from(source)
+            lines += [] if may_ask_first else ["expect:"]
+        elif body or method in ("POST", "PUT", "PATCH"):
             setopt(pycurl.NOBODY, False)
             setopt(pycurl.POSTFIELDS, body)
             lines += [f"{name}:" for name in ("content-type", "expect") if name not in headers]
@@ -80,6 +106,8 @@ class _Exchange:
             setopt(pycurl.HTTPGET, True)
         if method == "HEAD":
             setopt(pycurl.NOBODY, True)
+        if sink:
+            self._write_to(sink)
         # libcurl drops a body whose encoding it does not know, so it decodes only if asked by name.
         self.reply.is_decoded = "accept-encoding" in headers
         setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
@@ -88,6 +116,24 @@ class _Exchange:
         setopt(pycurl.HTTPHEADER, "\n".join(lines).encode().split(b"\n"))
         setopt(pycurl.PROXY, proxy)
         setopt(pycurl.TIMEOUT_MS, _milliseconds(timeout_s))
+
+    def _read_from(self, source: Source) -> None:
+        def read(most: int) -> bytes | int:
+            chunk = source.read(most)
+            return pycurl.READFUNC_ABORT if chunk is None else chunk
+
+        self.curl.setopt(pycurl.UPLOAD, True)
+        self.curl.setopt(pycurl.INFILESIZE_LARGE, source.size)
+        self.curl.setopt(pycurl.UPLOAD_BUFFERSIZE, _STREAM_BUFFER_BYTES)
+        self.curl.setopt(pycurl.READFUNCTION, read)
+
+    def _write_to(self, sink: Sink) -> None:
+        reply = self.reply
+        taker = cache(lambda: sink.write if sink.accepts(*reply.announced()) else reply.add)
+        self.curl.setopt(pycurl.WRITEFUNCTION, lambda chunk: taker()(chunk))
+        self.curl.setopt(pycurl.BUFFERSIZE, _STREAM_BUFFER_BYTES)
+        # A file must be the bytes that its publisher hashed.
+        self.curl.setopt(pycurl.ACCEPT_ENCODING, "identity")
 
     def _before_sending(self, *_addresses: object) -> int:
         # If a reused connection closes with no reply, libcurl sends again, even a POST.
@@ -149,7 +195,9 @@ class Transport:
                 self._pool = Pool()
         except (OSError, pycurl.error) as error:
             raise httpx.ConnectError(str(error)) from None
-        exchange = self._spare.pop() if self._spare else _Exchange(self._options)
+        # A handle that streams has options that must not reach the next request.
+        is_plain = not (request.source or request.sink)
+        exchange = self._spare.pop() if self._spare and is_plain else _Exchange(self._options)
         scheme = request.url.partition(":")[0]
         exchange.prepare(request, self._proxies.get(scheme) or self._proxies.get("all", b""))
         if failure := await self._pool.perform(exchange.curl):
@@ -158,7 +206,10 @@ class Transport:
             finally:
                 exchange.curl.close()
         reply = exchange.reply.take()
-        self._spare.append(exchange)
+        if is_plain:
+            self._spare.append(exchange)
+        else:
+            exchange.curl.close()
         return reply
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from sagactl.core.values import as_text, is_true
 from sagactl.spec.expressions import OTHER_MEANING, Expression, Reference, expression, look_up
 from sagactl.spec.problems import Path
 from sagactl.spec.saga import StepSpec
-from sagactl.spec.walking import actions_of
+from sagactl.spec.walking import actions_of, page_expressions
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
@@ -69,9 +69,10 @@ def expressions_in(value: object) -> Iterator[Expression]:
 
 
 def conditions_of(step: StepSpec, path: Path = ()) -> Iterator[Expression]:
-    """The expressions of a step that may be written bare. The machine evaluates them all."""
+    """The expressions of a step that may be written bare. None can have a secret fetched."""
     for _, action in actions_of(step, path):
         texts = [action.get(key) for key in ("when", "foreach", "assert", "expect", "absent")]
+        texts += page_expressions(action).values()
         for text in (*texts, action.get("poll", {}).get("until")):
             if isinstance(text, str):
                 yield bare_expression(text)

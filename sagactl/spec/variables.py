@@ -64,7 +64,9 @@ class _Expander:
         key = path[-1]
         if not is_data and key in _LITERAL:
             return value
-        if not is_data and key in _BARE and isinstance(value, str) and "vars" in value:
+        is_of_page = path[-3:-1] == ("http", "paginate") and key in ("next", "items")
+        is_bare = is_of_page or (not is_data and key in _BARE)
+        if is_bare and isinstance(value, str) and "vars" in value:
             return self.guarded(path, self._bare, value)
         return self.within(value, path, is_data or key in _DATA)
 

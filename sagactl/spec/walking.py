@@ -44,6 +44,12 @@ def compensations_of(step: StepSpec, path: Path = ()) -> list[tuple[Path, Action
     return [((*path, "compensate"), undo)] if isinstance(undo, dict) else []
 
 
+def page_expressions(action: ActionSpec, path: Path = ()) -> dict[Path, str]:
+    """Those of `paginate`, which may be written bare, and see each page as `result`."""
+    entries = action.get("http", {}).get("paginate", {}).items()
+    return {(*path, "http", "paginate", k): str(v) for k, v in entries if k in ("next", "items")}
+
+
 def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, ActionSpec]]:
     """The step itself, its probe and its compensations."""
     probe = [((*path, "probe"), step["probe"])] if "probe" in step else []

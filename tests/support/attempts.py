@@ -15,15 +15,15 @@ RUN = Identity("0123456789ab", "1" * 32)
 
 
 def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FORWARD, **options):
-    """The options are the action's, `on_output`, and `meanwhile`, which is given the task."""
-    meanwhile = options.pop("meanwhile", None)
+    """The options are the action's, `names`, `on_output`, and `meanwhile`, which gets the task."""
+    meanwhile, names = options.pop("meanwhile", None), options.pop("names", {})
     on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
     options["is_command"] = isinstance(request, Command)
     action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
     key = RUN.key("step", role)
     # Processes are found by their attempt's number, so tests that run at once must not share one.
     seq = 1 if kind == "http" else random.SystemRandom().getrandbits(48)
-    call = Call(RUN, "step", role, action, {}, key, key, 1, seq, timeout_s, in_doubt)
+    call = Call(RUN, "step", role, action, names, key, key, 1, seq, timeout_s, in_doubt)
 
     async def main():
         actions = Actions(Commands(str(folder), None))

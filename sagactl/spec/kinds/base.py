@@ -96,6 +96,13 @@ class ActionKind(ABC, Generic[Body, Rendered]):
     def sender(self, commands: "Commands") -> Sender[Rendered]:
         """Called before the kind's first attempt, so this is the place to import a library."""
 
+    def fields_of(self, action: ActionSpec) -> tuple[str, ...]:
+        """Those of `result_fields` that this action can give."""
+        return self.result_fields
+
+    def usual_timeout_s(self, action: ActionSpec) -> float:
+        return self.timeout_s
+
     def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
         """Of the step in `around`, when it is in doubt and does not say `idempotent` itself."""
         return around.defaults.get("idempotent", False)

@@ -22,6 +22,15 @@ from sagactl.spec.kinds.base import (
     detail_lines,
     entry_lines,
 )
+from sagactl.spec.kinds.http_files import (
+    FILE_KEYS,
+    check_files,
+    destination_template,
+    files_of,
+    multipart_template,
+    path_template,
+)
+from sagactl.spec.kinds.http_pages import PAGINATE, check_pages, paging_template
 from sagactl.spec.problems import Finding, Path, at_most_one
 from sagactl.spec.saga import ActionSpec, HttpSpec
 from sagactl.spec.schema_parts import HEADERS, SCALAR, TEXT, WORDS, about, hinted, map_of, record
@@ -39,7 +48,14 @@ from sagactl.spec.templates import (
 if TYPE_CHECKING:
     from sagactl.actions.command import Commands
 
-_PAYLOAD_KEYS = ("json", "form", "body")
+_PAYLOAD_KEYS = ("json", "form", "body", "body_file", "multipart")
+_USUAL_FIELDS = ("status", "headers", "text", "json")
+_FIELDS_BY_KEY = {
+    "body_file": ("size", "sha256"),
+    "save_to": ("path", "size", "sha256"),
+    "paginate": ("items", "pages"),
+}
+_FILE_TIMEOUT_S, _PAGES_TIMEOUT_S = 3600, 300
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 # HTTP defines these as safe to send twice.
 _IDEMPOTENT_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE")
@@ -59,6 +75,8 @@ _BODY = record(
         "json": about("A JSON body.", {}),
         "form": about("A form body.", _FIELDS),
         "body": about("A text body.", hinted(TEXT, "for data, use json or form")),
+        **FILE_KEYS,
+        "paginate": PAGINATE,
         "auth": record({"username": TEXT, "password": TEXT}, "username", "password"),
         "tls": about("PEM files.", record({"ca": WORDS, "cert": WORDS, "key": WORDS})),
     },
@@ -70,9 +88,9 @@ _BODY = record(
 class Http(ActionKind[HttpSpec, HttpRequest]):
     key = "http"
     schema = about("Send one request.", _BODY)
-    result_fields = ("status", "headers", "text", "json")
-    text_fields = ("text",)
-    number_fields = ("status",)
+    result_fields = (*_USUAL_FIELDS, "path", "size", "sha256", "items", "pages")
+    text_fields = ("text", "path", "sha256")
+    number_fields = ("status", "size", "pages")
     output_field = "text"
     attempts = 5
     can_settle = True
@@ -85,6 +103,9 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
                 "again; poll a GET in a step of its own, or say `idempotent: true`"
             )
             yield Finding((*path, "poll"), message, is_warning=True, at_key=True)
+        yield from check_files(action, path, method_of(http))
+        is_plain_get = method_of(http) == "GET" and http.keys().isdisjoint(_PAYLOAD_KEYS)
+        yield from check_pages(http, path, is_plain_get)
         path = (*path, "http")
         yield from at_most_one(http, path, _PAYLOAD_KEYS)
         url, method = http.get("url", OPENING).strip(), http.get("method", "GET").upper()
@@ -103,9 +124,11 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
         http, folder, home = self.body(action), around.folder, around.home
         method, url = text_template(method_of(http)), url_template(http["url"])
         headers = texts_template(headers_of(http, around))
-        query, payload = _form_template(http.get("query", {})), _payload_template(http)
+        query, payload = _form_template(http.get("query", {})), _payload_template(http, folder)
         auth = texts_template(http["auth"]) if "auth" in http else None
         tls = texts_template(http["tls"]) if "tls" in http else None
+        save_to = destination_template(http, folder) if "save_to" in http else None
+        paging = paging_template(http) if "paginate" in http else None
         guarded = home.header_taken_by(http) if home else None
 
         def render(names: Names) -> HttpRequest:
@@ -122,6 +145,8 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
                 payload(names),
                 (login["username"], login["password"]) if login else None,
                 Tls(**files) if files else _NO_TLS,
+                save_to(names) if save_to else None,
+                paging(names) if paging else None,
             )
 
         return render
@@ -135,13 +160,18 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
             url += re.sub("%E2%80%B9.*?%E2%80%BA", lambda match: unquote_plus(match[0]), query)
         auth = f"{request.auth[0]}:{MASK}" if request.auth else None
         head: Fields = {"method": request.method, "url": url, "headers": request.headers}
-        return {**head, "auth": auth, **request.payload}
+        fields: Fields = {**head, "auth": auth, **request.payload}
+        if request.save_to:
+            fields["save_to"], fields["overwrite"] = request.save_to
+        if request.paging:
+            fields["paginate"] = request.paging.shown
+        return fields
 
     def lines(self, preview: Fields) -> list[str]:
         return [
             f"{preview['method']} {preview['url']}",
             *entry_lines(preview.get("headers"), ": "),
-            *detail_lines(preview, "auth", *_PAYLOAD_KEYS),
+            *detail_lines(preview, "auth", *_PAYLOAD_KEYS, "save_to", "overwrite", "paginate"),
         ]
 
     def sender(self, commands: "Commands") -> Sender[HttpRequest]:
@@ -151,16 +181,29 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
 
         return HttpSender(commands)
 
+    def fields_of(self, action: ActionSpec) -> tuple[str, ...]:
+        http = self.body(action) or {}
+        more = (field for key, fields in _FIELDS_BY_KEY.items() if key in http for field in fields)
+        return tuple(dict.fromkeys((*_USUAL_FIELDS, *more)))
+
+    def usual_timeout_s(self, action: ActionSpec) -> float:
+        http = self.body(action)
+        if "paginate" in http:
+            return _PAGES_TIMEOUT_S
+        return _FILE_TIMEOUT_S if files_of(http) else self.timeout_s
+
     def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
         is_safe = is_undone_by_key or method_of(self.body(around.step)) in _IDEMPOTENT_METHODS
         return around.rules == 1 or around.defaults.get("idempotent", is_safe)
 
     def only_reads(self, action: ActionSpec) -> bool:
-        return method_of(self.body(action)) in ("GET", "HEAD")
+        http = self.body(action)
+        return method_of(http) in ("GET", "HEAD") and "save_to" not in http
 
     def needs_folder(self, action: ActionSpec) -> bool:
-        pem_files = self.body(action).get("tls", {}).values()
-        return any(not file.startswith(("/", "$")) for file in pem_files)
+        http = self.body(action)
+        files = (*http.get("tls", {}).values(), *files_of(http))
+        return any(not file.startswith(("/", "$")) for file in files)
 
     def origin(self, action: ActionSpec) -> Callable[[Names], str]:
         return origin_template(self.body(action)["url"])
@@ -182,7 +225,7 @@ def headers_of(http: HttpSpec, around: Surroundings) -> dict[str, str]:
     return {name: value for name, value in by_name.values() if value is not None}
 
 
-def _payload_template(http: HttpSpec) -> Callable[[Names], Fields]:
+def _payload_template(http: HttpSpec, folder: str) -> Callable[[Names], Fields]:
     template: Callable[[Names], Value]
     if "json" in http:
         key, template = "json", _json_template(http["json"])
@@ -190,6 +233,10 @@ def _payload_template(http: HttpSpec) -> Callable[[Names], Fields]:
         key, template = "form", _form_template(http["form"])
     elif "body" in http:
         key, template = "body", text_template(http["body"])
+    elif "body_file" in http:
+        key, template = "body_file", path_template(http["body_file"], folder)
+    elif "multipart" in http:
+        key, template = "multipart", multipart_template(http, folder)
     else:
         return lambda names: {}
     return lambda names: {key: template(names)}

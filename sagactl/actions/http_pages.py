@@ -1,0 +1,120 @@
+"""Reads every page of a list in one attempt. The list is whole, or the attempt fails."""
+
+import re
+import time
+from collections.abc import Awaitable, Callable
+from urllib.parse import quote, unquote_plus
+
+import httpx
+
+from sagactl.actions.results import TOO_LONG, without_effect
+from sagactl.actions.transport import WireRequest
+from sagactl.core.calls import Effect, Outcome
+from sagactl.core.event_data import Result
+from sagactl.core.plan import ExpressionError
+from sagactl.core.requests import Paging
+from sagactl.core.values import JsonWriter, as_text, kind_of_value
+
+MAX_LIST_BYTES = 16 * 2**20
+_NO_CONTENT = 204
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+# httpx's reader of this header splits a URL at `;` and misses `rel="next last"`.
+_LINK = re.compile(rf'<([^<>]*)>((?:[^,"<]|{_QUOTED})*)')
+_PARAMETER = re.compile(rf";\s*([^\s=;]+)\s*=\s*({_QUOTED}|[^;]*)")
+_to_json = JsonWriter(is_ascii=False, is_compact=True)
+
+
+async def read_pages(
+    request: WireRequest, paging: Paging, send: Callable[[WireRequest], Awaitable[Outcome]]
+) -> Outcome:
+    """The items are stored as the result's `text`, so all that guards a body guards them."""
+    ends_at = time.monotonic() + request.timeout_s
+    url, seen = request.url, {request.url}
+    texts: list[str] = []
+    size = 0
+    while True:
+        number = len(seen)
+        outcome = await send(request._replace(url=url, timeout_s=ends_at - time.monotonic()))
+        page = outcome.result
+        if page is None or outcome.effect is not Effect.APPLIED:
+            if number > 1:
+                # A probe would take a refusal to mean that the list is not there.
+                outcome = outcome._replace(error=f"page {number}: {outcome.error}", refused=False)
+            return without_effect(outcome)
+        if number > 1 and page["status"] >= 300:
+            return Outcome(Effect.NONE, page, f"page {number}: HTTP {page['status']}")
+        if page["status"] >= 300 or page["status"] == _NO_CONTENT:
+            break
+        if why := page.get("incomplete", {}).get("text"):
+            return Outcome(Effect.NONE, page, f"page {number}: {why}", retryable=why != TOO_LONG)
+        try:
+            if text := _items(page, paging):
+                texts.append(text)
+            if (size := size + len(text.encode())) > MAX_LIST_BYTES:
+                limit = f"the limit of {MAX_LIST_BYTES // 2**20} MiB"
+                raise ExpressionError(f"the items are over {limit}; have `items` pick less of each")
+            if (following := _next_url(url, page, paging)) is None:
+                break
+            if following in seen:
+                raise ExpressionError("its next page has been read already, so they go in a loop")
+            if number == paging.max_pages:
+                raise ExpressionError(f"there are more than {number:,} pages; raise `max_pages`")
+        except ExpressionError as error:
+            return Outcome(Effect.NONE, page, f"page {number}: {error}")
+        seen.add(url := following)
+    whole: Result = {"status": page["status"], "headers": page["headers"], "pages": number}
+    return outcome._replace(result=whole | {"text": f"[{','.join(texts)}]"})
+
+
+def _items(page: Result, paging: Paging) -> str:
+    """As JSON, without the brackets."""
+    items = paging.items(page)
+    # Many services write an empty list as null.
+    if items is not None and not isinstance(items, list):
+        raise ExpressionError(
+            f"`items` gives {kind_of_value(items)}; have it name the list, "
+            "as in `items: result.json.data`"
+        )
+    return _to_json(items or [])[1:-1]
+
+
+def _next_url(url: str, page: Result, paging: Paging) -> str | None:
+    try:
+        value = paging.next(page) if paging.next else next_link(page["headers"].get("link", ""))
+    except ExpressionError as error:
+        hint = "if the last page leaves it out, end `next` with `| default(none)`"
+        raise ExpressionError(f"{error}; {hint}") from None
+    if value is None or value is False or value == "":
+        return None
+    if kind_of_value(value) not in (("text", "a number") if paging.param else ("text",)):
+        wanted = "a cursor" if paging.param else "a URL; for a cursor, add `param`"
+        raise ExpressionError(f"`next` gives {kind_of_value(value)}, and not {wanted}")
+    here = httpx.URL(url)
+    try:
+        if paging.param:
+            return str(_with_cursor(here, paging.param, as_text(value, "next")))
+        there = here.join(str(value)).copy_with(userinfo=b"", fragment=None)
+    except (httpx.InvalidURL, ValueError):
+        raise ExpressionError("its next page has no valid URL") from None
+    if (there.scheme, there.netloc) != (here.scheme, here.netloc):
+        raise ExpressionError(
+            f"its next page is at another origin, {there.scheme}://{there.netloc.decode()}, "
+            "which must not get this request's credentials"
+        )
+    return str(there)
+
+
+def _with_cursor(url: httpx.URL, name: str, cursor: str) -> httpx.URL:
+    """The rest of the query stays exactly as it was written."""
+    pairs = url.query.decode().split("&")
+    kept = [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]
+    added = f"{quote(name, safe='')}={quote(cursor, safe='')}"
+    return url.copy_with(query="&".join([*kept, added]).encode())
+
+
+def next_link(header: str) -> str | None:
+    for target, parameters in _LINK.findall(header):
+        for name, value in _PARAMETER.findall(parameters):
+            if name.lower() == "rel" and "next" in value.strip("\"' ").lower().split():
+                return str(target).strip()
+    return None

@@ -1,0 +1,136 @@
+import json
+import random
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from sagactl.actions import http_pages
+from sagactl.actions.http_pages import next_link
+from sagactl.core.calls import Effect
+from sagactl.core.requests import HttpRequest, Paging, Tls
+from tests.support.attempts import attempt
+from tests.support.server import Server
+
+
+def read(url, param="", max_pages=100, has_next=False, **options):
+    def field(name):
+        return lambda page: json.loads(page["text"])[name]
+
+    paging = Paging(field("data"), field("next") if has_next else None, param, max_pages, {})
+    request = HttpRequest("GET", url, {}, {}, {}, ("me", "pw"), Tls(), None, paging)
+    return attempt("http", request, **options)
+
+
+def page(items, link=None, **more):
+    return 200, {"data": items, **more}, {"Link": f'<{link}>; rel="next"'} if link else {}
+
+
+@pytest.mark.parametrize(
+    ("header", "link"),
+    [
+        ('</a>; rel="prev", </b?x=1,2;3>; rel="next"', "/b?x=1,2;3"),
+        ("</b>;REL=Next", "/b"),
+        ('</b>; title="a, <c>; rel=prev"; rel="last next"', "/b"),
+        ('</a>; title="; rel=next", </b>; rel=next-archive', None),
+        ("", None),
+    ],
+)
+def test_the_link_header(header, link):
+    assert next_link(header) == link
+
+
+def test_links_of_every_form_are_followed_with_the_login(server):
+    server.on("GET /v/a", page([1], "b?n=%2F"))
+    server.on("GET /v/b", page(None, "/c"))
+    server.on("GET /c", page([], "?more"), page([2, {"é": 3}], f"{server.url}/d#x"))
+    server.on("GET /d", page([4]))
+    result = read(f"{server.url}/v/a?n=1").result
+    assert (json.loads(result["text"]), result["pages"]) == ([1, 2, {"é": 3}, 4], 5)
+    assert [s.path for s in server.requests] == ["/v/a?n=1", "/v/b?n=%2F", "/c", "/c?more", "/d"]
+    assert all(seen.headers["Authorization"] for seen in server.requests)
+
+
+def test_any_cursor_comes_back_as_the_same_text(server):
+    luck = random.Random(3)
+    cursors = [0, *(f"{n}" + "".join(luck.choices("&=+%/#? é:.\n", k=6)) for n in range(30))]
+    server.on("GET /", *(page([n], next=cursor) for n, cursor in enumerate([*cursors, None])))
+    result = read(f"{server.url}/?q=a%20b&after=start", "after", has_next=True).result
+    assert json.loads(result["text"]) == list(range(32))
+    queries = [parse_qs(urlsplit(seen.path).query) for seen in server.requests[1:]]
+    assert queries == [{"q": ["a b"], "after": [str(cursor)]} for cursor in cursors]
+
+
+def test_another_origin_gets_nothing(server):
+    other = Server()
+    try:
+        for link in (other.url, other.url.removeprefix("http:"), f"https{server.url[4:]}"):
+            server.default = page([1], link)
+            outcome = read(server.url)
+            assert (outcome.effect, outcome.retryable) == (Effect.NONE, False)
+            assert "another origin" in outcome.error
+        assert other.requests == []
+    finally:
+        other.stop()
+
+
+@pytest.mark.parametrize(
+    ("second", "error", "is_retried"),
+    [
+        (500, "HTTP 500", True),
+        (429, "HTTP 429", True),
+        (404, "HTTP 404", False),
+        (403, "HTTP 403", False),
+        (page([2], "/a"), "loop", False),
+        (page([2], "/c"), "more than 2 pages", False),
+        (page({"a": 1}), "`items` gives a mapping", False),
+        (page(["x" * 100]), "over the limit", False),
+    ],
+)
+def test_the_list_is_never_short(server, monkeypatch, second, error, is_retried):
+    monkeypatch.setattr(http_pages, "MAX_LIST_BYTES", 100)
+    server.on("GET /a", page([1], "/b"))
+    server.on("GET /b", second)
+    outcome = read(f"{server.url}/a", max_pages=2, ok=frozenset([404]), refused=frozenset([403]))
+    assert (outcome.effect, outcome.retryable, outcome.refused) == (Effect.NONE, is_retried, False)
+    assert outcome.error.startswith("page 2: ")
+    assert error in outcome.error
+
+
+def test_a_list_that_may_be_missing_is_empty(server):
+    server.default = (404, "no")
+    assert read(server.url, ok=frozenset([404])).result["text"] == "[]"
+
+
+def saga(server, next_page):
+    return f"""
+        vars: {{field: data}}
+        steps:
+          - id: list
+            http:
+              url: {server.url}/
+              query: {{limit: 2}}
+              paginate:
+                items: result.json[vars.field]
+                next: {next_page}
+                param: after
+            retry: {{backoff: 1ms}}
+            expect: result.items | length == 3
+          - {{id: each, foreach: steps.list.items, assert: item > 0}}
+        outputs: {{all: "${{{{ steps.list.items | list }}}}", pages: "${{{{ steps.list.pages }}}}"}}
+    """
+
+
+@pytest.mark.slow
+def test_a_retry_reads_from_the_first_page(cli, server):
+    first = page([1, 2], next="007")
+    server.on("GET /", first, 503, first, (200, b'{"data": [3.10]}'))
+    result = cli.run(saga(server, "${{ result.json.next | default(none) }}"), code=0)
+    assert result.json["outputs"] == {"all": [1, 2, 3.1], "pages": 2}
+    assert "3.10" in result.stdout
+    assert server.calls == ["GET /?limit=2", "GET /?limit=2&after=007"] * 2
+
+
+@pytest.mark.slow
+def test_a_misspelt_next_is_not_the_end_of_the_list(cli, server):
+    server.default = page([1, 2, 3], next="x")
+    assert "default(none)" in cli.run(saga(server, "result.json.nxt"), code=3).json["error"]
