@@ -17,6 +17,11 @@ class Result(TypedDict, total=False):
     status: int
     headers: dict[str, str]
     text: str
+    # Of the file that a request saved, or else sent.
+    path: str
+    size: int
+    sha256: str
+    pages: int
     exit_code: int | None
     stdout: str
     stderr: str

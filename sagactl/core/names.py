@@ -88,6 +88,11 @@ class RunNames(View):
         names._reveal = reveal
         return names
 
+    def with_result(self, result: Mapping[str, object]) -> "RunNames":
+        names = RunNames(self._state, self._secrets, self._step, self._scope, result, self._now)
+        names._reveal = self._reveal
+        return names
+
     def for_source(self, result: Mapping[str, object] | None = None) -> "RunNames":
         """With the inputs of the run itself, even if the step is in a child saga."""
         root = self._state.root
@@ -378,7 +383,8 @@ class _Result(View):
 
     def __getitem__(self, key: str) -> object:
         fields, known = self._fields, cast("Result", self._fields)
-        if key == "json":
+        # The items of all the pages are stored as one JSON text.
+        if key == "json" or (key == "items" and "text" in fields):
             return self._parse("text" if "text" in fields else "stdout")
         if key == AS_PRINTED:
             stdout = self["stdout"]

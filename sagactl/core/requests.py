@@ -1,9 +1,11 @@
 """What an action's template renders to."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from sagactl.core.json_types import Fields
+from sagactl.core.event_data import Result
+from sagactl.core.json_types import Fields, Value
 
 
 class Tls(NamedTuple):
@@ -24,15 +26,33 @@ class GuessedUrl(str):
         return guessed
 
 
+class Destination(NamedTuple):
+    path: str
+    may_replace: bool
+
+
+class Paging(NamedTuple):
+    # Each is given a page. With no `next`, the Link header names the next one.
+    items: Callable[[Result], Value]
+    next: Callable[[Result], Value] | None
+    # The query parameter that takes `next`, if that is a cursor and not a URL.
+    param: str
+    max_pages: int
+    # For a preview.
+    shown: Fields
+
+
 class HttpRequest(NamedTuple):
     method: str
     url: str
     headers: dict[str, str]
     query: dict[str, str | list[str]]
-    # At most one entry: `json`, `form` or `body`.
+    # At most one entry: `json`, `form`, `body`, `body_file` or `multipart`.
     payload: Fields
     auth: tuple[str, str] | None
     tls: Tls
+    save_to: Destination | None = None
+    paging: Paging | None = None
 
 
 class Command(NamedTuple):

@@ -246,7 +246,9 @@ class _Compiler:
         return Action(
             kind.key,
             kind.template(spec, self._around(step)),
-            parse_duration_s(spec.get("timeout", defaults.get("timeout", kind.timeout_s))),
+            parse_duration_s(
+                spec.get("timeout", defaults.get("timeout", kind.usual_timeout_s(spec)))
+            ),
             self._retry(spec, step, kind, role),
             spec.get("idempotent", True),
             frozenset(spec.get("ok", ())),

@@ -20,6 +20,8 @@ _READINGS: dict[str, Callable[[str], Value]] = {
     "headers": lambda text: None if text in ("", "null", "~") else text,
     "json": typed,
     "data": typed,
+    "overwrite": typed,
+    "paginate": typed,
     "outputs": typed,
     "vars": typed,
     # These may end up as text or as JSON, so they must survive both.

@@ -16,7 +16,7 @@ from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.scalars import typed
 from sagactl.spec.templates import bare_expression, split, texts_in
 from sagactl.spec.undoing import probe_of
-from sagactl.spec.walking import actions_of, all_steps, children_of, sources_of
+from sagactl.spec.walking import actions_of, all_steps, children_of, page_expressions, sources_of
 
 _FIELDS: dict[str, Collection[str]] = {
     **{key: kind.result_fields for key, kind in KINDS.items()},
@@ -121,9 +121,14 @@ class References:
         self._earlier |= dict.fromkeys([*branches, step.get("id", "")])
 
     def _action(self, action: ActionSpec, path: Path, place: _Place) -> None:
+        of_pages = page_expressions(action, path)
         for key in _IN_CALL:
-            self._data(action.get(key), (*path, key), place._replace(is_in_call=True))
+            for text_path, text in texts_in(action.get(key), (*path, key)):
+                if text_path not in of_pages:
+                    self._check(split, text, text_path, place._replace(is_in_call=True))
         judging = place._replace(result=body_key(action) or "")
+        for text_path, text in of_pages.items():
+            self._bare(text, text_path, judging)
         for key in ("expect", "absent"):
             if isinstance(condition := action.get(key), str):
                 self._bare(condition, (*path, key), judging)
@@ -283,7 +288,8 @@ class References:
             if keys[1:2] not in (["item"], ["index"]):
                 self._check_fields(step, keys[1:], is_list=False)
         elif kind in _FIELDS:
-            fields = (*_FIELDS[kind], *_ALWAYS_THERE, *(["key"] if kind in KINDS else []))
+            own = (*KINDS[kind].fields_of(step), "key") if kind in KINDS else _FIELDS[kind]
+            fields = (*own, *_ALWAYS_THERE)
             _require(keys[0], fields, f"step {step_id} has no")
             if kind == "approval" and keys[0] == "inputs" and keys[1:]:
                 asked = step["approval"].get("inputs", ())

@@ -13,6 +13,13 @@ Duration = str | int | float | Decimal
 Headers = dict[str, str | None]
 
 
+class PaginateSpec(TypedDict, total=False):
+    next: str
+    items: str
+    param: str
+    max_pages: int
+
+
 class HttpSpec(TypedDict, total=False):
     url: str
     method: str
@@ -21,6 +28,11 @@ class HttpSpec(TypedDict, total=False):
     json: Value
     form: Fields
     body: str
+    body_file: str
+    multipart: Fields
+    save_to: str
+    overwrite: bool
+    paginate: PaginateSpec
     auth: dict[str, str]
     tls: dict[str, str]
 
