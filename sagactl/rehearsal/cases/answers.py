@@ -1,6 +1,7 @@
 """Turns a given answer into an attempt's outcome, by the code that judges real ones."""
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from typing import cast
 
 import httpx
@@ -8,6 +9,7 @@ import httpx
 from sagactl.actions import command, http
 from sagactl.actions.progress import is_one_command
 from sagactl.actions.replies import Reply
+from sagactl.actions.results import without_effect
 from sagactl.actions.transport import Transport, WireRequest
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.event_data import Result
@@ -24,7 +26,8 @@ from sagactl.spec.kinds.table import KINDS, SomeKind
 
 _FAULTS = (Word.OK, Word.REFUSED, Word.NEVER_SENT, Word.LOST_REPLY, Word.TIMEOUT)
 _DECISIONS = (Word.APPROVE, Word.REJECT, Word.EXPIRE)
-_REPLY_FIELDS = ("status", "headers", "text", "json")
+_REPLY_FIELDS = ("status", "headers", "text", "json", "size", "sha256")
+_UPLOADS = ("body_file", "multipart")
 # The secrets of a case are stand-ins, which need no masking.
 _NO_SECRETS = Vault({})
 
@@ -59,8 +62,7 @@ def _is_request(kind: SomeKind) -> bool:
 async def outcome_of(call: Call, request: object, next_answer: Callable[[], Answer]) -> Outcome:
     kind = KINDS[call.action.kind]
     if _is_request(kind):
-        client = _PaperHttp(call, next_answer)
-        return await client.attempt(call, cast(HttpRequest, request), _NO_SECRETS)
+        return await _PaperHttp(call, cast(HttpRequest, request), next_answer).outcome()
     if kind.is_command:
         return _of_command(call, next_answer())
     return _of_any_kind(call, kind, next_answer())
@@ -77,11 +79,35 @@ def _refusal(call: Call, usual: int) -> int:
 
 
 class _PaperHttp(http.Http):
-    """The real client, with the case in place of the network."""
+    """The real client, with the case in place of the network and of the disk."""
 
-    def __init__(self, call: Call, next_answer: Callable[[], Answer]) -> None:
+    def __init__(self, call: Call, request: HttpRequest, next_answer: Callable[[], Answer]) -> None:
         super().__init__()
-        self._call, self._next_answer = call, next_answer
+        self._call, self._request, self._next_answer = call, request, next_answer
+        self._last: Fields = {}
+
+    async def outcome(self) -> Outcome:
+        request = self._request
+        payload = {key: value for key, value in request.payload.items() if key not in _UPLOADS}
+        without_files = request._replace(payload=payload, save_to=None)
+        outcome = await self.attempt(self._call, without_files, _NO_SECRETS)
+        if outcome.effect is not Effect.APPLIED or outcome.result is None:
+            is_download = request.save_to and request.method == "GET"
+            return without_effect(outcome) if is_download else outcome
+        result = outcome.result
+        if request.save_to and result["status"] < 300:
+            result |= self._about_file(result["text"].encode())
+            result["path"] = request.save_to.path
+            result["incomplete"] = {"text": "it was saved to a file"}
+        elif "body_file" in request.payload:
+            result |= self._about_file(b"")
+        return outcome
+
+    def _about_file(self, content: bytes) -> Result:
+        return {
+            "size": cast(int, self._last.get("size", len(content))),
+            "sha256": str(self._last.get("sha256", sha256(content).hexdigest())),
+        }
 
     def _transport(self, tls: Tls, timeout_s: float) -> Transport:
         return cast(Transport, self)
@@ -94,8 +120,12 @@ class _PaperHttp(http.Http):
             raise httpx.ReadError("the connection was closed")
         if answer is Word.TIMEOUT:
             raise httpx.ReadTimeout("")
-        if isinstance(answer, Word):
-            answer = {"status": _refusal(self._call, 400)} if answer is Word.REFUSED else {}
+        if answer is Word.REFUSED:
+            answer = {"status": _refusal(self._call, 400)}
+        elif isinstance(answer, Word):
+            # Only this status makes an empty list, whatever the shape of its pages.
+            answer = {"status": 204} if self._request.paging else {}
+        self._last = answer
         headers = {"content-type": "application/json"} if "json" in answer else {}
         headers |= {n.lower(): str(v) for n, v in cast(Fields, answer.get("headers", {})).items()}
         body = _output(answer, "text").encode(errors="replace")

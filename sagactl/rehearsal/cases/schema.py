@@ -31,6 +31,7 @@ _ANSWER: Schema = {
         "properties": {
             "status": {"type": "integer", "minimum": 200, "maximum": 599},
             "exit_code": {"type": "integer", "minimum": 0, "maximum": 255},
+            "size": {"type": "integer", "minimum": 0},
             "headers": map_of(TEXT),
             "inputs": _MAPPING,
             **{key: hinted(TEXT, "for data, use json") for key in ("text", "stdout", "stderr")},

@@ -124,6 +124,11 @@ def _differences(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
 def _sent_differences(
     host: CaseHost, name: Name, wanted: int | Fields | list[Fields]
 ) -> Iterator[Finding]:
+    # A wrong number would make it true that nothing was sent.
+    item = re.match(r".*\[\d+\]", name.step)
+    if item and "*" not in item[0] and item[0] not in host.state.steps:
+        yield Finding(f"sent by {name}: the run has no item {item[0]}")
+        return
     sent = [(m, r) for m in host.made if name.covers(m.role, m.step) for r in m.requests]
     if isinstance(wanted, dict):
         wanted = [wanted] * (len(sent) or 1)

@@ -131,3 +131,37 @@ def test_a_call_that_is_tried_for_ever_fails_its_case(tmp_path, monkeypatch):
     saga = "steps: [{id: tell, publish: {event: Done}}]"
     case = "given: {tell: never sent}\nexpect: {status: completed}"
     assert "tell is still being tried after 50 answers" in play(tmp_path, saga, case)
+
+
+def test_no_file_is_read_or_written(tmp_path):
+    saga = """
+        steps:
+          - {id: get, http: {url: "http://shop/a", save_to: a.tgz}}
+          - {id: put, http: {url: "http://shop/b", body_file: "${{ steps.get.path }}"}}
+          - {id: form, http: {url: "http://shop/c", multipart: {part: {file: absent}}}}
+        outputs: {got: "${{ steps.get.size }}", put: "${{ steps.put.sha256 }}"}
+    """
+    case = """
+        given: {get: {text: four}, put: {sha256: 0123}}
+        expect:
+          status: completed
+          sent: {get: {save_to: "*/a.tgz"}, put: {body_file: "*/a.tgz"}}
+          outputs: {got: 4, put: "0123"}
+    """
+    assert play(tmp_path, saga, case) == ""
+    assert {file.name for file in tmp_path.iterdir()} == {"saga.yaml", "saga.test.yaml"}
+
+
+def test_pages_are_answered_in_turn_and_followed_by_the_real_rules(tmp_path):
+    saga = """
+        steps: [{id: list, http: {url: "http://shop/a", paginate: {items: result.json.all}}}]
+        outputs: {all: "${{ steps.list.items }}"}
+    """
+    first = "{json: {all: [1]}, headers: {Link: '<%s>; rel=next'}}"
+    both = f"given: {{list: [{first % '/b'}, {{json: {{all: [2]}}}}]}}"
+    assert (
+        play(tmp_path, saga, both + "\nexpect: {status: completed, outputs: {all: [1, 2]}}") == ""
+    )
+    assert play(tmp_path, saga, "expect: {status: completed, outputs: {all: []}}") == ""
+    astray = f"given: {{list: {first % 'http://other/b'}}}"
+    assert play(tmp_path, saga, astray + "\nexpect: {status: compensated, error: origin}") == ""

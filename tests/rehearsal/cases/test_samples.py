@@ -10,6 +10,7 @@ from tests.support.cli import ROOT
 SAGAS = ROOT / "sagas"
 # Each leaves a saga that `validate` accepts.
 MISTAKES = {
+    "artifact.yaml": ("when: steps.known.status == 404\n        http:\n", "http:\n"),
     "certificates.yaml": ("days_left < 30", "days_left > 30"),
     "choreography/car.yaml": ("deliver_to: ${{ inputs.hotel", "deliver_to: ${{ inputs.traveller"),
     "choreography/flight.yaml": ("  failed: TripBookingCancelled", "  failed: TripCancelled"),

@@ -105,6 +105,12 @@ def test_a_fault_in_the_file_is_reported_with_its_place(tmp_path, lines, said):
         play(tmp_path, SAGA, lines + expect)
 
 
+def test_an_item_that_the_loop_lacks_does_not_count_as_never_called(tmp_path):
+    saga = "steps: [{id: each, foreach: [1, 2], shell: echo}]"
+    case = "expect: {status: completed, sent: {'each[2]': 0}}"
+    assert "the run has no item each[2]" in play(tmp_path, saga, case)
+
+
 def test_exactly_the_orders_that_keep_each_branch_in_its_own_are_accepted(tmp_path):
     saga = """
         steps:
