@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -31,9 +31,9 @@ _REPORT_S = 1.0
 # Linux's limit on one variable or argument.
 _MAX_VALUE_BYTES = 128 * 2**10 - 1
 _USE_STDIN = "pass it through `stdin` instead"
-_WITHHELD = "it was withheld, as it may hold the earlier value of a secret that has changed"
+WITHHELD = "it was withheld, as it may hold the earlier value of a secret that has changed"
 HELD_UP = Outcome(Effect.NONE, error="the runner was held up before sending it", lost=True)
-_UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
+UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
 
 # Takes a stream's name and its new lines.
 OnOutput = Callable[[str, list[str]], None]
@@ -58,6 +58,8 @@ class Commands:
         self.stop_when_cancelled = False
         # Set where a run can be taken from a process that is alive: whether none can have been.
         self.holds_lease: Callable[[], bool] | None = None
+        # Takes an attempt's name. Set once a script has been run on another host.
+        self.forget_remote: Callable[[str], None] = lambda _: None
         self._supervisors: list[Supervisor] = []
         self._room = asyncio.Semaphore(most_commands())
         self._stopper, self._backoff = Stopper(), Backoff()
@@ -71,6 +73,11 @@ class Commands:
         with suppress(OSError):
             Spool(self._folder, run_id, seq).announce()
             self._supervisor()  # It gets ready during the commit.
+
+    def forget(self, call: Call) -> None:
+        """Removes an attempt's traces, once its outcome is in the journal."""
+        self.spool(call).remove()
+        self.forget_remote(self.spool(call).name)
 
     def forget_ended(self, run_id: str, open_seqs: set[int]) -> None:
         """A runner killed just after a commit leaves output behind, which may hold secrets."""
@@ -118,7 +125,7 @@ class Commands:
         return outcome
 
     def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
-        env = self.environment_of(call.run.run_id) | _variables(call, command, vault)
+        env = self.environment_of(call.run.run_id) | variables_of(call, command, vault.secrets)
         env[processes.MARKER] = processes.marker_for(spool.name)
         path, argv = _program(command, env)
         if call.action.watched_script:
@@ -143,18 +150,24 @@ class Commands:
         why = os.strerror(number) if number else "its supervisor did not answer"
         return await self._backoff.put_off(f"sagactl could not start it yet: {why}")
 
+    def withdraw(self, call: Call) -> bool:
+        """Whether an adopted attempt has certainly not started, and now never will."""
+        # After a reboot the file may lack its last lines, so only the same site's is believed.
+        return self.spool(call).withdraw() and self._is_same_site(call)
+
+    def _is_same_site(self, call: Call) -> bool:
+        return call.boot_id is not None and call.boot_id == self._site
+
     async def adopt(self, call: Call, vault: Vault, on_output: OnOutput | None) -> Outcome:
         spool = self.spool(call)
-        # After a reboot the file may lack its last lines, so only the same site's is believed.
-        is_same_site = call.boot_id is not None and call.boot_id == self._site
-        if spool.withdraw() and is_same_site:
-            return _UNSTARTED
+        if self.withdraw(call):
+            return UNSTARTED
         if not (spool.is_watched() or spool.status().pid or spool.has_survivors()):
-            if self._is_one_of_many and not is_same_site:
+            if self._is_one_of_many and not self._is_same_site(call):
                 return ELSEWHERE
             if not processes.can_list() and not spool.withdraw():
-                return _may_be_running("it has left no trace, and", None)
-        return await self._see_through(call, spool, vault, on_output, None, 0) or _UNSTARTED
+                return may_be_running("it has left no trace, and", None)
+        return await self._see_through(call, spool, vault, on_output, None, 0) or UNSTARTED
 
     async def _see_through(
         self,
@@ -212,9 +225,9 @@ class Commands:
         # Output that was cut off by a full disk may end in half a secret.
         if NOT_KEPT not in result.get("incomplete", {}).values():
             show(status)
-        outcome = _judge(call, result, timed_out, vault)
+        outcome = judge(call, result, timed_out, vault)
         if left is not None:
-            return _may_be_running(f"{outcome.error}, and {left}", outcome.result)
+            return may_be_running(f"{outcome.error}, and {left}", outcome.result)
         script = action.watched_script
         is_plain_failure = outcome.effect is Effect.NONE and not outcome.refused
         if is_plain_failure and script and progress.stopped_halfway(script, spool.trace):
@@ -251,17 +264,22 @@ def as_halfway(call: Call, failure: Outcome) -> Outcome:
     return failure._replace(effect=effect, halfway=True)
 
 
-def _may_be_running(what: str, result: Result | None) -> Outcome:
+def may_be_running(what: str, result: Result | None) -> Outcome:
     """It is not `lost`, so that not even an idempotent action is tried again beside it."""
     return Outcome(Effect.IN_DOUBT, result, f"{what} may still be running", elsewhere=True)
 
 
-def _variables(call: Call, command: Command, vault: Vault) -> dict[str, str]:
+def unasked(why: str) -> Outcome:
+    """Of an adopted script, whose host cannot be asked about it."""
+    return may_be_running(f"{why}; its host was not asked, so it", None)
+
+
+def variables_of(call: Call, command: Command, secrets: Mapping[str, str]) -> dict[str, str]:
     for name, value in command.env.items():
         if fault := _unfit(value):
             raise ValueError(f"env {name} {fault}; {_USE_STDIN}")
     inputs = {}
-    for name, value in {**vault.secrets, **command.inputs}.items():
+    for name, value in {**secrets, **command.inputs}.items():
         # One unfit value must not keep every command from starting, compensations above all.
         if not (fault := _unfit(value)):
             inputs[name] = value
@@ -323,11 +341,17 @@ def _was_cut_short(exit_code: int) -> bool:
 
 
 def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> Result:
-    result: Result = {"exit_code": status.exit_code}
+    streams = []
     for name, path in zip(STREAMS, (spool.stdout, spool.stderr), strict=True):
         text, fault = read_output(path, vault, *getattr(status, name))
-        if text and not is_maskable:
-            text, fault = "", _WITHHELD
+        streams.append((text, fault) if is_maskable or not text else ("", WITHHELD))
+    return result_of(status.exit_code, streams)
+
+
+def result_of(exit_code: int | None, streams: Iterable[tuple[str, str | None]]) -> Result:
+    """Each stream is its text, and why that is not whole."""
+    result: Result = {"exit_code": exit_code}
+    for name, (text, fault) in zip(STREAMS, streams, strict=True):
         ending = "\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else ""
         result[name] = text.removesuffix(ending)
         if name == "stdout" and ending != ("\n" if result[name] else ""):
@@ -337,7 +361,7 @@ def _result(spool: Spool, status: Status, vault: Vault, is_maskable: bool) -> Re
     return result
 
 
-def _judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
+def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     action, code = call.action, result["exit_code"]
     if code is None and not timed_out:
         error = LOST.error if call.adopted else "its supervisor died before it saw the outcome"

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from sagactl.actions.command import HELD_UP, Commands, OnOutput
+from sagactl.actions.command import HELD_UP, Commands, OnOutput, unasked
 from sagactl.actions.piped import run_piped
 from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
@@ -110,6 +110,12 @@ class Credentials:
         call, vault = secrets.call, secrets.vault
         if not call.action.is_command:
             return LOST
+        if call.action.kind == "ssh":
+            try:
+                request = await self._rendered(_request, secrets)
+            except (_FetchError, ExpressionError) as error:
+                return unasked(str(error))
+            return await self._send(call, request, vault.giving(secrets.at_hand), on_output)
         if await self._fetch_as_given(secrets):
             # It withholds the output itself, if a value is not the one that the command got.
             return await self._commands.adopt(call, vault.giving(secrets.at_hand), on_output)
@@ -240,7 +246,9 @@ def _request(secrets: _Secrets) -> object:
     if isinstance(request, Command):
         try:
             # A program may read any variable, as `psql` reads PGPASSWORD, so it gets them all.
-            request = _with_variables(request, list(secrets.sources), secrets)
+            # Another host gets only those that its script names.
+            words = request.words() if request.remote else secrets.sources
+            request = _with_variables(request, [n for n in secrets.sources if n in words], secrets)
         except _NeededError as needed:
             if (name := needed.args[0]) in request.words():
                 raise

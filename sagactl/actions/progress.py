@@ -44,15 +44,20 @@ def traced(script: str, shell: str, file: str) -> str:
 
 
 def stopped_halfway(script: str, file: str) -> bool:
-    """Of a script that has failed. With no notes to go by, it may have."""
+    notes = ""
+    with suppress(OSError), open(file, errors="replace", newline="") as stream:
+        notes = stream.read(2**22)
+    return is_halfway(script, notes)
+
+
+def is_halfway(script: str, notes: str) -> bool:
+    """Of a script that has failed. With no notes to go by, it may have, if its text allows."""
     if is_one_command(script):
         return False
-    commands: list[str] = []
-    with suppress(OSError), open(file, errors="replace", newline="") as notes:
-        commands = notes.read(2**22).split("\0")[:-1]
+    commands = notes.split("\0")[:-1]
     is_whole, commands = commands[:1] == [_FIRST_NOTE], commands[1:]
     if not (is_whole and 0 < len(commands) < _MOST_NOTED):
-        return True
+        return not _changes_only_at_its_end(script)
     bare = _bare(script)
     # A note does not show the redirection of the group or the function that it is in.
     if re.search(_GROUP_TO_FILE, _SUBSTITUTION.sub("", bare)):
@@ -64,6 +69,17 @@ def stopped_halfway(script: str, file: str) -> bool:
             break
         commands.pop()
     return any(_can_change(command, harmless) for command in commands[:-1])
+
+
+def _changes_only_at_its_end(script: str) -> bool:
+    """Whether it is a plain list of commands, all harmless but the last."""
+    bare = re.sub(r"[<>]&(?=[\d-])", "<", _bare(script))
+    if re.search(r"\$\(|`", script) or re.search(r"[(){}]|&>|>[|&]", bare):
+        return False
+    *first, last = re.split(r"[;&|\n]+", bare)
+    # These run commands that the text does not show.
+    harmless = _HARMLESS - {".", "source", "trap", "case"}
+    return is_one_command(last) and not any(_can_change(command, harmless) for command in first)
 
 
 def _is_inside(command: str, earlier: list[str]) -> bool:

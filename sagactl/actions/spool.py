@@ -86,14 +86,27 @@ class Spool:
     def withdraw(self) -> bool:
         """Whether the command has not started. If so it never will, whoever has the order."""
         try:
-            with open(self._status, "r+b", buffering=0) as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                content = file.read(64)
-                if content == WAITING:
-                    file.write(_WITHDRAWN)
-                return content in (WAITING, WAITING + _WITHDRAWN)
+            return self._end_waiting(_WITHDRAWN) in (WAITING, WAITING + _WITHDRAWN)
         except (FileNotFoundError, BlockingIOError):
             return False
+
+    def begin(self) -> bool:
+        """For a command that no supervisor starts: whether it may go, not being withdrawn."""
+        try:
+            return self._end_waiting(b"starting\n") == WAITING
+        except FileNotFoundError:
+            return True  # Nothing claims that it has not started.
+        except BlockingIOError:
+            return False
+
+    def _end_waiting(self, line: bytes) -> bytes:
+        """What the file held before."""
+        with open(self._status, "r+b", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            content = file.read(64)
+            if content == WAITING:
+                write_all(file.fileno(), line)
+            return content
 
     def note_stopping(self) -> None:
         try:

@@ -32,7 +32,8 @@ def needs_of(definition: Definition) -> Needs | None:
     """None if the saga has no commands."""
     commands = definition.commands()
     named: set[str] = set()
-    for command in commands:
+    # A script on another host reads nothing of this environment.
+    for command in (command for command in commands if "ssh" not in command):
         read = re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", program_of(command))
         named |= set(read) - set(command.get("env", ()))
     secrets = frozenset([*definition.secrets, *definition.root.get("secrets", ())])

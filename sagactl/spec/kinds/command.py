@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from sagactl.core.json_types import Fields
 from sagactl.core.names import AS_PRINTED
@@ -45,7 +45,7 @@ class CommandKind(ActionKind[Body, Command]):
     result_fields = ("exit_code", "stdout", "stderr", "json")
     text_fields = ("stdout", "stderr")
     number_fields = ("exit_code",)
-    output_field = "stdout"
+    output_field: ClassVar[str | None] = "stdout"
     timeout_s = 3600
     is_command = True
 
@@ -56,7 +56,7 @@ class CommandKind(ActionKind[Body, Command]):
     def template(self, action: ActionSpec, around: Surroundings) -> Callable[[Names], Command]:
         program, folder = self.program_template(self.body(action)), around.folder
         env = texts_template(around.env(action))
-        written_cwd = action.get("cwd") or around.step.get("cwd") or around.defaults.get("cwd")
+        written_cwd = self.written_cwd(action, around)
         cwd = text_template(written_cwd) if written_cwd else None
         stdin = _stdin_template(action["stdin"]) if "stdin" in action else None
 
@@ -74,6 +74,13 @@ class CommandKind(ActionKind[Body, Command]):
             )
 
         return render
+
+    def written_cwd(self, action: ActionSpec, around: Surroundings) -> str:
+        """A folder on this machine means nothing on another host, nor the other way round."""
+        step = around.step
+        is_same_side = ("ssh" in step) == self.is_remote
+        usual = "" if self.is_remote else around.defaults.get("cwd", "")
+        return action.get("cwd") or (is_same_side and step.get("cwd")) or usual
 
     def preview(self, request: Command) -> Fields:
         words = request.words()
@@ -126,34 +133,40 @@ class Shell(CommandKind[str]):
     watched_script = program
 
     def check(self, action: ActionSpec, path: Path, around: Surroundings) -> Iterator[Finding]:
-        script, path, env = self.body(action), (*path, "shell"), around.env(action)
-        inputs = around.saga.get("inputs", {})
-        scalars = [name for name in inputs if inputs[name].get("type") not in ("array", "object")]
-        for source in dict.fromkeys(re.findall(_PLACEHOLDER, script)):
-            name = source.removeprefix("inputs.")
-            if name in scalars:
-                fix = f'write "${_input_variable(name)}"'
-            else:
-                variable = _variable_for(source)
-                fix = f'add `{variable}: ${{{{ {source} }}}}` under env, and write "${variable}"'
-            yield Finding(path, f"a placeholder in a script would run data as code; {fix}")
+        return check_script(self.body(action), (*path, "shell"), action, around)
 
-        if "+o pipefail" not in script and (early := re.search(_STOPS_EARLY, script)):
-            message = (
-                f"`{early[1]}` stops reading at its first match, which fails the command before it "
-                "if that has more to write, and under pipefail the whole pipeline; leave out -q "
-                "and write `| grep PATTERN > /dev/null`"
-            )
-            yield Finding(path, message, is_warning=True)
 
-        variables = [_input_variable(name) for name in scalars]
-        for name in dict.fromkeys(map("".join, re.findall(_INPUT_READ, script))):
-            is_set_by_script = re.search(rf"(?<![$\w{{]){name}\b", script)
-            if name not in variables and name not in env and not is_set_by_script:
-                suggestion = did_you_mean(name[6:], [variable[6:] for variable in variables])
-                message = f"${name} is not a scalar input" + suggestion.replace("'", "'$INPUT_", 1)
-                # With nothing like it declared, it may well come from the environment.
-                yield Finding(path, message, is_warning=not suggestion)
+def check_script(
+    script: str, path: Path, action: ActionSpec, around: Surroundings
+) -> Iterator[Finding]:
+    env = around.env(action)
+    inputs = around.saga.get("inputs", {})
+    scalars = [name for name in inputs if inputs[name].get("type") not in ("array", "object")]
+    for source in dict.fromkeys(re.findall(_PLACEHOLDER, script)):
+        name = source.removeprefix("inputs.")
+        if name in scalars:
+            fix = f'write "${_input_variable(name)}"'
+        else:
+            variable = _variable_for(source)
+            fix = f'add `{variable}: ${{{{ {source} }}}}` under env, and write "${variable}"'
+        yield Finding(path, f"a placeholder in a script would run data as code; {fix}")
+
+    if "+o pipefail" not in script and (early := re.search(_STOPS_EARLY, script)):
+        message = (
+            f"`{early[1]}` stops reading at its first match, which fails the command before it "
+            "if that has more to write, and under pipefail the whole pipeline; leave out -q "
+            "and write `| grep PATTERN > /dev/null`"
+        )
+        yield Finding(path, message, is_warning=True)
+
+    variables = [_input_variable(name) for name in scalars]
+    for name in dict.fromkeys(map("".join, re.findall(_INPUT_READ, script))):
+        is_set_by_script = re.search(rf"(?<![$\w{{]){name}\b", script)
+        if name not in variables and name not in env and not is_set_by_script:
+            suggestion = did_you_mean(name[6:], [variable[6:] for variable in variables])
+            message = f"${name} is not a scalar input" + suggestion.replace("'", "'$INPUT_", 1)
+            # With nothing like it declared, it may well come from the environment.
+            yield Finding(path, message, is_warning=not suggestion)
 
 
 def _input_variable(name: str) -> str:

@@ -11,6 +11,7 @@ _TABLE = [
     ("http", "Http"),
     ("command", "Shell"),
     ("command", "Exec"),
+    ("ssh", "Ssh"),
     ("publish", "Publish"),
 ]
 

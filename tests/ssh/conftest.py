@@ -1,0 +1,3 @@
+from tests.support.sshd import cable, sshd
+
+__all__ = ["cable", "sshd"]
