@@ -55,6 +55,15 @@ class HttpRequest(NamedTuple):
     paging: Paging | None = None
 
 
+class Remote(NamedTuple):
+    """Where ssh is to go. What is empty is left to its configuration."""
+
+    host: str
+    user: str = ""
+    port: str = ""
+    config: str = ""
+
+
 class Command(NamedTuple):
     # A script for the shell, or an argument list.
     program: str | list[str]
@@ -62,6 +71,7 @@ class Command(NamedTuple):
     inputs: dict[str, str]
     cwd: str
     stdin: str | None
+    remote: Remote | None = None
 
     def words(self) -> set[str]:
         """Among them are the names of the variables that it reads."""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sagactl.actions.command import Commands, OnOutput
+from sagactl.actions.command import Commands, OnOutput, unasked
 from sagactl.actions.results import not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome
 from sagactl.core.plan import ExpressionError
@@ -31,7 +31,7 @@ class Actions:
         try:
             if call.action.sources:
                 return await self._credentials.attempt(call, vault, on_output)
-            if call.adopted:
+            if call.adopted and not KINDS[call.action.kind].is_remote:
                 with suppress(ExpressionError):  # The vault learns what it derived from secrets.
                     call.action.render(call.names)
                 is_command = call.action.is_command
@@ -39,7 +39,7 @@ class Actions:
             try:
                 request = call.action.render(call.names)
             except ExpressionError as error:
-                return not_started(str(error))
+                return unasked(str(error)) if call.adopted else not_started(str(error))
             return await self._send(call, request, vault, on_output)
         except Exception as error:
             # Wherever it broke, the only safe answer is that the action may have happened.
@@ -57,7 +57,7 @@ class Actions:
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
         if call.action.is_command:
-            self.commands.spool(call).remove()
+            self.commands.forget(call)
 
     async def close(self) -> None:
         await self.commands.close()

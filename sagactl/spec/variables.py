@@ -62,7 +62,7 @@ class _Expander:
 
     def _entry(self, value: Value, path: Path, is_data: bool) -> Value:
         key = path[-1]
-        if not is_data and key in _LITERAL:
+        if (not is_data and key in _LITERAL) or path[-2:] == ("ssh", "script"):
             return value
         is_of_page = path[-3:-1] == ("http", "paginate") and key in ("next", "items")
         is_bare = is_of_page or (not is_data and key in _BARE)

@@ -99,7 +99,7 @@ class Activities:
         actions.commands.environment_of = self._of_run.__getitem__
         self._actions, self._observer, self._folder = actions, observer, folder
         self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
-        self._ended: dict[tuple[str, int], Spool] = {}
+        self._ended: dict[tuple[str, int], Call] = {}
         # The lines of the executions that are being copied, a page at a time.
         self._earlier: dict[str, str] = {}
 
@@ -136,13 +136,13 @@ class Activities:
             f"{run.record.id} {call.step}: {call.role} attempt {call.attempt}: {ending}"
         )
         if call.action.is_command:
-            self._ended[key := (run.record.id, call.seq)] = self._actions.commands.spool(call)
+            self._ended[key := (run.record.id, call.seq)] = call
             asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
         return _for_history(outcome, call, run.vault, keys, order.most_bytes)
 
     def _forget(self, key: tuple[str, int]) -> None:
-        if spool := self._ended.pop(key, None):
-            spool.remove()
+        if call := self._ended.pop(key, None):
+            self._actions.forget(call)
 
     def close(self) -> None:
         for key in list(self._ended):

@@ -72,6 +72,8 @@ class ActionKind(ABC, Generic[Body, Rendered]):
     can_settle: ClassVar[bool] = False
     # It runs a process on this machine, and takes `env`, `cwd`, `stdin` and `atomic`.
     is_command: ClassVar[bool] = False
+    # It is a command that runs on another host, where its sender also adopts it.
+    is_remote: ClassVar[bool] = False
     has_placeholders: ClassVar[bool] = True
 
     def body(self, action: ActionSpec) -> Body:
