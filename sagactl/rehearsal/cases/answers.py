@@ -64,7 +64,7 @@ async def outcome_of(call: Call, request: object, next_answer: Callable[[], Answ
     if _is_request(kind):
         return await _PaperHttp(call, cast(HttpRequest, request), next_answer).outcome()
     if kind.is_command:
-        return _of_command(call, next_answer())
+        return _of_command(call, kind, next_answer())
     return _of_any_kind(call, kind, next_answer())
 
 
@@ -132,9 +132,13 @@ class _PaperHttp(http.Http):
         return Reply(cast(int, answer.get("status", 200)), headers, body, None)
 
 
-def _of_command(call: Call, answer: Answer) -> Outcome:
+def _of_command(call: Call, kind: SomeKind, answer: Answer) -> Outcome:
     if answer is Word.NEVER_SENT:
-        return Outcome(Effect.NONE, error="it could not be started", retryable=True)
+        error = "cannot reach its host" if kind.is_remote else "cannot start"
+        return Outcome(Effect.NONE, error=error, retryable=kind.is_remote)
+    if answer is Word.LOST_REPLY and kind.is_remote:
+        # Only a host that stays away loses a reply: otherwise the real one is fetched.
+        return command.may_be_running("cannot reach its host, where it", None)
     fields = answer if isinstance(answer, dict) else {}
     code: int | None = cast(int, fields.get("exit_code", 0))
     if answer in (Word.LOST_REPLY, Word.TIMEOUT):
@@ -143,12 +147,11 @@ def _of_command(call: Call, answer: Answer) -> Outcome:
         code = _refusal(call, 1)
     elif answer is Word.HALFWAY:
         code = min(set(range(1, 256)) - call.action.ok - call.action.refused)
-    result: Result = {
-        "exit_code": code,
-        "stdout": _output(fields, "stdout").removesuffix("\n"),
-        "stderr": str(fields.get("stderr", "")).removesuffix("\n"),
-    }
-    outcome = command._judge(call, result, answer is Word.TIMEOUT, _NO_SECRETS)
+    # Programs end their last line, though a case need not.
+    texts = (_output(fields, "stdout"), str(fields.get("stderr", "")))
+    streams = [(text and text.removesuffix("\n") + "\n", None) for text in texts]
+    result = command.result_of(code, streams)
+    outcome = command.judge(call, result, answer is Word.TIMEOUT, _NO_SECRETS)
     script = call.action.watched_script
     if answer is Word.HALFWAY and script and not is_one_command(script):
         return command.as_halfway(call, outcome)

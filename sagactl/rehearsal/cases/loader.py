@@ -27,18 +27,7 @@ from sagactl.spec.yaml_reader import Node, read_yaml
 SUFFIX = ".test.yaml"
 _VALIDATOR = Draft202012Validator(SCHEMA)
 # Under any other key, `on`, `0755` and `1.10` stay as typed.
-_TYPED_KEYS = (
-    "json",
-    "data",
-    "status",
-    "exit_code",
-    "at_once",
-    "outputs",
-    "inputs",
-    "seconds",
-    "size",
-    "overwrite",
-)
+_TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size", "overwrite")
 
 
 def load_suites(arguments: Iterable[str]) -> list[Suite]:

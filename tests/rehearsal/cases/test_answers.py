@@ -165,3 +165,27 @@ def test_pages_are_answered_in_turn_and_followed_by_the_real_rules(tmp_path):
     assert play(tmp_path, saga, "expect: {status: completed, outputs: {all: []}}") == ""
     astray = f"given: {{list: {first % 'http://other/b'}}}"
     assert play(tmp_path, saga, astray + "\nexpect: {status: compensated, error: origin}") == ""
+
+
+@pytest.mark.parametrize(
+    ("answer", "status", "sent", "undos"),
+    [
+        ("[never sent, ok]", "completed", 2, 0),
+        ("timeout", "compensated", 2, 1),
+        ("lost reply", "paused", 1, 0),
+    ],
+)
+def test_a_script_on_another_host(tmp_path, answer, status, sent, undos):
+    saga = """
+        steps:
+          - id: make
+            ssh: {host: web1, script: touch a}
+            retry: {attempts: 2}
+            compensate: {ssh: {host: web1, script: rm -f a}}
+    """
+    each = ", ".join(["{host: web1, command: touch a}"] * sent)
+    case = f"""
+        given: {{make: {answer}}}
+        expect: {{status: {status}, sent: {{make: [{each}], undo make: {undos}}}}}
+    """
+    assert play(tmp_path, saga, case) == ""
