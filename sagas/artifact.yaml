@@ -63,6 +63,7 @@ steps:
           url: ${{ vars.session }}
           query: {digest: "${{ steps.measure.json.digest }}"}
           body_file: ${{ item }}
+        idempotent: false # A session takes only one upload.
         compensate:
           http: {method: DELETE, url: "${{ vars.repo }}/blobs/${{ steps.measure.json.digest }}"}
           ok: [404]
