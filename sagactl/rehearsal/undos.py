@@ -7,7 +7,7 @@ from sagactl.core.plan import Step
 from sagactl.spec.credentials import names_credential
 from sagactl.spec.definition import Definition
 from sagactl.spec.kinds.base import Surroundings
-from sagactl.spec.kinds.http import headers_of, method_of
+from sagactl.spec.kinds.http import headers_of, is_download, method_of
 from sagactl.spec.kinds.table import KINDS, kind_of, program_of
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.templates import references_in, without_placeholders
@@ -45,6 +45,8 @@ class Undos:
 
     def removes_by_name_unasked(self, step: Step) -> bool:
         """Nothing in the file makes sure that what it removes is the run's own."""
+        if is_download(written(step)) and not written(step)["http"].get("overwrite"):
+            return False
         return step.if_exists is None and any(
             "when" not in undo and not needs_own_result(undo, step.id)
             for undo in self._removals(step)

@@ -179,3 +179,13 @@ def test_a_resume_clears_away_what_a_killed_download_left(cli, server, file):
     assert not file.exists()
     cli("resume", cli("history", "--json").json[0]["id"], code=0)
     assert os.listdir(file.parent) == ["file"]
+
+
+@pytest.mark.slow
+def test_a_download_passes_a_strict_drill_and_is_a_trap_only_if_it_overwrites(cli, server, file):
+    server.default = (200, b"")
+    text = saga(server, "compensate: {exec: [rm, -f, out/file]}")
+    cli("drill", cli.write(text), "--verify", "ls -A out", "--yes", "--strict", code=0)
+    assert "removes by name" not in cli("plan", cli.write(text), code=0).stdout
+    text = text.replace("save_to:", "overwrite: true, save_to:")
+    assert "removes by name" in cli("plan", cli.write(text), code=0).stdout

@@ -218,6 +218,12 @@ def method_of(http: HttpSpec) -> str:
     return method if OPENING in method else method.upper()
 
 
+def is_download(action: ActionSpec) -> bool:
+    """Whether its only effect is the file that it saves."""
+    http = action.get("http", {})
+    return "save_to" in http and method_of(http) == "GET"
+
+
 def headers_of(http: HttpSpec, around: Surroundings) -> dict[str, str]:
     """Its own and the saga's defaults."""
     layers = (around.defaults.get("headers", {}), http.get("headers", {}))
