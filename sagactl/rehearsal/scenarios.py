@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sagactl.core.plan import Kind, Step
 from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.undos import Undos
+from sagactl.spec.kinds.http import is_download
+from sagactl.spec.undoing import written
 
 
 class Fault(StrEnum):
@@ -91,6 +93,8 @@ def _applies(fault: Fault, step: Step, undos: Undos) -> bool:
         if fault is Fault.EXISTING:
             # An undo that restores could lose the original, if its step were done twice.
             return undos.can_remove_what_was_there(step)
+        if is_download(written(step)):
+            return False  # Nothing is saved once its attempt has ended.
         # A command is stopped before it is undone, and an undo with no result is never sent.
         return step.action.kind == "http" and bool(step.compensations) and not needs_result(step)
     if fault is Fault.UNDO_TWICE:
