@@ -3,6 +3,7 @@
 import re
 
 from sagactl.core.calls import Role
+from tests.simulation.units import Units
 from tests.simulation.violations import require
 
 
@@ -12,6 +13,7 @@ class Checkers:
     def __init__(self, saga, world):
         self._saga = saga
         self._participants = world.participants
+        self.units = Units(saga, world.participants)
         self.is_forced = False
         self.approved = set()
         self._open_attempts = {}
@@ -38,6 +40,7 @@ class Checkers:
             is_alert = event.step and self._saga.is_of_escalation(event.step)
             require(is_alert, "the escalation disturbed the run", event.seq)
         self._waiting.pop(event.step, None)
+        self.units.committed(event)
         if check := getattr(self, f"_on_{event.type}", None):
             check(event)
 
@@ -91,22 +94,29 @@ class Checkers:
     def _check_forward(self, leaf):
         require(not leaf.skipped, "a skipped step ran", leaf.path)
         require(leaf.path not in self._completed, "a completed step ran again", leaf.path)
+        self.units.check_forward(leaf)
         for other in self._saga.main:
             if other is leaf:
                 return
             if not self._is_done(other) and leaf.places[leaf.parting(other)].block == "steps":
-                require(not other.is_required, "ran out of order", leaf.path, other.path)
+                require(not self._is_required(other), "ran out of order", leaf.path, other.path)
 
     def _check_undo(self, leaf):
         path = leaf.path
         require(not leaf.skipped, "a skipped step was compensated", path)
         require(self._may_have_acted.get(path), "a step that did nothing was compensated", path)
         require(path not in self._compensated, "a finished compensation ran again", path)
-        for pivot in () if self.is_forced else self._saga.pivots:
+        scope = self._saga.main if self._is_unwinding else self.units.widest_around(leaf)
+        require(scope, "undone although nothing around it has failed", path)
+        for other in map(self._saga.leaf, self._open_attempts):
+            goes_forward = self._open_attempts[other.path].data["direction"] != "compensation"
+            require(not (goes_forward and other in scope), "undone with a call in flight", path)
+        is_forced = self.is_forced and self._is_unwinding
+        for pivot in () if is_forced else (other for other in scope if other.is_pivot):
             is_past = self._participants[pivot.path].may_hold_effect
             is_past |= not pivot.is_action and pivot.path in self._completed
             require(not is_past, "undone past a pivot", path, pivot.path)
-        for later in reversed(self._saga.main):
+        for later in reversed(scope):
             if later is leaf:
                 return
             if later.undos and self._participants[later.path].may_hold_effect:
@@ -139,13 +149,17 @@ class Checkers:
             return bool(self._participants[leaf.path].effects)
         return leaf.path in (self.approved if "approval" in leaf.spec else self._completed)
 
+    def _is_required(self, leaf):
+        return leaf.is_required and not self.units.widest_around(leaf)
+
     def _check_ending(self):
         for leaf in self._saga.main:
-            if not self._is_unwinding:
+            if not (self._is_unwinding or self.units.widest_around(leaf)):
                 require(self._is_done(leaf) or not leaf.is_required, "an effect is lost", leaf.path)
             elif leaf.undos:
                 remains = self._participants[leaf.path].may_hold_effect
-                require(not remains, "compensated with an effect in place", leaf.path)
+                ending = "compensated" if self._is_unwinding else "a failed unit is left"
+                require(not remains, f"{ending} with an effect in place", leaf.path)
 
     def _on_run_completed(self, event):
         require(not self._forward_is_over, "completed after a request to compensate")

@@ -24,6 +24,8 @@ class Leaf:
     def __init__(self, path, places, documents, skipped, is_cleanup):
         self.path, self.places, self.skipped, self.is_cleanup = path, places, skipped, is_cleanup
         self.spec = spec = places[-1].spec
+        # The paths of the units around it, innermost first.
+        self.units = []
         around = [place.spec for place in places]
         self.sort = sort_of(spec)
         self.is_action = bool(spec.keys() & {"http", "exec", "shell"})
@@ -46,13 +48,14 @@ class Saga:
         self.documents, self.root = documents, documents[FILE]
         self.plan = compile_plan(documents, FILE)
         self.leaves = {}
+        # The leaves of each step that can be undone alone, and how many items of a loop may fail.
+        self.units, self.thresholds = {}, {}
         self._saga(self.root, "", (), (), skipped=False)
         others = set(self.leaves)
         for index, spec in enumerate(self.root.get("escalate", ())):
             self._step("", (Place("steps", index, 1, spec),), (), False, True)
         self.alerts = [leaf for path, leaf in self.leaves.items() if path not in others]
         self.main = [leaf for leaf in self.leaves.values() if not leaf.is_cleanup]
-        self.pivots = [leaf for leaf in self.main if leaf.is_pivot]
         self.is_broken = BROKEN in str(documents) or any(leaf.is_false for leaf in self.main)
 
     def _saga(self, document, prefix, places, documents, skipped):
@@ -68,12 +71,27 @@ class Saga:
         path = prefix + spec["id"]
         skipped = skipped or spec.get("when") == NEVER
         if "foreach" not in spec:
-            self._body(path, prefix, places, documents, skipped, is_cleanup)
+            self._unit(path, prefix, places, documents, skipped, is_cleanup)
+        if (most := str(spec.get("max_failures", ""))).endswith("%"):
+            self.thresholds[path] = int(most[:-1]) * len(spec["foreach"]) / 100
+        elif most:
+            self.thresholds[path] = int(most)
         for index in range(len(spec.get("foreach", ()))):
             down = (*places, Place("foreach", index, spec.get("concurrency", 1), spec))
             left_out = skipped or (spec.get("when") == NOT_SECOND_ITEM and index == 1)
             item = f"{path}[{index}]"
-            self._body(item, f"{item}.", down, documents, left_out, is_cleanup)
+            self._unit(item, f"{item}.", down, documents, left_out, is_cleanup)
+
+    def _unit(self, path, prefix, places, documents, skipped, is_cleanup):
+        spec, known = places[-1].spec, len(self.leaves)
+        self._body(path, prefix, places, documents, skipped, is_cleanup)
+        is_top = documents and any(spec is step for step in documents[-1]["steps"])
+        is_handed = is_top and documents[-1].get("on_failure") == "undo"
+        if spec.get("on_failure", "undo" if is_handed or "max_failures" in spec else "") == "undo":
+            inside = list(self.leaves.values())[known:]
+            self.units[path] = [leaf for leaf in inside if not leaf.is_cleanup]
+            for leaf in self.units[path]:
+                leaf.units.append(path)
 
     def _body(self, path, prefix, places, documents, skipped, is_cleanup):
         spec = places[-1].spec

@@ -7,7 +7,7 @@ from tests.core import documents as d
 from tests.simulation import ordinary_steps as o
 from tests.simulation.expectations import Saga
 
-_POLICIES = ("compensate", "pause", "continue")
+_POLICIES = ("compensate", "pause", "continue", "undo")
 
 
 def long_saga(seed, length=40):
@@ -16,9 +16,14 @@ def long_saga(seed, length=40):
     return Saga({d.FILE: d.saga(*(generator.action(f"s{n}") for n in range(length)), attempts=3)})
 
 
-def nested_saga(seed):
+def fleet_saga(seed):
+    """A nesting with many loops, thresholds and steps that are undone alone."""
+    return nested_saga(seed, is_fleet=True)
+
+
+def nested_saga(seed, is_fleet=False):
     """Any nesting of the runbook features."""
-    generator = _Generator(seed)
+    generator = _Generator(seed, is_fleet)
     root = generator.saga(depth=3)
     if generator.chance(0.15):
         root["deadline"] = generator.pick("2s", "45s", "2h")
@@ -28,7 +33,8 @@ def nested_saga(seed):
 
 
 class _Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, is_fleet=False):
+        self._is_fleet = is_fleet
         self._random = random.Random(f"saga {seed}")
         self._numbers = count()
         self._has_pivots = self.chance(0.4)
@@ -63,16 +69,20 @@ class _Generator:
     def _step(self, depth, is_cleanup):
         spec = self._body(f"s{next(self._numbers)}", depth, is_cleanup)
         spec |= self._maybe(0.12, when=self.pick(d.NEVER, d.NEVER, d.ALWAYS))
-        if depth and self.chance(0.2):
+        if depth and self.chance(0.35 if self._is_fleet else 0.2):
             spec["foreach"] = list(range(self.pick(0, 1, 2, 2, 3, 3)))
             spec |= self._maybe(0.5, concurrency=self.pick(2, 3))
             spec |= self._maybe(0.2, when=d.NOT_SECOND_ITEM)
         if is_cleanup:
             return spec | self._maybe(0.15, on_failure="continue")
+        spec |= self._maybe(0.4 * self._is_fleet, on_failure="undo")
+        spec |= self._maybe(0.2, on_failure=self.pick(*_POLICIES))
+        if "foreach" in spec and spec.get("on_failure") != "compensate":
+            most = self.pick(0, 1, 1, 2, "34%", "50%", "100%")
+            spec |= self._maybe(0.6 if self._is_fleet else 0.2, max_failures=most)
         return (
             spec
             | self._maybe(0.01, when=d.BROKEN)
-            | self._maybe(0.2, on_failure=self.pick(*_POLICIES))
             | self._maybe(0.12, on_stuck="continue")
             | self._maybe(0.12 * self._has_pivots, pivot=True)
         )

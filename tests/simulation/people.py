@@ -62,6 +62,8 @@ class Operator:
         deed = self._simulation.luck.pick((None, *self._resolutions))
         if deed and (notices := self._notices(deed, state)):
             return [*notices, Resume()]
+        if self._simulation.saga.units and (notices := self._undo_alone(state)):
+            return [*notices, Resume()]
         if awaiting_consent(state) and state.status is RunStatus.PAUSED:
             choice = self._simulation.luck.fault(("keep", "resume", "resume --retry"), 0.5)
             if choice in (None, "keep"):
@@ -72,11 +74,24 @@ class Operator:
         if self._resumes > _PATIENCE:
             # A deadline may be too short for one of the saga's own sleeps.
             is_hopeless = self._simulation.saga.is_broken or "deadline" in (state.error or "")
+            is_hopeless |= any("max_failures" in (s.error or "") for s in state.steps.values())
+            is_hopeless |= self._is_beyond_repair(state)
             if is_hopeless and not state.unwinding:
                 return self._notices("compensate --force", state)
             if self._is_beyond_repair(state):
                 return []
         return self._notices("resume" if self._resumes % 2 else "resume --retry", state)
+
+    def _undo_alone(self, state):
+        """Mostly has a unit that waits for a decision undone, and not the whole run."""
+        luck, participants = self._simulation.luck, self._simulation.world.participants
+        for step in state.steps.values():
+            has_theirs = getattr(participants.get(step.path), "has_theirs", False)
+            verdicts = [Verdict.KEEP] if has_theirs else [Verdict.UNDO, Verdict.KEEP]
+            requests = [Resolve(step.path, verdict, "ada", "looked") for verdict in verdicts]
+            if allowed := [request for request in requests if not objection_to(state, request)]:
+                return luck.pick([*([request] for request in allowed), allowed[:1], []])
+        return []
 
     def _decide(self, state, choice):
         """Never has an undo run that would take someone else's thing."""
@@ -112,7 +127,7 @@ class Operator:
 
     def _is_beyond_repair(self, state):
         """A compensation needs a result that never came."""
-        return state.unwinding and any(
+        return any(
             leaf.undo_needs_result and step.status == "stuck" and step.result is None
             for leaf in self._simulation.saga.main
             if (step := state.steps.get(leaf.path))

@@ -51,7 +51,7 @@ class Simulation:
         self.world.settle()
         if state.status != "stuck":
             self.checkers.ended()
-            check_summary(self.world, state)
+            check_summary(self.world, state, self.checkers.units)
         return state
 
     def _process(self, state, notices):

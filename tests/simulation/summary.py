@@ -6,7 +6,11 @@ from tests.simulation.violations import require
 _FOR_NO_UNDO = {"no_undo", "in_doubt"}
 
 
-def check_summary(world, state):
+def check_summary(world, state, units):
+    if units.turned_back and state.status == "completed":
+        listed = report_of(state).as_json()["rolled_back"]
+        paths = {unit["id"] for unit in listed if unit["error"]}
+        require(paths >= units.turned_back, "a unit is not listed with its error", listed)
     ordinary = {path: p for path, p in world.participants.items() if p.leaf.sort}
     if not ordinary:
         return
@@ -19,7 +23,8 @@ def check_summary(world, state):
             require(participant.has_theirs, "the run's own thing is said to have existed", path)
         if participant.was_doubled and len(participant.ours) > 1:
             require("repeated" in said, "a double is not named", path, said)
-        if state.status != "compensated" or participant.leaf.is_cleanup:
+        is_undone = state.status == "compensated" or units.widest_around(participant.leaf)
+        if not is_undone or participant.leaf.is_cleanup:
             continue
         for thing in participant.ours:
             is_anything_left = True

@@ -6,7 +6,7 @@ A failure shows its seed, its saga and its journal.
 import pytest
 
 from sagactl.core.events import EventType
-from tests.simulation.generator import long_saga, nested_saga
+from tests.simulation.generator import fleet_saga, long_saga, nested_saga
 from tests.simulation.luck import SCALE, Dice
 from tests.simulation.people import AT_REST, WHILE_LIVE
 from tests.simulation.simulation import Simulation
@@ -39,6 +39,12 @@ def test_any_nesting_keeps_its_promises_whatever_an_operator_does():
     # A new kind of event fails this until the simulator can bring it about.
     seen = types_seen(nested_saga, range(-1, -600 * SCALE, -1), ANYTHING)
     assert seen == set(EventType) - WRITTEN_OUTSIDE_THE_MACHINE
+
+
+@pytest.mark.parametrize("whims", [(), ANYTHING], ids=["alone", "with an operator"])
+def test_units_and_thresholds_keep_their_promises_among_the_other_policies(whims):
+    seen = types_seen(fleet_saga, range(100 * SCALE), whims)
+    assert {"step_doomed", "run_completed", "run_compensated", "run_stuck", "run_paused"} <= seen
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,6 +7,7 @@ from sagactl.core import (
     action_rules,
     block_rules,
     consent,
+    effects,
     machine,
     probe_rules,
     repair_rules,
@@ -20,7 +21,7 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import Attempts
 from sagactl.core.transitions import Status
 from sagactl.core.turns import Turns
-from sagactl.reports import effects, report
+from sagactl.reports import report
 from sagactl.spec import compiler
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
 from tests.simulation import host, simulation
