@@ -67,6 +67,8 @@ class OutlineStep:
     is_conditional: bool = False
     # Of a loop, if they are known.
     items: list[Value] | None = None
+    # How many of them may fail, if there is a threshold and it is known.
+    max_failures: int | None = None
     # It stands for every item of its loop.
     is_any_item: bool = False
     # Why it would fail before it starts.
@@ -145,6 +147,7 @@ class Outline:
     def _fill_loop(self, node: OutlineStep, inputs: Fields) -> None:
         items = self._start_values(node).get("items")
         node.items = items if isinstance(items, list) else None
+        self._find_threshold(node)
         loops: dict[str, Fields] = {"*": {}}
         if node.items is not None and len(node.items) <= self._most_items:
             loops = {
@@ -157,6 +160,18 @@ class Outline:
                 self._node(node.plan.children[0], path, node, f"{path}.", inputs, loop)
             )
             node.children[-1].is_any_item = index == "*"
+
+    def _find_threshold(self, loop: OutlineStep) -> None:
+        if (threshold := loop.plan.max_failures) is None:
+            return
+        # Of a list that is not known, only a threshold that is the same for any length is.
+        lengths = (0, MAX_STEPS) if loop.items is None else (len(loop.items),)
+        try:
+            found = {threshold(loop.names, length) for length in lengths}
+        except ExpressionError as error:
+            loop.fault = str(error)
+        else:
+            loop.max_failures = found.pop() if len(found) == 1 else None
 
     def _start_values(self, node: OutlineStep) -> BlockStart:
         try:

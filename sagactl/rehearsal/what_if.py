@@ -17,11 +17,13 @@ from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Ended, Notice, Resume
-from sagactl.core.plan import Action, ExpressionError, Kind, Plan, Retry, Step
+from sagactl.core.plan import Action, ExpressionError, Kind, Names, Plan, Retry, Step
 from sagactl.core.state import RunState
+from sagactl.core.units import turned_back_around
 from sagactl.rehearsal.outline import Outline, OutlineStep
 
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
+PAST_THRESHOLD = "past max_failures"
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False, is_command=True)
 _TARGET = "target"
 _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.ASSERT: ("false",)}
@@ -148,6 +150,9 @@ class WhatIfs:
                 self.cases.append(self._what_if(leaf, fault, root, sides))
             if can_stop_halfway(leaf.plan):
                 self.cases.append(self._what_if(leaf, HALFWAY, root, sides))
+        for loop, _ in outline.root.walk():
+            if _can_pass_threshold(loop):
+                self.cases.append(self._what_if(loop, PAST_THRESHOLD, *self._small_saga(loop)))
 
     def is_unwound_past(self, leaf: OutlineStep) -> bool:
         """Whether another step's failure can start a rollback once this one has acted."""
@@ -166,7 +171,7 @@ class WhatIfs:
                 continue
             side, left = sides[step.path], self._permanent if step.path in undone else self._lasting
             in_place.append(left.stretch(side))
-            if state.unwinding and step.path != _TARGET:
+            if (state.unwinding or turned_back_around(step)) and step.path != _TARGET:
                 self._is_unwound_past[side.first : side.end] = b"\1" * (side.end - side.first)
         order = [self._undoable.stretch(sides[path], backwards=True) for path in undone]
         return WhatIf(leaf, fault, state.status, StepList(order), StepList(in_place))
@@ -188,6 +193,12 @@ class WhatIfs:
             pivot = bool(self._pivots.within(side))
             return (Step(name, Kind.ACTION, action=_ACTION, compensations=undo, pivot=pivot),)
 
+        if plan.kind is Kind.LOOP:
+            # Its threshold is taken to be passed by its last item: the most to undo.
+            last = Step(_TARGET, Kind.ACTION, action=_ACTION)
+            step = _bare(plan, "loop", Kind.SEQUENCE)
+            step.children = (*stand_in(sides[_TARGET]), last)
+
         node, depth = leaf, 0
         while (block := node.parent) is not None:
             if node.is_any_item:
@@ -203,7 +214,20 @@ class WhatIfs:
             kind = Kind.SEQUENCE if is_ordered else Kind.PARALLEL
             step, node, depth = _bare(block.plan, f"block{depth}", kind), block, depth + 1
             step.children = children
+            if block.max_failures == 0:
+                step.max_failures = _none_may_fail
         return step, sides
+
+
+def _can_pass_threshold(loop: OutlineStep) -> bool:
+    """Otherwise than by one failure, which the rows of its steps show."""
+    if loop.plan.max_failures is None or loop.first == loop.end or loop.max_failures == 0:
+        return False
+    return loop.items is None or (loop.max_failures or 0) < len(loop.items)
+
+
+def _none_may_fail(names: Names, items: int) -> int:
+    return 0
 
 
 def leaves_a_mark(step: Step) -> bool:
@@ -235,4 +259,4 @@ def _bare(plan: Step, name: str, kind: Kind) -> Step:
 def _shape(step: Step) -> tuple[object, ...]:
     undo = tuple(action.needs_own_result for action in step.compensations)
     own = (step.id, step.kind, step.on_failure, step.continue_when_stuck, step.pivot, undo)
-    return (*own, step.deletes_by_name, *map(_shape, step.children))
+    return (*own, step.deletes_by_name, step.max_failures, *map(_shape, step.children))

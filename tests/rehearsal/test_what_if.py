@@ -7,7 +7,7 @@ import pytest
 
 from sagactl.core.calls import Effect
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline
-from sagactl.rehearsal.what_if import HALFWAY, WhatIfs, leaves_a_mark, play
+from sagactl.rehearsal.what_if import HALFWAY, PAST_THRESHOLD, WhatIfs, leaves_a_mark, play
 from sagactl.spec.compiler import compile_plan
 
 
@@ -22,7 +22,7 @@ class RandomSaga:
         return {key: self._random.choice(values)} if self._random.random() < chance else {}
 
     def _policy(self):
-        return self._sometimes(0.2, "on_failure", "pause", "continue", "compensate")
+        return self._sometimes(0.2, "on_failure", "pause", "continue", "compensate", "undo")
 
     def _saga(self, depth):
         file = f"/saga{next(self._numbers)}.yaml"
@@ -37,6 +37,8 @@ class RandomSaga:
         step |= self._sometimes(0.06, "pivot", True) | self._sometimes(0.15, "on_stuck", "continue")
         step |= self._sometimes(0.08, "when", "false", "true")
         step |= self._sometimes(0.15, "foreach", [], [1], [1, 2], [1, 2, 3])
+        if "foreach" in step and step.get("on_failure") != "compensate":
+            step |= self._sometimes(0.3, "max_failures", 0, 1, "50%")
         blocks = ["steps", "saga"] + ["parallel"] * self._is_concurrent
         kind = self._random.choice(["shell"] * 4 + ["sleep"] + blocks * (depth < 2))
         if self._is_concurrent and "foreach" in step:
@@ -63,6 +65,8 @@ def comparisons(seeds, is_concurrent):
     for seed in seeds:
         plan = RandomSaga(seed, is_concurrent).plan
         for case in WhatIfs(Outline(plan, {}, MOST_ITEMS_LAID_OUT)).cases:
+            if case.fault == PAST_THRESHOLD:
+                continue  # It takes several failures.
             state, undone = play(plan, case.step.path, case.fault)
             steps = [step for step in state.root.descendants() if leaves_a_mark(step.plan)]
             in_place = {step.path for step in steps if step.effect is not Effect.NONE or step.kept}
@@ -93,4 +97,6 @@ def test_table_leaves_out_no_effect_when_steps_run_side_by_side(seeds):
             assert set(undone) >= set(done[1]) and in_place >= done[2], where
         else:
             # A pivot beside the step is taken to have landed, and may really not have started.
-            assert status == "paused" and in_place >= {*done[1], *done[2]}, where
+            assert status == "paused", where
+            # Then a step with `on_failure: undo` is undone after all, and later steps run.
+            assert done[0] == "completed" or in_place >= {*done[1], *done[2]}, where
