@@ -76,7 +76,9 @@ def advice_for(
         yield "compensate", choice, f"undo the whole run, {_named(undecided)} included"
     is_asking = status is RunStatus.PAUSED and bool(undecided)
     if status is RunStatus.PAUSED and state.signal is None:
-        yield from _undoing_alone(state, undecided or _in_the_way(state))
+        doubtful = (step for step in _in_the_way(state) if step.effect is Effect.IN_DOUBT)
+        if first := next(iter(undecided or doubtful), None):
+            yield from _undoing_alone(state, first)
     if is_asking and not state.possible_pivot:
         yield from _choices(undecided, "")
     has_turned_back = is_asking and state.undo_request is not None and state.signal is None
@@ -118,16 +120,19 @@ def _in_the_way(state: RunState) -> list[StepState]:
     ]
 
 
-def _undoing_alone(state: RunState, steps: list[StepState]) -> Iterator[Advice]:
-    """For the first step whose unit a person's word would have undone."""
-    for step in steps if not _is_past_threshold(state) else ():
-        meanings = {Verdict.UNDO: "this step included", Verdict.KEEP: "leaving this step"}
-        allowed = [v for v in meanings if not objection_to(state, Resolve(step.path, v, "", ""))]
-        if allowed and (unit := units.failed_unit_around(step)):
-            for verdict in allowed:
-                why = f"undo only {unit.path}, {meanings[verdict]}, and carry on"
-                yield "resolve", f"{shlex.quote(step.path)} --{verdict} --note WHY", why
-            return
+def unit_in_question(state: RunState, step: StepState) -> StepState | None:
+    """The unit that the run could go on without, once a person has decided about this step."""
+    if objection_to(state, Resolve(step.path, Verdict.UNDO, "", "")) or _is_past_threshold(state):
+        return None
+    return units.failed_unit_around(step)
+
+
+def _undoing_alone(state: RunState, step: StepState) -> Iterator[Advice]:
+    if unit := unit_in_question(state, step):
+        name, only = shlex.quote(step.path), f"undo only {unit.path}"
+        yield "resolve", f"{name} --undo --note WHY", f"{only}, this step included, and carry on"
+        if undo_needs_consent(step):
+            yield "resolve", f"{name} --keep --note WHY", f"{only}, leave this step, and carry on"
 
 
 def _is_past_threshold(state: RunState) -> bool:

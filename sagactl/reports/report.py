@@ -143,6 +143,8 @@ class Report:
         if not any(map(may_leave_doubt, self._state.steps.values())):
             return []
         rows = [self._effect_row(name, self._groups[name]) for name in DOUBTS if self._groups[name]]
+        if self._rolled_back and not self._state.unwinding:
+            rows = [*self._troubles(), self._rolled_back_row(), *rows]
         return [self._title(), *columns(rows + self._next_rows(), "  ")] if rows else []
 
     def _title(self) -> Line:
@@ -248,14 +250,17 @@ class Report:
             groups[name] = list(filter(turned_back_around, groups[name]))
         rows = [self._effect_row(name, steps) for name, steps in groups.items() if steps]
         if self._rolled_back and not state.unwinding:
-            units = some_of([label_of(self.run, unit) for unit in self._rolled_back])
-            rows.insert(0, [("rolled back:", "magenta"), units])
+            rows.insert(0, self._rolled_back_row())
         if is_done:
             return rows
         if state.pivots:
             pivots = self._names(list(state.pivots))
             rows.append([("pivot:", "yellow"), f"{pivots} (the point of no return)"])
         return [*rows, [("in place:", "dim"), "nothing"]] if is_clean else rows
+
+    def _rolled_back_row(self) -> list[Span]:
+        units = some_of([label_of(self.run, unit) for unit in self._rolled_back])
+        return [("rolled back:", "magenta"), units]
 
     def _effect_row(self, name: str, steps: list[StepState]) -> list[Span]:
         label, style, remark = HEADINGS[name]

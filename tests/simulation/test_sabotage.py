@@ -12,6 +12,7 @@ from sagactl.core import (
     probe_rules,
     repair_rules,
     step_effects,
+    units,
 )
 from sagactl.core.calls import Effect
 from sagactl.core.decisions import Decisions
@@ -294,3 +295,47 @@ def test_an_undo_that_comes_back_with_no_place_free_is_caught(monkeypatch):
     monkeypatch.setattr(Turns, "come_back", lambda turns, step: True)
     monkeypatch.setattr(host, "_LATENCIES_S", (20.0,))
     assert caught(before_a_failure(step("a", foreach=[1, 2]))) == "too many at once"
+
+
+# Units and thresholds
+
+
+def items(**keys):
+    return saga({"id": "h", "foreach": [1, 2], "steps": [step("a"), step("b")], **keys}, attempts=1)
+
+
+def test_stepping_over_a_failed_item_without_its_undo_is_caught(after_event):
+    after_event(E.STEP_DOOMED, lambda state, unit: forget_effect(state, unit.children[0]))
+    assert caught(items(on_failure="undo")) == "a failed unit is left with an effect in place"
+
+
+def test_going_on_past_a_unit_whose_undo_is_stuck_is_caught(after_event):
+    after_event(E.STEP_STUCK, lambda _, step: setattr(step.parent, "policies", frozenset()))
+    document = saga(step("a", on_failure="undo"), bare("z"), attempts=1)
+    assert caught(document) == "went on past a unit that is in place"
+
+
+def test_going_forward_in_a_unit_that_has_failed_is_caught(monkeypatch):
+    monkeypatch.setattr(units, "is_inside_doomed", lambda step: False)
+    branches = [step("a"), {"id": "g", "steps": [step("b"), step("c")]}]
+    document = saga({"id": "p", "parallel": branches, "on_failure": "undo"}, attempts=1)
+    assert caught(document) == "went forward in a unit that has failed"
+
+
+def test_ignoring_a_threshold_is_caught(after_event):
+    after_event(E.STEP_STARTED, lambda _, step: setattr(step, "max_failures", None))
+    assert caught(items(max_failures=0)) in ("an item started past max_failures", "too many failed")
+
+
+def test_giving_up_at_the_threshold_and_not_past_it_is_caught(after_event):
+    after_event(E.STEP_STARTED, lambda _, step: setattr(step, "max_failures", 0))
+    assert caught(items(max_failures=1)) == "a loop gave up within max_failures"
+
+
+@pytest.mark.parametrize(
+    ("first", "promise"),
+    [(o.script("a"), DESTROYED), (step("a", pivot=True), "undone past a pivot")],
+)
+def test_undoing_a_unit_whatever_is_in_it_is_caught(monkeypatch, first, promise):
+    monkeypatch.setattr(units, "obstacle_to_undoing", lambda state, unit: None)
+    assert caught(saga(first | {"on_failure": "undo"}, attempts=1)) == promise

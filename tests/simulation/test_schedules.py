@@ -27,6 +27,10 @@ LARGER = {
     "a skip and a finally": saga(step("a", when=NEVER), step("b"), cleanup=[bare("z")]),
     "a poll": saga(step("a", poll={"until": GOOD, "every": "5s", "timeout": "5s"}), bare("b")),
     "a step that lets go": saga(step("a"), step("b", on_stuck="continue"), attempts=1),
+    "a threshold": saga(step("a", foreach=[1, 2, 3], concurrency=2, max_failures=1), attempts=1),
+    "a group that is undone alone": saga(
+        {"id": "g", "steps": [step("a"), step("b", command)], "on_failure": "undo"}, bare("z")
+    ),
 }
 MEDDLED_WITH = {
     "a pivot": saga(step("a", command), bare("b", pivot=True), attempts=1),
