@@ -9,8 +9,9 @@ import time
 from collections.abc import Callable, Iterable
 
 from sagactl.cli.terminal import ERR
+from sagactl.core.advice import unit_in_question
 from sagactl.core.consent import awaiting_consent, question_about
-from sagactl.core.notices import Answer, Compensate, Request, Resume
+from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, RunStatus
@@ -57,6 +58,11 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         return request if request.undo or request.keep else None
     outcomes = {step: step.current and step.current.outcome for step in report.needs_consent()}
     lost = [step for step, outcome in outcomes.items() if outcome and outcome.lost]
+    if undecided and (unit := unit_in_question(state, undecided[0])):
+        choice = _ask_whose(undecided[:1], with_retry=True, only=unit)
+        if choice in ("undo", "keep"):
+            return Resolve(undecided[0].path, Verdict(choice), who(), "answered at the prompt")
+        return Resume(who(), retry=True) if choice == "retry" else None
     if undecided and can_undo:
         paths = [step.path for step in undecided]
         choices: dict[str, Request] = {
@@ -88,11 +94,14 @@ def complete(state: RunState, request: Compensate) -> Compensate:
     return request._replace(keep=[*request.keep, *paths]) if choice == "keep" else request
 
 
-def _ask_whose(steps: list[StepState], with_retry: bool) -> str | None:
+def _ask_whose(
+    steps: list[StepState], with_retry: bool, only: StepState | None = None
+) -> str | None:
     names = some_of([step.path for step in steps])
+    part, rest = (f" only {only.path}", f" of {only.path}") if only else ("", "")
     meanings = {
-        "undo": f"roll back, and run the undo of {names} too",
-        "keep": f"roll back the other steps, and leave {names} as it is",
+        "undo": f"roll back{part}, and run the undo of {names} too",
+        "keep": f"roll back the other steps{rest}, and leave {names} as it is",
         **({"retry": f"run {names} again"} if with_retry else {}),
     }
     about = [f"{step.path} {question_about(step)}." for step in steps[:5]]

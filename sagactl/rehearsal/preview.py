@@ -56,6 +56,10 @@ def remarks(node: OutlineStep) -> list[str]:
     if plan.kind is Kind.LOOP and not node.is_skipped:
         items = "items not known yet" if node.items is None else counted(len(node.items), "item")
         found.append(items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else ""))
+        if node.max_failures is not None:
+            found.append(f"{node.max_failures:,} may fail")
+        elif plan.max_failures:
+            found.append(f"{written(plan.children[0])['max_failures']} may fail")
     elif plan.kind in (Kind.PARALLEL, Kind.SAGA):
         found.append("in parallel" if plan.kind is Kind.PARALLEL else "a child saga")
     elif plan.condition is not None:
