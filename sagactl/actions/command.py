@@ -76,8 +76,9 @@ class Commands:
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
-        self.spool(call).remove()
-        self.forget_remote(self.spool(call).name)
+        spool = self.spool(call)
+        spool.remove()
+        self.forget_remote(spool.name)
 
     def forget_ended(self, run_id: str, open_seqs: set[int]) -> None:
         """A runner killed just after a commit leaves output behind, which may hold secrets."""

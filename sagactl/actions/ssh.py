@@ -45,7 +45,7 @@ _LINGER_S, _LONGEST_LINGER_S = 0.1, 5.0
 # A host that has dropped out is tried until the timeout, but within these bounds.
 _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 5.0, 600.0
 # A signalled runner must be gone within five seconds.
-_STOP_WHEN_CANCELLED_S, _CLOSE_S = 3.8, 3.0
+_STOP_WHEN_CANCELLED_S, _CLOSE_S = 3.8, 10.0
 _TIDY_AFTER_S = 10.0
 
 
@@ -156,7 +156,8 @@ class _Attempt:
         self._record = Record()
         self._outputs = {name: bytearray() for name in STREAMS}
         self._followers = {name: Follower("", vault) for name in STREAMS}
-        # When its session was last known to be its own.
+        # While the shell that started it lives, no other process can get its session's id.
+        self._starter: Link | None = None
         self._seen_at = float("-inf")
         self._timed_out = self.was_sent = self.leaves_record = False
 
@@ -203,7 +204,7 @@ class _Attempt:
         order = ssh_record.start(
             script, for_bash, self._variables, command.cwd, command.stdin, self._digest
         )
-        self.was_sent, self._seen_at = True, time.monotonic()
+        self.was_sent, self._starter = True, link
         try:
             if (await link.ask(order))[0]:
                 await self._look()
@@ -280,7 +281,7 @@ class _Attempt:
                     return
                 await asyncio.sleep(max(now - ended_at, 0.005))
                 continue
-            has_vanished = self._seen_at > 0 and not (record.has_status or record.is_whole)
+            has_vanished = self.was_sent and not (record.has_status or record.is_whole)
             if record.is_barred or record.was_stopped or has_vanished or not record.is_watched:
                 return
             self._heard_at = now
@@ -297,6 +298,8 @@ class _Attempt:
         wanted = "1" if wants_output or self._on_output else "''"
         facts, *news = await self._link.ask(f"_look {places} {wanted} 2>/dev/null", 3)
         self._record = ssh_record.parse_record(facts)
+        if self._link is self._starter:
+            self._seen_at = time.monotonic()
         for output, new in zip(self._outputs.values(), news, strict=True):
             output += new
 
@@ -317,9 +320,6 @@ class _Attempt:
             await self._reconnect()  # The shell that started it is among what is stopped.
             left = await self._stop()
             await self._look(wants_output=True)
-            if code is None and (code := self._record.exit_code) is not None:
-                self._timed_out = False  # It ended by itself, just before it was to be stopped.
-                code = None if code == 0 else code
         outcome = self._judge(code)
         if left is not None:
             return may_be_running(f"{outcome.error}, and {left} on {self._host}", outcome.result)

@@ -66,6 +66,7 @@ _start() {{
 _look() {{
   _wanted=$3
   echo "boot $_boot"
+  [ ! -e "$_dir/out" ] || echo ran
   read -r _line <"$_dir/waiting" && echo "$_line"
   while read -r _key _line; do
     [ "$_key" != watcher ] || kill -0 "$_line" || echo dead
@@ -122,7 +123,7 @@ class Record(NamedTuple):
     """What `_look` has found."""
 
     is_barred: bool = False
-    # Its folder dates from this boot, so whatever was ever written to it is there.
+    # Its folder dates from this boot, and nothing is missing from it.
     is_whole: bool = False
     has_rebooted: bool = False
     has_status: bool = False
@@ -146,7 +147,7 @@ def parse_record(data: bytes) -> Record:
     has_rebooted = bool(boot and made and boot != made)
     return Record(
         "barred" in facts,
-        bool(boot) and boot == made,
+        bool(boot) and boot == made and ("started" in facts or "ran" not in facts),
         has_rebooted,
         "barred" in facts or "started" in facts,
         int(session) if session.isdigit() else None,

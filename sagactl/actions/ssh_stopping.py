@@ -43,8 +43,12 @@ async def stop(link: Link, session: int | None, is_fresh: bool) -> str | None:
         table = _table(rows)
         if int(own) not in table:
             return "a process that cannot be listed there"
-        others = [p for p in table.values() if p.session != table[int(own)].session]
-        members = _family(others, set(map(int, re.findall(rb"\d+", tagged))), sessions)
+        # Some servers start all their shells in one session, which must not be stopped whole.
+        spared, pid = {0, 1, table[int(own)].session}, int(own)
+        while pid in table:
+            pid = table.pop(pid).parent  # The way in is never stopped, whoever started it.
+        others = list(table.values())
+        members = _family(others, set(map(int, re.findall(rb"\d+", tagged))), sessions, spared)
         if not members:
             if stray := next((p for p in others if p.session == session), None):
                 return f"process {stray.pid}"
@@ -72,9 +76,12 @@ def _table(rows: bytes) -> dict[int, _Process]:
     }
 
 
-def _family(processes: list[_Process], pids: set[int], sessions: set[int]) -> list[_Process]:
+def _family(
+    processes: list[_Process], pids: set[int], sessions: set[int], spared: set[int]
+) -> list[_Process]:
     """Those given, their descendants, and all in the sessions that they lead, which it adds."""
     members: list[_Process] = []
+    sessions -= spared
     while found := [
         process
         for process in processes
@@ -87,5 +94,5 @@ def _family(processes: list[_Process], pids: set[int], sessions: set[int]) -> li
         leaders = {process.pid for process in processes if process.pid == process.session}
         # A session whose leader has gone is the script's if a process of the script's is in it.
         sessions |= {p.session for p in found if p.session in pids or p.session not in leaders}
-        sessions -= {0, 1}
+        sessions -= spared
     return members

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from sagactl.actions import ssh_stopping
 from sagactl.core.calls import Effect
 from sagactl.core.requests import Command, Remote
 from tests.support.attempts import attempt
@@ -126,6 +127,13 @@ def test_a_timeout_stops_all_that_it_started(run, sshd, shell):
     assert outcome.result["stdout"] == "so far"
     assert [is_alive(pid) for pid in sshd.lines("pids")] == [False] * 3
     assert not (sshd.home / "never").exists()
+
+
+def test_a_host_without_proc_is_asked_through_ps(run, sshd, monkeypatch):
+    monkeypatch.setattr(ssh_stopping, "_LIST", ssh_stopping._LIST.replace("/proc/self", "/none"))
+    outcome = run("sleep 100 & echo $! > pid; wait", timeout_s=2)
+    assert outcome.error == "timed out after 2s"
+    assert not is_alive(*sshd.lines("pid"))
 
 
 def test_a_failure_stops_even_what_ignores_term(run, sshd):

@@ -49,6 +49,7 @@ class Cable:
         self.port = self._listener.getsockname()[1]
         self.is_plugged = True
         self.connections = 0
+        self.ended_streams = []
         threading.Thread(target=self._serve, daemon=True).start()
 
     def _serve(self):
@@ -68,6 +69,7 @@ class Cable:
             while data := source.recv(2**16):
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+        self.ended_streams.append(source)
 
     def pull(self):
         self.is_plugged = False
