@@ -114,8 +114,9 @@ class Fleet:
 
     def _write_config(self):
         # The first value of an option wins, and keys are offered in order.
+        ports = {name: end.getsockname()[1] for name, end in self._dead_ends.items()}
         lines = [
-            *(f"Host {name}\nPort {end.getsockname()[1]}" for name, end in self._dead_ends.items()),
+            *(f"Host {name}\nPort {port}\nConnectTimeout 600" for name, port in ports.items()),
             *(f"Host {host.name}\nIdentityFile {host.home}/key" for host in self.hosts),
             f"Host *\n{self._sshd.client_config.read_text()}",
         ]
