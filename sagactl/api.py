@@ -17,13 +17,15 @@ from sagactl.engine import choosing, requests
 from sagactl.engine.observer import Observer
 from sagactl.engine.opening import engine_at, journal_address, who
 from sagactl.engine.protocol import Engine, OnSignal, Settings
-from sagactl.engine.run import Run
+from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
+from sagactl.journal.records import RunRecord
 from sagactl.journal.search import Filters, parse_statuses
 from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
 from sagactl.spec.approvals import inputs_asked_by
+from sagactl.spec.choice import Choice
 from sagactl.spec.inputs import Inputs
 
 __all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
@@ -52,6 +54,10 @@ class RunResult:
     outputs: Mapping[str, Value]
     error: str | None
     steps: Sequence[StepResult]
+    started_by: str | None = None
+    # The ids of the run that it repeats, and of the one that repeats it.
+    rerun_of: str | None = None
+    rerun_as: str | None = None
 
     @property
     def exit_code(self) -> int:
@@ -74,7 +80,15 @@ def _result_of(run: Run) -> RunResult:
     ]
     record = run.record
     return RunResult(
-        record.id, record.saga, str(report.status), whole["outputs"], report.error, steps
+        record.id,
+        record.saga,
+        str(report.status),
+        whole["outputs"],
+        report.error,
+        steps,
+        record.started_by,
+        record.rerun_of,
+        record.rerun_as,
     )
 
 
@@ -108,15 +122,48 @@ class Client:
         inputs: Mapping[str, object] | None = None,
         *,
         key: str | None = None,
+        from_step: str | None = None,
+        only: Sequence[str] = (),
+        skip: Sequence[str] = (),
         wait_lock_s: float = 0.0,
         detach: bool = False,
     ) -> RunResult:
         """Starts a run, and returns it once it is at rest; to `detach`, once it is queued."""
-        engine = self._engine
-        definition = engine.load(os.fspath(path))
+        engine, choice = self._engine, Choice.of(from_step, only, skip)
+        definition, _ = choosing.chosen(engine.load(os.fspath(path)), choice)
         values = _resolved(definition.inputs, inputs)
         saga = engine.prepare(definition, detach)
-        new = saga.record(values, key)
+        return await self._start(saga, saga.record(values, key), wait_lock_s, detach)
+
+    async def rerun(
+        self,
+        run: str,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        path: Path | None = None,
+        key: str | None = None,
+        from_step: str | None = None,
+        only: Sequence[str] = (),
+        skip: Sequence[str] = (),
+        all_steps: bool = False,
+        wait_lock_s: float = 0.0,
+        detach: bool = False,
+    ) -> RunResult:
+        """Starts a new run with a finished one's inputs, but for those given here."""
+        from sagactl.engine.rerun import Rerun
+
+        engine, choice = self._engine, Choice.of(from_step, only, skip)
+        file = None if path is None else os.fspath(path)
+        again = Rerun(engine, await requests.inspect(engine, run), file, choice, all_steps)
+        given = dict(inputs or {})
+        values = _resolved(again.definition.inputs, again.kept_inputs(given) | given)
+        saga = engine.prepare(again.definition, detach)
+        return await self._start(saga, again.record(saga, values, key), wait_lock_s, detach)
+
+    async def _start(
+        self, saga: ReadySaga, new: RunRecord, wait_lock_s: float, detach: bool
+    ) -> RunResult:
+        engine = self._engine
         try:
             if detach:
                 return _result_of(await requests.queue(engine, saga, new))
@@ -229,6 +276,9 @@ def run(
     inputs: Mapping[str, object] | None = None,
     *,
     key: str | None = None,
+    from_step: str | None = None,
+    only: Sequence[str] = (),
+    skip: Sequence[str] = (),
     journal: Path | None = None,
     temporal: str | None = None,
     max_wait_s: float = _MAX_WAIT_S,
@@ -239,7 +289,15 @@ def run(
 
     async def main() -> RunResult:
         async with engine:
-            start = Client(engine).start(path, inputs, key=key, wait_lock_s=wait_lock_s)
+            start = Client(engine).start(
+                path,
+                inputs,
+                key=key,
+                from_step=from_step,
+                only=only,
+                skip=skip,
+                wait_lock_s=wait_lock_s,
+            )
             task, loop = asyncio.create_task(start), asyncio.get_running_loop()
 
             def stop() -> None:

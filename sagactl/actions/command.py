@@ -127,6 +127,10 @@ class Commands:
 
     def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
         env = self.environment_of(call.run.run_id) | variables_of(call, command, vault.secrets)
+        if command.path:
+            if any(os.pathsep in folder for folder in command.path):
+                raise ValueError("cannot start: PATH cannot hold a folder with a colon in its name")
+            env["PATH"] = os.pathsep.join([*command.path, *os.get_exec_path(env)])
         env[processes.MARKER] = processes.marker_for(spool.name)
         path, argv = _program(command, env)
         if call.action.watched_script:

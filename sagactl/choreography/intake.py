@@ -81,7 +81,8 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
         raise UsageError("; ".join(f"input {name}: {fault}" for name, fault in faults))
     new = participant.ready_saga.record(values, CORRELATION_KEY + event.correlation)
     trace_id = trace_in(event.traceparent)[0] or new.trace_id
-    new = new._replace(definition=participant.definition, trace_id=trace_id)
+    by = BY_EVENT + participant.trigger["start"]
+    new = new._replace(definition=participant.definition, trace_id=trace_id, started_by=by)
     if event.own_id and _has_run(journal, new._replace(key=participant.stored_key(event.own_id))):
         return None  # Journals hold runs that such an event started under its bare id.
     try:

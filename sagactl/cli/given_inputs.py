@@ -21,6 +21,11 @@ class GivenInputs:
             self.values |= values
             self._file_of |= dict.fromkeys(values, file)
 
+    def keep(self, values: Fields, place: str) -> None:
+        """Adds the inputs of an earlier run, whose faults are to name that place."""
+        self.values |= values
+        self._file_of |= dict.fromkeys(values, place)
+
     def resolve(self, are_all: bool = True) -> Fields:
         """A batch supplies the missing inputs row by row, so for it `are_all` is False."""
         resolved, faults = self._inputs.resolve(self.values, self.texts, os.environ)

@@ -19,6 +19,7 @@ from sagactl.spec.problems import InvalidFileError
 # rest of its help is its function's docstring.
 COMMANDS = {
     "run": ("run", "Start a run of a saga."),
+    "rerun": ("rerun", "Start a new run with the inputs of a finished one."),
     "resume": ("resume", "Carry on a run or a batch from its stored definition."),
     "compensate": ("compensate", "Undo a run, newest step first."),
     "approve": ("answer", "Say yes to an approval, and carry the run on."),

@@ -3,6 +3,7 @@
 import os
 import shlex
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -37,6 +38,16 @@ def _use_broker(url: str | None) -> str | None:
     return url
 
 
+def _use_env_files(files: list[str] | None) -> list[str] | None:
+    """Before any other option is read, since the files may set those options' variables."""
+    for file in files or ():
+        from sagactl.secrets.env_file import read_env_file
+
+        os.environ.update(read_env_file(file, os.environ))
+    Location.env_files = files or []
+    return files
+
+
 _JOURNAL_HELP = "The journal. Default: $SAGACTL_JOURNAL, or one in your state folder."
 _RUN_HELP = "A run's id, the start of one, or 'last'."
 
@@ -51,6 +62,30 @@ Broker = Annotated[
         metavar="URL", help="NATS, for events. Default: $SAGACTL_BROKER.", callback=_use_broker
     ),
 ]
+EnvFile = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--env-file",
+        metavar="FILE",
+        help="Set the variables in this file. A later file wins.",
+        callback=_use_env_files,
+        is_eager=True,
+    ),
+]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="STEP", help="Leave out the steps before this one.")
+]
+Only = Annotated[
+    list[str] | None, typer.Option("--only", metavar="STEP", help="Leave out all other steps.")
+]
+Skip = Annotated[
+    list[str] | None, typer.Option("--skip", metavar="STEP", help="Leave out this step.")
+]
+WaitLock = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Only queue it, for a worker.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")]
 UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
 RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompletion=_complete_run)]
 MaybeRunId = Annotated[
@@ -94,6 +129,7 @@ class Location:
 
     # `--journal` before the command's name.
     given_first: str | None = None
+    env_files: Sequence[str] = ()
 
     def __init__(self, given: str | None, temporal: str | None = None) -> None:
         from sagactl.journal.address import without_password
@@ -103,7 +139,7 @@ class Location:
             raise UsageError("--journal is empty")
         self.address = journal_address(given)
         self.path = without_password(self.address)
-        # What to add to a command that is suggested, so that it finds the same journal.
+        # What to add to a command that is suggested, so that it finds the same journal and secrets.
         self.option = f" --journal {shlex.quote(self.path)}" if given else ""
         # An option wins over a variable, whichever of the two each names.
         is_from_variable = temporal == os.environ.get("SAGACTL_TEMPORAL")
@@ -112,6 +148,9 @@ class Location:
         self.temporal = None if given else temporal or None
         if self.temporal and not is_from_variable:
             self.option = f" --temporal {shlex.quote(self.temporal)}"
+        # A pipe cannot be read a second time.
+        for file in filter(os.path.isfile, self.env_files):
+            self.option += f" --env-file {shlex.quote(os.path.abspath(file))}"
 
     def reader(self) -> "Reader":
         from sagactl.journal.reader import Reader

@@ -28,11 +28,12 @@ from sagactl.engine.errors import (
 )
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.opening import engine_at, who
-from sagactl.engine.protocol import Engine, OnSignal, Settings
+from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError
 from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
+from sagactl.journal.reader import InTheWayError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.reports.report import Report, bare_json
@@ -58,6 +59,7 @@ class Session:
         as_json: options.Json = False,
         quiet: options.Quiet = False,
         log_format: options.Format = LogFormat.TEXT,
+        env_file: options.EnvFile = None,
         broker: options.Broker = None,
         journal: options.Journal = None,
         temporal: options.Temporal = None,
@@ -104,6 +106,12 @@ class Session:
         """For the commands that take no `--temporal`."""
         assert isinstance(self.engine, LocalEngine)
         return self.engine
+
+    def tell_before_start(self, notes: list[str], detach: bool) -> None:
+        for note in notes:
+            self.progress.warn(note)
+        if self.location.env_files and (detach or Feature.OWN_ENVIRONMENT in self.engine.lacks):
+            self.progress.note("a worker takes the steps, so it needs the --env-file too")
 
     def find(self, reference: str) -> RunRecord:
         return wait_for(requests.find(self.engine, reference))
@@ -296,6 +304,8 @@ class Session:
                 commands = [f"{verb} {error.holder.id}" for verb in verbs]
             elif isinstance(error, RefusedError):
                 commands = error.ways_out or [f"history {error.run.id}"]
+            elif isinstance(error, InTheWayError):
+                commands = error.ways_out
             elif isinstance(error, OtherEnvironmentError):
                 for line in self.environment_advice(error):
                     error.add_note(line)

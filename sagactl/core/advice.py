@@ -100,6 +100,13 @@ def advice_for(
         yield "compensate", naming("--step", left_out), why
     if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"
+    # Without a key or a batch, the command that started the run does as well.
+    record = run.record
+    is_unmet = status is RunStatus.ABANDONED or (
+        status is RunStatus.COMPENSATED and (has_error or record.key)
+    )
+    if is_unmet and (record.key or record.batch) and not record.rerun_as:
+        yield "rerun", "", "start again with the same inputs" + " and key" * bool(record.key)
 
 
 def needing_consent(state: RunState) -> list[StepState]:

@@ -72,6 +72,8 @@ class Command(NamedTuple):
     cwd: str
     stdin: str | None
     remote: Remote | None = None
+    # Folders to put before `PATH`.
+    path: tuple[str, ...] = ()
 
     def words(self) -> set[str]:
         """Among them are the names of the variables that it reads."""

@@ -32,6 +32,7 @@ class CheckedRows:
         self._line_of_key: dict[str, int] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         self._digest = sha256(storable(ready_saga.definition.name).encode())
+        self._digest.update(ready_saga.definition.root.get("choice", "").encode())
         self._chunks = self.count = 0
         # What the file has that is ignored.
         self.notes: list[str] = []

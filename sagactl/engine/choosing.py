@@ -10,6 +10,18 @@ from sagactl.core.transitions import BUSY
 from sagactl.core.values import from_json, to_printed_json
 from sagactl.engine.run import Run
 from sagactl.errors import UsageError, did_you_mean
+from sagactl.spec.choice import Choice
+from sagactl.spec.definition import Definition
+
+
+def chosen(definition: Definition, choice: Choice | None) -> tuple[Definition, list[str]]:
+    """The saga with only the chosen steps, and what to tell whoever starts it."""
+    if choice is None:
+        return definition, []  # Which spares a plain run the parsers.
+    from sagactl.spec.leaving_out import leave_out
+
+    definition, _, notes = leave_out(definition, choice)
+    return definition, notes
 
 
 def approval_meant(run: Run, name: str | None) -> StepState:

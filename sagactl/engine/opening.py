@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from sagactl.engine.people import who as who
 from sagactl.errors import needing_extra
 
 if TYPE_CHECKING:
@@ -26,14 +27,3 @@ def engine_at(journal: str, temporal: str | None, settings: "Settings") -> "Engi
     with needing_extra("temporal"):
         from sagactl.engine.temporal.engine import TemporalEngine
     return TemporalEngine(temporal, settings)
-
-
-def who() -> str:
-    """Whom the history names for a request."""
-    import getpass
-
-    try:
-        user = os.environ.get("SUDO_USER") or os.environ.get("GITHUB_ACTOR") or getpass.getuser()
-    except (KeyError, OSError):
-        user = f"uid {os.getuid()}"
-    return f"{user}@{os.uname().nodename}"

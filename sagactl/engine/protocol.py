@@ -50,6 +50,9 @@ class Feature(StrEnum):
     STORED_BATCH = "a batch"
     SENSITIVE_EXPORT = "--include-sensitive"
     CASCADE = "a cascade"
+    OTHER_KEY = "a rerun under another key"
+    # A run's commands get the environment of the process that starts it.
+    OWN_ENVIRONMENT = "a run's own environment"
 
 
 class OnSignal(Enum):

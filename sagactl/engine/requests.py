@@ -112,7 +112,7 @@ def stands_for(engine: Engine, holder: RunRecord, new: RunRecord) -> bool:
     """Whether the run that holds a lock is the same job as the new one, and idle."""
     return (
         holder.status not in AS_FAR_AS_IT_GOES
-        and not holder.is_drill
+        and not (holder.is_drill or new.rerun_of)
         and not engine.is_driven(holder)
         and (holder.saga, holder.key) == (new.saga, new.key)
         and inputs_digest(holder) == inputs_digest(new)

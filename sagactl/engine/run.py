@@ -20,6 +20,7 @@ from sagactl.core.tokens import shown
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import ChangedSecretError, Vault
+from sagactl.engine.people import starter
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable
@@ -214,6 +215,7 @@ class ReadySaga:
         self._vault = Vault(self.secrets)
         self._home = definition.home_origin
         self._trace_id, _ = inherited_trace()
+        self._started_by = storable(self._vault.mask(starter()))
 
     def record(self, inputs: Fields, key: str | None = None, line: int | None = None) -> RunRecord:
         """It has no number yet, and neither has its definition."""
@@ -230,7 +232,12 @@ class ReadySaga:
         sealed = to_json(self._vault.seal(inputs))
         name = storable(plan.name)
         return RunRecord(
-            0, run_id, name, 0, sealed, trace_id, now, now, key=key, lock=lock, line=line
+            *(0, run_id, name, 0, sealed, trace_id, now, now),
+            key=key,
+            lock=lock,
+            line=line,
+            started_by=self._started_by,
+            choice=self.definition.root.get("choice"),
         )
 
     def _name(

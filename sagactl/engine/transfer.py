@@ -13,6 +13,7 @@ from sagactl.core.values import from_stored_json, to_json
 from sagactl.engine.run import Replayer, Run, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import SagactlError, UsageError
+from sagactl.journal import reruns
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
@@ -24,6 +25,8 @@ _PIECE_BYTES = 2**20
 _LINE_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"sagactl_export"')
 _NOT_A_RUN = "this is not a whole run as `sagactl export` writes it"
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
+# Those that a run may lack.
+_NOTED_FIELDS = ("started_by", "choice", "rerun_of", "rerun_as")
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 
 
@@ -40,6 +43,7 @@ def export_run(run: Run, with_sensitive: bool) -> str:
     whole = {
         "sagactl_export": EXPORT_FORMAT,
         **{name: getattr(record, name) for name in _RUN_FIELDS},
+        **{name: text for name in _NOTED_FIELDS if (text := getattr(record, name))},
         "status": run.state.status,
         "inputs": from_stored_json(record.inputs),
         "definition": from_stored_json(run.definition.to_json()),
@@ -139,6 +143,7 @@ def _read(
         fields |= {
             name: fields[name] and storable(fields[name]) for name in ("saga", "key", "lock")
         }
+        fields |= {name: storable(whole[name]) for name in _NOTED_FIELDS if name in whole}
         created_at = float(fields.pop("created_at"))
         inputs = to_json(dict(whole["inputs"]))
         record = RunRecord(
@@ -169,6 +174,8 @@ def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None)
     found = journal.with_id(record.id)
     definition: Definition | None = run.definition
     if found:
+        if record.rerun_as:
+            reruns.link(journal.store, record.id, record.rerun_as)
         known = journal.events(found)
         for ours, theirs in zip(known, events, strict=False):
             if _without_sensitive(ours) != _without_sensitive(theirs):
@@ -183,8 +190,12 @@ def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None)
             raise RunBusyError(found)
         record = claimed[0]
     else:
+        fitted = reruns.fit_imported(
+            journal, journal.store, record._replace(status=run.state.status)
+        )
+        record = fitted._replace(status=record.status)
         try:
-            if other := journal.with_same_key(record):
+            if not record.key_passed_by and (other := journal.with_same_key(record)):
                 raise UsageError(f"key '{record.key}' belongs to run {other.id} here")
         except KeyUsedError as used:
             if used.run.id == record.id:

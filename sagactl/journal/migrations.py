@@ -96,14 +96,28 @@ def format_1(db: Database) -> None:
     db.execute("PRAGMA user_version = 1")
 
 
+_FORMAT_2 = (
+    *(
+        f"ALTER TABLE runs ADD {name} TEXT"
+        for name in "started_by choice rerun_of rerun_as".split()
+    ),
+    "ALTER TABLE runs ADD key_passed_by TEXT NOT NULL DEFAULT ''",
+    "DROP INDEX runs_by_key",
+    "CREATE UNIQUE INDEX runs_by_key ON runs (key, saga, key_passed_by) WHERE key IS NOT NULL",
+    "CREATE INDEX runs_by_rerun_of ON runs (rerun_of) WHERE rerun_of IS NOT NULL",
+)
+
+
 @_MIGRATIONS()
 def format_2(db: Database) -> None:
-    """The same tables, with events and definitions that a reader of format 1 would misread."""
+    """It also has events and definitions that a reader of format 1 would misread."""
+    for statement in _FORMAT_2:
+        db.execute(statement)
     db.execute("PRAGMA user_version = 2")
 
 
 # By format: what brings a journal in PostgreSQL to it from the one before.
-_POSTGRES_MIGRATIONS = {2: "UPDATE format SET version = 2"}
+_POSTGRES_MIGRATIONS = {2: ";\n".join([*_FORMAT_2, "UPDATE format SET version = 2"])}
 
 _TO_POSTGRES = (
     (r"INTEGER PRIMARY KEY( AUTOINCREMENT)?", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
@@ -126,7 +140,13 @@ CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version"""
 def postgres_migration(version: int) -> bytes:
     """From this format to the present one."""
     later = range(version + 1, FORMAT_VERSION + 1)
-    return ";\n".join(_POSTGRES_MIGRATIONS[number] for number in later).encode()
+    return _for_postgres(";\n".join(_POSTGRES_MIGRATIONS[number] for number in later)).encode()
+
+
+def _for_postgres(statements: str) -> str:
+    for pattern, replacement in _TO_POSTGRES:
+        statements = re.sub(pattern, replacement, statements)
+    return statements
 
 
 def postgres_schema() -> bytes:
@@ -137,6 +157,4 @@ def postgres_schema() -> bytes:
     statements = ";\n".join(
         row["sql"] for row in db.query(f"SELECT sql FROM sqlite_master WHERE {ours}")
     )
-    for pattern, replacement in _TO_POSTGRES:
-        statements = re.sub(pattern, replacement, statements)
-    return f"{statements};{_ONLY_POSTGRES}".encode()
+    return f"{_for_postgres(statements)};{_ONLY_POSTGRES}".encode()

@@ -87,7 +87,7 @@ class Postgres:
         self._site = self.workspace.site(create=False)
         with self._failures():
             self._link = self._connect()
-            self._version = self._format()
+            self.version = self._format()
 
     @property
     def _connection(self) -> psycopg.Connection[Row]:
@@ -127,7 +127,7 @@ class Postgres:
             raise JournalError(f"journal {self.name}: {' '.join(str(error).split())}") from None
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        if not self._version:
+        if not self.version:
             return []
         if self.in_transaction:
             return self._connection.execute(_numbered(sql), parameters).fetchall()
@@ -173,7 +173,7 @@ class WritablePostgres(Postgres):
                 # A pooler that allows no transactions says so now.
                 self._link.run("BEGIN")
                 self._link.run("ROLLBACK")
-            if self._version < FORMAT_VERSION:
+            if self.version < FORMAT_VERSION:
                 self._migrate()
             forget = "DELETE FROM owners WHERE expires_at < now() - interval '1 day'"
             self._link.run(self._link.with_set_up(f"{_UNREPLICATED}; {forget}; {self._renewal()}"))
@@ -202,7 +202,7 @@ class WritablePostgres(Postgres):
             raise
         finally:
             self.in_transaction = False
-        self._version = FORMAT_VERSION
+        self.version = FORMAT_VERSION
 
     def _begin(self) -> None:
         self._link.run(f"BEGIN; {self._link.with_set_up(TAKE_LOCK)}", self._wait)

@@ -33,7 +33,11 @@ def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord
     runs = [run for run in still if not writer.is_driven(run)]
     db.executemany(
         "INSERT INTO used_keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-        [(r.key, r.saga, r.id, inputs_digest(r), r.status) for r in runs if r.key],
+        [
+            (r.key, r.saga, r.id, inputs_digest(r), r.status)
+            for r in runs
+            if r.key and not r.key_passed_by
+        ],
     )
     indexes.remove_terms(db, runs)
     locks = [(run.lock, run.number) for run in runs if run.lock]

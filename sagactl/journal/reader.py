@@ -9,7 +9,6 @@ from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.errors import UsageError, needing_extra
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
-    RUN_COLUMNS,
     Message,
     RunRecord,
     UsedKey,
@@ -18,12 +17,23 @@ from sagactl.journal.records import (
     marks,
     read_event,
     read_request,
+    run_columns,
     unreadable_event,
 )
 from sagactl.journal.store import Store
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
+GIVES_UP_KEY = (RunStatus.COMPENSATED, RunStatus.ABANDONED)
+
+
+class InTheWayError(UsageError):
+    """An earlier run keeps a new one from starting."""
+
+    def __init__(self, message: str, *ways_out: str) -> None:
+        super().__init__(message)
+        # The commands to try instead.
+        self.ways_out = list(ways_out)
 
 
 class KeyUsedError(UsageError):
@@ -42,6 +52,7 @@ class Reader:
         self.path = store.name
         self.workspace = store.workspace
         self.rows = store.rows
+        self.run_columns = run_columns(store.version)
 
     @classmethod
     def open(cls, address: str) -> "Reader":
@@ -64,7 +75,7 @@ class Reader:
 
     def runs(self, where: str, parameters: Sequence[object] = ()) -> list[RunRecord]:
         """It takes SQL, so like `rows` and `oldest_first` it is only for this package."""
-        rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
+        rows = self.rows(f"SELECT {self.run_columns} FROM runs WHERE {where}", parameters)
         return [RunRecord(*row) for row in rows]
 
     def run(self, number: int) -> RunRecord:
@@ -83,7 +94,9 @@ class Reader:
         return self._first("id = ?", [run_id])
 
     def with_key(self, key: str, saga: str) -> RunRecord | None:
-        return self._first("key = ? AND saga = ?", [key, saga])
+        """The one that holds it now."""
+        runs = self.runs("key = ? AND saga = ?", [key, saga])
+        return next((run for run in runs if not run.key_passed_by), None)
 
     def all_with_key(self, key: str) -> list[RunRecord]:
         """Of any saga."""
@@ -123,7 +136,7 @@ class Reader:
         if run.key is None:
             return None
         if found := self.with_key(run.key, run.saga):
-            refuse_other_inputs(run, found.id, inputs_digest(found))
+            refuse_other_inputs(run, found.id, inputs_digest(found), found.status)
         elif used := self.used_key(run.key, run.saga):
             refuse_other_inputs(run, used.id, used.inputs_digest)
             raise KeyUsedError(run._replace(id=used.id, status=used.status))
@@ -215,9 +228,13 @@ class Reader:
                     yield run
 
 
-def refuse_other_inputs(new: RunRecord, earlier_id: str, earlier_digest: str) -> None:
+def refuse_other_inputs(
+    new: RunRecord, earlier_id: str, earlier_digest: str, status: str = ""
+) -> None:
     if earlier_digest != inputs_digest(new):
-        raise UsageError(
+        rerun = f"rerun {earlier_id} -i NAME=VALUE"
+        raise InTheWayError(
             f"{f'line {new.line}: ' if new.line else ''}key '{new.key}' belongs to run "
-            f"{earlier_id}, which had other inputs; use another key, or the same inputs"
+            f"{earlier_id}, which had other inputs or steps; use another key, or the same ones",
+            *([rerun] if status in GIVES_UP_KEY else [f"history {earlier_id}"] if status else []),
         )

@@ -41,13 +41,25 @@ class RunRecord(NamedTuple):
     # The process that drives it. Each claim raises the epoch, which every append must match.
     owner: str | None = None
     epoch: int = 0
+    # Format 1 has none of the rest.
+    started_by: str | None = None
+    # The options that left some of its steps out.
+    choice: str | None = None
+    # The ids of the run that it repeats, and of the one that repeats it.
+    rerun_of: str | None = None
+    rerun_as: str | None = None
+    # Its own id, once a rerun has taken over its key. So only one run can hold a key.
+    key_passed_by: str = ""
 
     def took_s(self, status: str, now: float) -> float:
         """So far, if it is active. The stored status cannot tell that it was interrupted."""
         return (now if status in ACTIVE else self.updated_at) - self.created_at
 
 
-RUN_COLUMNS = ", ".join(RunRecord._fields)
+def run_columns(version: int) -> str:
+    """A reader takes a journal in the format that it finds."""
+    fields = RunRecord._fields
+    return ", ".join(fields[: fields.index("started_by")] if version == 1 else fields)
 
 
 class BatchRecord(NamedTuple):
@@ -89,7 +101,9 @@ def unreadable_event(run: RunRecord, why: object) -> JournalError:
 
 
 def inputs_digest(run: RunRecord) -> str:
-    return sha256(fingerprint_json(from_stored_json(run.inputs)).encode()).hexdigest()[:32]
+    """With its choice of steps: a run that takes other steps is not the same job."""
+    text = fingerprint_json(from_stored_json(run.inputs)) + (run.choice or "")
+    return sha256(text.encode()).hexdigest()[:32]
 
 
 def marks(values: Sized) -> str:

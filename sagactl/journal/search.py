@@ -11,7 +11,7 @@ from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.indexes import HOUR_S, input_term, term
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RUN_COLUMNS, RunRecord, marks, storable
+from sagactl.journal.records import RunRecord, marks, storable
 
 _KEY_OR_TRACE = re.compile(r"(?:00-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
 _UUID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8[0-9a-f]{3}-[0-9a-f]{12}")
@@ -137,7 +137,7 @@ class _Search:
             if value is not None:
                 clauses.append(clause)
                 parameters.append(value)
-        sql = f"""SELECT {RUN_COLUMNS} FROM {tables} WHERE {" AND ".join(clauses)}
+        sql = f"""SELECT {self._reader.run_columns} FROM {tables} WHERE {" AND ".join(clauses)}
             AND {order} >= ? AND {order} < ? ORDER BY {order} DESC LIMIT ?"""
         before, size = _LAST, 24
         while page := self._reader.rows(sql, [*parameters, self._first, before, size]):

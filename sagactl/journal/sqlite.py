@@ -31,7 +31,8 @@ class Sqlite:
 
     def _connect(self) -> sqlite3.Connection | None:
         """None stands for a journal that does not exist yet."""
-        return connect_to_read(self.name) if format_of(self.name) else None
+        self.version = format_of(self.name)
+        return connect_to_read(self.name) if self.version else None
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         if self._connection is None:
@@ -69,6 +70,7 @@ class WritableSqlite(Sqlite):
                     owners = os.listdir(os.path.join(workspace.folder, "owners"))
                     refuse_if_in_use(path, filter(workspace.is_alive, owners))
                 migrate(connection)
+            self.version = FORMAT_VERSION
             self.owner, self.site = workspace.enrol(), workspace.site()
         connection.execute("PRAGMA user_version")  # The first read opens the log.
         files = [path, f"{path}-wal", *workspace.own_files(self.owner)]

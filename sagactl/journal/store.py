@@ -31,6 +31,8 @@ class Store(Protocol):
     workspace: Workspace
     # Other machines use it too.
     is_shared: bool
+    # Its format, or 0 if there is no journal yet.
+    version: int
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
 

@@ -9,7 +9,7 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError, needing_extra
-from sagactl.journal import indexes
+from sagactl.journal import indexes, reruns
 from sagactl.journal.address import is_url
 from sagactl.journal.indexes import StepCount
 from sagactl.journal.reader import Reader
@@ -120,7 +120,9 @@ class Writer(Reader):
 
         This process owns it, and it has its lock, unless it is only to `queue` for a worker.
         """
-        if existing := self.with_same_key(run):
+        if run.rerun_of:
+            reruns.make_way(self, self.store, run)
+        elif existing := self.with_same_key(run):
             return existing
         if queue:
             return self.insert(run)

@@ -49,7 +49,9 @@ def remarks(node: OutlineStep) -> list[str]:
     """All about a step that is not its actions."""
     plan = node.plan
     found = []
-    if plan.when is not None and (node.is_skipped or node.is_conditional):
+    if plan.when is not None and plan.when.source == "false":
+        found.append("skipped")
+    elif plan.when is not None and (node.is_skipped or node.is_conditional):
         found.append(
             f"{'skipped: it runs only if' if node.is_skipped else 'only if'} {plan.when.source}"
         )

@@ -30,6 +30,7 @@ from sagactl.spec.approvals import about, inputs_asked_by
 
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
+_IF_KNOWN = ("started_by", "choice", "rerun_of", "rerun_as")
 
 
 def bare_json(
@@ -103,6 +104,7 @@ class Report:
             "key": mask(record.key),
             **({"line": record.line} if record.line else {}),
             "created_at": timestamp(record.created_at, with_ms=True),
+            **{name: text for name in _IF_KNOWN if (text := getattr(record, name))},
             "inputs": mask(self._state.root.scope.inputs),
             "outputs": mask(self._state.outputs),
             "error": self.error,
@@ -157,6 +159,8 @@ class Report:
         for name, value in self.run.mask(self._state.outputs).items():
             text = value if isinstance(value, str) else to_readable_json(value)
             rows.append([(f"{name}:", "cyan"), text])
+        if choice := self.run.record.choice:
+            rows.append([("chosen:", "cyan"), choice])
         rows += self._troubles()
         rows += self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)
         return columns(rows + self._next_rows(), "  ")

@@ -156,3 +156,6 @@ class Saga(_SagaKeywords, total=False):
     limits: LimitsSpec
     key: str
     lock: str
+    path: list[str]
+    # Never in a file: the options that left some of its steps out.
+    choice: str

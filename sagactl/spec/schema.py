@@ -177,6 +177,11 @@ _LIMITS = record(
     }
 )
 
+_FOLDER = hinted(
+    {"type": "string", "pattern": "^[^:$]+$"}, "write one folder, with no colon or variable in it"
+)
+_FOLDERS = hinted(list_of(_FOLDER), "write a list, such as [bin]")
+
 SCHEMA: Schema = {
     "$schema": "https://json-schema.org/draft/2020-12/schema",
     "title": "sagactl saga",
@@ -205,6 +210,7 @@ SCHEMA: Schema = {
                     }
                 ),
             ),
+            "path": about("Folders to put before PATH, relative to this file.", _FOLDERS),
             "vars": about("Names for values and expressions, as vars.NAME.", map_of({}, _NAME)),
             "trigger": about("Its part in a choreography.", _TRIGGER),
             "steps": _STEPS,

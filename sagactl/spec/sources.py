@@ -24,7 +24,7 @@ def compile_sources(saga: Saga, folder: str) -> dict[str, Source]:
     for name, spec in specs.items():
         kind = kind_of(spec)
         assert kind is not None
-        render = kind.template(spec, Surroundings({}, spec, folder))
+        render = kind.template(spec, Surroundings({"path": saga.get("path", [])}, spec, folder))
         timeout_s = parse_duration_s(spec.get("timeout", TIMEOUT_S))
         sources[name] = Source(
             Action(kind.key, render, timeout_s, Retry(1), True, is_command=kind.is_command),

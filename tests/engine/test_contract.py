@@ -198,3 +198,57 @@ def test_a_batch_runs_each_row_once_and_can_be_searched_and_exported(place, tmp_
     assert "2 added" in cli("import", "runs.jsonl", *elsewhere, code=0).stdout
     cli("compensate", ada, *elsewhere, code=0)
     assert place.effects.count("cancel") == 2
+
+
+def test_a_rerun_takes_over_the_key_and_both_runs_show_the_link(place, tmp_path):
+    cli, saga = place.cli, place.saga()
+    old = place.start(saga, {"name": "bob", "fail": True}, key="k")
+    assert "@" in old.started_by
+    again = cli("run", saga, "-i", "name=bob", "-i", "fail=true", "--key", "k", "--json", code=3)
+    assert f"sagactl rerun {old.id}" in again.json["next"]
+
+    second = place.rerun(old.id)
+    assert (second.status, second.rerun_of) == ("compensated", old.id)
+    assert f"already been rerun, as {second.id}" in refusal(place.rerun, old.id)[1]
+    third = place.rerun(second.id, {"fail": False})
+    assert (third.status, third.outputs) == ("completed", {"who": "bob"})
+    assert place.start(saga, {"name": "bob"}, key="k").id == third.id
+    assert "which is completed" in refusal(place.rerun, third.id)[1]
+    assert place.effects == ["book bob", "cancel", "book bob", "cancel", "book bob"]
+
+    elsewhere = ["--journal", tmp_path / "elsewhere.db"]
+    cli("export", second.id, third.id, old.id, "-o", "runs.jsonl", code=0)
+    cli("import", "runs.jsonl", *elsewhere, code=0)
+    for where in ([], elsewhere):
+        shown = cli("history", second.id, "--json", *where, code=0).json
+        assert (shown["rerun_of"], shown["rerun_as"], shown["key"]) == (old.id, third.id, "k")
+        assert shown["started_by"] == second.started_by
+    there = cli("run", saga, "-i", "name=bob", "--key", "k", "--json", *elsewhere, code=0)
+    assert there.json["id"] == third.id
+
+
+def test_reruns_that_race_start_one_run(place):
+    old = place.start(place.saga(), {"fail": True}, key="k")
+    racers = [place.cli.start("rerun", old.id, "-i", "fail=false") for _ in range(3)]
+    assert sorted(place.cli.finish(racer).returncode for racer in racers) == [0, 2, 2]
+    assert place.effects == ["book ada", "cancel", "book ada"]
+
+
+def test_only_a_finished_run_is_rerun(place):
+    run = place.start(place.saga(), {"ask": True}, key="k")
+    assert f"sagactl resume {run.id}" in place.cli("rerun", run.id, code=2).stderr
+    place.abandon(run.id, note="stale")
+    if place.is_temporal:
+        assert "another key needs a journal" in refusal(place.rerun, run.id, key="other")[1]
+    assert place.rerun(run.id, {"ask": False}).status == "completed"
+
+
+def test_a_choice_of_steps_lasts_as_long_as_the_run(place):
+    run = place.start(place.saga(), {"ask": True, "fail": True}, skip=["book"])
+    assert run.status == "waiting"
+    run = place.answer(run.id, True)
+    assert (run.status, run.steps[0].status, place.effects) == ("compensated", "skipped", [])
+    run = place.rerun(run.id, {"ask": False})
+    assert place.effects == []
+    assert place.rerun(run.id, {"fail": False}, all_steps=True).status == "completed"
+    assert place.effects == ["book ada"]

@@ -7,7 +7,7 @@ import typer
 
 from sagactl.cli.drill_session import DrillSession, chosen
 from sagactl.cli.given_inputs import GivenInputs
-from sagactl.cli.options import Broker, InputFile, InputPairs, Journal, Json, SagaFile
+from sagactl.cli.options import Broker, EnvFile, InputFile, InputPairs, Journal, Json, SagaFile
 from sagactl.cli.views.drill import DrillReport
 from sagactl.core.vault import Vault
 from sagactl.engine.run import ReadySaga
@@ -51,6 +51,7 @@ def drill(
         bool, typer.Option("--quiet", "-q", help="Print only when the drill does not pass.")
     ] = False,
     broker: Broker = None,
+    env_file: EnvFile = None,
     journal: Journal = None,
 ) -> None:
     """Aim it at staging or at stand-ins: its effects are real.

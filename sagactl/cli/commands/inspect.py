@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from sagactl.cli.options import (
+    EnvFile,
     Journal,
     Json,
     Location,
@@ -47,6 +48,7 @@ def history(
     ] = False,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
+    env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:
@@ -96,6 +98,7 @@ def logs(
     run_id: RunId,
     step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="Only this step.")] = None,
     as_json: Json = False,
+    env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:

@@ -7,16 +7,28 @@ import typer
 
 from sagactl.choreography import flow
 from sagactl.cli.given_inputs import GivenInputs
-from sagactl.cli.options import InputFile, InputPairs, Json, UnusedJournal
+from sagactl.cli.options import (
+    EnvFile,
+    From,
+    InputFile,
+    InputPairs,
+    Json,
+    Only,
+    Skip,
+    UnusedJournal,
+)
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.flow import flow_json, flow_lines
 from sagactl.cli.views.plan import PlanView
+from sagactl.core.json_types import Fields
 from sagactl.core.values import to_printed_json
 from sagactl.engine.batch import CheckedRows
+from sagactl.engine.choosing import chosen
 from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.rehearsal.mermaid import flowchart
 from sagactl.reports.words import counted
+from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
 from sagactl.spec.loader import load_saga
 
@@ -32,11 +44,15 @@ def plan(
     ],
     input: InputPairs = None,
     inputs: InputFile = None,
+    first: From = None,
+    only: Only = None,
+    skip: Skip = None,
     format: Annotated[PlanFormat, typer.Option(help="Mermaid draws the graph.")] = PlanFormat.TEXT,
     in_full: Annotated[
         bool, typer.Option("--all", help="Leave nothing out of a long saga.")
     ] = False,
     as_json: Json = False,
+    env_file: EnvFile = None,
     journal: UnusedJournal = None,
 ) -> None:
     """Nothing is touched, not even the journal.
@@ -49,20 +65,36 @@ def plan(
     if as_json and format is not PlanFormat.TEXT:
         raise UsageError("give either --json or --format")
     definition, *others = (load_saga(file)[0] for file in files)
+    choice = Choice.of(first, only or (), skip or ())
     if others:
         if input or inputs:
             raise UsageError("inputs go with one saga, not with several")
+        if choice:
+            raise UsageError("--from, --only and --skip go with one saga, not with several")
         _plan_choreography([definition, *others], format, as_json)
         return
-    view = PlanView(
-        definition, GivenInputs(definition.inputs, input, inputs).resolve(are_all=False)
-    )
+    definition, notes = chosen(definition, choice)
+    values = GivenInputs(definition.inputs, input, inputs).resolve(are_all=False)
+    show_plan(definition, values, notes, as_json, format, in_full)
+
+
+def show_plan(
+    definition: Definition,
+    inputs: Fields,
+    notes: list[str],
+    as_json: bool,
+    format: PlanFormat = PlanFormat.TEXT,
+    in_full: bool = False,
+) -> None:
+    view = PlanView(definition, inputs)
     if as_json:
         OUT.write(to_printed_json(view.as_json(in_full)) + "\n")
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flowchart(view.outline)) + "\n")
     else:
         OUT.show(view.lines(in_full))
+    for note in notes:
+        ERR.say(note)
 
 
 def _plan_choreography(definitions: list[Definition], format: PlanFormat, as_json: bool) -> None:
@@ -77,19 +109,19 @@ def _plan_choreography(definitions: list[Definition], format: PlanFormat, as_jso
 
 
 def plan_batch(
-    file: str, pairs: list[str] | None, inputs: list[str] | None, batch: str, as_json: bool
+    file: str,
+    pairs: list[str] | None,
+    inputs: list[str] | None,
+    batch: str,
+    choice: Choice | None,
+    as_json: bool,
 ) -> None:
-    definition = load_saga(file)[0]
+    definition, notes = chosen(load_saga(file)[0], choice)
     given = GivenInputs(definition.inputs, pairs, inputs)
-    view = PlanView(definition, given.resolve(are_all=False))
+    values = given.resolve(are_all=False)
     # Like any plan, it needs no secrets.
     rows = CheckedRows(
         batch, ReadySaga(definition, is_for_elsewhere=True), given.values, given.texts
     )
-    if as_json:
-        OUT.write(to_printed_json(view.as_json(False)) + "\n")
-    else:
-        OUT.show(view.lines(False))
-    for note in rows.notes:
-        ERR.say(note)
+    show_plan(definition, values, [*notes, *rows.notes], as_json)
     ERR.say(f"{batch}: {counted(rows.count, 'row')} checked, and none started")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import Journal, Json, RunId, Temporal
+from sagactl.cli.options import EnvFile, Journal, Json, RunId, Temporal
 from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import OUT
 from sagactl.core.notices import Resolve, Verdict
@@ -69,6 +69,7 @@ def abandon(
     run_id: RunId,
     note: Why,
     as_json: Json = False,
+    env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
 ) -> None:

@@ -4,15 +4,18 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from sagactl.cli import options
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, seconds
 from sagactl.cli.session import Session, with_session
 from sagactl.engine import requests
+from sagactl.engine.choosing import chosen
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
 from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
+from sagactl.spec.choice import Choice
 
 
 @with_session(without={"accept_env"})
@@ -28,45 +31,49 @@ def run(
         str | None, typer.Option(metavar="ROWS", help="A run for each row of CSV or JSON Lines.")
     ] = None,
     concurrency: Concurrency = None,
-    wait_lock: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
-    ] = "0s",
-    detach: Annotated[bool, typer.Option("--detach", help="Only queue it, for a worker.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")] = False,
+    first: options.From = None,
+    only: options.Only = None,
+    skip: options.Skip = None,
+    wait_lock: options.WaitLock = "0s",
+    detach: options.Detach = False,
+    dry_run: options.DryRun = False,
 ) -> None:
     """
     \b
     Examples:
       sagactl run sagas/trip.yaml -i sold_out=car
+      sagactl run sagas/trip.yaml --skip car
       sagactl run sagas/trip.yaml --batch travellers.csv --concurrency 32
     """
     if (batch is None and concurrency) or (batch is not None and key is not None):
         raise UsageError("--concurrency goes with --batch, and --key does not")
+    choice = Choice.of(first, only or (), skip or ())
     if dry_run:
         from sagactl.cli.commands.plan import plan, plan_batch
 
         if batch is None:
-            plan([file], input, inputs, as_json=session.as_json)
+            plan([file], input, inputs, first, only, skip, as_json=session.as_json)
         else:
-            plan_batch(file, input, inputs, batch, session.as_json)
+            plan_batch(file, input, inputs, batch, choice, session.as_json)
         return
 
     session.has_many_runs = batch is not None
     wait_lock_s = seconds("--wait-lock", wait_lock)
-    definition = session.engine.load(file)
+    definition, notes = chosen(session.engine.load(file), choice)
     if batch is not None and definition.plan.key is None:
         session.engine.require(Feature.STORED_BATCH)
     given = GivenInputs(definition.inputs, input, inputs)
     values = given.resolve(are_all=batch is None)
     saga = session.engine.prepare(definition, detach)
+    session.tell_before_start(notes, detach)
     if batch is None:
-        _start_one(session, saga, saga.record(values, key), wait_lock_s, detach)
+        start_one(session, saga, saga.record(values, key), wait_lock_s, detach)
     from sagactl.cli.batches import start_batch
 
     start_batch(session, batch, saga, given, concurrency or USUAL_CONCURRENCY, wait_lock_s, detach)
 
 
-def _start_one(
+def start_one(
     session: Session, saga: ReadySaga, new: RunRecord, wait_lock_s: float, detach: bool
 ) -> NoReturn:
     try:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 import time
 from collections.abc import Iterable
 
@@ -23,7 +24,11 @@ from sagactl.reports.words import (
     timestamp,
 )
 
-_CSV_COLUMNS = "id saga status created_at updated_at key trace_id line inputs error".split()
+_CSV_COLUMNS = (
+    "id saga status created_at updated_at key trace_id line inputs error started_by".split()
+)
+# The least width of a terminal whose list says who started each run.
+_ROOM_FOR_STARTER = 110
 
 
 def write_json(source: RunSource, found: Iterable[Found], location: Location) -> None:
@@ -75,6 +80,12 @@ def show_table(
     ]
     titles = f"ID {'SAGA' if batch is None else 'LINE'} STATUS STARTED TOOK ERROR"
     heading: list[Span] = [(word, "dim") for word in titles.split()]
+    # Never in a pipe, where a script may count the columns.
+    has_room = OUT.isatty() and shutil.get_terminal_size().columns >= _ROOM_FOR_STARTER
+    if has_room and any(record.started_by for record, _ in found):
+        heading.insert(-1, ("BY", "dim"))
+        for row, (record, _) in zip(rows, found, strict=True):
+            row.insert(-1, clipped((record.started_by or "").partition(" in ")[0], 24))
     if rows:
         OUT.show(columns([heading, *rows]), fit=True)
     else:

@@ -65,6 +65,10 @@ def _heading(report: Report, location: Location) -> list[Line]:
     facts = {
         "run": record.id,
         "file": run.definition.file,
+        "started by": record.started_by,
+        "chosen": record.choice,
+        "rerun of": record.rerun_of,
+        "rerun as": record.rerun_as,
         "trace": record.trace_id,
         "key": run.mask(record.key),
         "lock": run.mask(record.lock),

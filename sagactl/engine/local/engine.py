@@ -129,7 +129,9 @@ class LocalEngine(Engine):
 
     def _store(self, definition: Definition) -> int:
         if self._loaded is None or self._loaded[0] is not definition:
-            number = self.journal.store_definition(definition.fingerprint, definition.to_json())
+            # One that leaves steps out must not be taken for its file by the next `load`.
+            name = definition.fingerprint + ("-part" if "choice" in definition.root else "")
+            number = self.journal.store_definition(name, definition.to_json())
             self._loaded = definition, number
         return self._loaded[1]
 

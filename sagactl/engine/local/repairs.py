@@ -12,6 +12,7 @@ from sagactl.core.notices import Abandon
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import Number, from_stored_json, to_json
 from sagactl.core.vault import Vault
+from sagactl.engine.choosing import chosen
 from sagactl.engine.run import Replayer, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import JournalError, UsageError
@@ -19,6 +20,7 @@ from sagactl.journal.indexes import StepCount
 from sagactl.journal.records import RunRecord, StatusRow, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.secrets.reading import available_secrets, read_secrets
+from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
 
 
@@ -78,7 +80,7 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
         old = runs.to_inspect(claimed, events)
         # A secret that is no longer used may still be sealed into what the steps answered.
         secrets = sorted({*file.secrets, *available_secrets(old.definition.secrets)})
-        new = file.in_place_of(old.definition, secrets)
+        new = _with_choice_of(claimed, file).in_place_of(old.definition, secrets)
         difference = _difference(old.definition, new)
         if not difference:
             return []
@@ -90,6 +92,14 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
         journal.redefine(claimed, amended._replace(definition=number))
         journal.append([Append(claimed, [vault.seal_event(event)])])
         return list(vault.mask(difference))
+
+
+def _with_choice_of(record: RunRecord, file: Definition) -> Definition:
+    try:
+        return chosen(file, Choice.from_text(record.choice) if record.choice else None)[0]
+    except UsageError as error:
+        error.add_note(f"run {record.id} was started with {record.choice}, and keeps to that")
+        raise
 
 
 def _inputs_for(new: Definition, record: RunRecord, vault: Vault) -> Fields:

@@ -45,6 +45,8 @@ _LACKS = {
     Feature.STORED_BATCH: "on Temporal give the saga a `key`, so that no row can start twice",
     Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
     Feature.CASCADE: "listeners do not run on Temporal",
+    Feature.OTHER_KEY: "on Temporal a key decides a run's id, so start it with `sagactl run`",
+    Feature.OWN_ENVIRONMENT: "on Temporal steps get the secrets and variables of their worker",
 }
 # Each look is a call to the server, so they thin out while nothing happens.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
@@ -114,6 +116,8 @@ class TemporalEngine(Engine):
             async with turns:
                 remote = await server.remote(run_id)
                 await remote.read(_give_up)
+                if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
+                    remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
                 return remote
 
         async with self._server() as server:

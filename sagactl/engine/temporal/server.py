@@ -1,5 +1,6 @@
 """Starts and finds runs on a Temporal server, and sends them requests."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from hashlib import sha256
@@ -21,10 +22,13 @@ from sagactl.engine.temporal.remote import Remote, workers_of
 from sagactl.errors import UsageError
 from sagactl.journal.reader import refuse_other_inputs
 from sagactl.journal.records import RunRecord, inputs_digest, request_json
+from sagactl.journal.reruns import already_rerun
 from sagactl.secrets.reading import available_secrets
 from sagactl.spec.definition import Definition
 
 _RUNNING, _COMPLETED = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED
+# A key is still found when so many runs that had it have passed out of Temporal's retention.
+_MOST_FORGOTTEN = 3
 
 
 class Listed(NamedTuple):
@@ -56,10 +60,15 @@ class Server:
 
     async def start(self, start: wire.Start) -> tuple[Remote, bool]:
         """The run, and whether it is new. A key decides the id, and Temporal keeps ids unique."""
-        record = start.record if start.record.key is None else self._named_by_key(start.record)
-        start = start._replace(record=record)
+        record, earlier = start.record, None
         # Looked for first, since Temporal would let a terminated workflow start all over again.
-        earlier = None if record.key is None else await self.listed(record.id)
+        if record.rerun_of:
+            record = _renamed(record, self._id_for(record.rerun_of))
+            earlier = await self.listed(record.id)
+        elif record.key is not None:
+            record = _renamed(record, self._id_for(record.saga, record.key))
+            earlier = await self._holder_of_key(record.id)
+        start = start._replace(record=record)
         while earlier is None:
             try:
                 await self._start(
@@ -68,15 +77,33 @@ class Server:
                 return Remote(self._client, start, task_queue()), True
             except WorkflowAlreadyStartedError:
                 earlier = await self.listed(record.id)
-        refuse_other_inputs(record, record.id, earlier.inputs)
-        return await self.remote(record.id), False
+        if record.rerun_of:
+            raise already_rerun(record.rerun_of, earlier.id)
+        refuse_other_inputs(record, earlier.id, earlier.inputs, earlier.status)
+        return await self.remote(earlier.id), False
 
-    def _named_by_key(self, record: RunRecord) -> RunRecord:
-        """Idempotency keys follow from the id, so two namespaces must not share one."""
-        name = to_json([self._client.namespace, record.saga, record.key])
-        run_id = spell_id(int.from_bytes(sha256(name.encode()).digest()))
-        trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
-        return record._replace(id=run_id, trace_id=trace_id)
+    def _id_for(self, *names: str) -> str:
+        """Of a saga's key, or of a run's rerun.
+
+        Idempotency keys follow from the id, so two namespaces must not share one.
+        """
+        name = to_json([self._client.namespace, *names])
+        return spell_id(int.from_bytes(sha256(name.encode()).digest()))
+
+    async def rerun_of(self, run_id: str) -> Listed | None:
+        return await self.listed(self._id_for(run_id))
+
+    async def _holder_of_key(self, first_id: str) -> Listed | None:
+        """The last in the line of its reruns, of which Temporal may have forgotten the first."""
+        holder, ids = None, [first_id]
+        while True:
+            while len(ids) <= _MOST_FORGOTTEN:
+                ids.append(self._id_for(ids[-1]))
+            found = list(filter(None, await asyncio.gather(*map(self.listed, ids))))
+            holder = found[-1] if found else holder
+            if holder is None or holder.id != ids[-1]:
+                return holder
+            ids = [self._id_for(holder.id)]
 
     async def _start(
         self,
@@ -199,6 +226,11 @@ class Server:
             if _is_gone(error):
                 return None
             raise
+
+
+def _renamed(record: RunRecord, run_id: str) -> RunRecord:
+    trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
+    return record._replace(id=run_id, trace_id=trace_id)
 
 
 async def _signal(remote: Remote, name: str, *arguments: object) -> bool:

@@ -59,6 +59,8 @@ class CommandKind(ActionKind[Body, Command]):
         written_cwd = self.written_cwd(action, around)
         cwd = text_template(written_cwd) if written_cwd else None
         stdin = _stdin_template(action["stdin"]) if "stdin" in action else None
+        folders = around.saga.get("path", ())
+        path = tuple(os.path.join(folder, os.path.expanduser(each)) for each in folders)
 
         def render(names: Names) -> Command:
             return Command(
@@ -71,6 +73,7 @@ class CommandKind(ActionKind[Body, Command]):
                 },
                 os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
                 stdin(names) if stdin else None,
+                path,
             )
 
         return render

@@ -1,0 +1,95 @@
+"""`--env-file`, a saga's `path`, and who started a run."""
+
+import shlex
+
+import pytest
+
+from sagactl.engine.people import starter
+from sagactl.errors import UsageError
+from sagactl.secrets.env_file import read_env_file
+
+TEXT = """# A comment
+export A=1
+B = "two\\nlines"  # why
+
+C='${kept} $HOME'
+D=pa$word#1
+E=
+F="x
+é"
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_files_as_people_save_them(tmp_path, encoding, ending):
+    (tmp_path / "e").write_bytes(TEXT.replace("\n", ending).encode(encoding))
+    assert read_env_file(str(tmp_path / "e"), {"HOME"}) == {
+        "A": "1",
+        "B": "two\nlines",
+        "C": "${kept} $HOME",
+        "D": "pa$word#1",
+        "E": "",
+        "F": "x\né",
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["hunter2", "B='hunter2", "B: hunter2", "B=$HOME/hunter2", 'B="${X}hunter2"', "B=hunter2\0"],
+)
+def test_an_error_names_the_line_and_hides_the_value(tmp_path, line):
+    (tmp_path / "e").write_text(f"A=1\n\n\n{line}\n")
+    with pytest.raises(UsageError, match="/e:4: ") as caught:
+        read_env_file(str(tmp_path / "e"), {"HOME"})
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.slow
+def test_the_advice_works_when_pasted(cli):
+    cli.write(
+        "TOKEN=first-secret\nWHERE=a\nSAGACTL_JOURNAL=" + str(cli.folder / "own.db"), "a b.env"
+    )
+    cli.write("TOKEN=second-secret", "b.env")
+    saga = """
+    secrets: [TOKEN]
+    steps:
+      - {id: sure, approval: {}}
+      - {id: use, shell: 'echo "$TOKEN $WHERE" | tee seen; false', atomic: true}
+    """
+    files = ["--env-file", "a b.env", "--env-file", "b.env"]
+    run = cli.run(saga, *files, env={"WHERE": "stale"}, code=5).json
+    ended = cli(*shlex.split(run["next"][0])[1:], "--json", cwd="/", code=3)
+    logs = cli(*shlex.split(ended.json["next"][0])[1:], cwd="/", code=0)
+    assert cli.lines("seen") == ["second-secret a"]
+    assert "*** a" in logs.stdout
+    assert not cli.journal.exists()
+
+
+@pytest.mark.slow
+def test_path_serves_steps_undos_and_secrets(cli):
+    tool = cli.write('#!/bin/sh\necho "$*" >> ../calls; echo fetched-value', "ops/bin/tool")
+    tool.chmod(0o755)
+    saga = """
+    path: [bin]
+    secrets: {TOKEN: {exec: [tool, secret]}}
+    steps:
+      - id: a
+        shell: tool do; test -n "$TOKEN"
+        compensate: {exec: [tool, undo]}
+      - {id: b, exec: ['false']}
+    """
+    cli("run", cli.write(saga, "ops/saga.yaml"), code=3)
+    assert cli.lines("calls") == ["secret", "do", "undo"]
+    bad = cli.write("path: ['bin:$PATH']\nsteps: [{id: a, shell: x}]")
+    assert "no colon or variable" in cli("validate", bad, code=2).output
+
+
+def test_the_starter_is_the_person_and_the_job(monkeypatch):
+    github = {"SERVER_URL": "https://git.test", "REPOSITORY": "o/r", "RUN_ID": "7", "ACTOR": "bob"}
+    monkeypatch.setattr("os.environ", {f"GITHUB_{name}": text for name, text in github.items()})
+    assert starter().startswith("bob@")
+    assert starter().endswith(" in https://git.test/o/r/actions/runs/7")
+    monkeypatch.setattr("os.environ", {"SUDO_USER": "ada", "USER": "root"})
+    assert starter().startswith("ada@")
+    assert " " not in starter()
