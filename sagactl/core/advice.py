@@ -33,6 +33,8 @@ class Keeping(NamedTuple):
     is_drill: bool = False
     # It needs no `resume` when it is queued or due.
     goes_on_by_itself: bool = False
+    # The command that started it would not start it again: it holds a key, or is a batch's row.
+    needs_rerun: bool = False
 
 
 def command(advice: Advice, run_id: str, option: str) -> str:
@@ -100,13 +102,8 @@ def advice_for(
         yield "compensate", naming("--step", left_out), why
     if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"
-    # Without a key or a batch, the command that started the run does as well.
-    record = run.record
-    is_unmet = status is RunStatus.ABANDONED or (
-        status is RunStatus.COMPENSATED and (has_error or record.key)
-    )
-    if is_unmet and (record.key or record.batch) and not record.rerun_as:
-        yield "rerun", "", "start again with the same inputs" + " and key" * bool(record.key)
+    if keeping.needs_rerun and status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
+        yield "rerun", "", "start again, as a new run"
 
 
 def needing_consent(state: RunState) -> list[StepState]:

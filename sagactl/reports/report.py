@@ -289,9 +289,13 @@ class Report:
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
         run, option = self.run, self._journal_option
-        keeping = advice.Keeping(time.time(), bool(run.record.is_drill), run.goes_on_by_itself)
+        record = run.record
+        needs_rerun = bool(record.key or record.batch) and not (record.rerun_as or record.is_drill)
+        keeping = advice.Keeping(
+            time.time(), bool(record.is_drill), run.goes_on_by_itself, needs_rerun
+        )
         return [
-            (advice.command(each, run.record.id, option), each[2])
+            (advice.command(each, record.id, option), each[2])
             for each in advice.advice_for(self._state, self.status, bool(self.error), keeping)
         ]
 

@@ -59,7 +59,7 @@ class CommandKind(ActionKind[Body, Command]):
         written_cwd = self.written_cwd(action, around)
         cwd = text_template(written_cwd) if written_cwd else None
         stdin = _stdin_template(action["stdin"]) if "stdin" in action else None
-        folders = around.saga.get("path", ())
+        folders = () if self.is_remote else around.saga.get("path", ())
         path = tuple(os.path.join(folder, os.path.expanduser(each)) for each in folders)
 
         def render(names: Names) -> Command:
@@ -73,7 +73,7 @@ class CommandKind(ActionKind[Body, Command]):
                 },
                 os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
                 stdin(names) if stdin else None,
-                path,
+                path=path,
             )
 
         return render
