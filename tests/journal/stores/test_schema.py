@@ -1,4 +1,4 @@
-"""A new journal has the very tables that the first release made."""
+"""A journal of the first release, once upgraded, has the very tables of a new one."""
 
 import sqlite3
 from contextlib import closing
@@ -35,9 +35,10 @@ def test_in_sqlite(tmp_path, dump):
     Writer(str(tmp_path / "new.db")).close()
     with (
         closing(sqlite3.connect(tmp_path / "new.db")) as new,
-        closing(sqlite3.connect(":memory:")) as old,
+        closing(sqlite3.connect(tmp_path / "old.db")) as old,
     ):
         old.executescript((TESTS / dump).read_text("utf-8"))
+        Writer(str(tmp_path / "old.db")).close()
         for query in IN_SQLITE:
             assert set(new.execute(query)) == set(old.execute(query)) != set()
 
@@ -46,5 +47,7 @@ def test_in_postgres(postgres):
     new, old = postgres.new_database(), postgres.new_database()
     Writer(new).close()
     sql(old, (RELEASED / "postgres" / "journal.sql").read_text("utf-8"))
+    sql(old, "DELETE FROM owners")
+    Writer(old).close()
     for query in IN_POSTGRES:
         assert set(sql(new, query)) == set(sql(old, query)) != set()
