@@ -127,10 +127,7 @@ class Commands:
 
     def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
         env = self.environment_of(call.run.run_id) | variables_of(call, command, vault.secrets)
-        if command.path:
-            if any(os.pathsep in folder for folder in command.path):
-                raise ValueError("cannot start: PATH cannot hold a folder with a colon in its name")
-            env["PATH"] = os.pathsep.join([*command.path, *os.get_exec_path(env)])
+        env |= path_of(command, env)
         env[processes.MARKER] = processes.marker_for(spool.name)
         path, argv = _program(command, env)
         if call.action.watched_script:
@@ -303,6 +300,14 @@ def variables_of(call: Call, command: Command, secrets: Mapping[str, str]) -> di
         **({"TRACESTATE": call.run.trace_state} if call.run.trace_state else {}),
         **command.env,
     }
+
+
+def path_of(command: Command, env: Mapping[str, str]) -> dict[str, str]:
+    """`PATH` with the saga's own folders first, if it has any."""
+    if any(os.pathsep in folder for folder in command.path):
+        raise ValueError("cannot start: PATH cannot hold a folder with a colon in its name")
+    folders = [*command.path, *os.get_exec_path(env)]
+    return {"PATH": os.pathsep.join(folders)} if command.path else {}
 
 
 def _unfit(value: str) -> str | None:

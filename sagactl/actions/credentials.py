@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from sagactl.actions.command import HELD_UP, Commands, OnOutput, unasked
+from sagactl.actions.command import HELD_UP, Commands, OnOutput, path_of, unasked
 from sagactl.actions.piped import run_piped
 from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
@@ -223,13 +223,14 @@ class Credentials:
         return outcome.result
 
     def _environment(self, command: Command, secrets: _Secrets) -> dict[str, str]:
-        return {
+        env = {
             **self._commands.environment_of(secrets.call.run.run_id),
             **secrets.vault.secrets,
             **command.inputs,
             "PWD": command.cwd,
             **command.env,
         }
+        return env | path_of(command, env)
 
 
 async def _run(command: Command, source: Source, vault: Vault) -> Result:

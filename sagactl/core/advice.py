@@ -35,6 +35,7 @@ class Keeping(NamedTuple):
     goes_on_by_itself: bool = False
     # The command that started it would not start it again: it holds a key, or is a batch's row.
     needs_rerun: bool = False
+    rerun_as: str | None = None
 
 
 def command(advice: Advice, run_id: str, option: str) -> str:
@@ -99,6 +100,8 @@ def advice_for(
         yield "compensate", "--force", "undo it, although it is past its pivot"
     if status is RunStatus.COMPENSATED and (left_out := effects_of(state)["not_undone"]):
         why = "run its undo, if it left something that is this run's"
+        if keeping.rerun_as:
+            why = f"run its undo, which may also remove what rerun {keeping.rerun_as} made"
         yield "compensate", naming("--step", left_out), why
     if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"

@@ -83,7 +83,10 @@ class Rerun:
         if new.key != old.key or (new.key is not None and new.saga != old.saga):
             self._engine.require(Feature.OTHER_KEY)
         elif new.key is not None and not gives_up_key(old, new):
-            raise key_is_kept(new, old.id, old.status)
+            error = key_is_kept(new, old.id, old.status)
+            if old.choice:
+                error.ways_out.append(f"rerun {old.id} --all-steps")
+            raise error
         return new
 
     def _has_its_sagas_key(self) -> bool:

@@ -292,7 +292,7 @@ class Report:
         record = run.record
         needs_rerun = bool(record.key or record.batch) and not (record.rerun_as or record.is_drill)
         keeping = advice.Keeping(
-            time.time(), bool(record.is_drill), run.goes_on_by_itself, needs_rerun
+            time.time(), bool(record.is_drill), run.goes_on_by_itself, needs_rerun, record.rerun_as
         )
         return [
             (advice.command(each, record.id, option), each[2])

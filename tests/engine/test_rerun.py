@@ -101,3 +101,41 @@ def test_an_amendment_keeps_the_choice(cli):
     done = cli("resume", "last", "--amend", "saga.yaml", "--json", code=0)
     assert done.statuses == {"a": "completed", "b": "skipped"}
     assert cli("run", "saga.yaml", "--json", code=0).statuses["b"] == "completed"
+
+
+FLEET = """
+key: fleet
+steps:
+  - {id: list, shell: 'echo 1', compensate: {shell: 'true'}}
+  - id: fleet
+    foreach: [a, b, c]
+    on_failure: undo
+    max_failures: 1
+    steps:
+      - {id: drain, shell: 'true', compensate: {shell: 'echo undrain >> calls'}}
+      - {id: put, shell: 'true', compensate: {shell: 'echo take >> calls'}}
+      - id: check
+        exec: [test, '!', -e, 'bad-${{ item }}']
+        atomic: true
+        compensate: {shell: 'true'}
+"""
+
+
+def test_an_item_that_is_rolled_back_undoes_only_the_chosen_steps(cli):
+    (cli.folder / "bad-b").touch()
+    run = cli.run(FLEET, "--from", "put", code=0).json
+    assert [part["item"] for part in run["rolled_back"]] == ["b"]
+    assert cli.lines("calls") == ["take"]
+    assert f"rerun {run['id']} --all-steps" in cli("rerun", "last", code=2).stderr
+
+
+def test_a_run_that_was_rerun_warns_that_its_undo_may_hit_the_rerun(cli):
+    for name in ("bad-a", "bad-b"):
+        (cli.folder / name).touch()
+    old = cli.run(FLEET, code=3).json
+    assert old["next"][-1].startswith(f"sagactl rerun {old['id']}")
+    (cli.folder / "bad-a").unlink()
+    new = cli("rerun", "last", "--json", code=0).json
+    shown = cli("history", old["id"], code=0).stdout
+    assert f"may also remove what rerun {new['id']} made" in shown
+    assert "sagactl rerun" not in shown

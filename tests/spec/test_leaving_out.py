@@ -143,3 +143,19 @@ def test_a_gate_before_a_chosen_step_must_be_named(cut, tmp_path, gate):
             cut(saga, options)
     for options in ("--from b --skip gate", "--only a"):
         assert "gate is left out, and " in cut(saga, options).notes[1]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "ssh: {host: '${{ steps.first.stdout }}', script: 'true'}",
+        "http: {url: 'http://a.test', method: PUT, body_file: '${{ steps.first.stdout }}'}",
+        "http: {url: 'http://a.test', save_to: '${{ steps.first.stdout }}'}",
+        "http: {url: 'http://a.test', paginate: {items: result.json, next: steps.first.stdout}}",
+        "foreach: [a], max_failures: '${{ steps.first.json }}', on_failure: undo, shell: 'true'",
+    ],
+)
+def test_targets_files_pages_and_thresholds_count_as_reads(cut, step):
+    saga = f"steps: [{{id: first, shell: 'true'}}, {{id: second, {step}}}]"
+    with pytest.raises(UsageError, match="step second needs the result of first"):
+        cut(saga, "--from second")
