@@ -59,14 +59,21 @@ def has_question(unit: StepState) -> bool:
 
 
 def obstacle_to_undoing(state: RunState, unit: StepState) -> str | None:
-    """The same things keep a unit in place as would a whole run."""
+    """The same things keep a unit in place as would a whole run.
+
+    The words become the run's error, so they name the cause and stay true after a later undo.
+    """
     if pivot := pivot_in(state, unit):
-        return f"not undone, as its pivot, {pivot.path}, has or may have taken effect"
-    if has_question(unit):
-        return "not undone, as that needs a decision"
-    if any(map(may_be_running_elsewhere, (unit, *unit.descendants()))):
-        return "not undone, as a command of it may still be running"
-    return None
+        why = f"its pivot, {pivot.path}, had or may have taken effect"
+    elif has_question(unit):
+        why = "that needed a decision"
+    elif any(map(may_be_running_elsewhere, (unit, *unit.descendants()))):
+        why = "a command of it might still be running"
+    else:
+        return None
+    cause = cause_of(unit)
+    after = "" if cause is unit else f" ({cause.path}: {cause.error})"
+    return f"stopped before its undo, as {why}{after}"
 
 
 def cause_of(step: StepState) -> StepState:

@@ -10,6 +10,7 @@ from sagactl.rehearsal.preview import labelled_actions, preview
 from sagactl.rehearsal.scenarios import needs_result
 from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import WhatIfs, can_stop_halfway, leaves_a_mark
+from sagactl.spec.kinds.table import KINDS
 
 
 class Trap(NamedTuple):
@@ -79,7 +80,9 @@ def _lacks_undo(step: Step) -> bool:
 
 
 def _needs_probe(step: Step) -> bool:
-    return step.action is not None and not step.action.idempotent and step.probe is None
+    if step.action is None or step.action.idempotent or step.probe is not None:
+        return False
+    return not KINDS[step.action.kind].is_remote  # Its host keeps the result.
 
 
 def _faults_of(node: OutlineStep) -> Iterator[str]:

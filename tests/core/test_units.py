@@ -149,6 +149,7 @@ def test_an_item_whose_script_stopped_halfway_waits_for_a_decision(verdict, undo
     bench = Bench(saga(hosts(steps=[step("a"), step("b", command)], on_failure="undo")))
     calls = play(bench, {"forward h[0].b": HALFWAY})
     assert (bench.state.status, undone(calls), calls[-1]) == ("paused", [], "forward h[2].b")
+    assert bench.state.error.endswith("as that needed a decision (h[0].b: exit 1)")
     assert "is not in a failed step" in objection_to(
         bench.state, Resolve("h[1].b", verdict, "", "")
     )

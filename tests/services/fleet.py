@@ -8,6 +8,7 @@ import subprocess
 import tarfile
 
 from tests.services.servers import Sshd, send
+from tests.support.cli import wait_until
 from tests.support.daemons import free_port, start_server, stop_server
 from tests.support.services import find_program
 
@@ -66,6 +67,8 @@ class Host:
         keygen = [find_program("ssh-keygen"), "-q", "-t", "ed25519", "-N", ""]
         subprocess.run([*keygen, "-f", home / "key"], check=True)
         self.nginx = start_server([home / "bin/nginx"], self.port)
+        # It writes this once it has the port, so what answered is not another run's server.
+        wait_until((home / "nginx.pid").exists)
 
     @property
     def authorized_key(self):

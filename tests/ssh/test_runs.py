@@ -77,6 +77,7 @@ def test_a_plan_shows_the_host_and_its_own_folder(cli):
     assert "cannot be built" not in said and "db.internal" not in said
     assert "ssh ***" in said and "deploy" in said and "$ touch a" in said
     assert said.count("/srv") == 1 and said.count('/local"') == 2
+    assert "trap: find: not idempotent" in said
 
 
 @SLOW
@@ -227,3 +228,35 @@ def test_another_temporal_worker_takes_the_result(cli, sshd, saga, temporal):
         assert len(sshd.lines("ran")) == 1
     finally:
         fleet.stop()
+
+
+@SLOW
+def test_an_item_is_not_undone_unasked_while_its_script_may_run(cli, sshd, cable):
+    saga = cli.write(f"""
+        name: dropped
+        defaults: {{timeout: 4s}}
+        steps:
+          - id: hosts
+            foreach: [{cable.config}, {sshd.client_config}]
+            on_failure: undo
+            atomic: false
+            env: {{N: "${{{{ index }}}}"}}
+            ssh:
+              host: web1
+              config: ${{{{ item }}}}
+              script: echo >> made$N; until [ $N = 1 -o -e go ]; do sleep 0.1; done
+            compensate:
+              ssh: {{host: web1, config: "${{{{ item }}}}", script: rm -f made0}}
+    """)
+    runner = cli.start("run", saga)
+    try:
+        wait_until(lambda: sshd.lines("made0"))
+        cable.pull()
+        assert "may still be running" in cli.finish(runner, code=4).output
+        cable.is_plugged = True
+        cli("compensate", "last", code=2)
+        assert sshd.lines("made0") and sshd.lines("made1")
+    finally:
+        (sshd.home / "go").touch()
+    cli("resolve", "last", "hosts[0]", "--undo", "--note", "it has ended", code=0)
+    assert [path.name for path in sshd.home.glob("made*")] == ["made1"]
