@@ -47,7 +47,7 @@ def exchange(call, spec, serve, takes_s=0.0):
 def exit_of(call, code, is_past_a_change=False):
     """`code` is None if the command timed out."""
     result = {"exit_code": code, "stdout": "", "stderr": ""}
-    outcome = command._judge(call, result, code is None, _NO_SECRETS)
+    outcome = command.judge(call, result, code is None, _NO_SECRETS)
     # How far a script got is read from bash's notes, which have tests of their own.
     if is_past_a_change and call.action.watched_script and outcome.effect is Effect.NONE:
         return command.as_halfway(call, outcome)
