@@ -2,27 +2,17 @@
 
 import shlex
 from itertools import pairwise
-from types import SimpleNamespace
 
 from sagactl.core.notices import Compensate, Resolve, Verdict
 from sagactl.core.repair_rules import objection_to
 from sagactl.engine.choosing import undos_meant
 from sagactl.engine.run import Run
+from sagactl.journal.records import RunRecord
 from sagactl.reports.report import Report
 from tests.simulation.violations import require
 from tests.simulation.world import DONE
 
-_RECORD = SimpleNamespace(
-    id="ID",
-    saga="main",
-    is_drill=0,
-    epoch=0,
-    trace_id="",
-    key=None,
-    batch=None,
-    line=None,
-    created_at=0.0,
-)
+_RECORD = RunRecord(1, "ID", "main", 1, inputs="{}", trace_id="", created_at=0.0, updated_at=0.0)
 
 
 def report_of(state):
