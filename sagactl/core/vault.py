@@ -17,6 +17,7 @@ from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.fetched import Fetched
 from sagactl.core.needles import Needles
+from sagactl.core.notices import Answer, Compensate, Request
 from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
 from sagactl.core.tokens import CLOSE, DERIVED, OPEN, TOKEN, WAS_NUMBER, map_leaves, shown
 
@@ -248,6 +249,17 @@ class Vault:
         self._learn(event, "~" if is_stale else "")
         self._reach(event.seq)
         return event
+
+    def unseal_request(self, request: Request) -> Request:
+        if isinstance(request, Answer):
+            try:
+                request = request._replace(inputs=self.unseal(request.inputs))
+            except ChangedSecretError:
+                # Its sender had another value, and a mask must not pass for the answer.
+                request = request._replace(inputs=None)
+        if isinstance(request, Answer | Compensate):
+            request = request._replace(note=self._unseal_or_mask(request.note))
+        return request
 
     def _unseal_or_mask(self, value: T) -> T:
         try:

@@ -11,6 +11,7 @@ from sagactl.core.repair_rules import objection_to
 from sagactl.core.tokens import shown
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.core.values import to_json
+from sagactl.core.vault import Vault
 from sagactl.engine.choosing import is_approval_ahead
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
@@ -19,6 +20,7 @@ from sagactl.engine.waiting import sleep
 from sagactl.errors import ExitCode
 from sagactl.journal.records import RunRecord, inputs_digest
 from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.secrets.reading import available_secrets
 
 LOOK_EVERY_S = 0.05
 # No worker takes such a run further, so nobody should be left to wait for one.
@@ -148,6 +150,12 @@ def _raise_if_too_late(run: Run, known: int, request: Request) -> None:
         is_refusal = event.type is EventType.REQUEST_REFUSED
         if is_refusal and _gist(event.data["request"]) == _gist(request._asdict()):
             raise RefusedError(run.record, request, event.data["error"], run.state)
+
+
+def sealed(run: Run, request: Request) -> Request:
+    """For a request that is stored on its way. Only a secret that is set here can be found."""
+    typed = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
+    return request._replace(**Vault(available_secrets(run.definition.secrets)).seal(typed))
 
 
 def _gist(request: Mapping[str, object]) -> str:

@@ -24,7 +24,7 @@ from sagactl.engine.protocol import (
     Settings,
     Watcher,
 )
-from sagactl.engine.requests import LOOK_EVERY_S, ask
+from sagactl.engine.requests import LOOK_EVERY_S, ask, sealed
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
 from sagactl.journal import batches
@@ -180,7 +180,7 @@ class LocalEngine(Engine):
             return None if claimed is None else await self.runner.resume_claimed(claimed, request)
         if isinstance(request, Resume | Resolve) or self.settings.accept_env:
             raise RunBusyError(record)
-        if (message := self.journal.post(record, request)) is None:
+        if (message := self.journal.post(record, sealed(run, request))) is None:
             return None
         if await self._see_it_taken(record, message, until_rest=isinstance(request, Compensate)):
             return await self.current(record)

@@ -147,7 +147,7 @@ class RunHost:
         """An interruption comes last, so that nothing after it sets the run going again."""
         notices, self._notices = self._notices, []
         if self._mail and not self._machine.is_escalating:
-            notices += [message.request for message in self._mail]
+            notices += [self._vault.unseal_request(message.request) for message in self._mail]
             self._answered += [message.number for message in self._mail]
             self._mail = []
         notices += requests

@@ -12,10 +12,10 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
-from sagactl.core.notices import FREELY_TYPED, Request, Resolve
+from sagactl.core.notices import Abandon, Request, Resolve
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_json
-from sagactl.core.vault import Vault
+from sagactl.engine.requests import sealed
 from sagactl.engine.temporal import encryption, wire
 from sagactl.engine.temporal.client import task_queue
 from sagactl.engine.temporal.remote import Remote, workers_of
@@ -23,7 +23,6 @@ from sagactl.errors import UsageError
 from sagactl.journal.reader import refuse_other_inputs
 from sagactl.journal.records import RunRecord, inputs_digest, request_json
 from sagactl.journal.reruns import already_rerun
-from sagactl.secrets.reading import available_secrets
 from sagactl.spec.definition import Definition
 
 _RUNNING, _COMPLETED = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED
@@ -136,8 +135,7 @@ class Server:
         self, remote: Remote, request: Request, max_wait_s: float, accept_env: bool
     ) -> None:
         """A finished run's workflow has closed, so it gets another that reads its events."""
-        free = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
-        request = request._replace(**_sealed(remote, free))
+        request = sealed(remote.run, request)
         if isinstance(request, Resolve):
             request = _encrypted(remote, request)
         arguments = [request_json(request), max_wait_s]
@@ -160,7 +158,7 @@ class Server:
         await _signal(remote, "nudge")
 
     async def abandon(self, remote: Remote, by: str, note: str) -> None:
-        data = {"by": by} | _sealed(remote, {"note": note})
+        data = sealed(remote.run, Abandon(by, note))._asdict()
         if remote.is_resting:
             await _signal(remote, "abandon", to_json(data))
         else:
@@ -247,11 +245,6 @@ async def _signal(remote: Remote, name: str, *arguments: object) -> bool:
 def _is_gone(error: RPCError) -> bool:
     """A namespace that does not exist has the same status."""
     return error.status is RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower()
-
-
-def _sealed(remote: Remote, fields: dict[str, Any]) -> dict[str, Any]:
-    """What a person typed may hold a secret, which only one that is set here can show."""
-    return dict(Vault(available_secrets(remote.run.definition.secrets)).seal(fields))
 
 
 def _encrypted(remote: Remote, request: Resolve) -> Resolve:

@@ -1,6 +1,9 @@
+import sqlite3
+from contextlib import closing
 from subprocess import TimeoutExpired
 
 import pytest
+import yaml
 
 from tests.support.cli import wait_until
 from tests.support.terminal import Terminal
@@ -84,3 +87,21 @@ def test_a_drill_answers_with_an_example_and_asks_for_one_if_there_is_none(cli):
     cli.write(ASKING.replace("description:", "examples: [OPS-0], description:"))
     cli(*drill, code=0)
     assert set(cli.lines("log")) == {"OPS-0 1.10"}
+
+
+@pytest.mark.slow
+def test_a_secret_in_an_answer_to_a_live_run_is_never_stored(cli):
+    cli.env["TICKET"] = "OPS-very-secret"
+    busy = "{id: busy, shell: 'until [ -e log ]; do sleep 0.05; done', compensate: none}"
+    saga = yaml.safe_load(ASKING)
+    both = [yaml.safe_load(busy), {"id": "shipping", "steps": saga["steps"]}]
+    saga = {"name": "live", "secrets": ["TICKET"], "steps": [{"id": "both", "parallel": both}]}
+    runner = cli.start("run", cli.write(yaml.safe_dump(saga)))
+    wait_until(lambda: "Ship it?" in cli("history", "last").stdout)
+    # An open reader keeps the log from being reset, so all that was ever written stays in it.
+    with closing(sqlite3.connect(cli.folder / "journal.db")) as reader:
+        reader.execute("BEGIN").execute("SELECT * FROM runs").fetchall()
+        cli("approve", "last", "-i", "ticket=OPS-very-secret", "--note", "for OPS-very-secret")
+        cli.finish(runner, 0)
+        assert b"very-secret" not in (cli.folder / "journal.db-wal").read_bytes()
+    assert cli.lines("log") == ["OPS-very-secret 1.1"]
