@@ -54,7 +54,7 @@ class Units:
         return len(self._failed_items[loop]) > self._saga.thresholds[loop]
 
     def _failed(self, path, data):
-        if "(max_failures)" in (data["error"] or ""):
+        if (data["error"] or "").startswith("more than"):
             require(self._is_past(path), "a loop gave up within max_failures", path)
         self._count(path)
         leaf = self._saga.leaves.get(path)
