@@ -291,6 +291,8 @@ class Machine:
             self._decisions.record(E.RUN_ESCALATING, None, **self._for_epilogue(self.state.status))
 
     def _for_epilogue(self, status: RunStatus) -> d.Epilogue:
+        if self.state.plan.rules == 1:
+            return {}
         host, journal, option = self._conditions.whereabouts
         first = advice.first_step(self.state, status, self._decisions.now)
         command = advice.command(first, self.state.identity.run_id, option)
