@@ -10,6 +10,7 @@ from statistics import median
 from tests.benchmarks import servers
 from tests.benchmarks.against_peers import batch_serial, batch_wide, one_run, postgres
 from tests.benchmarks.fleet import fleet
+from tests.benchmarks.real_work import commands, journal_size, masking, memory, refusal
 from tests.benchmarks.workloads import Bench, http_step, show
 
 
@@ -41,9 +42,11 @@ def long_sagas(bench, nginx):
 def large_batch(bench, nginx):
     saga = bench.five_steps(nginx.url)
     small = bench.batch(saga, 10_000, 64)
-    large = bench.sagactl("run", saga, "--batch", bench.rows(100_000), "--concurrency", 64)
-    rate = bench.sized(100_000) / large.seconds
-    show("100,000 rows", f"{large.peak_mb:.0f} MB, {rate:.0f} a second ({rate / small:.0%})")
+    seconds, mb = bench.with_peak_mb(
+        "run", saga, "--batch", bench.rows(100_000), "--concurrency", 64
+    )
+    rate = bench.sized(100_000) / seconds
+    show("100,000 rows", f"{mb:.0f} MB, {rate:.0f} a second ({rate / small:.0%})")
 
 
 def large_journal(bench, nginx):
@@ -93,6 +96,7 @@ def outage(bench, nginx):
 
 
 BENCHMARKS = [batch_wide, batch_serial, postgres, one_run, fleet, long_sagas, large_batch]
+BENCHMARKS += [masking, commands, memory, journal_size, refusal]
 BENCHMARKS += [large_journal, other_work, outage, choreography]
 by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
 

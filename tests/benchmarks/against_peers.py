@@ -4,7 +4,7 @@ import subprocess
 from functools import partial
 
 from tests.benchmarks import servers
-from tests.benchmarks.workloads import show
+from tests.benchmarks.workloads import TOKEN, show
 
 
 def absurd_database(postgres):
@@ -24,7 +24,7 @@ def compare_batches(bench, api, concurrency, rows):
     def rate(peer, database, sagas):
         return servers.peer(peer, database, "http", api, bench.sized(sagas), concurrency)
 
-    ours, rates = bench.batch(bench.five_steps(api), rows, concurrency), {}
+    ours, rates = bench.batch(bench.five_guarded_steps(api), rows, concurrency, env=TOKEN), {}
     (folder := bench.fresh("")).mkdir()
     with servers.restate(folder) as ingress:
         restate = partial(servers.peer, "restate", ingress, api)
@@ -50,7 +50,8 @@ def postgres(bench, nginx):
         return servers.peer(peer, database, "http", nginx.url, bench.sized(1000), concurrency)
 
     with servers.postgres() as server:
-        ours = bench.batch(bench.five_steps(nginx.url), 10_000, 64, journal=server.new_database())
+        saga, journal = bench.five_guarded_steps(nginx.url), server.new_database()
+        ours = bench.batch(saga, 10_000, 64, journal=journal, env=TOKEN)
         rates = {f"DBOS at {n}": rate("dbos", server.new_database(), n) for n in (8, 64)}
         rates |= {f"Absurd at {n}": rate("absurd", absurd_database(server), n) for n in (8, 64)}
     show_rates("Batch on PostgreSQL, 64 at a time", ours, rates)

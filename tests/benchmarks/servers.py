@@ -33,6 +33,7 @@ http {{
     location /full/s4 {{ return 409 '{{"error": "full"}}'; }}
     location /large/ {{ error_page 418 =200 /large.json; return 418; }}
     location = /large.json {{ root .; }}
+    location /files/ {{ root .; }}
   }}
   server {{ listen 127.0.0.1:{down_port}; access_log down.log; return 503; }}
 }}
@@ -48,6 +49,7 @@ def nginx(folder):
     certificate.private_key_and_cert_chain_pem.write_to_path(folder / "server.pem")
     rows = [{"id": number, "name": f"row {number:012}"} for number in range(24_000)]
     (folder / "large.json").write_text(json.dumps(rows))
+    (folder / "files").mkdir()
     config = folder / "nginx.conf"
     config.write_text(NGINX.format(port=port, tls_port=tls_port, down_port=down_port))
     with serving(["nginx", "-p", folder, "-e", "stderr", "-c", config], port):
@@ -56,6 +58,7 @@ def nginx(folder):
             tls_url=f"https://127.0.0.1:{tls_port}",
             down_url=f"http://127.0.0.1:{down_port}",
             down_log=folder / "down.log",
+            files=folder / "files",
             ca=folder / "ca.pem",
         )
 

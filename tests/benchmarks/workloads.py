@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from tests.support.cli import SAGACTL
 
+TOKEN = {"API_TOKEN": "b1946ac92492d2347c6235b4d2611184"}
+
 
 class Timing(NamedTuple):
     seconds: float
-    peak_mb: float
+    cpu_s: float
 
 
 def show(work, figures):
@@ -59,6 +61,13 @@ class Bench:
         steps = [http_step(f"s{n}", **http) if api else shell_step(f"s{n}") for n in range(5)]
         return self.saga(steps, api or "")
 
+    def five_guarded_steps(self, api):
+        """With a bearer secret and an `expect` on each. It needs `TOKEN` in its environment."""
+        headers = {"Authorization": "Bearer ${{ secrets.API_TOKEN }}"}
+        steps = [http_step(f"s{n}", headers=headers) for n in range(5)]
+        steps = [step | {"expect": "result.json.id == '1'"} for step in steps]
+        return self.saga(steps, api, secrets=list(TOKEN))
+
     def rows(self, number, apis=()):
         path = self.fresh(".jsonl")
         with path.open("w") as file:
@@ -70,6 +79,13 @@ class Bench:
     def sagactl(self, *arguments, journal=None, code=0, env=None):
         command = [SAGACTL, *arguments, "--journal", journal or self.fresh(".db")]
         return self.timed(command, code, env)
+
+    def with_peak_mb(self, *arguments, journal=None, code=0):
+        """Through GNU time, as a child of this process would start with this one's peak."""
+        peak = self.fresh(".txt")
+        command = [SAGACTL, *arguments, "--journal", journal or self.fresh(".db")]
+        timing = self.timed(["time", "--quiet", "-f", "%M", "-o", peak, *command], code)
+        return timing.seconds, int(peak.read_text()) / 1024
 
     def timed(self, command, code=0, env=None):
         with (self.folder / "output").open("w") as output:
@@ -85,7 +101,7 @@ class Bench:
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
         assert process.returncode == code, (self.folder / "output").read_text()[-2000:]
-        return Timing(seconds, usage.ru_maxrss / 1024)
+        return Timing(seconds, usage.ru_utime + usage.ru_stime)
 
     def batch(self, saga, rows, concurrency, *more, **options):
         """Sagas a second, of the whole process: start-up and checking the rows count."""
