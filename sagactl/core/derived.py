@@ -2,7 +2,7 @@
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import blake2b, pbkdf2_hmac, shake_256
@@ -13,6 +13,7 @@ from sagactl.core.spellings import SHORTEST_PIECE
 _NONCE_BYTES = 12
 _PUNCTUATION = re.compile(r"""[\s\0{}\[\],:"']+""")
 _NO_SECRET = ("true", "false", "null", "none")
+_SCALARS, _LISTS, _MAPPINGS = (str, int, Decimal), (list, tuple), (dict, Mapping)
 
 
 class Derivation(NamedTuple):
@@ -24,17 +25,25 @@ class Derivation(NamedTuple):
     made: list[object]
 
 
-def texts_of(value: object, with_keys: bool) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for key, item in value.items():
+def texts_of(value: object, with_keys: bool) -> list[str]:
+    """Its texts and numbers, at any depth."""
+    return _add_texts((value,), with_keys, [])
+
+
+def _add_texts(items: Iterable[object], with_keys: bool, texts: list[str]) -> list[str]:
+    for item in items:
+        if type(item) is str:
+            texts.append(item)
+        elif isinstance(item, _SCALARS):
+            if not isinstance(item, bool):
+                texts.append(str(item))
+        elif isinstance(item, _LISTS):
+            _add_texts(item, with_keys, texts)
+        elif isinstance(item, _MAPPINGS):
             if with_keys:
-                yield str(key)
-            yield from texts_of(item, with_keys)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from texts_of(item, with_keys)
-    elif isinstance(value, str | int | Decimal) and not isinstance(value, bool):
-        yield str(value)
+                texts += map(str, item)
+            _add_texts(item.values(), with_keys, texts)
+    return texts
 
 
 def secret_texts(

@@ -1,78 +1,173 @@
-"""Finds which of many texts (the needles) occur in another, without a pass over it for each."""
+"""Finds which of many texts (the needles) occur in another, without a pass over it for each.
 
-from functools import lru_cache
+An automaton searches fastest, but is slow to make and cannot be added to. So new needles go
+without one, until searching for them has cost as much as making it would.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from threading import Lock
+from typing import TYPE_CHECKING
 
 from sagactl.core.derived import to_bytes
 
-# An automaton is given only a piece of each needle, since a needle may be megabytes long.
-_PIECE_CHARS = 12
+if TYPE_CHECKING:
+    from ahocorasick_rs import BytesAhoCorasick
+
+# A needle may be megabytes long, so it is filed under a piece, of the first size that fits.
+_PIECE_SIZES = (12, 6, 4, 1)
 # The library lists every match, and in repetitive text each character can end several.
 _BLOCK_CHARS = 2**16
 # The quickest kind of automaton takes several kilobytes for each needle.
 _MOST_FOR_DFA = 1000
-# Up to these limits, searching for each needle in turn is quicker than making an automaton.
-_FEW_NEEDLES = 1000
-_FEW_COMPARISONS = 500_000
 _MERGED_AT_ONCE = 8
+# For more, it is quicker to look up each piece of the text than to search for each needle.
+_FEW_NEEDLES = 400
+# Costs, in characters of a search for one needle.
+_SEARCH_COST, _AUTOMATON_COST, _COST_PER_NEEDLE = 100, 3_000_000, 15_000
+# For so few patterns the library uses vector instructions, and is seven times as fast.
+_SIEVE_PATTERNS, _SIEVE_CHARS, _MOST_SIEVES = 32, 8, 5
 
 
 class _Index:
-    def __init__(self, needles: tuple[str, ...]) -> None:
+    def __init__(self, needles: tuple[str, ...], pieces: tuple[str, ...]) -> None:
+        self.size = len(needles)
+        self._pieces = [*dict.fromkeys(pieces)]
+        self._sieves = _sieves(needles) if self.size <= _MOST_FOR_DFA else []
+
+    @cached_property
+    def _automaton(self) -> "BytesAhoCorasick":
         from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-        self.needles = needles
-        by_piece: dict[str, list[int]] = {}
-        for number, needle in enumerate(needles):
-            # The first piece that no other needle has taken, since tokens tend to start alike.
-            for start in range(0, max(len(needle) - _PIECE_CHARS, 0) + 1, len(needle) // 64 + 1):
-                if (piece := needle[start : start + _PIECE_CHARS]) not in by_piece:
-                    break
-            by_piece.setdefault(piece, []).append(number)
-        self._candidates = list(by_piece.values())
-        kind = Implementation.DFA if len(needles) <= _MOST_FOR_DFA else Implementation.ContiguousNFA
-        # In bytes, because the library refuses a text with half a surrogate pair in it.
-        self._automaton = BytesAhoCorasick(map(to_bytes, by_piece), implementation=kind)
+        kind = Implementation.DFA if self.size <= _MOST_FOR_DFA else Implementation.ContiguousNFA
+        return BytesAhoCorasick(map(to_bytes, self._pieces), implementation=kind)
 
-    def found_in(self, text: str) -> list[str]:
-        pieces: set[int] = set()
-        for start in range(0, len(text), _BLOCK_CHARS):
-            block = to_bytes(text[start : start + _BLOCK_CHARS + _PIECE_CHARS])
-            matches = self._automaton.find_matches_as_indexes(block, overlapping=True)
-            pieces.update([piece for piece, _, _ in matches])
-        numbers = sorted(number for piece in pieces for number in self._candidates[piece])
-        return [self.needles[number] for number in numbers if self.needles[number] in text]
+    def pieces_in(self, text: str) -> set[str]:
+        """At least those of the needles that are in it."""
+        pieces: set[str] = set()
+        if self._may_match(text):
+            for block in _blocks(text):
+                matches = self._automaton.find_matches_as_indexes(block, overlapping=True)
+                pieces.update([self._pieces[number] for number, _, _ in matches])
+        return pieces
+
+    def _may_match(self, text: str) -> bool:
+        for block in _blocks(text) if self._sieves else ():
+            for sieve in self._sieves:
+                if sieve.find_matches_as_indexes(block):
+                    return True
+        return not self._sieves
 
 
-# The runs of a batch have the same secrets.
+def _blocks(text: str) -> Iterator[bytes]:
+    """In bytes, because the library refuses a text with half a surrogate pair in it."""
+    for start in range(0, len(text), _BLOCK_CHARS):
+        yield to_bytes(text[start : start + _BLOCK_CHARS + _PIECE_SIZES[0]])
+
+
+def _sieves(needles: tuple[str, ...]) -> "list[BytesAhoCorasick]":
+    """Every needle matches one of them. There are none if it would take too many."""
+    from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+    # The spellings of a secret overlap, so a few starts occur in all of them.
+    starts: list[str] = []
+    rest = sorted(needles, key=len)
+    while rest:
+        if len(starts) == _SIEVE_PATTERNS * _MOST_SIEVES:
+            return []
+        starts.append(start := rest[0][:_SIEVE_CHARS])
+        rest = [needle for needle in rest if start not in needle]
+    patterns = sorted(map(to_bytes, starts))
+    return [
+        BytesAhoCorasick(patterns[at : at + _SIEVE_PATTERNS], MatchKind.LeftmostFirst)
+        for at in range(0, len(patterns), _SIEVE_PATTERNS)
+    ]
+
+
+# The runs of a batch tend to add the same needles.
 _index_of = lru_cache(maxsize=16)(_Index)
 
 
 class Needles:
-    __slots__ = ("_indexes", "_unindexed", "longest")
+    __slots__ = (
+        "_by_piece",
+        "_indexed",
+        "_indexes",
+        "_lock",
+        "_needles",
+        "_pieces",
+        "_shared",
+        "_sizes",
+        "_spent",
+        "longest",
+    )
 
-    def __init__(self) -> None:
+    def __init__(self, shared: "Needles | None" = None) -> None:
+        """It starts with the needles of `shared`, which must get no more."""
+        self._shared = shared
+        self.longest: int = shared.longest if shared else 0
+        self._needles: list[str] = []
+        # The piece of each needle that has been filed, and the numbers of those under each piece.
+        self._pieces: list[str] = []
+        self._by_piece: dict[str, tuple[int, ...]] = {}
+        self._sizes: set[int] = set()
         self._indexes: list[_Index] = []
-        self._unindexed: list[str] = []
-        self.longest = 0
+        self._indexed = self._spent = 0
+        # A search may file and index, and runs in several threads can share one.
+        self._lock = Lock()
 
     def add(self, *needles: str) -> None:
         self.longest = max([self.longest, *map(len, needles)])
-        self._unindexed += needles
+        self._needles += needles
 
     def found_in(self, text: str) -> list[str]:
         """In the order in which they were added."""
-        count = len(self._unindexed)
-        if count > _FEW_NEEDLES or count * len(text) > _FEW_COMPARISONS:
-            self._index()
-        found = [needle for index in self._indexes for needle in index.found_in(text)]
-        return [*found, *filter(text.__contains__, self._unindexed)]
+        found = self._shared.found_in(text) if self._shared else []
+        if self._needles:
+            with self._lock:
+                found += filter(text.__contains__, self._candidates(text))
+        return found
+
+    def _candidates(self, text: str) -> list[str]:
+        if new := len(self._needles) - self._indexed:
+            self._spent += (len(text) + _SEARCH_COST) * min(new, _FEW_NEEDLES)
+            if self._spent > _AUTOMATON_COST + new * _COST_PER_NEEDLE:
+                self._index()
+            elif new > _FEW_NEEDLES:
+                self._file()
+                pieces = {text[at : at + size] for size in self._sizes for at in range(len(text))}
+                return self._filed_under(self._by_piece.keys() & pieces, len(self._needles))
+        pieces = set()
+        for index in self._indexes:
+            pieces |= index.pieces_in(text)
+        older = self._filed_under(pieces, self._indexed) if pieces else []
+        return older + self._needles[self._indexed :]
+
+    def _filed_under(self, pieces: Iterable[str], end: int) -> list[str]:
+        numbers = sorted(number for piece in pieces for number in self._by_piece[piece])
+        return [self._needles[number] for number in numbers if number < end]
+
+    def _file(self) -> None:
+        by_piece, pieces = self._by_piece, self._pieces
+        for number, needle in enumerate(self._needles[len(pieces) :], len(pieces)):
+            for size in _PIECE_SIZES:
+                if size <= len(needle):
+                    break
+            # A piece that no other needle has taken, since tokens tend to start or end alike.
+            if (piece := needle[:size]) in by_piece:
+                for start in range(len(needle) - size, 0, -(len(needle) // 16 + 1)):
+                    if (piece := needle[start : start + size]) not in by_piece:
+                        break
+            by_piece[piece] = (*by_piece.get(piece, ()), number)
+            pieces.append(piece)
+            self._sizes.add(size)
 
     def _index(self) -> None:
-        """An automaton cannot be added to, so there are several, and those of like size merge."""
-        indexes = self._indexes
-        needles, self._unindexed = tuple(self._unindexed), []
+        """Indexes of like size merge, so that there are few."""
+        self._file()
+        indexes, start, end = self._indexes, self._indexed, len(self._needles)
         others = _MERGED_AT_ONCE - 1
-        while len(indexes) >= others and len(indexes[-others].needles) < 2 * len(needles):
-            for _ in range(others):
-                needles = indexes.pop().needles + needles
-        indexes.append(_index_of(needles))
+        while len(indexes) >= others and indexes[-others].size < 2 * (end - start):
+            start -= sum(indexes.pop().size for _ in range(others))
+        indexes.append(_index_of(tuple(self._needles[start:]), tuple(self._pieces[start:])))
+        self._indexed, self._spent = end, 0

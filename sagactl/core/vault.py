@@ -4,12 +4,10 @@ Sealing swaps each secret in a text for a token that names it. The journal holds
 process that has the secrets swaps them back; anyone else shows the tokens as `***`.
 """
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
-from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from sagactl.core import derived
@@ -18,7 +16,8 @@ from sagactl.core.events import Event, EventType
 from sagactl.core.fetched import Fetched
 from sagactl.core.needles import Needles
 from sagactl.core.notices import Answer, Compensate, Request
-from sagactl.core.spellings import SHORTEST_PIECE, check_of, spellings
+from sagactl.core.secret_texts import meanings_of, of_secrets, sensitive_values
+from sagactl.core.spellings import check_of, spellings
 from sagactl.core.tokens import CLOSE, DERIVED, OPEN, TOKEN, WAS_NUMBER, map_leaves, shown
 
 T = TypeVar("T")
@@ -28,8 +27,6 @@ _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
 )
 _GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
-_CONTAINERS = (dict, list)
-_ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
 
 
 class ChangedSecretError(LookupError):
@@ -59,13 +56,11 @@ class Vault:
         # Each derived text, with the name of its sources, and those that no result lists yet.
         self._derived: dict[str, str] = {}
         self._unlisted: list[str] = []
-        self._values: dict[str, str] = {}
-        self._by_spelling: dict[str, tuple[str, int | None]] = {}
-        self._needles = Needles()
+        self._values = dict(secrets)
+        meanings, needles = of_secrets(tuple(secrets.items()))
+        self._by_spelling, self._needles = meanings.copy(), Needles(needles)
         # What the process has fetched, once a call of this run may have met any of it.
         self.fetched: Fetched | None = None
-        for name, value in secrets.items():
-            self._add(name, value)
 
     @property
     def longest(self) -> int:
@@ -76,7 +71,7 @@ class Vault:
         self._add_spellings(name, value, is_derived=False)
 
     def _add_spellings(self, name: str, value: str, is_derived: bool) -> None:
-        new = _meanings(name, value, is_derived)
+        new = meanings_of(name, value, is_derived)
         if not self._by_spelling.keys().isdisjoint(new.keys()):
             new = {text: means for text, means in new.items() if text not in self._by_spelling}
         self._by_spelling.update(new)
@@ -211,7 +206,7 @@ class Vault:
         if self.fetched:
             value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
-        text = "\n".join(_texts_in(value, []))
+        text = "\n".join(derived.texts_of(value, True))
         if OPEN in text or (self._needles.longest and self._needles.found_in(text)):
             return map_leaves(value, self._seal_leaf)
         return value
@@ -283,7 +278,7 @@ class Vault:
 
     def _learn(self, event: Event, mark: str = "") -> None:
         if event.data.get("sensitive") and event.type in _GIVE_RESULTS:
-            for number, value in enumerate(_sensitive_values(event.data.get("result", {}))):
+            for number, value in enumerate(sensitive_values(event.data.get("result", {}))):
                 self._add(f"{event.seq}.{number}{mark}", value)
 
     def _token(self, spelling: str) -> str:
@@ -347,16 +342,6 @@ class Vault:
         return spellings(value)[int(number)]
 
 
-@lru_cache(maxsize=256)
-def _meanings(name: str, value: str, is_derived: bool) -> dict[str, tuple[str, int | None]]:
-    """What the token of each spelling says. Every run of a batch asks for the same ones."""
-    meanings: dict[str, tuple[str, int | None]] = {}
-    for number, spelling in enumerate(spellings(value)):
-        if spelling:
-            meanings.setdefault(spelling, (name, None if is_derived else number))
-    return meanings
-
-
 def _is_sensitive(name: str) -> bool:
     """Only the names of sensitive results have a dot."""
     return "." in name
@@ -364,37 +349,3 @@ def _is_sensitive(name: str) -> bool:
 
 def _gaps(data: dict[str, Any]) -> int:
     return len(data.get("result", {}).get("incomplete", ()))
-
-
-def _texts_in(value: object, found: list[str]) -> list[str]:
-    items: Iterable[object] = value if isinstance(value, list) else (value,)
-    if isinstance(value, dict):
-        found += value
-        items = value.values()
-    for item in items:
-        if type(item) is str:
-            found.append(item)
-        elif isinstance(item, _CONTAINERS):
-            _texts_in(item, found)
-        else:
-            found.append(str(item))
-    return found
-
-
-def _sensitive_values(result: dict[str, Any]) -> Iterator[str]:
-    text = result.get("text") or result.get("stdout") or ""
-    headers = result.get("headers", {})
-    parts = [v for name, v in headers.items() if not _ORDINARY_HEADERS.fullmatch(name)]
-    try:
-        stack = [json.loads(text)]
-    except (ValueError, RecursionError):
-        stack = []
-    while stack:
-        value = stack.pop()
-        if isinstance(value, dict | list):
-            stack += value.values() if isinstance(value, dict) else value
-        elif type(value) in (str, int):
-            parts.append(str(value))
-    if text.strip():
-        yield text
-    yield from (part for part in parts if len(part) >= SHORTEST_PIECE)

@@ -1,7 +1,10 @@
 import random
 
+import pytest
+
 from sagactl.core import needles as needles_module
 from sagactl.core.needles import Needles
+from sagactl.core.spellings import spellings
 
 
 def test_it_finds_what_a_search_for_each_needle_finds():
@@ -17,30 +20,65 @@ def test_it_finds_what_a_search_for_each_needle_finds():
         assert sorted(needles.found_in(text)) == sorted(w for w in words if w in text)
 
 
-def test_needles_added_between_searches_are_found_in_order(monkeypatch):
+def index_after(monkeypatch, cost):
+    monkeypatch.setattr(needles_module, "_AUTOMATON_COST", cost)
+    monkeypatch.setattr(needles_module, "_COST_PER_NEEDLE", 0)
+
+
+@pytest.mark.parametrize("cost", [0, 3000, 10**12], ids=["always", "at times", "never"])
+@pytest.mark.parametrize("letters", ["ab", "abé😀\ud83d\ude00\udc80"], ids=["two", "odd"])
+def test_needles_added_between_searches_are_found_in_order(monkeypatch, cost, letters):
+    index_after(monkeypatch, cost)
     monkeypatch.setattr(needles_module, "_FEW_NEEDLES", 3)
     monkeypatch.setattr(needles_module, "_BLOCK_CHARS", 16)
     chance = random.Random(1)
-    needles, added = Needles(), []
-    for _ in range(400):
-        added.append("".join(chance.choices("abé😀\ud83d\ude00\udc80", k=chance.randint(1, 40))))
+    shared, added = Needles(), [letters * 3]
+    shared.add(*added)
+    needles = Needles(shared)
+    for _ in range(200):
+        added.append("".join(chance.choices(letters, k=chance.randint(1, 40))))
         needles.add(added[-1])
         text = "".join(chance.choices(added, k=4))[1:]
         assert needles.found_in(text) == [needle for needle in added if needle in text]
+    assert shared.found_in("".join(added)) == added[:1]
 
 
-def test_adding_one_at_a_time_indexes_each_needle_only_a_few_times(monkeypatch):
+@pytest.mark.parametrize("count", [1, 5, 9])
+def test_each_spelling_is_found_alone_wherever_a_block_ends(monkeypatch, count):
+    index_after(monkeypatch, 0)
+    monkeypatch.setattr(needles_module, "_BLOCK_CHARS", 32)
+    chance = random.Random(count)
+    letters = "abcdefXYZ0123456789-_/+&'é😀"
+    secrets = ["".join(chance.choices(letters, k=chance.randint(4, 40))) for _ in range(count)]
+    added = [*dict.fromkeys(text for secret in secrets for text in spellings(secret) if text)]
+    needles = Needles()
+    needles.add(*added)
+    for spelling in added:
+        text = "." * chance.randrange(40) + spelling + "." * chance.randrange(3)
+        assert needles.found_in(text) == [needle for needle in added if needle in text]
+
+
+def indexed_while_adding(monkeypatch, count):
     sizes = []
 
-    def index_of(needles):
+    def index_of(needles, pieces):
         sizes.append(len(needles))
-        return needles_module._Index(needles)
+        return needles_module._Index(needles, pieces)
 
-    monkeypatch.setattr(needles_module, "_FEW_NEEDLES", 0)
     monkeypatch.setattr(needles_module, "_index_of", index_of)
     needles = Needles()
-    for number in range(2000):
-        needles.add(token := f"a-prefix-that-all-share-{number}.")
-        assert needles.found_in(token) == [token]
-    assert sum(sizes) < 2000 * 5
-    assert len(needles._indexes) < 30
+    for number in range(count):
+        needles.add(*(tokens := [f"a-prefix-that-all-share-{number}.{n}." for n in range(10)]))
+        assert needles.found_in(tokens[3]) == [tokens[3]]
+    return sum(sizes), len(needles._indexes)
+
+
+def test_short_texts_need_no_automaton_however_many_needles_come(monkeypatch):
+    assert indexed_while_adding(monkeypatch, 500) == (0, 0)
+
+
+def test_adding_a_few_at_a_time_indexes_each_needle_only_a_few_times(monkeypatch):
+    index_after(monkeypatch, 0)
+    needles, indexes = indexed_while_adding(monkeypatch, 300)
+    assert 3000 <= needles < 3000 * 4
+    assert indexes < 30

@@ -191,3 +191,10 @@ def test_a_secret_in_hex_is_masked_however_it_is_wrapped(width, ending, case):
         vault = Vault({"KEY": secret})
         assert vault.mask(dump).replace("\n", "") == "***" + case(ending.encode().hex())
         assert Vault({"KEY": secret}).unseal(vault.seal(dump)) == dump
+
+
+def test_vaults_with_the_same_secrets_keep_their_sensitive_values_apart():
+    one, other = Vault({"TOKEN": "s3cret-of-both"}), Vault({"TOKEN": "s3cret-of-both"})
+    one.add_sensitive("only-the-first")
+    assert one.mask("s3cret-of-both only-the-first") == "*** ***"
+    assert other.mask("s3cret-of-both only-the-first") == "*** only-the-first"
