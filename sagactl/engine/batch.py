@@ -59,9 +59,10 @@ class CheckedRows:
         if row.fault is not None:
             raise UsageError(row.fault)
         values, texts = self._common
-        texts = {name: text for name, text in texts.items() if name not in row.values} | row.texts
+        if texts and row.values:
+            texts = {name: text for name, text in texts.items() if name not in row.values}
         inputs = self.saga.definition.inputs
-        resolved, faults = inputs.resolve(values | row.values, texts, self._environ)
+        resolved, faults = inputs.resolve(values | row.values, texts | row.texts, self._environ)
         if faults:
             raise UsageError("\n".join(f"column {name}: {fault}" for name, fault in faults))
         record = self.saga.record(resolved, line=row.line)
@@ -87,5 +88,5 @@ class CheckedRows:
     def runs(self, definition: int = 0) -> Iterator[RunRecord]:
         self._spool.seek(0)
         for _ in range(self._chunks):
-            for fields in marshal.loads(marshal.load(self._spool)):
-                yield RunRecord(*fields)._replace(definition=definition)
+            for number, run_id, saga, _, *rest in marshal.loads(marshal.load(self._spool)):
+                yield RunRecord(number, run_id, saga, definition, *rest)

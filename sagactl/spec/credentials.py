@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
-from sagactl.core.plan import ExpressionError, Names, Placeholder
+from sagactl.core.plan import ExpressionError, Names, Placeholder, Template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import HttpSpec, Saga, StepSpec
 from sagactl.spec.templates import (
@@ -60,9 +61,14 @@ class HomeOrigin:
 
     def check_before_run(self, inputs: Mapping[str, object], secrets: Mapping[str, str]) -> None:
         names = {"inputs": inputs, "secrets": secrets}
-        for header, origin in dict.fromkeys(taker[1:] for taker in self._takers):
-            if is_known_before_run(origin):
-                self._check(header, url_template(origin)(names), names)
+        for header, render in self._in_question:
+            self._check(header, render(names), names)
+
+    @cached_property
+    def _in_question(self) -> list[tuple[str, Template[str]]]:
+        """Worked out once, as a batch asks for each row."""
+        pairs = dict.fromkeys(taker[1:] for taker in self._takers)
+        return [(header, url_template(url)) for header, url in pairs if is_known_before_run(url)]
 
     def findings(self) -> Iterator[Finding]:
         for path, header, origin in self._takers:

@@ -77,6 +77,7 @@ class Input:
         self.kinds: list[str] = [declared] if isinstance(declared, str) else declared
         self._types = {python for kind in self.kinds for python in _TYPES[kind]}
         self._only_typed = schema.keys() <= _ANNOTATIONS
+        self._only_enum = schema.keys() - _ANNOTATIONS == {"enum"}
 
     def parse(self, text: str) -> Value:
         """The value that the text stands for. Text that fits no type is left for `faults`."""
@@ -130,8 +131,7 @@ class Input:
 
     def _is_listed(self, value: Value) -> bool:
         """Spares the commonest constraint, a choice of words, from loading jsonschema."""
-        only_enum = self.schema.keys() - _ANNOTATIONS == {"enum"}
-        return only_enum and isinstance(value, str) and value in self.schema["enum"]
+        return self._only_enum and isinstance(value, str) and value in self.schema["enum"]
 
     @cached_property
     def _schema_faults(self) -> Callable[[Value], list[str]]:

@@ -1,14 +1,15 @@
 """A batch's rows, from JSON Lines or from CSV as spreadsheets save it."""
 
 import csv
+import io
 import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, count, islice
+from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from sagactl.core.json_types import Fields
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 1_000_000
 MAX_LINE_CHARS = 2**20
+_BLOCK_CHARS = 2**14
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 # What a database's client or a chat puts around a table: a count, a rule or a fence.
 _DECORATION = re.compile(r"\(\d+ (rows?|row\(s\))( affected)?\)|---[-+ ]*|```\w*")
@@ -43,7 +45,7 @@ def read_rows(file: str, inputs: Inputs, notes: list[str]) -> Iterator[Row]:
     csv.field_size_limit(MAX_LINE_CHARS)
     try:
         with _open(file) as stream:
-            lines = _lines(stream, file)
+            lines: Iterator[str] = chain.from_iterable(_blocks(stream, file))
             skipped, first = next(((n, s) for n, s in enumerate(lines) if _has_data(s)), (0, ""))
             if first.strip() in ("{", "["):
                 raise UsageError(f"{file}:{skipped + 1}: write one whole JSON object on each line")
@@ -91,19 +93,19 @@ def _within_limit(
     if not os.path.isfile(file) or file == "/dev/stdin":
         # A pipe cannot be read twice. The copy is bounded, as it may send blank lines for ever.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as copy:
-            check(_copied(islice(lines, 3 * MAX_ROWS), copy))
+            check(chain.from_iterable(_copied(islice(lines, 3 * MAX_ROWS), copy)))
             copy.seek(0)
             yield from copy
     elif _has_many_lines(file):
         with _open(file) as stream:
-            check(islice(stream, skipped, None))
+            check(islice(chain.from_iterable(_blocks(stream, file)), skipped, None))
     yield from lines
 
 
-def _copied(lines: Iterator[str], copy: IO[str]) -> Iterator[str]:
-    for line in lines:
-        copy.write(line)
-        yield line
+def _copied(lines: Iterator[str], copy: IO[str]) -> Iterator[list[str]]:
+    while some := list(islice(lines, 64)):
+        copy.write("".join(some))
+        yield some
 
 
 def _has_many_lines(file: str) -> bool:
@@ -118,18 +120,26 @@ def _has_data(line: str) -> bool:
     return bool(line.strip().strip(f'{DELIMITERS}" '))
 
 
-def _lines(stream: IO[str], file: str) -> Iterator[str]:
-    for number in count(1):
-        line = stream.readline(MAX_LINE_CHARS + 1)
-        if not line:
-            return
-        if _NOT_TEXT.search(line):
-            fix = "save it as 'CSV UTF-8'" + (", with no NUL characters" if "\0" in line else "")
-            raise UsageError(f"{file}:{number}: this is not UTF-8 text; {fix}")
-        if len(line) > MAX_LINE_CHARS:
-            raise UsageError(f"{file}:{number}: the line is over the limit of 1 MiB")
-        # Files that were joined with `cat` each bring their byte-order mark.
-        yield line.removeprefix("\ufeff")
+def _blocks(stream: IO[str], file: str) -> Iterator[Iterable[str]]:
+    """Its lines, many at a time, so that the usual line is never looked at by itself."""
+    number = 1
+    while text := stream.read(_BLOCK_CHARS) + stream.readline(MAX_LINE_CHARS + 1):
+        lines = io.StringIO(text, newline="").readlines()
+        if len(text) <= MAX_LINE_CHARS and "\ufeff" not in text and not _NOT_TEXT.search(text):
+            yield lines
+        else:
+            yield (_checked(line, f"{file}:{n}") for n, line in enumerate(lines, number))
+        number += len(lines)
+
+
+def _checked(line: str, place: str) -> str:
+    if _NOT_TEXT.search(line):
+        fix = "save it as 'CSV UTF-8'" + (", with no NUL characters" if "\0" in line else "")
+        raise UsageError(f"{place}: this is not UTF-8 text; {fix}")
+    if len(line) > MAX_LINE_CHARS:
+        raise UsageError(f"{place}: the line is over the limit of 1 MiB")
+    # Files that were joined with `cat` each bring their byte-order mark.
+    return line.removeprefix("\ufeff")
 
 
 def _json_rows(lines: Iterator[str], skipped: int) -> Iterator[Row]:
@@ -167,10 +177,11 @@ def _csv_rows(
     def split(source: Iterator[str]) -> "Reader":
         return csv.reader(source, delimiter=header.delimiter, skipinitialspace=True, strict=True)
 
-    def records(source: Iterator[str]) -> Iterator[list[str]]:
+    def records(source: Iterator[str]) -> Iterator[str]:
         reader = split(source)
         names = next(reader)
-        return filter(any, reader if len(names) == 1 else filter(names.__ne__, reader))
+        rows = reader if len(names) == 1 else filter(names.__ne__, reader)
+        return filter(str.strip, map("".join, rows))
 
     lines = chain(top[header.line - skipped - 1 :], lines)
     reader = split(_within_limit(lines, file, header.line - 1, records))

@@ -222,6 +222,22 @@ def test_only_rows_count_towards_the_limit(read, monkeypatch):
     ]
 
 
+def test_blank_cells_and_a_joined_files_header_do_not_count_either(read, monkeypatch):
+    monkeypatch.setattr(rows_module, "MAX_ROWS", 2)
+    assert len(read("full_name,zip\nA,1\n\t,\xa0\n\ufefffull_name,zip\nC,2\n")) == 2
+
+
+@pytest.mark.parametrize("size", range(1, 12))
+def test_where_a_block_ends_changes_no_row_and_no_line_number(read, monkeypatch, size):
+    text = 'full_name,zip\r\n"A\r\nB",1\r\n\r\nZo\u2028e,2\rD,3\n'
+    whole = read(text)
+    monkeypatch.setattr(rows_module, "_BLOCK_CHARS", size)
+    assert read(text) == whole
+    assert len(whole) == 3
+    with pytest.raises(UsageError, match=":7: this is not UTF-8"):
+        read(text + "E\0,4\n")
+
+
 @pytest.fixture
 def piped():
     def rows_from(script):
