@@ -5,18 +5,17 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from email.utils import mktime_tz, parsedate_tz
-from functools import lru_cache, partial
-from typing import Any
+from functools import partial
+from http import HTTPStatus
+from urllib.parse import urlsplit
 
-import httpx
-
-from sagactl.actions.replies import Reply
+from sagactl.actions.http_requests import build
+from sagactl.actions.replies import NoReplyError, Reply
 from sagactl.actions.results import excerpt, not_started, start_of_unfinished
-from sagactl.actions.transport import Sink, Transport, WireRequest
+from sagactl.actions.transport import NotConnectedError, Sink, TimedOutError, Transport, WireRequest
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.event_data import Result
 from sagactl.core.requests import GuessedUrl, HttpRequest, Tls
-from sagactl.core.values import JsonWriter
 from sagactl.core.vault import Vault
 
 _NOT_NOW = (408, 425, 429)
@@ -26,9 +25,7 @@ _EXPECTATION_FAILED = 417
 # A gateway has given up, while the service behind it may still be working.
 _FROM_GATEWAY = (502, 504)
 _LONGEST_CONNECT_S = 10.0
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
-_to_json = JsonWriter(is_ascii=False, is_compact=True, allow_nan=False)
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 Send = Callable[[WireRequest], Awaitable[Outcome]]
 
@@ -39,11 +36,10 @@ class Http:
 
     async def attempt(self, call: Call, spec: HttpRequest, vault: Vault) -> Outcome:
         try:
-            request = _build(call, spec)
+            request = build(call, spec)
             transport = self._transport(spec.tls, call.action.timeout_s)
-        except httpx.InvalidURL as error:
-            # What follows the colon is a piece of the URL, which may be a piece of its password.
-            return not_started(f"cannot build the request: {str(error).partition(':')[0]}")
+        except OSError as error:  # A library could not be loaded, as when no descriptor is free.
+            return Outcome(Effect.NONE, error=f"cannot build the request: {error}", retryable=True)
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
         send: Send = partial(self._exchange, call, spec, vault, transport)
@@ -75,15 +71,16 @@ class Http:
             reply = await transport.send(request)
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
-        except httpx.ConnectError as error:
-            message = f"could not connect to {httpx.URL(request.url).netloc.decode()}: {error}"
+        except NotConnectedError as error:
+            host = urlsplit(request.url).netloc.rpartition("@")[2]
+            message = f"could not connect to {host}: {error}"
             return Outcome(Effect.NONE, error=message, retryable=True)
-        except httpx.ReadTimeout:
+        except TimedOutError:
             message = f"timed out after {call.timeout_s:.3g}s"
             if settle_s := call.action.settle_s:
                 message += f", and no answer came in {settle_s:.3g}s more"
             return _unanswered(message)
-        except httpx.TransportError as error:
+        except NoReplyError as error:
             return _unanswered(f"no reply: {error}")
         outcome, took_s = _judge(call, spec, reply, vault), time.monotonic() - sent_at
         if call.action.settle_s and took_s > call.timeout_s and outcome.effect is Effect.APPLIED:
@@ -126,69 +123,6 @@ def _unanswered(error: str) -> Outcome:
     return Outcome(Effect.IN_DOUBT, error=error, retryable=True, unanswered=True)
 
 
-def _build(call: Call, spec: HttpRequest) -> WireRequest:
-    url, address, login = _parse_url(spec.url)
-    headers = {
-        "idempotency-key": call.key,
-        "saga-forward-key": call.forward_key,
-        "saga-id": call.run.run_id,
-        "saga-step": call.step,
-        "saga-direction": call.direction,
-        "traceparent": call.traceparent,
-    }
-    # It belongs with our `traceparent`, and not with one that the step sets.
-    if call.run.trace_state and "traceparent" not in map(str.lower, spec.headers):
-        headers["tracestate"] = call.run.trace_state
-    if spec.query:
-        added = str(httpx.QueryParams(spec.query)).encode()
-        address = str(url.copy_with(query=b"&".join(filter(None, (url.query, added)))))
-    if login := spec.auth or login:
-        headers["authorization"] = _basic(*login)
-    content_type, body = _encode(url, spec.payload)
-    if content_type:
-        headers["content-type"] = content_type
-    for name, value in spec.headers.items():
-        headers[name.lower()] = value = value.strip()
-        if not _TOKEN.fullmatch(name):
-            raise ValueError(f"{name!r} cannot be the name of a header")
-        if _CONTROL.search(value):
-            raise ValueError(f"header {name} has a line break or a control character in it")
-    if not _TOKEN.fullmatch(spec.method):
-        raise ValueError(f"{spec.method!r} cannot be a method")
-    return WireRequest(
-        spec.method.upper(), address, headers, body, call.timeout_s + call.action.settle_s
-    )
-
-
-def _encode(url: httpx.URL, payload: dict[str, Any]) -> tuple[str | None, bytes]:
-    """A body's content type and bytes."""
-    if "json" in payload:
-        return "application/json", _to_json(payload["json"]).encode(errors="surrogateescape")
-    if "form" in payload:
-        form = httpx.Request("POST", url, data=payload["form"])
-        # httpx gives an empty form no type.
-        return form.headers.get("content-type", "application/x-www-form-urlencoded"), form.read()
-    return None, str(payload.get("body", "")).encode(errors="surrogateescape")
-
-
-@lru_cache(maxsize=256)
-def _parse_url(text: str) -> tuple[httpx.URL, str, tuple[str, str] | None]:
-    """The URL less its user and password, the same as text, and those two."""
-    url = httpx.URL(text)
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("the URL does not start with http:// or https:// and a host")
-    if not url.userinfo:
-        return url, str(url), None
-    bare = url.copy_with(userinfo=b"")
-    return bare, str(bare), (url.username, url.password)
-
-
-@lru_cache(maxsize=16)
-def _basic(username: str, password: str) -> str:
-    flow = httpx.BasicAuth(username, password).auth_flow(httpx.Request("GET", ""))
-    return next(flow).headers["authorization"]
-
-
 def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
     action, status, headers = call.action, reply.status, reply.headers
     text, garbled = reply.text()
@@ -208,7 +142,7 @@ def _judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome
     if status in action.ok or (200 <= status < 300 and status not in action.refused):
         return Outcome(Effect.APPLIED, result)
 
-    error = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    error = f"HTTP {status} {_REASONS.get(status, '')}".strip()
     # A redirect, or a success that the file refuses, may hold the sensitive value itself.
     if status >= 400 or not action.sensitive:
         error += excerpt(text, vault)

@@ -5,8 +5,6 @@ import re
 import zlib
 from typing import NamedTuple
 
-import httpx
-
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 
 # The last head: those before it are interim ones, such as `100 Continue`, and trailers may follow.
@@ -20,6 +18,10 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+
+
+class NoReplyError(Exception):
+    """The request may have been sent, and no head of a reply came."""
 
 
 class Reply(NamedTuple):
@@ -72,7 +74,7 @@ class Collector:
         self.head.clear()
         self._body.clear()
         if head is None:
-            raise httpx.ReadError(error or "the connection was closed within the headers")
+            raise NoReplyError(error or "the connection was closed within the headers")
         headers = _headers(head[2])
         encoding = headers.pop("content-encoding", "").lower()
         is_too_long = len(body) > MAX_RESULT_BYTES

@@ -8,9 +8,7 @@ import os
 import re
 from functools import cache, lru_cache
 from typing import NamedTuple, Protocol
-from urllib.request import getproxies_environment
 
-import httpx
 import pycurl
 
 from sagactl import __version__
@@ -38,6 +36,14 @@ _OPTIONS = {
 }
 _STREAM_BUFFER_BYTES = 2**18
 _title = lru_cache(maxsize=256)(str.title)
+
+
+class NotConnectedError(Exception):
+    """Nothing was sent."""
+
+
+class TimedOutError(Exception):
+    """The exchange outlasted the request's timeout."""
 
 
 class Source(Protocol):
@@ -159,26 +165,25 @@ class _Exchange:
                 message = os.strerror(errno) + (
                     " (by way of the proxy)" if "proxy" in message else ""
                 )
-            raise httpx.ConnectError(message)
+            raise NotConnectedError(message)
         if code == pycurl.E_OPERATION_TIMEDOUT:
-            raise httpx.ReadTimeout(message)
+            raise TimedOutError(message)
         if code == pycurl.E_ABORTED_BY_CALLBACK:
             message = "the connection was closed"
         elif not self.reply.head and _CLIENT_REJECTED.search(message):
-            raise httpx.ConnectError(message)
+            raise NotConnectedError(message)
         return self.reply.take(message)
 
 
 class Transport:
     """Honours the proxy variables and the system's trust store; keeps no cookies.
 
-    Raises `httpx.ConnectError` or `ValueError` only if nothing was sent, and `httpx.ReadTimeout`
-    once the exchange outlasts the request's timeout.
+    Raises `NotConnectedError` or `ValueError` only if nothing was sent.
     """
 
     def __init__(self, tls: Tls, connect_timeout_s: float) -> None:
         # Left to itself, libcurl would pass over HTTP_PROXY in capitals.
-        self._proxies = {name: os.fsencode(url) for name, url in getproxies_environment().items()}
+        self._proxies = {name: os.fsencode(url) for name, url in _proxies().items()}
         self._options: dict[int, object] = {
             **_OPTIONS,
             **tls_options(tls),
@@ -194,7 +199,7 @@ class Transport:
                 self._spare.clear()
                 self._pool = Pool()
         except (OSError, pycurl.error) as error:
-            raise httpx.ConnectError(str(error)) from None
+            raise NotConnectedError(str(error)) from None
         # A handle that streams has options that must not reach the next request.
         is_plain = not (request.source or request.sink)
         exchange = self._spare.pop() if self._spare and is_plain else _Exchange(self._options)
@@ -215,6 +220,14 @@ class Transport:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
+
+
+def _proxies() -> dict[str, str]:
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}
+    from urllib.request import getproxies_environment  # Slow to load.
+
+    return getproxies_environment()
 
 
 def _milliseconds(seconds: float) -> int:

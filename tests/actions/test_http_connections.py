@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import closing
 
-import httpx
 import pytest
 
+from sagactl.actions.replies import NoReplyError
 from sagactl.actions.transport import Transport, WireRequest
 from sagactl.core.requests import Tls
 from tests.support.server import drop
@@ -32,7 +32,7 @@ def test_a_request_lost_on_a_reused_connection_is_in_doubt_and_not_resent(server
     async def work(send):
         request = WireRequest(method, server.url, {}, b"", 30)
         await send(request)
-        with pytest.raises(httpx.ReadError):
+        with pytest.raises(NoReplyError):
             await send(request)
 
     server.on(f"{method} /", 200, crash, 200)

@@ -12,6 +12,8 @@ from operator import attrgetter
 
 import httpx
 
+from sagactl.actions.replies import NoReplyError
+from sagactl.actions.transport import TimedOutError
 from sagactl.core.calls import Role
 from sagactl.core.notices import Verdict
 from tests.core.documents import NEVER
@@ -114,7 +116,7 @@ class Ordinary:
         if fault in ("400", "503"):
             return int(fault), {}
         if fault == "dropped unsent":
-            raise httpx.ReadError("reset")
+            raise NoReplyError("reset")
         is_given_up = takes_s > request.timeout_s
         if is_given_up or fault in ("504 that lands later", "answer beyond settle"):
             if not (is_given_up and self.leaf.undos):
@@ -122,7 +124,7 @@ class Ordinary:
             self._on_the_way.append((self._world.now + _LONGEST_ON_THE_WAY_S, thing))
             if fault.startswith("504"):
                 return 504, {}
-            raise httpx.ReadTimeout("timed out")
+            raise TimedOutError("timed out")
         status = self._make(thing)
         if fault in ("503 that acted", "504 that acted"):
             return int(fault[:3]), {}

@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import cast
 
-import httpx
-
 from sagactl.actions import command, http
 from sagactl.actions.progress import is_one_command
-from sagactl.actions.replies import Reply
+from sagactl.actions.replies import NoReplyError, Reply
 from sagactl.actions.results import without_effect
-from sagactl.actions.transport import Transport, WireRequest
+from sagactl.actions.transport import NotConnectedError, TimedOutError, Transport, WireRequest
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.event_data import Result
 from sagactl.core.json_types import Fields
@@ -115,11 +113,11 @@ class _PaperHttp(http.Http):
     async def send(self, request: WireRequest) -> Reply:
         answer = self._next_answer()
         if answer is Word.NEVER_SENT:
-            raise httpx.ConnectError("connection refused")
+            raise NotConnectedError("connection refused")
         if answer is Word.LOST_REPLY:
-            raise httpx.ReadError("the connection was closed")
+            raise NoReplyError("the connection was closed")
         if answer is Word.TIMEOUT:
-            raise httpx.ReadTimeout("")
+            raise TimedOutError("")
         if answer is Word.REFUSED:
             answer = {"status": _refusal(self._call, 400)}
         elif isinstance(answer, Word):

@@ -64,6 +64,8 @@ def _is_mismatch(left: object, right: object) -> bool:
 
 
 def equal(left: object, right: object) -> bool:
+    if type(left) is type(right) and type(left) in (str, int):
+        return charged(left) == charged(right)
     if _is_mismatch(left, right):
         raise _clash(left, right)
     return kind_of_value(left) == kind_of_value(right) and identity_of(left) == identity_of(right)
