@@ -4,11 +4,10 @@ import asyncio
 import errno
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from sagactl.actions import processes, progress
 from sagactl.actions.descriptors import Backoff, most_commands
@@ -64,6 +63,8 @@ class Commands:
         self._room = asyncio.Semaphore(most_commands())
         self._stopper, self._backoff = Stopper(), Backoff()
         self._watched = 0
+        # The attempts that have ended here and are yet to be forgotten.
+        self._ended: dict[tuple[str, int], Spool] = {}
 
     def spool(self, call: Call) -> Spool:
         return Spool(self._folder, call.run.run_id, call.seq)
@@ -76,7 +77,7 @@ class Commands:
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
-        spool = self.spool(call)
+        spool = self._ended.pop((call.run.run_id, call.seq), None) or self.spool(call)
         spool.remove()
         self.forget_remote(spool.name)
 
@@ -123,21 +124,24 @@ class Commands:
         if outcome is None:
             return await self._put_off(job.trouble)
         self._backoff.reset()
+        if job.record:
+            self._ended[call.run.run_id, call.seq] = spool
         return outcome
 
     def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
-        env = self.environment_of(call.run.run_id) | variables_of(call, command, vault.secrets)
+        # Only plain text can be sent, and a value may be of a class derived from it.
+        own = variables_of(call, command, vault.secrets)
+        env = self.environment_of(call.run.run_id) | {n: str.__str__(own[n]) for n in own}
         env |= path_of(command, env)
         env[processes.MARKER] = processes.marker_for(spool.name)
         path, argv = _program(command, env)
-        if call.action.watched_script:
+        spool.is_traced = bool(call.action.watched_script) and progress.is_traced(argv[-1], argv[0])
+        if spool.is_traced:
             argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
-        # Only plain text can be sent, and a value may be of a class derived from it.
-        env = {name: str.__str__(value) for name, value in env.items()}
         argv = list(map(str.__str__, argv))
         path, cwd = str.__str__(path), os.path.abspath(command.cwd)
-        digests, has_input = spool.digests(vault.secrets), command.stdin is not None
-        return spool.base, path, argv, env, str.__str__(cwd), digests, has_input
+        digests, spool.has_input = spool.digests(vault.secrets), command.stdin is not None
+        return spool.base, path, argv, env, str.__str__(cwd), digests, spool.has_input
 
     def _supervisor(self) -> Supervisor:
         if not (self._supervisors and self._supervisors[-1].takes_orders):
@@ -203,8 +207,6 @@ class Commands:
             return await self._stopper.stop(search)
 
         try:
-            if job:
-                await job.wait_for_start()
             timed_out = not await self._wait(spool, job, call.timeout_s, show if streams else None)
         except asyncio.CancelledError:
             must_stop = self.stop_when_cancelled and read_status().exit_code is None
@@ -223,7 +225,7 @@ class Commands:
             status = read_status()._replace(exit_code=None)
         elif code != 0 and code not in action.ok and code not in action.refused:
             left = await stop(has_ended=not _was_cut_short(code))
-        result = _result(spool, status, vault, is_maskable)
+        result, spool.last_status = _result(spool, status, vault, is_maskable), status
         # Output that was cut off by a full disk may end in half a secret.
         if NOT_KEPT not in result.get("incomplete", {}).values():
             show(status)
@@ -240,21 +242,19 @@ class Commands:
         self, spool: Spool, job: Job | None, timeout_s: float, look: Callable[[], None] | None
     ) -> bool:
         """Whether the supervisor had its last word, or died, in time."""
-        done = job.done if job else asyncio.Event()
-        give_up_at = time.monotonic() + timeout_s
+        began_at = time.monotonic()
         self._watched += 1
         try:
-            while not done.is_set() and (job or spool.is_watched()):
-                left_s = give_up_at - time.monotonic()
+            while not job.is_done if job else spool.is_watched():
+                since = max(began_at, job.started_by) if job else began_at
+                left_s = timeout_s - max(time.monotonic() - since, 0)
                 if left_s <= 0:
                     return False
                 if look or not job:
                     every_s = max(_LOOK_EVERY_S, self._watched / _MOST_LOOKS_A_SECOND)
                     left_s = min(left_s, every_s)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(left_s):
-                        await done.wait()
-                if look and not done.is_set():
+                await (job.wait(left_s) if job else asyncio.sleep(left_s))
+                if look and not (job and job.is_done):
                     look()
             return True
         finally:
@@ -304,10 +304,11 @@ def variables_of(call: Call, command: Command, secrets: Mapping[str, str]) -> di
 
 def path_of(command: Command, env: Mapping[str, str]) -> dict[str, str]:
     """`PATH` with the saga's own folders first, if it has any."""
+    if not command.path:
+        return {}
     if any(os.pathsep in folder for folder in command.path):
         raise ValueError("cannot start: PATH cannot hold a folder with a colon in its name")
-    folders = [*command.path, *os.get_exec_path(env)]
-    return {"PATH": os.pathsep.join(folders)} if command.path else {}
+    return {"PATH": os.pathsep.join([*command.path, env.get("PATH", os.defpath)])}
 
 
 def _unfit(value: str) -> str | None:
@@ -330,18 +331,31 @@ def _program(command: Command, env: dict[str, str]) -> tuple[str, list[str]]:
         if fault := _unfit(argument):
             raise ValueError(f"argument {number} {fault}; {_USE_STDIN}")
     program = command.program[0]
-    folders = os.pathsep.join(os.path.join(command.cwd, f) for f in os.get_exec_path(env))
     path = os.path.join(command.cwd, program) if os.sep in program else program
-    found = shutil.which(path, path=folders)
+    found = _first_program(_places(program, command.cwd, env.get("PATH", os.defpath)))
     if found is None and os.path.isdir(command.cwd):
         fault = "is not executable" if os.path.isfile(path) and path != program else "was not found"
         raise ValueError(f"cannot start: {program} {fault}")
     return os.path.abspath(found or path), list(command.program)
 
 
+@lru_cache
+def _places(program: str, cwd: str, path: str) -> list[str]:
+    """Where to look. What is found is not kept, as any step may install a program."""
+    folders = [""] if os.sep in program else path.split(os.pathsep)
+    return [os.path.join(cwd, folder, program) for folder in folders]
+
+
+def _first_program(places: list[str]) -> str | None:
+    return next(
+        (each for each in places if os.access(each, os.X_OK) and os.path.isfile(each)), None
+    )
+
+
 @cache
 def _shell() -> list[str]:
-    bash = shutil.which("bash") or shutil.which("bash", path=os.defpath)
+    path = os.pathsep.join([*os.get_exec_path(), os.defpath])
+    bash = _first_program(_places("bash", "", path))
     return [bash, "-euo", "pipefail"] if bash else ["/bin/sh", "-eu"]
 
 

@@ -7,6 +7,7 @@ secret. Whatever is not known to be harmless is taken to change something.
 import re
 import shlex
 from contextlib import suppress
+from functools import lru_cache
 
 # A script that runs more commands than this has got somewhere, and is no longer slowed by notes.
 _MOST_NOTED = 200
@@ -27,10 +28,16 @@ _ASSIGNMENTS = re.compile(r"(?:\w+(?:\[[^]]*\])?\+?=(?:\([^)]*\)|\S*)\s*)*")
 _FUNCTION = re.compile(r"(\w+)\s*\(\s*\)|\bfunction\s+(\w+)")
 
 
+@lru_cache
+def is_traced(script: str, shell: str) -> bool:
+    # Noting the commands of functions would upset a script's own traps of these kinds.
+    has_traps = re.search("DEBUG|RETURN", script)
+    return shell.endswith("bash") and not (has_traps or is_one_command(script))
+
+
 def traced(script: str, shell: str, file: str) -> str:
     """The script with a prelude, on its first line so that its errors keep their line numbers."""
-    # Noting the commands of functions would upset a script's own traps of these kinds.
-    if is_one_command(script) or not shell.endswith("bash") or re.search("DEBUG|RETURN", script):
+    if not is_traced(script, shell):
         return script
     # The last word puts `$_` back, and the redirection keeps all this out of `set -x`.
     file = shlex.quote(file)

@@ -21,7 +21,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from sagactl.actions import processes
-from sagactl.actions.capture import SHORT_BYTES, pieces_of, write_all
+from sagactl.actions.capture import HEAD_BYTES, SHORT_BYTES, pieces_of, write_all
 from sagactl.actions.supervisor import WAITING
 from sagactl.locks import is_locked
 
@@ -65,10 +65,13 @@ class Spool:
 
     def __init__(self, folder: str, run_id: str, seq: int) -> None:
         self.name = f"{run_id}-{seq}"
-        self.base = base = os.path.join(folder, self.name)
+        self.base = base = f"{folder}/{self.name}"
         self.stdout, self.stderr = f"{base}.out", f"{base}.err"
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
+        # Whoever runs the command knows better, which spares `remove` most of its work.
+        self.is_traced = self.has_input = True
+        self.last_status = Status()
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
@@ -155,9 +158,12 @@ class Spool:
             return b""
 
     def remove(self) -> None:
-        outputs = (*pieces_of(self.stdout), *pieces_of(self.stderr), self.stdout, self.stderr)
-        for path in (*outputs, self.trace, self._stdin, self._status):
-            try:  # noqa: SIM105 (most are not there, and `suppress` would double the cost)
+        out, err = self.last_status.stdout.size, self.last_status.stderr.size
+        paths = [] if out is not None and out <= HEAD_BYTES else [*pieces_of(self.stdout)]
+        paths += [] if err == 0 else [*pieces_of(self.stderr), self.stderr]
+        paths += [self.trace] * self.is_traced + [self._stdin] * self.has_input
+        for path in (*paths, self.stdout, self._status):
+            try:  # noqa: SIM105 (`suppress` would double the cost)
                 os.unlink(path)
             except OSError:
                 pass

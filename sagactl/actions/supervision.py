@@ -4,7 +4,7 @@ import asyncio
 import errno
 import marshal
 import threading
-from contextlib import suppress
+import time
 from typing import Any
 
 from sagactl.actions import launcher
@@ -20,24 +20,32 @@ class Job:
         self.supervisor = supervisor
         self.pid: int | None = None
         # Set once the supervisor has no more to say about it, or has died.
-        self.done = asyncio.Event()
+        self.is_done = False
         # The last line of its status file, and what follows it.
         self.record: bytes | None = None
         self.has_left_nothing = False
         # Why it did not start: an error number, and for a refusal whether its folder was at fault.
         self.refusal: tuple[int, bool] | None = None
         self.trouble: int | None = None
-        self.answered = asyncio.Event()
+        # The time that it spends in the supervisor's queue is not its own, up to a point.
+        self.started_by = time.monotonic() + _ANSWER_S
+        self._waiter: asyncio.Future[None] | None = None
 
-    async def wait_for_start(self) -> None:
-        """The time that a command spends in the supervisor's queue is not its own."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ANSWER_S):
-                await self.answered.wait()
+    async def wait(self, most_s: float) -> None:
+        self._waiter = self.supervisor.loop.create_future()
+        timer = self.supervisor.loop.call_later(most_s, self._wake)
+        try:
+            await self._waiter
+        finally:
+            timer.cancel()
 
     def finish(self) -> None:
-        self.answered.set()
-        self.done.set()
+        self.is_done = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class Supervisor:
@@ -45,8 +53,8 @@ class Supervisor:
         self._process, self._socket = launcher.launch()
         self.pid = self._process.pid
         self._socket.setblocking(False)
-        self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(self._socket, self._receive)
+        self.loop = asyncio.get_running_loop()
+        self.loop.add_reader(self._socket, self._receive)
         self._inbox, self._outbox = bytearray(), bytearray()
         self._jobs: dict[str, Job] = {}
         # The process ids of the commands that are running.
@@ -63,7 +71,7 @@ class Supervisor:
         if not was_waiting:
             self._send()
             if self._outbox:
-                self._loop.add_writer(self._socket, self._send_more)
+                self.loop.add_writer(self._socket, self._send_more)
         return job
 
     def close(self) -> None:
@@ -71,8 +79,8 @@ class Supervisor:
         self.takes_orders, self.only_job = False, None
         if self._socket.fileno() < 0:
             return
-        self._loop.remove_reader(self._socket)
-        self._loop.remove_writer(self._socket)
+        self.loop.remove_reader(self._socket)
+        self.loop.remove_writer(self._socket)
         self._socket.close()
         while self._jobs:
             self._jobs.popitem()[1].finish()
@@ -89,7 +97,7 @@ class Supervisor:
     def _send_more(self) -> None:
         self._send()
         if not self._outbox:
-            self._loop.remove_writer(self._socket)
+            self.loop.remove_writer(self._socket)
 
     def _receive(self) -> None:
         try:
@@ -109,7 +117,7 @@ class Supervisor:
         if kind == "started":
             job.pid, is_first = details
             self.commands.add(job.pid)
-            job.answered.set()
+            job.started_by = min(job.started_by, time.monotonic())
             self.only_job = job if is_first and len(self._jobs) == 1 else None
             return
         if kind == "ended":

@@ -10,11 +10,10 @@ import fcntl
 import marshal
 import os
 import resource
-import selectors
+import select
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
 
 from sagactl.actions.capture import Capture, write_all
 
@@ -30,6 +29,8 @@ _MOST_FDS_IF_UNLIMITED = 10240
 _LINGER_S = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 _RUNNER = 0
+# Then it reports those that have ended, so that the runner has work while it starts the rest.
+_STARTS_A_TURN = 8
 
 # An attempt's files without their suffix, the program's path, its arguments, its environment, its
 # folder, the digests of its secrets, and whether it has input.
@@ -41,12 +42,13 @@ def pack(message: tuple[object, ...]) -> bytes:
     return len(data).to_bytes(4) + data
 
 
-def unpack(buffer: bytearray) -> Iterator[bytes]:
+def unpack(buffer: bytearray) -> list[bytearray]:
     """Takes the messages that have arrived whole out of the buffer."""
+    messages = []
     while len(buffer) >= (end := 4 + int.from_bytes(buffer[:4])):
-        data = bytes(buffer[4:end])
+        messages.append(buffer[4:end])
         del buffer[:end]
-        yield data
+    return messages
 
 
 def most_descriptors() -> int:
@@ -80,15 +82,21 @@ class _Command:
 
 class _Supervisor:
     def __init__(self, commands_limit: int, is_linux: bool) -> None:
-        self._commands_limit, self._own_limit = commands_limit, most_descriptors()
-        limit_descriptors(self._own_limit)
-        self._is_linux = is_linux and os.path.isdir("/proc/self/fd")
+        limit_descriptors(most_descriptors())
+        self._own_limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._commands_limits = commands_limit, self._own_limits[1]
+        has_proc = is_linux and os.path.isdir("/proc/self/fd")
+        self._own_fds = os.open("/proc/self/fd", os.O_RDONLY) if has_proc else None
         self._is_reaper = is_linux and _become_reaper()
         self._null = os.open(os.devnull, os.O_RDWR)
         # A command's descriptors pass through these, which are below its limit as ours may not be.
         self._slots = {target: os.dup(self._null) for target in (0, 1, 2, WITNESS_FD)}
         os.dup2(self._null, WITNESS_FD, inheritable=False)
-        self._selector = selectors.DefaultSelector()
+        self._file_actions = [(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in self._slots.items()]
+        # Most pipes are gone in a moment, and unlike `epoll` this takes one on with no system call.
+        self._poll = select.poll()
+        self._writers: dict[int, _Command] = {}
+        self._orders: list[bytearray] = []
         self._running: dict[int, _Command] = {}
         # Those that have exited with a pipe still open, and when to stop waiting for it.
         self._lingering: dict[_Command, float] = {}
@@ -108,17 +116,26 @@ class _Supervisor:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, _ignore)
-        self._watch(self._signals, self._reap)
-        self._watch(_RUNNER, self._take_orders)
-        while self._running or self._lingering or len(self._selector.get_map()) > 1:
-            soonest = next(iter(self._lingering.values()), None)
-            for key, _ in self._selector.select(soonest and soonest - time.monotonic()):
-                key.data()
+        for fd in (self._signals, _RUNNER):
+            self._poll.register(fd, select.POLLIN)
+        while self._has_runner or self._orders or self._running or self._writers:
+            for fd, _ in self._poll.poll(self._patience_ms()):
+                if fd == _RUNNER:
+                    self._take_orders()
+                elif fd == self._signals:
+                    self._reap()
+                else:
+                    self._drain(fd)
             self._end_overdue()
             self._flush()
+            self._start_some()
+            self._flush()
 
-    def _watch(self, fd: int, on_ready: Callable[[], object]) -> None:
-        self._selector.register(fd, selectors.EVENT_READ, on_ready)
+    def _patience_ms(self) -> float | None:
+        if self._orders:
+            return 0
+        soonest = next(iter(self._lingering.values()), None)
+        return soonest and 1000 * max(soonest - time.monotonic(), 0)
 
     def _take_orders(self) -> None:
         try:
@@ -129,9 +146,13 @@ class _Supervisor:
             data = b""
         if not data:
             self._has_runner = False
-            self._selector.unregister(_RUNNER)
+            self._poll.unregister(_RUNNER)
         self._inbox += data
-        for message in unpack(self._inbox):
+        self._orders += unpack(self._inbox)
+
+    def _start_some(self) -> None:
+        messages, self._orders[:_STARTS_A_TURN] = self._orders[:_STARTS_A_TURN], []
+        for message in messages:
             order: Order = marshal.loads(message)
             try:
                 self._start(order)
@@ -154,8 +175,7 @@ class _Supervisor:
             pass
         except OSError:
             self._outbox.clear()
-        events = selectors.EVENT_READ | (selectors.EVENT_WRITE if self._outbox else 0)
-        self._selector.modify(_RUNNER, events, self._take_orders)
+        self._poll.modify(_RUNNER, select.POLLIN | (select.POLLOUT if self._outbox else 0))
 
     def _start(self, order: Order) -> None:
         base, path, argv, env, cwd, digests, has_input = order
@@ -172,10 +192,11 @@ class _Supervisor:
             for target, capture in enumerate(command.captures, 1):
                 ours, theirs = os.pipe()
                 command.pipes[ours] = capture
-                self._hand_over(theirs, target)
-                if self._is_linux:
+                if self._own_fds is not None:
                     # A pipe that is also open for reading does not break if this process is killed.
-                    self._hand_over(os.open(f"/proc/self/fd/{ours}", os.O_RDWR), target)
+                    os.close(theirs)
+                    theirs = os.open(str(ours), os.O_RDWR, dir_fd=self._own_fds)
+                self._hand_over(theirs, target)
             write_all(command.status, " ".join(["starting", *digests]).encode() + b"\n")
             pid = self._spawn(path, argv, env, cwd)
         except BaseException:
@@ -189,8 +210,10 @@ class _Supervisor:
         self._tell(base, "started", pid, self._is_reaper and not self._has_children)
         self._running[pid], self._has_children = command, True
         for fd in command.pipes:
+            # The command can read its own pipe, so what was ready may be gone.
             os.set_blocking(fd, False)
-            self._watch(fd, lambda fd=fd: self._drain(command, fd))  # type: ignore[misc]
+            self._writers[fd] = command
+            self._poll.register(fd, select.POLLIN)
 
     def _hand_over(self, fd: int, target: int) -> None:
         os.dup2(fd, self._slots[target], inheritable=False)
@@ -201,13 +224,13 @@ class _Supervisor:
             os.chdir(cwd)
         except (OSError, ValueError) as error:
             raise _CannotStartError(getattr(error, "errno", errno.EINVAL), True) from None
-        limit_descriptors(self._commands_limit)
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._commands_limits)
         try:
             return os.posix_spawn(
                 path,
                 argv,
                 env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in self._slots.items()],
+                file_actions=self._file_actions,
                 setsid=True,
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
             )
@@ -221,20 +244,20 @@ class _Supervisor:
                 raise
             raise _CannotStartError(error.errno, False) from None
         finally:
-            limit_descriptors(self._own_limit)
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._own_limits)
             os.chdir("/")
 
-    def _drain(self, command: _Command, fd: int) -> None:
-        if fd not in command.pipes:
+    def _drain(self, fd: int) -> None:
+        if (command := self._writers.get(fd)) is None:
             return
         try:
             data = os.read(fd, 2**16)
         except BlockingIOError:
             return
         if not data:
-            self._selector.unregister(fd)
+            self._poll.unregister(fd)
             os.close(fd)
-            del command.pipes[fd]
+            del command.pipes[fd], self._writers[fd]
             if not command.pipes and command in self._lingering:
                 self._end(command)
         elif command.exit_code is None or command in self._lingering:
@@ -263,7 +286,7 @@ class _Supervisor:
                 return
             # Enough reads to empty the largest pipe, and no more, as a daemon may keep it full.
             for fd in [*command.pipes] * 16:
-                self._drain(command, fd)
+                self._drain(fd)
             if command in self._lingering:
                 self._end(command)
 
