@@ -7,9 +7,8 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
 
-from sagactl.actions import processes, progress
+from sagactl.actions import processes, programs, progress
 from sagactl.actions.descriptors import Backoff, most_commands
 from sagactl.actions.output import NOT_KEPT, Follower, read_output
 from sagactl.actions.results import last_line, not_started
@@ -63,21 +62,24 @@ class Commands:
         self._room = asyncio.Semaphore(most_commands())
         self._stopper, self._backoff = Stopper(), Backoff()
         self._watched = 0
-        # The attempts that have ended here and are yet to be forgotten.
-        self._ended: dict[tuple[str, int], Spool] = {}
+        # Of the attempts that were announced here, until they are forgotten.
+        self._announced: dict[tuple[str, int], Spool] = {}
 
     def spool(self, call: Call) -> Spool:
-        return Spool(self._folder, call.run.run_id, call.seq)
+        key = call.run.run_id, call.seq
+        return self._announced.get(key) or Spool(self._folder, *key)
 
     def announce(self, run_id: str, seq: int) -> None:
         """Before an attempt is recorded, so that a crash before its start leaves no doubt."""
         with suppress(OSError):
-            Spool(self._folder, run_id, seq).announce()
+            spool = self._announced[run_id, seq] = Spool(self._folder, run_id, seq)
+            spool.announce()
             self._supervisor()  # It gets ready during the commit.
 
     def forget(self, call: Call) -> None:
         """Removes an attempt's traces, once its outcome is in the journal."""
-        spool = self._ended.pop((call.run.run_id, call.seq), None) or self.spool(call)
+        spool = self.spool(call)
+        self._announced.pop((call.run.run_id, call.seq), None)
         spool.remove()
         self.forget_remote(spool.name)
 
@@ -124,8 +126,6 @@ class Commands:
         if outcome is None:
             return await self._put_off(job.trouble)
         self._backoff.reset()
-        if job.record:
-            self._ended[call.run.run_id, call.seq] = spool
         return outcome
 
     def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
@@ -326,37 +326,17 @@ def argv_of(command: Command) -> list[str]:
 def _program(command: Command, env: dict[str, str]) -> tuple[str, list[str]]:
     """The file to run, and its arguments."""
     if isinstance(command.program, str):
-        return _shell()[0], [*_shell(), "-c", command.program]
+        return programs.shell()[0], [*programs.shell(), "-c", command.program]
     for number, argument in enumerate(command.program):
         if fault := _unfit(argument):
             raise ValueError(f"argument {number} {fault}; {_USE_STDIN}")
     program = command.program[0]
     path = os.path.join(command.cwd, program) if os.sep in program else program
-    found = _first_program(_places(program, command.cwd, env.get("PATH", os.defpath)))
+    found = programs.find(program, command.cwd, env.get("PATH", os.defpath))
     if found is None and os.path.isdir(command.cwd):
         fault = "is not executable" if os.path.isfile(path) and path != program else "was not found"
         raise ValueError(f"cannot start: {program} {fault}")
     return os.path.abspath(found or path), list(command.program)
-
-
-@lru_cache
-def _places(program: str, cwd: str, path: str) -> list[str]:
-    """Where to look. What is found is not kept, as any step may install a program."""
-    folders = [""] if os.sep in program else path.split(os.pathsep)
-    return [os.path.join(cwd, folder, program) for folder in folders]
-
-
-def _first_program(places: list[str]) -> str | None:
-    return next(
-        (each for each in places if os.access(each, os.X_OK) and os.path.isfile(each)), None
-    )
-
-
-@cache
-def _shell() -> list[str]:
-    path = os.pathsep.join([*os.get_exec_path(), os.defpath])
-    bash = _first_program(_places("bash", "", path))
-    return [bash, "-euo", "pipefail"] if bash else ["/bin/sh", "-eu"]
 
 
 def _was_cut_short(exit_code: int) -> bool:

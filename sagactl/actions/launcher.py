@@ -31,6 +31,17 @@ def prepare() -> None:
             _spares.append(launch())
 
 
+def _leave_spares() -> None:
+    """A supervisor serves one runner, and ends only when its socket is closed everywhere."""
+    while _spares:
+        process, ours = _spares.pop()
+        process.poll()  # It finds that this is no child of its own, and so does not warn of it.
+        ours.close()
+
+
+os.register_at_fork(after_in_child=_leave_spares)
+
+
 def launch() -> Launched:
     with suppress(IndexError):
         return _spares.pop()

@@ -44,6 +44,9 @@ class Status(NamedTuple):
     stderr: Printed = Printed()
 
 
+_UNKNOWN = Status()
+
+
 def parse_status(data: bytes) -> Status:
     lines, _, ending = data.partition(b"ended ")
     numbers = [int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()]
@@ -69,14 +72,17 @@ class Spool:
         self.stdout, self.stderr = f"{base}.out", f"{base}.err"
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
+        self._is_announced = False
         # Whoever runs the command knows better, which spares `remove` most of its work.
         self.is_traced = self.has_input = True
-        self.last_status = Status()
+        self.last_status = _UNKNOWN
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
         try:
-            _write(self._status, os.O_CREAT | os.O_EXCL, WAITING)
+            if not self._is_announced:
+                _write(self._status, os.O_CREAT | os.O_EXCL, WAITING)
+                self._is_announced = True
         except FileExistsError:
             pass
         except OSError:

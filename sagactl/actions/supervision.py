@@ -66,12 +66,10 @@ class Supervisor:
     def start(self, order: Order) -> Job:
         job = self._jobs[order[0]] = Job(self)
         self.only_job = None
-        was_waiting = bool(self._outbox)
+        if not self._outbox:
+            # The attempts of one commit go together, which wakes the supervisor only once.
+            self.loop.call_soon(self._send)
         self._outbox += pack(order)
-        if not was_waiting:
-            self._send()
-            if self._outbox:
-                self.loop.add_writer(self._socket, self._send_more)
         return job
 
     def close(self) -> None:
@@ -93,11 +91,12 @@ class Supervisor:
             pass
         except OSError:
             self._outbox.clear()  # It has died, which `_receive` finds out.
+        if self._outbox:
+            self.loop.add_writer(self._socket, self._send_more)
 
     def _send_more(self) -> None:
+        self.loop.remove_writer(self._socket)
         self._send()
-        if not self._outbox:
-            self.loop.remove_writer(self._socket)
 
     def _receive(self) -> None:
         try:

@@ -30,7 +30,7 @@ _LINGER_S = 0.1
 _PR_SET_CHILD_SUBREAPER = 36
 _RUNNER = 0
 # Then it reports those that have ended, so that the runner has work while it starts the rest.
-_STARTS_A_TURN = 8
+_STARTS_A_TURN = 24
 
 # An attempt's files without their suffix, the program's path, its arguments, its environment, its
 # folder, the digests of its secrets, and whether it has input.

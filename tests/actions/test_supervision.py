@@ -222,3 +222,26 @@ def test_work_waits_for_descriptors(cli, server, limit, items):
     result = cli.run(saga, code=0, preexec_fn=few_descriptors(limit))
     assert (len(cli.lines("ran")), len(server.requests)) == (items, 64)
     assert "Too many" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "true",
+        "echo a; echo b >&2; false",
+        "head -c 6000000 /dev/zero",
+        "head -c 6000000 /dev/zero >&2",
+    ],
+)
+@pytest.mark.parametrize("stdin", [None, "text"])
+def test_an_attempt_that_was_announced_leaves_no_file(tmp_path, script, stdin):
+    execute(tmp_path, script, stdin=stdin, watched_script=script)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_program_that_is_installed_earlier_on_the_path_is_found(tmp_path):
+    env = {"PATH": f"{tmp_path}:{os.defpath}"}
+    assert execute(tmp_path, ["true"], env).result["stdout"] == ""
+    (tmp_path / "true").write_text("echo new")
+    (tmp_path / "true").chmod(0o700)
+    assert execute(tmp_path, ["true"], env).result["stdout"] == "new"

@@ -27,6 +27,8 @@ def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FO
 
     async def main():
         actions = Actions(Commands(str(folder), None))
+        if action.is_command:
+            actions.commands.announce(RUN.run_id, seq)
         try:
             task = asyncio.create_task(actions.attempt(call, Vault(secrets or {}), on_output))
             if meanwhile:
