@@ -190,9 +190,10 @@ class _Cut:
             is_known = keys[:1] in (["state"], ["error"]) and not is_of_no_item
             return [] if is_known else [self.steps[path]["id"]]
         # A filter that is given a whole block may pick a step from it by name.
-        words = set() if keys else set(re.findall(r"\w+", whole.source))
-        inside = (step["id"] for at, step in self.out.items() if _is_within(at, path))
-        return [name for name in inside if name in words and f"{name}.state" not in whole.source]
+        words = [] if keys else re.findall(r"\w+", whole.source)
+        named = {self._paths[word]: word for word in words if self._paths.get(word) in self.out}
+        inside = (name for at, name in named.items() if _is_within(at, path))
+        return [name for name in inside if f"{name}.state" not in whole.source]
 
 
 def _gate(step: StepSpec) -> str | None:

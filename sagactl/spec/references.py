@@ -1,6 +1,7 @@
 """Checks that every expression parses, and names only what will exist when it is evaluated."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from sagactl.core.names import EPILOGUE_FIELDS, RUN_FIELDS
@@ -33,6 +34,8 @@ _INPUT_TYPES = {
     "number": "a number",
     "boolean": "true or false",
 }
+# Each compares a name with all others, which in a huge file would take minutes.
+_MOST_SUGGESTIONS = 50
 
 
 class _Place(NamedTuple):
@@ -56,6 +59,7 @@ class _Place(NamedTuple):
 class References:
     def __init__(self, document: Saga, child: Callable[[StepSpec], Saga | None]) -> None:
         self.findings: list[Finding] = []
+        self._absences = 0
         self.secrets: set[str] = set()
         # Where a secret is read by the machine, which cannot wait for one to be fetched.
         self.secrets_outside_calls: list[tuple[Path, str]] = []
@@ -222,16 +226,16 @@ class References:
             if not place.is_in_call:
                 self.secrets_outside_calls.append((path, str(keys[0])))
         elif root == "inputs":
-            _require(keys[0], self._document.get("inputs", ()), "there is no input")
+            self._require(keys[0], self._document.get("inputs", ()), "there is no input")
         elif root == "run":
             fields = (*RUN_FIELDS, *(EPILOGUE_FIELDS if place.is_epilogue else ()))
-            _require(keys[0], fields, "here, run has no")
+            self._require(keys[0], fields, "here, run has no")
         elif root == "step":
-            _require(keys[0], ("id", "key", "started_at"), "step has no")
+            self._require(keys[0], ("id", "key", "started_at"), "step has no")
         elif root == "result" and place.result in _FIELDS:
-            _require(keys[0], _FIELDS[place.result], "the result has no")
+            self._require(keys[0], _FIELDS[place.result], "the result has no")
         elif root == "steps":
-            _require(keys[0], self._steps, "there is no step")
+            self._require(keys[0], self._steps, "there is no step")
             self._step_reference(str(keys[0]), keys[1:], whole, path, place)
 
     def _unknown_root(self, root: str, known: list[str]) -> str:
@@ -290,21 +294,28 @@ class References:
         elif kind in _FIELDS:
             own = (*KINDS[kind].fields_of(step), "key") if kind in KINDS else _FIELDS[kind]
             fields = (*own, *_ALWAYS_THERE)
-            _require(keys[0], fields, f"step {step_id} has no")
+            self._require(keys[0], fields, f"step {step_id} has no")
             if kind == "approval" and keys[0] == "inputs" and keys[1:]:
                 asked = step["approval"].get("inputs", ())
-                _require(keys[1], asked, f"step {step_id} asks for no input")
+                self._require(keys[1], asked, f"step {step_id} asks for no input")
         elif kind == "saga":
             if (child := self._child(step)) is not None:
                 outputs = (*child.get("outputs", ()), *_ALWAYS_THERE)
-                _require(keys[0], outputs, f"the saga of {step_id} has no output")
+                self._require(keys[0], outputs, f"the saga of {step_id} has no output")
         elif kind is not None:
             members = {member.get("id", ""): member for _, member in children_of(step, ())}
             if keys[0] == "error" and "error" not in members:
                 return
-            _require(keys[0], members, f"group {step_id} has no step")
+            self._require(keys[0], members, f"group {step_id} has no step")
             member = members[str(keys[0])]
             self._check_fields(member, keys[1:], is_list="foreach" in member)
+
+    def _require(self, key: str | int, known: Collection[str], absence: str) -> None:
+        if key not in known:
+            self._absences += 1
+            hint = self._absences <= _MOST_SUGGESTIONS and did_you_mean(key, known)
+            listed = ", ".join(islice(known, 10)) or "none"
+            raise ExpressionError(f"{absence} '{key}'{hint or f'; known: {listed}'}")
 
 
 def _type_in_result(kind: str | None, keys: list[str | int]) -> str | None:
@@ -316,11 +327,3 @@ def _type_in_result(kind: str | None, keys: list[str | int]) -> str | None:
         case [field] if kind in KINDS and field in KINDS[kind].number_fields:
             return "a number"
     return None
-
-
-def _require(key: str | int, known: Collection[str], absence: str) -> None:
-    if key not in known:
-        listed = ", ".join(list(known)[:10]) or "none"
-        raise ExpressionError(
-            f"{absence} '{key}'{did_you_mean(key, known) or f'; known: {listed}'}"
-        )

@@ -139,3 +139,9 @@ def test_a_child_saga_has_its_own_folder_and_typed_inputs(files, tmp_path):
 def test_the_secrets_of_a_saga_include_those_of_its_children(files):
     files.write("steps: [{id: a, exec: [x, '${{ secrets.B | trim }}']}]", "child.yaml")
     assert files.load("secrets: [A]\nsteps: [{id: a, saga: child.yaml}]").secrets == ["A", "B"]
+
+
+def test_a_file_full_of_wrong_names_gets_every_error_but_only_some_suggestions(files):
+    steps = (f"- {{id: s{n}, exec: [x, '${{{{ steps.ss{n}.stdout }}}}']}}" for n in range(80))
+    errors = files.errors("steps:\n" + "\n".join(steps))
+    assert (len(errors), sum("did you mean" in error for error in errors)) == (80, 50)

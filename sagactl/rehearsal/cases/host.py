@@ -24,7 +24,7 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
-from sagactl.rehearsal.cases.names import Name
+from sagactl.rehearsal.cases.names import Name, by_last_id, last_id
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.spec.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
@@ -74,7 +74,8 @@ class _Blank(dict[str, object]):
 
 class CaseHost:
     def __init__(self, suite: Suite, case: Case) -> None:
-        self._case, self._layers = case, (case.given, suite.given)
+        self._case = case
+        self._layers = [by_last_id(of.given, lambda g: g.name.step) for of in (case, suite)]
         self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
         self.made: list[Made] = []
         self.mishaps: list[Mishap] = []
@@ -144,7 +145,8 @@ class CaseHost:
 
     def _given(self, role: Role, step: StepState) -> Given | None:
         for layer in self._layers:
-            if covering := [given for given in layer if given.name.covers(role, step)]:
+            near = layer.get(last_id(step.path), ())
+            if covering := [given for given in near if given.name.covers(role, step)]:
                 return max(covering, key=lambda given: given.name.precision)
         return None
 

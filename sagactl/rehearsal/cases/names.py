@@ -1,14 +1,16 @@
 """How a case names a call: `reload`, `hosts[2].reload`, `undo hosts[*].reload` or `probe zone`."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from sagactl.core.calls import Role
 from sagactl.core.plan import Action, Kind, Plan, Step
 from sagactl.core.steps import StepState
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import did_you_mean
+
+T = TypeVar("T")
 
 _PREFIXES = {Role.FORWARD: "", Role.COMPENSATION: "undo ", Role.PROBE: "probe "}
 _CALLED = (Kind.ACTION, Kind.APPROVAL, Kind.SLEEP)
@@ -39,6 +41,18 @@ class Name(NamedTuple):
     def precision(self) -> tuple[int, int]:
         """Of two names that cover a call, the more precise gives its answer."""
         return len(re.findall(r"\[\d+\]|#\d+", self.step)), len(self.step)
+
+
+def last_id(path: str) -> str:
+    """A name can cover only the steps whose paths have the same one."""
+    return re.split(r"[\[#]", path.rpartition(".")[2])[0]
+
+
+def by_last_id(items: Iterable[T], path_of: Callable[[T], str]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(last_id(path_of(item)), []).append(item)
+    return groups
 
 
 def actions_of(step: Step, role: Role) -> tuple[Action, ...]:

@@ -11,7 +11,7 @@ from sagactl.errors import some_of
 from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.host import CannotPlayError, CaseHost, Made, Mishap
 from sagactl.rehearsal.cases.matching import mismatches, order_difference
-from sagactl.rehearsal.cases.names import Name, actions_of
+from sagactl.rehearsal.cases.names import Name, actions_of, by_last_id, last_id
 from sagactl.rehearsal.findings import Finding
 from sagactl.reports.words import counted
 from sagactl.spec.kinds.table import KINDS
@@ -114,22 +114,23 @@ def _differences(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
             yield Finding(key, difference)
     if expect.at_once not in (None, host.most_at_once):
         yield Finding("at_once", (f"- {expect.at_once}", f"+ {host.most_at_once}"))
+    calls = by_last_id(host.made, lambda made: made.step.path)
     for name, requests in expect.sent.items():
-        yield from _sent_differences(host, name, requests)
+        yield from _sent_differences(host, name, calls.get(last_id(name.step), []), requests)
     if expect.outputs and (state.outputs or state.status == expect.status):
         for place, *lines in mismatches(expect.outputs, state.outputs, "outputs"):
             yield Finding(place, tuple(lines))
 
 
 def _sent_differences(
-    host: CaseHost, name: Name, wanted: int | Fields | list[Fields]
+    host: CaseHost, name: Name, calls: list[Made], wanted: int | Fields | list[Fields]
 ) -> Iterator[Finding]:
     # A wrong number would make it true that nothing was sent.
     item = re.match(r".*\[\d+\]", name.step)
     if item and "*" not in item[0] and item[0] not in host.state.steps:
         yield Finding(f"sent by {name}: the run has no item {item[0]}")
         return
-    sent = [(m, r) for m in host.made if name.covers(m.role, m.step) for r in m.requests]
+    sent = [(m, r) for m in calls if name.covers(m.role, m.step) for r in m.requests]
     if isinstance(wanted, dict):
         wanted = [wanted] * (len(sent) or 1)
     elif isinstance(wanted, int):

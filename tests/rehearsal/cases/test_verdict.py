@@ -1,10 +1,12 @@
 """What fails a case, and what it then says."""
 
 import itertools
+import json
 import re
 
 import pytest
 
+from sagactl.rehearsal.cases.names import Name
 from sagactl.spec.problems import InvalidFileError
 from tests.rehearsal.cases.support import play
 
@@ -126,3 +128,14 @@ def test_exactly_the_orders_that_keep_each_branch_in_its_own_are_accepted(tmp_pa
         if not play(tmp_path, saga, f"expect: {{status: completed, calls: [{','.join(order)}]}}")
     }
     assert accepted == {"abcd", "acbd", "cabd"}
+
+
+def test_a_call_is_compared_only_with_the_names_of_its_own_step(tmp_path, monkeypatch):
+    compared, covers = [], Name.covers
+    monkeypatch.setattr(Name, "covers", lambda *args: compared.append(1) or covers(*args))
+    ids = [f"s{n}" for n in range(40)]
+    saga = json.dumps({"steps": [{"id": name, "shell": "x"} for name in ids]})
+    given, sent = dict.fromkeys(ids, "ok"), dict.fromkeys(ids, 1)
+    case = f"given: {given}\nexpect: {{status: completed, sent: {sent}}}"
+    assert not play(tmp_path, saga, case)
+    assert len(ids) <= len(compared) <= 3 * len(ids)
