@@ -6,7 +6,7 @@ This changes the whole interpreter, so the command's own process does it and the
 import re
 import sys
 from importlib import import_module
-from inspect import CO_OPTIMIZED
+from threading import Lock
 from types import ModuleType
 from typing import Any
 
@@ -17,8 +17,11 @@ _WITH_IDLE_PATTERNS = frozenset(
     "email fractions gettext http logging platform textwrap urllib".split()
 )
 # Libraries import these for features that sagactl seldom or never reaches.
-_IDLE_MODULES = ("idna", "sqlite_utils.recipes")
+_IDLE_MODULES = ("idna", "ipaddress", "locale", "sqlite_utils.recipes", "textwrap", "tokenize")
+# `inspect.CO_OPTIMIZED`. That module must come later, as it imports an idle one.
+_OF_FUNCTION = 1
 _compile = re.compile
+_swapping = Lock()
 
 
 class _Pattern:
@@ -39,14 +42,15 @@ def _compile_when_used(pattern: Any, flags: int = 0) -> Any:
     """Only for constants. A function may compile a pattern to find out whether it is sound."""
     caller = sys._getframe(1)
     package = caller.f_globals.get("__name__", "").partition(".")[0]
-    is_constant = package in _WITH_IDLE_PATTERNS and not caller.f_code.co_flags & CO_OPTIMIZED
+    is_constant = package in _WITH_IDLE_PATTERNS and not caller.f_code.co_flags & _OF_FUNCTION
     return _Pattern(pattern, flags) if is_constant else _compile(pattern, flags)
 
 
 class _Module(ModuleType):
     def __getattr__(self, name: str) -> object:
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
+        with _swapping:
+            if sys.modules.get(self.__name__) is self:
+                del sys.modules[self.__name__]
         return getattr(import_module(self.__name__), name)
 
 

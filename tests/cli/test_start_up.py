@@ -26,6 +26,7 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
     assert not loaded_by(cli, "run", saga) & HTTP
     for arguments in (["--help"], ["history"], ["history", "last"], ["run", saga]):
         assert not loaded_by(cli, *arguments) & (HTTP | FILES), arguments
+    assert not loaded_by(cli, "run", saga) & {"sqlite_utils", "rich", "ipaddress", "tokenize"}
     assert "asyncio" not in loaded_by(cli, "history", "last")
 
 
