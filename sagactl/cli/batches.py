@@ -2,13 +2,17 @@
 
 import asyncio
 import gc
+import signal
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import NoReturn
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
+from sagactl.cli.forking import fork_crew, how_many
 from sagactl.cli.given_inputs import GivenInputs
+from sagactl.cli.reading import read
 from sagactl.cli.session import Session
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
@@ -18,7 +22,9 @@ from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import OtherEnvironmentError
+from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.local.limits import OriginLimiters
+from sagactl.engine.local.partners import Account, Crew, Share
 from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.requests import most_urgent
 from sagactl.engine.run import ReadySaga, Run
@@ -28,6 +34,10 @@ from sagactl.reports.lines import Line, columns, unstyled
 from sagactl.reports.report import Report, stored_json
 from sagactl.reports.words import counted, duration, tally
 
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+_SEND_EVERY_S = 0.05
 # Past so many runs, only those in trouble are told of, and then in a line each.
 _MOST_IN_FULL = 20
 
@@ -50,12 +60,17 @@ class BatchReporter(Watcher):
         self._doubtful = 0
         self._started_at = time.monotonic()
 
+    def on_account(self, account: Account) -> None:
+        if account.counted_as:
+            self.counts[account.counted_as] += 1
+        if account.printed:
+            OUT.write(account.printed)
+
     def on_rest(self, run: Run) -> None:
         session = self._session
         report = Report(run, session.location.option)
-        self.counts[report.status] += 1
-        if session.as_json:
-            OUT.write(to_printed_json(report.as_json()) + "\n")
+        printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
+        self.on_account(Account(run.record.number, report.status, printed))
         # Waiting is what a sweep is for, and a batch's last lines count it.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
@@ -72,7 +87,7 @@ class BatchReporter(Watcher):
 
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)
-        self.counts["busy" if is_busy else "skipped"] += 1
+        self.on_account(Account(record.number, "busy" if is_busy else "skipped", ""))
         reason, advice = str(error), []
         if isinstance(error, OtherEnvironmentError):
             reason, advice = error.reason, self._session.environment_advice(error)
@@ -86,7 +101,7 @@ class BatchReporter(Watcher):
     def on_left_alone(self, source: RunSource, record: RunRecord) -> None:
         if self._session.as_json:
             row = stored_json(source, record, self._session.location.option, line=record.line)
-            OUT.write(to_printed_json(row) + "\n")
+            self.on_account(Account(record.number, None, to_printed_json(row) + "\n"))
 
     def on_queued(self, batch: BatchRecord, rows: int, repeats: int) -> None:
         self._started_at, note = time.monotonic(), self._session.progress.note
@@ -150,6 +165,57 @@ class BatchReporter(Watcher):
         return session.signal_code or code
 
 
+class _PartnersReporter(BatchReporter):
+    """Leaves the counting and the standard output to the first process."""
+
+    def __init__(self, session: Session, connection: "Connection") -> None:
+        super().__init__(session, is_sweep=False)
+        self._connection = connection
+        self._unsent: list[Account] = []
+
+    def on_account(self, account: Account) -> None:
+        if not self._unsent:
+            asyncio.get_running_loop().call_later(_SEND_EVERY_S, self.send)
+        self._unsent.append(account)
+
+    def send(self) -> None:
+        with suppress(OSError):
+            self._connection.send(self._unsent)
+        self._unsent = []
+
+
+def _work_as_partner(session: Session, crew: Crew, connection: "Connection", share: Share) -> int:
+    engine, reporter = session.local_engine, _PartnersReporter(session, connection)
+    engine.crew = crew
+    if isinstance(session.progress, TextLines):
+        session.progress.be_brief()
+
+    def leave() -> None:
+        """The first process has died or failed. Commands go on, for `resume` to adopt."""
+        asyncio.get_running_loop().remove_reader(connection.fileno())
+        engine.stop(signal.SIGHUP)
+
+    async def work(_: object) -> None:
+        asyncio.get_running_loop().add_reader(connection.fileno(), leave)
+        tune_gc_for_many_runs()
+        await engine.run_share(share, reporter)
+
+    try:
+        session.perform(work)
+    finally:
+        reporter.send()
+    return session.signal_code or ExitCode.OK
+
+
+def _reporter_for(session: Session, rows: int, concurrency: int) -> BatchReporter:
+    """Also starts the other processes that the batch is to use."""
+    reporter = BatchReporter(session, is_sweep=False)
+    processes = how_many(session.processes, rows, concurrency)
+    if processes > 1 and isinstance(engine := session.engine, LocalEngine):
+        engine.crew = fork_crew(processes, partial(_work_as_partner, session), reporter.on_account)
+    return reporter
+
+
 def _name_of(batch: BatchRecord | None) -> str:
     return f"batch {batch.id}" if batch else "batch"
 
@@ -184,9 +250,18 @@ def start_batch(
     for note in rows.notes:
         session.progress.warn(note)
     if not detach:
-        reporter = BatchReporter(session, is_sweep=False)
+        reporter = _reporter_for(session, rows.count, at_once)
         result = session.perform(lambda e: e.run_batch(rows, at_once, wait_lock_s, reporter))
         session.exit(reporter.conclude_batch(name, result))
     for queued in session.change(lambda engine: engine.queue_batch(rows, at_once)):
         session.announce_queued(name, queued, "queued", f"history {queued}")
     session.exit(0)
+
+
+def resume_batch(session: Session, batch: BatchRecord, retry: bool) -> NoReturn:
+    with read(session.engine, []) as source:
+        counts = source.count_by_status(batch)
+    left = sum(count for status, count in counts.items() if status not in FINISHED)
+    reporter = _reporter_for(session, left, batch.concurrency)
+    result = session.perform(lambda engine: engine.resume_batch(batch, retry, reporter))
+    session.exit(reporter.conclude_batch(batch.saga, result))

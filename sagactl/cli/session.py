@@ -70,6 +70,8 @@ class Session:
         self.quiet = quiet
         # A command sets this before it uses `progress`.
         self.has_many_runs = False
+        # How many a batch is to use, if the command was told.
+        self.processes: int | None = None
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
         self._log_format = log_format
         self._max_wait_s = seconds("--max-wait", max_wait)

@@ -1,7 +1,7 @@
 """Batches in the journal. A batch is a name for runs that were queued together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from sagactl.errors import BusyError, UsageError
@@ -113,6 +113,24 @@ def _insert(writer: Writer, runs: list[RunRecord]) -> None:
     sql = "SELECT id, number FROM runs WHERE number > ?"
     numbers: dict[str, int] = dict(writer.rows(sql, [last]))
     indexes.add_run(writer.store, *(RunRecord(numbers[run.id], *run[1:]) for run in runs))
+
+
+def in_order(reader: Reader, numbers: Sequence[int]) -> Iterator[RunRecord]:
+    for chunk in _chunks(numbers):
+        found = {run.number: run for run in reader.numbered(chunk)}
+        yield from (found[number] for number in chunk if number in found)
+
+
+@atomic
+def take_over(writer: Writer, numbers: Sequence[int], owner: str) -> None:
+    """Those of the runs that `owner` has queued and now hands on. It never starts them itself."""
+    for chunk in _chunks(numbers):
+        sql = f"UPDATE runs SET owner = ? WHERE number IN ({marks(chunk)}) AND owner = ?"
+        writer.store.execute(sql, [writer.owner, *chunk, owner])
+
+
+def _chunks(numbers: Sequence[int]) -> Iterator[Sequence[int]]:
+    return (numbers[at : at + _RUNS_PER_INSERT] for at in range(0, len(numbers), _RUNS_PER_INSERT))
 
 
 @atomic

@@ -37,6 +37,8 @@ from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint
 
 if TYPE_CHECKING:
     from sagactl.engine.batch import CheckedRows
+    from sagactl.engine.local.many import BatchDriver
+    from sagactl.engine.local.partners import Crew, Share
     from sagactl.engine.local.runner import Runner
     from sagactl.engine.local.worker import Beside
 
@@ -54,6 +56,8 @@ class LocalEngine(Engine):
         self._address, self.settings, self.lacks = address, settings, {}
         # The definition that was loaded last, and its number, if the journal had it.
         self._loaded: tuple[Definition, int] | None = None
+        # Set by the command, if it has forked other processes for a batch.
+        self.crew: Crew | None = None
 
     async def __aenter__(self) -> Self:
         from sagactl.engine.local.runner import Runner
@@ -73,6 +77,8 @@ class LocalEngine(Engine):
 
     def stop(self, signal: int) -> OnSignal:
         self.runner.stop(signal)
+        for partner in self.crew.partners if self.crew else ():
+            partner.signal(signal)
         return OnSignal.WAIT
 
     @property
@@ -251,22 +257,26 @@ class LocalEngine(Engine):
     async def run_batch(
         self, rows: "CheckedRows", concurrency: int, wait_lock_s: float, watcher: Watcher
     ) -> BatchResult:
+        driver = self._batch_driver(Resume(self.settings.by), watcher, wait_lock_s)
+        return await driver.start(rows, self._store_to_drive(rows.saga), concurrency)
+
+    async def run_share(self, share: "Share", watcher: Watcher) -> None:
+        await self._batch_driver(share.request, watcher, share.wait_lock_s).drive_share(share)
+
+    def _batch_driver(self, request: Resume, watcher: Watcher, wait_lock_s: float) -> "BatchDriver":
         from sagactl.engine.local.many import BatchDriver
 
-        driver = BatchDriver(self.runner, Resume(self.settings.by), watcher, wait_lock_s)
-        return await driver.start(rows, self._store_to_drive(rows.saga), concurrency)
+        return BatchDriver(self.runner, request, watcher, wait_lock_s, self.crew)
 
     async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
         new, number = rows.batch(concurrency), self._store_for_worker(rows.saga)
         return [batches.enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
 
     async def resume_batch(self, batch: BatchRecord, retry: bool, watcher: Watcher) -> BatchResult:
-        from sagactl.engine.local.many import BatchDriver
-
         batches.refuse_if_driven(self.journal, batch)
         if batch.paused:
             batches.set_paused(self.journal, batch.number, False)
-        driver = BatchDriver(self.runner, Resume(self.settings.by, retry), watcher, 0.0)
+        driver = self._batch_driver(Resume(self.settings.by, retry), watcher, 0.0)
         return await driver.drive(batch, [], Counter())
 
     def has_due_runs(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Collection
+from random import getrandbits
 
 from sagactl.actions.descriptors import most_connections
 from sagactl.core.calls import Effect, Outcome, Role
@@ -16,13 +17,15 @@ USUAL_CONCURRENCY = 64
 class Permit:
     """One call's place in a limiter's queue, and then its permit."""
 
-    __slots__ = ("holder", "is_granted", "is_test", "is_withdrawn", "limiter", "step")
+    __slots__ = ("holder", "is_granted", "is_test", "is_withdrawn", "limiter", "rank", "step")
 
     def __init__(self, limiter: "OriginLimiter", holder: "RunPermits", step: str) -> None:
         self.limiter = limiter
         self.holder = holder
         self.step = step
         self.is_granted = self.is_withdrawn = self.is_test = False
+        # Its place among the calls that wait in several processes: the lowest goes first.
+        self.rank = 0.0
 
 
 class OriginLimiter:
@@ -34,9 +37,9 @@ class OriginLimiter:
         # Compensations go before forward calls.
         self._queues: tuple[deque[Permit], deque[Permit]] = (deque(), deque())
         self._failures = 0
-        self._first_to_fail: RunPermits | None = None
+        self._first_to_fail = 0
         self._cooldown_s = 0.0
-        self._is_testing = False
+        self._is_testing = self._is_tested_elsewhere = False
         # Set while the breaker is open.
         self.open_since: float | None = None
         self.test_at = 0.0
@@ -44,10 +47,12 @@ class OriginLimiter:
     @property
     def is_shut(self) -> bool:
         """Whether the breaker would hold back a call that came now."""
-        return self.open_since is not None and (self._is_testing or time.time() < self.test_at)
+        return self.open_since is not None and (
+            self._is_testing or self._is_tested_elsewhere or time.time() < self.test_at
+        )
 
     def enter(self, permit: Permit, role: Role) -> None:
-        if self._free and not self.is_shut and not any(self._queues):
+        if self._free > 0 and not self.is_shut and not any(self._queues):
             self._grant(permit)
         else:
             self._queues[role is not Role.COMPENSATION].append(permit)
@@ -65,24 +70,27 @@ class OriginLimiter:
                 self._note_failure(permit)
             else:
                 # Even a refusal shows that the service is there.
-                self._failures, self._first_to_fail, self.open_since = 0, None, None
+                self._failures, self._first_to_fail, self.open_since = 0, 0, None
         self._let_through()
 
     def _note_failure(self, permit: Permit) -> None:
         breaker = self._breaker
         assert breaker is not None
         self._failures += 1
-        self._first_to_fail = self._first_to_fail or permit.holder
+        self._first_to_fail = self._first_to_fail or permit.holder.mark
         if self.open_since is not None:
             if permit.is_test:
                 self._shut(min(self._cooldown_s * 2, breaker.longest_cooldown_s))
-        elif self._failures >= breaker.failures and permit.holder is not self._first_to_fail:
+        elif self._failures >= breaker.failures and permit.holder.mark != self._first_to_fail:
             # One run's failures never open it: that run has its own backoff.
             self.open_since = time.time()
             self._shut(breaker.cooldown_s)
-            for waiting in (*self._queues[0], *self._queues[1]):
-                if not waiting.is_withdrawn:
-                    waiting.holder.on_change(waiting.step)
+            self._tell_those_waiting()
+
+    def _tell_those_waiting(self) -> None:
+        for waiting in (*self._queues[0], *self._queues[1]):
+            if not waiting.is_withdrawn:
+                waiting.holder.on_change(waiting.step)
 
     def _shut(self, cooldown_s: float) -> None:
         self._cooldown_s, self.test_at = cooldown_s, time.time() + cooldown_s
@@ -96,7 +104,7 @@ class OriginLimiter:
 
     def _let_through(self) -> None:
         for queue in self._queues:
-            while queue and (queue[0].is_withdrawn or (self._free and not self.is_shut)):
+            while queue and (queue[0].is_withdrawn or (self._free > 0 and not self.is_shut)):
                 permit = queue.popleft()
                 if not permit.is_withdrawn:
                     self._grant(permit)
@@ -114,14 +122,14 @@ class OriginLimiters:
         self.max_wait_s = max_wait_s
         # Raised for a batch, so that a limit nobody set does not cap the concurrency asked for.
         self.usual_concurrency = USUAL_CONCURRENCY
+        self.make: Callable[[str, Limits, int], OriginLimiter] = OriginLimiter
         self._limiters: dict[tuple[str, Limits], OriginLimiter] = {}
 
     def of(self, origin: str, limits: Limits) -> OriginLimiter:
         limiter = self._limiters.get((origin, limits))
         if limiter is None:
-            limiter = self._limiters[origin, limits] = OriginLimiter(
-                origin, limits, self.usual_concurrency
-            )
+            limiter = self.make(origin, limits, self.usual_concurrency)
+            self._limiters[origin, limits] = limiter
         return limiter
 
     def with_open_breaker(self) -> list[OriginLimiter]:
@@ -131,13 +139,15 @@ class OriginLimiters:
 class RunPermits:
     """The permits of one run."""
 
-    __slots__ = ("_in_use", "_limiters", "_limits", "_unused", "on_change")
+    __slots__ = ("_in_use", "_limiters", "_limits", "_unused", "mark", "on_change")
 
     def __init__(
         self, limiters: OriginLimiters, limits: Limits, on_change: Callable[[str], None]
     ) -> None:
         self._limiters = limiters
         self._limits = limits
+        # Tells this run from the others, in whichever process they are.
+        self.mark = getrandbits(63)
         # Called with a step that should ask again.
         self.on_change = on_change
         self._unused: dict[str, Permit] = {}

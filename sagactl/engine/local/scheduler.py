@@ -56,6 +56,10 @@ class Scheduler:
         limiters = runner.limiters
         limiters.usual_concurrency = max(limiters.usual_concurrency, concurrency)
 
+    def limit_to(self, slots: int) -> None:
+        """Before it runs. The rest of the concurrency is left to other processes."""
+        self._free = slots
+
     def add(self, records: Iterable[RunRecord]) -> None:
         for record in records:
             self.count += 1

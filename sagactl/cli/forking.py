@@ -1,0 +1,80 @@
+"""Starts the other processes of a large batch. Only the command does so, never the Python API."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from sagactl.cli.terminal import ERR
+from sagactl.engine.local.partners import Account, Crew, Partner, Share
+from sagactl.errors import ExitCode, SagactlError
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+# With less for each, a process costs more to start, and in smaller commits, than it gives.
+_LEAST_ROWS, _LEAST_SLOTS = 500, 16
+# They take turns to commit, so more would only wait.
+_MOST_BY_DEFAULT = 4
+
+# What a new process does with its share. It returns the exit code.
+Work = Callable[[Crew, "Connection", Share], int]
+
+
+def how_many(asked: int | None, rows: int, concurrency: int) -> int:
+    # Elsewhere the system's own libraries are not safe to use after a fork.
+    if sys.platform != "linux":
+        return 1
+    if asked is not None:
+        return min(asked, rows, concurrency)
+    cores = len(os.sched_getaffinity(0))
+    return min(cores, rows // _LEAST_ROWS, concurrency // _LEAST_SLOTS, _MOST_BY_DEFAULT)
+
+
+def fork_crew(processes: int, work: Work, on_account: Callable[[Account], None]) -> Crew:
+    """Only while no journal is open and no event loop runs: neither survives a fork."""
+    from multiprocessing.connection import Pipe
+
+    from sagactl.engine.local.shared_limits import LimitsTable
+
+    table, partners = LimitsTable(processes), list[Partner]()
+    gc.freeze()  # A collection would make each process copy the memory that they share.
+    for column in range(1, processes):
+        (ours, theirs), (stderr, their_stderr) = Pipe(), os.pipe()
+        try:
+            pid = os.fork()
+        except OSError:
+            break  # Fewer processes do the same work.
+        if not pid:
+            # A partner learns that the first process has died when this end closes.
+            for connection in (ours, *(partner.connection for partner in partners)):
+                connection.close()
+            for fd in (stderr, *(partner.stderr for partner in partners)):
+                os.close(fd)
+            os.dup2(their_stderr, 2)
+            table.column = column
+            _live_as_partner(Crew(table), theirs, work)
+        theirs.close()
+        os.close(their_stderr)
+        partners.append(Partner(pid, ours, stderr, on_account, _show))
+    return Crew(table, partners)
+
+
+def _live_as_partner(crew: Crew, connection: "Connection", work: Work) -> NoReturn:
+    code: int = ExitCode.INTERNAL
+    try:
+        share = connection.recv()
+        code = work(crew, connection, share) if share and share.numbers else ExitCode.OK
+    except SagactlError as error:
+        ERR.show([line] for line in str(error).split("\n"))
+    finally:
+        os._exit(code)
+
+
+def _show(lines: str) -> None:
+    if ERR.isatty():
+        # Through the console, which keeps the bar below them.
+        ERR.show([line] for line in lines.splitlines())
+    else:
+        ERR.write(lines)
