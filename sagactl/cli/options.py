@@ -122,6 +122,15 @@ Concurrency = Annotated[
     int | None,
     typer.Option(min=1, max=10_000, metavar="N", help="How many runs at a time. Default: 16."),
 ]
+Processes = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=16,
+        metavar="N",
+        help="How many share a batch. Default: by its size and the cores.",
+    ),
+]
 
 
 class Location:

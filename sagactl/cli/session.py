@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 
 import typer
 
-from sagactl.cli import options, prompts
+from sagactl.cli import options
 from sagactl.cli.options import Location, LogFormat, seconds
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.job_summary import add_to_job_summary
@@ -204,6 +204,8 @@ class Session:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
         report = Report(run, self.location.option)
         while self.can_ask:
+            from sagactl.cli import prompts
+
             try:
                 request = prompts.ask_about(report, self._has_moved_on)
             except KeyboardInterrupt:

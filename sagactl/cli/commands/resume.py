@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.batches import BatchReporter
-from sagactl.cli.options import Concurrency, MaybeRunId, Note
+from sagactl.cli.batches import BatchReporter, resume_batch
+from sagactl.cli.options import Concurrency, MaybeRunId, Note, Processes
 from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.session import Session, with_session
 from sagactl.core.notices import Resume
@@ -30,6 +30,7 @@ def resume(
     ] = None,
     note: Note = "",
     concurrency: Concurrency = None,
+    processes: Processes = None,
 ) -> None:
     """A stuck or paused run gets a fresh retry budget.
 
@@ -52,7 +53,9 @@ def resume(
         engine.require(Feature.AMEND)
     has_batches = Feature.STORED_BATCH not in engine.lacks
     batch = _batch_meant(engine, run_id) if run_id is not None and has_batches else None
-    session.has_many_runs = due or bool(batch)
+    if processes and batch is None:
+        raise UsageError("--processes goes with the id of a batch")
+    session.has_many_runs, session.processes = due or bool(batch), processes
     if run_id is not None and batch is None:
         record = session.find(run_id)
         if amend is not None:
@@ -61,11 +64,9 @@ def resume(
     if amend is not None:
         raise UsageError("--amend takes the id of one run")
 
-    reporter = BatchReporter(session, is_sweep=batch is None)
     if batch is not None:
-        widened = batch._replace(concurrency=concurrency or batch.concurrency)
-        result = session.perform(lambda engine: engine.resume_batch(widened, retry, reporter))
-        session.exit(reporter.conclude_batch(batch.saga, result))
+        resume_batch(session, batch._replace(concurrency=concurrency or batch.concurrency), retry)
+    reporter = BatchReporter(session, is_sweep=True)
     if engine.has_due_runs():
         session.perform(lambda engine: engine.sweep(concurrency or USUAL_CONCURRENCY, reporter))
     session.exit(reporter.conclude_sweep())

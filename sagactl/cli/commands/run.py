@@ -31,6 +31,7 @@ def run(
         str | None, typer.Option(metavar="ROWS", help="A run for each row of CSV or JSON Lines.")
     ] = None,
     concurrency: Concurrency = None,
+    processes: options.Processes = None,
     first: options.From = None,
     only: options.Only = None,
     skip: options.Skip = None,
@@ -47,6 +48,9 @@ def run(
     """
     if (batch is None and concurrency) or (batch is not None and key is not None):
         raise UsageError("--concurrency goes with --batch, and --key does not")
+    if processes and (batch is None or detach or session.location.temporal):
+        raise UsageError("--processes goes with --batch, but not with --detach or --temporal")
+    session.processes = processes
     choice = Choice.of(first, only or (), skip or ())
     if dry_run:
         from sagactl.cli.commands.plan import plan, plan_batch

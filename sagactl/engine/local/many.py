@@ -88,7 +88,7 @@ class BatchDriver:
         scheduler.limit_to(own_slots)
         secrets = {number: dict(values) for number, values in self._secrets.items() if values}
         common = batch.concurrency, self._request, self._wait_lock_s, journal.owner, secrets
-        shares = [Share(*own, *common) for own in zip(dealt, slots, strict=True)]
+        shares = [Share(hand, slots[index], *common) for index, hand in enumerate(dealt)]
         async with watcher.showing(batch, sum(sizes), runner.limiters):
             await self._run_with_partners(scheduler, shares)
         if runner.interrupt is not None and runner.interrupt.pause:
