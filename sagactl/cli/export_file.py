@@ -14,14 +14,14 @@ def has_content(file: str) -> bool:
     return not _is_stream(file) and os.path.isfile(file) and os.path.getsize(file) > 0
 
 
-def write_export(file: str | None, lines: Iterable[str | None]) -> None:
-    """A line that is None stands for a run that had to be left out."""
+def write_export(file: str | None, lines: Iterable[Iterable[str] | None]) -> None:
+    """Each line comes in pieces. One that is None stands for a run that had to be left out."""
     try:
         if file and not _is_stream(file):
             _replace(file, lines)
         else:
             with open(file or 1, "w", closefd=bool(file)) as stream:
-                stream.writelines(f"{line}\n" for line in lines if line is not None)
+                stream.writelines(piece for line in lines for piece in line or ())
     except OSError as error:
         raise SagactlError(f"cannot write {file or 'the export'}: {error.strerror}") from None
 
@@ -31,7 +31,7 @@ def _is_stream(file: str) -> bool:
     return is_descriptor or (os.path.exists(file) and not os.path.isfile(file))
 
 
-def _replace(file: str, lines: Iterable[str | None]) -> None:
+def _replace(file: str, lines: Iterable[Iterable[str] | None]) -> None:
     path = os.path.realpath(file)
     if os.path.exists(path):
         # A rename would also replace a file that has been made read-only.
@@ -45,7 +45,7 @@ def _replace(file: str, lines: Iterable[str | None]) -> None:
                 if line is None:
                     is_whole = False
                 else:
-                    stream.write(line + "\n")
+                    stream.writelines(line)
             stream.flush()
             os.fsync(fd)
         if not is_whole and not os.path.getsize(draft):

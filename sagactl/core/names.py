@@ -16,11 +16,13 @@ from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import ExpressionError, Kind, MissingError, Step, T
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
+from sagactl.core.stored_text import StoredText, read_often
 from sagactl.core.tokens import DERIVED, MASK
 from sagactl.core.transitions import Status
 from sagactl.core.units import cause_of
 from sagactl.core.values import TOO_DEEP, from_json
 from sagactl.core.vault import Vault
+from sagactl.errors import JournalError
 
 
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.
@@ -391,7 +393,12 @@ class _Result(View):
             return cast("str", stdout) + known.get("ending", "\n" if stdout else "")
         if why := known.get("incomplete", {}).get(key):
             raise ExpressionError(f"{key} cannot be used: {why}")
-        return _Headers(known["headers"]) if key == "headers" else fields[key]
+        if isinstance(value := fields[key], StoredText):
+            try:
+                return self._names.revealed(read_often(value), True)
+            except JournalError as error:
+                raise ExpressionError(str(error)) from None
+        return _Headers(known["headers"]) if key == "headers" else value
 
     def _parse(self, key: str) -> object:
         text = cast("str", self[key])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from sagactl.core.calls import Effect, Outcome, Role
-from sagactl.core.event_data import AttemptStart, Reply
+from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
 from sagactl.core.json_types import Fields
 from sagactl.core.plan import Action, Policy, Step
@@ -180,6 +180,14 @@ class StepState:
         self.parent.failed_children += has_failed - self.has_failed
         self.parent.given_up_children += is_given_up - self.is_given_up
         self.has_failed, self.is_given_up = has_failed, is_given_up
+
+    def swap_result(self, old: object, new: Result) -> None:
+        """For one that says the same, wherever the step still holds it."""
+        if self.result is old:
+            self.result = new
+        for attempts in (self.forward, self.current):
+            if attempts and attempts.outcome and attempts.outcome.result is old:
+                attempts.outcome = attempts.outcome._replace(result=new)
 
     def start_unwinding(self) -> None:
         """The undos in it that gave up under a narrower rollback get another go."""

@@ -16,6 +16,7 @@ from sagactl.core.json_types import Fields
 from sagactl.core.machine import Whereabouts
 from sagactl.core.plan import ExpressionError, Template
 from sagactl.core.state import RunState
+from sagactl.core.stored_text import unsealed
 from sagactl.core.tokens import shown
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_stored_json, to_json
@@ -35,6 +36,8 @@ _TRACE_MEMBER = r"[a-z0-9][-a-z0-9_*/@]{0,255}=[ -+\--<>-~]{1,256}"
 _MOST_TRACE_MEMBERS = 32
 # The only flag besides "sampled" that has a meaning. The others must not be passed on.
 _RANDOM_TRACE_ID = 2
+# A plan can take megabytes, and a worker may meet any number of sagas.
+_MOST_DEFINITIONS = 16
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -52,6 +55,8 @@ class Run:
     is_interrupted: bool = False
     # It needs no `resume` when it is queued or due.
     goes_on_by_itself: bool = False
+    # While it is driven on a journal: where its long texts can be read again.
+    journal: Reader | None = None
 
     @property
     def status(self) -> RunStatus:
@@ -69,27 +74,35 @@ class Run:
 
 
 class Replayer:
-    """Rebuilds runs, compiling each definition and reading its secrets once."""
+    """Rebuilds runs, keeping the latest definitions compiled and their secrets read."""
 
     def __init__(self, journal: Reader) -> None:
         self._journal = journal
+        # The one that was used last comes last.
         self._definitions: dict[int, Definition] = {}
         self._secrets: dict[int, dict[str, str]] = {}
         self._compared: set[int] = set()
 
     def remember(self, number: int, definition: Definition, secrets: dict[str, str]) -> None:
-        self._definitions[number], self._secrets[number] = definition, secrets
+        self._keep(number, definition)
+        self._secrets[number] = secrets
+
+    def _keep(self, number: int, definition: Definition) -> None:
+        self._definitions.pop(number, None)
+        self._definitions[number] = definition
+        if len(self._definitions) > _MOST_DEFINITIONS:
+            del self._definitions[next(iter(self._definitions))]
 
     def definition(self, record: RunRecord) -> Definition:
-        if record.definition not in self._definitions:
+        if (definition := self._definitions.get(record.definition)) is None:
             try:
                 definition = Definition.from_json(self._journal.definition(record.definition))
                 definition.plan  # noqa: B018
             except (ValueError, LookupError, TypeError) as error:
                 message = f"run {record.id} is damaged: its definition is unreadable ({error!r})"
                 raise JournalError(message) from None
-            self._definitions[record.definition] = definition
-        return self._definitions[record.definition]
+        self._keep(record.definition, definition)
+        return definition
 
     def newly_noticed_drift(self, record: RunRecord) -> list[str]:
         """The files that are no longer as stored, the first time a definition is asked about."""
@@ -120,8 +133,9 @@ class Replayer:
         vault = Vault(self.secrets(record))
         try:
             sealed = [] if is_new else self._journal.events(record)
-            run = replay(record, self.definition(record), map(vault.unseal_event, sealed), vault)
-            run.stretch = split_at_last_rest(sealed)[1]
+            events = (unsealed(event, vault) for event in sealed)
+            run = replay(record, self.definition(record), events, vault)
+            run.stretch, run.journal = split_at_last_rest(sealed)[1], self._journal
             return run
         except ChangedSecretError as error:
             raise UsageError(

@@ -3,13 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import IO
+from collections.abc import Iterable, Iterator
 
-from sagactl.core.events import Event, EventType, stored_event
+from sagactl.core.events import Event, EventType
 from sagactl.core.identity import ALPHABET, ID_LENGTH
+from sagactl.core.stored_text import loaded
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import from_stored_json, to_json
+from sagactl.engine.export_lines import NOT_A_RUN, Line, checksum_and_size, line_of
 from sagactl.engine.run import Replayer, Run, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import SagactlError, UsageError
@@ -17,21 +18,17 @@ from sagactl.journal import reruns
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
-from sagactl.spec.definition import Definition, digest_of
+from sagactl.spec.definition import Definition
 
 EXPORT_FORMAT = 2
-MAX_LINE_BYTES = 2**30
-_PIECE_BYTES = 2**20
-_LINE_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"sagactl_export"')
-_NOT_A_RUN = "this is not a whole run as `sagactl export` writes it"
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
 # Those that a run may lack.
 _NOTED_FIELDS = ("started_by", "choice", "rerun_of", "rerun_as")
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 
 
-def export_run(run: Run, with_sensitive: bool) -> str:
-    """One line. Secrets are tokens in it, as they are in the journal."""
+def export_run(run: Run, with_sensitive: bool) -> Iterator[str]:
+    """One line, in pieces. Secrets are tokens in it, as they are in the journal."""
     record, events = run.record, run.events
     if not with_sensitive:
         if run.state.status not in FINISHED and (step := _needed_sensitive_step(run)):
@@ -40,24 +37,15 @@ def export_run(run: Run, with_sensitive: bool) -> str:
                 "export that in clear, add --include-sensitive"
             )
         events = list(map(_without_sensitive, events))
-    whole = {
+    head = {
         "sagactl_export": EXPORT_FORMAT,
         **{name: getattr(record, name) for name in _RUN_FIELDS},
         **{name: text for name in _NOTED_FIELDS if (text := getattr(record, name))},
         "status": run.state.status,
         "inputs": from_stored_json(record.inputs),
         "definition": from_stored_json(run.definition.to_json()),
-        "events": [event._asdict() for event in events],
     }
-    line = to_json(whole | {"checksum": _checksum(whole)})
-    if len(line.encode()) >= MAX_LINE_BYTES:
-        raise UsageError(f"run {record.id} is over the limit of 1 GiB for an exported run")
-    return line
-
-
-def _checksum(whole: Mapping[str, object]) -> str:
-    """An edited history can still replay, and then skip a compensation or break a report."""
-    return digest_of(to_json(whole).encode())
+    return line_of(head, events)
 
 
 def _needed_sensitive_step(run: Run) -> str | None:
@@ -90,52 +78,33 @@ def _without_sensitive(event: Event) -> Event:
     return event._replace(data=event.data | {"result": kept})
 
 
-def copy_export(name: str, source: IO[bytes], copy: IO[bytes]) -> None:
-    """Stops at the first line that cannot be a run, since the source may have no end."""
-    number, size = 1, 0
-    while piece := source.readline(_PIECE_BYTES):
-        is_blank = piece.isspace() and len(piece) < _PIECE_BYTES
-        if not size and not is_blank and not _LINE_START.match(piece):
-            raise UsageError(f"{name}:{number}: {_NOT_A_RUN}\nnothing was imported")
-        size += len(piece)
-        if size > MAX_LINE_BYTES:
-            raise UsageError(
-                f"{name}:{number}: the line is over the limit of 1 GiB\nnothing was imported"
-            )
-        copy.write(piece)
-        if piece.endswith(b"\n"):
-            number, size = number + 1, 0
-    copy.flush()
-
-
 @atomic
-def import_runs(
-    journal: Writer, lines: Iterable[tuple[str, bytes]], folder: str | None
-) -> Counter[str]:
-    """All of them or none. Each line comes with its place. Counts what came of them.
+def import_runs(journal: Writer, lines: Iterable[Line], folder: str | None) -> Counter[str]:
+    """All of them or none. Counts what came of them.
 
     The lines are gone through again if the connection to the journal is lost.
     """
     outcomes = Counter[str]()
     definitions: dict[str, Definition] = {}
-    for place, line in lines:
+    for line in lines:
         try:
             run, events = _read(line, folder, definitions)
             outcomes[_take_in(journal, run, events, folder)] += 1
         except SagactlError as error:
-            error.args = (f"{place}: {error}\nnothing was imported",)
+            error.args = (f"{line.place}: {error}\nnothing was imported",)
             raise
     return outcomes
 
 
 def _read(
-    line: bytes, folder: str | None, definitions: dict[str, Definition]
+    line: Line, folder: str | None, definitions: dict[str, Definition]
 ) -> tuple[Run, list[Event]]:
     try:
-        whole = from_stored_json(line.decode("utf-8-sig"))
+        whole = line.read()
         if whole["sagactl_export"] > EXPORT_FORMAT:
             raise UsageError("it was exported by a newer sagactl; upgrade this one")
-        if whole.pop("checksum") != _checksum(whole):
+        events = line.events(whole.pop("events"))
+        if whole.pop("checksum") != checksum_and_size(whole, events)[0]:
             raise UsageError("this run has been edited or damaged since it was exported")
         fields = {name: whole[name] for name in _RUN_FIELDS}
         if not _ID.fullmatch(fields["id"]) or not re.fullmatch("[0-9a-f]{32}", fields["trace_id"]):
@@ -153,7 +122,6 @@ def _read(
         if body not in definitions:
             exported = Definition.from_json(body)
             definitions[body] = exported if folder is None else exported.moved_to(folder)
-        events = [stored_event(**fields) for fields in whole["events"]]
         return replay(record, definitions[body], events), events
     except UsageError:
         raise
@@ -166,7 +134,7 @@ def _read(
         SagactlError,
     ) as error:
         cause = f"{type(error).__name__}: {str(error)[:200]}"
-        raise UsageError(f"{_NOT_A_RUN} ({cause})") from None
+        raise UsageError(f"{NOT_A_RUN} ({cause})") from None
 
 
 def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
@@ -178,7 +146,7 @@ def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None)
             reruns.link(journal.store, record.id, record.rerun_as)
         known = journal.events(found)
         for ours, theirs in zip(known, events, strict=False):
-            if _without_sensitive(ours) != _without_sensitive(theirs):
+            if _without_sensitive(loaded(ours)) != _without_sensitive(loaded(theirs)):
                 raise UsageError(
                     f"run {record.id} has gone another way here since event {ours.seq - 1}: both "
                     "machines have driven it"
@@ -214,8 +182,9 @@ def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None)
         if run.state.status not in FINISHED and run.state.started:
             journal.take_lock(record, force=True)
         counted = split_at_last_rest(events)[0][len(split_at_last_rest(known)[0]) :]
+        stored = [journal.store_texts(record, loaded(event)) for event in new]
         journal.append(
-            [Append(record, new, run.status_row(), (), True, count_steps(run.state, counted))]
+            [Append(record, stored, run.status_row(), (), True, count_steps(run.state, counted))]
         )
     elif found:
         journal.release(record)

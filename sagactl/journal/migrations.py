@@ -105,6 +105,10 @@ _FORMAT_2 = (
     "DROP INDEX runs_by_key",
     "CREATE UNIQUE INDEX runs_by_key ON runs (key, saga, key_passed_by) WHERE key IS NOT NULL",
     "CREATE INDEX runs_by_rerun_of ON runs (rerun_of) WHERE rerun_of IS NOT NULL",
+    """CREATE TABLE texts (
+        run BIGINT NOT NULL, seq BIGINT NOT NULL, field TEXT NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (run, seq, field)
+    )""",
 )
 
 
@@ -125,6 +129,7 @@ _TO_POSTGRES = (
     (r"\b(REAL|FLOAT)\b", "DOUBLE PRECISION"),
     # Ids are looked up by their start, which needs the order of their bytes.
     (r"\bTEXT\b", 'TEXT COLLATE "C"'),
+    (r"\bBLOB\b", "BYTEA"),
     (" WITHOUT ROWID", ""),
 )
 _ONLY_POSTGRES = f"""

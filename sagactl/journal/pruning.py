@@ -42,7 +42,8 @@ def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord
     indexes.remove_terms(db, runs)
     locks = [(run.lock, run.number) for run in runs if run.lock]
     db.executemany("DELETE FROM locks WHERE name = ? AND run = ?", locks)
-    for table, column in (("events", "run"), ("errors", "run"), ("runs", "number")):
+    for table in ("events", "texts", "errors", "runs"):
+        column = "number" if table == "runs" else "run"
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(r.number,) for r in runs])
     sql = """SELECT id FROM batches WHERE number = ?
         AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)"""

@@ -1,12 +1,14 @@
 """Questions to the journal. They never write, and never hold up a writer."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import Self
 
 from sagactl.core.events import Event
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.errors import UsageError, needing_extra
+from sagactl.journal import texts
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
     Message,
@@ -47,8 +49,9 @@ class KeyUsedError(UsageError):
 
 
 class Reader:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, address: str) -> None:
         self.store = store
+        self._address, self._is_closed = address, False
         self.path = store.name
         self.workspace = store.workspace
         self.rows = store.rows
@@ -59,12 +62,13 @@ class Reader:
         if is_url(address):
             with needing_extra("postgres"):
                 from sagactl.journal.postgres import Postgres
-            return Reader(Postgres(address))
+            return Reader(Postgres(address), address)
         from sagactl.journal.sqlite import Sqlite
 
-        return Reader(Sqlite(address))
+        return Reader(Sqlite(address), address)
 
     def close(self) -> None:
+        self._is_closed = True
         self.store.close()
 
     def __enter__(self) -> Self:
@@ -145,9 +149,19 @@ class Reader:
     def events(self, run: RunRecord, after: int = 0) -> list[Event]:
         sql = "SELECT seq, at, type, step, data FROM events WHERE run = ? AND seq > ? ORDER BY seq"
         try:
-            return [read_event(*row) for row in self.rows(sql, [run.number, after])]
-        except (ValueError, TypeError) as error:
+            events = [read_event(*row) for row in self.rows(sql, [run.number, after])]
+            return [self.attached(run, e) if "result" in e.data else e for e in events]
+        except (ValueError, TypeError, AttributeError) as error:
             raise unreadable_event(run, error) from None
+
+    def attached(self, run: RunRecord, stored: Event) -> Event:
+        """With a `StoredText` for each of its long texts, which outlives this reader."""
+        return texts.attached(run, stored, self._text_body)
+
+    def _text_body(self, run: int, seq: int, field: str) -> object:
+        sql = "SELECT body FROM texts WHERE run = ? AND seq = ? AND field = ?"
+        with Reader.open(self._address) if self._is_closed else nullcontext(self) as reader:
+            return next((body for (body,) in reader.rows(sql, [run, seq, field])), None)
 
     def last_seq(self, run: RunRecord) -> int:
         """The number of the run's last event, or 0. It works on a damaged run too."""

@@ -23,6 +23,7 @@ from sagactl.journal.records import (
     request_json,
 )
 from sagactl.journal.store import ConnectionLostError, WritableStore
+from sagactl.journal.texts import INSERT_TEXT, TextRow, set_apart
 from sagactl.journal.workspace import process_of
 
 _INSERT_RUN = insert_sql("runs", RunRecord._fields[1:])
@@ -61,6 +62,8 @@ class Append(NamedTuple):
     release: bool = False
     # What to add to the counts of the run's steps.
     tally: Sequence[StepCount] = ()
+    # The long texts that have been set apart from these events.
+    texts: Sequence[TextRow] = ()
 
 
 class Appended(NamedTuple):
@@ -92,11 +95,11 @@ class Writer(Reader):
         if is_url(address):
             with needing_extra("postgres"):
                 from sagactl.journal.postgres import WritablePostgres
-            super().__init__(WritablePostgres(address))
+            super().__init__(WritablePostgres(address), address)
         else:
             from sagactl.journal.sqlite import WritableSqlite
 
-            super().__init__(WritableSqlite(address))
+            super().__init__(WritableSqlite(address), address)
         self.owner, self.site = self.store.owner, self.store.site
         # No later process drives a run whose runner was killed just after its last commit.
         self.workspace.forget_those(self._has_finished)
@@ -209,13 +212,15 @@ class Writer(Reader):
 
         rows = [event_row(a.run.number, event) for a in owned for event in a.events]
         db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
+        if texts := [row for append in owned for row in append.texts]:
+            db.executemany(INSERT_TEXT, texts)
         if answered := [(number,) for append in owned for number in append.answered]:
             db.executemany("DELETE FROM inbox WHERE number = ?", answered)
         inbox = self.inbox()
         addressed = {message.run for message in inbox}
         updates: list[tuple[object, ...]] = []
         changes = indexes.Changes()
-        for run, events, status_row, _, release, tally in owned:
+        for run, events, status_row, _, release, tally, _ in owned:
             changes.note_events(run, events, tally)
             if status_row is not None:
                 owner = None if release and run.number not in addressed else self.owner
@@ -231,6 +236,13 @@ class Writer(Reader):
             )
         changes.write(db)
         return Appended(lost, inbox)
+
+    def store_texts(self, run: RunRecord, event: Event) -> Event:
+        """Returns what is left to append, in the transaction that is under way."""
+        stored, texts = set_apart(run, event)
+        if texts:
+            self.store.executemany(INSERT_TEXT, texts)
+        return stored
 
     def redefine(self, run: RunRecord, amended: RunRecord) -> None:
         """Gives a claimed run the other's definition and inputs. Only inside a transaction."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from sagactl.core.json_types import Value
+from sagactl.core.stored_text import TEXT_FIELDS, Losses
 from sagactl.core.tokens import shown_data
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
@@ -10,7 +11,7 @@ from sagactl.engine.run import Replayer
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
-from sagactl.reports.attempts import attempts_in, ending_of
+from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.lines import unstyled
 from sagactl.reports.report import Report, attempts_of, label_of
@@ -20,6 +21,7 @@ from sagactl.web.query import Query
 
 _ROWS_PER_PAGE = 100
 _ATTEMPTS_PER_PAGE = 40
+_LONGEST_TEXT_CHARS = 100_000
 
 
 def run_page(
@@ -68,10 +70,21 @@ def _story(
         "steps": step_page,
         "step_rows": [(step, label_of(run, step), attempts_of(step)) for step in step_page.rows],
         "attempts": attempt_page,
-        "attempt_rows": [(attempt, ending_of(attempt)) for attempt in attempt_page.rows],
+        "attempt_rows": list(map(_attempt_row, attempt_page.rows)),
         "events": event_page,
         "event_rows": [(e, describe(e, data), data.get("diff")) for e, data in event_data],
     }
+
+
+def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
+    losses = Losses()
+    log = log_of(attempt, losses)
+    for name in TEXT_FIELDS:
+        if (more := len(log.get(name, "")) - _LONGEST_TEXT_CHARS) > 0:
+            log[name] = f"{log[name][:-more]}\n… and {more:,} more characters"
+    if losses.errors:
+        log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))
+    return log, ending_of(log)
 
 
 def _findings(report: Report) -> list[tuple[str, str]]:

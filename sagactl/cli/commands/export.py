@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -58,7 +59,7 @@ def export(
         if is_in_ci():
             _wait_for_runners(source, ids)
 
-        def line_of(run_id: str) -> str | None:
+        def line_of(run_id: str) -> Iterator[str] | None:
             nonlocal code
             try:
                 return export_run(source.to_export(source.find(run_id)), include_sensitive)

@@ -11,7 +11,8 @@ import typer
 
 from sagactl.cli.options import Journal, Location, seconds
 from sagactl.cli.terminal import OUT
-from sagactl.engine.transfer import copy_export, import_runs
+from sagactl.engine.export_lines import Line, copy_export, lines_in
+from sagactl.engine.transfer import import_runs
 from sagactl.errors import UsageError
 from sagactl.journal import environments, pruning
 from sagactl.reports.words import counted
@@ -23,10 +24,9 @@ class _Lines:
     def __init__(self) -> None:
         self.files: list[tuple[str, IO[bytes]]] = []
 
-    def __iter__(self) -> Iterator[tuple[str, bytes]]:
+    def __iter__(self) -> Iterator[Line]:
         for name, stream in self.files:
-            stream.seek(0)
-            yield from ((f"{name}:{n}", line) for n, line in enumerate(stream, 1) if line.strip())
+            yield from lines_in(name, stream)
 
 
 def import_(

@@ -5,8 +5,10 @@ import time
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
+from sagactl.cli.views.logs import write_json_list
 from sagactl.core.calls import Effect
 from sagactl.core.events import Event
+from sagactl.core.stored_text import Losses
 from sagactl.core.tokens import shown_data
 from sagactl.core.values import to_printed_json, to_readable_json
 from sagactl.engine.run import Run
@@ -24,8 +26,9 @@ _OUTCOME_STYLES = {"ok": "green", "failed": "red", "in doubt": "yellow"}
 def show_run(run: Run, location: Location, as_json: bool) -> None:
     report, events = Report(run, location.option), run.events
     if as_json:
-        listed = {"events": [_event_json(event) for event in events]}
-        OUT.write(to_printed_json(report.as_json() | listed) + "\n")
+        losses, head = Losses(), to_printed_json(report.as_json())[:-1]
+        write_json_list(f'{head}, "events": ', (_event_json(e, losses) for e in events), "}\n")
+        losses.report()
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
         OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
@@ -36,11 +39,13 @@ def show_run(run: Run, location: Location, as_json: bool) -> None:
 
 
 def show_events(events: list[Event], as_json: bool) -> None:
+    losses = Losses()
     for event in events:
         if as_json:
-            OUT.write(to_printed_json(_event_json(event)) + "\n")
+            OUT.write(to_printed_json(_event_json(event, losses)) + "\n")
         else:
             OUT.show(columns(_event_rows(event)))
+    losses.report()
 
 
 def show_ending(run: Run, location: Location, as_json: bool) -> None:
@@ -52,9 +57,9 @@ def show_ending(run: Run, location: Location, as_json: bool) -> None:
         OUT.show([[], *report.summary()])
 
 
-def _event_json(event: Event) -> dict[str, object]:
-    at = timestamp(event.at, with_ms=True)
-    return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | shown_data(event)
+def _event_json(event: Event, losses: Losses) -> dict[str, object]:
+    at, data = timestamp(event.at, with_ms=True), shown_data(losses.loaded(event))
+    return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | data
 
 
 def _heading(report: Report, location: Location) -> list[Line]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from sagactl.core.calls import Call
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
 from sagactl.core.notices import Admitted, Ended, Interrupt, Notice, Park
+from sagactl.core.stored_text import StoredText, Unsealing, texts_in
+from sagactl.core.vault import ChangedSecretError
 from sagactl.engine.dispatch import Actions
 from sagactl.engine.errors import UnrecordedError, unrecorded_effects
 from sagactl.engine.local.limits import OriginLimiters, RunPermits
@@ -22,10 +25,13 @@ from sagactl.journal.environments import Stamp
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message
 from sagactl.journal.store import steady_time
+from sagactl.journal.texts import TextRow, set_apart
 from sagactl.journal.writer import Append
 
 # A sleep counts no time that the machine spends suspended, so the clock is read this often.
 _LONGEST_SLEEP_S = 30.0
+# So much of its first long texts a run keeps, which spares most runs from reading any again.
+_CHARS_AT_HAND = 2**18
 
 
 class Shared(NamedTuple):
@@ -55,7 +61,7 @@ class RunHost:
         self._unrecorded: list[Call] = []
         self._mail: list[Message] = []
         self._answered: list[int] = []
-        self._last_message = 0
+        self._last_message = self._chars_met = 0
         self._was_told_to_park = False
         self._lease_valid_until = 0.0
         self._permits = RunPermits(limiters, run.state.plan.limits, self._admitted)
@@ -73,7 +79,12 @@ class RunHost:
         sealed = list(map(self._vault.seal_event, events))
         if self.unrecorded_stamp is not None:
             self._add_stamp(sealed)
-        run.stretch += sealed
+        stored, texts = sealed.copy(), list[TextRow]()
+        for place, event in enumerate(sealed):
+            if "result" in event.data:
+                stored[place], rows = set_apart(run.record, event)
+                texts += rows
+        run.stretch += stored
         status_row, closed = None, list[Event]()
         # Only these events bear on the run's own row.
         if at_rest or [event for event in sealed if event.step is None or "error" in event.data]:
@@ -89,13 +100,18 @@ class RunHost:
         tally = count_steps(run.state, closed) if closed else ()
         try:
             self._lease_valid_until = await self._commits.commit(
-                Append(run.record, sealed, status_row, self._answered, lets_go, tally)
+                Append(run.record, stored, status_row, self._answered, lets_go, tally, texts)
             )
         except JournalError as cause:
             raise UnrecordedError(run, cause, sealed) from cause
         except BusyError as taken:
             # Only this process knows how they ended, and whoever resolves the run needs to.
             raise BusyError("\n".join([str(taken), *unrecorded_effects(sealed)])) from None
+        for event, as_sealed, as_stored in (
+            zip(events, sealed, stored, strict=True) if texts else ()
+        ):
+            if as_stored is not as_sealed:
+                self._let_go_of_texts(event, as_sealed, as_stored)
         self._answered = []
         self.is_released = lets_go and not self._mail
         while self._unrecorded:
@@ -103,6 +119,23 @@ class RunHost:
         self._observer.committed(run, sealed)
         if closed:
             self._observer.stretch_ended(run, closed)
+
+    def _let_go_of_texts(self, event: Event, sealed: Event, stored: Event) -> None:
+        """Once they are committed, the state needs only the way to read them again."""
+        run, result = self._run, event.data["result"]
+        assert run.journal is not None and event.step is not None
+        texts = texts_in(run.journal.attached(run.record, stored), StoredText)
+        self._chars_met += sum(len(result[field]) for field in texts)
+        if self._chars_met <= _CHARS_AT_HAND:
+            return
+        light = result.copy()
+        for field, text in texts.items():
+            with suppress(ChangedSecretError):
+                unsealing = Unsealing.of(text, self._vault)
+                # A fetched secret is withheld for good, so a text that had one may not come back.
+                if unsealing.now(sealed.data["result"][field]) == result[field]:
+                    light[field] = unsealing.later(text)
+        run.state.steps[event.step].swap_result(result, light)
 
     def _add_stamp(self, events: list[Event]) -> None:
         """To the event that sets the run going, so that it is durable before any command starts."""
