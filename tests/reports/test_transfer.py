@@ -10,7 +10,7 @@ import pytest
 
 from sagactl.cli.ci import VARIABLES
 from sagactl.cli.main import run_command
-from sagactl.engine import transfer
+from sagactl.engine import export_lines
 from sagactl.engine.transfer import import_runs
 from sagactl.errors import UsageError
 from sagactl.journal.writer import Writer
@@ -104,12 +104,18 @@ def test_a_mangled_line_is_refused_by_its_place_and_nothing_is_imported(cli, oth
     edits.append({"events": whole["events"][:1]})
     mangled = [json.dumps(whole | edit).encode() for edit in edits]
     mangled += [line[:-40], line.replace(b"undo", b"oops"), b"[]", b"\xff" * 9999, b"[" * 9999]
+
+    def take_in(journal, *lines):
+        (file := other.folder / "lines").write_bytes(b"\n".join(map(bytes.strip, lines)))
+        with file.open("rb") as stream:
+            return import_runs(journal, export_lines.lines_in("f", stream), None)
+
     with Writer(str(other.journal)) as journal:
         for bad in mangled:
             with pytest.raises(UsageError, match=r"^f:2: .{,300}\nnothing was imported$"):
-                import_runs(journal, [("f:1", line), ("f:2", bad)], None)
+                take_in(journal, line, bad)
         assert journal.runs("1 = 1") == []
-        assert import_runs(journal, [("f:1", json.dumps(whole).encode())], None) == {"added": 1}
+        assert take_in(journal, json.dumps(whole).encode()) == {"added": 1}
 
 
 def test_an_export_holds_no_secret_and_a_sensitive_result_only_if_told_to(cli, other):
@@ -186,8 +192,8 @@ def test_an_endless_file_is_refused_before_a_journal_is_made(cli):
     ],
 )
 def test_an_import_stops_reading_at_a_line_that_is_no_run(start, filler, cause, monkeypatch):
-    monkeypatch.setattr(transfer, "MAX_LINE_BYTES", 2**21)
+    monkeypatch.setattr(export_lines, "MAX_LINE_BYTES", 2**21)
     source = io.BytesIO(start + filler * 2**23)
     with pytest.raises(UsageError, match=cause):
-        transfer.copy_export("in", source, io.BytesIO())
+        export_lines.copy_export("in", source, io.BytesIO())
     assert source.tell() < 2**22
