@@ -10,20 +10,22 @@ from sagactl.reports.lines import safe
 from sagactl.reports.words import clipped, counted, duration, timestamp
 
 _HEAD_CHARS, _TAIL_CHARS = 2000, 4000
+_FEWEST_LEFT_OUT = 100
 
 
 def _as_text(value: object) -> object:
     """Every value passes through here before it is escaped."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
-    if (extra := len(value) - _HEAD_CHARS - _TAIL_CHARS) > 0:
-        gap = f"\n… {counted(extra, 'character')} left out …\n"
-        return _as_lines(value[:_HEAD_CHARS] + gap + value[-_TAIL_CHARS:])
-    return _as_lines(value)
+    return "\n".join(map(safe, re.split(r"\r?\n", shortened(value))))
 
 
-def _as_lines(text: str) -> str:
-    return "\n".join(map(safe, re.split(r"\r?\n", text)))
+def shortened(text: str) -> str:
+    """What it returns is short enough to be left alone."""
+    if (extra := len(text) - _HEAD_CHARS - _TAIL_CHARS) < _FEWEST_LEFT_OUT:
+        return text
+    gap = f"\n… {counted(extra, 'character')} left out …\n"
+    return text[:_HEAD_CHARS] + gap + text[-_TAIL_CHARS:]
 
 
 def _age(seconds: float) -> str:

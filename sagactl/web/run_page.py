@@ -18,10 +18,10 @@ from sagactl.reports.report import Report, attempts_of, label_of
 from sagactl.reports.timeline import intervals_of, place
 from sagactl.reports.words import describe
 from sagactl.web.query import Query
+from sagactl.web.rendering import shortened
 
 _ROWS_PER_PAGE = 100
 _ATTEMPTS_PER_PAGE = 40
-_LONGEST_TEXT_CHARS = 100_000
 
 
 def run_page(
@@ -80,8 +80,8 @@ def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
     losses = Losses()
     log = log_of(attempt, losses)
     for name in TEXT_FIELDS:
-        if (more := len(log.get(name, "")) - _LONGEST_TEXT_CHARS) > 0:
-            log[name] = f"{log[name][:-more]}\n… and {more:,} more characters"
+        if name in log:
+            log[name] = shortened(log[name])  # Now, so that only one is ever held whole.
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))
     return log, ending_of(log)
