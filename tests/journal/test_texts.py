@@ -51,7 +51,7 @@ def bookings(cli, server, count, suffix="", chars=200_000):
         json.dumps({"id": f"b{n}{suffix}", "notes": "é" * (chars // 6)}) for n in range(count)
     ]
     for number, reply in enumerate(replies):
-        server.on(f"POST /book/{number}", (200, reply))
+        server.on(f"GET /book/{number}", (200, reply))
     return cli.write(BOOKINGS % (count, *[server.url] * 3)), replies
 
 
