@@ -95,7 +95,9 @@ def test_later_steps_and_processes_see_the_secret_that_the_journal_lacks(cli, se
     assert SECRET not in repr(list(map(loaded, events)))
     logs = cli("logs", "last", "book", "--json", code=0).json
     assert [log["text"] for log in logs] == [reply.replace(SECRET, "***") for reply in replies]
-    assert "/b2***" in cli("compensate", "last", "--dry-run", env=ENV, code=0).output
+    assert (
+        f"DELETE {server.url}/b2" in cli("compensate", "last", "--dry-run", env=ENV, code=0).output
+    )
 
     cli("reject", "last", env=ENV, code=3)
     assert undone(server) == [f"b{n}{SECRET}" for n in (2, 1, 0)]
