@@ -42,7 +42,10 @@ class Pool:
         self._waiting[curl] = done
         self._was_used = True
         try:
-            self._set_timer()
+            if len(self._waiting) == 1:
+                self._act()  # No other request is there to share a turn of the loop with.
+            else:
+                self._set_timer()
             return await done
         finally:
             if self._waiting.pop(curl, None):
@@ -93,6 +96,9 @@ class Pool:
 
     def _on_timer(self) -> None:
         self._timer, self._timer_at = None, math.inf
+        self._act()
+
+    def _act(self) -> None:
         self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         # The loop's clock is coarser than libcurl's, which may have found nothing due yet.
         self._note_timeout(self._multi.timeout())

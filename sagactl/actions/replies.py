@@ -54,12 +54,14 @@ class Collector:
         self.head: list[bytes] = []
         # Whether its Content-Encoding is undone already.
         self.is_decoded = False
-        self._body = bytearray()
+        self._chunks: list[bytes] = []
+        self._size = 0
 
     def add(self, chunk: bytes) -> int:
         """Taking less than the whole chunk ends the transfer."""
-        self._body += chunk
-        return len(chunk) if len(self._body) <= MAX_RESULT_BYTES else 0
+        self._chunks.append(chunk)
+        self._size += len(chunk)
+        return len(chunk) if self._size <= MAX_RESULT_BYTES else 0
 
     def announced(self) -> tuple[int, int]:
         """The status, and the body's length or else 0. Both are 0 until the head is whole."""
@@ -70,9 +72,9 @@ class Collector:
 
     def take(self, error: str | None = None) -> Reply:
         """Leaves it empty for the next reply. `error` is why the transfer ended early."""
-        head, body = _HEAD.search(b"".join(self.head)), bytes(self._body)
+        head, body = _HEAD.search(b"".join(self.head)), b"".join(self._chunks)
         self.head.clear()
-        self._body.clear()
+        self._chunks, self._size = [], 0
         if head is None:
             raise NoReplyError(error or "the connection was closed within the headers")
         headers = _headers(head[2])

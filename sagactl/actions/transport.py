@@ -24,17 +24,18 @@ _BAD_TLS_FILE = (
     pycurl.E_SSL_CERTPROBLEM,
     pycurl.E_BAD_FUNCTION_ARGUMENT,
 )
+_STREAM_BUFFER_BYTES = 2**18
 _OPTIONS = {
     pycurl.USERAGENT: f"sagactl/{__version__}",
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     pycurl.ACCEPT_ENCODING: "gzip",
+    pycurl.BUFFERSIZE: _STREAM_BUFFER_BYTES,
     pycurl.MAXAGE_CONN: IDLE_S,
     # So that a retry finds a service that has moved.
     pycurl.DNS_CACHE_TIMEOUT: 1,
     pycurl.NOSIGNAL: True,
     pycurl.PATH_AS_IS: True,
 }
-_STREAM_BUFFER_BYTES = 2**18
 _title = lru_cache(maxsize=256)(str.title)
 
 
@@ -137,7 +138,6 @@ class _Exchange:
         reply = self.reply
         taker = cache(lambda: sink.write if sink.accepts(*reply.announced()) else reply.add)
         self.curl.setopt(pycurl.WRITEFUNCTION, lambda chunk: taker()(chunk))
-        self.curl.setopt(pycurl.BUFFERSIZE, _STREAM_BUFFER_BYTES)
         # A file must be the bytes that its publisher hashed.
         self.curl.setopt(pycurl.ACCEPT_ENCODING, "identity")
 
