@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -176,7 +175,11 @@ def _retry_after_s(header: str) -> float | None:
     try:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
             return min(float(header), 1e9)
+        if not header:
+            return None
+        from email.utils import mktime_tz, parsedate_tz  # Slow to load.
+
         date = parsedate_tz(header)
         return max(mktime_tz(date) - time.time(), 0.0) if date else None
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):
         return None
