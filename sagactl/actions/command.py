@@ -99,9 +99,9 @@ class Commands:
     async def attempt(
         self, call: Call, command: Command, vault: Vault, on_output: OnOutput | None
     ) -> Outcome:
-        spool = self.spool(call)
+        spool, inherited = self.spool(call), self.environment_of(call.run.run_id)
         try:
-            order = self._order(call, command, vault, spool)
+            order = _order(call, command, vault, spool, inherited)
             stdin = None if command.stdin is None else os.fsencode(command.stdin)
         except ValueError as error:
             return not_started(str(error))
@@ -113,7 +113,7 @@ class Commands:
                 # A process that takes the run over after this check withdraws the command.
                 if self.holds_lease and not self.holds_lease():
                     return HELD_UP
-                since, job = processes.ticks(), self._supervisor().start(order)
+                since, job = processes.ticks(), self._supervisor().start(order, inherited)
             except OSError as error:
                 return await self._put_off(error.errno)
             outcome = await self._see_through(call, spool, vault, on_output, job, since)
@@ -127,21 +127,6 @@ class Commands:
             return await self._put_off(job.trouble)
         self._backoff.reset()
         return outcome
-
-    def _order(self, call: Call, command: Command, vault: Vault, spool: Spool) -> Order:
-        # Only plain text can be sent, and a value may be of a class derived from it.
-        own = variables_of(call, command, vault.secrets)
-        env = self.environment_of(call.run.run_id) | {n: str.__str__(own[n]) for n in own}
-        env |= path_of(command, env)
-        env[processes.MARKER] = processes.marker_for(spool.name)
-        path, argv = _program(command, env)
-        spool.is_traced = bool(call.action.watched_script) and progress.is_traced(argv[-1], argv[0])
-        if spool.is_traced:
-            argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
-        argv = list(map(str.__str__, argv))
-        path, cwd = str.__str__(path), os.path.abspath(command.cwd)
-        digests, spool.has_input = spool.digests(vault.secrets), command.stdin is not None
-        return spool.base, path, argv, env, str.__str__(cwd), digests, spool.has_input
 
     def _supervisor(self) -> Supervisor:
         if not (self._supervisors and self._supervisors[-1].takes_orders):
@@ -259,6 +244,26 @@ class Commands:
             return True
         finally:
             self._watched -= 1
+
+
+def _order(
+    call: Call, command: Command, vault: Vault, spool: Spool, inherited: dict[str, str]
+) -> Order:
+    # Only plain text can be sent, and a value may be of a class derived from it.
+    own = variables_of(call, command, vault.secrets)
+    own = dict(zip(own, map(str.__str__, own.values()), strict=True))
+    env = own if "PATH" in own else inherited
+    if command.path:
+        own |= (env := path_of(command, env))
+    own[processes.MARKER] = processes.marker_for(spool.name)
+    path, argv = _program(command, env)
+    spool.is_traced = bool(call.action.watched_script) and progress.is_traced(argv[-1], argv[0])
+    if spool.is_traced:
+        argv[-1] = progress.traced(argv[-1], argv[0], spool.trace)
+    argv = list(map(str.__str__, argv))
+    path, cwd = str.__str__(path), os.path.abspath(command.cwd)
+    digests, spool.has_input = spool.digests(vault.secrets), command.stdin is not None
+    return spool.base, path, argv, own, str.__str__(cwd), digests, spool.has_input
 
 
 def as_halfway(call: Call, failure: Outcome) -> Outcome:

@@ -56,6 +56,7 @@ class Supervisor:
         self.loop = asyncio.get_running_loop()
         self.loop.add_reader(self._socket, self._receive)
         self._inbox, self._outbox = bytearray(), bytearray()
+        self._inherited: dict[str, str] = {}
         self._jobs: dict[str, Job] = {}
         # The process ids of the commands that are running.
         self.commands: set[int | None] = set()
@@ -63,13 +64,17 @@ class Supervisor:
         self.only_job: Job | None = None
         self.takes_orders = True
 
-    def start(self, order: Order) -> Job:
+    def start(self, order: Order, inherited: dict[str, str]) -> Job:
         job = self._jobs[order[0]] = Job(self)
         self.only_job = None
         if not self._outbox:
             # The attempts of one commit go together, which wakes the supervisor only once.
             self.loop.call_soon(self._send)
-        self._outbox += pack(order)
+        if inherited == self._inherited:
+            self._outbox += pack((None, order))
+        else:
+            self._outbox += pack((inherited, order))
+            self._inherited = dict(inherited)
         return job
 
     def close(self) -> None:

@@ -5,13 +5,14 @@ little, as a run's first command waits for it. `spool.py` describes the files, a
 is the runner's end of the socket that is this process's standard input.
 """
 
+# `signal` is this and some enumerations, which would take a third of the time to start.
+import _signal as signal  # type: ignore[import-not-found]
 import errno
 import fcntl
 import marshal
 import os
 import resource
 import select
-import signal
 import sys
 import time
 
@@ -32,8 +33,8 @@ _RUNNER = 0
 # Then it reports those that have ended, so that the runner has work while it starts the rest.
 _STARTS_A_TURN = 24
 
-# An attempt's files without their suffix, the program's path, its arguments, its environment, its
-# folder, the digests of its secrets, and whether it has input.
+# An attempt's files without their suffix, the program's path, its arguments, its own variables,
+# its folder, the digests of its secrets, and whether it has input.
 Order = tuple[str, str, list[str], dict[str, str], str, list[str], bool]
 
 
@@ -97,6 +98,7 @@ class _Supervisor:
         self._poll = select.poll()
         self._writers: dict[int, _Command] = {}
         self._orders: list[bytearray] = []
+        self._inherited: dict[str, str] = {}
         self._running: dict[int, _Command] = {}
         # Those that have exited with a pipe still open, and when to stop waiting for it.
         self._lingering: dict[_Command, float] = {}
@@ -153,7 +155,10 @@ class _Supervisor:
     def _start_some(self) -> None:
         messages, self._orders[:_STARTS_A_TURN] = self._orders[:_STARTS_A_TURN], []
         for message in messages:
-            order: Order = marshal.loads(message)
+            # The variables that commands inherit are sent only when they change.
+            inherited, order = marshal.loads(message)
+            if inherited is not None:
+                self._inherited = inherited
             try:
                 self._start(order)
             except _CannotStartError as error:
@@ -198,7 +203,7 @@ class _Supervisor:
                     theirs = os.open(str(ours), os.O_RDWR, dir_fd=self._own_fds)
                 self._hand_over(theirs, target)
             write_all(command.status, " ".join(["starting", *digests]).encode() + b"\n")
-            pid = self._spawn(path, argv, env, cwd)
+            pid = self._spawn(path, argv, self._inherited | env, cwd)
         except BaseException:
             for fd in (command.status, *command.pipes):
                 os.close(fd)
