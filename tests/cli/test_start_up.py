@@ -31,6 +31,13 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
 
 
 @pytest.mark.slow
+def test_a_plain_request_needs_only_libcurl(cli, server):
+    saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")
+    cli("run", saga, code=0)
+    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "idna", "rich"} == {"pycurl"}
+
+
+@pytest.mark.slow
 def test_a_first_run_does_without_what_its_libraries_keep_for_others(cli):
     loaded = loaded_by(cli, "run", cli.write("steps: [{id: a, shell: 'true'}]"))
     assert {"sqlite_utils", "jsonschema", "yaml"} <= loaded
