@@ -32,20 +32,23 @@ def how_many(asked: int | None, rows: int, concurrency: int) -> int:
     return min(cores, rows // _LEAST_ROWS, concurrency // _LEAST_SLOTS, _MOST_BY_DEFAULT)
 
 
-def fork_crew(processes: int, work: Work, on_account: Callable[[Account], None]) -> Crew:
+def fork_crew(processes: int, work: Work, on_account: Callable[[Account], None]) -> Crew | None:
     """Only while no journal is open and no event loop runs: neither survives a fork."""
     from multiprocessing.connection import Pipe
 
     from sagactl.engine.local.shared_limits import LimitsTable
 
-    table, partners = LimitsTable(processes), list[Partner]()
+    try:
+        table, partners = LimitsTable(processes), list[Partner]()
+    except OSError:
+        return None  # Fewer processes do the same work.
     gc.freeze()  # A collection would make each process copy the memory that they share.
     for column in range(1, processes):
-        (ours, theirs), (stderr, their_stderr) = Pipe(), os.pipe()
         try:
+            (ours, theirs), (stderr, their_stderr) = Pipe(), os.pipe()
             pid = os.fork()
         except OSError:
-            break  # Fewer processes do the same work.
+            break
         if not pid:
             # A partner learns that the first process has died when this end closes.
             for connection in (ours, *(partner.connection for partner in partners)):

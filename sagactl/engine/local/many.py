@@ -112,6 +112,7 @@ class BatchDriver:
                 secrets = self._secrets[record.definition] = read_secrets([])
                 secrets.update(share.secrets.get(record.definition, {}))
                 runs.remember(record.definition, runs.definition(record), secrets)
+                runs.newly_noticed_drift(record)  # The first process tells of that.
             scheduler.add([record])
         await scheduler.run()
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from hashlib import blake2b
 from struct import Struct
+from tempfile import TemporaryFile
 
 from sagactl.core.calls import Outcome, Role
 from sagactl.core.plan import Limits
@@ -33,7 +34,9 @@ class LimitsTable:
     """A row for each origin. It is made before the processes are forked."""
 
     def __init__(self, processes: int) -> None:
-        self.fd = os.memfd_create("sagactl-limits")
+        # Many builds of Python lack `memfd_create`.
+        self._file = TemporaryFile(dir="/dev/shm")  # noqa: SIM115
+        self.fd = self._file.fileno()
         self._new_row = bytes(_BREAKER.size) + _IDLE * processes
         self.row_bytes = len(self._new_row)
         # Which column is this process's.
