@@ -3,7 +3,6 @@
 They are written in the same transaction as the events that they follow from.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
@@ -66,13 +65,28 @@ def remove_terms(db: WritableStore, runs: Iterable[RunRecord]) -> None:
     db.executemany("DELETE FROM terms WHERE term = ? AND run = ?", terms)
 
 
+def count_runs(db: WritableStore, moves: Iterable[tuple[RunRecord, str, str]]) -> None:
+    """Each comes with its status before and after."""
+    counts: dict[tuple[int, str, str], int] = {}
+    for run, before, after in moves:
+        for status, change in ((before, -1), (after, 1)):
+            if status in FINISHED and not run.is_drill:
+                key = (int(run.created_at // HOUR_S), run.saga, status)
+                counts[key] = counts.get(key, 0) + change
+    if counts:
+        db.executemany(
+            """INSERT INTO run_counts VALUES (?, ?, ?, ?) ON CONFLICT (hour, saga, status)
+            DO UPDATE SET count = run_counts.count + excluded.count""",
+            [(*key, change) for key, change in counts.items()],
+        )
+
+
 class Changes:
-    """What one commit adds to the errors and the counts."""
+    """What one commit adds to the errors and the counts of steps."""
 
     def __init__(self) -> None:
         self._errors: set[tuple[int, str]] = set()
-        self._runs: dict[tuple[int, str, str], int] = {}
-        self._steps: list[tuple[str, StepCount]] = []
+        self._steps: dict[tuple[str, StepCount], int] = {}
 
     def note_events(
         self, run: RunRecord, events: Sequence[Event], tally: Sequence[StepCount]
@@ -80,31 +94,20 @@ class Changes:
         for event in events:
             if error := event.data.get("error"):
                 self.note_error(run, f"{event.step}: {error}" if event.step else error)
-        if not run.is_drill:
-            self._steps += [(run.saga, count) for count in tally]
+        for count in () if run.is_drill else tally:
+            key = run.saga, count
+            self._steps[key] = self._steps.get(key, 0) + 1
 
     def note_error(self, run: RunRecord, text: str) -> None:
         self._errors.add((run.number, storable(shown(text))[:_LONGEST_ERROR_CHARS].lower()))
 
-    def note_status(self, run: RunRecord, before: str, after: str) -> None:
-        for status, change in ((before, -1), (after, 1)):
-            if status in FINISHED and not run.is_drill:
-                key = (int(run.created_at // HOUR_S), run.saga, status)
-                self._runs[key] = self._runs.get(key, 0) + change
-
     def write(self, db: WritableStore) -> None:
         if self._errors:
             db.executemany("INSERT INTO errors VALUES (?, ?) ON CONFLICT DO NOTHING", self._errors)
-        if self._runs:
-            db.executemany(
-                """INSERT INTO run_counts VALUES (?, ?, ?, ?) ON CONFLICT (hour, saga, status)
-                DO UPDATE SET count = run_counts.count + excluded.count""",
-                [(*key, change) for key, change in self._runs.items()],
-            )
         if self._steps:
             db.executemany(
                 """INSERT INTO step_counts VALUES (?, ?, ?, ?, ?, ?)
                 ON CONFLICT (day, saga, step, measure, bucket)
                 DO UPDATE SET count = step_counts.count + excluded.count""",
-                [(c.day, saga, *c[1:], n) for (saga, c), n in Counter(self._steps).items()],
+                [(c.day, saga, *c[1:], n) for (saga, c), n in self._steps.items()],
             )

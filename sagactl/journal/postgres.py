@@ -45,6 +45,8 @@ LEASE_S = _lease_s()
 # In leases. The server ends a transaction that `_EVICT` misses before its waiters give up.
 _LONGEST_IDLE, _LONGEST_STALL = 4, 5
 _MOST_ROWS, _ROWS_STEP = 256, 16
+# A cursor that is kept holds on to its last values.
+_MOST_KEPT_PARAMETERS = 32
 # A link that has gone silent is given up in seconds, not in the system's two hours.
 _CONNECTION_DEFAULTS = {
     "connect_timeout": 10,
@@ -80,6 +82,8 @@ class Postgres:
         self._settings |= {"application_name": "sagactl", "client_encoding": "UTF8"}
         self._outages = Outages(self.name)
         self._trusts_all_until = 0.0
+        # A cursor that repeats its statement need not work out again how to convert the values.
+        self._cursor_for = lru_cache(maxsize=16)(_new_cursor)
         place = [self._settings.get(name) for name in ("host", "port", "dbname")]
         digest = sha256(repr(place).encode()).hexdigest()[:16]
         self.workspace = Workspace(os.path.join(state_folder(), f"postgres-{digest}"))
@@ -130,7 +134,7 @@ class Postgres:
         if not self.version:
             return []
         if self.in_transaction:
-            return self._connection.execute(_numbered(sql), parameters).fetchall()
+            return self.execute(sql, parameters).fetchall()
         with self._failures():
             while True:
                 try:
@@ -139,6 +143,12 @@ class Postgres:
                     if not self._connection.closed:
                         raise
                     self._outages.wait_out(self._reconnect)
+
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> psycopg.Cursor[Row]:
+        """Only inside a transaction."""
+        if len(parameters) > _MOST_KEPT_PARAMETERS:
+            return self._connection.execute(_numbered(sql), parameters)
+        return self._cursor_for(self._connection, sql).execute(_numbered(sql), parameters)
 
     def _reconnect(self) -> None:
         self._link = self._connect()
@@ -300,9 +310,6 @@ class WritablePostgres(Postgres):
                 if not self._connection.closed:
                     raise
 
-    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> psycopg.Cursor[Row]:
-        return self._connection.execute(_numbered(sql), parameters)
-
     def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> None:
         """Rows to insert go many to a statement, as one for each would cost more than all."""
         rows = list(rows)
@@ -317,6 +324,10 @@ class WritablePostgres(Postgres):
 
     def insert(self, sql: str, parameters: Sequence[object]) -> int:
         return int(self.execute(f"{sql} RETURNING number", parameters).fetchall()[0][0])
+
+
+def _new_cursor(connection: psycopg.Connection[Row], sql: str) -> psycopg.Cursor[Row]:
+    return connection.cursor()
 
 
 def _in_usual_sizes(rows: list[Sequence[object]]) -> Iterator[list[Sequence[object]]]:

@@ -66,6 +66,29 @@ class Append(NamedTuple):
     texts: Sequence[TextRow] = ()
 
 
+class _Rows(NamedTuple):
+    """All of a commit that can be worked out before other writers have to wait."""
+
+    events: list[tuple[object, ...]]
+    texts: list[TextRow]
+    answered: list[tuple[int]]
+    changes: indexes.Changes
+
+    @classmethod
+    def of(cls, appends: Sequence[Append]) -> "_Rows":
+        changes = indexes.Changes()
+        for append in appends:
+            changes.note_events(append.run, append.events, append.tally)
+            if append.status_row and append.status_row.error:
+                changes.note_error(append.run, append.status_row.error)
+        return cls(
+            [event_row(append.run.number, event) for append in appends for event in append.events],
+            [row for append in appends for row in append.texts],
+            [(number,) for append in appends for number in append.answered],
+            changes,
+        )
+
+
 class Appended(NamedTuple):
     # The runs that another process has claimed since; nothing was written for them.
     lost: set[int]
@@ -201,40 +224,43 @@ class Writer(Reader):
         sql = "INSERT INTO inbox (run, request) VALUES (?, ?)"
         return self.store.insert(sql, (run.number, request_json(request)))
 
-    @atomic
     def append(self, appends: Sequence[Append]) -> Appended:
         """Commits the events of any number of runs together."""
+        return self._append(appends, _Rows.of(appends))
+
+    @atomic
+    def _append(self, appends: Sequence[Append], rows: _Rows) -> Appended:
         db = self.store
-        sql = f"SELECT number, epoch, status FROM runs WHERE number IN ({marks(appends)})"
+        sql = f"""SELECT number, epoch, status, EXISTS (SELECT 1 FROM inbox) FROM runs
+            WHERE number IN ({marks(appends)})"""
         stored = {row[0]: row for row in db.rows(sql, [a.run.number for a in appends])}
         lost = {a.run.number for a in appends if stored.get(a.run.number, _GONE)[1] != a.run.epoch}
-        owned = [append for append in appends if append.run.number not in lost]
+        if lost:
+            appends = [append for append in appends if append.run.number not in lost]
+            rows = _Rows.of(appends)
 
-        rows = [event_row(a.run.number, event) for a in owned for event in a.events]
-        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
-        if texts := [row for append in owned for row in append.texts]:
-            db.executemany(INSERT_TEXT, texts)
-        if answered := [(number,) for append in owned for number in append.answered]:
-            db.executemany("DELETE FROM inbox WHERE number = ?", answered)
-        inbox = self.inbox()
+        db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows.events)
+        if rows.texts:
+            db.executemany(INSERT_TEXT, rows.texts)
+        if rows.answered:
+            db.executemany("DELETE FROM inbox WHERE number = ?", rows.answered)
+        inbox = self.inbox() if lost or any(row[3] for row in stored.values()) else []
         addressed = {message.run for message in inbox}
         updates: list[tuple[object, ...]] = []
-        changes = indexes.Changes()
-        for run, events, status_row, _, release, tally, _ in owned:
-            changes.note_events(run, events, tally)
+        moves = []
+        for run, events, status_row, _, release, _, _ in appends:
             if status_row is not None:
                 owner = None if release and run.number not in addressed else self.owner
                 updates.append((*status_row, events[-1].at, owner, run.number))
-                changes.note_status(run, stored[run.number][2], status_row.status)
-                if status_row.error:
-                    changes.note_error(run, status_row.error)
+                moves.append((run, stored[run.number][2], status_row.status))
         if updates:
             db.executemany(
                 """UPDATE runs SET status = ?, error = ?, due_at = ?, updated_at = ?, owner = ?
                 WHERE number = ?""",
                 updates,
             )
-        changes.write(db)
+            indexes.count_runs(db, moves)
+        rows.changes.write(db)
         return Appended(lost, inbox)
 
     def store_texts(self, run: RunRecord, event: Event) -> Event:

@@ -14,7 +14,7 @@ from sagactl.core.notices import Compensate
 from sagactl.errors import BusyError, JournalError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, StatusRow
+from sagactl.journal.records import RunRecord, StatusRow, event_row
 from sagactl.journal.writer import Append, RunBusyError, Writer
 
 
@@ -128,3 +128,17 @@ def test_the_one_file_is_whole_after_a_run_though_a_reader_is_connected(cli, tmp
         artifact = shutil.copy(cli.journal, tmp_path / "artifact.db")
     with Reader.open(str(artifact)) as reader:
         assert reader.events(reader.find("last"))[-1].type is EventType.RUN_COMPLETED
+
+
+def test_a_usual_commit_holds_the_lock_for_two_statements_and_no_encoding(writer, monkeypatch):
+    runs, statements = [new_run(writer, str(number)) for number in range(20)], []
+
+    def encode(*arguments):
+        assert not writer.store.in_transaction
+        return event_row(*arguments)
+
+    monkeypatch.setattr("sagactl.journal.writer.event_row", encode)
+    writer.store._connection.set_trace_callback(statements.append)
+    writer.append([Append(run, [event()]) for run in runs])
+    verbs = [statement.split()[0] for statement in statements]
+    assert verbs == ["BEGIN", "SELECT", *["INSERT"] * 20, "COMMIT"]
