@@ -1,6 +1,5 @@
 """Shows what each attempt printed or answered."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from sagactl.cli.terminal import ERR, OUT
@@ -59,5 +58,5 @@ def _lines(attempt: AttemptLog) -> Iterator[Line]:
     outputs = attempt.get("text"), attempt.get("stdout"), attempt.get("stderr")
     for text, mark in zip(outputs, "||!", strict=True):
         if text:
-            for line in re.split(r"\r?\n", text.removesuffix("\n")):
+            for line in text.removesuffix("\n").replace("\r\n", "\n").split("\n"):
                 yield [(f"  {mark} ", "dim"), line]
