@@ -97,7 +97,7 @@ def test_thirty_processes_can_be_the_first_at_once(cli, address):
 
 def go_back_to_format_1(address):
     columns = "started_by choice rerun_of rerun_as key_passed_by".split()
-    tables = f"""DROP INDEX runs_by_key; DROP INDEX runs_by_rerun_of;
+    tables = f"""DROP INDEX runs_by_key; DROP INDEX runs_by_rerun_of; DROP TABLE texts;
         CREATE UNIQUE INDEX runs_by_key ON runs (key, saga) WHERE key IS NOT NULL;
         {"".join(f"ALTER TABLE runs DROP {column};" for column in columns)}"""
     in_sqlite = "PRAGMA user_version = 1; DELETE FROM _sqlite_migrations WHERE name != 'format_1'"
