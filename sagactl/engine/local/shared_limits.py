@@ -83,13 +83,18 @@ class SharedLimiter(OriginLimiter):
         self._table, self._place, self._size = table, table.place_of(origin, limits), self._free
         self._own = _BREAKER.size + table.column * _COLUMN.size
         self._will_look = False
+        self._leaving: list[tuple[Permit, Outcome | None]] = []
 
     def enter(self, permit: Permit, role: Role) -> None:
         permit.rank = time.monotonic() - _HEAD_START_S * (role is Role.COMPENSATION)
         self._apply(lambda: OriginLimiter.enter(self, permit, role), permit.rank)
 
     def leave(self, permit: Permit, outcome: Outcome | None) -> None:
-        self._apply(lambda: OriginLimiter.leave(self, permit, outcome))
+        """Replies come in bursts, so those of one turn of the loop share a visit to the table."""
+        permit.is_withdrawn = True
+        if not self._leaving:
+            asyncio.get_running_loop().call_soon(self._apply, self._let_through)
+        self._leaving.append((permit, outcome))
 
     def _end_cooldown(self, test_at: float) -> None:
         self._apply(lambda: OriginLimiter._end_cooldown(self, test_at))
@@ -118,6 +123,9 @@ class SharedLimiter(OriginLimiter):
                 free -= calls + (next_rank < rank)
                 self._is_tested_elsewhere |= is_testing
             self._free = free
+            for permit, outcome in self._leaving:
+                super().leave(permit, outcome)
+            self._leaving.clear()
             rule()
             breaker = self._failures, self._first_to_fail, self._cooldown_s
             _BREAKER.pack_into(row, 0, *breaker, self.open_since or 0.0, self.test_at)
