@@ -19,9 +19,6 @@ def main() -> None:
             from sagactl.cli.cancellation import stop_with_the_step
 
             stop_with_the_step(sys.argv[1:])
-        from sagactl.cli.putting_off import put_off_the_unused
-
-        put_off_the_unused()
         from sagactl.cli.main import run_command
 
         code = run_command(sys.argv[1:])

@@ -1,8 +1,6 @@
 """Help, completion, and what each command has to load."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -26,7 +24,7 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
     assert not loaded_by(cli, "run", saga) & HTTP
     for arguments in (["--help"], ["history"], ["history", "last"], ["run", saga]):
         assert not loaded_by(cli, *arguments) & (HTTP | FILES), arguments
-    assert not loaded_by(cli, "run", saga) & {"sqlite_utils", "rich", "ipaddress", "tokenize"}
+    assert not loaded_by(cli, "run", saga) & {"sqlite_utils", "rich"}
     assert "asyncio" not in loaded_by(cli, "history", "last")
 
 
@@ -41,26 +39,7 @@ def test_a_plain_request_needs_only_libcurl(cli, server):
 def test_a_first_run_does_without_what_its_libraries_keep_for_others(cli):
     loaded = loaded_by(cli, "run", cli.write("steps: [{id: a, shell: 'true'}]"))
     assert {"sqlite_utils", "jsonschema", "yaml"} <= loaded
-    assert not loaded & {"dateutil", "rich", "jinja2", "regex"}
-
-
-@pytest.mark.slow
-def test_what_was_put_off_works_when_it_is_used():
-    script = """if 1:
-        from sagactl.cli.putting_off import put_off_the_unused
-        put_off_the_unused()
-        import re, sys, httpx, pytest, yaml
-        from sqlite_utils import recipes
-
-        pattern = yaml.reader.Reader.NON_PRINTABLE
-        assert type(pattern) is not re.Pattern and "idna.core" not in sys.modules
-        assert pattern.search("a\\0").start() == 1 and re.sub(pattern, "", "a\\0") == "a"
-        assert httpx.URL("http://b\\xfccher.example").raw_host == b"xn--bcher-kva.example"
-        assert recipes.parsedate("3 May 2030") == "2030-05-03"
-        __name__ = "sagactl.spec"
-        pytest.raises(re.error, lambda: re.compile("("))
-    """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    assert not loaded & {"rich", "jinja2", "regex"}
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])
