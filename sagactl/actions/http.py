@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from email.utils import mktime_tz, parsedate_tz
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -37,8 +38,6 @@ class Http:
         try:
             request = build(call, spec)
             transport = self._transport(spec.tls, call.action.timeout_s)
-        except OSError as error:  # A library could not be loaded, as when no descriptor is free.
-            return Outcome(Effect.NONE, error=f"cannot build the request: {error}", retryable=True)
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
         send: Send = partial(self._exchange, call, spec, vault, transport)
@@ -177,8 +176,6 @@ def _retry_after_s(header: str) -> float | None:
             return min(float(header), 1e9)
         if not header:
             return None
-        from email.utils import mktime_tz, parsedate_tz  # Slow to load.
-
         date = parsedate_tz(header)
         return max(mktime_tz(date) - time.time(), 0.0) if date else None
     except (ValueError, OverflowError, OSError):

@@ -1,12 +1,10 @@
-"""From what a step asks for to the request that is sent.
-
-httpx takes a tenth of a short run to load, so only a request with something to encode loads it.
-"""
+"""From what a step asks for to the request that is sent."""
 
 import re
-from base64 import b64encode
 from functools import lru_cache
 from typing import Any
+
+import httpx
 
 from sagactl.actions.transport import WireRequest
 from sagactl.core.calls import Call
@@ -16,18 +14,10 @@ from sagactl.core.values import JsonWriter
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _to_json = JsonWriter(is_ascii=False, is_compact=True, allow_nan=False)
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-# A URL with nothing to encode, resolve, leave out or refuse.
-_READY_URL = re.compile(
-    rf"https?://(?:(?!xn--)[a-z][-a-z0-9._]*|{_OCTET}(?:\.{_OCTET}){{3}})"
-    r"(?::(?!80\b|443\b)[1-9][0-9]{0,4})?(?:/(?!\.)[-\w.~%:@+,=]*)*(?:\?[-\w.~%:@+,=&/]+)?",
-    re.ASCII,
-)
-_LONGEST_READY_URL = 2000
 
 
 def build(call: Call, spec: HttpRequest) -> WireRequest:
-    address, login = parse_url(spec.url)
+    address, login = _parse_url(spec.url)
     headers = {
         "idempotency-key": call.key,
         "saga-forward-key": call.forward_key,
@@ -40,15 +30,13 @@ def build(call: Call, spec: HttpRequest) -> WireRequest:
     if call.run.trace_state and "traceparent" not in map(str.lower, spec.headers):
         headers["tracestate"] = call.run.trace_state
     if spec.query:
-        import httpx
-
         url, added = httpx.URL(address), str(httpx.QueryParams(spec.query)).encode()
         try:
             address = str(url.copy_with(query=b"&".join(filter(None, (url.query, added)))))
         except httpx.InvalidURL as error:
             raise _bad_url(error) from None
     if login := spec.auth or login:
-        headers["authorization"] = "Basic " + b64encode(b":".join(map(str.encode, login))).decode()
+        headers["authorization"] = _basic(*login)
     content_type, body = _encode(spec.payload)
     if content_type:
         headers["content-type"] = content_type
@@ -70,8 +58,6 @@ def _encode(payload: dict[str, Any]) -> tuple[str | None, bytes]:
     if "json" in payload:
         return "application/json", _to_json(payload["json"]).encode(errors="surrogateescape")
     if "form" in payload:
-        import httpx
-
         form = httpx.Request("POST", "", data=payload["form"])
         # httpx gives an empty form no type.
         return form.headers.get("content-type", "application/x-www-form-urlencoded"), form.read()
@@ -79,12 +65,8 @@ def _encode(payload: dict[str, Any]) -> tuple[str | None, bytes]:
 
 
 @lru_cache(maxsize=256)
-def parse_url(text: str) -> tuple[str, tuple[str, str] | None]:
+def _parse_url(text: str) -> tuple[str, tuple[str, str] | None]:
     """The URL less its user and password, and those two."""
-    if len(text) <= _LONGEST_READY_URL and _READY_URL.fullmatch(text):
-        return str(text), None
-    import httpx
-
     try:
         url = httpx.URL(text)
         if url.scheme not in ("http", "https") or not url.host:
@@ -94,6 +76,12 @@ def parse_url(text: str) -> tuple[str, tuple[str, str] | None]:
         return str(url.copy_with(userinfo=b"")), (url.username, url.password)
     except httpx.InvalidURL as error:
         raise _bad_url(error) from None
+
+
+@lru_cache(maxsize=16)
+def _basic(username: str, password: str) -> str:
+    flow = httpx.BasicAuth(username, password).auth_flow(httpx.Request("GET", ""))
+    return next(flow).headers["authorization"]
 
 
 def _bad_url(error: Exception) -> ValueError:

@@ -8,6 +8,7 @@ import os
 import re
 from functools import cache, lru_cache
 from typing import NamedTuple, Protocol
+from urllib.request import getproxies_environment
 
 import pycurl
 
@@ -183,7 +184,7 @@ class Transport:
 
     def __init__(self, tls: Tls, connect_timeout_s: float) -> None:
         # Left to itself, libcurl would pass over HTTP_PROXY in capitals.
-        self._proxies = {name: os.fsencode(url) for name, url in _proxies().items()}
+        self._proxies = {name: os.fsencode(url) for name, url in getproxies_environment().items()}
         self._options: dict[int, object] = {
             **_OPTIONS,
             **tls_options(tls),
@@ -220,14 +221,6 @@ class Transport:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
-
-
-def _proxies() -> dict[str, str]:
-    if not any(name.lower().endswith("_proxy") for name in os.environ):
-        return {}
-    from urllib.request import getproxies_environment  # Slow to load.
-
-    return getproxies_environment()
 
 
 def _milliseconds(seconds: float) -> int:
