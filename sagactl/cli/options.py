@@ -48,6 +48,13 @@ def _use_env_files(files: list[str] | None) -> list[str] | None:
     return files
 
 
+def filled_in(note: str) -> str:
+    """The commands that are suggested have this word where a person's reason goes."""
+    if note.strip() == "WHY":
+        raise typer.BadParameter("write your reason in place of WHY")
+    return note
+
+
 _JOURNAL_HELP = "The journal. Default: $SAGACTL_JOURNAL, or one in your state folder."
 _RUN_HELP = "A run's id, the start of one, or 'last'."
 
@@ -110,7 +117,7 @@ Saga = Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of thi
 Since = Annotated[
     str | None, typer.Option(metavar="WHEN", help="Only runs started since: 24h, or a time.")
 ]
-Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", callback=filled_in)]
 AcceptEnv = Annotated[
     bool,
     typer.Option("--accept-env", help="Run its commands in this environment from now on."),
@@ -148,8 +155,15 @@ class Location:
             raise UsageError("--journal is empty")
         self.address = journal_address(given)
         self.path = without_password(self.address)
+        # A suggested command has no password in it, and must work where the variable has one.
+        usual = os.environ.get("SAGACTL_JOURNAL", "")
+        with suppress(UsageError):
+            if without_password(usual) == given:
+                self.address = journal_address(usual)
+        # For a command that may be pasted in any shell, whatever its variables.
+        self.full_option = f" --journal {shlex.quote(self.path)}"
         # What to add to a command that is suggested, so that it finds the same journal and secrets.
-        self.option = f" --journal {shlex.quote(self.path)}" if given else ""
+        self.option = self.full_option if given else ""
         # An option wins over a variable, whichever of the two each names.
         is_from_variable = temporal == os.environ.get("SAGACTL_TEMPORAL")
         if temporal and given and not is_from_variable:

@@ -147,19 +147,24 @@ def _is_past_threshold(state: RunState) -> bool:
     return any(keeps_run_from_going_on(state, loop) for loop in loops)
 
 
+def _answers(state: RunState, now: float) -> Iterator[Advice]:
+    open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > now)
+    asking = [step for step in open_steps if step.prompt is not None]
+    for step in asking[:2]:
+        name = "" if len(asking) == 1 else f"'{step.path}'"
+        blanks = "".join(f" -i {each}=VALUE" for each in step.plan.required_inputs)
+        yield "approve", (name + blanks).lstrip(), "say yes"
+        yield "reject", name, "say no"
+
+
 def _ways_on(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
+    asking = list(_answers(state, keeping.now)) if status in (RunStatus.WAITING, *ACTIVE) else []
+    yield from asking
     if status is RunStatus.WAITING:
-        open_steps = (s for s in state.waiting if s.wake_at is None or s.wake_at > keeping.now)
-        asking = [step for step in open_steps if step.prompt is not None]
-        for step in asking[:2]:
-            name = "" if len(asking) == 1 else f"'{step.path}'"
-            blanks = "".join(f" -i {each}=VALUE" for each in step.plan.required_inputs)
-            yield from [
-                ("approve", (name + blanks).lstrip(), "say yes"),
-                ("reject", name, "say no"),
-            ]
         if not asking and keeping.goes_on_by_itself:
             yield "history", "", "see where it is; a worker carries it on when due"
+        elif not asking and any(step.prompt is not None for step in state.waiting):
+            yield "resume", "", "carry on; the approval that has expired fails its step"
         elif not asking:
             yield "resume", "", "once it is due; `resume --due` does so from cron"
     elif status in IN_TROUBLE and (unsafe := needing_consent(state)):

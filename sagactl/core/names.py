@@ -1,28 +1,25 @@
 """What expressions see of a run: read-only views of its state, built only when named."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any, Protocol, cast, overload
+from typing import Protocol, overload
 
 from sagactl.core.calls import Role
 from sagactl.core.derived import Derivation
 from sagactl.core.effects import steps_left
-from sagactl.core.event_data import Result
 from sagactl.core.fetched import without_marks
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.notices import BY_EVENT
-from sagactl.core.plan import ExpressionError, Kind, MissingError, Step, T
+from sagactl.core.plan import Kind, MissingError, Step, T
+from sagactl.core.result_view import ResultView, parse_json
+from sagactl.core.result_view import View as View
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
-from sagactl.core.stored_text import StoredText, read_often
-from sagactl.core.tokens import DERIVED, MASK
+from sagactl.core.tokens import MASK
 from sagactl.core.transitions import Status
 from sagactl.core.units import cause_of
-from sagactl.core.values import TOO_DEEP, from_json
 from sagactl.core.vault import Vault
-from sagactl.errors import JournalError
 
 
 # Puts fetched secrets back into a value, and is told whether that is still as it was received.
@@ -30,25 +27,8 @@ class Reveal(Protocol):
     def __call__(self, value: T, is_as_received: bool, /) -> T: ...
 
 
-# A command's `stdout` with the line ending that its result leaves off.
-AS_PRINTED = "stdout as printed"
 _PENDING = {"state": Status.PENDING.value}
 _GROUPS = (Kind.SEQUENCE, Kind.PARALLEL)
-
-
-class View(Mapping[str, Any]):
-    """A mapping whose keys are known only when asked for."""
-
-    __slots__ = ()
-
-    def _keys(self) -> list[str]:
-        raise ExpressionError("name one of its parts, not the whole")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._keys())
-
-    def __len__(self) -> int:
-        return len(self._keys())
 
 
 class RunNames(View):
@@ -133,7 +113,7 @@ class RunNames(View):
         for secret in vault.secrets.values() if vault else ():
             if secret.startswith(("{", "[")) and secret.strip() in text:
                 with suppress(ValueError, RecursionError):
-                    self.report(Derivation([secret], [_parse_json(secret)]))
+                    self.report(Derivation([secret], [parse_json(secret)]))
 
     def revealed(self, value: T, is_as_received: bool = False) -> T:
         return self._reveal(value, is_as_received) if self._reveal else value
@@ -168,7 +148,7 @@ class RunNames(View):
         if name == "result" and self._result is not None:
             if (attempts := self._step.current) and attempts.action.sensitive:
                 self.met_sensitive = True
-            return _Result(self._result, self)
+            return ResultView(self._result, self)
         if name in ("item", "index") and scope.loop is not None:
             return self.revealed(scope.loop[name])
         raise MissingError(f"'{name}' is undefined here")
@@ -328,7 +308,7 @@ class _Step(View):
             if step.plan.action and step.plan.action.sensitive:
                 self._names.met_sensitive = True
             result = self._names.revealed(step.result, is_action)
-            return _Result(result, self._names) if is_action else result
+            return ResultView(result, self._names) if is_action else result
         # The body of a refusal is not a result: an undo must never be aimed by an id found in it.
         answer = step.forward and step.forward.outcome and step.forward.outcome.result
         return {k: v for k, v in (answer or {}).items() if k in ("status", "exit_code")}
@@ -369,56 +349,3 @@ class _Members(View):
 
     def __getitem__(self, step_id: str) -> object:
         return _view(self._group.scope.steps[step_id], self._names)
-
-
-class _Result(View):
-    """An action's result. JSON is parsed on demand, and an incomplete text is never handed out."""
-
-    __slots__ = ("_fields", "_names")
-
-    def __init__(self, fields: Mapping[str, object], names: RunNames) -> None:
-        self._fields = fields
-        self._names = names
-
-    def _keys(self) -> list[str]:
-        return [key for key in self._fields if key not in ("incomplete", "ending", DERIVED)]
-
-    def __getitem__(self, key: str) -> object:
-        fields, known = self._fields, cast("Result", self._fields)
-        # The items of all the pages are stored as one JSON text.
-        if key == "json" or (key == "items" and "text" in fields):
-            return self._parse("text" if "text" in fields else "stdout")
-        if key == AS_PRINTED:
-            stdout = self["stdout"]
-            return cast("str", stdout) + known.get("ending", "\n" if stdout else "")
-        if why := known.get("incomplete", {}).get(key):
-            raise ExpressionError(f"{key} cannot be used: {why}")
-        if isinstance(value := fields[key], StoredText):
-            try:
-                return self._names.revealed(read_often(value), True)
-            except JournalError as error:
-                raise ExpressionError(str(error)) from None
-        return _Headers(known["headers"]) if key == "headers" else value
-
-    def _parse(self, key: str) -> object:
-        text = cast("str", self[key])
-        self._names.report_parsing(text)
-        try:
-            return _parse_json(text)
-        except RecursionError:
-            raise ExpressionError(TOO_DEEP) from None
-        except ExpressionError:
-            raise
-        except ValueError as error:
-            raise MissingError(f"{key} is not JSON ({error})") from None
-
-
-# So that a loop does not parse the same long reply again for each item.
-_parse_json = lru_cache(maxsize=8)(from_json)
-
-
-class _Headers(dict[str, str]):
-    def __missing__(self, name: str) -> str:
-        if not isinstance(name, str) or name == name.lower():
-            raise KeyError(name)
-        return self[name.lower()]

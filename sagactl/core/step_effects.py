@@ -95,6 +95,8 @@ def _attempt_started(tree: StepTree, step: StepState, event: EventOf[d.AttemptSt
     attempts.count, attempts.round = data["attempt"], data.get("round", 0)
     attempts.open_attempt, attempts.outcome, attempts.may_repeat = event, None, False
     attempts.is_replaced = False
+    if attempts.role is Role.COMPENSATION:
+        step.undo_attempts += 1
     if attempts.first_at is None:
         attempts.first_at = event.at
     tree.in_flight[step] = None

@@ -133,6 +133,8 @@ class StepState:
     # An action. `current` is the one in use.
     current: Attempts | None = None
     forward: Attempts | None = None
+    # At all of its compensations together.
+    undo_attempts: int = 0
     probed: bool = False
     # The probe found nothing before the action, so what is there now is the run's own.
     was_absent: bool = False

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from sagactl.core.event_data import BlockStart
 from sagactl.core.json_types import Fields, Value
-from sagactl.core.names import View
 from sagactl.core.plan import (
     ExpressionError,
     Kind,
@@ -15,6 +14,7 @@ from sagactl.core.plan import (
     UnknownYetError,
     has_placeholder,
 )
+from sagactl.core.result_view import View
 from sagactl.core.tokens import MASK
 from sagactl.errors import UsageError
 

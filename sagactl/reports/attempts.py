@@ -1,16 +1,23 @@
 """What each attempt printed or answered, fit to show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from sagactl.core.calls import EFFECTS, Effect
 from sagactl.core.event_data import AttemptStart, Result
 from sagactl.core.events import Event, EventOf, EventType, is_a
 from sagactl.core.stored_text import Losses
-from sagactl.core.tokens import shown_data
+from sagactl.core.tokens import shown, shown_data
 from sagactl.reports.words import timestamp
 
-# The events that start and end it.
-Attempt = tuple[EventOf[AttemptStart], Event]
+NOT_YET = "not yet"
+
+
+class Attempt(NamedTuple):
+    start: EventOf[AttemptStart]
+    end: Event
+    # See `shortfalls`.
+    shortfall: str | None = None
 
 
 class AttemptLog(Result):
@@ -21,20 +28,40 @@ class AttemptLog(Result):
     at: str
     effect: Effect
     error: str | None
+    # Why its answer was not accepted.
+    unmet: str | None
+
+
+def shortfalls(events: Iterable[Event]) -> dict[int, str]:
+    """Why attempts that were answered well were not accepted, by the `seq` of their ends.
+
+    An `expect` or a poll's `until` is judged after the answer is recorded, so the step's next
+    event tells.
+    """
+    found, answered = {}, dict[str | None, int]()
+    for event in events:
+        if event.type is EventType.ATTEMPT_SUCCEEDED:
+            answered[event.step] = event.seq
+        elif event.type is not EventType.STEP_DOOMED and (seq := answered.pop(event.step, None)):
+            if event.type in (EventType.STEP_FAILED, EventType.STEP_STUCK):
+                found[seq] = shown(event.data.get("error") or "failed")
+            elif event.data.get("reason") == "poll":
+                found[seq] = NOT_YET
+    return found
 
 
 def attempts_in(events: list[Event]) -> Iterator[Attempt]:
-    started = {}
+    started, unmet = {}, shortfalls(events)
     for event in events:
         if is_a(event, EventType.ATTEMPT_STARTED):
             started[event.step] = event
         elif event.type in EFFECTS and event.step:
-            yield started[event.step], event
+            yield Attempt(started[event.step], event, unmet.get(event.seq))
 
 
 def log_of(attempt: Attempt, losses: Losses) -> AttemptLog:
     """It loads the attempt's long texts, so many logs are best made one at a time."""
-    start, end = attempt
+    start, end, shortfall = attempt
     data = shown_data(losses.loaded(end))
     result: Result = data.get("result", {}).copy()
     result.pop("ending", None)
@@ -45,12 +72,18 @@ def log_of(attempt: Attempt, losses: Losses) -> AttemptLog:
         "key": start.data["key"],
         "at": timestamp(start.at, with_ms=True),
         "effect": EFFECTS[end.type],
-        "error": data.get("error"),
+        "error": data.get("error") or (None if shortfall == NOT_YET else shortfall),
+        "unmet": shortfall,
         **result,
     }
 
 
 def ending_of(attempt: AttemptLog) -> str:
+    answer, unmet = _answer_of(attempt), attempt["unmet"]
+    return f"{answer}, but {unmet}" if unmet and unmet != answer else answer
+
+
+def _answer_of(attempt: AttemptLog) -> str:
     if "status" in attempt:
         return f"HTTP {attempt['status']}"
     if attempt.get("exit_code") is not None:

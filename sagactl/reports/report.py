@@ -23,10 +23,15 @@ from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import JournalError, some_of
 from sagactl.journal.records import RunRecord
+from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.step_words import (
+    attempts_of,
+    inputs_wanted_by,
+    why_not_repeated,
+)
 from sagactl.reports.words import clipped, status_span, timestamp
-from sagactl.spec.approvals import about, inputs_asked_by
 
 _MOST_DETAILED = 8
 _MOST_ITEMS_NAMED = 3
@@ -79,6 +84,7 @@ class Report:
         self._journal_option = journal_option
         was_signalled = state.signal is not None and state.status in ACTIVE
         self.status = status or (RunStatus.INTERRUPTED if was_signalled else run.status)
+        self.moment = Moment(state, self.status, time.time())
 
     @property
     def exit_code(self) -> int:
@@ -94,8 +100,15 @@ class Report:
         error: str | None = self.run.mask(self._state.error or next(stuck, None))
         return error
 
+    def questions(self) -> list[Question]:
+        return [
+            Question(step, self.run.mask(step.prompt), step.wake_at, self.moment.has_expired(step))
+            for step in self._state.waiting
+            if step.prompt is not None and not self._state.abandonment
+        ]
+
     def as_json(self) -> dict[str, Any]:
-        record, mask = self.run.record, self.run.mask
+        record, mask, asked = self.run.record, self.run.mask, self.questions()
         return {
             "id": record.id,
             "saga": record.saga,
@@ -109,8 +122,9 @@ class Report:
             "outputs": mask(self._state.outputs),
             "error": self.error,
             "steps": [self._step_json(step) for step in self.steps],
-            "effects": {name: [s.path for s in steps] for name, steps in self._groups.items()},
+            "effects": {name: [s.path for s in steps] for name, steps in self.groups.items()},
             "rolled_back": [self._unit_json(unit) for unit in self._rolled_back],
+            **({"approvals": list(map(_question_json, asked))} if asked else {}),
             "next": [command for command, _ in self.next_commands()],
         }
 
@@ -122,6 +136,12 @@ class Report:
             fields["item"] = self.run.mask(item)
         if step.plan.kind is Kind.ACTION:
             fields |= {"effect": step.possible_effect, "attempts": attempts_of(step)}
+            if self.moment.is_under_way(step):
+                fields["effect"] = "under_way"
+            if step.undo_attempts:
+                fields["undo_attempts"] = step.undo_attempts
+            if self.moment.is_live and step.current and (start := step.current.open_attempt):
+                fields["running_since"] = timestamp(start.at, with_ms=True)
         if step.plan.id in self._descriptions:
             fields["description"] = self.run.mask(step.plan.spec.get("description"))
         errors = {"error": step.error, "compensation_error": step.compensation_error}
@@ -144,7 +164,7 @@ class Report:
         """What must be said even when asked to be quiet. Most runs have no such lines."""
         if not any(map(may_leave_doubt, self._state.steps.values())):
             return []
-        rows = [self._effect_row(name, self._groups[name]) for name in DOUBTS if self._groups[name]]
+        rows = [self._effect_row(name, self.groups[name]) for name in DOUBTS if self.groups[name]]
         if self._rolled_back and not self._state.unwinding:
             rows = [*self._troubles(), self._rolled_back_row(), *rows]
         return [self._title(), *columns(rows + self._next_rows(), "  ")] if rows else []
@@ -154,16 +174,55 @@ class Report:
         return [f"{record.saga} ", (record.id, "bold"), " ", status_span(self.status)]
 
     def facts(self, in_full: bool = False) -> list[Line]:
-        """`in_full` says what is in place even of a completed run."""
         rows: list[list[Span]] = []
         for name, value in self.run.mask(self._state.outputs).items():
             text = value if isinstance(value, str) else to_readable_json(value)
             rows.append([(f"{name}:", "cyan"), text])
+        rows += [*self.now_rows(), *self.findings(in_full)]
+        return columns(rows + self._next_rows(), "  ")
+
+    def now_rows(self) -> list[list[Span]]:
+        """What is at work, and what is waited for."""
+        state, now = self._state, self.moment.now
+        if state.abandonment:
+            return []
+        asked = self.questions()
+        return self._rows(
+            {
+                ("running:", "cyan"): [
+                    f"{label_of(self.run, each.step)}, {each.what}, {each.timing(now)}"
+                    for each in self.moment.activities()
+                    if each.since is not None
+                ],
+                ("waiting:", "cyan"): [
+                    *(_asking(each) for each in asked if not each.is_expired),
+                    *(_wait_of(step) for step in state.waiting if step.prompt is None),
+                    *(
+                        f"{step.path} for {origin} to recover"
+                        for step, origin in state.held.items()
+                    ),
+                ],
+                ("input:", "cyan"): [
+                    text
+                    for plan in dict.fromkeys(q.step.plan for q in asked if not q.is_expired)
+                    for text in inputs_wanted_by(plan)
+                ],
+                ("expired:", "yellow"): [
+                    f"{each.step.path} had no answer by {timestamp(each.until or now)}"
+                    for each in asked
+                    if each.is_expired
+                ],
+            },
+            has_lines=True,
+        )
+
+    def findings(self, in_full: bool) -> list[list[Span]]:
+        """`in_full` says what is in place even of a completed run."""
+        rows: list[list[Span]] = []
         if choice := self.run.record.choice:
             rows.append([("chosen:", "cyan"), choice])
         rows += self._troubles()
-        rows += self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)
-        return columns(rows + self._next_rows(), "  ")
+        return rows + self._effects(is_done=self.status is RunStatus.COMPLETED and not in_full)
 
     def _next_rows(self) -> list[list[Span]]:
         commands = self.next_commands()
@@ -189,7 +248,7 @@ class Report:
         failed = [*first, *errors.values()]
         kinds = {
             ("failed:", "red"): failed,
-            ("note:", "dim"): list(filter(None, map(_why_not_repeated, steps)))[:1],
+            ("note:", "dim"): list(filter(None, map(why_not_repeated, steps)))[:1],
             ("decide:", "yellow"): [
                 f"{label_of(self.run, step)} {question_about(step)}"
                 + ("; it was not undone" if self.status is RunStatus.COMPLETED else "")
@@ -209,18 +268,6 @@ class Report:
             ("escalate:", "red"): [
                 f"{s.path} failed: {s.error}" for latest in passes[-1:] for s in latest if s.error
             ],
-            ("waiting:", "cyan"): []
-            if state.abandonment
-            else [
-                *map(_wait_of, state.waiting),
-                *(f"{step.path} for {origin} to recover" for step, origin in state.held.items()),
-            ],
-            ("input:", "cyan"): [
-                name + about(asked)
-                for plan in dict.fromkeys(step.plan for step in state.waiting)
-                for name, asked in inputs_asked_by(plan).declared.items()
-                if not state.abandonment
-            ],
             ("asked:", "cyan"): [f"{state.undo_request['by']} asked for it to be compensated"]
             if state.undo_request
             else [],
@@ -228,9 +275,17 @@ class Report:
             if state.abandonment
             else [],
         }
+        return self._rows(kinds)
+
+    def _rows(
+        self, kinds: dict[tuple[str, str], list[str]], has_lines: bool = False
+    ) -> list[list[Span]]:
         rows: list[list[Span]] = []
         for label, texts in kinds.items():
-            rows += [[label, self.run.mask(text)] for text in texts[:_MOST_DETAILED]]
+            for text in map(self.run.mask, texts[:_MOST_DETAILED]):
+                first, *rest = text.rstrip("\n").split("\n") if has_lines else [text]
+                rows.append([label, first])
+                rows += [["", f"| {line}"] for line in rest]
             if len(texts) > _MOST_DETAILED:
                 rows.append([label, f"and {len(texts) - _MOST_DETAILED:,} more"])
         return rows
@@ -240,14 +295,17 @@ class Report:
         return advice.descriptions(self._state) if self.status in advice.IN_TROUBLE else {}
 
     @cached_property
-    def _groups(self) -> dict[str, list[StepState]]:
+    def groups(self) -> dict[str, list[StepState]]:
+        """The steps under each of `HEADINGS`."""
         groups = effects_of(self._state)
+        groups["in_doubt"] = list(filter(self.moment.is_in_doubt, groups["in_doubt"]))
         return {name: groups[name] for name in HEADINGS}
 
     def _effects(self, is_done: bool) -> list[list[Span]]:
         """Of a run that `is_done`, only what its owner would not expect."""
-        state, groups = self._state, dict(self._groups)
+        state, groups = self._state, dict(self.groups)
         is_clean = not any(steps for name, steps in groups.items() if name != "undone")
+        is_clean &= not any(map(self.moment.is_under_way, state.in_flight))
         if self.status is RunStatus.WAITING and not state.unwinding:
             del groups["no_undo"]
         for name in groups.keys() - {*DOUBTS, "existed"} if is_done else ():
@@ -292,7 +350,11 @@ class Report:
         record = run.record
         needs_rerun = bool(record.key or record.batch) and not (record.rerun_as or record.is_drill)
         keeping = advice.Keeping(
-            time.time(), bool(record.is_drill), run.goes_on_by_itself, needs_rerun, record.rerun_as
+            self.moment.now,
+            bool(record.is_drill),
+            run.goes_on_by_itself,
+            needs_rerun,
+            record.rerun_as,
         )
         return [
             (advice.command(each, record.id, option), each[2])
@@ -300,34 +362,20 @@ class Report:
         ]
 
 
-def attempts_of(step: StepState) -> int:
-    return step.forward.count if step.forward else 0
+def _question_json(question: Question) -> dict[str, object]:
+    step, prompt, until, is_expired = question
+    deadline = until and timestamp(until)
+    return {"step": step.path, "prompt": prompt, "until": deadline, "expired": is_expired}
+
+
+def _until(step: StepState) -> str:
+    return "" if step.wake_at is None else f" until {timestamp(step.wake_at)}"
+
+
+def _asking(question: Question) -> str:
+    return f"{question.step.path} asks{_until(question.step)}: {question.prompt}"
 
 
 def _wait_of(step: StepState) -> str:
-    until = "" if step.wake_at is None else f" until {timestamp(step.wake_at)}"
-    if step.prompt is not None:
-        return f"{step.path} asks{until}: {step.prompt}"
     is_undoing = step.current is not None and step.current.role is Role.COMPENSATION
-    return f"{'the compensation of ' if is_undoing else ''}{step.path}{until}"
-
-
-def _why_not_repeated(step: StepState) -> str | None:
-    """For a request that would have been tried again, had the file said that this is safe."""
-    attempts = step.forward
-    if (
-        attempts is None
-        or attempts.outcome is None
-        or attempts.action.kind != "http"
-        or not step.error
-    ):
-        return None
-    is_held_back = (
-        attempts.in_serious_doubt and attempts.outcome.retryable and not attempts.outcome.exists
-    )
-    if not is_held_back or attempts.action.idempotent or attempts.action.is_once_only:
-        return None
-    return (
-        f"{step.path} may have acted, so it was not sent again; if a repeat is safe, add "
-        "`idempotent: true`"
-    )
+    return f"{'the compensation of ' if is_undoing else ''}{step.path}{_until(step)}"

@@ -1,6 +1,6 @@
 """A run's events as intervals: each attempt and each wait, from its start to its end."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,6 +8,9 @@ from sagactl.core.calls import EFFECTS, Effect
 from sagactl.core.events import Event, is_a
 from sagactl.core.events import EventType as E
 from sagactl.core.tokens import shown
+from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.reports.attempts import NOT_YET, shortfalls
+from sagactl.reports.words import duration
 
 _OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in doubt"}
 
@@ -19,7 +22,7 @@ class Interval:
     kind: str
     # None while it lasts.
     end: float | None = None
-    # For an attempt: ok, failed or in doubt.
+    # For an attempt: ok, not yet, failed or in doubt. See also `timeline_of`.
     outcome: str = ""
     detail: str = ""
 
@@ -40,10 +43,14 @@ class Interval:
         number = self.opening.data.get("attempt", 1)
         return self.kind + (f" #{number}" if number > 1 else "")
 
+    @property
+    def took(self) -> str:
+        return "no end" if self.end is None else duration(self.end - self.start)
 
-def intervals_of(events: Iterable[Event]) -> list[Interval]:
+
+def intervals_of(events: Sequence[Event]) -> list[Interval]:
     """Of sealed events. Whatever a step does next ends what it was doing."""
-    intervals = []
+    intervals, unmet = [], shortfalls(events)
     lasting: dict[str, Interval] = {}
     for event in events:
         if event.step is None:
@@ -56,6 +63,12 @@ def intervals_of(events: Iterable[Event]) -> list[Interval]:
                 interval.detail = shown(
                     event.data.get("error") or (f"HTTP {status}" if status else "")
                 )
+                if (why := unmet.get(event.seq)) == NOT_YET:
+                    interval.outcome = NOT_YET
+                elif why:
+                    interval.outcome, interval.detail = "failed", why
+            elif interval.kind == "approval" and event.type is E.STEP_FAILED:
+                interval.outcome = "expired"
             elif is_a(event, E.APPROVAL_ANSWERED):
                 verb = "approved" if event.data["approved"] else "rejected"
                 interval.detail = f"{verb} by {event.data['by']}"
@@ -63,6 +76,29 @@ def intervals_of(events: Iterable[Event]) -> list[Interval]:
             lasting[event.step] = Interval(event, kind)
             intervals.append(lasting[event.step])
     return intervals
+
+
+def timeline_of(
+    events: Sequence[Event], status: RunStatus, now: float
+) -> list[tuple[Interval, tuple[float, float]]]:
+    """Each interval and its place. One that goes on counts up to now."""
+    intervals = intervals_of(events)
+    for interval in intervals:
+        if interval.end is not None:
+            continue
+        until = interval.opening.data.get("until")
+        if interval.is_attempt and status not in ACTIVE:
+            interval.outcome = "in doubt"
+        elif interval.is_attempt:
+            interval.end, interval.outcome = max(now, interval.start), "running"
+        elif status is RunStatus.ABANDONED:
+            continue
+        elif until is not None and until <= now:
+            interval.end = max(until, interval.start)
+            interval.outcome = "expired" if interval.kind == "approval" else "due"
+        else:
+            interval.end, interval.outcome = max(now, interval.start), "waiting"
+    return list(zip(intervals, place(intervals, now), strict=True))
 
 
 def _kind_opened_by(event: Event) -> str | None:

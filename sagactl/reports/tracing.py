@@ -18,6 +18,7 @@ from sagactl import __version__
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.engine.run import Run
+from sagactl.reports.attempts import NOT_YET
 from sagactl.reports.lines import safe
 from sagactl.reports.timeline import intervals_of
 
@@ -135,12 +136,13 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
         attributes = common | {"saga.step": interval.step}
         error = None
         if interval.is_attempt:
+            outcome = "ok" if interval.outcome == NOT_YET else interval.outcome or "in doubt"
             attributes |= {f"saga.{name}": data[name] for name in ("attempt", "key")}
             attributes |= {
                 "saga.direction": interval.kind,
-                "saga.outcome": interval.outcome or "in doubt",
+                "saga.outcome": outcome,
             }
-            error = None if interval.outcome == "ok" else interval.detail or "interrupted"
+            error = None if outcome == "ok" else interval.detail or "interrupted"
         yield _Span(
             interval.step if interval.kind == "forward" else f"{interval.step} {interval.kind}",
             identity,

@@ -14,7 +14,7 @@ STYLES = {
     **dict.fromkeys(["completed"], "green"),
     **dict.fromkeys(["running", "waiting", "queued"], "cyan"),
     **dict.fromkeys(["compensating", "compensated"], "magenta"),
-    **dict.fromkeys(["paused", "interrupted", "in doubt", "cancelled"], "yellow"),
+    **dict.fromkeys(["paused", "interrupted", "in doubt", "cancelled", "expired"], "yellow"),
     **dict.fromkeys(["failed", "stuck"], "bold red"),
     **dict.fromkeys(["pending", "skipped", "abandoned"], "dim"),
 }

@@ -14,7 +14,8 @@ from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.lines import unstyled
-from sagactl.reports.report import Report, attempts_of, label_of
+from sagactl.reports.report import Report, label_of
+from sagactl.reports.step_words import attempts_of
 from sagactl.reports.timeline import intervals_of, place
 from sagactl.reports.words import describe
 from sagactl.web.query import Query

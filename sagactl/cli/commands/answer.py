@@ -8,7 +8,7 @@ import typer
 
 from sagactl.cli import prompts
 from sagactl.cli.given_inputs import GivenInputs
-from sagactl.cli.options import InputFile, InputPairs, RunId
+from sagactl.cli.options import InputFile, InputPairs, RunId, filled_in
 from sagactl.cli.session import Session, with_session
 from sagactl.core.json_types import Fields
 from sagactl.core.notices import Answer, Resume
@@ -24,7 +24,9 @@ from sagactl.spec.inputs import Inputs
 Step = Annotated[
     str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")
 ]
-Note = Annotated[str, typer.Option(metavar="TEXT", help="Kept with the answer.")]
+Note = Annotated[
+    str, typer.Option(metavar="TEXT", help="Kept with the answer.", callback=filled_in)
+]
 
 
 @with_session()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import EnvFile, Journal, Json, RunId, Temporal
+from sagactl.cli.options import EnvFile, Journal, Json, RunId, Temporal, filled_in
 from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import OUT
 from sagactl.core.notices import Resolve, Verdict
@@ -18,7 +18,7 @@ from sagactl.reports.report import Report, bare_json
 def _not_blank(note: str) -> str:
     if not note.strip():
         raise typer.BadParameter("say why, for whoever reads the history")
-    return note
+    return filled_in(note)
 
 
 Why = Annotated[
@@ -58,6 +58,8 @@ def resolve(
         raise UsageError(
             "give one of --done, --not-done, --undone, --undo and --keep; --result goes with --done"
         )
+    if result == "JSON":
+        raise UsageError("--result: write what the step answered in place of JSON")
     run = session.inspect(run_id)
     target = step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else result_fields(result, target)

@@ -1,38 +1,41 @@
 """Draws one run's story."""
 
 import shlex
-import time
 
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.logs import write_json_list
-from sagactl.core.calls import Effect
 from sagactl.core.events import Event
 from sagactl.core.stored_text import Losses
 from sagactl.core.tokens import shown_data
 from sagactl.core.values import to_printed_json, to_readable_json
 from sagactl.engine.run import Run
+from sagactl.journal.records import BatchRecord
 from sagactl.reports.cascade import correlation_in
 from sagactl.reports.lines import Line, Span, columns
-from sagactl.reports.report import Report, attempts_of, label_of
-from sagactl.reports.timeline import intervals_of, place
-from sagactl.reports.words import counted, describe, duration, status_span, timestamp
+from sagactl.reports.report import Report, label_of
+from sagactl.reports.step_words import tries_of
+from sagactl.reports.timeline import timeline_of
+from sagactl.reports.words import describe, status_span, timestamp
 
 _BAR_WIDTH = 24
 _MOST_INTERVALS = 200
-_OUTCOME_STYLES = {"ok": "green", "failed": "red", "in doubt": "yellow"}
+_OUTCOME_STYLES = {"ok": "green", "failed": "red", "in doubt": "yellow", "running": "cyan"}
 
 
-def show_run(run: Run, location: Location, as_json: bool) -> None:
+def show_run(run: Run, location: Location, as_json: bool, batch: BatchRecord | None = None) -> None:
     report, events = Report(run, location.option), run.events
     if as_json:
-        losses, head = Losses(), to_printed_json(report.as_json())[:-1]
+        of_batch = {"batch": batch.id} if batch else {}
+        losses, head = Losses(), to_printed_json(report.as_json() | of_batch)[:-1]
         write_json_list(f'{head}, "events": ', (_event_json(e, losses) for e in events), "}\n")
         losses.report()
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
-        OUT.show([*_heading(report, location), [], [("steps", "dim")], *_steps(report)])
-        for title, lines in (("events", story), ("timeline", _timeline(events))):
+        OUT.show(_heading(report, location, batch))
+        now = columns(report.now_rows(), "  ") if report.moment.is_live else []
+        parts = {"now": now, "steps": _steps(report), "events": story}
+        for title, lines in (*parts.items(), ("timeline", _timeline(report))):
             if lines:
                 OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
         OUT.show([[], *report.summary(in_full=True)])
@@ -62,7 +65,7 @@ def _event_json(event: Event, losses: Losses) -> dict[str, object]:
     return {"seq": event.seq, "at": at, "type": event.type, "step": event.step} | data
 
 
-def _heading(report: Report, location: Location) -> list[Line]:
+def _heading(report: Report, location: Location, batch: BatchRecord | None) -> list[Line]:
     run, record = report.run, report.run.record
     inputs = run.mask(run.state.root.scope.inputs)
     correlation = correlation_in(run)
@@ -70,6 +73,7 @@ def _heading(report: Report, location: Location) -> list[Line]:
     facts = {
         "run": record.id,
         "file": run.definition.file,
+        "batch": batch and f"{batch.id}, line {record.line}",
         "started by": record.started_by,
         "chosen": record.choice,
         "rerun of": record.rerun_of,
@@ -86,16 +90,14 @@ def _heading(report: Report, location: Location) -> list[Line]:
 def _steps(report: Report) -> list[Line]:
     rows: list[list[Span]] = []
     for step in report.steps:
-        doubt = "in doubt" if step.possible_effect is Effect.IN_DOUBT else ""
-        attempts = counted(attempts_of(step), "attempt") if attempts_of(step) else ""
-        name = label_of(report.run, step)
-        rows.append([name, status_span(step.status), (attempts, "dim"), status_span(doubt)])
+        doubt = "in doubt" if report.moment.is_in_doubt(step) else ""
+        name, state = label_of(report.run, step), report.moment.state_of(step)
+        rows.append([name, status_span(state), (tries_of(step), "dim"), status_span(doubt)])
     return columns(rows, "  ")
 
 
-def _timeline(events: list[Event]) -> list[Line]:
-    intervals, now = intervals_of(events), time.time()
-    placed = list(zip(intervals, place(intervals, now), strict=True))
+def _timeline(report: Report) -> list[Line]:
+    placed = whole = timeline_of(report.run.events, report.status, report.moment.now)
     if len(placed) > _MOST_INTERVALS:
         troubled = [pair for pair in placed if pair[0].is_attempt and pair[0].outcome != "ok"]
         kept = {*placed[:20], *troubled[-(_MOST_INTERVALS // 2) :], *placed[-20:]}
@@ -105,12 +107,10 @@ def _timeline(events: list[Event]) -> list[Line]:
         left = min(int(start * _BAR_WIDTH), _BAR_WIDTH - 1)
         bar = ("█" if interval.is_attempt else "░") * max(round(end * _BAR_WIDTH) - left, 1)
         style = _OUTCOME_STYLES.get(interval.outcome, "dim")
-        took = "no end" if interval.end is None else duration(interval.end - interval.start)
         ending = ": ".join(filter(None, [interval.outcome, interval.detail]))
-        rows.append(
-            [interval.step, interval.label, (" " * left + bar, style), took, (ending, style)]
-        )
-    left_out = len(intervals) - len(placed)
+        drawn = (" " * left + bar, style)
+        rows.append([interval.step, interval.label, drawn, interval.took, (ending, style)])
+    left_out = len(whole) - len(placed)
     return [*columns(rows, "  "), *([[(f"  and {left_out:,} more", "dim")]] if left_out else [])]
 
 

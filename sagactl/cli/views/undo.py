@@ -1,7 +1,9 @@
 """Shows what compensating a run would do, before it is done."""
 
 import os
+import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from sagactl.core.calls import Effect
 from sagactl.core.consent import question_about, undo_needs_consent
@@ -12,7 +14,7 @@ from sagactl.core.names import RunNames
 from sagactl.core.notices import Compensate
 from sagactl.core.plan import Action, ExpressionError, Kind
 from sagactl.core.steps import StepState
-from sagactl.core.tokens import shown
+from sagactl.core.tokens import map_leaves, shown
 from sagactl.core.values import to_printed_json
 from sagactl.core.vault import Vault
 from sagactl.engine.run import Run
@@ -22,6 +24,9 @@ from sagactl.rehearsal.preview import as_lines, rendered
 from sagactl.reports.lines import Line
 from sagactl.reports.report import label_of
 from sagactl.reports.words import counted
+
+# The run is only looked at, so it holds tokens and marks for its secrets, and a URL encodes those.
+_ENCODED_TOKEN = re.compile("%EE%80%8[02].*?%EE%80%8[13]")
 
 
 class UndoView:
@@ -76,7 +81,13 @@ class UndoView:
         first = attempts.index if attempts and attempts.action in step.plan.compensations else 0
         for action in step.plan.compensations[first:]:
             if _applies(action, names):
-                yield self._vault.mask(shown(rendered(action, names)))
+                yield self._vault.mask(shown(map_leaves(rendered(action, names), _decoded)))
+
+
+def _decoded(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return _ENCODED_TOKEN.sub(lambda token: unquote(token[0]), value)
 
 
 def _is_owed(step: StepState) -> bool:

@@ -10,9 +10,9 @@ from functools import reduce
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from sagactl.core.json_types import Fields
-from sagactl.core.names import AS_PRINTED
 from sagactl.core.plan import ExpressionError, Names, UnknownYetError
 from sagactl.core.requests import Command
+from sagactl.core.result_view import AS_PRINTED
 from sagactl.core.values import as_text
 from sagactl.errors import did_you_mean
 from sagactl.spec.expressions import Expression, expression, look_up

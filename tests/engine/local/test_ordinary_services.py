@@ -36,7 +36,7 @@ def create(server, undo="zone", method="POST", **keys):
 def follow(cli, result, word, code):
     """Types the suggested command that has this word in it."""
     [command] = [command for command in result.json["next"] if word in command.split()]
-    return cli(*shlex.split(command)[1:], "--json", code=code)
+    return cli(*shlex.split(command.replace("WHY", "checked"))[1:], "--json", code=code)
 
 
 def named(result):

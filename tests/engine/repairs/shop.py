@@ -47,7 +47,9 @@ class Shop:
     def type(self, run, words, code):
         """Types the one suggested command that has these words."""
         [command] = [command for command in run["next"] if words in command]
-        return self._cli(*shlex.split(command)[1:], "--json", code=code).json
+        return self._cli(
+            *shlex.split(command.replace("WHY", "checked"))[1:], "--json", code=code
+        ).json
 
     def sql(self, statement):
         with closing(sqlite3.connect(self._cli.journal)) as db, db:
