@@ -14,16 +14,19 @@ from starlette.staticfiles import StaticFiles
 
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import Reader
+from sagactl.web.access import RequireToken
 from sagactl.web.home_page import home_page
 from sagactl.web.query import Query
 from sagactl.web.rendering import render
 from sagactl.web.run_page import run_page
 
-# object other name may be a web site's, pointed at loopback so that its scripts can read the pages.
+# Any other name may be a web site's, pointed at loopback so that its scripts can read the pages.
 _OWN_HOSTS = ["127.0.0.1", "localhost"]
 
 
-def create_app(open_reader: Callable[[], Reader], name: str, journal_option: str) -> Starlette:
+def create_app(
+    open_reader: Callable[[], Reader], name: str, journal_option: str, token: str
+) -> Starlette:
     """Each request opens its own reader, so the journal may come to exist at any time."""
 
     def page(
@@ -60,7 +63,10 @@ def create_app(open_reader: Callable[[], Reader], name: str, journal_option: str
             Route("/runs/{reference}", run),
             Mount("/static", StaticFiles(packages=[("sagactl.web", "static")])),
         ],
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=_OWN_HOSTS)],
+        middleware=[
+            Middleware(TrustedHostMiddleware, allowed_hosts=_OWN_HOSTS),
+            Middleware(RequireToken, token),
+        ],
         exception_handlers={
             404: lambda request, _: problem(request, HTTPStatus.NOT_FOUND, "No such page."),
             UsageError: lambda request, error: problem(request, HTTPStatus.BAD_REQUEST, error),

@@ -26,11 +26,19 @@ BOOKING = """
 class Dashboard(httpx.Client):
     """It ends when `cli` is stopped."""
 
-    def __init__(self, cli):
-        self.process = cli.start("dashboard", "--port", "0")
-        self.url = self.process.stdout.readline().strip()
+    def __init__(self, cli, port=0):
+        self.process = cli.start("dashboard", "--port", port)
+        self.address = self.process.stdout.readline().strip()
+        self.url, _, self.token = self.address.partition("#token=")
         assert self.url.startswith("http://127.0.0.1:"), self.process.stderr.read()
         super().__init__(base_url=self.url, trust_env=False, verify=False, timeout=60)
+        self.headers["Authorization"] = f"Bearer {self.token}"
+
+    @property
+    def storage_state(self):
+        """For Playwright: that of a browser which has opened the printed address."""
+        kept = [{"name": "token", "value": self.token}]
+        return {"origins": [{"origin": self.url.rstrip("/"), "localStorage": kept}]}
 
     def html(self, path="/", **parameters):
         response = self.get(path, params=parameters)

@@ -26,6 +26,7 @@ def dashboard(
       sagactl dashboard --port 0 --journal ci.db
     """
     try:
+        from sagactl.web.access import new_token
         from sagactl.web.app import create_app
         from sagactl.web.server import listen, serve
     except ModuleNotFoundError as error:
@@ -37,6 +38,8 @@ def dashboard(
     # A file that is no journal is better refused here than on every page.
     location.reader().close()
     with listen(port) as listener, suppress(KeyboardInterrupt):
-        OUT.say("http://{}:{}/".format(*listener.getsockname()))
+        token = new_token()
+        # A browser sends what follows the # to nobody.
+        OUT.say("http://{}:{}/#token={}".format(*listener.getsockname(), token))
         ERR.say((f"Showing {location.path}; Ctrl-C stops.", "dim"))
-        serve(create_app(location.reader, location.path, location.option), listener)
+        serve(create_app(location.reader, location.path, location.full_option, token), listener)

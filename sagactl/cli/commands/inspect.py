@@ -78,7 +78,9 @@ def history(
                 )
                 run_view.show_ending(run, location, as_json)
             else:
-                run_view.show_run(source.inspect(record), location, as_json)
+                run_view.show_run(
+                    source.inspect(record), location, as_json, source.batch_of(record)
+                )
             return
         if follow:
             raise UsageError("--follow needs a run's id, or 'last'")

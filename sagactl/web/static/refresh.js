@@ -56,16 +56,19 @@ function removeBetween(node, end) {
 
 async function refresh() {
   const pulse = document.getElementById("pulse");
-  const html = await fetch(location.href).then((response) => response.text()).catch(() => "");
+  const headers = { Authorization: `Bearer ${localStorage.token}` };
+  const response = await fetch(location.href, { headers }).catch(() => null);
+  const isLocked = response?.status === 401;
+  const html = response && !isLocked ? await response.text().catch(() => "") : "";
   const page = new DOMParser().parseFromString(html, "text/html");
   const main = page.querySelector("main");
   if (main) {
     document.title = page.title;
     update(document.querySelector("main"), main);
   }
-  if (pulse.classList.contains("lost") === Boolean(main)) {
-    pulse.textContent = pulse.classList.toggle("lost") ? "Offline" : "Live";
-  }
+  const state = main ? "Live" : isLocked ? "Locked: open the new address" : "Offline";
+  pulse.classList.toggle("lost", !main);
+  if (pulse.textContent !== state) pulse.textContent = state;
 }
 
 async function keepRefreshing() {
