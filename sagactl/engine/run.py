@@ -65,9 +65,8 @@ class Run:
     def status_row(self) -> StatusRow:
         state = self.state
         error = state.trouble() if state.status is RunStatus.STUCK else state.error
-        return StatusRow(
-            str(state.status), storable(self.mask(error)) if error else None, state.due_at
-        )
+        error = storable(self.mask(error)) if error else None
+        return StatusRow(str(state.status), error, state.due_at, state.started_at)
 
     def mask(self, value: Any) -> Any:
         return shown(value) if self.vault is None else self.vault.mask(value)

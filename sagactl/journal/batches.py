@@ -14,6 +14,7 @@ from sagactl.journal.records import (
     ids_starting,
     insert_sql,
     marks,
+    storable,
 )
 from sagactl.journal.writer import Writer, atomic
 
@@ -43,6 +44,14 @@ def find_batch(reader: Reader, reference: str) -> BatchRecord | None:
 
 def batch_numbered(reader: Reader, number: int) -> BatchRecord:
     return _batches(reader, "number = ?", [number])[0]
+
+
+def newest_batches(
+    reader: Reader, saga: str | None, before: int | None, most: int
+) -> list[BatchRecord]:
+    where, values = ("", []) if saga is None else ("saga = ? AND", [storable(saga)])
+    order = "number < ? ORDER BY number DESC LIMIT ?"
+    return _batches(reader, f"{where} {order}", [*values, before or 2**62, most])
 
 
 def _batches(reader: Reader, where: str, parameters: Sequence[object]) -> list[BatchRecord]:

@@ -1,18 +1,19 @@
 """Counts of runs and steps. Those of finished runs come from tables that outlast a prune."""
 
+from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.journal.indexes import DAY_S, HOUR_S
+from sagactl.journal.questions import questions_table
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import storable
-from sagactl.journal.search import first_run_since
+from sagactl.journal.records import CREATED_SECOND, BatchRecord, marks, storable
+from sagactl.journal.search import OVERDUE_AFTER_S, numbers_between, numbers_of_batch
 
+_STORED = ", ".join(f"'{status}'" for status in RunStatus)
 # Listed, since `NOT IN` could not use the index.
 _UNFINISHED = ", ".join(f"'{status}'" for status in RunStatus if status not in FINISHED)
-# A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
-_SECOND = "(CAST(created_at AS BIGINT) - CAST(CAST(created_at AS BIGINT) > created_at AS INTEGER))"
 
 
 class RunCount(NamedTuple):
@@ -31,10 +32,10 @@ def unfinished_runs(reader: Reader, period: int, saga: str | None, since: int) -
     """Those created since the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
-        f"""SELECT {_SECOND} / {period} * {period}, saga, status, owner, count(*)
+        f"""SELECT {CREATED_SECOND} / {period} * {period}, saga, status, owner, count(*)
         FROM runs WHERE status IN ({_UNFINISHED}) AND is_drill = 0 AND created_at >= ?
         AND number >= ? {clause} GROUP BY 1, 2, 3, 4""",
-        [since, first_run_since(reader, since) if since else 0, *parameters],
+        [since, numbers_between(reader, since or None, None)[0], *parameters],
     )
     is_alive = cache(reader.is_alive)
     return [
@@ -64,3 +65,57 @@ def step_counts(
         WHERE day >= ? {clause} GROUP BY 1, 2, 3, 4 ORDER BY 1, 2""",
         [int(since // DAY_S), *parameters],
     )
+
+
+def step_days(
+    reader: Reader, saga: str | None, since: float
+) -> list[tuple[int, str, str, int, int]]:
+    """The day, saga and step, how often it ended, and how often it failed."""
+    clause, parameters = _of_saga(saga)
+    return reader.rows(
+        f"""SELECT day, saga, step, CAST(sum(count) AS BIGINT),
+            CAST(sum(CASE measure WHEN 'failed' THEN count ELSE 0 END) AS BIGINT)
+        FROM step_counts WHERE day >= ? AND measure IN ('completed', 'failed') {clause}
+        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
+        [int(since // DAY_S), *parameters],
+    )
+
+
+def rows_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
+    """Read from the index of states, but for the few rows that are under way."""
+    numbers = numbers_of_batch(reader, batch.number)
+    sql = f"""SELECT status, count(*) FROM runs
+        WHERE status IN ({_STORED}) AND number BETWEEN ? AND ? GROUP BY status"""
+    counts = Counter[str](dict(reader.rows(sql, numbers)))
+    sql = "SELECT owner, count(*) FROM runs WHERE status = ? AND number BETWEEN ? AND ? GROUP BY 1"
+    for status in ACTIVE & counts.keys():
+        for owner, runs in reader.rows(sql, [str(status), *numbers]):
+            if not reader.is_alive(owner):
+                counts[status] -= runs
+                counts[RunStatus.INTERRUPTED] += runs
+    return +counts
+
+
+def asking_runs(reader: Reader, saga: str | None) -> int:
+    clause, parameters = _of_saga(saga)
+    sql = f"""SELECT count(DISTINCT run) FROM {questions_table(reader)} AS asked CROSS JOIN runs
+        WHERE number = run AND is_drill = 0 {clause}"""
+    return sum(runs for (runs,) in reader.rows(sql, parameters))
+
+
+def needing_a_person(reader: Reader, now: float, most: int) -> int:
+    """Counts no further than `most`, so that it takes no longer the more there are."""
+    sql = "SELECT DISTINCT owner FROM runs WHERE status IN ('running', 'compensating')"
+    dead = [owner or "" for (owner,) in reader.rows(sql) if not reader.is_alive(owner)]
+    offers = [
+        "status IN ('stuck', 'paused')",
+        "status = 'waiting' AND due_at < ?",
+        f"number IN (SELECT run FROM {questions_table(reader)} AS asked)",
+        f"status IN ('running', 'compensating') AND coalesce(owner, '') IN ({marks(dead)})",
+    ][: 4 if dead else 3]
+    union = " UNION ".join(
+        f"SELECT * FROM (SELECT number FROM runs WHERE {where} AND is_drill = 0 LIMIT {most}) AS n"
+        for where in offers
+    )
+    rows = reader.rows(f"SELECT count(*) FROM ({union}) AS needy", [now - OVERDUE_AFTER_S, *dead])
+    return min(sum(runs for (runs,) in rows), most)

@@ -3,22 +3,44 @@
 They are written in the same transaction as the events that they follow from.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
 from sagactl.core.events import Event
+from sagactl.core.events import EventType as E
 from sagactl.core.identity import id_in_hex
 from sagactl.core.json_types import Value
 from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import fingerprint_json, from_stored_json
 from sagactl.journal.records import RunRecord, storable
-from sagactl.journal.store import WritableStore
+from sagactl.journal.store import Store, WritableStore
 
 HOUR_S, DAY_S = 3600, 86400
-_LONGEST_ERROR_CHARS = 500
+LONGEST_ERROR_CHARS = 500
+MEASURES = {
+    E.STEP_COMPLETED: "completed",
+    E.STEP_FAILED: "failed",
+    E.STEP_STUCK: "stuck",
+    E.ATTEMPT_STARTED: "retried",
+    E.STEP_COMPENSATED: "compensated",
+}
+# The measures whose runs can be listed. Successes are too many to be worth a row each.
+TROUBLES = [measure for measure in MEASURES.values() if measure != "completed"]
+INSERT_TROUBLE = "INSERT INTO step_runs VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+_ENDS_QUESTION = {E.APPROVAL_ANSWERED, E.STEP_FAILED, E.STEP_CANCELLED, E.STEP_RESOLVED}
+# For a journal of format 1: what `questions` would hold, and runs that have every input's name.
+OPEN_QUESTIONS = """SELECT run, step, seq FROM runs CROSS JOIN events e
+    WHERE status IN ('running', 'compensating', 'waiting', 'paused', 'stuck')
+    AND run = number AND type = 'approval_requested' AND NOT EXISTS (
+        SELECT 1 FROM events later WHERE later.run = e.run AND later.seq > e.seq
+        AND later.step = e.step)"""
+SAMPLE_INPUTS = """SELECT inputs FROM runs
+    WHERE number IN (SELECT max(number) FROM runs GROUP BY definition)"""
 
 
 class StepCount(NamedTuple):
@@ -30,6 +52,37 @@ class StepCount(NamedTuple):
     measure: str
     # For `completed`, the class of its duration.
     bucket: int
+
+
+def measure_of(event: Event) -> str | None:
+    """A step counts as retried once, at its second attempt."""
+    data = event.data
+    if event.type is E.ATTEMPT_STARTED and (
+        data["attempt"] != 2 or data["direction"] != "forward" or "round" in data
+    ):
+        return None
+    return MEASURES.get(event.type)
+
+
+@lru_cache(maxsize=256)
+def pattern_of(path: str) -> str:
+    """The same for every item of a loop, and for every pass of `finally` or `escalate`."""
+    return re.sub(r"#\d+", "", re.sub(r"\[\d+\]", "[*]", path))
+
+
+def names_in(inputs: Iterable[tuple[str, ...]]) -> set[str]:
+    names = set[str]()
+    for (text,) in inputs:
+        with suppress(ValueError, TypeError):  # A damaged run must not hide the others.
+            names.update(from_stored_json(text))
+    return names
+
+
+def input_names(db: Store) -> set[str]:
+    """A value is looked up under each of them, so it needs no term of its own."""
+    if db.version == 1:
+        return names_in(db.rows(SAMPLE_INPUTS))
+    return {name for (name,) in db.rows("SELECT name FROM input_names")}
 
 
 def term(kind: str, text: str) -> int:
@@ -46,22 +99,31 @@ def input_term(name: str, value: Value) -> int:
     return term(f"input {name}", text)
 
 
-def _terms_of(run: RunRecord) -> list[tuple[int, int]]:
-    terms = [input_term(name, value) for name, value in from_stored_json(run.inputs).items()]
+def _terms_of(run: RunRecord, names: set[str]) -> list[tuple[int, int]]:
+    """Also adds the names of its inputs to `names`."""
+    names.update(inputs := from_stored_json(run.inputs))
+    terms = [input_term(name, value) for name, value in inputs.items()]
     if not run.trace_id.startswith(id_in_hex(run.id)):
         terms.append(term("trace", run.trace_id))
     return [(number, run.number) for number in terms]
 
 
 def add_run(db: WritableStore, *runs: RunRecord) -> None:
-    terms = [pair for run in runs for pair in _terms_of(run)]
+    names = set[str]()
+    terms = [pair for run in runs for pair in _terms_of(run, names)]
     db.executemany("INSERT INTO terms VALUES (?, ?) ON CONFLICT DO NOTHING", terms)
+    db.executemany("INSERT INTO input_names VALUES (?) ON CONFLICT DO NOTHING", zip(names))
+    lasts = {int(run.created_at // HOUR_S): run.number for run in runs}
     firsts = {int(run.created_at // HOUR_S): run.number for run in reversed(runs)}
-    db.executemany("INSERT INTO hours VALUES (?, ?) ON CONFLICT DO NOTHING", firsts.items())
+    db.executemany(
+        """INSERT INTO hours VALUES (?, ?, ?) ON CONFLICT (hour)
+        DO UPDATE SET last_run = excluded.last_run WHERE hours.last_run < excluded.last_run""",
+        [(hour, first, lasts[hour]) for hour, first in firsts.items()],
+    )
 
 
 def remove_terms(db: WritableStore, runs: Iterable[RunRecord]) -> None:
-    terms = [pair for run in runs for pair in _terms_of(run)]
+    terms = [pair for run in runs for pair in _terms_of(run, set())]
     db.executemany("DELETE FROM terms WHERE term = ? AND run = ?", terms)
 
 
@@ -82,11 +144,14 @@ def count_runs(db: WritableStore, moves: Iterable[tuple[RunRecord, str, str]]) -
 
 
 class Changes:
-    """What one commit adds to the errors and the counts of steps."""
+    """What one commit changes in the errors, the open questions and the counts of steps."""
 
     def __init__(self) -> None:
         self._errors: set[tuple[int, str]] = set()
         self._steps: dict[tuple[str, StepCount], int] = {}
+        self._troubles: set[tuple[str, str, str, int, int]] = set()
+        # By run and step: the event that asks, or None once the step can be asking no longer.
+        self._questions: dict[tuple[int, str | None], int | None] = {}
 
     def note_events(
         self, run: RunRecord, events: Sequence[Event], tally: Sequence[StepCount]
@@ -94,16 +159,30 @@ class Changes:
         for event in events:
             if error := event.data.get("error"):
                 self.note_error(run, f"{event.step}: {error}" if event.step else error)
+            if event.type is E.APPROVAL_REQUESTED:
+                self._questions[run.number, event.step] = event.seq
+            elif event.type in _ENDS_QUESTION:
+                self._questions[run.number, event.step] = None
+            elif event.type is E.RUN_ABANDONED:
+                self._questions[run.number, None] = None
         for count in () if run.is_drill else tally:
             key = run.saga, count
             self._steps[key] = self._steps.get(key, 0) + 1
+            if count.measure != "completed":
+                self._troubles.add((count.step, count.measure, run.saga, run.number, count.day))
 
     def note_error(self, run: RunRecord, text: str) -> None:
-        self._errors.add((run.number, storable(shown(text))[:_LONGEST_ERROR_CHARS].lower()))
+        self._errors.add((run.number, storable(shown(text))[:LONGEST_ERROR_CHARS].lower()))
 
     def write(self, db: WritableStore) -> None:
         if self._errors:
             db.executemany("INSERT INTO errors VALUES (?, ?) ON CONFLICT DO NOTHING", self._errors)
+            texts = zip({text for _, text in self._errors})
+            db.executemany("INSERT INTO error_texts VALUES (?) ON CONFLICT DO NOTHING", texts)
+        if self._troubles:
+            db.executemany(INSERT_TROUBLE, self._troubles)
+        if self._questions:
+            self._write_questions(db)
         if self._steps:
             db.executemany(
                 """INSERT INTO step_counts VALUES (?, ?, ?, ?, ?, ?)
@@ -111,3 +190,11 @@ class Changes:
                 DO UPDATE SET count = step_counts.count + excluded.count""",
                 [(c.day, saga, *c[1:], n) for (saga, c), n in self._steps.items()],
             )
+
+    def _write_questions(self, db: WritableStore) -> None:
+        of_steps = [(run, step) for run, step in self._questions if step is not None]
+        db.executemany("DELETE FROM questions WHERE run = ? AND step = ?", of_steps)
+        asked = [(*key, seq) for key, seq in self._questions.items() if seq]
+        db.executemany("INSERT INTO questions VALUES (?, ?, ?)", asked)
+        abandoned = [(run,) for run, step in self._questions if step is None]
+        db.executemany("DELETE FROM questions WHERE run = ?", abandoned)

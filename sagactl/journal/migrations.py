@@ -2,11 +2,15 @@
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from sqlite_utils import Database, Migrations
 
-from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION
+from sagactl.journal import indexes
+from sagactl.journal.indexes import DAY_S, HOUR_S
+from sagactl.journal.records import CREATED_SECOND, STARTED_AT, read_event
+from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION, Row
 
 _MIGRATIONS = Migrations("sagactl")
 
@@ -109,7 +113,54 @@ _FORMAT_2 = (
         run BIGINT NOT NULL, seq BIGINT NOT NULL, field TEXT NOT NULL, body BLOB NOT NULL,
         PRIMARY KEY (run, seq, field)
     )""",
+    "ALTER TABLE runs ADD started_at FLOAT",
+    f"UPDATE runs SET started_at = {STARTED_AT}",
+    # PostgreSQL keeps equal values in no order of its own accord.
+    "DROP INDEX idx_runs_status",
+    "DROP INDEX idx_runs_saga",
+    "DROP INDEX runs_by_batch",
+    "CREATE INDEX runs_by_status ON runs (status, number)",
+    "CREATE INDEX runs_by_saga ON runs (saga, number)",
+    "CREATE INDEX runs_by_batch ON runs (batch, number) WHERE batch IS NOT NULL",
+    "ALTER TABLE hours ADD last_run BIGINT NOT NULL DEFAULT 0",
+    f"""INSERT INTO hours SELECT {CREATED_SECOND} / {HOUR_S}, min(number), max(number) FROM runs
+        WHERE 1 = 1 GROUP BY 1 ON CONFLICT (hour) DO UPDATE SET last_run = excluded.last_run""",
+    # Most errors repeat, so a piece of one is looked for among those that differ.
+    "CREATE TABLE error_texts (text TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
+    "CREATE INDEX errors_by_text ON errors (text, run)",
+    "INSERT INTO error_texts SELECT DISTINCT text FROM errors",
+    "CREATE TABLE input_names (name TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
+    # The event of each approval that is open.
+    """CREATE TABLE questions (
+        run BIGINT NOT NULL, step TEXT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (run, step)
+    ) WITHOUT ROWID""",
+    f"INSERT INTO questions {indexes.OPEN_QUESTIONS}",
+    # The runs behind `step_counts`, for all but successes.
+    """CREATE TABLE step_runs (
+        step TEXT NOT NULL, measure TEXT NOT NULL, saga TEXT NOT NULL, run BIGINT NOT NULL,
+        day BIGINT NOT NULL, PRIMARY KEY (step, measure, saga, run, day)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX step_runs_by_run ON step_runs (run)",
 )
+
+
+def fill_format_2(
+    rows: Callable[[str], list[Row]], insert: Callable[[str, list[Row]], object]
+) -> None:
+    """The part of its indexes that SQL cannot work out from what format 1 holds."""
+    names = indexes.names_in(rows(indexes.SAMPLE_INPUTS))
+    insert("INSERT INTO input_names VALUES (?)", list(zip(names)))
+    sql = """SELECT saga, run, seq, at, type, step, data FROM events CROSS JOIN runs
+        WHERE number = run AND is_drill = 0 AND (
+            type IN ('step_failed', 'step_stuck', 'step_compensated')
+            OR type = 'attempt_started' AND data LIKE '%"attempt":2%')"""
+    troubles: list[Row] = []
+    for saga, run, *row in rows(sql):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged run.
+            if measure := indexes.measure_of(event := read_event(*row)):
+                step = indexes.pattern_of(str(event.step))
+                troubles.append((step, measure, saga, run, int(event.at // DAY_S)))
+    insert(indexes.INSERT_TROUBLE, troubles)
 
 
 @_MIGRATIONS()
@@ -117,6 +168,7 @@ def format_2(db: Database) -> None:
     """It also has events and definitions that a reader of format 1 would misread."""
     for statement in _FORMAT_2:
         db.execute(statement)
+    fill_format_2(lambda sql: db.execute(sql).fetchall(), db.conn.executemany)
     db.execute("PRAGMA user_version = 2")
 
 

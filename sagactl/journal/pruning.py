@@ -42,9 +42,15 @@ def _remove(writer: Writer, numbers: list[int], before: float) -> list[RunRecord
     indexes.remove_terms(db, runs)
     locks = [(run.lock, run.number) for run in runs if run.lock]
     db.executemany("DELETE FROM locks WHERE name = ? AND run = ?", locks)
-    for table in ("events", "texts", "errors", "runs"):
+    errors = db.rows(f"SELECT DISTINCT text FROM errors WHERE run IN ({marks(numbers)})", numbers)
+    for table in ("events", "texts", "errors", "step_runs", "questions", "runs"):
         column = "number" if table == "runs" else "run"
         db.executemany(f"DELETE FROM {table} WHERE {column} = ?", [(r.number,) for r in runs])
+    db.executemany(
+        """DELETE FROM error_texts WHERE text = ?
+        AND NOT EXISTS (SELECT 1 FROM errors WHERE errors.text = error_texts.text)""",
+        errors,
+    )
     sql = """SELECT id FROM batches WHERE number = ?
         AND NOT EXISTS (SELECT 1 FROM runs WHERE batch = ?)"""
     touched = {run.batch for run in runs} - {None}

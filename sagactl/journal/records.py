@@ -13,6 +13,11 @@ from sagactl.core.values import fingerprint_json, from_stored_json, to_json
 from sagactl.errors import JournalError
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
+# A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
+CREATED_SECOND = """(CAST(created_at AS BIGINT)
+    - CAST(CAST(created_at AS BIGINT) > created_at AS INT))"""
+STARTED_AT = """(SELECT at FROM events WHERE events.run = runs.number AND type = 'run_started'
+    ORDER BY seq LIMIT 1)"""
 
 
 class RunRecord(NamedTuple):
@@ -50,16 +55,23 @@ class RunRecord(NamedTuple):
     rerun_as: str | None = None
     # Its own id, once a rerun has taken over its key. So only one run can hold a key.
     key_passed_by: str = ""
+    # When it left the queue.
+    started_at: float | None = None
 
-    def took_s(self, status: str, now: float) -> float:
-        """So far, if it is active. The stored status cannot tell that it was interrupted."""
-        return (now if status in ACTIVE else self.updated_at) - self.created_at
+    def took_s(self, status: str, now: float) -> float | None:
+        """So far, if it is under way. The stored status cannot tell that it was interrupted."""
+        if self.started_at is None:
+            return None
+        return (now if status in (*ACTIVE, "waiting") else self.updated_at) - self.started_at
 
 
 def run_columns(version: int) -> str:
     """A reader takes a journal in the format that it finds."""
     fields = RunRecord._fields
-    return ", ".join(fields[: fields.index("started_by")] if version == 1 else fields)
+    columns = [f"runs.{name}" for name in fields]
+    if version == 1:
+        columns[fields.index("started_by") :] = ["NULL, NULL, NULL, NULL, ''", STARTED_AT]
+    return ", ".join(columns)
 
 
 class BatchRecord(NamedTuple):
@@ -80,6 +92,8 @@ class StatusRow(NamedTuple):
     status: str
     error: str | None
     due_at: float | None
+    # None leaves it as it is.
+    started_at: float | None = None
 
 
 class UsedKey(NamedTuple):

@@ -2,146 +2,303 @@
 
 import heapq
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
-from sagactl.core.identity import CORRELATION_KEY, spell_id
+from sagactl.core.identity import spell_id
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
-from sagactl.journal.indexes import HOUR_S, input_term, term
+from sagactl.journal import indexes
+from sagactl.journal.indexes import DAY_S, HOUR_S, TROUBLES, input_term, term
+from sagactl.journal.pasted import Pasted
+from sagactl.journal.questions import questions_table
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, marks, storable
+from sagactl.journal.records import RunRecord, ids_starting, marks, storable
 
-_KEY_OR_TRACE = re.compile(r"(?:00-)?([0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
-_UUID = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8[0-9a-f]{3}-[0-9a-f]{12}")
-_LAST = 2**62
-# Counting this many entries of an index takes a few milliseconds.
-_BROAD = 60_000
+# Besides a state, a search can ask for an open approval, or a wait that ended long ago.
+ASKING, OVERDUE = "asking", "overdue"
+STATES = (*RunStatus, ASKING, OVERDUE)
+# Longer than the usual pause between sweeps.
+OVERDUE_AFTER_S = 900
+LAST = 2**62
+# Counting this many entries of an index takes a fraction of a millisecond.
+_BROAD = 4000
+# More distinct errors than this are quicker to find by reading all, newest first.
+_MOST_ERROR_TEXTS = 32
+_LIKE = "text LIKE ? ESCAPE '\\'"
 
 
 class Filters(NamedTuple):
     statuses: frozenset[str] = frozenset()
     saga: str | None = None
+    # When the run was created. With `step`, the days on which that happened to the step.
     since: float | None = None
     inputs: tuple[tuple[str, str], ...] = ()
-    # An idempotency key, a trace id, a run's id or key, or a piece of an error.
+    # Whatever a person has pasted.
     text: str | None = None
     batch: int | None = None
+    until: float | None = None
+    # A step, named with no loop index, and one of `TROUBLES`.
+    step: tuple[str, str] | None = None
+    has_drills: bool = True
 
 
-class _Index(NamedTuple):
-    """An index that a search could start from."""
+class Span(NamedTuple):
+    """Which runs to read, by their numbers, and in which order."""
+
+    first: int = 0
+    last: int = LAST
+    is_oldest_first: bool = False
+
+
+class _Source(NamedTuple):
+    """Runs that an index offers, in the order of their numbers."""
 
     table: str
-    column: str
-    values: Sequence[object]
+    where: str
+    values: Sequence[object] = ()
+
+    @property
+    def order(self) -> str:
+        return "number" if self.table == "runs" else "lead.run"
+
+
+_ALL = Span()
 
 
 def parse_statuses(texts: Iterable[str]) -> frozenset[str]:
     names = frozenset(name.strip().lower() for text in texts for name in text.split(","))
-    for name in names - set(RunStatus):
-        known = did_you_mean(name, RunStatus) or f"; known: {', '.join(RunStatus)}"
+    for name in names - set(STATES):
+        known = did_you_mean(name, STATES) or f"; known: {', '.join(STATES)}"
         raise UsageError(f"'{name}' is not a state{known}")
     return names
 
 
-def search(reader: Reader, filters: Filters, limit: int) -> Iterator[tuple[RunRecord, RunStatus]]:
-    """Newest first. A limit of zero is none."""
-    merged = heapq.merge(*_Search(reader, filters).sources(), key=lambda run: -run.number)
-    found = ((run, reader.status(run)) for run, _ in groupby(merged))
-    wanted, most = filters.statuses, min(limit, _LAST) or None
-    return islice((pair for pair in found if not wanted or pair[1] in wanted), most)
+def parse_step(text: str) -> tuple[str, str]:
+    step, _, trouble = text.rpartition("=")
+    if not step or trouble not in TROUBLES:
+        raise UsageError(f"write STEP=WHAT, where WHAT is one of {', '.join(TROUBLES)}: '{text}'")
+    return indexes.pattern_of(storable(step)), trouble
 
 
-def first_run_since(reader: Reader, since: float) -> int:
-    """No run that was created since then has a lower number."""
-    rows = reader.rows("SELECT min(run) FROM hours WHERE hour >= ?", [int(since // HOUR_S)])
-    return (rows and rows[0][0]) or _LAST
+def is_overdue(run: RunRecord, now: float) -> bool:
+    return run.status == RunStatus.WAITING and (run.due_at or now) < now - OVERDUE_AFTER_S
+
+
+def search(
+    reader: Reader, filters: Filters, limit: int, span: Span = _ALL
+) -> Iterator[tuple[RunRecord, RunStatus]]:
+    """Newest first, unless the span says otherwise. A limit of zero is none."""
+    return islice(_Search(reader, filters, span).found(), min(limit, LAST) or None)
+
+
+def numbers_between(reader: Reader, since: float | None, until: float | None) -> tuple[int, int]:
+    """No run that was created between them has a number outside these."""
+    if since is None and until is None:
+        return 0, LAST
+    last = LAST if reader.store.version == 1 else "max(last_run)"
+    hours = [int((since or 0) // HOUR_S), LAST if until is None else int(until // HOUR_S)]
+    rows = reader.rows(f"SELECT min(run), {last} FROM hours WHERE hour BETWEEN ? AND ?", hours)
+    return (rows[0][0], rows[0][1]) if rows and rows[0][0] else (LAST, 0)
+
+
+def numbers_of_batch(reader: Reader, batch: int) -> tuple[int, int]:
+    """Its runs were added in one transaction, so no other lies between them."""
+    ends = (f"(SELECT {end}(number) FROM runs WHERE batch = ?)" for end in ("min", "max"))
+    rows = reader.rows(f"SELECT {', '.join(ends)}", [batch, batch])
+    return (rows[0][0], rows[0][1]) if rows and rows[0][0] else (LAST, 0)
+
+
+def saga_names(reader: Reader) -> list[str]:
+    """It skips from each name to the next, and so reads no more than there are names."""
+    sql = """WITH RECURSIVE names (name) AS (SELECT min(saga) FROM runs UNION ALL
+        SELECT (SELECT min(saga) FROM runs WHERE saga > name) FROM names WHERE name IS NOT NULL)
+        SELECT name FROM names WHERE name IS NOT NULL"""
+    return [name for (name,) in reader.rows(sql)]
+
+
+def batches_named(reader: Reader, text: str) -> list[int]:
+    return _starting(reader, "batches", Pasted.of(text).ids)
+
+
+def _starting(reader: Reader, table: str, ids: list[str]) -> list[int]:
+    return [
+        number
+        for where, bounds in map(ids_starting, ids)
+        for (number,) in reader.rows(f"SELECT number FROM {table} WHERE {where} LIMIT 500", bounds)
+    ]
 
 
 class _Search:
-    def __init__(self, reader: Reader, filters: Filters) -> None:
-        self._reader = reader
-        self._filters = filters
-        wanted = filters.statuses
+    def __init__(self, reader: Reader, filters: Filters, span: Span) -> None:
+        self._reader, self._filters, self._now = reader, filters, time.time()
+        wanted = filters.statuses - {ASKING, OVERDUE}
         self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
-        self._terms = [input_term(name, text) for name, text in filters.inputs]
-        self._first = 0 if filters.since is None else first_run_since(reader, filters.since)
-
-    def sources(self) -> list[Iterator[RunRecord]]:
-        filters = self._filters
-        if filters.text is not None:
-            return self._by_text(storable(filters.text.strip()))
-        indexes = [_Index("terms", "term", [number]) for number in self._terms]
-        if self._statuses:
-            indexes.append(_Index("runs", "status", self._statuses))
-        if filters.saga is not None:
-            indexes.append(_Index("runs", "saga", [storable(filters.saga)]))
+        self._is_asking = f"number IN (SELECT run FROM {questions_table(reader)} AS asked)"
+        self._is_oldest_first = span.is_oldest_first
+        bounds = [(span.first, span.last)]
+        if filters.step is None:
+            bounds.append(numbers_between(reader, filters.since, filters.until))
         if filters.batch is not None:
-            indexes.append(_Index("runs", "batch", [filters.batch]))
-        if not indexes:
-            return [self._pages("1 = 1", [])]
-        table, column, values = min(indexes, key=self._breadth) if indexes[1:] else indexes[0]
-        if table == "terms":
-            return [self._through(table, f"{column} = ?", values)]
-        return [self._pages(f"{column} = ?", [value]) for value in values]
+            bounds.append(numbers_of_batch(reader, filters.batch))
+        self._first, self._last = max(b[0] for b in bounds), min(b[1] for b in bounds)
+        self._conditions = list(self._each_condition())
 
-    def _breadth(self, index: _Index) -> int:
-        """How many runs an index offers. A planner's averages cannot tell rare from common."""
-        sql = f"""SELECT count(*) FROM (SELECT 1 FROM {index.table} WHERE {index.column} = ?
-            AND {"run" if index.table == "terms" else "number"} >= ? LIMIT {_BROAD}) AS offered"""
-        return sum(n for v in index.values for (n,) in self._reader.rows(sql, [v, self._first]))
+    def found(self) -> Iterator[tuple[RunRecord, RunStatus]]:
+        sign, wanted = 1 if self._is_oldest_first else -1, self._filters.statuses
+        merged = heapq.merge(*map(self._pages, self._sources()), key=lambda r: sign * r.number)
+        for _, (run, *_) in groupby(merged, key=lambda run: run.number):
+            status = self._reader.status(run)
+            if (
+                not wanted
+                or status in wanted
+                or (OVERDUE in wanted and is_overdue(run, self._now))
+                or (ASKING in wanted and self._has(f"number = ? AND {self._is_asking}", run.number))
+            ):
+                yield run, status
 
-    def _by_text(self, text: str) -> list[Iterator[RunRecord]]:
-        lower = text.lower()
-        ids = [lower]
-        sources = [self._pages("key = ?", [key]) for key in (text, CORRELATION_KEY + text)]
-        if key := _UUID.fullmatch(lower):
-            ids.append(spell_id(int("".join(key.groups()), 16)))
-        if trace := _KEY_OR_TRACE.fullmatch(lower):
-            own = spell_id(int(trace[1][:15], 16))
-            sources.append(self._pages("id = ? AND trace_id = ?", [own, trace[1]]))
-            sources.append(self._through("terms", "term = ?", [term("trace", trace[1])]))
-        sources += [self._pages("id = ?", [run_id]) for run_id in ids]
-        firsts = [(next(source, None), source) for source in sources]
-        if exact := list[Iterator[RunRecord]](
-            chain([first], source) for first, source in firsts if first is not None
-        ):
-            return exact
-        pattern = re.sub(r"([\\%_])", r"\\\1", lower)
-        return [self._through("errors", "text LIKE ? ESCAPE '\\'", [f"%{pattern}%"])]
+    def _has(self, where: str, *values: object) -> bool:
+        return bool(self._reader.rows(f"SELECT 1 FROM runs WHERE {where} LIMIT 1", values))
 
-    def _through(self, table: str, where: str, parameters: Sequence[object]) -> Iterator[RunRecord]:
-        tables = f"{table} AS lead CROSS JOIN runs"
-        return self._pages(f"{where} AND number = lead.run", parameters, tables, "lead.run")
+    def _each_condition(self) -> Iterator[tuple[str, Sequence[object]]]:
+        """Joined to nothing, a column cannot lure the planner from the index that was chosen."""
+        filters = self._filters
+        if filters.statuses:
+            stored = [*self._statuses, "waiting" if OVERDUE in filters.statuses else ""]
+            asking = f" OR {self._is_asking}" if ASKING in filters.statuses else ""
+            yield f"(status || '' IN ({marks(stored)}){asking})", stored
+        if filters.saga is not None:
+            yield "runs.saga || '' = ?", [storable(filters.saga)]
+        if filters.batch is not None:
+            yield "batch + 0 = ?", [filters.batch]
+        if not filters.has_drills:
+            yield "is_drill = 0", []
+        for pair in filters.inputs:
+            yield (
+                "EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = number)",
+                [input_term(*pair)],
+            )
+        if filters.step is not None:
+            where, values = self._of_step(filters.step)
+            its_own = "step_runs.saga = runs.saga AND run = number"
+            yield f"EXISTS (SELECT 1 FROM step_runs WHERE {where} AND {its_own})", values
+            return
+        if filters.since is not None:
+            yield "created_at >= ?", [filters.since]
+        if filters.until is not None:
+            yield "created_at < ?", [filters.until]
 
-    def _pages(
-        self, where: str, parameters: Sequence[object], tables: str = "runs", order: str = "number"
-    ) -> Iterator[RunRecord]:
+    def _of_step(self, step: tuple[str, str]) -> tuple[str, list[object]]:
+        if self._reader.store.version == 1:
+            raise UsageError(
+                f"{self._reader.path} has no index of steps yet; the next command that writes "
+                "to it adds one"
+            )
+        since, until = self._filters.since, self._filters.until
+        days = [int((since or 0) // DAY_S), LAST if until is None else int(-(-until // DAY_S))]
+        return "step = ? AND measure = ? AND day >= ? AND day < ?", [*step, *days]
+
+    def _sources(self) -> list[_Source]:
+        filters, choices = self._filters, []
+        if filters.text is not None:
+            choices.append(self._by_text(Pasted.of(filters.text)))
+        if filters.step is not None:
+            where, values = self._of_step(filters.step)
+            sagas = saga_names(self._reader) if filters.saga is None else [storable(filters.saga)]
+            where += " AND lead.saga = ?"
+            choices.append([_Source("step_runs", where, [*values, saga]) for saga in sagas])
+        if choices:
+            # No condition stands for the text, so the search has to start from it.
+            return choices[0]
+        choices += [[_Source("terms", "term = ?", [input_term(*p)])] for p in filters.inputs]
+        if filters.statuses:
+            choices.append(self._by_status())
+        if filters.saga is not None:
+            choices.append([_Source("runs", "saga = ?", [storable(filters.saga)])])
+        if filters.batch is not None and not choices:
+            choices.append([_Source("runs", "batch = ?", [filters.batch])])
+        if choices[1:]:
+            return min(choices, key=self._breadth)
+        return choices[0] if choices else [_Source("runs", "1 = 1")]
+
+    def _by_status(self) -> list[_Source]:
+        sources = [_Source("runs", "status = ?", [status]) for status in self._statuses]
+        if ASKING in self._filters.statuses:
+            sources.append(_Source(questions_table(self._reader), "1 = 1"))
+        if OVERDUE in self._filters.statuses:
+            late = [self._now - OVERDUE_AFTER_S]
+            sources.append(_Source("runs", "status = 'waiting' AND due_at < ?", late))
+        return sources
+
+    def _breadth(self, sources: list[_Source]) -> float:
+        """How many runs they offer. A planner's averages cannot tell rare from common."""
+        total = 0.0
+        for source in sources:
+            sql = f"""SELECT count(*), min(n), max(n) FROM (SELECT {source.order} AS n
+                FROM {source.table} AS lead WHERE {source.where} AND {source.order} BETWEEN ? AND ?
+                ORDER BY 1 DESC LIMIT {_BROAD}) AS offered"""
+            for count, low, high in self._reader.rows(
+                sql, [*source.values, self._first, self._last]
+            ):
+                # The older ones are taken to lie as densely as the newest.
+                total += count if count < _BROAD else count * (high - self._first) / (high - low)
+        return total
+
+    def _by_text(self, pasted: Pasted) -> list[_Source]:
+        reader = self._reader
+        numbers = _starting(reader, "runs", pasted.ids)
+        terms = pasted.input_terms(indexes.input_names(reader.store))
+        for trace in pasted.traces:
+            own = [spell_id(int(trace[:15], 16)), trace]
+            numbers += [run.number for run in reader.runs("id = ? AND trace_id = ?", own)]
+            terms.add(term("trace", trace))
+        sources = [_Source("runs", f"number IN ({marks(numbers)})", numbers)] if numbers else []
+        sources += [
+            _Source("runs", "key = ?", [k]) for k in pasted.run_keys() if self._has("key = ?", k)
+        ]
+        sources += [
+            _Source("runs", "batch = ?", [batch])
+            for batch in _starting(reader, "batches", pasted.ids)
+        ]
+        sources += [
+            _Source("terms", "term = ?", [number])
+            for number in terms
+            if reader.rows("SELECT 1 FROM terms WHERE term = ? LIMIT 1", [number])
+        ]
+        is_named = self._has("id = ?", pasted.wholes[-1].lower()) or any(
+            self._has("key = ?", key) for key in pasted.run_keys(is_whole=True)
+        )
+        return sources if is_named else sources + self._by_error(pasted)
+
+    def _by_error(self, pasted: Pasted) -> list[_Source]:
+        is_indexed = self._reader.store.version > 1
+        sql = f"""SELECT text FROM {"error_texts" if is_indexed else "errors"} WHERE {_LIKE}
+            LIMIT {_MOST_ERROR_TEXTS + 1}"""
+        for pieces in pasted.error_patterns:
+            like = "%".join(["", *(re.sub(r"([\\%_])", r"\\\1", piece) for piece in pieces), ""])
+            if texts := self._reader.rows(sql, [like]):
+                if is_indexed and len(texts) <= _MOST_ERROR_TEXTS:
+                    return [_Source("errors", "text = ?", text) for text in texts]
+                return [_Source("errors", _LIKE, [like])]
+        return []
+
+    def _pages(self, source: _Source) -> Iterator[RunRecord]:
         """Reads a page at a time, so that no read stays open to hold back a checkpoint."""
-        filters, clauses, parameters = self._filters, [where], list(parameters)
-        # Joined to nothing, a column cannot lure the planner away from the index that was chosen.
-        if self._statuses:
-            clauses.append(f"status || '' IN ({marks(self._statuses)})")
-            parameters += self._statuses
-        for clause, value in (
-            ("saga || '' = ?", filters.saga and storable(filters.saga)),
-            ("created_at >= ?", filters.since),
-            ("batch + 0 = ?", filters.batch),
-            *(
-                ("EXISTS (SELECT 1 FROM terms WHERE term = ? AND run = number)", t)
-                for t in self._terms
-            ),
-        ):
-            if value is not None:
-                clauses.append(clause)
-                parameters.append(value)
-        sql = f"""SELECT {self._reader.run_columns} FROM {tables} WHERE {" AND ".join(clauses)}
-            AND {order} >= ? AND {order} < ? ORDER BY {order} DESC LIMIT ?"""
-        before, size = _LAST, 24
-        while page := self._reader.rows(sql, [*parameters, self._first, before, size]):
+        tables, order = "runs", source.order
+        conditions = [(source.where, source.values), *self._conditions]
+        if source.table != "runs":
+            tables = f"{source.table} AS lead CROSS JOIN runs"
+            conditions.append(("number = lead.run", []))
+        sql = f"""SELECT {self._reader.run_columns} FROM {tables}
+            WHERE {" AND ".join(where for where, _ in conditions)} AND {order} BETWEEN ? AND ?
+            ORDER BY {order} {"ASC" if self._is_oldest_first else "DESC"} LIMIT ?"""
+        values = [value for _, values in conditions for value in values]
+        first, last, size = self._first, self._last, 26
+        while page := self._reader.rows(sql, [*values, first, last, size]):
             yield from (RunRecord(*row) for row in page)
             if len(page) < size:
                 return
-            before, size = page[-1][0], min(size * 4, 2048)
+            end, size = page[-1][0], min(size * 4, 2048)
+            first, last = (end + 1, last) if self._is_oldest_first else (first, end - 1)

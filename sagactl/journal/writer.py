@@ -255,8 +255,8 @@ class Writer(Reader):
                 moves.append((run, stored[run.number][2], status_row.status))
         if updates:
             db.executemany(
-                """UPDATE runs SET status = ?, error = ?, due_at = ?, updated_at = ?, owner = ?
-                WHERE number = ?""",
+                """UPDATE runs SET status = ?, error = ?, due_at = ?,
+                started_at = coalesce(?, started_at), updated_at = ?, owner = ? WHERE number = ?""",
                 updates,
             )
             indexes.count_runs(db, moves)

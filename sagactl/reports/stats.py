@@ -1,16 +1,24 @@
 """Counts and latencies, read from the tallies that are kept as runs come to rest."""
 
+import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.tally import bucket_end_s
-from sagactl.journal.counts import RunCount, finished_runs, step_counts, unfinished_runs
+from sagactl.journal.counts import RunCount, finished_runs, step_counts, step_days, unfinished_runs
 from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.reader import Reader
 
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
 _ALL_TIME_S = 2**40
+_STANDARD_ERRORS = 2
+
+
+class StepDay(NamedTuple):
+    day: int
+    ended: int
+    failed: int
 
 
 class StepStats(NamedTuple):
@@ -20,6 +28,8 @@ class StepStats(NamedTuple):
     counts: Counter[str]
     # How many completed, by the class of their duration.
     durations: Counter[int]
+    # Each day on which it ended, in order.
+    days: list[StepDay]
 
     @property
     def ended(self) -> int:
@@ -27,6 +37,25 @@ class StepStats(NamedTuple):
 
     def rate(self, measure: str) -> float | None:
         return min(self.counts[measure] / self.ended, 1.0) if self.ended else None
+
+    @property
+    def halves(self) -> list[tuple[int, int]]:
+        """How often it failed and ended, in the earlier and in the later half of its days."""
+        middle = (len(self.days) + 1) // 2
+        parts = self.days[:middle], self.days[middle:]
+        return [(sum(d.failed for d in days), sum(d.ended for d in days)) for days in parts]
+
+    @property
+    def trend(self) -> str | None:
+        """`worse` or `better` only if chance is an unlikely cause. None if there is but one day."""
+        (failed_then, then), (failed_now, now) = self.halves
+        if not now:
+            return None
+        rate = (failed_then + failed_now) / (then + now)
+        change = failed_now / now - failed_then / then
+        if abs(change) <= _STANDARD_ERRORS * math.sqrt(rate * (1 - rate) * (1 / then + 1 / now)):
+            return "steady"
+        return "worse" if change > 0 else "better"
 
     def percentile_s(self, fraction: float) -> float | None:
         """To within a tenth, from the step's start to its success, retries included."""
@@ -77,8 +106,12 @@ def step_stats(reader: Reader, since: float | None, saga: str | None = None) -> 
     steps: dict[tuple[str, str], StepStats] = {}
     for name, step, measure, bucket, count in step_counts(reader, saga, since or 0):
         if (name, step) not in steps:
-            steps[name, step] = StepStats(name, step, Counter(), Counter())
+            steps[name, step] = StepStats(name, step, Counter(), Counter(), [])
         steps[name, step].counts[measure] += count
         if measure == "completed":
             steps[name, step].durations[bucket] += count
+    for day, name, step, ended, failed in step_days(reader, saga, since or 0):
+        # It may have ended for the first time since the counts were read.
+        if (name, step) in steps:
+            steps[name, step].days.append(StepDay(day, ended, failed))
     return list(steps.values())

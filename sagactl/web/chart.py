@@ -1,4 +1,4 @@
-"""Lays out the chart of runs by state. Lengths are fractions of its width or its height."""
+"""Lays out the charts. Lengths are fractions of their width or their height."""
 
 import time
 from collections import Counter
@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.journal.indexes import DAY_S
-from sagactl.reports.stats import NEEDS_PERSON
+from sagactl.reports.stats import NEEDS_PERSON, StepDay
 
 # From the bottom of a bar to its top, where trouble is easiest to see.
 STACKING = sorted(RunStatus, key=lambda s: (s in NEEDS_PERSON, s not in FINISHED))
 _MOST_BARS, _FEWEST_BARS, _MOST_LABELS = 92, 7, 7
 _GRID_STEPS = 4
+_TREND_BARS = 15
 # One stuck run among a million must still show.
 _THINNEST = 0.012
 
@@ -28,6 +29,8 @@ class Bar(NamedTuple):
     name: str
     has_label: bool
     pieces: list[Piece]
+    since: int
+    until: int
 
 
 class Chart(NamedTuple):
@@ -54,6 +57,8 @@ def chart_of(
             time.strftime(form, time.gmtime(start * period)),
             number % every == every // 2,
             _pieces(runs, step * _GRID_STEPS),
+            start * period,
+            (start + per_bar) * period,
         )
         for number, (start, runs) in enumerate(stacks.items())
     ]
@@ -74,3 +79,16 @@ def _pieces(runs: Counter[str], full: int) -> list[Piece]:
             top -= height
             pieces.append(Piece(status, runs[status], top, height))
     return pieces
+
+
+def trend_of(days: list[StepDay], first: int, last: int) -> list[float | None]:
+    """For each bar its failure rate, against the highest; None if the step did not end then."""
+    first = min(first, last - _FEWEST_BARS + 1)
+    per_bar = (last - first) // _TREND_BARS + 1
+    ended, failed = Counter[int](), Counter[int]()
+    for day in days:
+        ended[(last - day.day) // per_bar] += day.ended
+        failed[(last - day.day) // per_bar] += day.failed
+    highest = max((failed[bar] / ended[bar] for bar in ended), default=0) or 1
+    bars = range((last - first) // per_bar, -1, -1)
+    return [failed[bar] / ended[bar] / highest if ended[bar] else None for bar in bars]

@@ -1,45 +1,49 @@
-"""What the home page shows. It replays no run, so its cost does not grow with theirs."""
+"""What the home page shows: an overview, or the runs that were asked for.
 
-from itertools import islice
+It replays no run, so its cost does not grow with theirs.
+"""
 
-from sagactl.core.transitions import RunStatus
+from urllib.parse import urlencode
+
 from sagactl.errors import UsageError
+from sagactl.journal.batches import batch_numbered, newest_batches
 from sagactl.journal.indexes import DAY_S
 from sagactl.journal.reader import Reader
-from sagactl.journal.search import Filters, parse_statuses, search
+from sagactl.journal.search import (
+    STATES,
+    Filters,
+    batches_named,
+    parse_statuses,
+    parse_step,
+    saga_names,
+)
 from sagactl.reports import stats
 from sagactl.reports.cascade import cascade_of
-from sagactl.web.chart import STACKING, chart_of
+from sagactl.reports.words import timestamp
+from sagactl.web.batch_page import progress_of
+from sagactl.web.chart import STACKING, chart_of, trend_of
+from sagactl.web.paging import page_of
 from sagactl.web.query import Query
+from sagactl.web.urgent import urgent_count, urgent_runs
 
 _RANGE_DAYS = {"24h": 1, "7d": 7, "14d": 14, "90d": 90, "all": None}
 _DEFAULT_RANGE = "14d"
-_MOST_URGENT = 4
-# Counting them all would take longer the more there are.
-_MOST_COUNTED = 99
-_FEWEST_RUNS, _MOST_RUNS = 12, 500
+# Any of these asks for a list of runs in place of the overview.
+_OF_A_LIST = "find status from to since until step drills before after list".split()
+_RECENT_RUNS, _RUNS_PER_PAGE = 10, 25
+_RECENT_BATCHES, _BATCHES_PER_PAGE = 3, 15
 _STEPS_PER_PAGE = 12
 
 
 def home_page(reader: Reader, query: Query, now: float) -> dict[str, object]:
-    return _urgent(reader) | _figures(reader, query, now) | _runs(reader, query)
-
-
-def _urgent(reader: Reader) -> dict[str, object]:
-    """Whatever the filters say, so that none of them can hide trouble."""
-    found = (
-        (record, status)
-        for wanted in stats.NEEDS_PERSON
-        for record, status in search(reader, Filters(frozenset({wanted})), 0)
-        if not record.is_drill
-    )
-    urgent = list(islice(found, _MOST_COUNTED + 1))
-    return {
-        "urgent": urgent[:_MOST_URGENT],
-        "has_more_urgent": len(urgent) > _MOST_URGENT,
-        "urgent_total": f"{_MOST_COUNTED}+" if len(urgent) > _MOST_COUNTED else len(urgent),
-        "needs_person": ",".join(stats.NEEDS_PERSON),
-    }
+    values = urgent_count(reader, now) | {"states": STATES, "sagas": saga_names(reader)}
+    if query.text("list") == "batches":
+        return values | {"view": "batches"} | _batches(reader, query, _BATCHES_PER_PAGE)
+    if any(map(query.text, _OF_A_LIST)):
+        return values | {"view": "runs"} | _runs(reader, query, now, _RUNS_PER_PAGE)
+    values |= {"view": "overview"} | urgent_runs(reader, now) | _figures(reader, query, now)
+    values |= _runs(reader, query, now, _RECENT_RUNS)
+    return values | _batches(reader, query, _RECENT_BATCHES)
 
 
 def _figures(reader: Reader, query: Query, now: float) -> dict[str, object]:
@@ -48,33 +52,70 @@ def _figures(reader: Reader, query: Query, now: float) -> dict[str, object]:
         raise UsageError(f"the range must be one of {', '.join(_RANGE_DAYS)}")
     since = now - days * DAY_S if (days := _RANGE_DAYS[chosen]) else None
     period = stats.period_s(since, now)
-    of_all_sagas = stats.run_counts(reader, since, period)
-    counts = [count for count in of_all_sagas if saga in (None, count.saga)]
+    counts = stats.run_counts(reader, since, period, saga)
     totals = stats.by_status(counts)
-    steps = sorted(stats.step_stats(reader, since, saga), key=lambda s: -(s.rate("failed") or 0))
+    steps = stats.step_stats(reader, since, saga)
+    steps.sort(key=lambda step: (-step.counts["failed"], -step.counts["stuck"]))
+    page, today = query.page("steps", steps, _STEPS_PER_PAGE), int(now // DAY_S)
+    days_with_steps = (step.days[0].day for step in steps if step.days)
+    first = int(since // DAY_S) if since else min(days_with_steps, default=today)
     return {
         "ranges": list(_RANGE_DAYS),
         "chosen_range": chosen,
-        "sagas": sorted({count.saga for count in of_all_sagas} | ({saga} if saga else set())),
+        "runs_since": since and since // period * period,
+        "steps_since": since and first * DAY_S,
+        "link_to_runs": _link_to_runs,
         "chart": chart_of(stats.by_period(counts), since, now, period),
         "totals": {status: totals[status] for status in STACKING if totals[status]},
-        "steps": query.page("steps", steps, _STEPS_PER_PAGE),
+        "steps": page,
+        "trends": [trend_of(step.days, first, today) for step in page.rows],
     }
 
 
-def _runs(reader: Reader, query: Query) -> dict[str, object]:
+def _link_to_runs(since: float | None, until: float | None = None, **others: str) -> str:
+    """To the runs behind a count. Whole days go in the form's own fields."""
+    if since is not None:
+        others |= {"since": timestamp(since)} if since % DAY_S else {"from": timestamp(since)[:10]}
+    if until is not None:
+        others |= (
+            {"until": timestamp(until)} if until % DAY_S else {"to": timestamp(until - 1)[:10]}
+        )
+    return "/?" + urlencode(
+        {name: text for name, text in others.items() if text} | {"drills": "no"}
+    )
+
+
+def _runs(reader: Reader, query: Query, now: float, size: int) -> dict[str, object]:
+    last_day = query.moment("to")
+    starts = query.moment("from"), query.moment("since")
+    ends = None if last_day is None else last_day + DAY_S, query.moment("until")
     filters = Filters(
         parse_statuses(filter(None, [query.text("status")])),
         query.text("saga") or None,
+        since=max((at for at in starts if at is not None), default=None),
+        until=min((at for at in ends if at is not None), default=None),
         text=query.text("find") or None,
+        step=parse_step(query.text("step")) if query.text("step") else None,
+        has_drills=query.text("drills") != "no",
     )
-    limit = query.number("limit", _FEWEST_RUNS, _MOST_RUNS)
-    found = list(search(reader, filters, limit + 1))
+    page = page_of(reader, filters, query, now, size)
+    named = batches_named(reader, filters.text)[:_RECENT_BATCHES] if filters.text else []
+    numbers = {row.record.batch for row in page.rows if row.record.batch}
+    batches = {number: batch_numbered(reader, number) for number in {*numbers, *named}}
     return {
-        "runs": found[:limit],
-        "cascade": cascade_of(reader, filters.text) if filters.text else [],
+        "runs": page,
         "is_filtered": filters != Filters(),
-        "has_more": len(found) > limit,
-        "next_limit": min(limit * 4, _MOST_RUNS),
-        "statuses": list(RunStatus),
+        "batch_ids": {number: batch.id for number, batch in batches.items()},
+        "batches": [progress_of(reader, batches[number]) for number in named],
+        "has_older_batches": False,
+        "cascade": cascade_of(reader, filters.text) if filters.text else [],
+    }
+
+
+def _batches(reader: Reader, query: Query, size: int) -> dict[str, object]:
+    before = query.number("before", 0, 2**62) or None
+    found = newest_batches(reader, query.text("saga") or None, before, size + 1)
+    return {
+        "batches": [progress_of(reader, batch) for batch in found[:size]],
+        "has_older_batches": len(found) > size,
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -35,6 +36,16 @@ class Query:
             return min(max(int(self.text(name) or least), least), most)
         except ValueError:
             raise UsageError(f"{name} must be a whole number") from None
+
+    def moment(self, name: str) -> float | None:
+        """A date stands for its start, in UTC."""
+        if not (text := self.text(name)):
+            return None
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise UsageError(f"{name} must be a date, such as 2030-01-31") from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
     def page(self, name: str, rows: Sequence[T], size: int) -> Page[T]:
         last = max(-(-len(rows) // size), 1)

@@ -10,9 +10,10 @@ from sagactl.cli.options import Journal, Json, Location, Saga, moment
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views import stats as view
 from sagactl.errors import ExitCode, UsageError
+from sagactl.journal.counts import asking_runs
 from sagactl.journal.indexes import DAY_S
 from sagactl.reports import stats as figures
-from sagactl.reports.words import tally
+from sagactl.reports.words import counted, tally
 
 
 def stats(
@@ -48,14 +49,15 @@ def stats(
     start = None if prometheus or since == "all" else moment("--since", since or "14d")
     period = figures.period_s(start, time.time())
     with location.reader() as reader:
-        troubled = figures.in_trouble(reader, saga)
+        troubled, asking = figures.in_trouble(reader, saga), asking_runs(reader, saga)
         if prometheus or as_json or not check:
             runs = figures.run_counts(reader, start, period, saga)
             steps = figures.step_stats(reader, start, saga)
             if prometheus:
                 view.write_prometheus(runs, steps, output)
             elif as_json:
-                OUT.write(json.dumps(view.as_json(figures.by_period(runs), steps, troubled)) + "\n")
+                whole = view.as_json(figures.by_period(runs), steps, troubled, asking)
+                OUT.write(json.dumps(whole) + "\n")
             elif runs or steps:
                 OUT.show(
                     [
@@ -66,6 +68,9 @@ def stats(
                 )
             else:
                 ERR.say(f"No runs in that time in {reader.path}; try --since all")
+    if asking and not (check or prometheus or as_json):
+        listing = f"sagactl history --status asking{location.option}"
+        ERR.show([[f"asking for approval: {counted(asking, 'run')}"], [f"next: {listing}"]])
     if troubled and (check or not (prometheus or as_json)):
         listing = f"sagactl history --status {','.join(troubled)}{location.option}"
         ERR.show([["needs a person: ", *tally(troubled)], [f"next: {listing}"]])

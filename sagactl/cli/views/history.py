@@ -72,8 +72,8 @@ def show_table(
             (record.id, "bold"),
             _saga_of(record) if batch is None else str(record.line),
             status_span(status),
-            timestamp(record.created_at),
-            duration(record.took_s(status, time.time())),
+            timestamp(record.started_at or record.created_at),
+            "-" if (took_s := record.took_s(status, time.time())) is None else duration(took_s),
             clipped(shown(record.error or ""), 100),
         ]
         for record, status in found

@@ -11,6 +11,7 @@ from sagactl.reports.stats import StepStats
 from sagactl.reports.words import STYLES, duration, timestamp
 
 _BAR_WIDTH = 30
+_TREND_STYLES: dict[str | None, str] = {"worse": "bold red", "better": "green"}
 _RATES = {"success": "completed", "retry": "retried", "compensation": "compensated"}
 
 
@@ -29,16 +30,18 @@ def write_prometheus(runs: Any, steps: Any, file: str | None) -> None:
 
 
 def as_json(
-    periods: dict[int, Counter[str]], steps: list[StepStats], troubled: Counter[str]
+    periods: dict[int, Counter[str]], steps: list[StepStats], troubled: Counter[str], asking: int
 ) -> dict[str, Any]:
     return {
         "runs": sum(periods.values(), Counter()),
         "needs_person": troubled,
+        "asking": asking,
         "periods": [{"start": timestamp(start), "runs": runs} for start, runs in periods.items()],
         "steps": [
             {"saga": step.saga, "step": step.step, "ended": step.ended}
             | {f"{name}_rate": step.rate(measure) for name, measure in _RATES.items()}
             | {"p50_s": step.percentile_s(0.5), "p95_s": step.percentile_s(0.95)}
+            | {"failed": step.counts["failed"], "stuck": step.counts["stuck"], "trend": step.trend}
             for step in steps
         ],
     }
@@ -63,10 +66,12 @@ def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
 
 
 def steps_table(steps: list[StepStats]) -> list[Line]:
-    heading = "SAGA STEP ENDED SUCCESS RETRIED COMPENSATED P50 P95".split()
+    heading = "SAGA STEP ENDED SUCCESS RETRIED COMPENSATED P50 P95 FAILED STUCK TREND".split()
     rows: list[list[Span]] = [[(word, "dim") for word in heading]]
     for step in steps:
         rates = ("-" if (rate := step.rate(m)) is None else f"{rate:.1%}" for m in _RATES.values())
         times = ("-" if (s := step.percentile_s(f)) is None else duration(s) for f in (0.5, 0.95))
-        rows.append([step.saga, step.step, f"{step.ended:,}", *rates, *times])
+        troubles = (f"{step.counts[measure]:,}" for measure in ("failed", "stuck"))
+        trend = (step.trend or "-", _TREND_STYLES.get(step.trend, "dim"))
+        rows.append([step.saga, step.step, f"{step.ended:,}", *rates, *times, *troubles, trend])
     return columns(rows)

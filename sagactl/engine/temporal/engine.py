@@ -35,7 +35,7 @@ from sagactl.engine.temporal.server import Listed, Server
 from sagactl.engine.temporal.source import FetchedRuns
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search import Filters
+from sagactl.journal.search import ASKING, OVERDUE, Filters
 from sagactl.journal.writer import LockHeldError
 from sagactl.spec.definition import Definition
 
@@ -130,11 +130,14 @@ class TemporalEngine(Engine):
         """Newest first: the runs that may pass the filters."""
 
         def is_wanted(run: Listed) -> bool:
-            is_recent = run.created_at >= (filters.since or 0)
+            is_recent = filters.step or (filters.since or 0) <= run.created_at
+            is_early = filters.until is None or run.created_at < filters.until
             is_in_state = not filters.statuses or run.status in filters.statuses
-            return is_recent and is_in_state and filters.saga in (None, run.saga)
+            may_be = is_in_state or (needs_events and run.status not in FINISHED)
+            return bool(is_recent and is_early and may_be) and filters.saga in (None, run.saga)
 
-        is_exact = not limit or (not filters.inputs and filters.text is None)
+        needs_events = bool(filters.statuses & {ASKING, OVERDUE})
+        is_exact = not limit or not (filters.inputs or filters.text or filters.step or needs_events)
         most = limit if is_exact else max(limit, _MOST_SEARCHED)
         ids = [run.id for run in await server.newest(most, is_wanted)]
         if not is_exact and len(ids) == most:

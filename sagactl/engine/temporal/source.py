@@ -1,19 +1,23 @@
 """Runs that have been read from Temporal, as a source of runs."""
 
+import math
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sagactl.core.events import Event, EventType
-from sagactl.core.identity import CORRELATION_KEY
+from sagactl.core.events import Event
+from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED
 from sagactl.core.values import from_stored_json
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.engine.run import Run
+from sagactl.engine.tally import count_steps
 from sagactl.engine.temporal.remote import Remote
 from sagactl.errors import UsageError
-from sagactl.journal.indexes import input_term
+from sagactl.journal.indexes import DAY_S, input_term
+from sagactl.journal.pasted import Pasted, fits
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search import Filters
+from sagactl.journal.search import ASKING, OVERDUE, Filters, is_overdue
 
 
 class FetchedRuns(RunSource):
@@ -35,9 +39,7 @@ class FetchedRuns(RunSource):
         runs = [remote.run for remote in dict.fromkeys(self._remotes.values())]
         runs = [run for run in runs if _passes(run, filters)]
         if filters.text is not None:
-            text = filters.text.strip()
-            named = [run for run in runs if _is_named(run, text)]
-            runs = named or [run for run in runs if _has_error(run, text.lower())]
+            runs = _with_text(runs, Pasted.of(filters.text))
         return ((run.record, run.status) for run in runs[: limit or None])
 
     def to_export(self, record: RunRecord) -> Run:
@@ -52,19 +54,51 @@ class FetchedRuns(RunSource):
 
 def _passes(run: Run, filters: Filters) -> bool:
     """The server's list has chosen by saga and age, but may be behind on the status."""
-    terms = {input_term(*pair) for pair in from_stored_json(run.record.inputs).items()}
-    is_in_state = not filters.statuses or run.status in filters.statuses
-    return is_in_state and all(input_term(*pair) in terms for pair in filters.inputs)
+    states = {str(run.status)}
+    if run.status not in FINISHED and any(step.prompt is not None for step in run.state.waiting):
+        states.add(ASKING)
+    if is_overdue(run.record, time.time()):
+        states.add(OVERDUE)
+    return (
+        bool(not filters.statuses or states & filters.statuses)
+        and _terms(run) >= {input_term(*pair) for pair in filters.inputs}
+        and (filters.step is None or _has_trouble(run, filters))
+    )
 
 
-def _is_named(run: Run, text: str) -> bool:
-    """By its id, its key, its trace or one of its idempotency keys."""
-    record, lower = run.record, text.lower()
-    keys = (event.data["key"] for event in run.events if event.type is EventType.ATTEMPT_STARTED)
-    is_its_key = record.key in (text, CORRELATION_KEY + text)
-    return is_its_key or lower == record.id or record.trace_id in lower or lower in keys
+def _terms(run: Run) -> set[int]:
+    return {input_term(*pair) for pair in from_stored_json(run.record.inputs).items()}
 
 
-def _has_error(run: Run, text: str) -> bool:
+def _has_trouble(run: Run, filters: Filters) -> bool:
+    first, until = (filters.since or 0) // DAY_S, filters.until or math.inf
+    return any(
+        (count.step, count.measure) == filters.step and first <= count.day < until / DAY_S
+        for count in count_steps(run.state, run.events)
+    )
+
+
+def _with_text(runs: list[Run], pasted: Pasted) -> list[Run]:
+    found = {run for run in runs if _is_named(run, pasted)}
+    whole, keys = pasted.wholes[-1].lower(), pasted.run_keys(is_whole=True)
+    if not any(run.record.id == whole or run.record.key in keys for run in found):
+        for pieces in pasted.error_patterns:
+            if failed := {run for run in runs if any(fits(text, pieces) for text in _errors(run))}:
+                found |= failed
+                break
+    return [run for run in runs if run in found]
+
+
+def _is_named(run: Run, pasted: Pasted) -> bool:
+    record = run.record
+    return (
+        record.id.startswith(tuple(pasted.ids))
+        or record.key in pasted.run_keys()
+        or record.trace_id in pasted.traces
+        or bool(_terms(run) & pasted.input_terms(from_stored_json(record.inputs)))
+    )
+
+
+def _errors(run: Run) -> list[str]:
     errors = [f"{e.step or ''}: {e.data['error']}" for e in run.events if e.data.get("error")]
-    return any(text in error.lower() for error in [*errors, run.record.error or ""])
+    return shown([*errors, run.record.error or ""])

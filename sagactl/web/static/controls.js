@@ -9,6 +9,7 @@ document.addEventListener("click", async ({ target }) => {
   setTimeout(() => delete target.dataset.copied, COPIED_MS);
 });
 
-document.addEventListener("change", ({ target }) => {
-  if (target.matches("select")) target.form.requestSubmit();
+// Back must show the filters of the page that it returns to, not those with which it was left.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) for (const form of document.forms) form.reset();
 });

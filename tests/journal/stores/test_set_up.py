@@ -96,8 +96,12 @@ def test_thirty_processes_can_be_the_first_at_once(cli, address):
 
 
 def go_back_to_format_1(address):
-    columns = "started_by choice rerun_of rerun_as key_passed_by".split()
+    columns = "started_by choice rerun_of rerun_as key_passed_by started_at".split()
     tables = f"""DROP INDEX runs_by_key; DROP INDEX runs_by_rerun_of; DROP TABLE texts;
+        DROP TABLE error_texts; DROP TABLE input_names; DROP TABLE questions; DROP TABLE step_runs;
+        DROP INDEX errors_by_text; ALTER TABLE hours DROP last_run;
+        DROP INDEX runs_by_status; CREATE INDEX idx_runs_status ON runs (status);
+        DROP INDEX runs_by_saga; CREATE INDEX idx_runs_saga ON runs (saga);
         CREATE UNIQUE INDEX runs_by_key ON runs (key, saga) WHERE key IS NOT NULL;
         {"".join(f"ALTER TABLE runs DROP {column};" for column in columns)}"""
     in_sqlite = "PRAGMA user_version = 1; DELETE FROM _sqlite_migrations WHERE name != 'format_1'"

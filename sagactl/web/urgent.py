@@ -1,0 +1,62 @@
+"""What needs a person. No filter applies to it, so that none can hide trouble."""
+
+from itertools import islice
+
+from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.journal.batches import batch_numbered
+from sagactl.journal.counts import needing_a_person
+from sagactl.journal.reader import Reader
+from sagactl.journal.records import RunRecord
+from sagactl.journal.search import ASKING, OVERDUE, OVERDUE_AFTER_S, Filters, Span, search
+from sagactl.reports.stats import NEEDS_PERSON
+from sagactl.web.paging import rows_of
+
+# Questions come first, since only they can expire.
+_STATES = (ASKING, *NEEDS_PERSON, OVERDUE)
+_MOST_SHOWN, _MOST_COUNTED = 4, 99
+# So many places are kept for other trouble, however many questions there are.
+_MOST_ASKING = 2
+
+
+def urgent_count(reader: Reader, now: float) -> dict[str, object]:
+    total = needing_a_person(reader, now, _MOST_COUNTED + 1)
+    return {
+        "urgent_total": f"{_MOST_COUNTED}+" if total > _MOST_COUNTED else total,
+        "needs_person": ",".join(_STATES),
+    }
+
+
+def urgent_runs(reader: Reader, now: float) -> dict[str, object]:
+    asking = _in_state(reader, ASKING, _MOST_SHOWN, is_oldest_first=True)
+    others = (run for state in _STATES[1:] for run in _in_state(reader, state, _MOST_SHOWN))
+    trouble = islice((run for run in others if run not in asking), _MOST_SHOWN)
+    chosen = [*asking[:_MOST_ASKING], *trouble, *asking[_MOST_ASKING:]][:_MOST_SHOWN]
+    unattended = _unattended(reader, now)
+    return {
+        "urgent": sorted(rows_of(reader, chosen, now), key=lambda row: not row.questions),
+        "unattended": unattended,
+        "unattended_batch": unattended
+        and unattended.batch
+        and batch_numbered(reader, unattended.batch),
+        "has_journal": bool(reader.store.version),
+    }
+
+
+def _in_state(
+    reader: Reader, state: str, most: int, is_oldest_first: bool = False
+) -> list[tuple[RunRecord, RunStatus]]:
+    filters = Filters(frozenset({state}), has_drills=False)
+    return list(search(reader, filters, most, Span(is_oldest_first=is_oldest_first)))
+
+
+def _unattended(reader: Reader, now: float) -> RunRecord | None:
+    """The oldest queued run, if nothing seems to be on its way to it."""
+    for run, _ in _in_state(reader, RunStatus.QUEUED, 1, is_oldest_first=True):
+        if reader.is_driven(run):
+            return None
+        if run.batch and batch_numbered(reader, run.batch).paused:
+            return run
+        is_left = run.owner is not None or run.created_at < now - OVERDUE_AFTER_S
+        if is_left and not any(search(reader, Filters(ACTIVE), 1)):
+            return run
+    return None
