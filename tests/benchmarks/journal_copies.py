@@ -14,6 +14,7 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
 
 YEAR_S = 365 * DAY_S
+BATCH, BATCH_ROWS = "batch0000000", 600
 # The saga, the `plan` input, the exit code that it leads to, and how many of 10,000 runs are so.
 KINDS = [
     ("order", "basic", 0, 5600),
@@ -40,10 +41,10 @@ STEPS = [
 _COPY = f"""
 INSERT INTO definitions SELECT * FROM real.definitions;
 INSERT INTO runs (number, id, saga, definition, inputs, trace_id, created_at, updated_at, status,
-        error, due_at, key, is_drill, epoch)
+        error, due_at, key, is_drill, epoch, started_at)
     SELECT c.number, c.id, saga, definition, replace(inputs, 'CUSTOMER', 'c' || c.number),
         c.digits || substr(trace_id, 16), c.at, c.at + (updated_at - created_at) * scale, status,
-        error, c.at + due_at - created_at, replace(key, 'CUSTOMER', 'c' || c.number), 0, epoch
+        error, c.at + due_at - created_at, replace(key, 'CUSTOMER', 'c' || c.number), 0, epoch, c.at
     FROM copies c CROSS JOIN real.runs r ON r.number = model;
 INSERT INTO events
     SELECT c.number, seq, c.at + (e.at - created_at) * scale, type, step,
@@ -54,7 +55,19 @@ INSERT INTO terms
     SELECT term, number FROM copies
     UNION ALL SELECT plan, c.number FROM copies c CROSS JOIN models m ON m.number = model
     ORDER BY 1, 2;
-INSERT INTO hours SELECT CAST(at AS INT) / {HOUR_S}, min(number) FROM copies GROUP BY 1;
+INSERT INTO hours SELECT CAST(at AS INT) / {HOUR_S}, min(number), max(number)
+    FROM copies GROUP BY 1;
+INSERT INTO error_texts SELECT * FROM real.error_texts;
+INSERT INTO input_names SELECT * FROM real.input_names;
+INSERT INTO step_runs
+    SELECT DISTINCT step, measure, saga, number, CAST(at AS INT) / {DAY_S}
+    FROM copies JOIN tallies USING (model) WHERE measure != 'completed';
+INSERT INTO batches (number, id, saga, digest, created_at, concurrency, paused)
+    SELECT 1, '{BATCH}', 'order', '', at, 16, 0
+    FROM copies WHERE number = (SELECT max(number) FROM copies) / 4;
+UPDATE main.runs SET batch = 1, line = number - first + 2
+    FROM (SELECT max(number) / 4 AS first FROM copies)
+    WHERE number BETWEEN first AND first + {BATCH_ROWS - 1};
 INSERT INTO run_counts
     SELECT CAST(created_at AS INT) / {HOUR_S}, saga, status, count(*) FROM main.runs
     WHERE status != 'stuck' GROUP BY 1, 2, 3;

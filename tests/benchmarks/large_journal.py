@@ -10,7 +10,7 @@ import httpx
 from sagactl.core.identity import Identity
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
-from tests.benchmarks.journal_copies import copy_runs, real_runs
+from tests.benchmarks.journal_copies import BATCH, copy_runs, real_runs
 from tests.support.cli import SAGACTL
 
 # The words in braces stand for one run from the middle of each journal.
@@ -30,17 +30,40 @@ AGAINST_SMALL = [
     "history --find {idempotency_key}",
     "history --find {key}",
     "history --find {trace_id}",
+    "history --find {customer}",
+    "history --find declined",
+    "history --find nowhere",
     "history {id}",
     "stats",
     "stats --check",
 ]
 ALONE = [
-    "history --find declined",
-    "history --find nowhere",
     "stats --since all",
     "stats --prometheus",
 ]
-PAGES = ["/", "/runs/{id}"]
+PAGES = [
+    "/",
+    "/?range=24h",
+    "/?range=90d",
+    "/?range=all",
+    "/?saga=deploy",
+    "/?find={customer}",
+    "/?find=plan=basic",
+    "/?find={id:.5}",
+    "/?find=Idempotency-Key: {idempotency_key}",
+    "/?find=declined",
+    "/?find=in no error at all",
+    "/?before={number}",
+    "/?after=0",
+    "/?status=compensated&saga=order&before={number}",
+    "/?status=asking,stuck,paused,interrupted,overdue",
+    "/?from={day}&to={day}",
+    "/?saga=order&step=charge=failed&from={day}",
+    "/?saga=deploy&step=charge=failed",
+    f"/batches/{BATCH}",
+    f"/batches/{BATCH}?status=all&before={{number}}",
+    "/runs/{id}",
+]
 
 
 def compare(bench, nginx, show):
@@ -90,7 +113,8 @@ def _sample(journal):
         middle = reader.find("last").number // 2
         [run] = reader.runs("saga = 'order' AND number > ? ORDER BY number LIMIT 1", [middle])
     key = Identity(run.id, run.trace_id).key("reserve", "forward")
-    return run._asdict() | {"customer": f"c{run.number}", "idempotency_key": key}
+    day = time.strftime("%Y-%m-%d", time.gmtime(run.created_at))
+    return run._asdict() | {"customer": f"c{run.number}", "idempotency_key": key, "day": day}
 
 
 def _medians_ms(measure, journals, times=7):

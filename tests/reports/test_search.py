@@ -8,8 +8,10 @@ import pytest
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity, id_in_hex, spell_id
+from sagactl.journal.indexes import StepCount
+from sagactl.journal.pruning import prune
 from sagactl.journal.records import RunRecord, StatusRow
-from sagactl.journal.search import Filters, search
+from sagactl.journal.search import Filters, Span, search
 from sagactl.journal.writer import Append, Writer
 
 STORED = "queued running compensating waiting paused stuck compensated abandoned".split()
@@ -61,6 +63,7 @@ def matches(known, filters):
         and filters.saga in (None, run.saga)
         and filters.batch in (None, run.batch)
         and run.created_at >= (filters.since or 0)
+        and run.created_at < (filters.until or 9 * DAY)
         and all(str(json.loads(run.inputs)[name]) == value for name, value in filters.inputs)
         and (
             text is None
@@ -80,11 +83,12 @@ def test_any_mix_of_filters_finds_what_a_plain_filter_finds(writer):
             for at in [n * 900 if chance.random() < 0.9 else chance.uniform(0, 3 * DAY)]
         ]
     answered = 0
-    for _ in range(800):
+    for _ in range(500):
         choices = {
             "statuses": frozenset(chance.sample([*STORED, "completed", "interrupted"], 3)),
             "saga": chance.choice("abcd"),
             "since": chance.uniform(0, 3.3 * DAY),
+            "until": chance.uniform(0, 3.3 * DAY),
             "inputs": (("who", chance.choice("xy")), ("n", "3"))[: chance.choice([1, 2])],
             "text": chance.choice(chance.choice([PIECES, names_of(chance.choice(runs).record)])),
             "batch": chance.choice([1, 2]),
@@ -94,8 +98,13 @@ def test_any_mix_of_filters_finds_what_a_plain_filter_finds(writer):
         wanted = [(k.record.id, k.status) for k in reversed(runs) if matches(k, filters)]
         found = [(run.id, status) for run, status in search(writer, filters, limit)]
         assert found == wanted[: limit or None], filters
+        span = Span(chance.randint(0, 100), chance.randint(100, 300), is_oldest_first=True)
+        inside = {known.record.id for known in runs[max(span.first - 1, 0) : span.last]}
+        assert [run.id for run, _ in search(writer, filters, 0, span)] == [
+            run_id for run_id, _ in reversed(wanted) if run_id in inside
+        ]
         answered += bool(found)
-    assert answered > 400
+    assert answered > 250
 
 
 @pytest.mark.parametrize(
@@ -113,8 +122,50 @@ def test_any_mix_of_filters_finds_what_a_plain_filter_finds(writer):
 def test_an_input_is_found_by_the_text_that_would_give_it(writer, value, text):
     chance = random.Random(0)
     wanted, _ = add_run(writer, chance, {"v": value}), add_run(writer, chance, {"v": 7}, 1)
-    found = search(writer, Filters(inputs=(("v", text),)), 0)
-    assert [run.id for run, _ in found] == [wanted.record.id]
+    pasted = [Filters(text=form) for form in (text, f"v={text}", f'"v": {text}')]
+    for filters in (Filters(inputs=(("v", text),)), *pasted):
+        assert [run.id for run, _ in search(writer, filters, 0)] == [wanted.record.id]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{id:.4}",
+        "run {id} is stuck",
+        "http://127.0.0.1:7242/runs/{id}",
+        "Idempotency-Key: {call}",
+        '"saga-forward-key": "{call}",',
+        "POST /pay 504 key={call} 31ms",
+        "traceparent: 00-{trace_id}-1111111111111111-01",
+        "`{key}`",
+        "key: {key}",
+        "pay: exit 1: ERROR: no such card",
+        r"pay: exit 1: \x1b[31mERROR\x1b[0m: no\nsuch ca…",
+    ],
+)
+def test_a_run_is_found_by_what_a_log_or_a_page_shows_of_it(writer, form):
+    for number in (1, 2):
+        run_id = spell_id(number * 7**21)
+        new = RunRecord(0, run_id, "s", 1, "{}", id_in_hex(run_id) + "f" * 17, 0, 0)
+        run = writer.create(new._replace(key=f"order {number}"))
+    error = {"error": "exit 1: \x1b[31mERROR\x1b[0m: no\nsuch  card"}
+    writer.append([Append(run, [Event(1, 0, EventType.ATTEMPT_FAILED, "pay", error)])])
+    text = form.format(call=Identity(run.id, run.trace_id).key("pay", "forward"), **run._asdict())
+    assert [found.id for found, _ in search(writer, Filters(text=text), 0)] == [run.id]
+
+
+def test_pruning_leaves_nothing_of_a_run_in_the_indexes(writer):
+    for name, at in (("old", 0), ("new", 9)):
+        run = writer.create(RunRecord(0, name, "s", 1, "{}", "", at, at))
+        events = [
+            Event(seq, at, EventType.STEP_FAILED, "pay", {"error": error})
+            for seq, error in enumerate(["shared", name], 1)
+        ]
+        done, tally = StatusRow("compensated", None, None), [StepCount(0, "pay", "failed", 0)]
+        writer.append([Append(run, events, done, (), True, tally)])
+    assert len(list(prune(writer, 5))) == 1
+    assert writer.rows("SELECT text FROM error_texts") == [("pay: new",), ("pay: shared",)]
+    assert writer.rows("SELECT run FROM step_runs") == [(run.number,)]
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_runs_are_found_as_history_finds_them(cli, dashboard):
     assert dashboard.listed(find="%\0") == []
     # No filter hides a run that needs a person.
     assert re.findall(r'id="urgent-(\w+)"', dashboard.html(saga="other")) == [stuck["id"]]
-    for mistake in ("status=stuk", "range=1y", "limit=many"):
+    for mistake in ("status=stuk", "range=1y", "before=many", "from=soon", "step=pay"):
         assert dashboard.get(f"/?{mistake}").status_code == 400
 
 

@@ -124,6 +124,43 @@ def test_an_older_journal_is_upgraded_by_a_writer_and_not_by_a_reader(address):
 
 
 @on_both
+@pytest.mark.slow
+def test_an_upgrade_indexes_what_format_1_holds(cli, address):
+    saga = """
+        inputs: {who: {type: string}}
+        steps:
+          - {id: first, approval: {prompt: First?}}
+          - id: each
+            foreach: [1, 2]
+            steps:
+              - id: flaky
+                exec: ["false"]
+                retry: {attempts: 2, backoff: 1ms}
+                idempotent: true
+                on_failure: continue
+                compensate: none
+          - {id: second, approval: {prompt: Second?}}
+    """
+    run_id = cli.run(saga, "-i", "who=ann", "--max-wait", "0s").json["id"]
+    cli("approve", run_id, "--max-wait", "0s")
+
+    def contents():
+        tables = "hours error_texts input_names questions step_runs".split()
+        with Reader.open(address) as reader:
+            return [sorted(reader.rows(f"SELECT * FROM {table}")) for table in tables]
+
+    before, runs = contents(), runs_in(address)
+    assert all(before)
+    assert len(before[-1]) == 2
+    go_back_to_format_1(address)
+    for filters in (["--find", "ann"], ["--find", "exit 1"], ["--status", "asking"]):
+        assert run_id in cli("history", *filters, "--since", "1h", code=0).stdout
+    Writer(address).close()
+    assert contents() == before
+    assert runs_in(address)[0].started_at == runs[0].started_at is not None
+
+
+@on_both
 def test_a_journal_is_not_upgraded_under_an_older_process(address):
     with Writer(address):
         go_back_to_format_1(address)
