@@ -13,8 +13,10 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sagactl.errors import JournalError, UsageError
+from sagactl.journal.batches import find_batch
 from sagactl.journal.reader import Reader
 from sagactl.web.access import RequireToken
+from sagactl.web.batch_page import batch_page
 from sagactl.web.home_page import home_page
 from sagactl.web.query import Query
 from sagactl.web.rendering import render
@@ -57,10 +59,20 @@ def create_app(
             values = run_page(reader, record, query, journal_option, time.time())
         return page(request, "run.html", values)
 
+    def batch(request: Request) -> Response:
+        reference = request.path_params["reference"]
+        with open_reader() as reader:
+            if (found := find_batch(reader, reference)) is None:
+                return problem(request, HTTPStatus.NOT_FOUND, f"no batch '{reference}' in {name}")
+            query = Query(request.query_params)
+            values = batch_page(reader, found, query, journal_option, time.time())
+        return page(request, "batch.html", values)
+
     return Starlette(
         routes=[
             Route("/", home),
             Route("/runs/{reference}", run),
+            Route("/batches/{reference}", batch),
             Mount("/static", StaticFiles(packages=[("sagactl.web", "static")])),
         ],
         middleware=[

@@ -135,8 +135,9 @@ def _dashboard(journal):
     command = [SAGACTL, "dashboard", "--port", "0", "--journal", journal]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
-            url = process.stdout.readline().decode().strip()
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+            url, _, token = process.stdout.readline().decode().strip().partition("#token=")
+            headers = {"Authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as client:
                 yield get
         finally:
             process.terminate()

@@ -67,14 +67,14 @@ def test_the_tables_show_the_figures_and_name_what_needs_a_person(cli, shop):
     result = cli("stats", code=0)
     rows = [line.split() for line in result.stdout.splitlines()]
     assert (rows[0][2:], rows[1][1]) == (["STUCK"], "1")
-    assert ["shop", "charge", "1", "0.0%", "0.0%", "0.0%", "-", "-"] in rows
+    assert ["shop", "charge", "1", "0.0%", "0.0%", "0.0%", "-", "-", "1", "0", "-"] in rows
     assert "needs a person: 1 stuck" in result.stderr
 
 
 def test_percentiles_are_within_a_tenth():
     chance = random.Random(3)
     times = [chance.lognormvariate(0, 2) for _ in range(5000)]
-    stats = StepStats("saga", "step", Counter(), Counter(map(bucket_of, times)))
+    stats = StepStats("saga", "step", Counter(), Counter(map(bucket_of, times)), [])
     exact = statistics.quantiles(times, n=20)
     assert stats.percentile_s(0.5) == pytest.approx(exact[9], rel=0.1)
     assert stats.percentile_s(0.95) == pytest.approx(exact[18], rel=0.1)

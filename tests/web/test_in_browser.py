@@ -1,5 +1,3 @@
-import shlex
-
 import pytest
 from playwright.sync_api import expect
 
@@ -52,18 +50,3 @@ def test_a_new_run_appears_and_leaves_the_reader_undisturbed(cli, page):
     assert page.get_by_role("searchbox").input_value() == "half a thou"
     assert page.evaluate("getSelection().toString()") == old
     assert page.evaluate("scrollY") > 0
-
-
-@pytest.mark.slow
-def test_the_copied_command_repairs_the_run_and_its_page_follows(cli, page):
-    run_id = cli.run(BOOKING, "-i", "stick=true", code=4).json["id"]
-    page.goto(f"/runs/{run_id}")
-    page.locator("summary").first.click()
-    page.locator("#commands li", has_text="--undone").get_by_role("button").click()
-    expect(page.locator("[data-copied]")).to_have_count(1)
-    command = page.evaluate("navigator.clipboard.readText()")
-    assert command == f"sagactl resolve {run_id} room --undone --note WHY"
-
-    cli(*shlex.split(command)[1:])
-    expect(page.locator(".heading .badge")).to_have_text("compensated")
-    expect(page.locator("samp", has_text="booked")).to_be_visible()

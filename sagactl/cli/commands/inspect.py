@@ -17,6 +17,7 @@ from sagactl.cli.options import (
     Temporal,
     assignments,
     filters_from,
+    moment,
 )
 from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.views import history as history_view
@@ -25,6 +26,7 @@ from sagactl.cli.views.logs import show_logs
 from sagactl.engine.protocol import NO_FILTERS, Feature
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
+from sagactl.journal.search import parse_step
 
 
 def history(
@@ -32,13 +34,22 @@ def history(
     status: Status = None,
     saga: Saga = None,
     since: Since = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only runs from before then.")
+    ] = None,
+    step: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEP=WHAT", help="Only runs in which it failed, stuck, retried or compensated."
+        ),
+    ] = None,
     input: Annotated[
         list[str] | None,
         typer.Option("--input", "-i", metavar="NAME=VALUE", help="Only runs with this input."),
     ] = None,
     find: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="An idempotency key, trace id, run key or error text."),
+        typer.Option(metavar="TEXT", help="An id, an input, a key, a trace id or an error."),
     ] = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many at most; 0 for all.")
@@ -63,7 +74,12 @@ def history(
     if as_json and as_csv:
         raise UsageError("give either --json or --csv")
     inputs = tuple(assignments("--input", input).items())
-    filters = filters_from(status, saga, since)._replace(inputs=inputs, text=find)
+    filters = filters_from(status, saga, since)._replace(
+        inputs=inputs,
+        text=find,
+        until=moment("--until", until) if until else None,
+        step=parse_step(step) if step else None,
+    )
     location = Location(journal, temporal)
     engine = engine_to_read(location)
     with read(engine, [] if run_id is None else [run_id], filters, limit) as source:

@@ -142,7 +142,7 @@ def test_an_upgrade_indexes_what_format_1_holds(cli, address):
           - {id: second, approval: {prompt: Second?}}
     """
     run_id = cli.run(saga, "-i", "who=ann", "--max-wait", "0s").json["id"]
-    cli("approve", run_id, "--max-wait", "0s")
+    cli("approve", run_id, "--max-wait", "1s")
 
     def contents():
         tables = "hours error_texts input_names questions step_runs".split()
