@@ -14,6 +14,8 @@ STACKING = sorted(RunStatus, key=lambda s: (s in NEEDS_PERSON, s not in FINISHED
 _MOST_BARS, _FEWEST_BARS, _MOST_LABELS = 92, 7, 7
 _GRID_STEPS = 4
 _TREND_BARS = 15
+# A lower failure rate never fills a bar, so that a rare failure does not look like a crisis.
+_LOWEST_FULL_RATE = 0.15
 # One stuck run among a million must still show.
 _THINNEST = 0.012
 
@@ -89,6 +91,6 @@ def trend_of(days: list[StepDay], first: int, last: int) -> list[float | None]:
     for day in days:
         ended[(last - day.day) // per_bar] += day.ended
         failed[(last - day.day) // per_bar] += day.failed
-    highest = max((failed[bar] / ended[bar] for bar in ended), default=0) or 1
+    highest = max([_LOWEST_FULL_RATE, *(failed[bar] / ended[bar] for bar in ended)])
     bars = range((last - first) // per_bar, -1, -1)
     return [failed[bar] / ended[bar] / highest if ended[bar] else None for bar in bars]
