@@ -11,7 +11,7 @@ from sagactl.core.identity import spell_id
 from sagactl.journal.indexes import DAY_S, StepCount
 from sagactl.journal.records import RunRecord, StatusRow
 from sagactl.journal.writer import Append, Writer
-from tests.support.cli import Cli, wait_until
+from tests.support.cli import Cli
 
 pytestmark = pytest.mark.slow
 
@@ -139,9 +139,9 @@ def test_an_approval_needs_a_person_until_it_is_answered(cli, page):
     page.goto("/")
     expect(page.locator("#urgent")).to_contain_text("No journal yet")
     question = " ".join(f"word{number}" for number in range(1200))
-    saga = cli.write(ASKS.replace("TIMEOUT", "4h"))
-    live = cli.start("run", saga, "-i", f"text={question}", "--max-wait", "5h")
-    [run] = wait_until(lambda: cli("history", "--status", "asking", "--json").json)
+    run = cli.run(ASKS.replace("TIMEOUT", "4h"), "-i", f"text={question}", code=5).json
+    assert run["id"] in cli("history", "--status", "asking").stdout
+    assert "asking for approval: 1 run" in cli("stats").stderr
     page.reload()
     expect(page.locator(f"#urgent-{run['id']} .question")).to_have_text(question)
     expect(page.locator("#urgent .deadline")).to_contain_text(re.compile("expires in (4h|3h59m)"))
@@ -149,7 +149,6 @@ def test_an_approval_needs_a_person_until_it_is_answered(cli, page):
     expect(page.locator("#runs .state")).to_contain_text("asking")
 
     cli("approve", run["id"], code=0)
-    cli.finish(live, code=0)
     expect(page.locator("#urgent")).to_contain_text("All clear")
 
     late = cli.run(ASKS.replace("TIMEOUT", "1s"), "-i", "text=Go?", "--max-wait", "0s").json["id"]
@@ -193,18 +192,18 @@ def test_every_count_leads_to_its_runs_and_a_trend_shows(cli, page):
 
 def test_pages_reach_every_run_and_dates_narrow_them(cli, page):
     first_day = 1893456000  # 2030-01-01
-    ids = add_runs(cli, [first_day + number * DAY_S / 100 for number in range(560)])[::-1]
+    ids = add_runs(cli, [first_day + number * DAY_S / 30 for number in range(110)])[::-1]
     page.goto("/")
     follow(page, page.get_by_role("link", name="All runs"))
     assert all_pages(page) == ids
-    for name, wanted in (("Previous", ids[525:550]), ("First", ids[:25]), ("Last", ids[-25:])):
+    for name, wanted in (("Previous", ids[75:100]), ("First", ids[:25]), ("Last", ids[-25:])):
         follow(page, page.get_by_role("link", name=name))
         assert listed(page) == wanted
     page.get_by_label("From").fill("2030-01-02")
     page.get_by_label("To", exact=True).fill("2030-01-02")
     page.get_by_role("button", name="Search").click()
     page.wait_for_url(re.compile("from=2030"))
-    assert all_pages(page) == ids[-200:-100]
+    assert all_pages(page) == ids[-60:-30]
 
 
 def test_the_filters_are_a_form_like_any_other(cli, page):

@@ -43,6 +43,7 @@ def test_a_new_run_appears_and_leaves_the_reader_undisturbed(cli, page):
     page.goto("/")
     page.get_by_role("searchbox").fill("half a thou")
     page.locator(f"#run-{old} code").select_text()
+    page.locator(f"#run-{old}").scroll_into_view_if_needed()
 
     new = cli.run(BOOKING, "-i", "stick=true", code=4).json["id"]
     expect(page.locator(f"#urgent-{new}")).to_contain_text("desk closed")
