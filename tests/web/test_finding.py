@@ -27,7 +27,8 @@ MOVE = r"""
       - id: charge
         shell: |
           test "$INPUT_SEATS" != 13 || {
-            printf '\033[31mERROR\033[0m:  no   card for %s %0400d\n' "$INPUT_CUSTOMER" 0 >&2; exit 1
+            printf '\033[31mERROR\033[0m:  no   card for %s %0400d\n' "$INPUT_CUSTOMER" 0 >&2
+            exit 1
           }
         atomic: true
         compensate: none

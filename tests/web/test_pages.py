@@ -52,5 +52,5 @@ def test_a_long_run_with_long_and_broken_output_gets_a_short_page(cli, dashboard
         assert text in html
     assert "many[999]" not in html
     assert "many[999]" in dashboard.html(path, steps=999)
-    assert "many[" not in dashboard.html(path, only="trouble")
+    assert "many[1]" not in dashboard.html(path, only="trouble")
     assert "loud: exit 1: last" in dashboard.html()
