@@ -1,37 +1,47 @@
 """What a run's page shows."""
 
+import re
 from collections.abc import Mapping
 
 from sagactl.core.json_types import Value
+from sagactl.core.steps import StepState
 from sagactl.core.stored_text import TEXT_FIELDS, Losses
 from sagactl.core.tokens import shown_data
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
 from sagactl.engine.run import Replayer
 from sagactl.errors import JournalError
+from sagactl.journal.batches import batch_numbered
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.cascade import cascade_of, correlation_in
+from sagactl.reports.current import Question
 from sagactl.reports.lines import unstyled
 from sagactl.reports.report import Report, label_of
-from sagactl.reports.step_words import attempts_of
-from sagactl.reports.timeline import intervals_of, place
+from sagactl.reports.step_words import inputs_wanted_by, tries_of
+from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe
+from sagactl.web.graph import Picture
+from sagactl.web.graph_layout import lay_out
 from sagactl.web.query import Query
 from sagactl.web.rendering import shortened
 
 _ROWS_PER_PAGE = 100
 _ATTEMPTS_PER_PAGE = 40
+_MOST_CURRENT = 12
+_PICTURE_WIDTHS = {"wide": 736, "narrow": 344}
 
 
 def run_page(
     reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
 ) -> dict[str, object]:
     status = reader.status(record)
-    known = {"record": record, "status": status, "damage": None}
+    batch = batch_numbered(reader, record.batch) if record.batch else None
+    took = record.took_s(status, now)
+    known = {"record": record, "status": status, "batch": batch, "took": took, "damage": None}
     try:
-        return known | _story(reader, record, status, query, journal_option, now)
+        return known | _story(reader, record, status, query, journal_option)
     except JournalError as error:
         return known | {"damage": str(error)}
     except (LookupError, TypeError, AttributeError) as error:
@@ -40,41 +50,67 @@ def run_page(
 
 
 def _story(
-    reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str, now: float
+    reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str
 ) -> dict[str, object]:
-    events = reader.events(record)
-    run = Replayer(reader).to_inspect(record, events)
+    run = Replayer(reader).to_inspect(record)
     report = Report(run, option, status)
-    steps, commands = report.steps, report.next_commands()
+    chosen = run.state.steps.get(query.text("step"))
+    picture = Picture(report, chosen).whole()
+    correlation = correlation_in(run)
+    activities = list(report.moment.activities())
+    return _details(report, query, chosen) | {
+        "correlation": correlation,
+        "cascade": cascade_of(reader, correlation) if correlation else [],
+        "file": run.definition.file,
+        "questions": _questions(report),
+        "activities": [(each, label_of(run, each.step)) for each in activities[:_MOST_CURRENT]],
+        "more_activities": len(activities[_MOST_CURRENT:]),
+        "findings": [
+            (unstyled([label]).strip(":"), text) for label, text in report.findings(in_full=True)
+        ],
+        "commands": report.next_commands(),
+        "option": option,
+        "pictures": {size: lay_out(picture, width) for size, width in _PICTURE_WIDTHS.items()},
+        "inputs": _as_texts(run.mask(run.state.root.scope.inputs)),
+        "outputs": _as_texts(run.mask(run.state.outputs)),
+    }
+
+
+def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str, object]:
+    """The long lists, of all steps or of those that are asked for."""
+    run, moment = report.run, report.moment
+    events, steps = run.events, report.steps
     troubled = {event.step for event in events if event.step and event.data.get("error")}
-    if query.text("only") == "trouble":
-        events = [event for event in events if event.step in troubled]
-        steps = [step for step in steps if step.path in troubled]
-    intervals = intervals_of(events)
-    timeline = list(zip(intervals, place(intervals, now), strict=True))
+    if chosen or query.text("only") == "trouble":
+        paths = {step.path for step in (chosen, *chosen.descendants())} if chosen else troubled
+        events = [event for event in events if event.step in paths]
+        steps = [step for step in steps if step.path in paths]
     step_page = query.page("steps", steps, _ROWS_PER_PAGE)
     event_page = query.page("events", events, _ROWS_PER_PAGE)
     attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
     event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
-    correlation = correlation_in(run)
+    timeline = timeline_of(events, report.status, moment.now)
     return {
-        "correlation": correlation,
-        "cascade": cascade_of(reader, correlation) if correlation else [],
-        "file": run.definition.file,
-        "findings": _findings(report),
-        "commands": commands,
-        "logs_command": f"sagactl logs {record.id}{option}",
+        "chosen": chosen and chosen.path,
         "has_trouble": bool(troubled),
-        "inputs": _as_texts(run.mask(run.state.root.scope.inputs)),
-        "outputs": _as_texts(run.mask(run.state.outputs)),
+        "moment": moment,
+        "step_count": len(report.steps),
         "timeline": query.page("timeline", timeline, _ROWS_PER_PAGE),
         "steps": step_page,
-        "step_rows": [(step, label_of(run, step), attempts_of(step)) for step in step_page.rows],
+        "step_rows": [(step, label_of(run, step), tries_of(step)) for step in step_page.rows],
         "attempts": attempt_page,
         "attempt_rows": list(map(_attempt_row, attempt_page.rows)),
         "events": event_page,
         "event_rows": [(e, describe(e, data), data.get("diff")) for e, data in event_data],
     }
+
+
+def _questions(report: Report) -> list[tuple[Question, list[str], list[str]]]:
+    """A long text is shortened as it is drawn, so each prompt comes in pieces."""
+    return [
+        (each, re.findall("(?s).{1,4000}", each.prompt), inputs_wanted_by(each.step.plan))
+        for each in report.questions()
+    ]
 
 
 def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
@@ -86,13 +122,6 @@ def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))
     return log, ending_of(log)
-
-
-def _findings(report: Report) -> list[tuple[str, str]]:
-    """The facts between the outputs and the commands, which have places of their own."""
-    facts = report.facts(in_full=True)
-    rows = facts[len(report.run.state.outputs) : len(facts) - len(report.next_commands())]
-    return [(unstyled(row[:-1]).strip(" :"), str(row[-1])) for row in rows]
 
 
 def _as_texts(values: Mapping[str, Value]) -> dict[str, str]:

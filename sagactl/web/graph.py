@@ -1,0 +1,216 @@
+"""What the picture of a run shows. It stays small however many steps the run has."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from sagactl.core.events import EventType as E
+from sagactl.core.plan import Kind
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import ACTIVE, RunStatus, Status
+from sagactl.core.units import turned_back_around
+from sagactl.reports.headings import HEADINGS
+from sagactl.reports.report import Report, item_of
+from sagactl.reports.step_words import tries_of
+from sagactl.reports.words import counted, duration
+
+# Every look that a step can have. Where only one of several can be shown, it is the first.
+LOOKS = (
+    *("stuck", "in doubt", "interrupted", "expired", "failed", "undoing", "running", "waiting"),
+    *("abandoned", "in place", "rolled back", "cancelled", "undone", "completed", "skipped"),
+    "pending",
+)
+_RENAMED = {"compensating": "undoing", "compensated": "undone"}
+_MOST_ITEMS, _MOST_KINDS_OF_ITEM, _MOST_UNFOLDED = 3, 6, 24
+# Past this many parts, a block is drawn closed.
+_MOST_PARTS = 120
+_STRIP_CELLS = 60
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    name: str
+    look: str
+    notes: list[str] = field(default_factory=list)
+    # Empty if it is no step, or the run does not have it yet.
+    path: str = ""
+    # It is, or may be, still in the world, although the run has not gone as planned.
+    is_left: bool = False
+    # Its place in the order of the undos, from 1.
+    turn: int = 0
+    kind: Kind = Kind.SEQUENCE
+    parts: list["Part"] = field(default_factory=list)
+    # The indexes of the parts that the rollback went through, in that order.
+    rollback: list[int] = field(default_factory=list)
+    # For a long loop: the looks along it, and how many items have each.
+    strip: list[str] = field(default_factory=list)
+    counts: list[tuple[str, int]] = field(default_factory=list)
+
+
+class Picture:
+    def __init__(self, report: Report, chosen: StepState | None = None) -> None:
+        """The `chosen` step is drawn, however many others are like it."""
+        self._report, self._state = report, report.run.state
+        self._chosen = set(chosen.outwards()) if chosen else set()
+        self._room = _MOST_PARTS
+        is_on_course = report.status in (*ACTIVE, RunStatus.WAITING, RunStatus.COMPLETED)
+        self._is_off_course = self._state.unwinding or not is_on_course
+        self._headings: dict[StepState, list[str]] = {}
+        for name, steps in report.groups.items():
+            for step in steps if name != "undone" else ():
+                self._headings.setdefault(step, []).append(name)
+        # The `seq` at which each step's undo began. The run's own is under "".
+        self._undo_began: dict[str, int] = {}
+        for event in report.run.events:
+            if event.type in (E.STEP_COMPENSATING, E.RUN_COMPENSATING):
+                self._undo_began.setdefault(event.step or "", event.seq)
+        undone = (self._state.steps.get(path) for path in self._undo_began)
+        actions = (step for step in undone if step and step.plan.kind is Kind.ACTION)
+        self._turns = {step: turn for turn, step in enumerate(actions, 1)}
+
+    def whole(self) -> Part:
+        root = Part("", "")
+        self._fill(root, self._state.root)
+        # Only the latest pass of each.
+        for name, top in {top.plan.id: top for top in self._state.epilogues}.items():
+            parts = list(map(self._part, top.children))
+            look = min((part.look for part in parts), key=LOOKS.index, default="skipped")
+            root.parts.append(Part(name, look, [look], parts=parts))
+        return root
+
+    def _is_left(self, step: StepState) -> bool:
+        headings = self._headings.get(step, ())
+        if {"in_doubt", "halfway", "may_land", "not_undone", "kept"}.intersection(headings):
+            return True
+        remains = {"in_place", "no_undo", "undo_skipped"}.intersection(headings)
+        return bool(remains) and self._is_turned(step)
+
+    def _is_turned(self, step: StepState) -> bool:
+        return self._is_off_course or turned_back_around(step) is not None
+
+    def _look(self, step: StepState) -> str:
+        state = self._report.moment.state_of(step)
+        if step.children and step.turned_back_at is not None and not step.owed:
+            return "rolled back"
+        if state in ("completed", "compensated") and (
+            self._is_left(step) or (step.children and step.owed and self._is_turned(step))
+        ):
+            return "in place"
+        if state in ("failed", "cancelled", "interrupted") and self._report.moment.is_in_doubt(
+            step
+        ):
+            return "in doubt"
+        return _RENAMED.get(state, state)
+
+    def _part(self, step: StepState) -> Part:
+        self._room -= 1
+        plan, look = step.plan, self._look(step)
+        is_real = self._state.steps.get(step.path) is step
+        part = Part(self._name(step), look, path=step.path if is_real else "", kind=plan.kind)
+        part.notes = list(dict.fromkeys(filter(None, [look, *self._notes(step, look)])))
+        part.is_left, part.turn = self._is_left(step), self._turns.get(step, 0)
+        if self._room > 0 or step in self._chosen:
+            (self._fill_loop if plan.kind is Kind.LOOP else self._fill)(part, step)
+        return part
+
+    def _name(self, step: StepState) -> str:
+        if step.parent is None or step.parent.plan.kind is not Kind.LOOP:
+            return step.plan.id
+        name, item = step.path.rpartition(".")[2], item_of(step)
+        return name if item is None else f"{name} {self._report.run.mask(item)}"
+
+    def _notes(self, step: StepState, look: str) -> list[str]:
+        plan, moment = step.plan, self._report.moment
+        notes = [moment.state_of(step)] if look == "in doubt" else []
+        if self._is_left(step):
+            notes += [HEADINGS[name].label for name in self._headings[step]]
+        elif step.kept:
+            notes.append("kept")
+        if moment.is_live and step.current and (start := step.current.open_attempt):
+            notes.append(duration(moment.now - start.at))
+        if plan.kind is Kind.LOOP and step.inner:
+            notes.append(counted(len(step.children), "item"))
+            notes.append(f"{plan.concurrency:,} at a time" if plan.concurrency > 1 else "")
+        elif plan.kind not in (Kind.ACTION, Kind.SEQUENCE):
+            names = {Kind.PARALLEL: "in parallel", Kind.SAGA: "child saga", Kind.LOOP: "loop"}
+            notes.append(names.get(plan.kind, plan.kind.value))
+        notes.append("pivot" if plan.pivot else "")
+        if step.undo_attempts > 1:
+            notes.append(counted(step.undo_attempts, "undo attempt"))
+        elif step.forward and step.forward.count > 1 and not step.undo_attempts:
+            notes.append(tries_of(step))
+        return notes
+
+    def _fill(self, part: Part, block: StepState) -> None:
+        children: Sequence[StepState] = block.children
+        if not children and block.status is Status.PENDING:
+            children = [StepState(plan, "", block.scope, None) for plan in block.plan.children]
+        stretches = self._stretches(children)
+        for first, *others in stretches:
+            if others:
+                name = f"{len(others) + 1:,} steps from {first.plan.id}"
+                look = self._look(first)
+                part.parts.append(Part(name, look, [look], is_left=self._is_left(first)))
+            else:
+                part.parts.append(self._part(first))
+        if block.plan.kind is not Kind.PARALLEL:
+            part.rollback = self._rollback(block, [stretch[0] for stretch in stretches])
+
+    def _stretches(self, steps: Sequence[StepState]) -> list[list[StepState]]:
+        """Each step by itself, but for the middle of a long row of like ones."""
+        if len(steps) <= _MOST_UNFOLDED:
+            return [[step] for step in steps]
+        stretches = []
+        for _, group in groupby(steps, self._likeness):
+            alike = list(group)
+            is_long = len(alike) > 4
+            stretches += [alike[:1], alike[1:-1], alike[-1:]] if is_long else [[s] for s in alike]
+        return stretches
+
+    def _likeness(self, step: StepState) -> object:
+        if step in self._chosen:
+            return step
+        # A set, so that inner loops of different lengths do not tell items apart.
+        inside = (step, *step.descendants())
+        return frozenset((s is step or s.plan, self._look(s), self._is_left(s)) for s in inside)
+
+    def _rollback(self, block: StepState, steps: list[StepState]) -> list[int]:
+        """From the step that failed. One that was undone by itself beforehand is no part of it."""
+        if (since := self._undo_began.get(block.path)) is None:
+            return []
+        began = [(self._undo_began.get(step.path, 0), index) for index, step in enumerate(steps)]
+        way = [index for seq, index in sorted(began) if seq > since]
+        stopped = [
+            index
+            for index, step in enumerate(steps)
+            if step.status in (Status.FAILED, Status.CANCELLED) and not step.tolerated
+        ]
+        return [*stopped[-1:], *way] if way and stopped and stopped[-1] > way[0] else way
+
+    def _fill_loop(self, part: Part, loop: StepState) -> None:
+        items = loop.children
+        if len(items) <= _MOST_ITEMS:
+            part.parts = list(map(self._part, items))
+            return
+        looks = list(map(self._look, items))
+        part.counts = sorted(Counter(looks).items(), key=lambda pair: LOOKS.index(pair[0]))
+        cells = min(len(items), _STRIP_CELLS)
+        ends = [len(items) * cell // cells for cell in range(cells + 1)]
+        part.strip = [min(looks[ends[n] : ends[n + 1]], key=LOOKS.index) for n in range(cells)]
+        kinds: dict[object, list[StepState]] = {}
+        for item in items:
+            kinds.setdefault(self._likeness(item), []).append(item)
+        gravest = sorted(kinds.values(), key=lambda alike: self._gravity(alike[0]))
+        shown = {alike[0]: len(alike) - 1 for alike in gravest[:_MOST_KINDS_OF_ITEM]}
+        for item in filter(shown.__contains__, items):
+            part.parts.append(drawn := self._part(item))
+            if shown[item]:
+                drawn.notes.insert(1, f"{shown[item]:,} more like it")
+        if others := sum(map(len, gravest[_MOST_KINDS_OF_ITEM:])):
+            part.notes.append(f"{others:,} not drawn")
+
+    def _gravity(self, item: StepState) -> int:
+        if item in self._chosen:
+            return -1
+        return min(LOOKS.index(self._look(step)) for step in (item, *item.descendants()))
