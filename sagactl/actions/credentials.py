@@ -16,9 +16,10 @@ from sagactl.core.calls import LOST, Call, Effect, Outcome, Role
 from sagactl.core.derived import texts_of
 from sagactl.core.event_data import STREAMS, Result
 from sagactl.core.fetched import Fetched, marked_in
-from sagactl.core.names import RunNames, View
+from sagactl.core.names import RunNames
 from sagactl.core.plan import ExpressionError, Source
 from sagactl.core.requests import Command
+from sagactl.core.result_view import View
 from sagactl.core.vault import Secrets, Vault
 
 T = TypeVar("T")

@@ -12,8 +12,7 @@ from sagactl.core.fetched import without_marks
 from sagactl.core.json_types import Fields, Value
 from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import Kind, MissingError, Step, T
-from sagactl.core.result_view import ResultView, parse_json
-from sagactl.core.result_view import View as View
+from sagactl.core.result_view import ResultView, View, parse_json
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.tokens import MASK
