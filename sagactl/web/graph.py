@@ -118,7 +118,7 @@ class Picture:
         if step.parent is None or step.parent.plan.kind is not Kind.LOOP:
             return step.plan.id
         name, item = step.path.rpartition(".")[2], item_of(step)
-        return name if item is None else f"{name} {self._report.run.mask(item)}"
+        return name if item is None else f"{name} ({self._report.run.mask(item)})"
 
     def _notes(self, step: StepState, look: str) -> list[str]:
         plan, moment = step.plan, self._report.moment

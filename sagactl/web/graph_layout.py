@@ -49,7 +49,7 @@ def lay_out(whole: Part, room: int) -> Box:
 
 
 def _box(part: Part, room: int) -> Box:
-    room = max(room, _least_width(part))
+    room = max(room - room % 2, _least_width(part))  # Even, so that middles are whole.
     if not part.parts:
         return Box(part, min(room, _USUAL), _HEAD)
     box = Box(part, height=_HEAD + 2)
@@ -115,7 +115,7 @@ def _in_parallel(box: Box, room: int) -> None:
     box.height += _LINK
     boxes = [_box(part, (room + _GAP) // len(parts) - _GAP) for part in parts]
     for middle, each in zip(box.add_row(boxes), boxes, strict=True):
-        fork = f"M0 {top - _PAD}V{top + 2}H{middle}V{top + _LINK - 1}m-4-5l4 5 4-5"
+        fork = f"M0 {top + 2}H{middle}V{top + _LINK - 1}m-4-5l4 5 4-5"
         join = f"M{middle} {top + _LINK + each.height}V{box.height + _GAP}H0v{_PAD}"
         box.lines.append(("forward", fork + join))
     box.height += _GAP
