@@ -147,4 +147,5 @@ def test_a_run_links_to_its_batch(cli, page):
     assert f"{report['batch']}, line 2" in cli("history", "last").stdout
     page.goto("/runs/last")
     expect(page.locator("#of-batch")).to_have_text(f"Line 2 of batch {report['batch']}")
-    expect(page.locator("#of-batch a")).to_have_attribute("href", f"/batches/{report['batch']}")
+    page.locator("#of-batch a").click()
+    expect(page.locator("h1")).to_contain_text(report["batch"])
