@@ -10,8 +10,12 @@ from contextlib import suppress
 
 from sagactl.actions import processes, programs, progress
 from sagactl.actions.descriptors import Backoff, most_commands
+from sagactl.actions.live_file import OnOutput as OnOutput
+from sagactl.actions.live_file import is_wanted
 from sagactl.actions.output import NOT_KEPT, Follower, read_output
+from sagactl.actions.pieces import learn_pieces
 from sagactl.actions.results import last_line, not_started
+from sagactl.actions.screen import as_seen
 from sagactl.actions.spool import Spool, Status, parse_status
 from sagactl.actions.stopping import Search, Stopper
 from sagactl.actions.supervision import Job, Supervisor
@@ -32,9 +36,6 @@ _USE_STDIN = "pass it through `stdin` instead"
 WITHHELD = "it was withheld, as it may hold the earlier value of a secret that has changed"
 HELD_UP = Outcome(Effect.NONE, error="the runner was held up before sending it", lost=True)
 UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
-
-# Takes a stream's name and its new lines.
-OnOutput = Callable[[str, list[str]], None]
 
 
 class Commands:
@@ -173,9 +174,11 @@ class Commands:
         is_maskable = job is not None or spool.can_be_masked(vault.secrets)
         is_followed = on_output and is_maskable
         streams = {"stdout": spool.stdout, "stderr": spool.stderr} if is_followed else {}
-        followers = {name: Follower(path, vault) for name, path in streams.items()}
+        followers: dict[str, Follower] = {}
 
         def show(last: Status | None = None) -> None:
+            if not followers and is_wanted(on_output):
+                followers.update(Follower.of_streams(streams, vault))
             for name, follower in followers.items():
                 content = getattr(last, name).content if last else None
                 if on_output and (lines := follower.new_lines(last is not None, content)):
@@ -370,8 +373,13 @@ def result_of(exit_code: int | None, streams: Iterable[tuple[str, str | None]]) 
     return result
 
 
+def _repeats(text: str, other: str) -> bool:
+    return bool(Vault({"stdout": other.strip()}).mask(text) != text)
+
+
 def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     action, code = call.action, result["exit_code"]
+    learn_pieces(result["stdout"], result["stderr"], vault)
     if code is None and not timed_out:
         error = LOST.error if call.adopted else "its supervisor died before it saw the outcome"
         return LOST._replace(result=result, error=error)
@@ -384,7 +392,7 @@ def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     said = result["stderr"].strip()
     if not action.sensitive:
         said = said or result["stdout"].strip()
-    elif Vault({"stdout": result["stdout"].strip()}).mask(said) != said:
+    elif _repeats(as_seen(said), as_seen(result["stdout"])):
         said = ""  # It repeats what the command printed, which is the sensitive part.
     error += last_line(said, vault)
     if code in action.refused:

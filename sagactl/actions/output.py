@@ -3,14 +3,19 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import permutations
 from typing import BinaryIO
 
 from sagactl.actions.capture import HEAD_BYTES, PIECE_BYTES, POSITION_BYTES, pieces_of
+from sagactl.actions.pieces import pieces_in, unfinished_from, without_pieces
 from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG, start_of_unfinished
+from sagactl.actions.screen import as_seen
 from sagactl.core.vault import Vault
 
 _LONGEST_LINE_CHARS = 8 * 2**10
 _LONGEST_BACKLOG_BYTES = PIECE_BYTES
+# So far apart can the pieces of a secret be.
+_RECENT_CHARS = 8 * 2**10
 NOT_KEPT = "sagactl could not keep it: the disk was full, or its file was removed"
 
 
@@ -41,6 +46,16 @@ class Follower:
         self._position = 0
         # The rest of the current line is not to be shown.
         self._skipping = False
+        # As printed: the last of what has been handed out, and of all that has been read.
+        self._recent = self._seen = ""
+        self._other: Follower | None = None
+
+    @classmethod
+    def of_streams(cls, paths: dict[str, str], vault: Vault) -> "dict[str, Follower]":
+        followers = {name: cls(path, vault) for name, path in paths.items()}
+        for one, other in permutations(followers.values(), 2):
+            one._other = other
+        return followers
 
     def new_lines(self, is_last_look: bool = False, content: bytes | None = None) -> list[str]:
         """`content` is the whole output, where it is known without the file."""
@@ -54,6 +69,7 @@ class Follower:
             data = _read(self._path, self._position, size - self._position)
         else:
             data = content[self._position :]
+        self._seen = self._recent + _decode(data[-_RECENT_CHARS:])
         *whole, rest = data.split(b"\n")
         if rest and (is_last_look or len(rest) > 4 * (_LONGEST_LINE_CHARS + self._vault.longest)):
             whole, rest = [*whole, rest], b""
@@ -63,12 +79,31 @@ class Follower:
         whole = whole[self._skipping :]
         self._skipping = not rest and not data.endswith(b"\n")
         if whole:
-            masked = self._vault.mask(_decode(b"\n".join(whole))).split("\n")
+            masked = self._masked(whole, may_wait=not (is_last_look or self._skipping))
             if self._skipping and not is_last_look:
                 # The last line goes on, so it may end in half a secret.
-                masked[-1] = f"{self._vault.head(_decode(whole[-1]), _LONGEST_LINE_CHARS)}…"
-            lines += [_shorten(line.removesuffix("\r")) for line in masked]
+                line = masked.pop()
+                limit = min(_LONGEST_LINE_CHARS, max(len(line) - self._vault.longest, 0))
+                start = self._vault.head(line, limit)
+                masked.append(f"{start[: unfinished_from(start, self._vault)]}…")
+            if masked:
+                seen = as_seen(self._vault.mask("\n".join(masked)))
+                lines += map(_shorten, self._vault.mask(seen).split("\n"))
         return lines
+
+    def _masked(self, whole: list[bytes], may_wait: bool) -> list[str]:
+        """Of secrets in pieces. Lines that end in the start of one are left for the next look."""
+        start, vault = len(self._recent), self._vault
+        text = self._recent + _decode(b"\n".join(whole)) + "\n"
+        end = len(text)
+        if may_wait:
+            tail = max(end - _RECENT_CHARS, 0)
+            end = max(text.rfind("\n", 0, tail + unfinished_from(text[tail:], vault)) + 1, start)
+            waiting = whole[len(whole) - text.count("\n", end) :]
+            self._position -= sum(len(line) + 1 for line in waiting)
+        pieces = pieces_in(text, self._other._seen if self._other else "", vault)
+        self._recent = text[:end][-_RECENT_CHARS:]
+        return without_pieces(text, pieces, start, end).split("\n")[:-1]
 
 
 def _shorten(line: str) -> str:

@@ -1,6 +1,7 @@
 """The limits on what an attempt's result keeps."""
 
 from sagactl.actions.capture import HEAD_BYTES
+from sagactl.actions.screen import as_seen
 from sagactl.core.calls import Effect, Outcome
 from sagactl.core.vault import Vault
 
@@ -33,4 +34,5 @@ def excerpt(text: str, vault: Vault) -> str:
 
 def last_line(text: str, vault: Vault) -> str:
     """As `excerpt`, of a command's last line. A secret may span lines, so all are masked first."""
-    return excerpt(vault.mask(text).rpartition("\n")[2], vault)
+    lines = (as_seen(line).strip() for line in reversed(vault.mask(text).split("\n")))
+    return excerpt(next(filter(None, lines), ""), vault)

@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 from sagactl.actions import processes
 from sagactl.actions.capture import HEAD_BYTES, SHORT_BYTES, pieces_of, write_all
+from sagactl.actions.live_file import live_files
 from sagactl.actions.supervisor import WAITING
 from sagactl.locks import is_locked
 
@@ -168,6 +169,7 @@ class Spool:
         paths = [] if out is not None and out <= HEAD_BYTES else [*pieces_of(self.stdout)]
         paths += [] if err == 0 else [*pieces_of(self.stderr), self.stderr]
         paths += [self.trace] * self.is_traced + [self._stdin] * self.has_input
+        paths += live_files(self.base) if out is None else ()
         for path in (*paths, self.stdout, self._status):
             try:  # noqa: SIM105 (`suppress` would double the cost)
                 os.unlink(path)

@@ -27,6 +27,7 @@ from sagactl.actions.command import (
 )
 from sagactl.actions.descriptors import Backoff, is_shortage
 from sagactl.actions.launcher import original_limit
+from sagactl.actions.live_file import is_wanted
 from sagactl.actions.output import NOT_KEPT, Follower
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG, not_started, start_of_unfinished
 from sagactl.actions.ssh_link import Destination, Link, LinkError, Route, Routes
@@ -155,7 +156,7 @@ class _Attempt:
         self._link: Link | None = None
         self._record = Record()
         self._outputs = {name: bytearray() for name in STREAMS}
-        self._followers = {name: Follower("", vault) for name in STREAMS}
+        self._followers = Follower.of_streams(dict.fromkeys(STREAMS, ""), vault)
         # While the shell that started it lives, no other process can get its session's id.
         self._starter: Link | None = None
         self._seen_at = float("-inf")
@@ -295,7 +296,7 @@ class _Attempt:
     async def _look(self, wants_output: bool = False) -> None:
         assert self._link is not None
         places = " ".join(str(len(output) + 1) for output in self._outputs.values())
-        wanted = "1" if wants_output or self._on_output else "''"
+        wanted = "1" if wants_output or is_wanted(self._on_output) else "''"
         facts, *news = await self._link.ask(f"_look {places} {wanted} 2>/dev/null", 3)
         self._record = ssh_record.parse_record(facts)
         if self._link is self._starter:
@@ -378,7 +379,7 @@ class _Attempt:
         return self._record.digest == self._digest
 
     def _show(self, is_last: bool) -> None:
-        if self._on_output and self._is_maskable:
+        if self._on_output and is_wanted(self._on_output) and self._is_maskable:
             for name, output in self._outputs.items():
                 content = bytes(output.replace(TRAILER, b""))
                 is_whole = is_last and TRAILER in output

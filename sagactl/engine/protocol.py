@@ -49,6 +49,7 @@ class Feature(StrEnum):
     # Runs that are queued together under one id, by which they can be listed and resumed.
     STORED_BATCH = "a batch"
     SENSITIVE_EXPORT = "--include-sensitive"
+    LIVE_OUTPUT = "logs --follow"
     CASCADE = "a cascade"
     OTHER_KEY = "a rerun under another key"
     # A run's commands get the environment of the process that starts it.

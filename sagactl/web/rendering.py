@@ -5,12 +5,14 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from sagactl.actions.screen import as_seen
 from sagactl.core.tokens import shown
 from sagactl.reports.lines import safe
 from sagactl.reports.words import clipped, counted, duration, timestamp
 
 _HEAD_CHARS, _TAIL_CHARS = 2000, 4000
 _FEWEST_LEFT_OUT = 100
+_DECODED_CHARS = 2**14
 
 
 def _as_text(value: object) -> object:
@@ -28,6 +30,15 @@ def shortened(text: str) -> str:
     return text[:_HEAD_CHARS] + gap + text[-_TAIL_CHARS:]
 
 
+def _as_seen(text: str) -> str:
+    """Of a long output only the ends are shown, so only they are decoded."""
+    if len(text) > 2 * _DECODED_CHARS and ("\x1b" in text or "\r" in text):
+        gap = f"\n… the middle of {counted(len(text), 'character')} is left out …\n"
+        head, tail = as_seen(text[:_DECODED_CHARS]), as_seen(text[-_DECODED_CHARS:])
+        return head[:_HEAD_CHARS] + gap + tail[-_TAIL_CHARS:]
+    return as_seen(text)
+
+
 def _age(seconds: float) -> str:
     return "just now" if seconds < 60 else f"{duration(seconds // 60 * 60)} ago"
 
@@ -42,6 +53,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "age": _age,
+    "as_seen": _as_seen,
     "clipped": clipped,
     "counted": counted,
     "duration": duration,

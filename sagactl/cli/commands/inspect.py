@@ -115,6 +115,9 @@ def history(
 def logs(
     run_id: RunId,
     step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="Only this step.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep showing output as it comes.")
+    ] = False,
     as_json: Json = False,
     env_file: EnvFile = None,
     journal: Journal = None,
@@ -122,8 +125,19 @@ def logs(
 ) -> None:
     """
     \b
-    Example:
+    Examples:
       sagactl logs last hotel
+      sagactl logs last --follow
     """
-    with read(engine_to_read(Location(journal, temporal)), [run_id]) as source:
-        show_logs(source, source.find(run_id), step, as_json)
+    location = Location(journal, temporal)
+    if not follow:
+        with read(engine_to_read(location), [run_id]) as source:
+            show_logs(source, source.find(run_id), step, as_json)
+        return
+    if as_json:
+        raise UsageError("give either --follow or --json")
+    from sagactl.cli.views.following import follow_logs
+
+    engine_to_read(location).require(Feature.LIVE_OUTPUT)
+    with location.reader() as reader:
+        follow_logs(reader, reader.find(run_id), step)

@@ -67,8 +67,7 @@ class LiveView(Progress):
                     self._output.pop(step.path, None)
 
     def printed(self, run: Run, call: Call, stream: str, lines: list[str]) -> None:
-        # A progress bar redraws itself after a carriage return: its last state is what counts.
-        latest = [line.rpartition("\r")[2].expandtabs() for line in lines[-_OUTPUT_LINES:]]
+        latest = [line.expandtabs() for line in lines[-_OUTPUT_LINES:]]
         self._output.setdefault(call.step, deque(maxlen=_OUTPUT_LINES)).extend(latest)
 
     def rested(self, run: Run) -> None:

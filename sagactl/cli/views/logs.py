@@ -1,8 +1,12 @@
 """Shows what each attempt printed or answered."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from sagactl.actions.screen import as_seen
 from sagactl.cli.terminal import ERR, OUT
+from sagactl.core.event_data import STREAMS
+from sagactl.core.events import Event
+from sagactl.core.plan import Step
 from sagactl.core.stored_text import Losses
 from sagactl.core.values import to_printed_json
 from sagactl.engine.protocol import RunSource
@@ -17,23 +21,36 @@ _WRITE_CHARS = 2**16
 def show_logs(source: RunSource, record: RunRecord, step: str | None, as_json: bool) -> None:
     events = source.events(record)
     if step is not None:
-        steps = source.inspect(record).state.steps
-        named = [s for s in steps.values() if step in (s.path, s.plan.id)]
-        if not named:
-            ids = {state.plan.id for state in steps.values()}
-            raise UsageError(f"run {record.id} has no step '{step}'{did_you_mean(step, ids)}")
-        paths = {inner.path for block in named for inner in (block, *block.descendants())}
-        events = [event for event in events if event.step in paths]
+        events = events_of_step(source, record, step, events)
     attempts, losses = list(attempts_in(events)), Losses()
     logs = (log_of(attempt, losses) for attempt in attempts)
     if as_json:
         write_json_list("", logs, "\n")
     elif attempts:
         for log in logs:
-            OUT.show(_lines(log))
+            OUT.show(attempt_lines(log))
     else:
         ERR.say("No attempt has ended yet")
     losses.report()
+
+
+def events_of_step(
+    source: RunSource, record: RunRecord, step: str, events: list[Event]
+) -> list[Event]:
+    steps = source.inspect(record).state.steps
+    named = [s for s in steps.values() if step in (s.path, s.plan.id)]
+    ids = {plan.id for state in steps.values() for plan in _within(state.plan)}
+    if not named and step not in ids:
+        raise UsageError(f"run {record.id} has no step '{step}'{did_you_mean(step, ids)}")
+    paths = {inner.path for block in named for inner in (block, *block.descendants())}
+    return [event for event in events if event.step in paths]
+
+
+def _within(plan: Step) -> Iterator[Step]:
+    """With a loop's body, which has no state until the loop starts."""
+    yield plan
+    for child in plan.children:
+        yield from _within(child)
 
 
 def write_json_list(before: str, items: Iterable[object], after: str) -> None:
@@ -47,16 +64,26 @@ def write_json_list(before: str, items: Iterable[object], after: str) -> None:
     OUT.write(f"{text}]{after}")
 
 
-def _lines(attempt: AttemptLog) -> Iterator[Line]:
+def title_of(step: str, attempt: Mapping[str, object]) -> Line:
+    return [(step, "bold"), f" {attempt['direction']} attempt {attempt['attempt']}: "]
+
+
+def printed_line(stream: str, line: str) -> Line:
+    # Each line gets a mark of ours in front, so that none can start a command to a CI system.
+    return [("  ! " if stream == "stderr" else "  | ", "dim"), line]
+
+
+def attempt_lines(
+    attempt: AttemptLog, unseen: Callable[[str, list[str]], list[str]] = lambda _, lines: lines
+) -> Iterator[Line]:
+    """`unseen` picks those of a stream's lines that are still to be shown."""
     yield [
-        (attempt["step"], "bold"),
-        f" {attempt['direction']} attempt {attempt['attempt']}: ",
+        *title_of(attempt["step"], attempt),
         (ending_of(attempt), "red" if attempt["error"] else "green"),
         (f"  {attempt['at']}", "dim"),
     ]
-    # Each line gets a mark of ours in front, so that none can start a command to a CI system.
-    outputs = attempt.get("text"), attempt.get("stdout"), attempt.get("stderr")
-    for text, mark in zip(outputs, "||!", strict=True):
-        if text:
-            for line in text.removesuffix("\n").replace("\r\n", "\n").split("\n"):
-                yield [(f"  {mark} ", "dim"), line]
+    for name in ("text", *STREAMS):
+        if text := str(attempt.get(name) or ""):
+            text = text.removesuffix("\n").replace("\r\n", "\n")
+            lines = (text if name == "text" else as_seen(text)).split("\n")
+            yield from (printed_line(name, line) for line in unseen(name, lines))

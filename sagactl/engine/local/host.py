@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from sagactl.actions.command import HELD_UP
+from sagactl.actions.live_file import LiveFile
 from sagactl.core.calls import Call
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
@@ -220,10 +221,16 @@ class RunHost:
 
     async def _attempt(self, call: Call) -> None:
         on_output = None
-        if self._observer.wants_output and not call.action.sensitive:
-            on_output = partial(self._observer.printed, self._run, call)
+        if call.action.is_command and not call.action.sensitive:
+            observer, base = self._observer, self._actions.commands.spool(call).base
+            also = partial(observer.printed, self._run, call) if observer.wants_output else None
+            on_output = LiveFile(base, self._loop, also)
         if call.adopted or steady_time() < self._lease_valid_until:
-            outcome = await self._actions.attempt(call, self._vault, on_output)
+            try:
+                outcome = await self._actions.attempt(call, self._vault, on_output)
+            finally:
+                if on_output:
+                    on_output.close(call.adopted)
         else:
             # Its lease may have run out. The next commit finds out whether the run is still ours.
             outcome = HELD_UP

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple, NoReturn, Self, cast
 
+from sagactl.actions.screen import as_seen
 from sagactl.core.calls import EFFECTS, Call
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate, Request, Resolve, Resume
@@ -44,6 +45,7 @@ _LACKS = {
     Feature.AMEND: "a workflow keeps the saga that it started with",
     Feature.STORED_BATCH: "on Temporal give the saga a `key`, so that no row can start twice",
     Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
+    Feature.LIVE_OUTPUT: "on Temporal a running command's output is in the log of its worker",
     Feature.CASCADE: "listeners do not run on Temporal",
     Feature.OTHER_KEY: "on Temporal a key decides a run's id, so start it with `sagactl run`",
     Feature.OWN_ENVIRONMENT: "on Temporal steps get the secrets and variables of their worker",
@@ -350,7 +352,8 @@ class TemporalEngine(Engine):
                     observer.committed(run, events[shown_to:number])
                     shown_to = number
                     speaker = cast(Call, _Speaker(event.step or "", _key_of(run, event)))
-                    observer.printed(run, speaker, stream, shown(result[stream]).split("\n"))
+                    lines = as_seen(shown(result[stream])).split("\n")
+                    observer.printed(run, speaker, stream, lines)
         observer.committed(run, events[shown_to:])
 
 

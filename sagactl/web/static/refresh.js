@@ -12,7 +12,10 @@ function isAlike(old, fresh) {
 }
 
 function update(old, fresh) {
-  if (old.isEqualNode(fresh) || (old.nodeName === "SELECT" && old === document.activeElement)) return;
+  // A form holds what the reader is in the middle of.
+  if (old.nodeName === "FORM" || old.isEqualNode(fresh)) return;
+  // Output that the reader has scrolled back in holds still.
+  if (old.nodeName === "PRE" && old.scrollTop < -1) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
     const selection = getSelection();
     if (selection.isCollapsed || !selection.containsNode(old, true)) old.data = fresh.data;
