@@ -30,13 +30,13 @@ def shortened(text: str) -> str:
     return text[:_HEAD_CHARS] + gap + text[-_TAIL_CHARS:]
 
 
-def _as_seen(text: str) -> str:
+def shortened_output(text: str) -> str:
     """Of a long output only the ends are shown, so only they are decoded."""
     if len(text) > 2 * _DECODED_CHARS and ("\x1b" in text or "\r" in text):
         gap = f"\n… the middle of {counted(len(text), 'character')} is left out …\n"
         head, tail = as_seen(text[:_DECODED_CHARS]), as_seen(text[-_DECODED_CHARS:])
         return head[:_HEAD_CHARS] + gap + tail[-_TAIL_CHARS:]
-    return as_seen(text)
+    return shortened(as_seen(text))
 
 
 def _age(seconds: float) -> str:
@@ -53,7 +53,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "age": _age,
-    "as_seen": _as_seen,
+    "as_seen": shortened_output,
     "clipped": clipped,
     "counted": counted,
     "duration": duration,

@@ -24,7 +24,7 @@ NARROW = {"COLUMNS": "10", "FORCE_COLOR": "1"}
 
 
 def assert_noise_is_text(output):
-    assert r"[/etc/hosts] :warning: \x1b[31mred" in output
+    assert "[/etc/hosts] :warning: red" in output
     assert "::error::forged" in output
     assert not re.search(r"\x1b|^\s*::|##\[", output, re.MULTILINE)
 

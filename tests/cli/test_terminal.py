@@ -40,7 +40,7 @@ def test_the_live_view_shows_nesting_attempts_countdowns_and_output(cli):
     try:
         terminal.wait_for(r"\n    . flaky +running .* attempt 2 of 3 in \dm\w*; exit 1: busy")
         terminal.wait_for(r"\n      . hosts\[0\] \(web1\) +running.*\n        . deploy +running")
-        terminal.wait_for(re.escape(r"│ \x1b[2J[/etc/hosts] :warning:"))
+        terminal.wait_for(re.escape("│ [/etc/hosts] :warning:"))
     finally:
         cli.write("", "go")
     assert "failed:    hosts[0].deploy (web1): exit 1" in terminal.finish(3)

@@ -260,3 +260,16 @@ def test_an_item_is_not_undone_unasked_while_its_script_may_run(cli, sshd, cable
         (sshd.home / "go").touch()
     cli("resolve", "last", "hosts[0]", "--undo", "--note", "it has ended", code=0)
     assert [path.name for path in sshd.home.glob("made*")] == ["made1"]
+
+
+@SLOW
+def test_logs_follows_a_script_that_a_quiet_runner_runs(cli, sshd, saga):
+    runner = cli.start("run", saga, "--quiet")
+    wait_until(lambda: sshd.lines("ran"))
+    follower = cli.start("logs", "last", "--follow")
+    assert "running" in follower.stdout.readline()
+    assert follower.stdout.readline() == "  | ***\n"
+    (sshd.home / "go").touch()
+    assert follower.stdout.readlines()[-1] == "  | finished\n"
+    cli.finish(runner, code=0)
+    assert list(cli.folder.rglob("*.live*")) == []

@@ -41,6 +41,7 @@ def test_what_needs_a_journal_is_refused(cli):
     assert "a batch needs a journal" in refusal(
         cli, "steps: [{id: a, sleep: 0s}]", "--batch", "rows.csv"
     )
+    assert "logs --follow needs a journal" in cli("logs", "last", "-f", *address, code=2).stderr
     assert "--due needs a journal" in cli("resume", "--due", *address, code=2).stderr
     assert "--amend needs" in cli("resume", "last", "--amend", "saga.yaml", *address, code=2).stderr
 

@@ -22,7 +22,8 @@ SAGA = r"""
               printf '10%%\r100%%\n\033[32m%s\033[0m%s\n' "${TOKEN:0:6}" "${TOKEN:6}"
               echo ready
               until test -e go; do sleep 0.05; done
-              echo last; printf '\033[31m%s\033[1m%s refused\033[0m\n' "${TOKEN:0:5}" "${TOKEN:5}" >&2
+              echo last
+              printf '\033[31m%s\033[1m%s refused\033[0m\n' "${TOKEN:0:5}" "${TOKEN:5}" >&2
               exit 1
             compensate: none
 """
@@ -35,7 +36,8 @@ def live_files(cli):
 def read_until(stream, end):
     text = ""
     while end not in text:
-        assert (line := stream.readline()), text
+        line = stream.readline()
+        assert line, text
         text += line
     return text
 
