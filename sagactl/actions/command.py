@@ -181,8 +181,8 @@ class Commands:
                 followers.update(Follower.of_streams(streams, vault))
             for name, follower in followers.items():
                 content = getattr(last, name).content if last else None
-                if on_output and (lines := follower.new_lines(last is not None, content)):
-                    on_output(name, lines)
+                if on_output:
+                    follower.show(on_output, name, last is not None, content)
 
         def read_status() -> Status:
             return parse_status(job.record) if job and job.record else spool.status()

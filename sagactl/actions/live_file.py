@@ -24,7 +24,7 @@ _MOST_CHARS, _CHARS_PER_LINE = 2**17, 16
 
 
 class LiveLine(NamedTuple):
-    # Counted from 0, over both streams.
+    # Counted from 0, over both streams. A line that is still being redrawn has -1.
     number: int
     stream: str
     text: str
@@ -50,6 +50,7 @@ class LiveFile:
         self._base, self._loop, self._also = base, loop, also
         self._began_at = time.monotonic()
         self._lines: deque[LiveLine] = deque()
+        self._redrawn: dict[str, str] = {}
         self._count = self._chars = 0
         self._timer: TimerHandle | None = None
         self._was_written = False
@@ -67,15 +68,24 @@ class LiveFile:
             self._chars += len(line) + _CHARS_PER_LINE
         while self._chars > _MOST_CHARS:
             self._chars -= len(self._lines.popleft().text) + _CHARS_PER_LINE
+        self._write_soon()
+
+    def redraw(self, stream: str, state: str) -> None:
+        if state != self._redrawn.get(stream, ""):
+            self._redrawn[stream] = state
+            self._write_soon()
+
+    def _write_soon(self) -> None:
         self._timer = self._timer or self._loop.call_later(_WRITE_EVERY_S, self._write)
 
     def _write(self) -> None:
         self._timer, self._was_written = None, True
         path, new = live_files(self._base)
+        redrawn = [LiveLine(-1, stream, state) for stream, state in self._redrawn.items() if state]
         # No display may stop a run.
         with suppress(OSError):
             with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-                file.write(json.dumps(list(self._lines)))
+                file.write(json.dumps([*self._lines, *redrawn]))
             os.replace(new, path)
 
     def close(self, is_adopted: bool) -> None:

@@ -7,6 +7,7 @@ from itertools import permutations
 from typing import BinaryIO
 
 from sagactl.actions.capture import HEAD_BYTES, PIECE_BYTES, POSITION_BYTES, pieces_of
+from sagactl.actions.live_file import LiveFile, OnOutput
 from sagactl.actions.pieces import pieces_in, unfinished_from, without_pieces
 from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG, start_of_unfinished
 from sagactl.actions.screen import as_seen
@@ -16,6 +17,7 @@ _LONGEST_LINE_CHARS = 8 * 2**10
 _LONGEST_BACKLOG_BYTES = PIECE_BYTES
 # So far apart can the pieces of a secret be.
 _RECENT_CHARS = 8 * 2**10
+_LONGEST_STATE_CHARS = 2**10
 NOT_KEPT = "sagactl could not keep it: the disk was full, or its file was removed"
 
 
@@ -90,6 +92,25 @@ class Follower:
                 seen = as_seen(self._vault.mask("\n".join(masked)))
                 lines += map(_shorten, self._vault.mask(seen).split("\n"))
         return lines
+
+    def show(self, on_output: OnOutput, name: str, is_last: bool, content: bytes | None) -> None:
+        before = self._seen
+        if lines := self.new_lines(is_last, content):
+            on_output(name, lines)
+        if isinstance(on_output, LiveFile) and self._seen != before:
+            on_output.redraw(name, self.progress())
+
+    def progress(self) -> str:
+        """The last whole state of a line that has not ended, and is being redrawn."""
+        text, vault = self._seen, self._vault
+        end = text.rfind("\r")
+        start = max(text.rfind("\r", 0, max(end, 0)), text.rfind("\n")) + 1
+        if not 0 < end - start <= _LONGEST_STATE_CHARS:
+            return ""
+        pieces = pieces_in(text, self._other._seen if self._other else "", vault)
+        if unfinished_from(text[:end], vault) < end:
+            return ""
+        return str(vault.mask(as_seen(vault.mask(without_pieces(text, pieces, start, end)))))
 
     def _masked(self, whole: list[bytes], may_wait: bool) -> list[str]:
         """Of secrets in pieces. Lines that end in the start of one are left for the next look."""

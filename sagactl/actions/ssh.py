@@ -383,5 +383,4 @@ class _Attempt:
             for name, output in self._outputs.items():
                 content = bytes(output.replace(TRAILER, b""))
                 is_whole = is_last and TRAILER in output
-                if lines := self._followers[name].new_lines(is_whole, content):
-                    self._on_output(name, lines)
+                self._followers[name].show(self._on_output, name, is_whole, content)

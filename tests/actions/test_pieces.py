@@ -29,6 +29,7 @@ def followed(writes, secret):
     for stream, text in writes:
         contents[stream] += text.encode()
         lines += followers[stream].new_lines(False, contents[stream])
+        assert_hidden(secret, [followers[stream].progress()])
     for stream, content in contents.items():
         lines += followers[stream].new_lines(True, content)
     return lines
