@@ -373,10 +373,6 @@ def result_of(exit_code: int | None, streams: Iterable[tuple[str, str | None]]) 
     return result
 
 
-def _repeats(text: str, other: str) -> bool:
-    return bool(Vault({"stdout": other.strip()}).mask(text) != text)
-
-
 def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     action, code = call.action, result["exit_code"]
     learn_pieces(result["stdout"], result["stderr"], vault)
@@ -392,7 +388,7 @@ def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     said = result["stderr"].strip()
     if not action.sensitive:
         said = said or result["stdout"].strip()
-    elif _repeats(as_seen(said), as_seen(result["stdout"])):
+    elif Vault({"stdout": as_seen(result["stdout"]).strip()}).mask(seen := as_seen(said)) != seen:
         said = ""  # It repeats what the command printed, which is the sensitive part.
     error += last_line(said, vault)
     if code in action.refused:
