@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from sagactl.core.event_data import STREAMS
 from sagactl.core.json_types import Value
 from sagactl.core.steps import StepState
 from sagactl.core.stored_text import TEXT_FIELDS, Losses
 from sagactl.core.tokens import shown_data
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values import to_readable_json
-from sagactl.engine.run import Replayer
+from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
 from sagactl.journal.batches import batch_numbered
 from sagactl.journal.reader import Reader
@@ -18,6 +19,7 @@ from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of
 from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.current import Question
 from sagactl.reports.lines import unstyled
+from sagactl.reports.live import live_output
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import inputs_wanted_by, tries_of
 from sagactl.reports.timeline import timeline_of
@@ -25,7 +27,7 @@ from sagactl.reports.words import describe
 from sagactl.web.graph import Picture
 from sagactl.web.graph_layout import lay_out
 from sagactl.web.query import Query
-from sagactl.web.rendering import shortened
+from sagactl.web.rendering import shortened, shortened_output
 
 _ROWS_PER_PAGE = 100
 _ATTEMPTS_PER_PAGE = 40
@@ -63,7 +65,10 @@ def _story(
         "cascade": cascade_of(reader, correlation) if correlation else [],
         "file": run.definition.file,
         "questions": _questions(report),
-        "activities": [(each, label_of(run, each.step)) for each in activities[:_MOST_CURRENT]],
+        "activities": [
+            (each, label_of(run, each.step), _printed(reader, run, each.step))
+            for each in activities[:_MOST_CURRENT]
+        ],
         "more_activities": len(activities[_MOST_CURRENT:]),
         "findings": [
             (unstyled([label]).strip(":"), text) for label, text in report.findings(in_full=True)
@@ -104,6 +109,11 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     }
 
 
+def _printed(reader: Reader, run: Run, step: StepState) -> str:
+    start = step.current and step.current.open_attempt
+    return live_output(reader, run.record, run.events[start.seq - 1]) if start else ""
+
+
 def _questions(report: Report) -> list[tuple[Question, list[str], list[str]]]:
     """A long text is shortened as it is drawn, so each prompt comes in pieces."""
     return [
@@ -117,7 +127,8 @@ def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
     log = log_of(attempt, losses)
     for name in TEXT_FIELDS:
         if name in log:
-            log[name] = shortened(log[name])  # Now, so that only one is ever held whole.
+            # Now, so that only one is ever held whole.
+            log[name] = (shortened_output if name in STREAMS else shortened)(log[name])
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))
     return log, ending_of(log)

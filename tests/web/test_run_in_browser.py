@@ -18,7 +18,7 @@ LOOP = f"""
         steps:
           - id: drain
             when: item >= 148
-            shell: touch started; for _ in $(seq 600); do test -e go && break; sleep 0.1; done
+            shell: touch started; for n in $(seq 600); do echo line $n; test -e go || sleep .1; done
             compensate: {{shell: "true"}}
 """
 ASKING = """
@@ -49,6 +49,7 @@ def test_a_live_step_comes_first_and_is_in_doubt_only_once_its_runner_has_gone(c
     current = page.locator("#now .activity")
     expect(current).to_contain_text(re.compile(r"running\s+hosts\[148\].drain.*for \d", re.DOTALL))
     expect(current).to_be_in_viewport()
+    expect(current.locator("samp")).to_contain_text("line 9")
     expect(current.locator(".elapsed")).not_to_have_text(current.locator(".elapsed").inner_text())
     expect(drawn(page, "hosts[148].drain")).to_contain_text("running")
     told = cli("history", "last").stdout
