@@ -24,7 +24,7 @@ STATES = (*RunStatus, ASKING, OVERDUE)
 OVERDUE_AFTER_S = 900
 LAST = 2**62
 # Counting this many entries of an index takes a fraction of a millisecond.
-_BROAD = 4000
+_BROAD = 1000
 # More distinct errors than this are quicker to find by reading all, newest first.
 _MOST_ERROR_TEXTS = 32
 _LIKE = "text LIKE ? ESCAPE '\\'"
