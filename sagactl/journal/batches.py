@@ -16,6 +16,7 @@ from sagactl.journal.records import (
     marks,
     storable,
 )
+from sagactl.journal.search import numbers_of_batch
 from sagactl.journal.writer import Writer, atomic
 
 _RUNS_PER_INSERT = 500
@@ -52,6 +53,14 @@ def newest_batches(
     where, values = ("", []) if saga is None else ("saga = ? AND", [storable(saga)])
     order = "number < ? ORDER BY number DESC LIMIT ?"
     return _batches(reader, f"{where} {order}", [*values, before or 2**62, most])
+
+
+def queued_in_paused_batch(reader: Reader) -> RunRecord | None:
+    for batch in _batches(reader, "paused = 1", []):
+        numbers = numbers_of_batch(reader, batch.number)
+        for run in reader.runs("status = 'queued' AND number BETWEEN ? AND ? LIMIT 1", numbers):
+            return run
+    return None
 
 
 def _batches(reader: Reader, where: str, parameters: Sequence[object]) -> list[BatchRecord]:

@@ -41,6 +41,8 @@ class Progress(NamedTuple):
     def outcome(self) -> tuple[str, str]:
         """In a word or two, and the state whose colour it takes."""
         counts = self.counts
+        if not counts:
+            return "nothing new", "queued"
         if self.is_driven:
             return "running", "running"
         if counts[RunStatus.QUEUED] and self.batch.paused:

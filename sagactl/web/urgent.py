@@ -3,7 +3,7 @@
 from itertools import islice
 
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.journal.batches import batch_numbered
+from sagactl.journal.batches import batch_numbered, queued_in_paused_batch
 from sagactl.journal.counts import needing_a_person
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
@@ -50,13 +50,12 @@ def _in_state(
 
 
 def _unattended(reader: Reader, now: float) -> RunRecord | None:
-    """The oldest queued run, if nothing seems to be on its way to it."""
+    """A queued run to which nothing seems to be on its way."""
+    if run := queued_in_paused_batch(reader):
+        return run
+    is_all_idle = not any(search(reader, Filters(ACTIVE), 1))
     for run, _ in _in_state(reader, RunStatus.QUEUED, 1, is_oldest_first=True):
-        if reader.is_driven(run):
-            return None
-        if run.batch and batch_numbered(reader, run.batch).paused:
-            return run
         is_left = run.owner is not None or run.created_at < now - OVERDUE_AFTER_S
-        if is_left and not any(search(reader, Filters(ACTIVE), 1)):
+        if is_left and is_all_idle and not reader.is_driven(run):
             return run
     return None

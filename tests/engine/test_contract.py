@@ -190,7 +190,8 @@ def test_a_batch_runs_each_row_once_and_can_be_searched_and_exported(place, tmp_
     # Temporal's lists trail a little behind its workflows.
     wait_until(lambda: len(place.history(status=["completed", "compensated"])) == 2, timeout=60)
     assert [run.id for run in place.history(status="compensated")] == [bob]
-    for options in (["-i", "name=bob"], ["--find", "bob"], ["--find", "PAY: "]):
+    pasted = (["--find", text] for text in ("bob", "PAY: ", "fail=true", bob[:6]))
+    for options in (["-i", "name=bob"], ["--step", "pay=failed", "--until", "2999-01-01"], *pasted):
         assert [run["id"] for run in cli("history", "--json", *options, code=0).json] == [bob]
 
     cli("export", "-o", "runs.jsonl", code=0)

@@ -8,8 +8,9 @@ from playwright.sync_api import expect
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import spell_id
+from sagactl.journal.batches import enqueue
 from sagactl.journal.indexes import DAY_S, StepCount
-from sagactl.journal.records import RunRecord, StatusRow
+from sagactl.journal.records import BatchRecord, RunRecord, StatusRow
 from sagactl.journal.writer import Append, Writer
 from tests.support.cli import Cli
 
@@ -173,6 +174,14 @@ def test_runs_that_nothing_will_carry_on_are_not_all_clear(cli, page):
     expect(page.locator(f"#urgent-{run.id}")).to_contain_text("overdue")
     follow(page, page.get_by_role("link", name="See all"))
     assert listed(page) == [run.id]
+
+    with Writer(str(cli.journal)) as writer:
+        paused = BatchRecord(0, "c" * 12, "s", "", 1, time.time(), paused=1)
+        enqueue(writer, paused, lambda: [run._replace(id="b" * 12, line=2)], None)
+    page.goto("/")
+    follow(page, page.locator("#unattended"))
+    expect(page.locator(".heading .badge")).to_have_text("paused")
+    expect(page.locator(".command")).to_contain_text(f"sagactl resume {paused.id}")
 
 
 def test_every_count_leads_to_its_runs_and_a_trend_shows(cli, page):
