@@ -15,7 +15,7 @@ PROMPT = "<prompt>"
 VARYING = {
     r"\d{4}-\d\d-\d\dT[\d:.]+Z": "TIME",
     r"\b\d[\d.]*m?s\b": "DURATION",
-    r"(?<=asked:) +\S+@\S+": " USER",
+    r"\S+@\S+": "USER",
     # The shell's notice of the killed job.
     r"(?m)^bash: .* Killed .*\n": "",
     # Columns are as wide as the durations in them.

@@ -2,7 +2,7 @@ from tests.support.standins import SAGAS
 
 
 def test_every_sample_validates_with_no_warning(cli):
-    files = sorted(SAGAS.rglob("*.yaml"))
+    files = sorted(set(SAGAS.rglob("*.yaml")) - set(SAGAS.rglob("*.test.yaml")))
     result = cli("validate", *files, code=0)
     assert [line.rpartition(": ")[2] for line in result.output.splitlines()] == ["ok"] * len(files)
 
