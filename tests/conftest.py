@@ -58,6 +58,15 @@ def temporal():
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def localstack(tmp_path_factory):
+    from tests.support.localstack import LocalStack
+
+    server = LocalStack(tmp_path_factory.mktemp("localstack"))
+    yield server
+    server.stop()
+
+
 @pytest.fixture
 def nats(tmp_path):
     from tests.support.services import Nats
