@@ -1,15 +1,23 @@
 import random
-from itertools import combinations
+from itertools import combinations, product
 
 import pytest
 
 from sagactl.core.plan import Kind
+from sagactl.core.state import RunState
+from sagactl.core.transitions import ACTIVE
 from sagactl.engine.local.source import JournalSource
 from sagactl.journal.reader import Reader
 from sagactl.reports.report import Report
+from sagactl.reports.timeline import timeline_of
 from sagactl.web.graph import LOOKS, Part, Picture
 from sagactl.web.graph_layout import lay_out
 from sagactl.web.rendering import _TEMPLATES
+from tests.core.bench import IDENTITY
+from tests.core.documents import INPUTS
+from tests.simulation.advice import report_of
+from tests.simulation.generator import fleet_saga, nested_saga
+from tests.simulation.test_random import ANYTHING, simulate
 
 UNDOABLE = {"shell": "true", "compensate": {"shell": "true"}}
 
@@ -104,3 +112,34 @@ def test_parts_stay_apart_and_inside_their_blocks(room):
         box = lay_out(some_block(random.Random(seed), depth=3), room)
         assert box.width <= room
         check_inside(box)
+
+
+def all_parts(block):
+    return [each for part in block.parts for each in (part, *all_parts(part))]
+
+
+@pytest.mark.slow
+def test_at_any_moment_of_any_run_the_picture_marks_what_remains():
+    graph, seen = _TEMPLATES.get_template("graph.html").module.graph, set()
+    for make_saga, seed in product([nested_saga, fleet_saga], range(120)):
+        events = simulate(make_saga, seed, ANYTHING)
+        for end in (random.Random(seed).randrange(len(events)), len(events)):
+            state = RunState(make_saga(seed).plan, IDENTITY, INPUTS).replay(events[:end])
+            run = report_of(state).run
+            run.events, run.is_interrupted = events[:end], state.status in ACTIVE and seed % 2
+            report = Report(run, "")
+            whole = Picture(report).whole()
+            assert graph({"wide": lay_out(whole, 736)}, None)
+            assert all(each.took for each, _ in timeline_of(run.events, report.status, 2000.0))
+            assert report.summary()
+            is_off_course = state.unwinding or report.status in ("stuck", "paused", "interrupted")
+            for part in all_parts(whole):
+                seen.add(part.look)
+                step = state.steps.get(part.path)
+                if step and step.plan.compensations and step.effect != "none" and is_off_course:
+                    assert part.is_left, (seed, part.path)
+                if step and not step.children:
+                    assert (part.look == "stuck") == (step.status == "stuck"), (seed, part.path)
+                if report.status not in ACTIVE and state.phase.value != "escalate":
+                    assert part.look not in ("running", "undoing"), (seed, part.path)
+    assert {"stuck", "in doubt", "in place", "undone", "running"} <= seen <= set(LOOKS)
