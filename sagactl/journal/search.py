@@ -149,7 +149,7 @@ class _Search:
     def found(self) -> Iterator[tuple[RunRecord, RunStatus]]:
         sign, wanted = 1 if self._is_oldest_first else -1, self._filters.statuses
         merged = heapq.merge(*map(self._pages, self._sources()), key=lambda r: sign * r.number)
-        for _, (run, *_) in groupby(merged, key=lambda run: run.number):
+        for run in (next(same) for _, same in groupby(merged, key=lambda run: run.number)):
             status = self._reader.status(run)
             if (
                 not wanted
