@@ -1,0 +1,1 @@
+"""Turns a saga into what another engine runs."""

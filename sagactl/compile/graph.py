@@ -1,0 +1,95 @@
+"""A plan as a graph, with an edge for each way that a step or its undo can end.
+
+A block that is more than a list of steps is one node, with flows of its own. A failure does not
+jump out of such a flow: the flow ends with an `Exit`, and the block's node has an edge for that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from sagactl.core.plan import Kind, Step
+
+
+class Exit(Enum):
+    """How a node or a flow ends. Where branches differ, the first of these wins."""
+
+    # A failure, by the policy that applies to it. One in doubt is a failure too.
+    COMPENSATE = "compensate"
+    PAUSE = "pause"
+    CONTINUE = "continue"
+    # An undo gave up, or a step of `finally` failed.
+    STUCK = "stuck"
+    # It succeeded or was skipped. For an undo: nothing is owed any more.
+    DONE = "done"
+
+
+@dataclass(eq=False)
+class Node:
+    """A step, or its undo.
+
+    A step is passed over if its `when` is false. An undo is passed over unless its step took
+    effect or may have, and takes a loop's items last first.
+    """
+
+    step: Step
+    # As in a run, with no index between the brackets: `hosts[].drain`.
+    path: str
+    is_undo: bool
+    # To another node, or out of the flow that it is in.
+    edges: "dict[Exit, Node | Exit]"
+    # One for each branch of a parallel block; one for any other block; none for a leaf.
+    flows: "tuple[Flow, ...]" = ()
+    # When it fails, a pivot may have taken effect. If one has, PAUSE is taken for COMPENSATE.
+    may_be_past_pivot: bool = False
+
+    @property
+    def name(self) -> str:
+        """No other node of the graph has it."""
+        return f"undo {self.path}" if self.is_undo else self.path
+
+    @property
+    def is_concurrent(self) -> bool:
+        return self.step.concurrency > 1
+
+
+@dataclass(eq=False)
+class Flow:
+    start: Node | Exit
+    # In the order in which they run. The DONE edge of each leads to the next.
+    nodes: list[Node] = field(default_factory=list)
+    # For a branch of a parallel block: its place among the block's steps.
+    position: int = 0
+
+    @property
+    def exits(self) -> list[Exit]:
+        targets = {self.start, *(to for node in self.nodes for to in node.edges.values())}
+        return [exit for exit in Exit if exit in targets]
+
+    def walk(self) -> Iterator[Node]:
+        """Each node, followed by those inside it."""
+        for node in self.nodes:
+            yield node
+            for flow in node.flows:
+                yield from flow.walk()
+
+
+class Graph(NamedTuple):
+    name: str
+    # DONE completes the run, and PAUSE pauses it. Its COMPENSATE edges lead to nodes of `undo`,
+    # or to Exit.COMPENSATE where there is nothing to undo.
+    forward: Flow
+    # DONE leaves the run compensated, unless a stuck undo has been stepped over on the way.
+    undo: Flow
+    # `finally`, after a run has completed or been compensated: the child sagas' first.
+    cleanup: Flow
+    # `escalate`, after it has paused or got stuck.
+    escalation: Flow
+
+    def walk(self) -> Iterator[Node]:
+        for flow in (self.forward, self.undo, self.cleanup, self.escalation):
+            yield from flow.walk()
+
+
+LEAVES = (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL, Kind.ASSERT)

@@ -1,0 +1,46 @@
+"""Says, by file and line, what a target cannot express."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from sagactl.errors import UsageError
+from sagactl.spec.definition import Definition, read_source
+from sagactl.spec.problems import Finding, InvalidFileError, Problem
+from sagactl.spec.saga import Saga
+from sagactl.spec.walking import all_steps
+from sagactl.spec.yaml_reader import read_yaml
+
+
+def refuse(definition: Definition, check: Callable[[Saga], Iterable[Finding]]) -> None:
+    """Raises all that `check` finds in the saga and its children."""
+    problems: list[Problem] = []
+    for file, document in definition.documents.items():
+        if findings := list(check(document)):
+            problems += _placed(file, findings)
+    if problems:
+        raise InvalidFileError(sorted(set(problems)))
+
+
+def _placed(file: str, findings: list[Finding]) -> Iterator[Problem]:
+    """A definition keeps no positions, so the file is read again."""
+    near = os.path.relpath(file)
+    name = file if near.startswith("..") else near
+    if not os.path.isfile(file):
+        raise UsageError("\n".join(f"{name}: {finding.message}" for finding in findings))
+    root = read_yaml(read_source(file), name)[0]
+    for finding in findings:
+        at = root.locate(finding.path, finding.at_key)
+        yield Problem(name, at.line, at.column, finding.message)
+
+
+def beyond_the_graph(document: Saga, target: str) -> Iterator[Finding]:
+    """What the graph has no edges for, and so no target can express."""
+    for key in ("trigger", "limits"):
+        if key in document:
+            yield Finding((key,), f"{target} has no `{key}`", at_key=True)
+    alone = f"{target} cannot undo one part of a run and go on"
+    for path, block in (((), document), *all_steps(document)):
+        if block.get("on_failure") == "undo":
+            yield Finding((*path, "on_failure"), f"{alone}; use `compensate` or `pause`")
+        if "max_failures" in block:
+            yield Finding((*path, "max_failures"), f"{target} has no `max_failures`", at_key=True)

@@ -1,0 +1,1 @@
+"""Runs sagas as executions of AWS Step Functions."""
