@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from sagactl.core.plan import Kind, Step
+from sagactl.core.plan import Kind, Policy, Step
+from sagactl.core.relay import node_name
 
 
 class Exit(Enum):
@@ -37,6 +38,8 @@ class Node:
     # As in a run, with no index between the brackets: `hosts[].drain`.
     path: str
     is_undo: bool
+    # The nearest `on_failure`.
+    policy: Policy
     # To another node, or out of the flow that it is in.
     edges: "dict[Exit, Node | Exit]"
     # One for each branch of a parallel block; one for any other block; none for a leaf.
@@ -47,7 +50,7 @@ class Node:
     @property
     def name(self) -> str:
         """No other node of the graph has it."""
-        return f"undo {self.path}" if self.is_undo else self.path
+        return node_name(self.path, self.is_undo)
 
     @property
     def is_concurrent(self) -> bool:

@@ -9,7 +9,7 @@ from sagactl.core.plan import Kind, Plan, Policy, Step
 from sagactl.errors import UsageError
 
 # Child sagas that each use the next several times multiply.
-MAX_STEPS = 20_000
+MAX_STEPS = 200_000
 
 
 class _Placed(NamedTuple):
@@ -117,7 +117,7 @@ def _forward_flow(steps: Sequence[_Placed], is_past_pivot: bool) -> Flow:
             edges[Exit.CONTINUE] = Exit.DONE
         for position, flow in enumerate(flows):
             flow.position = position
-        nodes.append(Node(step, placed.path, False, edges, flows, is_past_pivot))
+        nodes.append(Node(step, placed.path, False, placed.policy, edges, flows, is_past_pivot))
     return _chained(nodes)
 
 
@@ -131,7 +131,7 @@ def _undo_flow(steps: Sequence[_Placed]) -> Flow:
         if step.compensations or flows:
             stuck = Exit.DONE if step.continue_when_stuck else Exit.STUCK
             edges: dict[Exit, Node | Exit] = {Exit.STUCK: stuck, Exit.DONE: Exit.DONE}
-            nodes.append(Node(step, placed.path, True, edges, tuple(flows)))
+            nodes.append(Node(step, placed.path, True, placed.policy, edges, tuple(flows)))
     return _chained(nodes)
 
 

@@ -48,7 +48,7 @@ def go_forward(decisions: Decisions, block: StepState) -> bool:
         block.cursor += 1
         if child.owes_undo:
             _take_up_undo(decisions, child)
-        elif is_new or child.reopened:
+        elif (is_new or child.reopened) and decisions.lets_begin(child):
             _begin(decisions, child)
     return not block.busy_children
 
@@ -78,7 +78,8 @@ def unwind(decisions: Decisions, block: StepState) -> bool:
         if (child.owed or (child.reopened and child.children)) and not _is_taken(child):
             if not turns.come_back(block):
                 return False
-            _begin_undo(decisions, child)
+            if decisions.lets_begin(child):
+                _begin_undo(decisions, child)
         block.cursor += 1
     turns.pass_on(block)
     return not block.busy_children

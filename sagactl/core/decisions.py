@@ -63,6 +63,10 @@ class Decisions:
         self.timers = Timers()
         self.expiries = Timers()
 
+    def lets_begin(self, step: StepState) -> bool:
+        """Whether the step, or its undo, is for this machine to begin. See `relay.py`."""
+        return True
+
     def is_halted(self, step: StepState) -> bool:
         """Whether forward work has stopped, in the whole run or in a unit around the step."""
         is_run_halted = self.state.halt is not None and self.state.phase is Phase.FORWARD

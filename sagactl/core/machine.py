@@ -60,10 +60,16 @@ class Conditions(NamedTuple):
 
 
 class Machine:
-    def __init__(self, state: RunState, secrets: Mapping[str, str], conditions: Conditions) -> None:
+    def __init__(
+        self,
+        state: RunState,
+        secrets: Mapping[str, str],
+        conditions: Conditions,
+        decisions: Decisions | None = None,
+    ) -> None:
         self.state = state
         self._conditions = conditions
-        self._decisions = decisions = Decisions(
+        self._decisions = decisions = decisions or Decisions(
             state, secrets, conditions.boot_id, conditions.most_steps
         )
         self._is_stopped = False

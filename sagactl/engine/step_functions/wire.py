@@ -17,6 +17,8 @@ from sagactl.core.values import from_stored_json, to_json
 from sagactl.journal.records import RunRecord, request_json
 
 HEARTBEAT_S = 10
+# `Retry` repeats only these kinds of action, and so often. Other repeats go through a Wait state.
+RETRIED_KINDS, MOST_RETRIES = ("http", "publish"), 20
 
 # How an execution fails. One that succeeds has completed.
 COMPENSATED, PAUSED, STUCK = "sagactl.Compensated", "sagactl.Paused", "sagactl.Stuck"
@@ -50,7 +52,7 @@ class Turn(TypedDict, total=False):
 
     # The chain that goes on (forward, compensation, finally, escalate), or the run's last status.
     next: str
-    # The blocks around the step that is next.
+    # The nodes of the blocks around the step that is next.
     within: list[str]
     # The paths of the branches or items that are next. A branch that is not has an empty one.
     wave: list[str]
@@ -86,9 +88,8 @@ class Task(TypedDict):
     node: NotRequired[str]
     # The log of the run, and of each branch that the task is in.
     logs: NotRequired[list[str]]
-    # The path of its branch, and how many such can be under way at once.
+    # The path of its branch.
     branch: NotRequired[str]
-    width: NotRequired[int]
     last: NotRequired[Turn]
     retried: NotRequired[int]
 

@@ -1,0 +1,134 @@
+"""What a worker does with one task: at most one attempt, and all the decisions around it.
+
+A task's input is all that it depends on. So when a worker is lost, the next one is given the same
+input, comes to the same attempt, and knows that this attempt may have been made.
+"""
+
+import math
+import os
+import time
+from collections.abc import Awaitable, Callable
+from hashlib import blake2b
+
+from sagactl.actions.results import not_started
+from sagactl.core.calls import Call, Effect, Outcome, Role
+from sagactl.core.machine import Conditions, Whereabouts
+from sagactl.core.notices import Ended, Resume
+from sagactl.core.relay import Relay
+from sagactl.core.values import from_stored_json
+from sagactl.core.vault import ChangedSecretError
+from sagactl.engine.run import Run
+from sagactl.engine.step_functions import budget, task_report, wire
+from sagactl.engine.step_functions.task_run import BadStartError, TaskRun
+from sagactl.errors import UsageError
+from sagactl.journal.records import read_request
+
+# Raises UsageError, having done nothing, if this worker cannot make the attempt.
+Attempt = Callable[[Run, Call], Awaitable[Outcome]]
+
+_RETRIED = Outcome(Effect.NONE, error="it had no effect, and was tried again", retryable=True)
+
+
+async def perform(
+    text: str, attempt: Attempt, clock: Callable[[], float] = time.time
+) -> wire.Reply:
+    """If it raises, an attempt may have been made."""
+    task: wire.Task = from_stored_json(text)
+    try:
+        leg = _Leg(task, clock)
+        if call := leg.next_call():
+            why = None if call.adopted else leg.at.budget.why_nothing
+            outcome = not_started(why) if why else await attempt(leg.at.run, call)
+    except BadStartError as error:
+        return wire.Reply(str(error)[: budget.MAX_CAUSE_CHARS], wire.NOT_STARTED)
+    except ChangedSecretError as error:
+        why = f"the run holds the value that secret {error} had before; set it to that value"
+        return task_report.unfit(task, why)
+    except UsageError as error:
+        return task_report.unfit(task, "; ".join(str(error).splitlines()))
+    if call:
+        leg.end(call, outcome)
+        if leg.is_for_retry(call, outcome):
+            return wire.Reply(leg.at.vault.mask(outcome.error or "failed"), wire.NO_EFFECT)
+    return task_report.reply(task, leg.at, leg.relay, clock())
+
+
+class _Leg:
+    def __init__(self, task: wire.Task, clock: Callable[[], float]) -> None:
+        self._task, self._clock = task, clock
+        self.at = at = TaskRun(task)
+        start = task.get("start")
+        span = start.get("parent_span") if isinstance(start, dict) else None
+        here = Whereabouts(os.uname().nodename, "Step Functions", " --step-functions")
+        conditions = Conditions(math.inf, None, span, budget.MOST_STEPS, here)
+        node, branch = task.get("node"), task.get("branch")
+        self.relay = Relay(
+            at.run.state, at.vault.secrets, conditions, node, branch, at.budget.check_size
+        )
+        self._is_fresh = self.relay.step is None
+
+    def _decide(self, now: float) -> Call | None:
+        events, calls = self.relay.decide(now)
+        self.at.seal(events)
+        return calls[0] if calls else None
+
+    def _mind_limits(self, now: float) -> None:
+        self.relay.minds_deadline = True
+        if why := self.at.budget.why_not_forward:
+            self.relay.halt(why, now)
+
+    def next_call(self) -> Call | None:
+        relay, last, now = self.relay, self._task.get("last", {}), self._clock()
+        is_lost = last.get("lost", False)
+        if "start" in self._task:
+            relay.receive(Resume(), now)
+        if "answer" in last:
+            relay.receive(self.at.vault.unseal_request(read_request(last["answer"])), now)
+        if relay.step and relay.step.current and (begun := relay.step.current.open_attempt):
+            now = begun.at  # The last task decided on it, and its time starts only now.
+        if is_lost:
+            relay.minds_deadline = False
+            relay.end_wait()
+        else:
+            self._mind_limits(now)
+        call = self._decide(now)
+        # `Retry` keeps nothing of the attempts that it repeated but their number.
+        while (
+            call and self._is_fresh and call.attempt <= task_report.retried(self._task)
+        ) and call.attempt < call.action.retry.attempts:
+            relay.receive(Ended(call.step, _RETRIED), now)
+            self._decide(now)
+            relay.end_wait()
+            call = self._decide(now)
+        if call is None:
+            self._mind_limits(now)
+            return self._decide(now)
+        return call._replace(adopted=is_lost, seq=_number_of(call))
+
+    def end(self, call: Call, outcome: Outcome) -> None:
+        now = self._clock()
+        self.relay.receive(Ended(call.step, self.at.budget.fitted(outcome, self.at.vault)), now)
+        self.relay.minds_deadline = True
+        self._decide(now)
+
+    def is_for_retry(self, call: Call, outcome: Outcome) -> bool:
+        """Whether the step is to be tried again, and nothing of this task need be remembered."""
+        step = self.relay.step
+        assert step is not None
+        attempts = step.current
+        if not (self._is_fresh and attempts and step.wake_at) or self._task["last"].get("lost"):
+            return False
+        return (
+            outcome.effect is Effect.NONE
+            and call.action.kind in wire.RETRIED_KINDS
+            and attempts.role is not Role.PROBE
+            and attempts.index == 0
+            and call.attempt <= wire.MOST_RETRIES
+            and not (call.action.poll or outcome.retry_after_s or step.was_taken)
+        )
+
+
+def _number_of(call: Call) -> int:
+    """It names a command's files, and branches that run at once count their events alike."""
+    name = f"{call.key} {call.attempt}"
+    return int.from_bytes(blake2b(name.encode(), digest_size=6).digest())
