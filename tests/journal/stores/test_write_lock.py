@@ -80,4 +80,4 @@ def test_the_append_of_an_event_takes_few_round_trips(proxy):
         run = writer.create(record())
         proxy.edit_reply = count
         writer.append([Append(run, [event()])])
-        assert len(replies) == 5
+        assert len(replies) == 4
