@@ -15,8 +15,8 @@ from sagactl.core.transitions import RunStatus
 from sagactl.core.values import from_json, to_printed_json
 from sagactl.engine import choosing, requests
 from sagactl.engine.observer import Observer
-from sagactl.engine.opening import engine_at, journal_address, who
-from sagactl.engine.protocol import Engine, OnSignal, Settings
+from sagactl.engine.opening import engine_at, is_on_step_functions, journal_address, who
+from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
@@ -188,6 +188,7 @@ class Client:
             return [_result_of(source.inspect(found)) for found, _ in source.search(filters, limit)]
 
     async def resume(self, run: str, *, retry: bool = False) -> RunResult:
+        self._engine.require(Feature.RESUME)
         return await self._ask(await requests.inspect(self._engine, run), Resume(self._by, retry))
 
     async def compensate(
@@ -256,10 +257,13 @@ def _engine_for(journal: Path | None, temporal: str | None, max_wait_s: float) -
     given = None if journal is None else os.fspath(journal)
     if given == "" or (given and temporal):
         raise UsageError("give either a journal that is not empty, or Temporal's address")
+    step_functions = given is None and not temporal and is_on_step_functions()
     if given is None:
         temporal = temporal or os.environ.get("SAGACTL_TEMPORAL") or None
     Waiter.handles_signals = False
-    return engine_at(journal_address(given), temporal, Settings(Observer(), who(), max_wait_s))
+    return engine_at(
+        journal_address(given), temporal, step_functions, Settings(Observer(), who(), max_wait_s)
+    )
 
 
 @asynccontextmanager

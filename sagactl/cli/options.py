@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sagactl.engine.opening import journal_address
+from sagactl.engine.opening import is_on_step_functions, journal_address
 from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
@@ -62,6 +62,9 @@ Journal = Annotated[str | None, typer.Option("--journal", metavar="PATH|URL", he
 Temporal = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", envvar="SAGACTL_TEMPORAL", help="Use a Temporal server."),
+]
+StepFunctions = Annotated[
+    bool | None, typer.Option("--step-functions", help="Use AWS Step Functions.")
 ]
 Broker = Annotated[
     str | None,
@@ -141,13 +144,16 @@ Processes = Annotated[
 
 
 class Location:
-    """Where the runs are: which journal, or which Temporal server."""
+    """Where the runs are: which journal, which Temporal server, or Step Functions."""
 
     # `--journal` before the command's name.
     given_first: str | None = None
     env_files: Sequence[str] = ()
 
-    def __init__(self, given: str | None, temporal: str | None = None) -> None:
+    def __init__(
+        self, given: str | None, temporal: str | None = None, step_functions: bool | None = None
+    ) -> None:
+        """`step_functions` is None for a command that has no such option."""
         from sagactl.journal.address import without_password
 
         given = self.given_first if given is None else given
@@ -166,11 +172,19 @@ class Location:
         self.option = self.full_option if given else ""
         # An option wins over a variable, whichever of the two each names.
         is_from_variable = temporal == os.environ.get("SAGACTL_TEMPORAL")
-        if temporal and given and not is_from_variable:
+        is_named = bool(temporal and not is_from_variable)
+        if is_named and given:
             raise UsageError("give either --journal or --temporal")
-        self.temporal = None if given else temporal or None
-        if self.temporal and not is_from_variable:
-            self.option = f" --temporal {shlex.quote(self.temporal)}"
+        if step_functions and (is_named or given):
+            raise UsageError("--step-functions goes with neither --journal nor --temporal")
+        self.temporal = None if given or step_functions else temporal or None
+        self.step_functions = bool(step_functions)
+        if step_functions:
+            self.option = " --step-functions"
+        elif is_named:
+            self.option = f" --temporal {shlex.quote(temporal or '')}"
+        elif step_functions is not None and not given:
+            self.step_functions = is_on_step_functions()
         # A pipe cannot be read a second time.
         for file in filter(os.path.isfile, self.env_files):
             self.option += f" --env-file {shlex.quote(os.path.abspath(file))}"

@@ -50,7 +50,11 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         is_ours_to_wake = choice != "later" and is_due() and not has_moved_on(report.run)
         return Resume(who()) if is_ours_to_wake else None
 
-    if report.status is not RunStatus.PAUSED or state.signal is not None:
+    if (
+        report.status is not RunStatus.PAUSED
+        or state.signal is not None
+        or report.run.repairs_need_journal
+    ):
         return None
     can_undo = not state.pivots
     if (undecided := awaiting_consent(state)) and state.undo_request is not None:

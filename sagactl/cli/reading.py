@@ -12,7 +12,7 @@ from sagactl.journal.search import Filters
 
 def engine_to_read(location: Location) -> Engine:
     settings = Settings(Progress(), by="", max_wait_s=0, option=location.option)
-    return engine_at(location.address, location.temporal, settings)
+    return engine_at(location.address, location.temporal, location.step_functions, settings)
 
 
 def read(

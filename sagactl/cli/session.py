@@ -63,8 +63,9 @@ class Session:
         broker: options.Broker = None,
         journal: options.Journal = None,
         temporal: options.Temporal = None,
+        step_functions: options.StepFunctions = None,
     ) -> None:
-        self.location = Location(journal, temporal)
+        self.location = Location(journal, temporal, step_functions)
         self.accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
@@ -101,7 +102,7 @@ class Session:
     def engine(self) -> Engine:
         place = self.location
         settings = Settings(self.progress, who(), self._max_wait_s, self.accept_env, place.option)
-        return engine_at(place.address, place.temporal, settings)
+        return engine_at(place.address, place.temporal, place.step_functions, settings)
 
     @property
     def local_engine(self) -> LocalEngine:
@@ -326,8 +327,9 @@ def with_session(
     without: Container[str] = (), **defaults: str
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Gives a command the shared options, and a session made from them as its first argument."""
+    usual = {"step_functions": False, **defaults}
     shared = [
-        option.replace(default=defaults.get(name, option.default))
+        option.replace(default=usual.get(name, option.default))
         for name, option in signature(Session).parameters.items()
         if name not in without
     ]

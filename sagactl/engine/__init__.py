@@ -1,1 +1,1 @@
-"""Where runs are kept and driven: on a journal, or on Temporal."""
+"""Where runs are kept and driven: on a journal, on Temporal or on Step Functions."""

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 from sagactl.engine.people import who as who
-from sagactl.errors import needing_extra
+from sagactl.errors import UsageError, needing_extra
 
 if TYPE_CHECKING:
     from sagactl.engine.protocol import Engine, Settings
@@ -18,8 +18,22 @@ def journal_address(given: str | None) -> str:
     return name if is_url(name) else os.path.realpath(os.path.expanduser(name))
 
 
-def engine_at(journal: str, temporal: str | None, settings: "Settings") -> "Engine":
+def is_on_step_functions() -> bool:
+    """Whether that is where runs are, unless a journal or Temporal is named."""
+    is_on = os.environ.get("SAGACTL_STEP_FUNCTIONS", "").lower() not in ("", "0", "false", "no")
+    if is_on and os.environ.get("SAGACTL_TEMPORAL"):
+        raise UsageError("set either SAGACTL_TEMPORAL or SAGACTL_STEP_FUNCTIONS")
+    return is_on
+
+
+def engine_at(
+    journal: str, temporal: str | None, step_functions: bool, settings: "Settings"
+) -> "Engine":
     """It opens nothing yet."""
+    if step_functions:
+        with needing_extra("aws"):
+            from sagactl.engine.step_functions.engine import StepFunctionsEngine
+        return StepFunctionsEngine(settings)
     if temporal is None:
         from sagactl.engine.local.engine import LocalEngine
 

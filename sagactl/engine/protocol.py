@@ -1,4 +1,4 @@
-"""What an engine offers. `local` keeps runs in a journal, and `temporal` keeps them as workflows.
+"""What an engine offers. `local` keeps runs in a journal, and the others on a service.
 
 An engine has only the steps that differ from one to the other. `requests.py` puts them together.
 """
@@ -44,8 +44,12 @@ class Settings(NamedTuple):
 class Feature(StrEnum):
     """What some engine lacks, by the name that a refusal gives it."""
 
+    RESUME = "resume"
+    COMPENSATE = "compensate"
+    RESOLVE = "resolve"
     SWEEP = "--due"
     AMEND = "--amend"
+    BATCH = "--batch"
     # Runs that are queued together under one id, by which they can be listed and resumed.
     STORED_BATCH = "a batch"
     SENSITIVE_EXPORT = "--include-sensitive"
@@ -213,10 +217,12 @@ class Engine(Protocol):
 
     async def run_batch(
         self, rows: "CheckedRows", concurrency: int, wait_lock_s: float, watcher: Watcher
-    ) -> BatchResult: ...
+    ) -> BatchResult:
+        raise self._refusal(Feature.BATCH)
 
     async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
         """The id of the batch, or those of its runs if the engine does not store batches."""
+        raise self._refusal(Feature.BATCH)
 
     async def resume_batch(self, batch: BatchRecord, retry: bool, watcher: Watcher) -> BatchResult:
         raise self._refusal(Feature.STORED_BATCH)

@@ -55,6 +55,8 @@ class Run:
     is_interrupted: bool = False
     # It needs no `resume` when it is queued or due.
     goes_on_by_itself: bool = False
+    # Where it is, it cannot be resumed, resolved or compensated.
+    repairs_need_journal: bool = False
     # While it is driven on a journal: where its long texts can be read again.
     journal: Reader | None = None
 

@@ -356,10 +356,10 @@ class Report:
             needs_rerun,
             record.rerun_as,
         )
-        return [
-            (advice.command(each, record.id, option), each[2])
-            for each in advice.advice_for(self._state, self.status, bool(self.error), keeping)
-        ]
+        ways = advice.advice_for(self._state, self.status, bool(self.error), keeping)
+        if run.repairs_need_journal:
+            ways = advice.by_way_of_export(ways, self._state)
+        return [(advice.command(each, record.id, option), each[2]) for each in ways]
 
 
 def _question_json(question: Question) -> dict[str, object]:

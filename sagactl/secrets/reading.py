@@ -10,8 +10,8 @@ from sagactl.core.vault import Secrets
 from sagactl.errors import UsageError
 from sagactl.journal.address import without_password
 
-# What the workers on Temporal encrypt sensitive results with.
-HISTORY_KEY = "SAGACTL_TEMPORAL_KEY"
+# What the workers on Temporal and Step Functions encrypt sensitive results with.
+HISTORY_KEY = "SAGACTL_HISTORY_KEY"
 
 
 def read_secrets(names: Iterable[str]) -> dict[str, str]:

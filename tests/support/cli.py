@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SAGACTL = str(Path(sys.executable).with_name("sagactl"))
-_NOT_INHERITED = ("SAGA", "TRACEPARENT", "OTEL_", "GITHUB_", "TEMPORAL_")
+_NOT_INHERITED = ("SAGA", "TRACEPARENT", "OTEL_", "GITHUB_", "TEMPORAL_", "AWS_")
 
 
 class Result(subprocess.CompletedProcess):

@@ -9,7 +9,7 @@ from tests.support.services import find_program
 ROLE = "arn:aws:iam::000000000000:role/sagactl"
 
 _SETTINGS = {
-    "SERVICES": "stepfunctions,sts",
+    "SERVICES": "stepfunctions,sqs,sts",
     "DNS_ADDRESS": "0",
     "DISABLE_EVENTS": "1",
     "SKIP_SSL_CERT_DOWNLOAD": "1",

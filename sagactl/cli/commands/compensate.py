@@ -14,6 +14,7 @@ from sagactl.core.repair_rules import objection_to
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.choosing import undos_meant
 from sagactl.engine.opening import who
+from sagactl.engine.protocol import Feature
 from sagactl.errors import UsageError
 
 _MOST_SHOWN_TO_CONFIRM = 8
@@ -50,6 +51,8 @@ def compensate(
       sagactl compensate last
       sagactl compensate last --step unpack
     """
+    if not dry_run:
+        session.engine.require(Feature.COMPENSATE)
     run = session.inspect(run_id)
     paths = undos_meant(run, step or []), undos_meant(run, keep or [])
     request = Compensate(who(), force, note, *paths)

@@ -9,7 +9,16 @@ import typer
 
 from sagactl.cli.ci import is_in_ci
 from sagactl.cli.export_file import has_content, write_export
-from sagactl.cli.options import Journal, Location, Saga, Since, Status, Temporal, filters_from
+from sagactl.cli.options import (
+    Journal,
+    Location,
+    Saga,
+    Since,
+    Status,
+    StepFunctions,
+    Temporal,
+    filters_from,
+)
 from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.terminal import ERR
 from sagactl.engine.protocol import Feature, RunSource
@@ -36,6 +45,7 @@ def export(
     ] = False,
     journal: Journal = None,
     temporal: Temporal = None,
+    step_functions: StepFunctions = False,
 ) -> None:
     """
     \b
@@ -46,7 +56,10 @@ def export(
     if run_ids and (status or saga or since):
         raise UsageError("give either ids or filters, not both")
     code: int = ExitCode.OK
-    engine, filters = engine_to_read(Location(journal, temporal)), filters_from(status, saga, since)
+    engine, filters = (
+        engine_to_read(Location(journal, temporal, step_functions)),
+        filters_from(status, saga, since),
+    )
     if include_sensitive:
         engine.require(Feature.SENSITIVE_EXPORT)
     with read(engine, run_ids or (), filters) as source:

@@ -14,6 +14,7 @@ from sagactl.cli.options import (
     Saga,
     Since,
     Status,
+    StepFunctions,
     Temporal,
     assignments,
     filters_from,
@@ -62,6 +63,7 @@ def history(
     env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
+    step_functions: StepFunctions = False,
 ) -> None:
     """One run comes with its steps, a timeline and every transition. A batch's id lists its runs.
 
@@ -80,7 +82,7 @@ def history(
         until=moment("--until", until) if until else None,
         step=parse_step(step) if step else None,
     )
-    location = Location(journal, temporal)
+    location = Location(journal, temporal, step_functions)
     engine = engine_to_read(location)
     with read(engine, [] if run_id is None else [run_id], filters, limit) as source:
         batch = None if run_id is None else source.find_batch(run_id)
@@ -122,6 +124,7 @@ def logs(
     env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
+    step_functions: StepFunctions = False,
 ) -> None:
     """
     \b
@@ -129,7 +132,7 @@ def logs(
       sagactl logs last hotel
       sagactl logs last --follow
     """
-    location = Location(journal, temporal)
+    location = Location(journal, temporal, step_functions)
     if not follow:
         with read(engine_to_read(location), [run_id]) as source:
             show_logs(source, source.find(run_id), step, as_json)

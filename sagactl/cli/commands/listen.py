@@ -13,7 +13,7 @@ from sagactl.errors import UsageError, needing_extra
 from sagactl.spec.loader import load_saga
 
 
-@with_session(without={"accept_env", "as_json", "temporal"}, max_wait="1m")
+@with_session(without={"accept_env", "as_json", "temporal", "step_functions"}, max_wait="1m")
 def listen(
     session: Session,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Sagas with a trigger.")],

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import EnvFile, Journal, Json, RunId, Temporal, filled_in
+from sagactl.cli.options import EnvFile, Journal, Json, RunId, StepFunctions, Temporal, filled_in
 from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import OUT
 from sagactl.core.notices import Resolve, Verdict
 from sagactl.core.values import to_printed_json
 from sagactl.engine.choosing import result_fields, step_meant
 from sagactl.engine.opening import who
+from sagactl.engine.protocol import Feature
 from sagactl.errors import JournalError, UsageError
 from sagactl.reports.report import Report, bare_json
 
@@ -60,6 +61,7 @@ def resolve(
         )
     if result == "JSON":
         raise UsageError("--result: write what the step answered in place of JSON")
+    session.engine.require(Feature.RESOLVE)
     run = session.inspect(run_id)
     target = step_meant(run, step, verdicts[0] is Verdict.UNDONE)
     fields = None if result is None else result_fields(result, target)
@@ -74,13 +76,20 @@ def abandon(
     env_file: EnvFile = None,
     journal: Journal = None,
     temporal: Temporal = None,
+    step_functions: StepFunctions = False,
 ) -> None:
     """
     \b
     Example:
       sagactl abandon last --note "the staging cluster is gone"
     """
-    session = Session(as_json=as_json, quiet=True, journal=journal, temporal=temporal)
+    session = Session(
+        as_json=as_json,
+        quiet=True,
+        journal=journal,
+        temporal=temporal,
+        step_functions=step_functions,
+    )
     record = session.find(run_id)
     session.change(lambda engine: engine.abandon(record, note))
     try:

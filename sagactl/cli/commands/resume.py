@@ -51,6 +51,7 @@ def resume(
         engine.require(Feature.SWEEP)
     if amend is not None:
         engine.require(Feature.AMEND)
+    engine.require(Feature.RESUME)
     has_batches = Feature.STORED_BATCH not in engine.lacks
     batch = _batch_meant(engine, run_id) if run_id is not None and has_batches else None
     if processes and batch is None:

@@ -64,6 +64,8 @@ def run(
     session.has_many_runs = batch is not None
     wait_lock_s = seconds("--wait-lock", wait_lock)
     definition, notes = chosen(session.engine.load(file), choice)
+    if batch is not None:
+        session.engine.require(Feature.BATCH)
     if batch is not None and definition.plan.key is None:
         session.engine.require(Feature.STORED_BATCH)
     given = GivenInputs(definition.inputs, input, inputs)

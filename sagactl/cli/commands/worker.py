@@ -13,6 +13,7 @@ def worker(session: Session, concurrency: Concurrency = None, drain: Drain = "20
     Examples:
       sagactl worker --journal postgresql://sagactl@db/ops
       sagactl worker --temporal localhost:7233
+      sagactl worker --step-functions
     """
     session.has_many_runs = True
     drain_s, at_once = seconds("--drain", drain), concurrency or USUAL_CONCURRENCY

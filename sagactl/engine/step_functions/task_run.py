@@ -8,9 +8,9 @@ from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.tokens import shown
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import Vault
+from sagactl.engine import encryption
 from sagactl.engine.run import ReadySaga, check_machine, replay
 from sagactl.engine.step_functions import budget, wire
-from sagactl.engine.temporal import encryption
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.secrets.reading import read_secrets

@@ -3,10 +3,9 @@
 import asyncio
 import json
 import os
-from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import cast
 
 from cryptography.fernet import MultiFernet
@@ -21,11 +20,11 @@ from sagactl.core.event_data import Result
 from sagactl.core.events import Event
 from sagactl.core.values import to_json
 from sagactl.core.vault import ChangedSecretError, Vault
-from sagactl.engine.dispatch import Actions
-from sagactl.engine.local import inheritance
+from sagactl.engine import encryption
+from sagactl.engine.hosted_attempts import HostedAttempts
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run, check_machine, replay
-from sagactl.engine.temporal import encryption, limits, wire
+from sagactl.engine.temporal import limits, wire
 from sagactl.engine.temporal.execution import Execution
 from sagactl.engine.temporal.log import lines_of
 from sagactl.errors import UsageError
@@ -87,17 +86,8 @@ class _Replica:
 
 
 class Activities:
-    def __init__(
-        self, actions: Actions, observer: Observer, folder: str, environ: Mapping[str, str]
-    ) -> None:
-        """`folder` is where commands leave their traces, and `environ` is what they inherit."""
-        self._environ = environ
-        # The secrets of the sagas that this worker has met.
-        self._declared: set[str] = set()
-        self._of_run: dict[str, dict[str, str]] = {}
-        self._attempts_of = Counter[str]()
-        actions.commands.environment_of = self._of_run.__getitem__
-        self._actions, self._observer, self._folder = actions, observer, folder
+    def __init__(self, attempts: HostedAttempts, observer: Observer) -> None:
+        self._attempts, self._observer, self._environ = attempts, observer, attempts.environ
         self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
         self._ended: dict[tuple[str, int], Call] = {}
         # The lines of the executions that are being copied, a page at a time.
@@ -127,14 +117,8 @@ class Activities:
         with _beating(), ExitStack() as stack:
             with self._or_unfit():
                 run, call, keys = await self._prepare(order, stack)
-            assert run.vault is not None
-            shows_output = self._observer.wants_output and not call.action.sensitive
-            on_output = partial(self._observer.printed, run, call) if shows_output else None
-            outcome = await self._actions.attempt(call, run.vault, on_output)
-        ending = run.mask(outcome.error) or "ok"
-        self._observer.note(
-            f"{run.record.id} {call.step}: {call.role} attempt {call.attempt}: {ending}"
-        )
+            outcome = await self._attempts.attempt(run, call)
+        assert run.vault is not None
         if call.action.is_command:
             self._ended[key := (run.record.id, call.seq)] = call
             asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
@@ -142,7 +126,7 @@ class Activities:
 
     def _forget(self, key: tuple[str, int]) -> None:
         if call := self._ended.pop(key, None):
-            self._actions.forget(call)
+            self._attempts.forget(call)
 
     def close(self) -> None:
         for key in list(self._ended):
@@ -151,40 +135,21 @@ class Activities:
     def _replica(self) -> _Replica:
         execution = activity.info().workflow_run_id
         replica = self._replicas.pop(execution, None)
-        self._replicas[execution] = replica or _Replica(_execution(execution), self._folder)
+        self._replicas[execution] = replica or _Replica(
+            _execution(execution), self._attempts.folder
+        )
         if len(self._replicas) > _MOST_RUNS_KEPT:
             self._replicas.popitem(last=False)
         return self._replicas[execution]
-
-    @contextmanager
-    def _environment_for(self, run: Run, needs: Needs, is_guarded: bool) -> Iterator[None]:
-        """No list of all sagas' secrets exists here, so credentials must be asked for."""
-        assert run.vault is not None
-        denied = inheritance.foreign(self._environ, needs, self._declared)
-        if is_guarded:
-            denied |= inheritance.unasked(self._environ, needs)
-        environ = inheritance.without(self._environ, denied, needs)
-        for name, value in inheritance.to_mask(environ, needs, self._declared).items():
-            run.vault.hide(name, value)
-        self._of_run[run_id := run.record.id] = environ
-        self._attempts_of[run_id] += 1
-        try:
-            yield
-        finally:
-            self._attempts_of[run_id] -= 1
-            if not self._attempts_of[run_id]:
-                del self._attempts_of[run_id], self._of_run[run_id]
 
     async def _prepare(
         self, order: wire.Order, stack: ExitStack
     ) -> tuple[Run, Call, MultiFernet | None]:
         run = await (replica := self._replica()).as_far_as(order.seq)
-        self._declared.update(run.definition.secrets)
+        stack.enter_context(self._attempts.environment_for(run, replica.needs, replica.is_guarded))
         keys = encryption.read_keys() if replica.sensitive_step else None
         if replica.sensitive_step and replica.is_guarded and not keys:
             raise encryption.missing_key(replica.sensitive_step, "for this worker")
-        if replica.needs:
-            stack.enter_context(self._environment_for(run, replica.needs, replica.is_guarded))
         step = run.state.steps[order.step]
         assert run.vault is not None and step.current is not None
         if step.current.open_attempt is None or step.current.open_attempt.seq != order.seq:

@@ -8,7 +8,7 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Ended, Notice, Resolve
 from sagactl.core.tokens import shown, token_for
 from sagactl.core.vault import Secrets, Vault
-from sagactl.engine.temporal import encryption
+from sagactl.engine import encryption
 
 # No later step depends on these.
 _ONLY_SHOWN = ("error", "prompt", "note", "request", "origin")

@@ -5,24 +5,23 @@ import math
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import NamedTuple, NoReturn, Self, cast
+from functools import partial
+from typing import NoReturn, Self
 
-from sagactl.actions.screen import as_seen
-from sagactl.core.calls import EFFECTS, Call
-from sagactl.core.events import Event, EventType
+from sagactl.core.events import Event
 from sagactl.core.notices import Compensate, Request, Resolve, Resume
 from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.engine import requests
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import RefusedError, UnderWayError
+from sagactl.engine.fetched import FetchedRuns
+from sagactl.engine.hosted import HostedEngine
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.protocol import (
     NO_FILTERS,
     BatchResult,
-    Engine,
     Feature,
-    OnSignal,
     RunSource,
     Settings,
     Watcher,
@@ -33,12 +32,10 @@ from sagactl.engine.temporal.client import connect, failures_of
 from sagactl.engine.temporal.limits import refuse_unless_it_fits
 from sagactl.engine.temporal.remote import Remote
 from sagactl.engine.temporal.server import Listed, Server
-from sagactl.engine.temporal.source import FetchedRuns
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search import ASKING, OVERDUE, Filters
 from sagactl.journal.writer import LockHeldError
-from sagactl.spec.definition import Definition
 
 _LACKS = {
     Feature.SWEEP: "on Temporal a worker carries on what is due",
@@ -58,44 +55,23 @@ _READ_AT_ONCE = 16
 _UNDER_WAY = "is under way; wait until it is at rest"
 
 
-class _Speaker(NamedTuple):
-    """As much of a call as a display needs."""
-
-    step: str
-    key: str
-
-
 def _give_up(why: str) -> NoReturn:
     raise JournalError(why)
 
 
-class TemporalEngine(Engine):
+class TemporalEngine(HostedEngine):
     def __init__(self, address: str, settings: Settings) -> None:
-        self._address, self.settings, self.lacks = address, settings, _LACKS
-        self._observer = settings.observer
+        super().__init__(settings, _LACKS)
+        self._address = address
         self._connected: Server | None = None
         # The runs that this process has asked something of. Each is read on from where it was.
         self._remotes: dict[str, Remote] = {}
-        self._said: set[str] = set()
-        self._stop_working: asyncio.Event | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._remotes.clear()
-
-    def stop(self, signal: int) -> OnSignal:
-        if self._stop_working is None:
-            return OnSignal.CANCEL
-        if self._stop_working.is_set():
-            return OnSignal.DIE
-        self._stop_working.set()
-        return OnSignal.WAIT
-
-    @property
-    def stopped_by(self) -> None:
-        """A signal stops the following, and never a run."""
 
     @asynccontextmanager
     async def _server(self) -> AsyncIterator[Server]:
@@ -114,19 +90,19 @@ class TemporalEngine(Engine):
     ) -> RunSource:
         turns = asyncio.Semaphore(_READ_AT_ONCE)
 
-        async def fetch(run_id: str) -> Remote:
+        async def fetch(run_id: str) -> tuple[Run, list[Event]]:
             async with turns:
                 remote = await server.remote(run_id)
                 await remote.read(_give_up)
                 if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
                     remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
-                return remote
+                return remote.run, remote.sealed
 
         async with self._server() as server:
             ids = [await server.find(reference) for reference in references]
             ids = ids or await self._candidates(server, filters, limit)
-            remotes = await asyncio.gather(*map(fetch, ids))
-            return FetchedRuns(server.place, dict(zip(references or ids, remotes, strict=True)))
+            runs = await asyncio.gather(*map(fetch, ids))
+            return FetchedRuns(server.place, dict(zip(references or ids, runs, strict=True)))
 
     async def _candidates(self, server: Server, filters: Filters, limit: int) -> list[str]:
         """Newest first: the runs that may pass the filters."""
@@ -158,14 +134,6 @@ class TemporalEngine(Engine):
         if listed is None or listed.status is RunStatus.ABANDONED:
             return True
         return listed.rests_at not in (0, run.state.seq)
-
-    def load(self, file: str) -> Definition:
-        from sagactl.spec.loader import load_saga
-
-        return load_saga(file)[0]
-
-    def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
-        return ReadySaga(definition, is_for_elsewhere=True)
 
     def _start_of(self, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> wire.Start:
         body, parent = saga.definition.to_json(), inherited_trace()[1]
@@ -211,10 +179,6 @@ class TemporalEngine(Engine):
             remote = await self._remote(server, record.id)
             await remote.read(_give_up)
             return remote.run
-
-    def is_driven(self, record: RunRecord) -> bool:
-        """Workers take up all but a run that waits."""
-        return record.status != RunStatus.WAITING
 
     async def deliver(self, run: Run, request: Request) -> Run:
         record, remote = run.record, self._remotes[run.record.id]
@@ -291,11 +255,7 @@ class TemporalEngine(Engine):
             await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
 
     async def _until_rest(self, remote: Remote, show: Callable[[list[Event]], None]) -> None:
-        def say_why(why: str) -> None:
-            if why not in self._said:
-                self._said.add(why)
-                self._observer.warn(f"run {remote.id} waits: {why}")
-
+        say_why = partial(self._say_why, remote.id)
         pause_s = _SHORTEST_PAUSE_S
         while True:
             if events := await remote.read(say_why):
@@ -310,29 +270,9 @@ class TemporalEngine(Engine):
             await asyncio.sleep(pause_s)
 
     async def _show_until_rest(self, server: Server, remote: Remote) -> Run:
-        """Stopping this stops only the showing."""
-        run, is_on_show, option = remote.run, False, self.settings.option
-
-        def show(events: list[Event]) -> None:
-            nonlocal is_on_show
-            if not is_on_show:
-                is_on_show = True
-                self._observer.began(run)
-            self._show(run, events)
-
-        try:
-            try:
-                await self._until_rest(remote, show)
-            finally:
-                if is_on_show:
-                    self._observer.rested(run)
-        except asyncio.CancelledError:
-            target = remote.id + option
-            self._observer.warn(
-                f"run {remote.id} goes on without this command\n"
-                f"next: sagactl history {target} --follow\n  or: sagactl compensate {target}"
-            )
-            raise
+        run, option = remote.run, self.settings.option
+        with self._showing(run) as show:
+            await self._until_rest(remote, show)
         if remote.is_locked_out:
             lock = run.record.lock or ""
             holder, _ = await server.last_to_lock(lock)
@@ -340,26 +280,3 @@ class TemporalEngine(Engine):
             error.add_note(f"next: sagactl history {holder}{option}")
             raise error
         return run
-
-    def _show(self, run: Run, events: list[Event]) -> None:
-        """A command's output comes with its outcome: as it is written, only the worker has it."""
-        observer, shown_to = self._observer, 0
-        for number, event in enumerate(events):
-            has_output = event.type in EFFECTS and not event.data.get("sensitive")
-            result = event.data.get("result", {}) if has_output else {}
-            for stream in ("stdout", "stderr") if observer.wants_output else ():
-                if result.get(stream):
-                    observer.committed(run, events[shown_to:number])
-                    shown_to = number
-                    speaker = cast(Call, _Speaker(event.step or "", _key_of(run, event)))
-                    lines = as_seen(shown(result[stream])).split("\n")
-                    observer.printed(run, speaker, stream, lines)
-        observer.committed(run, events[shown_to:])
-
-
-def _key_of(run: Run, outcome: Event) -> str:
-    for number in reversed(range(outcome.seq)):
-        event = run.events[number]
-        if event.type is EventType.ATTEMPT_STARTED and event.step == outcome.step:
-            return str(event.data["key"])
-    return ""

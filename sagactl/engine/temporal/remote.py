@@ -21,9 +21,9 @@ from sagactl.core.notices import Abandon
 from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED
 from sagactl.core.vault import Vault
+from sagactl.engine.encryption import without_ciphertext
 from sagactl.engine.run import replay
 from sagactl.engine.temporal import wire
-from sagactl.engine.temporal.encryption import without_ciphertext
 from sagactl.engine.temporal.execution import Execution
 from sagactl.spec.definition import Definition
 

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Callable
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
@@ -11,17 +10,19 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
-from sagactl.core.notices import Abandon, Request, Resolve
+from sagactl.core.identity import ALPHABET, ID_LENGTH
+from sagactl.core.notices import Abandon, Request
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values import to_json
+from sagactl.engine import encryption
+from sagactl.engine.hosted import id_for, one_found, renamed
 from sagactl.engine.requests import sealed
-from sagactl.engine.temporal import encryption, wire
+from sagactl.engine.temporal import wire
 from sagactl.engine.temporal.client import task_queue
 from sagactl.engine.temporal.remote import Remote, workers_of
 from sagactl.errors import UsageError
 from sagactl.journal.reader import refuse_other_inputs
-from sagactl.journal.records import RunRecord, inputs_digest, request_json
+from sagactl.journal.records import inputs_digest, request_json
 from sagactl.journal.reruns import already_rerun
 from sagactl.spec.definition import Definition
 
@@ -62,10 +63,10 @@ class Server:
         record, earlier = start.record, None
         # Looked for first, since Temporal would let a terminated workflow start all over again.
         if record.rerun_of:
-            record = _renamed(record, self._id_for(record.rerun_of))
+            record = renamed(record, self._id_for(record.rerun_of))
             earlier = await self.listed(record.id)
         elif record.key is not None:
-            record = _renamed(record, self._id_for(record.saga, record.key))
+            record = renamed(record, self._id_for(record.saga, record.key))
             earlier = await self._holder_of_key(record.id)
         start = start._replace(record=record)
         while earlier is None:
@@ -82,12 +83,7 @@ class Server:
         return await self.remote(earlier.id), False
 
     def _id_for(self, *names: str) -> str:
-        """Of a saga's key, or of a run's rerun.
-
-        Idempotency keys follow from the id, so two namespaces must not share one.
-        """
-        name = to_json([self._client.namespace, *names])
-        return spell_id(int.from_bytes(sha256(name.encode()).digest()))
+        return id_for(self._client.namespace, *names)
 
     async def rerun_of(self, run_id: str) -> Listed | None:
         return await self.listed(self._id_for(run_id))
@@ -136,8 +132,7 @@ class Server:
     ) -> None:
         """A finished run's workflow has closed, so it gets another that reads its events."""
         request = sealed(remote.run, request)
-        if isinstance(request, Resolve):
-            request = _encrypted(remote, request)
+        request = encryption.encrypted_request(remote.run, request, remote.start.is_guarded)
         arguments = [request_json(request), max_wait_s]
         if await _signal(remote, "request", *arguments):
             return
@@ -201,12 +196,7 @@ class Server:
             found = [run] if (run := await self.listed(prefix)) else []
         elif re.fullmatch(f"[{ALPHABET}]+", prefix):
             found = await self.newest(4, prefix=prefix)
-        if not found:
-            raise UsageError(f"no run '{reference}' in {self.place}; see `sagactl history`")
-        if len(found) > 1:
-            some = ", ".join(run.id for run in found)
-            raise UsageError(f"'{reference}' starts several ids ({some}); type more of it")
-        return found[0].id
+        return one_found(reference, [run.id for run in found], self.place)
 
     @property
     def place(self) -> str:
@@ -226,11 +216,6 @@ class Server:
             raise
 
 
-def _renamed(record: RunRecord, run_id: str) -> RunRecord:
-    trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
-    return record._replace(id=run_id, trace_id=trace_id)
-
-
 async def _signal(remote: Remote, name: str, *arguments: object) -> bool:
     """Whether the workflow was still open."""
     try:
@@ -245,19 +230,6 @@ async def _signal(remote: Remote, name: str, *arguments: object) -> bool:
 def _is_gone(error: RPCError) -> bool:
     """A namespace that does not exist has the same status."""
     return error.status is RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower()
-
-
-def _encrypted(remote: Remote, request: Resolve) -> Resolve:
-    """A signal is in the history too."""
-    action = remote.run.state.steps[request.step].plan.action
-    if not (request.result and action and action.sensitive):
-        return request
-    if keys := encryption.read_keys():
-        masked = encryption.hidden(dict(request.result))
-        return request._replace(result=encryption.encrypted(keys, dict(request.result), masked, []))
-    if remote.start.is_guarded:
-        raise encryption.missing_key(request.step, "here, to the workers' key")
-    return request
 
 
 async def _listed(execution: WorkflowExecution) -> Listed:

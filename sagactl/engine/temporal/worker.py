@@ -2,22 +2,18 @@
 
 import asyncio
 import logging
-import os
 from datetime import timedelta
 from importlib import import_module
 
 from temporalio.worker import Worker
 
-from sagactl.actions.command import Commands
-from sagactl.engine.dispatch import Actions
+from sagactl.engine.encryption import HAS_KEY, read_keys
+from sagactl.engine.hosted_attempts import HostedAttempts
 from sagactl.engine.observer import Observer
 from sagactl.engine.temporal.activities import Activities
 from sagactl.engine.temporal.client import connect, task_queue
-from sagactl.engine.temporal.encryption import HAS_KEY, read_keys
 from sagactl.engine.temporal.recording import decide
 from sagactl.engine.temporal.workflow import Lock, Saga
-from sagactl.journal.store import state_folder
-from sagactl.secrets.reading import environment_for_commands
 
 
 async def work(
@@ -33,11 +29,8 @@ async def work(
     import_module("jsonschema")
     # An unfit worker says why in a line of its own, and needs no traceback as well.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    folder = os.path.join(state_folder(), "temporal-attempts")
-    os.makedirs(folder, 0o700, exist_ok=True)
-    environ = environment_for_commands()
-    actions = Actions(Commands(folder, site=None, is_one_of_many=True, environ=environ))
-    activities = Activities(actions, observer, folder, environ)
+    attempts = HostedAttempts("temporal-attempts", observer)
+    activities = Activities(attempts, observer)
     async with Worker(
         client,
         task_queue=task_queue(),
@@ -57,4 +50,4 @@ async def work(
         await stop.wait()
         observer.note(f"stopping: the attempts under way have {drain_s:g}s to end")
     activities.close()
-    await actions.close()
+    await attempts.close()

@@ -81,7 +81,7 @@ def test_the_same_calls_are_made_in_the_same_order(name, tmp_path, postgres, tem
         PatientCli(tmp_path / "postgres", postgres.new_database()), STORIES[name]
     )
     cli = PatientCli(tmp_path / "temporal")
-    cli.env["SAGACTL_TEMPORAL_KEY"] = "a-key-for-sensitive-results-that-is-long-enough"
+    cli.env["SAGACTL_HISTORY_KEY"] = "a-key-for-sensitive-results-that-is-long-enough"
     fleet = Fleet(cli, temporal.address)
     try:
         on_temporal = calls_made(cli, STORIES[name], begin=fleet.worker)

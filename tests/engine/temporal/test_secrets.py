@@ -56,7 +56,7 @@ def test_secret_is_read_on_the_worker_and_stays_out_of_the_history_though_echoed
 
 
 def test_sensitive_result_is_passed_on_exactly_and_masked_wherever_it_shows(cli, fleet):
-    worker = fleet.worker(env={"SAGACTL_TEMPORAL_KEY": KEY})
+    worker = fleet.worker(env={"SAGACTL_HISTORY_KEY": KEY})
     cli.write(TOKEN, "password")
     saga = """
         steps:
@@ -84,7 +84,7 @@ def test_sensitive_result_is_passed_on_exactly_and_masked_wherever_it_shows(cli,
 def test_sensitive_results_and_what_is_made_of_them_are_encrypted_under_a_key_that_rotates(
     cli, fleet
 ):
-    first = fleet.worker(env={"SAGACTL_TEMPORAL_KEY": KEY, "PAIR": "me:qzjxkv-pair"})
+    first = fleet.worker(env={"SAGACTL_HISTORY_KEY": KEY, "PAIR": "me:qzjxkv-pair"})
     cli.write("qzjxkv-one qzjxkv-two", "words")
     saga = """
         steps:
@@ -106,7 +106,7 @@ def test_sensitive_results_and_what_is_made_of_them_are_encrypted_under_a_key_th
     run_id = started.json["id"]
     first.stop()
     keys = cli.write(f"{NEXT_KEY}\n{KEY}\n", "keys")
-    second = fleet.worker(env={"SAGACTL_TEMPORAL_KEY_FILE": str(keys), "PAIR": "me:qzjxkv-pair"})
+    second = fleet.worker(env={"SAGACTL_HISTORY_KEY_FILE": str(keys), "PAIR": "me:qzjxkv-pair"})
     said = started.output + cli("approve", run_id, code=0).output
     history = everything_in(fleet.history(run_id))
     said += cli("compensate", run_id, code=0).output + cli("logs", run_id, code=0).output
@@ -123,7 +123,7 @@ def test_sensitive_results_and_what_is_made_of_them_are_encrypted_under_a_key_th
     assert "gAAAA" not in report
     for text in (history, said, report, first.said, second.said):
         assert "qzjxkv" not in text.lower()
-        assert "SAGACTL_TEMPORAL_KEY" not in text
+        assert "SAGACTL_HISTORY_KEY" not in text
 
 
 def test_sensitive_saga_is_refused_without_a_key_and_a_worker_without_one_does_nothing(
@@ -132,16 +132,16 @@ def test_sensitive_saga_is_refused_without_a_key_and_a_worker_without_one_does_n
     saga = "steps: [{id: a, shell: touch ran}, {id: login, shell: echo hi, sensitive: true}]"
     refusal = cli.run(saga, code=2).stderr
     assert "step login is sensitive" in refusal
-    assert "SAGACTL_TEMPORAL_KEY" in refusal
-    assert "openssl" in cli.run(saga, env={"SAGACTL_TEMPORAL_KEY": "short"}, code=2).stderr
+    assert "SAGACTL_HISTORY_KEY" in refusal
+    assert "openssl" in cli.run(saga, env={"SAGACTL_HISTORY_KEY": "short"}, code=2).stderr
 
-    cli.run(saga, "--detach", env={"SAGACTL_TEMPORAL_KEY": KEY}, code=0)
+    cli.run(saga, "--detach", env={"SAGACTL_HISTORY_KEY": KEY}, code=0)
     worker.wait_for("is left alone: step login is sensitive")
     assert not (cli.folder / "ran").exists()
 
 
 def test_sensitive_result_that_a_person_supplies_is_encrypted_too(cli, fleet):
-    key = {"SAGACTL_TEMPORAL_KEY": KEY}
+    key = {"SAGACTL_HISTORY_KEY": KEY}
     fleet.worker(env=key)
     saga = """
         steps:
@@ -159,7 +159,7 @@ def test_sensitive_result_that_a_person_supplies_is_encrypted_too(cli, fleet):
         "--result",
         json.dumps({"stdout": TOKEN}),
     )
-    assert "SAGACTL_TEMPORAL_KEY" in cli(*resolve, code=2).stderr
+    assert "SAGACTL_HISTORY_KEY" in cli(*resolve, code=2).stderr
     said = cli(*resolve, env=key, code=0).output
     assert TOKEN in "".join(cli.lines("log"))
     assert TOKEN not in said + everything_in(fleet.history(run_id))

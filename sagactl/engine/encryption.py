@@ -1,7 +1,7 @@
-"""Keeps sensitive results, and their echoes, out of a workflow's history. A stored format.
+"""Keeps sensitive results, and their echoes, out of a service's history. A stored format.
 
 Data that holds one is stored masked, with its exact fields encrypted under `ENCRYPTED`. So the
-workflow, and whoever reads its history, need no key.
+service, and whoever reads its history, need no key.
 """
 
 import os
@@ -12,9 +12,11 @@ from typing import NoReturn
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from sagactl.core.events import Event
+from sagactl.core.notices import Request, Resolve
 from sagactl.core.tokens import DERIVED, MASK
 from sagactl.core.values import from_stored_json, to_json
 from sagactl.core.vault import Vault
+from sagactl.engine.run import Run
 from sagactl.errors import UsageError
 from sagactl.secrets.reading import HISTORY_KEY, read_secrets
 
@@ -29,7 +31,7 @@ _MAKE_ONE = "`openssl rand -base64 32` makes one"
 
 def missing_key(step: str, where: str) -> UsageError:
     return UsageError(
-        f"step {step} is sensitive, and on Temporal its result is stored encrypted: set "
+        f"step {step} is sensitive, and its result is stored encrypted: set "
         f"{HISTORY_KEY} or {HISTORY_KEY}_FILE {where}; {_MAKE_ONE}"
     )
 
@@ -53,6 +55,21 @@ def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) 
     added = [name for name in masked if name not in exact]
     content = to_json({"fields": changed, "added": added, "derived": derived})
     return masked | {ENCRYPTED: keys.encrypt(content.encode()).decode()}
+
+
+def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Request:
+    """A request is in the history too."""
+    if not (isinstance(request, Resolve) and request.result):
+        return request
+    action = run.state.steps[request.step].plan.action
+    if not (action and action.sensitive):
+        return request
+    if keys := read_keys():
+        result = dict(request.result)
+        return request._replace(result=encrypted(keys, result, hidden(result), []))
+    if needs_key:
+        raise missing_key(request.step, "here, to the workers' key")
+    return request
 
 
 def decrypted(stored: Data, vault: Vault) -> Data:

@@ -1,4 +1,4 @@
-"""Runs that have been read from Temporal, as a source of runs."""
+"""Runs that have been read from a service, as a source of runs."""
 
 import math
 import time
@@ -12,7 +12,6 @@ from sagactl.core.values import from_stored_json
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.engine.run import Run
 from sagactl.engine.tally import count_steps
-from sagactl.engine.temporal.remote import Remote
 from sagactl.errors import UsageError
 from sagactl.journal.indexes import DAY_S, input_term
 from sagactl.journal.pasted import Pasted, fits
@@ -21,39 +20,40 @@ from sagactl.journal.search import ASKING, OVERDUE, Filters, is_overdue
 
 
 class FetchedRuns(RunSource):
-    def __init__(self, place: str, remotes: dict[str, Remote]) -> None:
-        """`remotes` go by the reference that found each, newest first."""
+    def __init__(self, place: str, runs: dict[str, tuple[Run, list[Event]]]) -> None:
+        """Newest first, by the reference that found each, with its events as a journal's."""
         self.place = place
-        self._remotes = remotes | {remote.id: remote for remote in remotes.values()}
+        self._sealed = dict(runs.values())
+        self._runs = {reference: run for reference, (run, _) in runs.items()}
+        self._runs |= {run.record.id: run for run in self._sealed}
 
     def find(self, reference: str) -> RunRecord:
-        return self._remotes[reference].run.record
+        return self._runs[reference].record
 
     def events(self, record: RunRecord) -> list[Event]:
         return self.inspect(record).events
 
     def inspect(self, record: RunRecord) -> Run:
-        return self._remotes[record.id].run
+        return self._runs[record.id]
 
     def search(self, filters: Filters, limit: int) -> Iterator[Found]:
-        runs = [remote.run for remote in dict.fromkeys(self._remotes.values())]
-        runs = [run for run in runs if _passes(run, filters)]
+        runs = [run for run in self._sealed if _passes(run, filters)]
         if filters.text is not None:
             runs = _with_text(runs, Pasted.of(filters.text))
         return ((run.record, run.status) for run in runs[: limit or None])
 
     def to_export(self, record: RunRecord) -> Run:
-        remote = self._remotes[record.id]
+        run = self._runs[record.id]
         if record.status not in FINISHED:
             raise UsageError(
-                f"run {record.id} is {record.status}, and would go on both on Temporal and where "
-                "it is imported; only a finished run can be exported from Temporal"
+                f"run {record.id} is {record.status}, and would go on both here and where it is "
+                f"imported; only a finished run can be exported from {self.place}"
             )
-        return replace(remote.run, events=remote.sealed)
+        return replace(run, events=self._sealed[run])
 
 
 def _passes(run: Run, filters: Filters) -> bool:
-    """The server's list has chosen by saga and age, but may be behind on the status."""
+    """The service's list has chosen by age, but may be behind on the status."""
     states = {str(run.status)}
     if run.status not in FINISHED and any(step.prompt is not None for step in run.state.waiting):
         states.add(ASKING)
@@ -61,6 +61,7 @@ def _passes(run: Run, filters: Filters) -> bool:
         states.add(OVERDUE)
     return (
         bool(not filters.statuses or states & filters.statuses)
+        and filters.saga in (None, run.record.saga)
         and _terms(run) >= {input_term(*pair) for pair in filters.inputs}
         and (filters.step is None or _has_trouble(run, filters))
     )
