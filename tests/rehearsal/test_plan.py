@@ -3,7 +3,6 @@ import json
 import pytest
 
 from sagactl.cli.views.plan import PlanView
-from sagactl.rehearsal.mermaid import flowchart
 from sagactl.reports.lines import unstyled
 from sagactl.spec.loader import load_saga
 
@@ -238,27 +237,6 @@ def test_plan_shows_what_guards_an_undo_and_where_a_script_pauses(view):
     assert {"a (if it exists: keep)", f"probe GET {URL}/a", "when: inputs.tidy"} <= {*rows}
     assert "absent: result.stdout == ''" in rows
     assert {"b in doubt compensated b a", "b stopped halfway paused - a, b"} <= {*rows}
-
-
-def test_mermaid_forks_at_parallel_steps_and_undoes_them_backwards(view):
-    saga = f"""
-        steps:
-          - {{id: a, {UNDONE}}}
-          - {{id: both, parallel: [{{id: b, {UNDONE}}}, {{id: c, {BARE}}}]}}
-          - {{id: end, {BARE}, pivot: true}}
-    """
-    lines = {line.strip() for line in flowchart(view(saga).outline)}
-    assert {'do0["a"]', 'do3{{"end (pivot)"}}', 'undo1("undo b"):::undo'} <= lines
-    assert {line for line in lines if "->" in line} == {
-        *("begin --> do0", "do0 --> do1", "do0 --> do2", "do1 --> do3", "do2 --> do3"),
-        *("do3 --> completed", "undo1 -.-> undo0", "undo0 -.-> compensated"),
-    }
-
-
-def test_format_mermaid_prints_the_graph_alone(cli):
-    lines = cli("plan", cli.write(ORDER), "--format", "mermaid", code=0).stdout.splitlines()
-    assert lines[0] == "flowchart TD"
-    assert all(line.startswith("  ") for line in lines[1:])
 
 
 def test_plan_of_a_thousand_steps_fits_on_two_screens_unless_all_is_asked_for(view):

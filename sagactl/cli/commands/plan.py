@@ -20,13 +20,14 @@ from sagactl.cli.options import (
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.flow import flow_json, flow_lines
 from sagactl.cli.views.plan import PlanView
+from sagactl.compile.lowering import lower
+from sagactl.compile.mermaid import flowchart
 from sagactl.core.json_types import Fields
 from sagactl.core.values import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.choosing import chosen
 from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
-from sagactl.rehearsal.mermaid import flowchart
 from sagactl.reports.words import counted
 from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
@@ -86,13 +87,12 @@ def show_plan(
     format: PlanFormat = PlanFormat.TEXT,
     in_full: bool = False,
 ) -> None:
-    view = PlanView(definition, inputs)
     if as_json:
-        OUT.write(to_printed_json(view.as_json(in_full)) + "\n")
+        OUT.write(to_printed_json(PlanView(definition, inputs).as_json(in_full)) + "\n")
     elif format is PlanFormat.MERMAID:
-        OUT.write("\n".join(flowchart(view.outline)) + "\n")
+        OUT.write("\n".join(flowchart(lower(definition.plan))) + "\n")
     else:
-        OUT.show(view.lines(in_full))
+        OUT.show(PlanView(definition, inputs).lines(in_full))
     for note in notes:
         ERR.say(note)
 
