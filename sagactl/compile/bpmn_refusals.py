@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sagactl.compile.graph import Flow, Graph
 from sagactl.compile.refusals import beyond_the_graph, refuse
+from sagactl.errors import UsageError
 from sagactl.spec.definition import Definition
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import Saga, StepSpec
@@ -11,9 +12,13 @@ from sagactl.spec.templates import bare_expression, reads
 from sagactl.spec.walking import all_steps
 
 TARGET = "a Camunda process"
+# Each takes 4 KB or more, and Camunda by default deploys no file of over 4 MB.
+MAX_NODES = 1000
 
 
 def refuse_for_camunda(definition: Definition, graph: Graph) -> None:
+    if sum(1 for _ in graph.walk()) > MAX_NODES:
+        raise UsageError(f"it has over {MAX_NODES:,} steps and undos, the limit for {TARGET}")
     beside_others = {id(spec) for flow in (graph.forward, graph.cleanup) for spec in _beside(flow)}
 
     def check(document: Saga) -> Iterator[Finding]:
