@@ -10,11 +10,13 @@ import re
 from collections.abc import Callable, Mapping
 
 from sagactl.core.decisions import Decisions
+from sagactl.core.event_data import Epilogue
 from sagactl.core.events import EventType, Holding, Keys
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.plan import ORDERED, Kind
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
+from sagactl.core.transitions import RunStatus
 from sagactl.core.turns import Turns
 
 _BLOCKS = (*ORDERED, Kind.PARALLEL, Kind.LOOP)
@@ -126,6 +128,12 @@ class Relay(Machine):
 
     def _deadline(self) -> float | None:
         return super()._deadline() if self.minds_deadline else None
+
+    def _for_epilogue(self, status: RunStatus) -> Epilogue:
+        """Such an engine takes no repairs, and `history` says what to do in their place."""
+        option = self._conditions.whereabouts.option
+        command = f"sagactl history {self.state.identity.run_id}{option}"
+        return super()._for_epilogue(status) | {"next": command}
 
     def _park_if_idle(self) -> None:
         """The engine does the waiting."""

@@ -13,6 +13,7 @@ from sagactl.engine.run import ReadySaga, replay
 from sagactl.engine.step_functions import wire
 from sagactl.engine.step_functions.states import state_machine
 from sagactl.engine.step_functions.task import perform
+from sagactl.engine.temporal.encryption import without_ciphertext
 from tests.compile.interpreter import Execution, StateError
 
 OK = Outcome(Effect.APPLIED, {"status": 201, "good": True, "text": '{"id": 1}'})
@@ -64,7 +65,8 @@ class StepFunctions(World):
         except StateError as failure:
             self.error, self.cause = failure.error, failure.cause
         if self.record:
-            self.state = replay(self.record, self.definition, wire.numbered(self.events)).state
+            events = wire.numbered(map(without_ciphertext, self.events))
+            self.state = replay(self.record, self.definition, events).state
         return self
 
     def sleep(self, seconds):

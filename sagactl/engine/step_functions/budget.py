@@ -17,6 +17,8 @@ from sagactl.engine.step_functions import wire
 # A task takes five events, and the states around it up to about seven more.
 FORWARD_TASKS, ALL_TASKS = 850, 1800
 MOST_STEPS = 800
+# A Map state runs no more items at once.
+MOST_AT_ONCE = 40
 # Of a task's input. Between the first two, results are still kept whole.
 FORWARD_BYTES, RESULTS_BYTES, ALL_BYTES = 120 * 2**10, 144 * 2**10, 232 * 2**10
 MAX_SAGA_BYTES = 48 * 2**10
@@ -36,7 +38,8 @@ class Budget:
         widths = [1]
         for block in blocks:
             if block.plan.concurrency > 1:
-                widths.append(widths[-1] * min(block.plan.concurrency, len(block.children)))
+                width = min(block.plan.concurrency, len(block.children), MOST_AT_ONCE)
+                widths.append(widths[-1] * width)
         self._tasks = sum(count * width for count, width in zip(tasks, widths, strict=True))
         self._bytes = len(task["saga"]) + len(to_json(task.get("record", "")))
         logs = task.get("logs", [""])

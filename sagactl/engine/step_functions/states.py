@@ -32,6 +32,8 @@ _FAILURES = {
 }
 _COMPLETED, _REFUSED = "Run completed", "Input refused"
 _CAUSE = "$parse($states.errorOutput.Cause)"
+# asl-validator takes no plain empty text.
+_EMPTY = "{% '' %}"
 _SILENCE = ["States.HeartbeatTimeout", "States.Timeout", wire.LOST, wire.NO_EFFECT]
 _USUAL_RESOURCES = wire.Resources()
 
@@ -108,13 +110,14 @@ class _Printer:
         graph, states = self._graph, dict[str, State]()
         scope = _Scope(states, _NEXT, _NEXT)
         first = "Load the saga"
-        states[first] = {"Type": "Pass", "Assign": {"saga": saga, "log": ""}, "Output": {}}
+        states[first] = {"Type": "Pass", "Assign": {"saga": saga, "log": _EMPTY}, "Output": {}}
         states[first]["Next"] = _START
         start = self._task(scope, _START, _first(graph.forward, _NEXT))
         del start["Arguments"]["record"]
         start["Arguments"]["start"] = _value("$states.context.Execution.Input")
         start["Assign"]["record"] = _value("$states.result.record")
-        start["Catch"][:2] = [{"ErrorEquals": [wire.NOT_STARTED], "Next": _REFUSED}]
+        refusal = {"ErrorEquals": [wire.NOT_STARTED], "Output": _value("$states.errorOutput")}
+        start["Catch"][:2] = [refusal | {"Next": _REFUSED}]
 
         for node, following in _in_order(graph.forward, _NEXT):
             undo = node.edges.get(Exit.COMPENSATE)
@@ -123,8 +126,13 @@ class _Printer:
         for flow in (graph.undo, graph.cleanup, graph.escalation):
             self._flow(scope, flow, _NEXT)
 
-        chains = zip(Phase, (graph.forward, graph.undo, graph.cleanup, graph.escalation))  # noqa: B905
-        targets = {phase.value: _entry(flow.nodes[0]) for phase, flow in chains if flow.nodes}
+        chains = {
+            Phase.FORWARD: graph.forward,
+            Phase.COMPENSATION: graph.undo,
+            Phase.FINALLY: graph.cleanup,
+            Phase.ESCALATION: graph.escalation,
+        }
+        targets = {phase.value: _entry(f.nodes[0]) for phase, f in chains.items() if f.nodes}
         targets["completed"] = _COMPLETED
         targets |= {status: name for status, (name, _) in _FAILURES.items()}
         default = targets.pop("stuck")
@@ -253,7 +261,7 @@ class _Printer:
                 "Type": "Map",
                 "Items": _value("$states.input.wave"),
                 "ItemSelector": {"path": _value("$states.context.Map.Item.Value")},
-                "MaxConcurrency": node.step.concurrency,
+                "MaxConcurrency": min(node.step.concurrency, budget.MOST_AT_ONCE),
                 "ItemProcessor": {"ProcessorConfig": {"Mode": "INLINE"}, **item},
             }
         else:
@@ -271,7 +279,7 @@ class _Printer:
         """It succeeds however its steps end, since a branch that fails aborts the others."""
         start, end = _name(f"{label}?"), _name(f"end {label}")
         scope = _Scope({}, end, end, outer.depth + 1)
-        variables = {scope.log(): "", f"branch{scope.depth}": _value(path)}
+        variables = {scope.log(): _EMPTY, f"branch{scope.depth}": _value(path)}
         is_led_by_block = bool(flow.nodes[0].flows)
         first = _name(f"begin {label}") if is_led_by_block else _entry(flow.nodes[0])
         choice = {"Condition": _value(f"{path} != ''"), "Assign": variables, "Next": first}

@@ -20,7 +20,7 @@ from sagactl.core.vault import ChangedSecretError
 from sagactl.engine.run import Run
 from sagactl.engine.step_functions import budget, task_report, wire
 from sagactl.engine.step_functions.task_run import BadStartError, TaskRun
-from sagactl.errors import UsageError
+from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.records import read_request
 
 # Raises UsageError, having done nothing, if this worker cannot make the attempt.
@@ -36,17 +36,23 @@ async def perform(
     task: wire.Task = from_stored_json(text)
     try:
         leg = _Leg(task, clock)
-        if call := leg.next_call():
-            why = None if call.adopted else leg.at.budget.why_nothing
-            outcome = not_started(why) if why else await attempt(leg.at.run, call)
+        call = leg.next_call()
     except BadStartError as error:
         return wire.Reply(str(error)[: budget.MAX_CAUSE_CHARS], wire.NOT_STARTED)
     except ChangedSecretError as error:
         why = f"the run holds the value that secret {error} had before; set it to that value"
         return task_report.unfit(task, why)
-    except UsageError as error:
-        return task_report.unfit(task, "; ".join(str(error).splitlines()))
+    except Exception as error:
+        # Nothing has been done, and another worker may be able to.
+        is_explained = isinstance(error, SagactlError)
+        why = str(error) if is_explained else f"it cannot read the task ({type(error).__name__})"
+        return task_report.unfit(task, why)
     if call:
+        try:
+            no_room = None if call.adopted else leg.at.budget.why_nothing
+            outcome = not_started(no_room) if no_room else await attempt(leg.at.run, call)
+        except UsageError as error:
+            return task_report.unfit(task, str(error))
         leg.end(call, outcome)
         if leg.is_for_retry(call, outcome):
             return wire.Reply(leg.at.vault.mask(outcome.error or "failed"), wire.NO_EFFECT)
@@ -93,9 +99,8 @@ class _Leg:
             self._mind_limits(now)
         call = self._decide(now)
         # `Retry` keeps nothing of the attempts that it repeated but their number.
-        while (
-            call and self._is_fresh and call.attempt <= task_report.retried(self._task)
-        ) and call.attempt < call.action.retry.attempts:
+        retried = task_report.retried(self._task) if self._is_fresh else 0
+        while call and call.attempt <= min(retried, call.action.retry.attempts - 1):
             relay.receive(Ended(call.step, _RETRIED), now)
             self._decide(now)
             relay.end_wait()

@@ -19,7 +19,7 @@ _LONGEST_UNFIT_WAIT_S = 3600
 _SHOWN_CHARS = 1000
 _MOST_OUTPUT_BYTES = 64 * 2**10
 # Chunks compress better together, so the last few are packed again with each new one.
-_REPACKED_CHARS = 8 * 2**10
+_REPACKED_CHARS, _REPACKED_AFTER_WAVE_CHARS = 4 * 2**10, 32 * 2**10
 
 
 def retried(task: wire.Task) -> int:
@@ -31,13 +31,14 @@ def unfit(task: wire.Task, why: str) -> wire.Reply:
     last = task.get("last", {})
     times = last.get("times_unfit", 0) + 1
     turn = last.copy()
-    turn["unfit"], turn["times_unfit"], turn["retried"] = why[:_SHOWN_CHARS], times, retried(task)
+    turn["unfit"] = "; ".join(why.splitlines())[:_SHOWN_CHARS]
+    turn["times_unfit"], turn["retried"] = times, retried(task)
     turn["seconds"] = min(2 ** min(times - 1, 12), _LONGEST_UNFIT_WAIT_S)
     return wire.Reply(json.dumps(_report(task, turn, wire.Chunk(1, []))), wire.AGAIN)
 
 
 def reply(task: wire.Task, at: TaskRun, relay: Relay, now: float) -> wire.Reply:
-    tasks = 1 + retried(task) + task.get("last", {}).get("lost", False)
+    tasks = 1 + retried(task) + int(task.get("last", {}).get("lost", False))
     report = _report(task, _turn(at.run, relay, now), wire.Chunk(tasks, at.sealed))
     if "start" in task:
         report["record"] = wire.encode_record(at.run.record)
@@ -49,7 +50,8 @@ def reply(task: wire.Task, at: TaskRun, relay: Relay, now: float) -> wire.Reply:
 
 def _report(task: wire.Task, turn: wire.Turn, new: wire.Chunk) -> wire.Report:
     log = task.get("logs", [""])[-1]
-    keep = log.index(" ", len(log) - _REPACKED_CHARS) + 1 if len(log) > _REPACKED_CHARS else 0
+    chars = _REPACKED_CHARS if "node" in task else _REPACKED_AFTER_WAVE_CHARS
+    keep = log.index(" ", len(log) - chars) + 1 if len(log) > chars else 0
     old = wire.read_log(log[keep:])
     tail = wire.Chunk(old.tasks + new.tasks, old.events + new.events).encode()
     if len(tail) > budget.MAX_VALUE_BYTES:
@@ -65,7 +67,7 @@ def _turn(run: Run, relay: Relay, now: float) -> wire.Turn:
     blocks = list(following.outwards())[1:-1] if following else []
     turn["within"] = [node_name(b.path, state.phase is Phase.COMPENSATION) for b in blocks]
     if relay.wanted and (block := blocks and blocks[0]) and block.plan.concurrency > 1:
-        paths = [child.path for child in relay.wanted]
+        paths = [child.path for child in relay.wanted[: budget.MOST_AT_ONCE]]
         each = [child.path if child.path in paths else "" for child in block.children]
         turn["wave"] = paths if block.plan.kind is Kind.LOOP else each
     if step and is_busy:
