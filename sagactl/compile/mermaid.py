@@ -46,10 +46,13 @@ def _nodes(flow: Flow, ids: Mapping[Node, str]) -> Iterator[str]:
 
 def _label(node: Node) -> str:
     step = node.step
+    # It is how `--skip` and its like leave a step out.
+    is_skipped = step.when is not None and step.when.source == "false"
     notes = {
         "parallel": step.kind is Kind.PARALLEL,
         "each item": step.kind is Kind.LOOP,
-        "when": step.when is not None and not node.is_undo,
+        "skipped": is_skipped,
+        "when": step.when is not None and not (node.is_undo or is_skipped),
         "pivot": step.pivot and not node.is_undo,
         "undone alone": step.on_failure is Policy.UNDO and not node.is_undo,
     }

@@ -66,3 +66,8 @@ def test_random_sagas_are_drawn_whatever_they_use():
 def test_the_command_prints_the_graph_alone(cli):
     printed = cli("plan", ROOT / "sagas/fleet.yaml", "--format", "mermaid", code=0).stdout
     assert any("undone alone" in label for label in read(printed.splitlines())[0])
+
+
+def test_a_step_that_is_left_out_says_so(cli):
+    arguments = ROOT / "sagas/deploy.yaml", "--format", "mermaid", "--skip", "healthy"
+    assert "healthy (skipped)" in read(cli("plan", *arguments, code=0).stdout.splitlines())[0]
