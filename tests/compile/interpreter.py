@@ -46,11 +46,12 @@ class Execution:
     def __init__(self, machine, service):
         """`service` has `async call(state, arguments)` and `sleep(seconds)`."""
         self._machine, self._service = machine, service
-        self.visited = []
+        self.visited, self.redrives = [], 0
         self.history_events = 2
 
     async def run(self, given):
-        self._context = {"Execution": {"Id": "arn", "Input": given}, "Task": {"Token": "token"}}
+        execution = {"Id": "arn", "Input": given, "RedriveCount": self.redrives}
+        self._context = {"Execution": execution, "Task": {"Token": "token"}}
         return await self._flow(self._machine, given, {})
 
     def _count(self, events):
@@ -118,9 +119,9 @@ class Execution:
                     self._service.sleep(min(wait_s, retry["MaxDelaySeconds"]))
                     states["context"]["State"]["RetryCount"] += 1
                     continue
-                catcher = _matching(state["Catch"], failure.error)
-                assert catcher, f"nothing catches {failure}"
-                return catcher
+                if catcher := _matching(state["Catch"], failure.error):
+                    return catcher
+                raise
             states["result"] = _within_limit(result)
             return state
 

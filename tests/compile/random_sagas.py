@@ -21,6 +21,7 @@ _TROUBLE = (
 
 def random_saga(seed, folder, is_sequential):
     documents = nested_saga(seed).documents
+    documents[d.FILE]["steps"].append(d.bare("last"))
     for document in documents.values():
         document["inputs"] = {k: {"type": "boolean", "default": v} for k, v in d.INPUTS.items()}
         blocks = [document, *(step for _, step in all_steps(document))]
@@ -55,6 +56,8 @@ def random_script(seed):
         luck = random.Random(f"{seed} {name} {number}")
         if name.startswith("ask "):
             return luck.choice((True, True, True, False, None))
+        if name == "last" and seed % 2:
+            return REFUSED  # So that many runs are unwound from their very end.
         return luck.choice(_TROUBLE) if luck.random() < share else OK
 
     return script

@@ -145,6 +145,12 @@ def test_a_start_that_would_pass_over_the_lock_is_refused(load):
     assert (there.error, there.calls) == (wire.NOT_STARTED, [])
 
 
+def test_a_redriven_execution_makes_no_attempt(load):
+    there = StepFunctions(load(A))
+    there.execution.redrives = 1
+    assert (there.play().error, there.calls) == (wire.REDRIVEN, [])
+
+
 def test_secrets_and_sensitive_results_are_used_but_not_stored(load, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-secret-token")
     monkeypatch.setenv(HISTORY_KEY, "k" * 32)

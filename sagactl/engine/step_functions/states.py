@@ -207,6 +207,7 @@ class _Printer:
             "record": _value("$record"),
             "logs": [_value(f"${scope.log(depth)}") for depth in range(scope.depth + 1)],
             "last": _value("$states.input"),
+            "redrives": _value("$sum([0, $states.context.Execution.RedriveCount])"),
         }
         if scope.depth:
             arguments["branch"] = _value(f"$branch{scope.depth}")

@@ -34,6 +34,9 @@ async def perform(
 ) -> wire.Reply:
     """If it raises, an attempt may have been made."""
     task: wire.Task = from_stored_json(text)
+    if task.get("redrives"):
+        why = "a redrive could repeat an attempt that was under way; export the run to a journal"
+        return wire.Reply(why, wire.REDRIVEN)
     try:
         leg = _Leg(task, clock)
         call = leg.next_call()

@@ -37,6 +37,8 @@ NEEDS_ANSWER = "sagactl.NeedsAnswer"
 NO_EFFECT = "sagactl.NoEffect"
 # The worker cannot say what it did, which counts the same as its silence.
 LOST = "sagactl.Lost"
+# Nothing catches this one.
+REDRIVEN = "sagactl.Redriven"
 
 
 class Resources(NamedTuple):
@@ -92,6 +94,7 @@ class Task(TypedDict):
     branch: NotRequired[str]
     last: NotRequired[Turn]
     retried: NotRequired[int]
+    redrives: NotRequired[int]
 
 
 class Report(TypedDict):
