@@ -28,6 +28,17 @@ def refuse_unless_rerunnable(old: RunRecord, status: str) -> None:
         raise InTheWayError(f"run {old.id} is {status}; only a finished run can be rerun", *ways)
 
 
+def standing_rerun(reader: Reader, old: RunRecord) -> str | None:
+    """The id of a run that repeats this one, directly or not, and may have effects in place."""
+    run_id, seen = old.rerun_as, set()
+    while run_id and (rerun := reader.with_id(run_id)) and run_id not in seen:
+        if rerun.status != RunStatus.COMPENSATED:
+            break
+        seen.add(run_id)
+        run_id = rerun.rerun_as
+    return run_id
+
+
 def gives_up_key(holder: RunRecord, new: RunRecord) -> bool:
     """A completed run keeps its key, unless it took only some steps and its rerun takes others."""
     is_other_part = holder.id == new.rerun_of and holder.choice not in (None, new.choice)

@@ -139,3 +139,17 @@ def test_a_run_that_was_rerun_warns_that_its_undo_may_hit_the_rerun(cli):
     shown = cli("history", old["id"], code=0).stdout
     assert f"may also remove what rerun {new['id']} made" in shown
     assert "sagactl rerun" not in shown
+
+
+def test_undoing_a_run_does_not_remove_what_its_rerun_made(cli):
+    saga = "steps: [{id: make, shell: touch site, compensate: {shell: rm -f site}}]"
+    first = cli.run(saga, code=0).json["id"]
+    second, third = (cli("rerun", "last", "--json", code=0).json["id"] for _ in range(2))
+    cli("compensate", second, "--force", code=0)
+    (cli.folder / "site").touch()
+    said = cli("compensate", first, code=2).stderr
+    assert f"rerun as {third}" in said
+    assert f"compensate {first} --force" in said
+    assert (cli.folder / "site").exists()
+    cli("compensate", third, code=0)
+    cli("compensate", first, code=0)

@@ -33,7 +33,7 @@ def compensate(
         typer.Option(metavar="STEP", help="Leave this step as it is, and undo the others."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Even past a pivot, or after a later run held the lock.")
+        bool, typer.Option("--force", help="Even past a pivot, a rerun or a later use of the lock.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what would be undone.")

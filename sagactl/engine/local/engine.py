@@ -31,6 +31,7 @@ from sagactl.journal import batches
 from sagactl.journal.environments import create_stamped
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
+from sagactl.journal.reruns import standing_rerun
 from sagactl.journal.search import Filters
 from sagactl.journal.writer import RunBusyError, Writer
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
@@ -209,9 +210,23 @@ class LocalEngine(Engine):
             claimed = self.journal.claim(record, isinstance(request, Compensate) and request.force)
         except RunBusyError:
             return None
-        if (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at):
+        # Looked for after the claim, since no rerun can start from then on.
+        rerun = self._rerun_at_risk(claimed, request)
+        is_same = (claimed.epoch - 1, claimed.updated_at) == (record.epoch, record.updated_at)
+        if is_same and not rerun:
             return claimed
         self.journal.release(claimed)
+        if rerun:
+            why = f"it has been rerun as {rerun}, whose work its compensations could undo"
+            refusal = RefusedError(record, request, why)
+            refusal.ways_out = [f"history {rerun}", f"compensate {record.id} --force"]
+            raise refusal
+        return None
+
+    def _rerun_at_risk(self, record: RunRecord, request: Request) -> str | None:
+        is_undoing = isinstance(request, Compensate) and not request.force
+        if is_undoing and record.status == RunStatus.COMPLETED:
+            return standing_rerun(self.journal, record)
         return None
 
     def _refuse_to_overrule_orphan(self, run: Run, request: Resolve) -> None:
