@@ -166,7 +166,8 @@ class Report:
             return []
         rows = [self._effect_row(name, self.groups[name]) for name in DOUBTS if self.groups[name]]
         if self._rolled_back and not self._state.unwinding:
-            rows = [*self._troubles(), self._rolled_back_row(), *rows]
+            # "Rolled back" must not stand alone where a part has left something.
+            rows = [*self._troubles(), *self._effects(is_done=True, but="undone")]
         return [self._title(), *columns(rows + self._next_rows(), "  ")] if rows else []
 
     def _title(self) -> Line:
@@ -301,7 +302,7 @@ class Report:
         groups["in_doubt"] = list(filter(self.moment.is_in_doubt, groups["in_doubt"]))
         return {name: groups[name] for name in HEADINGS}
 
-    def _effects(self, is_done: bool) -> list[list[Span]]:
+    def _effects(self, is_done: bool, but: str = "") -> list[list[Span]]:
         """Of a run that `is_done`, only what its owner would not expect."""
         state, groups = self._state, dict(self.groups)
         is_clean = not any(steps for name, steps in groups.items() if name != "undone")
@@ -310,6 +311,7 @@ class Report:
             del groups["no_undo"]
         for name in groups.keys() - {*DOUBTS, "existed"} if is_done else ():
             groups[name] = list(filter(turned_back_around, groups[name]))
+        groups.pop(but, None)
         rows = [self._effect_row(name, steps) for name, steps in groups.items() if steps]
         if self._rolled_back and not state.unwinding:
             rows.insert(0, self._rolled_back_row())

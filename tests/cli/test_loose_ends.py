@@ -64,3 +64,10 @@ def test_a_step_that_was_kept_can_be_undone_later(cli):
     result = cli("compensate", "last", "--step", "unpack", "--json", code=0)
     assert named(result) == {"undone": ["unpack", "first"]}
     assert cli.lines("undone") == ["first", "unpack"]
+
+
+def test_a_quiet_run_names_what_a_rolled_back_part_has_left(cli):
+    steps = [{"id": "mail", "shell": "touch sent"}, {"id": "check", "exec": ["false"]}]
+    file = cli.write(saga({"id": "part", "on_failure": "undo", "steps": steps}))
+    said = " ".join(cli("run", file, "-q", code=0).stderr.split())
+    assert "rolled back: part no undo: mail" in said
