@@ -1,6 +1,7 @@
 """Reads a saga file and its children, and reports all their problems at once."""
 
 import os
+import shlex
 
 from sagactl.core.json_types import Fields
 from sagactl.errors import UsageError
@@ -58,6 +59,9 @@ class _Loader:
         path = absolute(file)
         self.digests[path] = digest_of(source)
         root, problems = read_yaml(source, file)
+        if isinstance(root.value, dict) and "cases" in root.value and "steps" not in root.value:
+            hint = f"these are test cases, not a saga; run `sagactl test {shlex.quote(file)}`"
+            raise InvalidFileError([Problem(file, root.line, root.column, hint)])
         faults: Faults = []
         checks = Checks(saga_document(root, faults))
         problems += _placed(faults, file)

@@ -152,3 +152,26 @@ def test_nothing_that_a_terminal_or_a_ci_system_obeys_is_printed(text, shown):
 )
 def test_a_duration_is_shown_in_two_units_at_most(seconds, text):
     assert duration(seconds) == text
+
+
+def test_a_probe_that_says_no_is_not_logged_as_a_failure(cli, server):
+    server.on("GET /thing", 404, 403)
+    server.on("PUT /thing", 201)
+    put = f"{{method: PUT, url: '{server.url}/thing'}}"
+    file = cli.write(f"steps: [{{id: make, http: {put}, if_exists: keep, compensate: none}}]")
+    said = cli("run", file, code=0).stderr
+    assert "it does not exist yet" in said
+    assert "failed" not in said
+    assert "attempt failed: HTTP 403" in cli("run", file, code=3).stderr
+
+
+def test_a_list_of_runs_drops_the_colours_of_an_error(cli, server):
+    server.on("GET /thing", lambda handler: handler.reply(400, b"\x1b[31msold out\x1b[0m"))
+    cli.run(f"steps: [{{id: look, http: {{url: '{server.url}/thing'}}}}]", code=3)
+    assert cli("history", code=0).stdout.endswith("Bad Request: sold out\n")
+
+
+def test_a_file_of_cases_is_not_taken_for_a_broken_saga(cli):
+    cli.write("saga: saga.yaml\ncases: []\n", "saga.test.yaml")
+    [line] = cli("validate", "saga.test.yaml", code=2).stderr.splitlines()
+    assert "`sagactl test saga.test.yaml`" in line

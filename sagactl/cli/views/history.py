@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterable
 
+from sagactl.actions.screen import as_seen
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.tokens import shown
@@ -74,7 +75,7 @@ def show_table(
             status_span(status),
             timestamp(record.started_at or record.created_at),
             "-" if (took_s := record.took_s(status, time.time())) is None else duration(took_s),
-            clipped(shown(record.error or ""), 100),
+            clipped(as_seen(shown(record.error or "")), 100),
         ]
         for record, status in found
     ]

@@ -17,6 +17,22 @@ from sagactl.reports.words import describe, duration, timestamp
 
 # Each is followed at once by an event that says more.
 UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
+_FINDINGS = {E.STEP_CHECKED: "exists", E.STEP_PROBED: "happened"}
+
+
+def _worth_a_line(events: Sequence[Event]) -> list[Event]:
+    """A probe's "no" is stored as a failed attempt, but the finding after it says all."""
+    kept: list[Event] = []
+    failures: dict[str | None, Event] = {}
+    for event in events:
+        failure = failures.pop(event.step, None)
+        if event.type is E.ATTEMPT_FAILED:
+            failures[event.step] = event
+        elif failure and event.type in _FINDINGS and event.data[_FINDINGS[event.type]] is False:
+            kept.remove(failure)
+        if event.type not in UNREMARKABLE:
+            kept.append(event)
+    return kept
 
 
 class Progress(Observer):
@@ -58,9 +74,7 @@ class TextLines(Progress):
         if not self.wants_output:
             return
         lines, errors = [], set()
-        for event in events:
-            if event.type in UNREMARKABLE:
-                continue
+        for event in _worth_a_line(events):
             data = shown_data(event, without_result=True)
             # A step that gives up has the error of its last attempt, which was just shown.
             if (error := (event.step, data.get("error"))) in errors:
