@@ -175,3 +175,10 @@ def test_a_file_of_cases_is_not_taken_for_a_broken_saga(cli):
     cli.write("saga: saga.yaml\ncases: []\n", "saga.test.yaml")
     [line] = cli("validate", "saga.test.yaml", code=2).stderr.splitlines()
     assert "`sagactl test saga.test.yaml`" in line
+
+
+def test_a_file_of_cases_may_give_its_sagas_whole_path(cli):
+    cli.write("steps: [{id: greet, exec: [echo]}]")
+    cases = "cases: [{name: fine, expect: {status: completed}}]"
+    cli.write(f"saga: {cli.folder / 'saga.yaml'}\n{cases}", "saga.test.yaml")
+    assert "1 passed" in cli("test", "saga.yaml", code=0).output

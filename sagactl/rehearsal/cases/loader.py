@@ -84,7 +84,7 @@ def _saga_of(file: str, root: Node) -> str | None:
     node = _entries(root).get("saga")
     if node is None or not isinstance(node.value, str):
         return None
-    return os.path.relpath(os.path.realpath(folder_of(file)) + os.sep + node.value)
+    return os.path.relpath(os.path.join(os.path.realpath(folder_of(file)), node.value))
 
 
 def _entries(node: Node | None) -> dict[str, Node]:
