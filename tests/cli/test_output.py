@@ -182,3 +182,11 @@ def test_a_file_of_cases_may_give_its_sagas_whole_path(cli):
     cases = "cases: [{name: fine, expect: {status: completed}}]"
     cli.write(f"saga: {cli.folder / 'saga.yaml'}\n{cases}", "saga.test.yaml")
     assert "1 passed" in cli("test", "saga.yaml", code=0).output
+
+
+def test_cases_in_a_yml_file_are_not_passed_over(cli):
+    cli.write("steps: [{id: greet, exec: [echo]}]")
+    cases = "saga: saga.yaml\ncases: [{name: it, expect: {status: STATUS}}]"
+    cli.write(cases.replace("STATUS", "completed"), "a.test.yaml")
+    cli.write(cases.replace("STATUS", "stuck"), "b.test.yml")
+    assert "1 passed, 1 failed" in cli("test", ".", code=4).output

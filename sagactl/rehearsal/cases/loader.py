@@ -25,6 +25,7 @@ from sagactl.spec.walking import sources_of
 from sagactl.spec.yaml_reader import Node, read_yaml
 
 SUFFIX = ".test.yaml"
+_SUFFIXES = (SUFFIX, ".test.yml")
 _VALIDATOR = Draft202012Validator(SCHEMA)
 # Under any other key, `on`, `0755` and `1.10` stay as typed.
 _TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size", "overwrite")
@@ -50,7 +51,7 @@ def _find_files(argument: str) -> list[str]:
         if not (files := _files_in(argument, "**")):
             raise UsageError(f"there is no *{SUFFIX} in {argument}")
         return files
-    if argument.endswith(SUFFIX) or "steps" not in _entries(_read(argument)):
+    if argument.endswith(_SUFFIXES) or "steps" not in _entries(_read(argument)):
         return [argument]
     folder = folder_of(argument)
     near = [*_files_in(folder), *_files_in(os.path.join(folder, "tests"))]
@@ -63,7 +64,8 @@ def _find_files(argument: str) -> list[str]:
 
 
 def _files_in(folder: str, *pattern: str) -> list[str]:
-    found = glob(os.path.join(*pattern, f"*{SUFFIX}"), root_dir=folder or ".", recursive=True)
+    near = glob(os.path.join(*pattern, "*.test.*"), root_dir=folder or ".", recursive=True)
+    found = [file for file in near if file.endswith(_SUFFIXES)]
     return sorted(os.path.normpath(os.path.join(folder, file)) for file in found)
 
 
