@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import os
 import re
 from collections.abc import Container
 
@@ -31,7 +32,8 @@ def read_env_file(file: str, environ: Container[str]) -> dict[str, str]:
             if len(faults) == _MOST_FAULTS:
                 break
         elif binding.key is not None and binding.value is not None:
-            variables[binding.key] = binding.value
+            # As the environment holds it, which under an ASCII locale is not as text.
+            variables[binding.key] = os.fsdecode(binding.value.encode(errors="surrogateescape"))
     if faults:
         raise UsageError("\n".join(faults))
     return variables

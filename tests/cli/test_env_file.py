@@ -93,3 +93,10 @@ def test_the_starter_is_the_person_and_the_job(monkeypatch):
     monkeypatch.setattr("os.environ", {"SUDO_USER": "ada", "USER": "root"})
     assert starter().startswith("ada@")
     assert " " not in starter()
+
+
+def test_a_value_outside_ascii_reaches_a_command_under_an_ascii_locale(cli):
+    cli.write("CITY=Zürich\n", "vars.env")
+    saga = "{name: a, steps: [{id: a, shell: echo $CITY > city}]}"
+    cli.run(saga, "--env-file", "vars.env", env={"LC_ALL": "C", "PYTHONUTF8": "0"}, code=0)
+    assert (cli.folder / "city").read_bytes() == "Zürich\n".encode()

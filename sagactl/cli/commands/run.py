@@ -87,5 +87,6 @@ def start_one(
             session.announce_detached(session.change(lambda e: requests.queue(e, saga, new)))
         session.conclude(session.perform(lambda e: requests.start(e, saga, new, wait_lock_s)))
     except KeyUsedError as used:
-        session.progress.note(str(used))
+        say = session.progress.note if used.run.status == "completed" else session.progress.warn
+        say(str(used))
         session.announce_pruned(used.run)
