@@ -116,9 +116,11 @@ def by_way_of_export(advice: Iterable[Advice], state: RunState) -> Iterator[Advi
     if others != advice:
         file = f"{state.identity.run_id}.jsonl"
         flag = "--include-sensitive " if _has_sensitive_result(state) else ""
-        yield "export", f"{flag}-o {file}", f"then `sagactl import {file}`, and carry on there"
+        then = f"then `sagactl import {file} --journal PATH`, and go on there"
+        yield "export", f"{flag}-o {file}", then
     if state.status in IN_TROUBLE:
-        yield "abandon", "--note WHY", "once it is settled, there or by hand; frees its lock"
+        frees = "; frees its lock" if state.plan.lock else ""
+        yield "abandon", "--note WHY", f"once it is settled, there or by hand{frees}"
     yield from others
 
 

@@ -16,7 +16,6 @@ from sagactl.engine.hosted import HostedEngine, Show
 from sagactl.engine.protocol import NO_FILTERS, Feature, RunSource, Settings, Watcher
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.step_functions import wire
-from sagactl.engine.step_functions.history import OFFERED, TAKEN
 from sagactl.engine.step_functions.remote import ABANDONED, Remote
 from sagactl.engine.step_functions.runs import Runs
 from sagactl.engine.step_functions.service import Service, ServiceError
@@ -24,10 +23,11 @@ from sagactl.engine.step_functions.source import Executions
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search import Filters
+from sagactl.journal.writer import LockHeldError
 
 _ON_A_JOURNAL = (
-    "on Step Functions wait until the run has ended, and move it to one with "
-    "`sagactl export ID --step-functions -o run.jsonl` and `sagactl import run.jsonl`"
+    "on Step Functions wait until the run has ended, and move it to one with `sagactl export ID "
+    "--step-functions -o run.jsonl` and `sagactl import run.jsonl --journal PATH`"
 )
 _LACKS = {
     **dict.fromkeys([Feature.RESUME, Feature.COMPENSATE, Feature.RESOLVE], _ON_A_JOURNAL),
@@ -41,7 +41,6 @@ _LACKS = {
 }
 # An account may read 20 pages of history a second, so looks thin out while nothing happens.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
-_USUAL_ANSWER_S = 5.0
 # Each run that is searched takes three calls or more.
 _MOST_SEARCHED = 100
 _READ_AT_ONCE = 8
@@ -115,7 +114,12 @@ class StepFunctionsEngine(HostedEngine):
     async def add(
         self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
     ) -> tuple[RunRecord, bool]:
-        remote, is_new = await self._runs.add(saga.definition, new)
+        try:
+            remote, is_new = await self._runs.add(saga.definition, new)
+        except LockHeldError:
+            # The caller would ask again at once, and an account may list only twice a second.
+            await asyncio.sleep(min(wait_lock_s, _LONGEST_PAUSE_S))
+            raise
         self._remotes[remote.id] = remote
         return remote.run.record, is_new
 
@@ -144,7 +148,8 @@ class StepFunctionsEngine(HostedEngine):
             self.require(Feature.OWN_ENVIRONMENT)
         if isinstance(request, Answer):
             if not await self._answer(remote, cast(Answer, requests.sealed(run, request))):
-                await asyncio.sleep(_SHORTEST_PAUSE_S)
+                self._explain(remote)
+                await asyncio.sleep(_LONGEST_PAUSE_S / 2)
                 return None
         elif not isinstance(request, Resume):
             is_undoing = isinstance(request, Compensate)
@@ -169,7 +174,7 @@ class StepFunctionsEngine(HostedEngine):
         request = cast(Abandon, requests.sealed(run, Abandon(self.settings.by, note)))
         if remote.has_ended:
             await remote.note_abandonment(request)
-        elif history.length and not history.open_tasks(TAKEN):
+        elif remote.is_waiting or history.unfit or history.is_neglected:
             cause = json.dumps(request)
             await self._service.call(
                 "stop_execution", executionArn=history.arn, error=ABANDONED, cause=cause
@@ -192,7 +197,7 @@ class StepFunctionsEngine(HostedEngine):
             return await self._until_rest(remote, show)
 
     async def _until_rest(self, remote: Remote, show: Show) -> Run:
-        pause_s, moved_at, was_waiting = _SHORTEST_PAUSE_S, time.monotonic(), False
+        pause_s, was_waiting = _SHORTEST_PAUSE_S, False
         while True:
             before = remote.history.length
             try:
@@ -200,17 +205,18 @@ class StepFunctionsEngine(HostedEngine):
                     show(events)
             except ServiceError as error:
                 if not error.may_pass:
+                    error.add_note(f"next: sagactl history {remote.id}{self.settings.option}")
                     raise
                 self._say_why(remote.id, str(error))
             if remote.has_ended:
                 return remote.run
             if remote.history.length != before:
-                pause_s, moved_at, was_waiting = _SHORTEST_PAUSE_S, time.monotonic(), False
+                pause_s, was_waiting = _SHORTEST_PAUSE_S, False
             # Seen twice, since between two states no branch has a task.
             if was_waiting and self._is_parked(remote):
                 return remote.as_it_stands()
             was_waiting = remote.is_waiting
-            self._explain(remote, time.monotonic() - moved_at)
+            self._explain(remote)
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 1.2, _LONGEST_PAUSE_S)
 
@@ -223,9 +229,9 @@ class StepFunctionsEngine(HostedEngine):
             for step in waiting
         )
 
-    def _explain(self, remote: Remote, still_s: float) -> None:
+    def _explain(self, remote: Remote) -> None:
         if remote.history.unfit:
             self._say_why(remote.id, remote.history.unfit)
-        elif still_s > _USUAL_ANSWER_S and remote.history.open_tasks(OFFERED):
+        elif remote.history.is_neglected:
             why = f"no worker has taken its task on activity {self._service.name}"
             self._say_why(remote.id, f"{why}\nnext: sagactl worker{self.settings.option}")

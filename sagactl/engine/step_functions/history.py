@@ -1,6 +1,7 @@
 """Reads one execution's history: the run's events in it, and what it is waiting for."""
 
 import json
+import time
 from typing import Any
 
 from sagactl.core.events import Event
@@ -9,8 +10,7 @@ from sagactl.engine.step_functions.service import Reply, Service, ServiceError
 
 _ENDINGS = ("ExecutionSucceeded", "ExecutionFailed", "ExecutionAborted", "ExecutionTimedOut")
 _LARGEST_PAGE = 1000
-# What the last entry of a branch says of its task.
-OFFERED, TAKEN = "ActivityScheduled", "ActivityStarted"
+_USUAL_ANSWER_S = 5.0
 
 
 class History:
@@ -33,8 +33,15 @@ class History:
         """As opposed to waiting, in every branch, for a time or for an answer."""
         return any(tip["type"].startswith("Activity") for tip in self._tips.values())
 
-    def open_tasks(self, kind: str) -> list[Reply]:
-        return [tip for tip in self._tips.values() if tip["type"] == kind]
+    @property
+    def is_neglected(self) -> bool:
+        """Whether a task has been on offer for long, and no worker has another."""
+        tasks = [tip for tip in self._tips.values() if tip["type"].startswith("Activity")]
+        long_ago = time.time() - _USUAL_ANSWER_S
+        return bool(tasks) and all(
+            tip["type"] == "ActivityScheduled" and tip["timestamp"].timestamp() < long_ago
+            for tip in tasks
+        )
 
     async def read(self) -> list[Event]:
         """The events that are new, not yet numbered."""
@@ -44,7 +51,8 @@ class History:
             if error.code != "ExecutionDoesNotExist" or self.length:
                 raise
             return []
-        return [event for entry in entries for event in self._take(entry)]
+        # A redrive adds entries after the end, but is refused by its first task.
+        return [event for entry in entries if not self.ending for event in self._take(entry)]
 
     async def _new_entries(self) -> list[Reply]:
         """A history can be read only from either end, and its entries can be large."""
@@ -71,7 +79,7 @@ class History:
         self.length = entry["id"]
         before = self._tips.pop(entry.get("previousEventId", 0), None)
         self._tips[entry["id"]] = entry
-        if kind == TAKEN and before:
+        if kind == "ActivityStarted" and before:
             task: wire.Task = json.loads(details_of(before).get("input", "{}"))
             entry["place"] = task.get("node", ""), task.get("branch", "")
             self.unanswered[entry["place"]] = entry["timestamp"].timestamp(), task

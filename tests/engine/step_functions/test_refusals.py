@@ -52,3 +52,11 @@ def test_commands_with_no_such_option_keep_to_the_journal(cli, refusal):
     cli("run", "saga.yaml", code=0)
     assert cli("stats", "--json", env={"SAGACTL_STEP_FUNCTIONS": "1"}, code=0).json
     cli("history", "last", "--journal", cli.journal, env={"SAGACTL_STEP_FUNCTIONS": "1"}, code=0)
+
+
+def test_a_plain_run_loads_nothing_of_it(cli):
+    imports = cli.run(SAGA, env={"PYTHONPROFILEIMPORTTIME": "1"}, code=0).stderr
+    assert "sagactl.engine.local" in imports
+    assert not [
+        name for name in ("boto", "step_functions", "hosted", "sagactl.compile") if name in imports
+    ]
