@@ -75,13 +75,14 @@ def test_of_several_that_start_at_once_one_has_the_lock(cli, account):
     assert sorted(cli.finish(start).returncode for start in starts) == [0, 6, 6, 6]
 
 
-def test_a_run_waits_for_a_lock_that_an_unserved_run_is_made_to_give_up(cli, account):
-    holder = account.detach(ASKS)
-    waiter = cli.start("run", "saga.yaml", "--key", "other", "--wait-lock", "1m")
-    wait_until(lambda: cli("abandon", holder, "--note", "no worker").returncode == 0)
-    account.worker()
-    assert f"is held by run {holder}" in cli.finish(waiter, code=5).stderr
-    assert cli.lines("calls") == ["make"]
+def test_a_run_waits_for_a_lock_until_its_holder_is_abandoned(cli, worker):
+    holder, log = cli.run(ASKS, code=5).json["id"], cli.folder / "log"
+    with log.open("w") as file:
+        waiter = cli.start("run", "saga.yaml", "--key", "other", "--wait-lock", "1m", stderr=file)
+    wait_until(lambda: f"is held by run {holder}" in log.read_text())
+    cli("abandon", holder, "--note", "nobody answers", code=0)
+    cli.finish(waiter, code=5)
+    assert cli.lines("calls") == ["make", "make"]
 
 
 def test_a_key_stands_for_its_run_until_a_rerun_takes_it_over(cli, worker):
