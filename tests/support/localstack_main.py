@@ -75,6 +75,12 @@ def take_heartbeat(self, usual=CallbackEndpoint.notify_heartbeat):
     return True
 
 
+def stop(self, stop_date, error, cause, usual=Execution.stop):
+    usual(self, stop_date, error, cause)
+    for endpoint in list(self.exec_worker.env.callback_pool_manager._pool.values()):
+        endpoint.interrupt_all()
+
+
 # It listens on every interface, whichever host GATEWAY_LISTEN names.
 endpoints.TCP4ServerEndpoint = partial(endpoints.TCP4ServerEndpoint, interface="127.0.0.1")
 # It would tell EventBridge, which is not running.
@@ -95,5 +101,7 @@ StepFunctionsProvider._send_activity_task_started = patiently(
 )
 CallbackEndpoint.setup_heartbeat_endpoint = expect_heartbeats
 CallbackEndpoint.notify_heartbeat = take_heartbeat
+# An execution that is stopped goes on waiting for its answer.
+Execution.stop = stop
 
 main()

@@ -10,7 +10,7 @@ import random
 import pytest
 
 from sagactl.actions.results import not_started
-from sagactl.core.calls import LOST, Effect, Role
+from sagactl.core.calls import LOST, Effect, Outcome, Role
 from sagactl.core.plan import ExpressionError
 from sagactl.core.vault import Vault
 from sagactl.engine.step_functions.states import state_machine
@@ -53,6 +53,7 @@ def hurried(definition):
     for document in definition.documents.values():
         document.pop("lock", None)  # Many runs go at once.
         document.pop("deadline", None)
+        document["defaults"]["settle"] = 0.1
     for step in definition.steps():
         step.get("approval", {}).pop("timeout", None)
     for action in definition.actions():
@@ -79,13 +80,14 @@ def story_of(suite, faults):
         given = [
             g for g in (*case.given, *suite.given) if g.name in [(call.role, n) for n in names]
         ]
-        usual = Word.REFUSED if call.role is Role.PROBE else Word.OK
-        answer = FAULTS.get(fault) or (given[0].answer(before + 1) if given else usual)
+        answer = FAULTS.get(fault) or (given[0].answer(before + 1) if given else Word.OK)
         if isinstance(answer, dict):
             answer = json.loads(json.dumps(answer).replace(RUN_ID, call.run.run_id))
         if call.action.poll and (fault in FAULTS or before > 2):
             # Or the number of looks would be a matter of time.
             outcome = final(Effect.NONE if fault == "refused" else Effect.IN_DOUBT, "no")
+        elif call.role is Role.PROBE:
+            outcome = Outcome(Effect.NONE, refused=True)
         else:
             outcome = await outcome_of(call, request, lambda: answer)
         return outcome, KINDS[call.action.kind].preview(request), fault == "killed" and not before
@@ -113,11 +115,11 @@ def test_a_runbook_under_each_fault(name, both, monkeypatch):
         for undo in made(faults, Role.COMPENSATION)
     }
     kinds.append(list(undos.values()))
-    assert len(forward) > 2 and undos
+    # That one pauses wherever it fails.
+    assert len(forward) > 2 and (undos or name == "offboarding")
     if not (IS_LONG or name == "trip"):
-        kinds = [[random.Random(name).choice(kind)] for kind in kinds]
+        kinds = [[random.Random(name).choice(kind)] for kind in kinds if kind]
     stories = [{}, *(faults for kind in kinds for faults in kind)]
-    print(len(stories), "stories")
     both.compare([(faults, definition, inputs, story_of(suite, faults)) for faults in stories])
 
 
