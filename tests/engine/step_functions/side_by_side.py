@@ -116,6 +116,7 @@ class SideBySide:
 
 def assert_alike(label, here, there):
     (state, calls), (other_state, other_calls) = here, there
+    label = f"{label}\njournal: {[c[:2] for c in calls]}\nthere: {[c[:2] for c in other_calls]}"
     assert other_state.status == state.status, label
     lines, other_lines = by_branch(state, calls), by_branch(other_state, other_calls)
     if any(step.error and step.plan.action and branch_of(step) for step in state.steps.values()):

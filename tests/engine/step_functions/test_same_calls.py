@@ -53,7 +53,7 @@ def hurried(definition):
     for document in definition.documents.values():
         document.pop("lock", None)  # Many runs go at once.
         document.pop("deadline", None)
-        document["defaults"]["settle"] = 0.1
+        document["defaults"]["settle"] = 0  # Or the number of probes is a matter of time.
     for step in definition.steps():
         step.get("approval", {}).pop("timeout", None)
     for action in definition.actions():
