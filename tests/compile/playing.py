@@ -76,7 +76,7 @@ class StepFunctions(World):
         for _ in range(self._random.randrange(3)):
             await asyncio.sleep(0)
         if "sqs" in resource:
-            answer = self.answer_to(arguments["MessageBody"]["step"], timeout_s < 10**7)
+            answer = self.answer_to(arguments["MessageBody"]["step"], timeout_s < 10**6)
             if answer is None:
                 self.now += timeout_s
                 raise StateError("States.Timeout")

@@ -80,11 +80,12 @@ steps:
       - {id: charge, shell: ./charge, pivot: true}
       - {id: child, saga: child.yaml}
   - {id: late, shell: ./late, when: "step.started_at > '2030'"}
+  - {id: quarter, sleep: 91d}
 """
     with pytest.raises(UsageError) as refusal:
         state_machine(loaded(tmp_path, saga))
     places = [line.split(": ")[0] for line in str(refusal.value).splitlines()]
-    lines = ("1:1", "5:5", "9:39", "10:21", "11:37")
+    lines = ("1:1", "5:5", "9:39", "10:21", "11:37", "12:26")
     assert places == ["child.yaml:1:13", *(f"saga.yaml:{line}" for line in lines)]
 
 

@@ -231,3 +231,18 @@ def test_an_endless_poll_stops_in_time_to_unwind(load, scale):
     there = StepFunctions(load(A, poll)).play()
     assert (there.error, there.calls[-1]) == (wire.COMPENSATED, "undo a")
     assert there.execution.history_events * scale < 25_000
+
+
+class Unanswered(StepFunctions):
+    def answer_to(self, step, expires):
+        return None
+
+
+@pytest.mark.parametrize(
+    ("wait", "days"), [({"approval": {}}, 80), ({"sleep": {"until": "2099-01-01T00:00:00Z"}}, 0)]
+)
+def test_a_run_is_undone_before_the_service_forgets_it(load, wait, days):
+    there = Unanswered(load(A, {"id": "wait", **wait}, C)).play()
+    assert (there.error, there.calls) == (wire.COMPENSATED, ["a", "undo a"])
+    assert budget.TOO_LATE in there.cause
+    assert round((there.now - START) / 86_400) == days

@@ -4,11 +4,13 @@ It fails an execution at 25,000 events of history, or at a payload of 256 KiB, w
 Every task is sent the whole log, so forward work stops while there is still room to undo it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 from sagactl.core.calls import Outcome
 from sagactl.core.plan import ExpressionError
+from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
 from sagactl.core.values import to_json
 from sagactl.core.vault import Vault
@@ -17,6 +19,10 @@ from sagactl.engine.step_functions import wire
 # A task takes five events, and the states around it up to about seven more.
 FORWARD_TASKS, ALL_TASKS = 850, 1800
 MOST_STEPS = 800
+# The service forgets a run's entry and its lock after 90 days, which leaves ten to undo it.
+FORWARD_DAYS = 80
+FORWARD_S = FORWARD_DAYS * 24 * 3600
+TOO_LATE = f"a run on Step Functions must end within {FORWARD_DAYS} days"
 # A Map state runs no more items at once.
 MOST_AT_ONCE = 40
 # Of a task's input. Between the first two, results are still kept whole.
@@ -27,6 +33,12 @@ MAX_RECORD_BYTES = 32 * 2**10
 MAX_VALUE_BYTES, MAX_CAUSE_CHARS = 20 * 2**10, 32_768
 _LEAST_VALUE_BYTES = 512
 _TEXTS: tuple[Literal["text", "stdout", "stderr"], ...] = ("text", "stdout", "stderr")
+
+
+def time_left_s(state: RunState, now: float) -> float:
+    if state.phase is not Phase.FORWARD or state.halt is not None:
+        return math.inf
+    return (state.started_at or now) + FORWARD_S - now
 
 
 class Budget:

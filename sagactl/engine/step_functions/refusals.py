@@ -1,9 +1,12 @@
 """What a saga cannot have on Step Functions."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sagactl.compile.refusals import beyond_the_graph, refuse
+from sagactl.engine.step_functions.budget import FORWARD_S, TOO_LATE
 from sagactl.spec.definition import Definition
+from sagactl.spec.durations import parse_duration_s
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import Saga, StepSpec
 from sagactl.spec.templates import bare_expression
@@ -22,6 +25,9 @@ def _findings(document: Saga, definition: Definition) -> Iterator[Finding]:
             if ("step", "started_at") in references:
                 why = "it could give another answer after a worker is lost"
                 yield Finding((*at, "when"), f"`when` cannot read step.started_at here: {why}")
+        with suppress(ValueError):  # It is a time or an expression, and is checked as it begins.
+            if parse_duration_s(step.get("sleep", 0)) >= FORWARD_S:
+                yield Finding((*path, "sleep"), TOO_LATE)
         if _is_concurrent(step) and not step.get("pivot"):
             for at in _pivots_in(step, path, definition):
                 message = (

@@ -14,6 +14,7 @@ from sagactl.actions.results import not_started
 from sagactl.core.calls import Call, Effect, Outcome, Role
 from sagactl.core.machine import Conditions, Whereabouts
 from sagactl.core.notices import Ended, Resume
+from sagactl.core.plan import Kind
 from sagactl.core.relay import Relay
 from sagactl.core.values import from_stored_json
 from sagactl.core.vault import ChangedSecretError
@@ -85,6 +86,10 @@ class _Leg:
         self.relay.minds_deadline = True
         if why := self.at.budget.why_not_forward:
             self.relay.halt(why, now)
+        step = self.relay.step
+        sleeps_until = step.wake_at if step and step.plan.kind is Kind.SLEEP else None
+        if budget.time_left_s(self.at.run.state, max(sleeps_until or now, now)) <= 0:
+            self.relay.halt(budget.TOO_LATE, now)
 
     def next_call(self) -> Call | None:
         relay, last, now = self.relay, self._task.get("last", {}), self._clock()

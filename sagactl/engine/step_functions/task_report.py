@@ -71,7 +71,8 @@ def _turn(run: Run, relay: Relay, now: float) -> wire.Turn:
         each = [child.path if child.path in paths else "" for child in block.children]
         turn["wave"] = paths if block.plan.kind is Kind.LOOP else each
     if step and is_busy:
-        left_s = min((relay.wake_at() or math.inf) - now, _LONGEST_WAIT_S)
+        wait_s = (relay.wake_at() or math.inf) - now
+        left_s = min(wait_s, budget.time_left_s(state, now), _LONGEST_WAIT_S)
         turn["seconds"] = 0 if step in state.in_flight else max(math.ceil(left_s), 1)
     if step and step.prompt is not None:
         turn["step"], turn["prompt"] = step.path, run.mask(step.prompt)[:_SHOWN_CHARS]
