@@ -41,7 +41,7 @@ COMMANDS = {
     "plan": ("plan", "Show what a run would send, and what each failure would undo."),
     "test": ("cases", "Play a saga's test cases, with given answers and no effects."),
     "drill": ("drill", "Run a saga under each fault, and check its rollback."),
-    "compile": ("compile", "Print a saga as a state machine for AWS, or a process for Camunda."),
+    "compile": ("compile", "Print a saga for AWS Step Functions or for Camunda."),
     "validate": ("file", "Check saga files, and warn of likely traps. Nothing runs."),
     "schema": ("file", "Print the JSON Schema of saga files, for editors."),
     "init": ("file", "Write a starter saga that runs as it is."),

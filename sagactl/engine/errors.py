@@ -38,6 +38,13 @@ class RefusedError(UsageError):
             self.ways_out.append(f"compensate {run.id} --force")
 
 
+class RerunStandsError(RefusedError):
+    def __init__(self, run: RunRecord, request: Request, rerun: str) -> None:
+        why = f"it has been rerun as {rerun}, whose work its compensations could undo"
+        super().__init__(run, request, why)
+        self.ways_out = [f"history {rerun}", f"compensate {run.id} --force"]
+
+
 class UnderWayError(BusyError):
     """The run is live, and there is nothing to do but to watch it."""
 

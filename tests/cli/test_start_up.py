@@ -58,6 +58,6 @@ def test_the_shell_completes_commands_and_run_ids(cli):
         words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
         return cli(env={"_SAGACTL_COMPLETE": "complete_bash", **words}, code=0).output.split()
 
-    assert completions("sagactl comp") == ["compensate"]
+    assert completions("sagactl compe") == ["compensate"]
     run = cli.run("steps: [{id: a, shell: 'true'}]", code=0).json
     assert completions("sagactl logs ") == ["last", run["id"]]

@@ -5,6 +5,7 @@ LocalStack waits in real time, and checks neither sizes nor the scopes of variab
 
 import asyncio
 import json
+import sys
 from functools import cache
 
 import jsonata
@@ -20,7 +21,9 @@ class StateError(Exception):
 
 @cache
 def _compiled(source):
+    limit = sys.getrecursionlimit()
     expression = jsonata.Jsonata(source)
+    sys.setrecursionlimit(limit)  # It raises the limit for the whole process.
     expression.register_lambda("parse", json.loads)
     return expression
 

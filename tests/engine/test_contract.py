@@ -174,6 +174,7 @@ def test_a_detached_run_is_left_to_a_worker(place):
     assert place.wait(run.id).status == "completed"
 
 
+@pytest.mark.slow
 def test_a_batch_runs_each_row_once_and_can_be_searched_and_exported(place, tmp_path):
     cli, saga = place.cli, place.saga("key: ${{ inputs.name }}")
     rows = cli.write("name,fail\nada,false\nbob,true\n", "rows.csv")
@@ -226,6 +227,16 @@ def test_a_rerun_takes_over_the_key_and_both_runs_show_the_link(place, tmp_path)
         assert shown["started_by"] == second.started_by
     there = cli("run", saga, "-i", "name=bob", "--key", "k", "--json", *elsewhere, code=0)
     assert there.json["id"] == third.id
+
+
+@pytest.mark.slow
+def test_a_completed_run_is_not_undone_while_its_rerun_stands(place):
+    old = place.start(place.saga(), {})
+    new = place.rerun(old.id)
+    assert f"rerun as {new.id}" in place.cli("compensate", old.id, code=2).stderr
+    assert place.effects == ["book ada", "book ada"]
+    for run in (new, old):
+        place.cli("compensate", run.id, code=0)
 
 
 def test_reruns_that_race_start_one_run(place):

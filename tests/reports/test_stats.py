@@ -21,6 +21,7 @@ def figures(cli, *arguments):
     return stats["runs"], {s["step"]: tuple(s[name] for name in names) for s in stats["steps"]}
 
 
+@pytest.mark.slow
 def test_the_figures_follow_every_repair_and_outlast_an_import_and_a_prune(cli, other, shop):
     completed, _, mended, hopeless = shop("ok"), shop("fail"), shop("jam"), shop("jam")
     steps = {"reserve": (4, 1, 0, 0.25), "pack[*]": (8, 1, 0.5, 0), "charge": (4, 0.25, 0, 0)}

@@ -69,6 +69,7 @@ def test_a_forgotten_folder_can_be_given_by_importing_again(cli, other, parked):
     assert (cli.lines("log"), other.lines("log")) == (["first"], ["undo"])
 
 
+@pytest.mark.slow
 def test_a_run_that_was_amended_elsewhere_keeps_its_own_folder_here(cli, other, parked):
     hand_over(cli, other, "--folder", ".")
     other.write("steps: [{id: write, shell: echo last >> log}]", "parts/last.yaml")

@@ -1,6 +1,8 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.support.cli import wait_until
 
 
@@ -9,6 +11,7 @@ def surnames(standins):
         return [row[2:] for row in db.execute("SELECT * FROM customers")]
 
 
+@pytest.mark.slow
 def test_migration_outlives_its_killed_runner_runs_once_and_is_final(cli, run, standins):
     standins("break", "slow-migration")
     run("migration", 5)
@@ -31,6 +34,7 @@ def test_migration_outlives_its_killed_runner_runs_once_and_is_final(cli, run, s
     assert standins.state("db maintenance") == ["db maintenance False"]
 
 
+@pytest.mark.slow
 def test_lost_rows_pause_the_migration_until_someone_asks_for_the_restore(cli, run, standins):
     before = standins.state()
     standins("break", "lost-rows")

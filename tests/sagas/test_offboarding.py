@@ -1,7 +1,11 @@
+import pytest
+
+
 def access(standins):
     return [line for line in standins.state("/apps", "/sso", "/people") if "/ada " in line]
 
 
+@pytest.mark.slow
 def test_app_that_is_down_pauses_the_run_and_is_retried_alone(cli, run, standins):
     standins("break", "code-down")
 

@@ -25,6 +25,7 @@ def types_seen(make_saga, seeds, whims=()):
     return {event.type for seed in seeds for event in simulate(make_saga, seed, whims)}
 
 
+@pytest.mark.slow
 def test_long_sagas_keep_their_promises_under_random_faults():
     seen = types_seen(long_saga, range(60 * SCALE))
     assert {"run_completed", "run_compensated", "run_stuck", "step_probed"} <= seen
@@ -35,6 +36,7 @@ def test_any_nesting_keeps_its_promises_under_random_faults():
     assert {"run_completed", "run_compensated", "run_stuck", "run_paused", "run_waiting"} <= seen
 
 
+@pytest.mark.slow
 def test_any_nesting_keeps_its_promises_whatever_an_operator_does():
     # A new kind of event fails this until the simulator can bring it about.
     seen = types_seen(nested_saga, range(-1, -600 * SCALE, -1), ANYTHING)

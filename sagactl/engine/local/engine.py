@@ -13,7 +13,12 @@ from typing import TYPE_CHECKING, Self
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.transitions import RunStatus
-from sagactl.engine.errors import OtherEnvironmentError, RefusedError, UnderWayError
+from sagactl.engine.errors import (
+    OtherEnvironmentError,
+    RefusedError,
+    RerunStandsError,
+    UnderWayError,
+)
 from sagactl.engine.local.source import JournalSource
 from sagactl.engine.protocol import (
     NO_FILTERS,
@@ -217,10 +222,7 @@ class LocalEngine(Engine):
             return claimed
         self.journal.release(claimed)
         if rerun:
-            why = f"it has been rerun as {rerun}, whose work its compensations could undo"
-            refusal = RefusedError(record, request, why)
-            refusal.ways_out = [f"history {rerun}", f"compensate {record.id} --force"]
-            raise refusal
+            raise RerunStandsError(record, request, rerun)
         return None
 
     def _rerun_at_risk(self, record: RunRecord, request: Request) -> str | None:

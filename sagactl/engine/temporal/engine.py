@@ -14,7 +14,7 @@ from sagactl.core.tokens import shown
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.engine import requests
 from sagactl.engine.batch import CheckedRows
-from sagactl.engine.errors import RefusedError, UnderWayError
+from sagactl.engine.errors import RefusedError, RerunStandsError, UnderWayError
 from sagactl.engine.fetched import FetchedRuns
 from sagactl.engine.hosted import HostedEngine
 from sagactl.engine.local.limits import OriginLimiters
@@ -186,6 +186,9 @@ class TemporalEngine(HostedEngine):
             raise UnderWayError(record, _UNDER_WAY)
         is_undoing = isinstance(request, Compensate) and not request.force
         async with self._server() as server:
+            is_whole = record.status == RunStatus.COMPLETED
+            if is_undoing and is_whole and (rerun := await server.standing_rerun(record.id)):
+                raise RerunStandsError(record, request, rerun.id)
             if is_undoing and record.status in FINISHED and record.lock:
                 last, is_held = await server.last_to_lock(record.lock)
                 if last != remote.id and not is_held:

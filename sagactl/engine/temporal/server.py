@@ -88,6 +88,12 @@ class Server:
     async def rerun_of(self, run_id: str) -> Listed | None:
         return await self.listed(self._id_for(run_id))
 
+    async def standing_rerun(self, run_id: str) -> Listed | None:
+        """A run that repeats this one, directly or not, and may have effects in place."""
+        while (rerun := await self.rerun_of(run_id)) and rerun.status == RunStatus.COMPENSATED:
+            run_id = rerun.id
+        return rerun
+
     async def _holder_of_key(self, first_id: str) -> Listed | None:
         """The last in the line of its reruns, of which Temporal may have forgotten the first."""
         holder, ids = None, [first_id]

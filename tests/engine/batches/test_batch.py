@@ -8,6 +8,8 @@ import threading
 import time
 from collections import Counter
 
+import pytest
+
 from tests.support.cli import wait_until
 from tests.support.terminal import Terminal
 
@@ -141,6 +143,7 @@ def test_a_terminal_shows_the_rate_the_time_left_and_the_outcomes(cli, server, b
     assert "8 completed" in terminal.finish(0)
 
 
+@pytest.mark.slow
 def test_a_batch_killed_again_and_again_loses_and_doubles_nothing(cli, server, batch):
     """SAGACTL_KILLS=1000 kills it a hundred times."""
     lock, effects, barred, keys = threading.Lock(), Counter(), set(), set()

@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
 
+
+@pytest.mark.slow
 def test_abandoning_needs_no_secret_undoes_nothing_and_frees_the_lock(cli, shop):
     shop.get_stuck(lock="db", secrets=["TOKEN"], env={"TOKEN": "hunter22"})
     said = cli("abandon", "last", "--note", "the cluster is gone", code=0).stdout

@@ -1,3 +1,5 @@
+import pytest
+
 ORDER = """
     inputs:
       order: {type: integer, default: 1}
@@ -9,6 +11,7 @@ ORDER = """
 """
 
 
+@pytest.mark.slow
 def test_twenty_processes_with_one_key_make_one_run(cli):
     saga = cli.write(ORDER)
     racers = [cli.start("run", saga, "--json") for _ in range(20)]

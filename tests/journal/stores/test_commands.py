@@ -45,6 +45,7 @@ def test_a_live_run_is_busy_and_takes_a_request_to_compensate(cli, other, addres
 
 
 @on_both_in_ci
+@pytest.mark.slow
 def test_an_approval_is_answered_and_a_timer_swept_from_another_machine(cli, other, address):
     saga = f"steps: [{{id: go, approval: {{}}}}, {{id: nap, sleep: 1s}}, {FIRST}]"
     cli.run(saga, code=5)
@@ -117,6 +118,7 @@ def test_each_filter_of_history_finds_its_runs(cli, other):
 
 
 @on_both_in_ci
+@pytest.mark.slow
 def test_stats_go_on_counting_what_is_pruned(cli, other, address):
     *_, stuck = book_three(cli)
     assert "Removed 2" in other("prune", "--older-than", "0s", code=0).stdout

@@ -62,6 +62,7 @@ def two_requests(server):
     return f"steps: [{', '.join(steps)}]"
 
 
+@pytest.mark.slow
 def test_a_dead_machine_keeps_its_runs_for_its_lease_and_no_longer(cli, other, address, server):
     server.on("GET /a", lambda _: kill(process), 200)
     process = cli.start("run", cli.write(two_requests(server)), env={"SAGACTL_LEASE": "3600"})
