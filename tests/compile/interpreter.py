@@ -8,7 +8,11 @@ import json
 import sys
 from functools import cache
 
-import jsonata
+# Importing it raises the limit for the whole process, and so for other tests.
+_limit = sys.getrecursionlimit()
+import jsonata  # noqa: E402
+
+sys.setrecursionlimit(_limit)
 
 MAX_PAYLOAD_BYTES, MAX_CAUSE_CHARS, MAX_HISTORY_EVENTS = 256 * 2**10, 32_768, 25_000
 
@@ -21,9 +25,7 @@ class StateError(Exception):
 
 @cache
 def _compiled(source):
-    limit = sys.getrecursionlimit()
     expression = jsonata.Jsonata(source)
-    sys.setrecursionlimit(limit)  # It raises the limit for the whole process.
     expression.register_lambda("parse", json.loads)
     return expression
 
