@@ -1,6 +1,6 @@
-"""All that reading needs of asyncio, which would add a quarter to the time of `history`."""
+"""Ways to wait. Each loads asyncio itself, which would add a quarter to the time of `history`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -21,3 +21,16 @@ async def sleep(seconds: float) -> None:
     import asyncio
 
     await asyncio.sleep(seconds)
+
+
+async def together(chores: Iterable[Awaitable[None]]) -> None:
+    """A failure stops the others. Unlike a TaskGroup, it raises that error itself."""
+    import asyncio
+
+    tasks = [asyncio.ensure_future(chore) for chore in chores]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

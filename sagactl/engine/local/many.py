@@ -16,6 +16,7 @@ from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
 from sagactl.engine.protocol import BatchResult, Watcher
 from sagactl.engine.requests import is_due
+from sagactl.engine.waiting import together
 from sagactl.errors import SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
@@ -145,14 +146,9 @@ class BatchDriver:
 
     async def _run_with_partners(self, scheduler: Scheduler, shares: list[Share]) -> None:
         """A failure here stops them all."""
-        chores = [scheduler.run(), *starmap(self._see_through, enumerate(shares))]
-        tasks = list(map(asyncio.create_task, chores))
         try:
-            await asyncio.gather(*tasks)
+            await together([scheduler.run(), *starmap(self._see_through, enumerate(shares))])
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
             for partner in self._partners:
                 partner.dismiss()
             await asyncio.gather(*(partner.end() for partner in self._partners))

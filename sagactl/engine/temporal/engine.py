@@ -32,6 +32,7 @@ from sagactl.engine.temporal.client import connect, failures_of
 from sagactl.engine.temporal.limits import refuse_unless_it_fits
 from sagactl.engine.temporal.remote import Remote
 from sagactl.engine.temporal.server import Listed, Server
+from sagactl.engine.waiting import together
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search import ASKING, OVERDUE, Filters
@@ -234,13 +235,7 @@ class TemporalEngine(HostedEngine):
                 watcher.on_rest(run)
 
         async with self._server(), watcher.showing(None, rows.count, OriginLimiters(0)):
-            tasks = [asyncio.create_task(take_rows()) for _ in range(concurrency)]
-            try:
-                await asyncio.gather(*tasks)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.wait(tasks)
+            await together(take_rows() for _ in range(concurrency))
         return BatchResult(None, counts)
 
     async def queue_batch(self, rows: CheckedRows, concurrency: int) -> list[str]:
