@@ -9,11 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, replace
 
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values import from_json, to_printed_json
-from sagactl.engine import choosing, requests
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.model import from_json, to_printed_json
+from sagactl.engine import choosing, operations
 from sagactl.engine.observer import Observer
 from sagactl.engine.opening import engine_at, is_on_step_functions, journal_address, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
@@ -21,12 +21,12 @@ from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search import Filters, parse_statuses
+from sagactl.journal.search.finding import Filters, parse_statuses
 from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
-from sagactl.spec.approvals import inputs_asked_by
 from sagactl.spec.choice import Choice
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.approvals import inputs_asked_by
+from sagactl.spec.inputs.values import Inputs
 
 __all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
 
@@ -63,7 +63,7 @@ class RunResult:
     @property
     def exit_code(self) -> int:
         """As the command would have ended."""
-        return 0 if self.status == self._goal else requests.exit_code_of(RunStatus(self.status))
+        return 0 if self.status == self._goal else operations.exit_code_of(RunStatus(self.status))
 
 
 def _result_of(run: Run) -> RunResult:
@@ -155,7 +155,7 @@ class Client:
 
         engine, choice = self._engine, Choice.of(from_step, only, skip)
         file = None if path is None else os.fspath(path)
-        again = Rerun(engine, await requests.inspect(engine, run), file, choice, all_steps)
+        again = Rerun(engine, await operations.inspect(engine, run), file, choice, all_steps)
         given = dict(inputs or {})
         values = _resolved(again.definition.inputs, again.kept_inputs(given) | given)
         saga = engine.prepare(again.definition, detach)
@@ -167,17 +167,17 @@ class Client:
         engine = self._engine
         try:
             if detach:
-                return _result_of(await requests.queue(engine, saga, new))
-            return _result_of(await requests.start(engine, saga, new, wait_lock_s))
+                return _result_of(await operations.queue(engine, saga, new))
+            return _result_of(await operations.start(engine, saga, new, wait_lock_s))
         except KeyUsedError as used:
             return RunResult(used.run.id, used.run.saga, used.run.status, {}, None, [])
 
     async def get(self, run: str) -> RunResult:
-        return _result_of(await requests.inspect(self._engine, run))
+        return _result_of(await operations.inspect(self._engine, run))
 
     async def wait(self, run: str) -> RunResult:
         """Until whatever drives the run, or is to drive it, has brought it to rest."""
-        record = await requests.find(self._engine, run)
+        record = await operations.find(self._engine, run)
         return _result_of(await self._engine.follow(record, lambda _: None))
 
     async def history(
@@ -190,7 +190,7 @@ class Client:
 
     async def resume(self, run: str, *, retry: bool = False) -> RunResult:
         self._engine.require(Feature.RESUME)
-        return await self._ask(await requests.inspect(self._engine, run), Resume(self._by, retry))
+        return await self._ask(await operations.inspect(self._engine, run), Resume(self._by, retry))
 
     async def compensate(
         self,
@@ -201,7 +201,7 @@ class Client:
         undo: Sequence[str] = (),
         keep: Sequence[str] = (),
     ) -> RunResult:
-        found = await requests.inspect(self._engine, run)
+        found = await operations.inspect(self._engine, run)
         paths = choosing.undos_meant(found, undo), choosing.undos_meant(found, keep)
         return await self._ask(found, Compensate(self._by, force, note, *paths))
 
@@ -215,7 +215,7 @@ class Client:
         note: str = "",
     ) -> RunResult:
         """Approves or rejects. Once the approval has expired, it only carries the run on."""
-        found = await requests.when_asking(self._engine, run, step)
+        found = await operations.when_asking(self._engine, run, step)
         waiter, now = choosing.approval_meant(found, step), time.time()
         if waiter.wake_at is not None and waiter.wake_at <= now:
             return await self._ask(found, Resume(self._by))
@@ -232,7 +232,7 @@ class Client:
             raise UsageError(
                 "the verdict is done, not-done, undone, undo or keep; a result goes with done"
             )
-        found = await requests.inspect(self._engine, run)
+        found = await operations.inspect(self._engine, run)
         target = choosing.step_meant(found, step, verdict == "undone")
         text = None if result is None else _as_json("the result", result)
         fields = None if text is None else choosing.result_fields(text, target)
@@ -240,13 +240,13 @@ class Client:
         return await self._ask(found, request)
 
     async def abandon(self, run: str, *, note: str) -> RunResult:
-        record = await requests.find(self._engine, run)
+        record = await operations.find(self._engine, run)
         await self._engine.abandon(record, _why(note))
         return await self.get(record.id)
 
     async def _ask(self, run: Run, request: Request) -> RunResult:
-        goal = requests.goal_of(run, request)
-        result = _result_of(await requests.ask(self._engine, run.record, request))
+        goal = operations.goal_of(run, request)
+        result = _result_of(await operations.ask(self._engine, run.record, request))
         return replace(result, _goal=goal)
 
 

@@ -8,7 +8,7 @@ from tests.support.cli import ROOT, Cli
 from tests.support.server import Server
 from tests.support.standins import Standins
 
-pytest.register_assert_rewrite("tests.released.sequels", "tests.released.stories")
+pytest.register_assert_rewrite("tests.upgrades.sequels", "tests.upgrades.stories")
 
 
 def pytest_configure():

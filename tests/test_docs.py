@@ -7,8 +7,8 @@ import yaml
 from typer.main import get_command
 
 from sagactl.cli.main import COMMANDS, build_app, load_command
+from sagactl.spec.checking.schema import SCHEMA
 from sagactl.spec.loader import load_saga
-from sagactl.spec.schema import SCHEMA
 from tests.support.cli import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -35,7 +35,7 @@ def sql_in(file):
             yield f"{file.relative_to(PACKAGE)}:{node.lineno}"
 
 
-def test_only_the_journal_has_sql():
+def test_only_the_journal_and_its_upgrades_have_sql():
     places = [place for file in PACKAGE.rglob("*.py") for place in sql_in(file)]
     assert any(place.startswith("journal/") for place in places)
-    assert [place for place in places if not place.startswith("journal/")] == []
+    assert [place for place in places if not place.startswith(("journal/", "upgrades/"))] == []

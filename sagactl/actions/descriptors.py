@@ -6,8 +6,8 @@ import os
 import resource
 import shutil
 
-from sagactl.actions.launcher import original_limit
-from sagactl.actions.supervisor import (
+from sagactl.actions.command.launcher import original_limit
+from sagactl.actions.command.supervisor import (
     FDS_PER_COMMAND,
     FDS_RESERVED,
     limit_descriptors,

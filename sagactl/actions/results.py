@@ -2,10 +2,10 @@
 
 import re
 
-from sagactl.actions.capture import HEAD_BYTES
-from sagactl.actions.screen import as_seen, without_colours
+from sagactl.actions.command.capture import HEAD_BYTES
 from sagactl.core.outcomes import Effect, Ending, Outcome
-from sagactl.core.vault import Vault
+from sagactl.secrets.masking.screen import as_seen, without_colours
+from sagactl.secrets.masking.vault import Vault
 
 # For a body, for stdout and for stderr. Past it, a text is kept in part, and only to be read.
 MAX_RESULT_BYTES = HEAD_BYTES

@@ -5,8 +5,8 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from sagactl.core.json_types import Fields, Value
-from sagactl.core.values import from_json
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.model import from_json
 from sagactl.errors import UsageError
 
 _LONGEST_CORRELATION = 200

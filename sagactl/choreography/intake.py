@@ -7,14 +7,14 @@ from typing import NamedTuple
 from sagactl.choreography.envelope import Envelope, Parcel, correlation_for, open_envelope
 from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.notices import BY_EVENT, Compensate
-from sagactl.core.repair_rules import objection_to
+from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import RunStatus
-from sagactl.core.vault import Vault
 from sagactl.engine.run import ReadySaga, Replayer, trace_in
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Writer, atomic
+from sagactl.secrets.masking.vault import Vault
 
 # In place of a status, for a key whose cancellation came before its start.
 _BARRED = "barred"

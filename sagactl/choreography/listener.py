@@ -12,7 +12,7 @@ from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 from nats.js.errors import BadRequestError, NotFoundError
 
-from sagactl.actions.broker import OUTAGES, Broker, RefusedError, TooLargeError, reason
+from sagactl.actions.nats.broker import OUTAGES, Broker, RefusedError, TooLargeError, reason
 from sagactl.choreography.envelope import Parcel
 from sagactl.choreography.intake import Participant, take_in
 from sagactl.engine.local.runner import Runner

@@ -17,16 +17,16 @@ from sagactl.cli.session import Session
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
 from sagactl.cli.views.job_summary import add_to_job_summary
-from sagactl.cli.views.progress import TextLines
+from sagactl.cli.views.progress_lines import TextLines
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.core.values import to_printed_json
+from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import OtherEnvironmentError
+from sagactl.engine.local.batch_processes import Account, Crew, Share
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.local.limits import OriginLimiters
-from sagactl.engine.local.partners import Account, Crew, Share
+from sagactl.engine.operations import most_urgent
 from sagactl.engine.protocol import BatchResult, RunSource, Watcher
-from sagactl.engine.requests import most_urgent
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord

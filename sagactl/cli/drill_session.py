@@ -9,7 +9,7 @@ from sagactl.cli.session import Session
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.drill import DrillReport
 from sagactl.cli.views.job_summary import add_to_job_summary
-from sagactl.cli.views.progress import Progress
+from sagactl.cli.views.progress_lines import Progress
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.tally import pattern_of

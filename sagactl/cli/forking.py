@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from sagactl.cli.terminal import ERR
-from sagactl.engine.local.partners import Account, Crew, Partner, Share
+from sagactl.engine.local.batch_processes import Account, Crew, Partner, Share
 from sagactl.errors import ExitCode, SagactlError
 
 if TYPE_CHECKING:

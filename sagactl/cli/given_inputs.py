@@ -3,9 +3,9 @@
 import os
 
 from sagactl.cli.options import assignments
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import UsageError
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.values import Inputs
 
 
 class GivenInputs:

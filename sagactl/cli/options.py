@@ -15,7 +15,7 @@ from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.journal.reader import Reader
-    from sagactl.journal.search import Filters
+    from sagactl.journal.search.finding import Filters
     from sagactl.journal.writer import Writer
 
 
@@ -41,7 +41,7 @@ def _use_broker(url: str | None) -> str | None:
 def _use_env_files(files: list[str] | None) -> list[str] | None:
     """Before any other option is read, since the files may set those options' variables."""
     for file in files or ():
-        from sagactl.secrets.env_file import read_env_file
+        from sagactl.secrets.environment.env_file import read_env_file
 
         os.environ.update(read_env_file(file))
     Location.env_files = files or []
@@ -202,7 +202,7 @@ class Location:
 
 def moment(option: str, text: str) -> float:
     """A time, or a duration ago."""
-    from sagactl.spec.durations import parse_duration_s, parse_time
+    from sagactl.spec.reading.durations import parse_duration_s, parse_time
 
     try:
         return parse_time(text)
@@ -213,7 +213,7 @@ def moment(option: str, text: str) -> float:
 
 
 def filters_from(statuses: list[str] | None, saga: str | None, since: str | None) -> "Filters":
-    from sagactl.journal.search import Filters, parse_statuses
+    from sagactl.journal.search.finding import Filters, parse_statuses
 
     return Filters(
         parse_statuses(statuses or ()), saga, moment("--since", since) if since else None
@@ -221,7 +221,7 @@ def filters_from(statuses: list[str] | None, saga: str | None, since: str | None
 
 
 def seconds(option: str, text: str) -> float:
-    from sagactl.spec.durations import parse_duration_s
+    from sagactl.spec.reading.durations import parse_duration_s
 
     try:
         return parse_duration_s(text)

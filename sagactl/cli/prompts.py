@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 
 from sagactl.cli.terminal import ERR
 from sagactl.core.advice import unit_in_question
-from sagactl.core.consent import awaiting_consent
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.outcomes import Again
-from sagactl.core.repair_rules import question_about
+from sagactl.core.rules.consent import awaiting_consent
+from sagactl.core.rules.repair import question_about
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import BUSY, RunStatus
@@ -21,8 +21,8 @@ from sagactl.engine.opening import who
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
 from sagactl.reports.report import Report
-from sagactl.spec.approvals import about, inputs_asked_by
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.approvals import about, inputs_asked_by
+from sagactl.spec.inputs.values import Inputs
 
 _LOOK_EVERY_S = 0.25
 

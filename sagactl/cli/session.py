@@ -15,11 +15,11 @@ from sagactl.cli import options
 from sagactl.cli.options import Location, LogFormat, seconds
 from sagactl.cli.terminal import ERR, OUT, can_ask
 from sagactl.cli.views.job_summary import add_to_job_summary
-from sagactl.cli.views.progress import JsonLines, Progress, TextLines
+from sagactl.cli.views.progress_lines import JsonLines, Progress, TextLines
 from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values import to_printed_json
-from sagactl.engine import requests
+from sagactl.core.values.model import to_printed_json
+from sagactl.engine import operations
 from sagactl.engine.errors import (
     OtherEnvironmentError,
     RefusedError,
@@ -89,7 +89,7 @@ class Session:
         if self.quiet:
             return Progress()
         if self._is_live:
-            from sagactl.cli.views.live import LiveView
+            from sagactl.cli.views.progress_live import LiveView
 
             return LiveView()
         return TextLines()
@@ -117,10 +117,10 @@ class Session:
             self.progress.note("a worker takes the steps, so it needs the --env-file too")
 
     def find(self, reference: str) -> RunRecord:
-        return wait_for(requests.find(self.engine, reference))
+        return wait_for(operations.find(self.engine, reference))
 
     def inspect(self, reference: str) -> Run:
-        return wait_for(requests.inspect(self.engine, reference))
+        return wait_for(operations.inspect(self.engine, reference))
 
     def change(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
         """For what drives no run, and so may be ended by a signal at any point."""
@@ -199,7 +199,7 @@ class Session:
                 self.progress.note("the OpenTelemetry collector did not take the trace in time")
 
     def ask(self, record: RunRecord, request: Request) -> Run:
-        return self.perform(lambda engine: requests.ask(engine, record, request))
+        return self.perform(lambda engine: operations.ask(engine, record, request))
 
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
@@ -248,7 +248,7 @@ class Session:
         if self.as_json:
             known = bare_json(record.id, record.saga, record.status, pruned=True)
             OUT.write(to_printed_json(known) + "\n")
-        self.exit(requests.exit_code_of(RunStatus(record.status)))
+        self.exit(operations.exit_code_of(RunStatus(record.status)))
 
     def announce_queued(self, saga: str, new_id: str, status: str, command: str) -> None:
         if self.as_json:
@@ -260,7 +260,7 @@ class Session:
 
     def announce_detached(self, run: Run) -> NoReturn:
         report, record = Report(run, self.location.option), run.record
-        if run.status in requests.AS_FAR_AS_IT_GOES:
+        if run.status in operations.AS_FAR_AS_IT_GOES:
             self.exit(self.announce(report))
         if self.as_json:
             OUT.write(to_printed_json(report.as_json() | {"status": run.status}) + "\n")

@@ -4,13 +4,13 @@ A block that is more than a list of steps is one node, with flows of its own. A 
 jump out of such a flow: the flow ends with an `Exit`, and the block's node has an edge for that.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
 from sagactl.core.plan import Kind, Policy, Step
-from sagactl.core.relay import node_name
 
 
 class Exit(Enum):
@@ -96,3 +96,8 @@ class Graph(NamedTuple):
 
 
 LEAVES = (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL, Kind.ASSERT)
+
+
+def node_name(path: str, is_undo: bool) -> str:
+    """The same for each item of a loop."""
+    return ("undo " if is_undo else "") + re.sub(r"(?<=\[)\d+|#\d+", "", path)

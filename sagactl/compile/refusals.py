@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from sagactl.errors import UsageError
 from sagactl.spec.definition import Definition, read_source
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
+from sagactl.spec.reading.yaml_nodes import read_yaml
 from sagactl.spec.saga import Saga
 from sagactl.spec.walking import all_steps
-from sagactl.spec.yaml_reader import read_yaml
 
 
 def refuse(definition: Definition, check: Callable[[Saga], Iterable[Finding]]) -> None:

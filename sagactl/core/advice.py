@@ -4,17 +4,17 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sagactl.core import units
-from sagactl.core.consent import (
-    awaiting_consent,
-    repeat_needs_consent,
-    undo_needs_consent,
-)
 from sagactl.core.effects import effects_of
 from sagactl.core.notices import Resolve, Verdict
 from sagactl.core.outcomes import Activity, Effect, Owner
 from sagactl.core.plan import IfExists, Kind
-from sagactl.core.repair_rules import keeps_run_from_going_on, objection_to
+from sagactl.core.rules import units
+from sagactl.core.rules.consent import (
+    awaiting_consent,
+    repeat_needs_consent,
+    undo_needs_consent,
+)
+from sagactl.core.rules.repair import keeps_run_from_going_on, objection_to
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status

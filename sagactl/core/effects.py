@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from sagactl.core.consent import undo_was_left_out
 from sagactl.core.outcomes import Activity, Effect
 from sagactl.core.plan import Kind
+from sagactl.core.rules.consent import undo_was_left_out
+from sagactl.core.rules.units import turned_back_around
 from sagactl.core.state import RunState
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
-from sagactl.core.units import turned_back_around
 
 # What nobody expects of a run that has completed, or has been compensated as asked.
 DOUBTS = ("in_doubt", "halfway", "repeated", "may_land")

@@ -6,7 +6,7 @@ An event about a whole run may also hold `environment`, which no rule reads.
 from collections.abc import Mapping, Sequence
 from typing import Literal, NotRequired, TypedDict
 
-from sagactl.core.json_types import Fields, Value
+from sagactl.core.values.json_types import Fields, Value
 
 STREAMS: tuple[Literal["stdout", "stderr"], ...] = ("stdout", "stderr")
 

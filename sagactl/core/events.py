@@ -15,7 +15,7 @@ from typing import (
 )
 
 from sagactl.core import event_data as d
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 
 Keys = ParamSpec("Keys")
 Data = TypeVar("Data", covariant=True)

@@ -4,15 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sagactl.core import action_rules, advice, block_rules, units, wait_rules
+from sagactl.core import advice
 from sagactl.core import event_data as d
 from sagactl.core.calls import Admit, Call
-from sagactl.core.consent import awaiting_consent
-from sagactl.core.decisions import Decisions
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Parent
-from sagactl.core.json_types import Fields
 from sagactl.core.notices import (
     Abandon,
     Admitted,
@@ -26,9 +23,16 @@ from sagactl.core.notices import (
     Verdict,
 )
 from sagactl.core.plan import ExpressionError, Policy, Retry
-from sagactl.core.repair_rules import objection_to, resolve
+from sagactl.core.rules import action as action_rules
+from sagactl.core.rules import block as block_rules
+from sagactl.core.rules import units
+from sagactl.core.rules import wait as wait_rules
+from sagactl.core.rules.consent import awaiting_consent
+from sagactl.core.rules.decisions import Decisions
+from sagactl.core.rules.repair import objection_to, resolve
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
+from sagactl.core.values.json_types import Fields
 
 # How long a sweep leaves a stuck run alone: five minutes, then ever longer, up to a day.
 STUCK_SCHEDULE = Retry(attempts=0, backoff_s=300.0, factor=2.0, max_backoff_s=86400.0)

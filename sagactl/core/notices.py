@@ -5,8 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields
 from sagactl.core.outcomes import Outcome
+from sagactl.core.values.json_types import Fields
 
 # How `by` starts in a request that an event made.
 BY_EVENT = "event "

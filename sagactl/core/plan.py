@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol, TypeVar
 
 from sagactl.core.event_data import BlockStart
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import SagactlError
 
 T = TypeVar("T")

@@ -12,12 +12,12 @@ from sagactl.core import event_data as d
 from sagactl.core.events import Data, Event, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import SAMPLED, Identity
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import Kind, Plan, Policy, Step
-from sagactl.core.step_effects import STEP_EFFECTS
+from sagactl.core.step_changes import STEP_EFFECTS
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, RUN_TRANSITIONS, STEP_TRANSITIONS, RunStatus, Status
 from sagactl.core.tree import StepTree
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import JournalError
 
 

@@ -7,10 +7,10 @@ from enum import Enum
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
-from sagactl.core.json_types import Fields
 from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
 from sagactl.core.plan import Action, Policy, Step
 from sagactl.core.transitions import Status
+from sagactl.core.values.json_types import Fields
 
 # A request that has had no answer for so long is no longer expected to take effect.
 LANDING_WINDOW_S = 600.0

@@ -1,10 +1,10 @@
 """The steps of one run: the part of its state that events about steps change."""
 
 from sagactl.core.event_data import BlockStart
-from sagactl.core.json_types import Fields
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import Kind, Plan, Step
 from sagactl.core.steps import Scope, StepState
+from sagactl.core.values.json_types import Fields
 
 
 class StepTree:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from sagactl.core.identity import spell_id
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.engine.run import ReadySaga
 from sagactl.errors import UsageError
 from sagactl.journal.records import BatchRecord, RunRecord, storable
-from sagactl.spec.patterns import TOO_SLOW
-from sagactl.spec.rows import Row, read_rows
+from sagactl.spec.inputs.patterns import TOO_SLOW
+from sagactl.spec.inputs.rows import Row, read_rows
 
 _MOST_FAULTS = 50
 _CHUNK_ROWS = 1000

@@ -4,11 +4,11 @@ import re
 import time
 from collections.abc import Sequence
 
-from sagactl.core.consent import undo_needs_consent, undo_was_left_out
-from sagactl.core.json_types import Fields
+from sagactl.core.rules.consent import undo_needs_consent, undo_was_left_out
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus
-from sagactl.core.values import from_json, to_printed_json
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import from_json, to_printed_json
 from sagactl.engine.run import Run
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.spec.choice import Choice

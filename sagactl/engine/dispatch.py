@@ -4,19 +4,19 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from sagactl.actions.command import Commands, OnOutput
-from sagactl.actions.command_outcomes import may_be_running, unasked
+from sagactl.actions.command.attempt import Commands, OnOutput
+from sagactl.actions.command.outcomes import may_be_running, unasked
 from sagactl.actions.results import not_started
 from sagactl.core.calls import Call
 from sagactl.core.outcomes import LOST, Ending, Outcome
 from sagactl.core.plan import ExpressionError
-from sagactl.core.vault import Vault
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.kinds.base import Sender
 from sagactl.spec.kinds.table import KINDS
 
 if TYPE_CHECKING:
-    from sagactl.actions.credentials import Credentials
-    from sagactl.actions.recall import Derivations
+    from sagactl.secrets.fetching.attempts import Credentials
+    from sagactl.secrets.fetching.recall import Derivations
 
 
 class Actions:
@@ -26,13 +26,13 @@ class Actions:
 
     @cached_property
     def _credentials(self) -> "Credentials":
-        from sagactl.actions.credentials import Credentials
+        from sagactl.secrets.fetching.attempts import Credentials
 
         return Credentials(self.commands, self._send)
 
     @cached_property
     def _derivations(self) -> "Derivations":
-        from sagactl.actions.recall import Derivations
+        from sagactl.secrets.fetching.recall import Derivations
 
         return Derivations(self.commands.takes_turns)
 

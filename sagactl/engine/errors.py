@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from sagactl.core.advice import naming
-from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Request
 from sagactl.core.outcomes import EFFECTS
+from sagactl.core.rules.consent import awaiting_consent
 from sagactl.core.state import RunState
-from sagactl.core.tokens import shown
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord
+from sagactl.secrets.masking.tokens import shown
 
 
 class RefusedError(UsageError):

@@ -13,8 +13,8 @@ from itertools import chain, count
 from typing import IO, Any, NamedTuple
 
 from sagactl.core.events import Event, stored_event
-from sagactl.core.stored_text import StoredText, loaded, long_texts_in, with_fields
-from sagactl.core.values import from_stored_json, to_json
+from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.stored_text import StoredText, loaded, long_texts_in, with_fields
 from sagactl.errors import UsageError
 
 MAX_LINE_BYTES = 2**30

@@ -32,12 +32,12 @@ def engine_at(
     """It opens nothing yet."""
     if step_functions:
         with needing_extra("aws"):
-            from sagactl.engine.step_functions.engine import StepFunctionsEngine
+            from sagactl.engine.hosted.step_functions.engine import StepFunctionsEngine
         return StepFunctionsEngine(settings)
     if temporal is None:
         from sagactl.engine.local.engine import LocalEngine
 
         return LocalEngine(journal, settings)
     with needing_extra("temporal"):
-        from sagactl.engine.temporal.engine import TemporalEngine
+        from sagactl.engine.hosted.temporal.engine import TemporalEngine
     return TemporalEngine(temporal, settings)

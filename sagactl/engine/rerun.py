@@ -6,18 +6,18 @@ from contextlib import suppress
 from typing import TypeVar
 
 from sagactl.core.identity import CORRELATION_KEY
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import ExpressionError
 from sagactl.core.transitions import RunStatus, Status
-from sagactl.core.values import from_stored_json
-from sagactl.core.vault import ChangedSecretError, Vault
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import from_stored_json
 from sagactl.engine.protocol import Engine, Feature
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.transfer import refuse_if_moved
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.reruns import gives_up_key, key_is_kept, refuse_unless_rerunnable
-from sagactl.secrets.reading import available_secrets
+from sagactl.secrets.environment.reading import available_secrets
+from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
 from sagactl.spec.leaving_out import leave_out

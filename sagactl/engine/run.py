@@ -12,20 +12,20 @@ from typing import Any
 
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
-from sagactl.core.json_types import Fields
 from sagactl.core.machine import Whereabouts
 from sagactl.core.plan import Action, ExpressionError, Template
 from sagactl.core.state import RunState
-from sagactl.core.stored_text import unsealed
-from sagactl.core.tokens import shown
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values import from_stored_json, to_json
-from sagactl.core.vault import ChangedSecretError, Vault
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.stored_text import unsealed
 from sagactl.engine.people import starter
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable
-from sagactl.secrets.reading import available_secrets, read_secrets
+from sagactl.secrets.environment.reading import available_secrets, read_secrets
+from sagactl.secrets.masking.tokens import shown
+from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
 
@@ -229,7 +229,7 @@ def require_broker() -> None:
     if not os.environ.get("SAGACTL_BROKER"):
         raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
     with needing_extra("nats"):
-        import_module("sagactl.actions.broker").Broker()  # It checks its settings.
+        import_module("sagactl.actions.nats.broker").Broker()  # It checks its settings.
 
 
 def check_machine(definition: Definition) -> None:

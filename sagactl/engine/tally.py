@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from sagactl.core.events import Event
 from sagactl.core.plan import Kind
 from sagactl.core.state import RunState
-from sagactl.journal.indexes import CLASSES_PER_DOUBLING, MEASURES, StepCount, count_of
-from sagactl.journal.indexes import pattern_of as pattern_of
+from sagactl.journal.search.indexes import CLASSES_PER_DOUBLING, MEASURES, StepCount, count_of
+from sagactl.journal.search.indexes import pattern_of as pattern_of
 
 _BLOCKS = frozenset({Kind.SEQUENCE, Kind.PARALLEL, Kind.LOOP, Kind.SAGA})
 

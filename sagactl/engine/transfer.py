@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import ALPHABET, ID_LENGTH
-from sagactl.core.stored_text import loaded
 from sagactl.core.transitions import FINISHED
-from sagactl.core.values import from_stored_json, to_json
+from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.stored_text import loaded
 from sagactl.engine.export_lines import NOT_A_RUN, Line, checksum_and_size, line_of
 from sagactl.engine.run import Replayer, Run, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from sagactl.errors import BusyError, UsageError
-from sagactl.journal import indexes
 from sagactl.journal.environments import Stamp, stamp_queued
 from sagactl.journal.reader import UNFINISHED, KeyUsedError, Reader
 from sagactl.journal.records import (
@@ -16,7 +15,8 @@ from sagactl.journal.records import (
     marks,
     storable,
 )
-from sagactl.journal.search import numbers_of_batch
+from sagactl.journal.search import indexes
+from sagactl.journal.search.finding import numbers_of_batch
 from sagactl.journal.writer import Writer, atomic
 
 _RUNS_PER_INSERT = 500

@@ -14,7 +14,7 @@ from hashlib import sha256
 from typing import Any
 
 from sagactl.core.events import EventType
-from sagactl.core.values import to_json
+from sagactl.core.values.model import to_json
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.journal.workspace import Workspace

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from sqlite_utils import Database, Migrations
 
-from sagactl.journal import indexes
-from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.records import CREATED_SECOND, STARTED_AT, read_event
-from sagactl.journal.reindexing import reindex
+from sagactl.journal.search import indexes
+from sagactl.journal.search.indexes import DAY_S, HOUR_S
 from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION, Row, Tables
+from sagactl.upgrades.search_terms import reindex
 
 _MIGRATIONS = Migrations("sagactl")
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import islice
 
 from sagactl.core.events import Event
-from sagactl.journal import indexes
 from sagactl.journal.environments import unstamp_queued
 from sagactl.journal.reader import UNFINISHED, Reader
 from sagactl.journal.records import RunRecord, inputs_digest, marks, read_event
-from sagactl.journal.terms import WITH_VALUES
+from sagactl.journal.search import indexes
+from sagactl.journal.search.terms import WITH_VALUES
 from sagactl.journal.writer import Writer, atomic
 
 # Small enough that no running saga waits noticeably for its next commit.

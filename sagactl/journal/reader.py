@@ -66,7 +66,7 @@ class Reader:
     def open(cls, address: str) -> "Reader":
         if is_url(address):
             with needing_extra("postgres"):
-                from sagactl.journal.postgres import Postgres
+                from sagactl.journal.postgres.store import Postgres
             return Reader(Postgres(address), address)
         from sagactl.journal.sqlite import Sqlite
 

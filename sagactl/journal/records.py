@@ -8,10 +8,10 @@ import orjson
 
 from sagactl.core.events import Event, stored_event
 from sagactl.core.notices import Request
-from sagactl.core.tokens import shown
 from sagactl.core.transitions import ACTIVE
-from sagactl.core.values import fingerprint_json, from_stored_json, to_json
+from sagactl.core.values.model import fingerprint_json, from_stored_json, to_json
 from sagactl.errors import JournalError
+from sagactl.secrets.masking.tokens import shown
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
 # A cast drops the fraction in SQLite, and rounds it in PostgreSQL.

@@ -6,11 +6,11 @@ from typing import NamedTuple, NotRequired, TypedDict
 from zlib import crc32
 
 from sagactl.core.events import Event
-from sagactl.core.stored_text import StoredText, long_texts_in, texts_in, with_fields
-from sagactl.core.tokens import OPEN, TOKEN
+from sagactl.core.values.stored_text import StoredText, long_texts_in, texts_in, with_fields
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.store import Store, Tables
+from sagactl.secrets.masking.tokens import OPEN, TOKEN
 
 INSERT_TEXT = "INSERT INTO texts VALUES (?, ?, ?, ?)"
 # On JSON and logs, the next few levels take longer and save nothing.

@@ -9,9 +9,8 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError, needing_extra
-from sagactl.journal import indexes, reruns
+from sagactl.journal import reruns
 from sagactl.journal.address import is_url
-from sagactl.journal.indexes import StepCount
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
     Message,
@@ -22,6 +21,8 @@ from sagactl.journal.records import (
     marks,
     request_json,
 )
+from sagactl.journal.search import indexes
+from sagactl.journal.search.indexes import StepCount
 from sagactl.journal.store import ConnectionLostError, WritableStore
 from sagactl.journal.texts import INSERT_TEXT, TextRow, set_apart, stored_body
 from sagactl.journal.workspace import process_of
@@ -123,7 +124,7 @@ class Writer(Reader):
     def __init__(self, address: str) -> None:
         if is_url(address):
             with needing_extra("postgres"):
-                from sagactl.journal.postgres import WritablePostgres
+                from sagactl.journal.postgres.store import WritablePostgres
             super().__init__(WritablePostgres(address), address)
         else:
             from sagactl.journal.sqlite import WritableSqlite

@@ -3,15 +3,14 @@
 import time
 from typing import NamedTuple
 
-from sagactl.core.consent import awaiting_consent
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields
 from sagactl.core.notices import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import IfExists
+from sagactl.core.rules.consent import awaiting_consent
 from sagactl.core.state import RunState
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.core.vault import Vault
+from sagactl.core.values.json_types import Fields
 from sagactl.engine.local import repairs
 from sagactl.engine.local.runner import DriveOptions, Runner
 from sagactl.engine.run import ReadySaga, Run
@@ -21,6 +20,7 @@ from sagactl.rehearsal.faults import BY, RunnerDiedError, Saboteur, approvals
 from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_stuck
 from sagactl.rehearsal.scenarios import EXPOSURES, Scenario
 from sagactl.rehearsal.world import World
+from sagactl.secrets.masking.vault import Vault
 
 
 class Result(NamedTuple):

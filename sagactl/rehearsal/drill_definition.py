@@ -2,12 +2,12 @@
 
 from sagactl.core.plan import Retry
 from sagactl.errors import UsageError
-from sagactl.spec.approvals import example_answer
 from sagactl.spec.definition import Definition
-from sagactl.spec.durations import parse_duration_s
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.approvals import example_answer
+from sagactl.spec.inputs.values import Inputs
+from sagactl.spec.language.templates import bare_expression
+from sagactl.spec.reading.durations import parse_duration_s
 from sagactl.spec.saga import RetrySpec, StepSpec
-from sagactl.spec.templates import bare_expression
 
 _LONGEST_BACKOFF_S = 0.25
 

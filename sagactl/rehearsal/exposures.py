@@ -11,15 +11,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sagactl.core.calls import Call, Role
-from sagactl.core.consent import undo_needs_consent
 from sagactl.core.drive import Host
 from sagactl.core.events import Event
-from sagactl.core.names import RunNames
 from sagactl.core.notices import Ended, Notice
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.core.plan import Action, Condition, ExpressionError, IfExists
+from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, Status
+from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.faults import OUT_OF_BAND, Saboteur, final

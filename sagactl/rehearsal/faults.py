@@ -13,7 +13,7 @@ from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
-from sagactl.spec.approvals import example_answer, inputs_asked_by
+from sagactl.spec.inputs.approvals import example_answer, inputs_asked_by
 
 BY = "drill"
 # A call that the run knows nothing of has files of its own, which go by this number.

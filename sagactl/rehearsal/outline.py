@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sagactl.core.event_data import BlockStart
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import (
     ExpressionError,
     Kind,
@@ -14,9 +13,10 @@ from sagactl.core.plan import (
     UnknownYetError,
     has_placeholder,
 )
-from sagactl.core.result_view import View
-from sagactl.core.tokens import MASK
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.results import View
 from sagactl.errors import UsageError
+from sagactl.secrets.masking.tokens import MASK
 
 MAX_STEPS = 200_000
 # A loop over more items than this, or over unknown ones, is laid out once, as `[*]`.

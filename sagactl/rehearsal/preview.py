@@ -1,13 +1,13 @@
 """Each action as it would be sent, with placeholders for what is not known yet."""
 
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import Action, ExpressionError, IfExists, Kind, Names, has_placeholder
+from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.outline import OutlineStep
 from sagactl.reports.words import counted, duration, timestamp
-from sagactl.spec.approvals import inputs_asked_by
+from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.base import detail_lines
 from sagactl.spec.kinds.table import KINDS
-from sagactl.spec.templates import data_template
+from sagactl.spec.language.templates import data_template
 from sagactl.spec.undoing import written
 
 

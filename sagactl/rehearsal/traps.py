@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from sagactl.actions.shell_reader import can_stop_halfway
+from sagactl.actions.script.changes import can_stop_halfway
 from sagactl.core.plan import Step
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.outline import Outline, OutlineStep

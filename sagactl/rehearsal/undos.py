@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 
 from sagactl.core.plan import Step
-from sagactl.spec.credentials import names_credential
+from sagactl.spec.default_headers import names_credential
 from sagactl.spec.definition import Definition
 from sagactl.spec.kinds.base import Surroundings
 from sagactl.spec.kinds.command import CommandKind
 from sagactl.spec.kinds.http import headers_of, is_download, method_of, path_of
 from sagactl.spec.kinds.table import KINDS, kind_of
+from sagactl.spec.language.templates import references_in, without_placeholders
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
-from sagactl.spec.templates import references_in, without_placeholders
 from sagactl.spec.undoing import (
     NOT_RESULTS,
     needs_own_result,

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from sagactl.actions import shell_reader
+from sagactl.actions.script import changes as shell_reader
 from sagactl.core.calls import Call, Role
 from sagactl.core.drive import drive
 from sagactl.core.events import Event, EventType

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, NamedTuple
 
-from sagactl.core.vault import Vault
 from sagactl.errors import UsageError
+from sagactl.secrets.masking.vault import Vault
 
 _LOOK_EVERY_S = 0.05
 

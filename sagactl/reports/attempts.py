@@ -6,9 +6,9 @@ from typing import NamedTuple
 from sagactl.core.event_data import AttemptStart, Result
 from sagactl.core.events import Event, EventOf, EventType, is_a
 from sagactl.core.outcomes import EFFECTS, Effect
-from sagactl.core.stored_text import Losses
-from sagactl.core.tokens import shown, shown_data
+from sagactl.core.values.stored_text import Losses
 from sagactl.reports.words import timestamp
+from sagactl.secrets.masking.tokens import shown, shown_data
 
 NOT_YET = "not yet"
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from sagactl.core.events import EventType
 from sagactl.core.identity import CORRELATION_KEY, correlation_of
 from sagactl.core.notices import BY_EVENT
-from sagactl.core.tokens import shown
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, storable
+from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.definition import Definition
 
 

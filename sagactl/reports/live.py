@@ -2,7 +2,7 @@
 
 import os
 
-from sagactl.actions.live_file import LiveLine, read_live
+from sagactl.actions.command.live_file import LiveLine, read_live
 from sagactl.core.events import Event
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord

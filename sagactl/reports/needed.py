@@ -6,7 +6,7 @@ from sagactl.core.transitions import RunStatus
 from sagactl.journal import environments
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
-from sagactl.secrets.environment import needs_of
+from sagactl.secrets.environment.kept import needs_of
 from sagactl.spec.definition import Definition
 
 

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.tally import bucket_end_s
-from sagactl.journal.counts import RunCount
+from sagactl.journal.search.counts import RunCount
 from sagactl.reports.stats import StepStats
 
 # Every eighth class of duration: 4 ms, 16 ms and so on, up to 70 minutes.

@@ -6,25 +6,25 @@ from typing import Any
 
 from sagactl.core import advice
 from sagactl.core.calls import Role
-from sagactl.core.consent import (
-    awaiting_consent,
-)
 from sagactl.core.effects import DOUBTS, effects_of, may_leave_doubt
-from sagactl.core.json_types import Value
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import Kind
-from sagactl.core.repair_rules import question_about
+from sagactl.core.rules.consent import (
+    awaiting_consent,
+)
+from sagactl.core.rules.repair import question_about
+from sagactl.core.rules.units import cause_of, turned_back_around
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.core.units import cause_of, turned_back_around
-from sagactl.core.values import to_readable_json
+from sagactl.core.values.json_types import Value
+from sagactl.core.values.model import to_readable_json
+from sagactl.engine.operations import exit_code_of
 from sagactl.engine.protocol import RunSource
-from sagactl.engine.requests import exit_code_of
 from sagactl.engine.run import Run, undone_in
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import JournalError, some_of
-from sagactl.journal.questions import urgency
 from sagactl.journal.records import RunRecord
+from sagactl.journal.search.questions import urgency
 from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.lines import Line, Span, columns

@@ -6,9 +6,15 @@ from typing import NamedTuple
 
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.tally import bucket_end_s
-from sagactl.journal.counts import RunCount, finished_runs, step_counts, step_days, unfinished_runs
-from sagactl.journal.indexes import DAY_S, HOUR_S, PASSED
 from sagactl.journal.reader import Reader
+from sagactl.journal.search.counts import (
+    RunCount,
+    finished_runs,
+    step_counts,
+    step_days,
+    unfinished_runs,
+)
+from sagactl.journal.search.indexes import DAY_S, HOUR_S, PASSED
 
 NEEDS_PERSON = (RunStatus.STUCK, RunStatus.PAUSED, RunStatus.INTERRUPTED)
 _ALL_TIME_S = 2**40

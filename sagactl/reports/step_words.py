@@ -4,7 +4,7 @@ from sagactl.core.outcomes import Owner
 from sagactl.core.plan import Step
 from sagactl.core.steps import StepState
 from sagactl.reports.words import counted
-from sagactl.spec.approvals import about, inputs_asked_by
+from sagactl.spec.inputs.approvals import about, inputs_asked_by
 
 
 def attempts_of(step: StepState) -> int:

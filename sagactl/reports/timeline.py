@@ -7,10 +7,10 @@ from itertools import pairwise
 from sagactl.core.events import Event, is_a
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import EFFECTS, Effect
-from sagactl.core.tokens import shown
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.reports.attempts import NOT_YET, shortfalls
 from sagactl.reports.words import duration
+from sagactl.secrets.masking.tokens import shown
 
 _OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in doubt"}
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
-from sagactl.core.tokens import shown
-from sagactl.core.values import to_readable_json
+from sagactl.core.values.model import to_readable_json
 from sagactl.reports.lines import Span
+from sagactl.secrets.masking.tokens import shown
 
 STYLES = {
     **dict.fromkeys(["completed"], "green"),

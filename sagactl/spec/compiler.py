@@ -6,8 +6,6 @@ from typing import cast
 
 from sagactl.core.calls import Role
 from sagactl.core.event_data import BlockStart
-from sagactl.core.json_types import Fields, Value
-from sagactl.core.names import RunNames
 from sagactl.core.plan import (
     RULES,
     Action,
@@ -27,21 +25,23 @@ from sagactl.core.plan import (
     Template,
     has_placeholder,
 )
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.names import RunNames
 from sagactl.spec import undoing
-from sagactl.spec.credentials import HomeOrigin
-from sagactl.spec.durations import parse_duration_s, parse_time
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.default_headers import HomeOrigin
+from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.kinds.base import Surroundings
 from sagactl.spec.kinds.http import method_of
 from sagactl.spec.kinds.table import KINDS, SomeKind, body_key, kind_of
-from sagactl.spec.saga import ActionSpec, Duration, LimitsSpec, PollSpec, RetrySpec, Saga, StepSpec
-from sagactl.spec.templates import (
+from sagactl.spec.language.templates import (
     Truth,
     bare_expression,
     data_template,
     fields_template,
     text_template,
 )
+from sagactl.spec.reading.durations import parse_duration_s, parse_time
+from sagactl.spec.saga import ActionSpec, Duration, LimitsSpec, PollSpec, RetrySpec, Saga, StepSpec
 from sagactl.spec.thresholds import threshold_of
 from sagactl.spec.walking import compensations_of, sources_of
 
@@ -61,7 +61,7 @@ def compile_plan(documents: dict[str, Saga], file: str, rules: int = RULES) -> P
     document = documents[file]
     sources = None
     if sources_of(document):
-        from sagactl.spec.sources import compile_sources
+        from sagactl.spec.secret_sources import compile_sources
 
         sources = compile_sources(document, os.path.dirname(file))
     compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources, rules=rules)

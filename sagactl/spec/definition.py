@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from sagactl import __version__
 from sagactl.core.plan import RULES, Plan, Template
-from sagactl.core.values import from_stored_json, to_json
+from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
-from sagactl.spec.credentials import HomeOrigin
-from sagactl.spec.expressions import Expression
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.default_headers import HomeOrigin
+from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.kinds.table import kind_of
-from sagactl.spec.saga import ActionSpec, Saga, StepSpec
-from sagactl.spec.templates import (
+from sagactl.spec.language.expressions import Expression
+from sagactl.spec.language.templates import (
     OPENING,
     conditions_of,
     expressions_in,
@@ -27,6 +26,7 @@ from sagactl.spec.templates import (
     origin_template,
     origin_text,
 )
+from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.walking import actions_of, all_steps, sources_of
 
 MAX_FILE_BYTES = 8 * 2**20

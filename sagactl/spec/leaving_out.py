@@ -12,17 +12,17 @@ from typing import NamedTuple
 from jinja2 import nodes
 
 from sagactl.errors import UsageError, did_you_mean
+from sagactl.spec.checking.references import References
 from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition, read_source
-from sagactl.spec.expressions import Expression, Reference
 from sagactl.spec.kinds.table import kind_of
 from sagactl.spec.language import syntax
+from sagactl.spec.language.expressions import Expression, Reference
+from sagactl.spec.language.templates import bare_expression
 from sagactl.spec.problems import Finding, InvalidFileError, Path, Problem
-from sagactl.spec.references import References
+from sagactl.spec.reading.yaml_nodes import read_yaml
 from sagactl.spec.saga import StepSpec
-from sagactl.spec.templates import bare_expression
 from sagactl.spec.walking import actions_of, all_steps, children_of
-from sagactl.spec.yaml_reader import read_yaml
 
 _MOST_NAMED = 8
 

@@ -4,16 +4,16 @@ import os
 import shlex
 from collections.abc import Callable, Iterable
 
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import UsageError
-from sagactl.spec.checks import Checks
+from sagactl.spec.checking.checks import Checks
 from sagactl.spec.definition import Definition, absolute, digest_of, folder_of, read_source
-from sagactl.spec.document import Faults, data_for, saga_document
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
+from sagactl.spec.reading.document import Faults, data_for, saga_document
+from sagactl.spec.reading.yaml_nodes import Node, read_data, read_yaml
 from sagactl.spec.saga import Saga
 from sagactl.spec.walking import all_steps, sources_of
-from sagactl.spec.yaml_reader import Node, read_data, read_yaml
 
 MAX_SAGA_DEPTH = 10
 

@@ -6,7 +6,7 @@ These are plain dicts, which the journal stores as they are. Any text may hold p
 from decimal import Decimal
 from typing import Literal, TypedDict
 
-from sagactl.core.json_types import Fields, Value
+from sagactl.core.values.json_types import Fields, Value
 
 Duration = str | int | float | Decimal
 # None leaves out a header that `defaults` sets.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from sagactl.core.plan import ExpressionError, Names, has_placeholder
-from sagactl.core.values import as_text
-from sagactl.spec.templates import data_template
+from sagactl.core.values.model import as_text
+from sagactl.spec.language.templates import data_template
 
 _HINT = "write a whole number such as 2, or a share of the items from 0% to 100%"
 _COUNT = re.compile(r"[0-9]{1,18}")

@@ -6,12 +6,12 @@ from contextlib import suppress
 from typing import cast
 
 from sagactl.core.plan import ExpressionError, Step
-from sagactl.spec.expressions import Reference
 from sagactl.spec.kinds.base import Surroundings
 from sagactl.spec.kinds.http import method_of, path_of
 from sagactl.spec.kinds.table import kind_of, program_of
+from sagactl.spec.language.expressions import Reference
+from sagactl.spec.language.templates import bare_expression, expressions_in, without_placeholders
 from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
-from sagactl.spec.templates import bare_expression, expressions_in, without_placeholders
 from sagactl.spec.walking import compensations_of
 
 # A step has these even if it never got a result.

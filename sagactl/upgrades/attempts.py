@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sagactl.core.consent import facts_of
 from sagactl.core.events import Event
 from sagactl.core.outcomes import EFFECTS, Effect, Ending, Outcome
+from sagactl.core.rules.consent import facts_of
 from sagactl.core.state import RunState
 
 # For each effect: the first flag that is set gives the ending, and the last ending is for none.

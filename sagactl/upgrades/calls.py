@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.plan import ExpressionError, Names
-from sagactl.core.values import as_text
-from sagactl.core.vault import Vault
+from sagactl.core.values.model import as_text
 from sagactl.journal.records import RunRecord
+from sagactl.secrets.masking.vault import Vault
 
 _MOST_SHOWN_CHARS = 200
 

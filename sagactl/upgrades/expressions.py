@@ -13,8 +13,8 @@ from jinja2 import StrictUndefined, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from sagactl.core.plan import ExpressionError, MissingError, Names
-from sagactl.core.values import plain
-from sagactl.spec.expressions import OTHER_MEANING, Meaning, expression, look_up
+from sagactl.core.values.model import plain
+from sagactl.spec.language.expressions import OTHER_MEANING, Meaning, expression, look_up
 
 _ROOTS = ("inputs", "steps", "secrets", "run", "step", "item", "index", "result")
 

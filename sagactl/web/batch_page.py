@@ -4,17 +4,17 @@ from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagactl.core.tokens import shown
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
-from sagactl.core.values import from_stored_json, to_readable_json
+from sagactl.core.values.model import from_stored_json, to_readable_json
 from sagactl.engine.run import Replayer
 from sagactl.errors import JournalError
-from sagactl.journal.counts import rows_by_status
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search import Filters, parse_statuses, search
+from sagactl.journal.search.counts import rows_by_status
+from sagactl.journal.search.finding import Filters, parse_statuses, search
 from sagactl.reports.needed import Needed, needed_by
 from sagactl.reports.stats import NEEDS_PERSON
+from sagactl.secrets.masking.tokens import shown
 from sagactl.web.chart import STACKING
 from sagactl.web.paging import page_of
 from sagactl.web.query import Query

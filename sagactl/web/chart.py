@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.journal.indexes import DAY_S
+from sagactl.journal.search.indexes import DAY_S
 from sagactl.reports.stats import NEEDS_PERSON, StepDay
 
 # From the bottom of a bar to its top, where trouble is easiest to see.

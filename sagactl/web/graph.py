@@ -7,9 +7,9 @@ from itertools import groupby
 
 from sagactl.core.events import EventType as E
 from sagactl.core.plan import Kind
+from sagactl.core.rules.units import turned_back_around
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
-from sagactl.core.units import turned_back_around
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.report import Report, item_of
 from sagactl.reports.step_words import tries_of

@@ -7,9 +7,8 @@ from urllib.parse import urlencode
 
 from sagactl.errors import UsageError
 from sagactl.journal.batches import batch_numbered, newest_batches
-from sagactl.journal.indexes import DAY_S
 from sagactl.journal.reader import Reader
-from sagactl.journal.search import (
+from sagactl.journal.search.finding import (
     STATES,
     Filters,
     batches_named,
@@ -18,6 +17,7 @@ from sagactl.journal.search import (
     pruned_named,
     saga_names,
 )
+from sagactl.journal.search.indexes import DAY_S
 from sagactl.reports import stats
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.filter_words import filters_in_words

@@ -6,10 +6,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
-from sagactl.actions.screen import as_seen
-from sagactl.core.tokens import shown
 from sagactl.reports.lines import safe
 from sagactl.reports.words import clipped, counted, duration, timestamp
+from sagactl.secrets.masking.screen import as_seen
+from sagactl.secrets.masking.tokens import shown
 
 _HEAD_CHARS, _TAIL_CHARS = 2000, 4000
 _FEWEST_LEFT_OUT = 100

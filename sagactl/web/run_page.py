@@ -3,14 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from sagactl.actions.screen import without_colours
 from sagactl.core.event_data import STREAMS
-from sagactl.core.json_types import Value
 from sagactl.core.steps import StepState
-from sagactl.core.stored_text import TEXT_FIELDS, Losses
-from sagactl.core.tokens import shown_data
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values import to_readable_json
+from sagactl.core.values.json_types import Value
+from sagactl.core.values.model import to_readable_json
+from sagactl.core.values.stored_text import TEXT_FIELDS, Losses
 from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
 from sagactl.journal.batches import batch_numbered
@@ -26,6 +24,8 @@ from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import inputs_wanted_by, tries_of
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe
+from sagactl.secrets.masking.screen import without_colours
+from sagactl.secrets.masking.tokens import shown_data
 from sagactl.web.graph import Picture
 from sagactl.web.graph_layout import lay_out
 from sagactl.web.query import Query

@@ -4,11 +4,11 @@ from itertools import islice
 
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.journal.batches import batch_numbered, queued_in_paused_batch
-from sagactl.journal.counts import needing_a_person
-from sagactl.journal.questions import soonest_asking
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search import ASKING, OVERDUE, OVERDUE_AFTER_S, Filters, Span, search
+from sagactl.journal.search.counts import needing_a_person
+from sagactl.journal.search.finding import ASKING, OVERDUE, OVERDUE_AFTER_S, Filters, Span, search
+from sagactl.journal.search.questions import soonest_asking
 from sagactl.reports.stats import NEEDS_PERSON
 from sagactl.web.paging import rows_of
 

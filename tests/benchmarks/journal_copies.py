@@ -9,9 +9,9 @@ from contextlib import closing
 from sagactl.core.identity import spell_id
 from sagactl.engine.run import Replayer
 from sagactl.engine.tally import count_steps
-from sagactl.journal.indexes import DAY_S, HOUR_S
 from sagactl.journal.reader import Reader
-from sagactl.journal.terms import value_term
+from sagactl.journal.search.indexes import DAY_S, HOUR_S
+from sagactl.journal.search.terms import value_term
 from sagactl.journal.writer import Writer
 
 YEAR_S = 365 * DAY_S

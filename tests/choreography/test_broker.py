@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
-from sagactl.actions.broker_url import servers_in
-from sagactl.secrets.reading import environment_for_commands
+from sagactl.actions.nats.url import servers_in
+from sagactl.secrets.environment.reading import environment_for_commands
 from tests.choreography.stream import NAME, Stream
 from tests.support.cli import wait_until
 from tests.support.daemons import free_port, serving

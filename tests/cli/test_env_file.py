@@ -7,7 +7,7 @@ import pytest
 
 from sagactl.engine.people import starter
 from sagactl.errors import UsageError
-from sagactl.secrets.env_file import read_env_file
+from sagactl.secrets.environment.env_file import read_env_file
 
 TEXT = """# A comment
 export A=1

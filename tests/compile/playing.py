@@ -9,11 +9,11 @@ from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Answer, Ended, Resume
 from sagactl.core.outcomes import LOST, Ending, Outcome
 from sagactl.core.transitions import RunStatus
-from sagactl.engine.encryption import without_ciphertext
+from sagactl.engine.hosted.encryption import without_ciphertext
+from sagactl.engine.hosted.step_functions import wire
+from sagactl.engine.hosted.step_functions.states import state_machine
+from sagactl.engine.hosted.step_functions.task import perform
 from sagactl.engine.run import ReadySaga, replay
-from sagactl.engine.step_functions import wire
-from sagactl.engine.step_functions.states import state_machine
-from sagactl.engine.step_functions.task import perform
 from tests.compile.interpreter import Execution, StateError
 
 OK = Outcome(Ending.DONE, {"status": 201, "good": True, "text": '{"id": 1}'})

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sagactl.core.notices import Abandon, Answer
-from sagactl.engine.step_functions import task, wire
+from sagactl.engine.hosted.step_functions import task, wire
 from sagactl.journal.records import request_json
 from sagactl.spec.loader import load_saga
 from tests.compile import playing

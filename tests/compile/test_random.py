@@ -7,7 +7,7 @@ import pytest
 
 from sagactl.core.effects import effects_of
 from sagactl.core.transitions import RunStatus
-from sagactl.engine.step_functions import wire
+from sagactl.engine.hosted.step_functions import wire
 from tests.compile.playing import StepFunctions, on_a_journal, start_of
 from tests.compile.random_sagas import random_saga, random_script
 from tests.core import documents as d

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from sagactl.engine.step_functions import wire
-from sagactl.engine.step_functions.states import state_machine, to_text
+from sagactl.engine.hosted.step_functions import wire
+from sagactl.engine.hosted.step_functions.states import state_machine, to_text
 from sagactl.errors import UsageError
 from sagactl.spec.loader import load_saga
 from tests.compile.playing import REFUSED, StepFunctions

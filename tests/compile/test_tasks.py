@@ -6,9 +6,9 @@ import random
 import pytest
 
 from sagactl.core.outcomes import LOST, Ending, Outcome
-from sagactl.engine.step_functions import budget, wire
+from sagactl.engine.hosted.step_functions import budget, wire
 from sagactl.errors import UsageError
-from sagactl.secrets.reading import HISTORY_KEY
+from sagactl.secrets.environment.reading import HISTORY_KEY
 from sagactl.spec.loader import load_saga
 from tests.compile.playing import IN_DOUBT, OK, REFUSED, START, UNREACHABLE, StepFunctions
 from tests.core import documents as d

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import sagactl
-from tests.engine.temporal.fleet import Fleet, PatientCli
+from tests.engine.hosted.temporal.fleet import Fleet, PatientCli
 from tests.support.cli import wait_until
 
 TRIP = """

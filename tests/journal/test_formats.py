@@ -8,7 +8,7 @@ from sagactl.journal.store import FORMAT_VERSION
 
 
 def test_each_earlier_format_has_its_recordings():
-    recorded = {path.name for path in (Path(__file__).parents[1] / "released").glob("format_*")}
+    recorded = {path.name for path in (Path(__file__).parents[1] / "upgrades").glob("format_*")}
     assert recorded == {f"format_{version}" for version in range(1, FORMAT_VERSION)}
 
 

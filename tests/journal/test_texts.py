@@ -10,13 +10,13 @@ import weakref
 import pytest
 
 from sagactl.core.events import Event, EventType
-from sagactl.core.stored_text import loaded, unsealed
-from sagactl.core.vault import Vault
+from sagactl.core.values.stored_text import loaded, unsealed
 from sagactl.engine.run import ReadySaga, Replayer
 from sagactl.journal import texts
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.loader import load_saga
 from tests.support.cli import SAGACTL, Cli
 

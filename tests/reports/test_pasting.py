@@ -7,12 +7,12 @@ import re
 
 import pytest
 
-from sagactl.core.stored_text import loaded
-from sagactl.core.values import Number, from_json, to_json, to_readable_json
-from sagactl.engine.fetched import FetchedRuns
+from sagactl.core.values.model import Number, from_json, to_json, to_readable_json
+from sagactl.core.values.stored_text import loaded
+from sagactl.engine.hosted.source import FetchedRuns
 from sagactl.engine.local.source import JournalSource
 from sagactl.journal.reader import Reader
-from sagactl.journal.search import Filters
+from sagactl.journal.search.finding import Filters
 from tests.engine.test_contract import place as place
 from tests.support.cli import Cli, wait_until
 

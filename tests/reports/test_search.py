@@ -8,10 +8,10 @@ import pytest
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity, id_in_hex, spell_id
-from sagactl.journal.indexes import StepCount
 from sagactl.journal.pruning import prune
 from sagactl.journal.records import RunRecord, StatusRow
-from sagactl.journal.search import Filters, Span, search
+from sagactl.journal.search.finding import Filters, Span, search
+from sagactl.journal.search.indexes import StepCount
 from sagactl.journal.writer import Append, Writer
 
 STORED = "queued running compensating waiting paused stuck compensated abandoned".split()
@@ -178,7 +178,7 @@ def test_pruning_leaves_nothing_of_a_run_in_the_indexes(writer):
     ],
 )
 def test_a_search_reads_only_the_runs_of_its_narrowest_filter(writer, filters, monkeypatch):
-    monkeypatch.setattr("sagactl.journal.search._BROAD", 10)
+    monkeypatch.setattr("sagactl.journal.search.finding._BROAD", 10)
     with writer.store.transaction():
         for n in range(2000):
             saga, inputs = "common" if n else "rare", json.dumps({"plan": "basic", "n": n})

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from sagactl.journal.indexes import bucket_of
+from sagactl.journal.search.indexes import bucket_of
 from sagactl.journal.writer import Writer
 from sagactl.reports.stats import StepStats
 from tests.support.cli import wait_until

@@ -4,7 +4,7 @@ import shlex
 from itertools import pairwise
 
 from sagactl.core.notices import Compensate, Resolve, Verdict
-from sagactl.core.repair_rules import objection_to
+from sagactl.core.rules.repair import objection_to
 from sagactl.engine.choosing import undos_meant
 from sagactl.engine.run import Run
 from sagactl.journal.records import RunRecord

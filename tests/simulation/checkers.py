@@ -3,7 +3,7 @@
 import re
 
 from sagactl.core.calls import Role
-from sagactl.core.consent import awaiting_consent
+from sagactl.core.rules.consent import awaiting_consent
 from tests.simulation.units import Units
 from tests.simulation.violations import require
 

@@ -12,8 +12,8 @@ from operator import attrgetter
 
 import httpx
 
-from sagactl.actions.replies import NoReplyError
-from sagactl.actions.transport import TimedOutError
+from sagactl.actions.http.replies import NoReplyError
+from sagactl.actions.http.transport import TimedOutError
 from sagactl.core.calls import Role
 from sagactl.core.notices import Verdict
 from tests.core.documents import NEVER

@@ -1,8 +1,8 @@
 """The operator, who does what a run's status asks for and, as a fault, anything else."""
 
-from sagactl.core.consent import awaiting_consent, undo_was_left_out
 from sagactl.core.notices import Answer, Compensate, Interrupt, Resolve, Resume, Verdict
-from sagactl.core.repair_rules import objection_to
+from sagactl.core.rules.consent import awaiting_consent, undo_was_left_out
+from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from tests.simulation.ordinary import BY_HAND
 from tests.simulation.violations import require

@@ -2,26 +2,21 @@
 
 import pytest
 
-from sagactl.actions import http
-from sagactl.core import (
-    action_rules,
-    block_rules,
-    consent,
-    effects,
-    machine,
-    probe_rules,
-    repair_rules,
-    step_effects,
-    units,
-)
-from sagactl.core.decisions import Decisions
+from sagactl.actions.http import attempt as http
+from sagactl.core import effects, machine, step_changes
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
 from sagactl.core.outcomes import MEANINGS, Effect, Ending, Owner
+from sagactl.core.rules import action as action_rules
+from sagactl.core.rules import block as block_rules
+from sagactl.core.rules import consent, units
+from sagactl.core.rules import probe as probe_rules
+from sagactl.core.rules import repair as repair_rules
+from sagactl.core.rules.decisions import Decisions
+from sagactl.core.rules.turns import Turns
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import Status
-from sagactl.core.turns import Turns
 from sagactl.reports import report
 from sagactl.spec import compiler, undoing
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
@@ -231,7 +226,7 @@ def test_not_looking_before_a_put_is_caught(monkeypatch):
 
 
 def test_asking_about_what_was_seen_to_be_absent_is_caught(monkeypatch):
-    monkeypatch.setitem(step_effects._OWNERS_BY_LOOK, False, Owner.UNKNOWN)
+    monkeypatch.setitem(step_changes._OWNERS_BY_LOOK, False, Owner.UNKNOWN)
     assert caught(saga(o.put("a")), most_faults=1) == "a needless question"
 
 

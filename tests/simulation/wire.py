@@ -4,10 +4,11 @@ import json
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from sagactl.actions import command_outcomes, http
-from sagactl.actions.replies import Reply
+from sagactl.actions.command import outcomes as command_outcomes
+from sagactl.actions.http import attempt as http
+from sagactl.actions.http.replies import Reply
 from sagactl.core.outcomes import Ending
-from sagactl.core.vault import Vault
+from sagactl.secrets.masking.vault import Vault
 
 _NO_SECRETS = Vault({})
 

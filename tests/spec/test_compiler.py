@@ -3,7 +3,7 @@
 import pytest
 
 from sagactl.core.plan import ExpressionError, Retry
-from sagactl.spec.durations import parse_duration_s, parse_time
+from sagactl.spec.reading.durations import parse_duration_s, parse_time
 
 HTTP = "http: {url: 'http://a.test'}"
 PATIENT = "retry: {attempts: 3, backoff: 1s}, timeout: 9"

@@ -3,13 +3,13 @@
 import asyncio
 import random
 
-from sagactl.actions.command import Commands
+from sagactl.actions.command.attempt import Commands
 from sagactl.core.calls import Call, Role
 from sagactl.core.identity import Identity
 from sagactl.core.plan import Action, Retry
-from sagactl.core.requests import Command, HttpRequest, Tls
-from sagactl.core.vault import Vault
+from sagactl.core.rendered import Command, HttpRequest, Tls
 from sagactl.engine.dispatch import Actions
+from sagactl.secrets.masking.vault import Vault
 
 RUN = Identity("0123456789ab", "1" * 32)
 

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import spell_id
 from sagactl.journal.batches import enqueue
-from sagactl.journal.indexes import DAY_S, StepCount
 from sagactl.journal.records import BatchRecord, RunRecord, StatusRow
+from sagactl.journal.search.indexes import DAY_S, StepCount
 from sagactl.journal.writer import Append, Writer
 from tests.support.cli import Cli
 

@@ -10,16 +10,16 @@ from sagactl.cli import prompts
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import InputFile, InputPairs, RunId, filled_in
 from sagactl.cli.session import Session, with_session
-from sagactl.core.json_types import Fields
 from sagactl.core.notices import Answer, Resume
 from sagactl.core.transitions import ACTIVE, RunStatus
+from sagactl.core.values.json_types import Fields
 from sagactl.engine.choosing import approval_meant
 from sagactl.engine.opening import who
-from sagactl.engine.requests import when_asking
+from sagactl.engine.operations import when_asking
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
-from sagactl.spec.approvals import inputs_asked_by
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.approvals import inputs_asked_by
+from sagactl.spec.inputs.values import Inputs
 
 Step = Annotated[
     str | None, typer.Argument(metavar="[STEP]", help="Needed if several are waiting.")

@@ -9,7 +9,7 @@ from sagactl.cli.options import Json, UnusedJournal
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.cases import case_lines, cases_json, cases_junit
 from sagactl.cli.views.junit import write_junit
-from sagactl.core.values import to_printed_json
+from sagactl.core.values.model import to_printed_json
 from sagactl.errors import ExitCode
 from sagactl.rehearsal.cases.loader import load_suites
 from sagactl.rehearsal.cases.verdict import try_suite

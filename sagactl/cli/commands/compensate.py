@@ -10,7 +10,7 @@ from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.undo import UndoView
 from sagactl.core.notices import Compensate
-from sagactl.core.repair_rules import objection_to
+from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.choosing import undos_meant
 from sagactl.engine.opening import who

@@ -37,13 +37,13 @@ def compile(
 
 
 def _process(definition: Definition) -> str:
-    from sagactl.compile.bpmn import document
+    from sagactl.compile.bpmn.process import document
 
     return document(definition)
 
 
 def _state_machine(definition: Definition) -> str:
-    from sagactl.engine.step_functions.states import state_machine, to_text
+    from sagactl.engine.hosted.step_functions.states import state_machine, to_text
 
     text = to_text(state_machine(definition), is_for_people=True)
     if kept := [f"`{key}`" for key in ("key", "lock") if key in definition.root]:

@@ -9,13 +9,13 @@ from sagactl.cli.drill_session import DrillSession, chosen
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Broker, EnvFile, InputFile, InputPairs, Journal, Json, SagaFile
 from sagactl.cli.views.drill import DrillReport
-from sagactl.core.vault import Vault
 from sagactl.engine.run import ReadySaga
 from sagactl.rehearsal.drill import Drill
 from sagactl.rehearsal.drill_definition import drill_definition
 from sagactl.rehearsal.outline import Outline
 from sagactl.rehearsal.scenarios import left_out, scenarios_of
 from sagactl.rehearsal.undos import Undos
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.loader import load_saga
 
 _USUAL_SAMPLE = 3

@@ -13,9 +13,9 @@ from sagactl.cli.terminal import ERR, OUT
 from sagactl.errors import ExitCode, UsageError
 from sagactl.rehearsal.traps import traps_by_file
 from sagactl.reports.words import counted
+from sagactl.spec.checking.schema import SCHEMA
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError, Problem
-from sagactl.spec.schema import SCHEMA
 
 
 def validate(

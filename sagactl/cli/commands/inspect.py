@@ -27,7 +27,7 @@ from sagactl.cli.views.logs import show_logs
 from sagactl.engine.protocol import NO_FILTERS, Feature
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
-from sagactl.journal.search import parse_step
+from sagactl.journal.search.finding import parse_step
 
 
 def history(

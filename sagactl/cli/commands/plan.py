@@ -22,8 +22,8 @@ from sagactl.cli.views.flow import flow_json, flow_lines
 from sagactl.cli.views.plan import PlanView
 from sagactl.compile.lowering import lower
 from sagactl.compile.mermaid import flowchart
-from sagactl.core.json_types import Fields
-from sagactl.core.values import to_printed_json
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.choosing import chosen
 from sagactl.engine.run import ReadySaga

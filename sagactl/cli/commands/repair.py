@@ -8,11 +8,11 @@ from sagactl.cli.options import EnvFile, Journal, Json, RunId, StepFunctions, Te
 from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import OUT
 from sagactl.core.notices import Resolve, Verdict
-from sagactl.core.values import to_printed_json
+from sagactl.core.values.model import to_printed_json
 from sagactl.engine.choosing import result_fields, step_meant
 from sagactl.engine.opening import who
+from sagactl.engine.operations import goal_of
 from sagactl.engine.protocol import Feature
-from sagactl.engine.requests import goal_of
 from sagactl.errors import JournalError, UsageError
 from sagactl.reports.report import Report, bare_json
 

@@ -8,7 +8,7 @@ from sagactl.cli import options
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, seconds
 from sagactl.cli.session import Session, with_session
-from sagactl.engine import requests
+from sagactl.engine import operations
 from sagactl.engine.choosing import chosen
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
 from sagactl.engine.run import ReadySaga
@@ -84,8 +84,8 @@ def start_one(
 ) -> NoReturn:
     try:
         if detach:
-            session.announce_detached(session.change(lambda e: requests.queue(e, saga, new)))
-        session.conclude(session.perform(lambda e: requests.start(e, saga, new, wait_lock_s)))
+            session.announce_detached(session.change(lambda e: operations.queue(e, saga, new)))
+        session.conclude(session.perform(lambda e: operations.start(e, saga, new, wait_lock_s)))
     except KeyUsedError as used:
         say = session.progress.note if used.run.status == "completed" else session.progress.warn
         say(str(used))

@@ -10,8 +10,8 @@ from sagactl.cli.options import Journal, Json, Location, Saga, moment
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views import stats as view
 from sagactl.errors import ExitCode, UsageError
-from sagactl.journal.counts import asking_runs
-from sagactl.journal.indexes import DAY_S
+from sagactl.journal.search.counts import asking_runs
+from sagactl.journal.search.indexes import DAY_S
 from sagactl.reports import stats as figures
 from sagactl.reports.words import counted, tally
 

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from sagactl.cli.terminal import ERR, styled
-from sagactl.cli.views.progress import Progress
+from sagactl.cli.views.progress_lines import Progress
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.reports.lines import Line, unstyled
 from sagactl.reports.words import duration, tally

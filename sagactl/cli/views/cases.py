@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sagactl.cli.views.findings import finding_json, finding_lines
 from sagactl.cli.views.junit import JunitCase
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.cases.verdict import Verdict
 from sagactl.reports.lines import Line
 

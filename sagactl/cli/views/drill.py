@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sagactl.cli.views.findings import finding_json, finding_lines
 from sagactl.cli.views.junit import JunitCase, write_junit
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.findings import Finding
 from sagactl.reports.lines import Line
 

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from sagactl.choreography.flow import EventFlow, problems_in
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.reports.lines import Line, Span, columns
 
 _VERBS = {"start": "starts", "compensate": "undoes"}

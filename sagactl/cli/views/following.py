@@ -7,8 +7,8 @@ from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.logs import attempt_lines, events_of_step, printed_line, title_of
 from sagactl.core.events import Event, EventType
 from sagactl.core.outcomes import EFFECTS
-from sagactl.core.stored_text import Losses
 from sagactl.core.transitions import RunStatus
+from sagactl.core.values.stored_text import Losses
 from sagactl.engine.local.source import JournalSource
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord

@@ -6,15 +6,13 @@ import shutil
 import time
 from collections.abc import Iterable
 
-from sagactl.actions.screen import as_seen
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
-from sagactl.core.tokens import shown
-from sagactl.core.values import from_stored_json, to_printed_json, to_readable_json
+from sagactl.core.values.model import from_stored_json, to_printed_json, to_readable_json
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search import Filters, pruned_named
+from sagactl.journal.search.finding import Filters, pruned_named
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.filter_words import filters_in_words
 from sagactl.reports.lines import Span, columns, safe
@@ -26,6 +24,8 @@ from sagactl.reports.words import (
     tally,
     timestamp,
 )
+from sagactl.secrets.masking.screen import as_seen
+from sagactl.secrets.masking.tokens import shown
 
 _CSV_COLUMNS = (
     "id saga status created_at updated_at key trace_id line inputs error started_by".split()

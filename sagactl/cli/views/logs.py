@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from sagactl.actions.screen import as_seen
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.event_data import STREAMS
 from sagactl.core.events import Event
 from sagactl.core.plan import Step
-from sagactl.core.stored_text import Losses
-from sagactl.core.values import to_printed_json
+from sagactl.core.values.model import to_printed_json
+from sagactl.core.values.stored_text import Losses
 from sagactl.engine.protocol import RunSource
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.records import RunRecord
 from sagactl.reports.attempts import AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.lines import Line
+from sagactl.secrets.masking.screen import as_seen
 
 _WRITE_CHARS = 2**16
 

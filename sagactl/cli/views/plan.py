@@ -2,9 +2,8 @@
 
 import os
 
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import IfExists, Placeholder
-from sagactl.core.vault import Vault
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline, OutlineStep
 from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remarks
@@ -13,7 +12,8 @@ from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import IN_DOUBT, StepList, WhatIf, WhatIfs
 from sagactl.reports.lines import Line, Span, columns, unstyled
 from sagactl.reports.words import counted, status_span
-from sagactl.secrets.reading import available_secrets
+from sagactl.secrets.environment.reading import available_secrets
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.definition import Definition
 from sagactl.spec.undoing import written
 

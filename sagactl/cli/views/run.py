@@ -6,9 +6,8 @@ from sagactl.cli.options import Location
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.logs import write_json_list
 from sagactl.core.events import Event
-from sagactl.core.stored_text import Losses
-from sagactl.core.tokens import shown_data
-from sagactl.core.values import to_printed_json, to_readable_json
+from sagactl.core.values.model import to_printed_json, to_readable_json
+from sagactl.core.values.stored_text import Losses
 from sagactl.engine.run import Run
 from sagactl.journal.records import BatchRecord
 from sagactl.reports.cascade import correlation_in
@@ -17,6 +16,7 @@ from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import tries_of
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe, status_span, timestamp
+from sagactl.secrets.masking.tokens import shown_data
 
 _BAR_WIDTH = 24
 _MOST_INTERVALS = 200

@@ -5,19 +5,17 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from sagactl.core.consent import undo_needs_consent
 from sagactl.core.effects import effects_of
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields
-from sagactl.core.names import RunNames
 from sagactl.core.notices import Compensate
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import Action, ExpressionError, Kind
-from sagactl.core.repair_rules import question_about
+from sagactl.core.rules.consent import undo_needs_consent
+from sagactl.core.rules.repair import question_about
 from sagactl.core.steps import StepState
-from sagactl.core.tokens import map_leaves, shown
-from sagactl.core.values import to_printed_json
-from sagactl.core.vault import Vault
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import to_printed_json
+from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
 from sagactl.rehearsal.outline import Masks
@@ -25,6 +23,8 @@ from sagactl.rehearsal.preview import as_lines, rendered
 from sagactl.reports.lines import Line
 from sagactl.reports.report import label_of
 from sagactl.reports.words import counted
+from sagactl.secrets.masking.tokens import map_leaves, shown
+from sagactl.secrets.masking.vault import Vault
 
 # The run is only looked at, so it holds tokens and marks for its secrets, and a URL encodes those.
 _ENCODED_TOKEN = re.compile("%EE%80%8[02].*?%EE%80%8[13]")

@@ -20,6 +20,7 @@ from sagactl.engine.errors import (
     UnderWayError,
 )
 from sagactl.engine.local.source import JournalSource
+from sagactl.engine.operations import LOOK_EVERY_S, ask, sealed
 from sagactl.engine.protocol import (
     NO_FILTERS,
     BatchResult,
@@ -29,7 +30,6 @@ from sagactl.engine.protocol import (
     Settings,
     Watcher,
 )
-from sagactl.engine.requests import LOOK_EVERY_S, ask, sealed
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
 from sagactl.journal import batches
@@ -37,14 +37,14 @@ from sagactl.journal.environments import create_stamped
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.journal.reruns import standing_rerun
-from sagactl.journal.search import Filters
+from sagactl.journal.search.finding import Filters
 from sagactl.journal.writer import RunBusyError, Writer
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
 
 if TYPE_CHECKING:
     from sagactl.engine.batch import CheckedRows
-    from sagactl.engine.local.many import BatchDriver
-    from sagactl.engine.local.partners import Crew, Share
+    from sagactl.engine.local.batch_processes import Crew, Share
+    from sagactl.engine.local.queues import BatchDriver
     from sagactl.engine.local.runner import Runner
     from sagactl.engine.local.worker import Beside
 
@@ -134,7 +134,7 @@ class LocalEngine(Engine):
 
     def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
         if not detach and definition.commands():
-            from sagactl.actions import launcher
+            from sagactl.actions.command import launcher
 
             launcher.prepare()
         return ReadySaga(definition, is_for_elsewhere=detach)
@@ -154,7 +154,7 @@ class LocalEngine(Engine):
 
     def _store_for_worker(self, saga: ReadySaga) -> int:
         """Whoever types `PGPORT=5433 sagactl run --detach` may expect the run to have it."""
-        from sagactl.secrets.environment import needs_of, targets_in
+        from sagactl.secrets.environment.kept import needs_of, targets_in
 
         needs = needs_of(saga.definition)
         if needs and (names := targets_in(os.environ, needs)):
@@ -281,7 +281,7 @@ class LocalEngine(Engine):
         await self._batch_driver(share.request, watcher, share.wait_lock_s).drive_share(share)
 
     def _batch_driver(self, request: Resume, watcher: Watcher, wait_lock_s: float) -> "BatchDriver":
-        from sagactl.engine.local.many import BatchDriver
+        from sagactl.engine.local.queues import BatchDriver
 
         return BatchDriver(self.runner, request, watcher, wait_lock_s, self.crew)
 
@@ -301,7 +301,7 @@ class LocalEngine(Engine):
             return next(reader.due(time.time()), None) is not None
 
     async def sweep(self, concurrency: int, watcher: Watcher) -> None:
-        from sagactl.engine.local.many import sweep
+        from sagactl.engine.local.queues import sweep
 
         await sweep(self.runner, Resume(self.settings.by), concurrency, watcher)
 

@@ -7,14 +7,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from sagactl.actions.command import HELD_UP
-from sagactl.actions.live_file import LiveFile
+from sagactl.actions.command.attempt import HELD_UP
+from sagactl.actions.command.live_file import LiveFile
 from sagactl.core.calls import Call
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.machine import Machine
 from sagactl.core.notices import Admitted, Ended, Interrupt, Notice, Park
-from sagactl.core.stored_text import StoredText, Unsealing, texts_in
-from sagactl.core.vault import ChangedSecretError
+from sagactl.core.values.stored_text import StoredText, Unsealing, texts_in
 from sagactl.engine.dispatch import Actions
 from sagactl.engine.errors import UnrecordedError, unrecorded_effects
 from sagactl.engine.local.limits import OriginLimiters, RunPermits
@@ -28,6 +27,7 @@ from sagactl.journal.records import Message
 from sagactl.journal.store import steady_time
 from sagactl.journal.texts import TextRow, set_apart
 from sagactl.journal.writer import Append
+from sagactl.secrets.masking.vault import ChangedSecretError
 from sagactl.upgrades.calls import guarded
 
 # A sleep counts no time that the machine spends suspended, so the clock is read this often.

@@ -5,21 +5,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sagactl.core import amend_rules
 from sagactl.core.events import Event, EventType
-from sagactl.core.json_types import Fields
 from sagactl.core.notices import Abandon
+from sagactl.core.rules import amend as amend_rules
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.core.values import Number, from_stored_json, to_json
-from sagactl.core.vault import Vault
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import Number, from_stored_json, to_json
 from sagactl.engine.choosing import chosen
 from sagactl.engine.run import Replayer, open_attempts, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import JournalError, UsageError
-from sagactl.journal.indexes import StepCount
 from sagactl.journal.records import RunRecord, StatusRow, storable
+from sagactl.journal.search.indexes import StepCount
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
-from sagactl.secrets.reading import available_secrets, read_secrets
+from sagactl.secrets.environment.reading import available_secrets, read_secrets
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
 

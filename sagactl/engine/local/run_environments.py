@@ -5,14 +5,14 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from sagactl.engine.errors import OtherEnvironmentError
-from sagactl.engine.local import inheritance
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import Replayer, Run
 from sagactl.journal import environments
 from sagactl.journal.environments import Stamp
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import Writer
-from sagactl.secrets.environment import (
+from sagactl.secrets.environment import inheritance
+from sagactl.secrets.environment.kept import (
     Needs,
     changed_targets,
     hash_targets,
@@ -20,7 +20,7 @@ from sagactl.secrets.environment import (
     restored,
     to_save,
 )
-from sagactl.secrets.reading import environment_for_commands
+from sagactl.secrets.environment.reading import environment_for_commands
 
 
 class _Settled(NamedTuple):

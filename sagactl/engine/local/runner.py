@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
-from sagactl.actions.command import Commands
-from sagactl.actions.spool import Spool
+from sagactl.actions.command.attempt import Commands
+from sagactl.actions.command.spool import Spool
 from sagactl.core.drive import Host, drive
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Compensate, Interrupt, Notice, Request, Resume
@@ -19,7 +19,7 @@ from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.local.run_environments import Environments
 from sagactl.engine.local.source import JournalSource
 from sagactl.engine.observer import Observer
-from sagactl.engine.requests import is_due
+from sagactl.engine.operations import is_due
 from sagactl.engine.run import Run, inherited_trace, open_attempts, whereabouts
 from sagactl.errors import JournalError, SagactlError
 from sagactl.journal.group_commit import GroupCommit

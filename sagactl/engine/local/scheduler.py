@@ -10,7 +10,7 @@ from itertools import islice
 
 from sagactl.core.notices import Park, Resume
 from sagactl.core.plan import ExpressionError
-from sagactl.core.values import from_stored_json
+from sagactl.core.values.model import from_stored_json
 from sagactl.engine.errors import UnrecordedError
 from sagactl.engine.local.lanes import Lane, Lanes
 from sagactl.engine.local.limits import OriginLimiter

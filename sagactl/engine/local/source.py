@@ -11,7 +11,7 @@ from sagactl.errors import BusyError
 from sagactl.journal import batches
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search import Filters, search
+from sagactl.journal.search.finding import Filters, search
 from sagactl.journal.writer import RunBusyError
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from sagactl.core.notices import Resume
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
-from sagactl.engine.requests import is_due
+from sagactl.engine.operations import is_due
 from sagactl.engine.run import Run
 from sagactl.errors import BusyError, SagactlError
 from sagactl.journal.records import RunRecord

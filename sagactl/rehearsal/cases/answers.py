@@ -4,22 +4,23 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import cast
 
-from sagactl.actions import command_outcomes, http
-from sagactl.actions.replies import NoReplyError, Reply
+from sagactl.actions.command import outcomes as command_outcomes
+from sagactl.actions.http import attempt as http
+from sagactl.actions.http.replies import NoReplyError, Reply
+from sagactl.actions.http.transport import NotConnectedError, TimedOutError, Transport, WireRequest
 from sagactl.actions.results import without_effect
-from sagactl.actions.transport import NotConnectedError, TimedOutError, Transport, WireRequest
 from sagactl.core.calls import Call, Role
 from sagactl.core.event_data import Result
-from sagactl.core.json_types import Fields
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.core.plan import Kind, Step
-from sagactl.core.requests import HttpRequest, Tls
-from sagactl.core.values import to_readable_json
-from sagactl.core.vault import Vault
+from sagactl.core.rendered import HttpRequest, Tls
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.rehearsal.cases.case import Answer
 from sagactl.rehearsal.cases.names import actions_of
 from sagactl.rehearsal.cases.schema import Word
+from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.kinds.table import KINDS, SomeKind
 
 _FAULTS = (Word.OK, Word.REFUSED, Word.NEVER_SENT, Word.LOST_REPLY, Word.TIMEOUT)

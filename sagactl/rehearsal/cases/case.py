@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.cases.names import Name
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.spec.definition import Definition

@@ -14,20 +14,20 @@ from sagactl.core.drive import drive
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
-from sagactl.core.json_types import Fields
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Compensate, Ended, Notice, Resume
 from sagactl.core.outcomes import Ending, Outcome
 from sagactl.core.plan import ExpressionError, Kind
-from sagactl.core.repair_rules import objection_to
+from sagactl.core.rules.repair import objection_to
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
 from sagactl.rehearsal.cases.names import Name, by_last_id, last_id
 from sagactl.rehearsal.cases.schema import Word
-from sagactl.spec.approvals import inputs_asked_by
+from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
 
 RUN_ID, BY = "test00000000", "test"

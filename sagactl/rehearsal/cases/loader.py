@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable
 from glob import glob
 from typing import cast
 
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError, Step
+from sagactl.core.values.json_types import Fields, Value
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.rehearsal.cases.answers import objection_to
 from sagactl.rehearsal.cases.case import Answer, Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.matching import EXACTLY
 from sagactl.rehearsal.cases.names import Directory, Name
 from sagactl.rehearsal.cases.schema import SCHEMA, Word
-from sagactl.spec.approvals import inputs_asked_by
+from sagactl.spec.checking.schema_library import Draft202012Validator
+from sagactl.spec.checking.shape import check_shape
 from sagactl.spec.definition import Definition, absolute, folder_of, read_source
-from sagactl.spec.document import Faults, data, data_for
-from sagactl.spec.inputs import Inputs
+from sagactl.spec.inputs.approvals import inputs_asked_by
+from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError, Problem
-from sagactl.spec.scalars import typed
-from sagactl.spec.schema_library import Draft202012Validator
-from sagactl.spec.shape import check_shape
+from sagactl.spec.reading.document import Faults, data, data_for
+from sagactl.spec.reading.scalars import typed
+from sagactl.spec.reading.yaml_nodes import Node, read_yaml
 from sagactl.spec.walking import sources_of
-from sagactl.spec.yaml_reader import Node, read_yaml
 
 SUFFIX = ".test.yaml"
 _SUFFIXES = (SUFFIX, ".test.yml")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
-from sagactl.core.json_types import Value
-from sagactl.core.values import to_readable_json
+from sagactl.core.values.json_types import Value
+from sagactl.core.values.model import to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.rehearsal.cases.host import Made
 from sagactl.rehearsal.cases.names import Name

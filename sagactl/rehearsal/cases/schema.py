@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sagactl.spec.schema_parts import TEXT, WORDS, Schema, hinted, list_of, map_of, record
+from sagactl.spec.checking.schema_parts import TEXT, WORDS, Schema, hinted, list_of, map_of, record
 
 
 class Word(StrEnum):

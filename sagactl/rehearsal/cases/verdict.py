@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sagactl.core.calls import Role
-from sagactl.core.json_types import Fields
+from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.host import CannotPlayError, CaseHost, Made, Mishap

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
 
 from sagactl.core.calls import Call
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.outcomes import Outcome
 from sagactl.core.plan import RULES, Names
-from sagactl.core.values import to_readable_json
-from sagactl.spec.credentials import HomeOrigin
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.model import to_readable_json
+from sagactl.spec.checking.schema_parts import Schema
+from sagactl.spec.default_headers import HomeOrigin
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, Defaults, Saga
-from sagactl.spec.schema_parts import Schema
 
 if TYPE_CHECKING:
-    from sagactl.actions.command import Commands, OnOutput
-    from sagactl.core.vault import Vault
+    from sagactl.actions.command.attempt import Commands, OnOutput
+    from sagactl.secrets.masking.vault import Vault
 
 # What is written under the kind's key, and what that becomes with its placeholders filled in.
 Body = TypeVar("Body")

@@ -10,13 +10,13 @@ from functools import reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, ClassVar, cast
 
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import ExpressionError, Names, UnknownYetError
-from sagactl.core.requests import Command
-from sagactl.core.result_view import AS_PRINTED
-from sagactl.core.values import as_text
+from sagactl.core.rendered import Command
+from sagactl.core.values.json_types import Fields
+from sagactl.core.values.model import as_text
+from sagactl.core.values.results import AS_PRINTED
 from sagactl.errors import did_you_mean
-from sagactl.spec.expressions import Expression, expression, look_up
+from sagactl.spec.checking.schema_parts import TEXT, WORDS, about, hinted, list_of
 from sagactl.spec.kinds.base import (
     ActionKind,
     Body,
@@ -25,13 +25,13 @@ from sagactl.spec.kinds.base import (
     detail_lines,
     entry_lines,
 )
+from sagactl.spec.language.expressions import Expression, expression, look_up
+from sagactl.spec.language.templates import split, text_template, texts_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec
-from sagactl.spec.schema_parts import TEXT, WORDS, about, hinted, list_of
-from sagactl.spec.templates import split, text_template, texts_template
 
 if TYPE_CHECKING:
-    from sagactl.actions.command import Commands
+    from sagactl.actions.command.attempt import Commands
 
 _PLACEHOLDER = r"(?m)\$\{\{\s*(.*?)\s*(?:\}\}|$)"
 _STOPS_EARLY = (
@@ -111,7 +111,7 @@ class CommandKind(ActionKind[Body, Command]):
 
     def commands_in(self, action: ActionSpec) -> list[list[str]] | None:
         """The words of each that can change something. None if the script is not understood."""
-        from sagactl.actions.shell_reader import changing_commands
+        from sagactl.actions.script.changes import changing_commands
 
         return changing_commands(self.program(action))
 

@@ -9,12 +9,22 @@ from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote_plus, urlencode
 
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError, Names
-from sagactl.core.requests import HttpRequest, Tls
-from sagactl.core.tokens import MASK
-from sagactl.core.values import as_text
+from sagactl.core.rendered import HttpRequest, Tls
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.model import as_text
 from sagactl.errors import did_you_mean
+from sagactl.secrets.masking.tokens import MASK
+from sagactl.spec.checking.schema_parts import (
+    HEADERS,
+    SCALAR,
+    TEXT,
+    WORDS,
+    about,
+    hinted,
+    map_of,
+    record,
+)
 from sagactl.spec.kinds.base import (
     ActionKind,
     Sender,
@@ -31,10 +41,7 @@ from sagactl.spec.kinds.http_files import (
     path_template,
 )
 from sagactl.spec.kinds.http_pages import PAGINATE, check_pages, paging_template
-from sagactl.spec.problems import Finding, Path, at_most_one
-from sagactl.spec.saga import ActionSpec, HttpSpec
-from sagactl.spec.schema_parts import HEADERS, SCALAR, TEXT, WORDS, about, hinted, map_of, record
-from sagactl.spec.templates import (
+from sagactl.spec.language.templates import (
     OPENING,
     bare_expression,
     data_template,
@@ -45,9 +52,11 @@ from sagactl.spec.templates import (
     texts_template,
     url_template,
 )
+from sagactl.spec.problems import Finding, Path, at_most_one
+from sagactl.spec.saga import ActionSpec, HttpSpec
 
 if TYPE_CHECKING:
-    from sagactl.actions.command import Commands
+    from sagactl.actions.command.attempt import Commands
 
 _PAYLOAD_KEYS = ("json", "form", "body", "body_file", "multipart")
 _USUAL_FIELDS = ("status", "headers", "text", "json")
@@ -178,7 +187,7 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
     def sender(self, commands: "Commands") -> Sender[HttpRequest]:
         # httpx loads twice as fast if its own command line, which is optional, cannot be imported.
         sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        from sagactl.actions.http_sender import HttpSender
+        from sagactl.actions.http.sender import HttpSender
 
         return HttpSender(commands)
 

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 
-from sagactl.core.json_types import Fields, Value
 from sagactl.core.plan import ExpressionError, Names
-from sagactl.core.requests import Destination
-from sagactl.core.values import as_text
+from sagactl.core.rendered import Destination
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.model import as_text
+from sagactl.spec.checking.schema_parts import SCALAR, TEXT, WORDS, about, map_of, record
+from sagactl.spec.language.templates import data_template, split, text_template, texts_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, HttpSpec
-from sagactl.spec.schema_parts import SCALAR, TEXT, WORDS, about, map_of, record
-from sagactl.spec.templates import data_template, split, text_template, texts_template
 
 _PART = record({"file": WORDS, "text": TEXT, "filename": WORDS, "type": WORDS})
 _PARTS = _PART | {

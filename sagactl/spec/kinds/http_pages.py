@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from sagactl.core.event_data import Result
-from sagactl.core.json_types import Fields, Value
-from sagactl.core.names import RunNames
 from sagactl.core.plan import Names
-from sagactl.core.requests import Paging
+from sagactl.core.rendered import Paging
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.names import RunNames
+from sagactl.spec.checking.schema_parts import about, record
+from sagactl.spec.language.templates import bare_expression, text_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import HttpSpec
-from sagactl.spec.schema_parts import about, record
-from sagactl.spec.templates import bare_expression, text_template
 
 MAX_PAGES = 1000
 _WORDS = {"type": "string", "minLength": 1}

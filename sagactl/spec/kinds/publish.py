@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from sagactl.core.calls import Call
-from sagactl.core.json_types import Fields
 from sagactl.core.outcomes import Outcome
 from sagactl.core.plan import ExpressionError, Names, Placeholder
-from sagactl.core.requests import Publication
-from sagactl.core.vault import Vault
+from sagactl.core.rendered import Publication
+from sagactl.core.values.json_types import Fields
+from sagactl.secrets.masking.vault import Vault
+from sagactl.spec.checking.schema_parts import EVENT, WORDS, about, record
 from sagactl.spec.kinds.base import ActionKind, Sender, Surroundings, detail_lines
+from sagactl.spec.language.templates import OPENING, data_template, text_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, PublishSpec
-from sagactl.spec.schema_parts import EVENT, WORDS, about, record
-from sagactl.spec.templates import OPENING, data_template, text_template
 
 if TYPE_CHECKING:
-    from sagactl.actions.command import Commands
+    from sagactl.actions.command.attempt import Commands
 
 _BODY = record(
     {
@@ -74,12 +74,12 @@ class Publish(ActionKind[PublishSpec, Publication]):
 
 class _Publisher:
     def __init__(self) -> None:
-        from sagactl.actions.broker import Broker
+        from sagactl.actions.nats.broker import Broker
 
         self._broker = Broker()
 
     async def attempt(self, call: Call, event: Publication, vault: Vault, _: object) -> Outcome:
-        from sagactl.actions.publish import publish
+        from sagactl.actions.nats.attempt import publish
 
         return await publish(self._broker, call, event, vault)
 

@@ -5,18 +5,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from sagactl.core.json_types import Fields
 from sagactl.core.plan import ExpressionError, Names, has_placeholder
-from sagactl.core.requests import Command, Remote
+from sagactl.core.rendered import Command, Remote
+from sagactl.core.values.json_types import Fields
+from sagactl.spec.checking.schema_parts import TEXT, WORDS, about, hinted, record
 from sagactl.spec.kinds.base import Sender, Surroundings, detail_lines
 from sagactl.spec.kinds.command import CommandKind, check_script
+from sagactl.spec.language.templates import text_template, texts_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec
-from sagactl.spec.schema_parts import TEXT, WORDS, about, hinted, record
-from sagactl.spec.templates import text_template, texts_template
 
 if TYPE_CHECKING:
-    from sagactl.actions.command import Commands
+    from sagactl.actions.command.attempt import Commands
 
 # ssh puts a host's and a user's name into a ProxyCommand or a `Match exec`, which a shell runs.
 _FORMS = {
@@ -96,7 +96,7 @@ class Ssh(CommandKind[dict[str, str]]):
         return [f"ssh {preview['host']}", *detail_lines(preview, "user", "port", "config"), *script]
 
     def sender(self, commands: "Commands") -> Sender[Command]:
-        from sagactl.actions.ssh import RemoteScripts
+        from sagactl.actions.ssh.attempt import RemoteScripts
 
         return RemoteScripts(commands)
 

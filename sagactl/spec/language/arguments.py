@@ -7,9 +7,16 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, NoReturn, TypeGuard, TypeVar
 
-from sagactl.core.names import RunNames
 from sagactl.core.plan import ExpressionError, MissingError, Names
-from sagactl.core.values import MAX_DIGITS, as_text, check_size, is_number, is_true, kind_of_value
+from sagactl.core.values.model import (
+    MAX_DIGITS,
+    as_text,
+    check_size,
+    is_number,
+    is_true,
+    kind_of_value,
+)
+from sagactl.core.values.names import RunNames
 from sagactl.spec.language.paths import look_up
 
 T = TypeVar("T")

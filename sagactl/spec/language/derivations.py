@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from sagactl.core.derived import Derivation
-from sagactl.core.names import RunNames
 from sagactl.core.plan import ExpressionError, Template
-from sagactl.core.tokens import MASK
+from sagactl.core.values.names import RunNames
+from sagactl.secrets.masking.derived import Derivation
+from sagactl.secrets.masking.tokens import MASK
 from sagactl.spec.language.arguments import start_work
 from sagactl.spec.language.evaluation import compile_node
 from sagactl.spec.language.syntax import call_in, parse

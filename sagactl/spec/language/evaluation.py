@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jinja2 import nodes
 
 from sagactl.core.plan import ExpressionError, Names, Placeholder, Template, UnknownYetError
-from sagactl.core.values import as_text, is_true, kind_of_value, plain
+from sagactl.core.values.model import as_text, is_true, kind_of_value, plain
 from sagactl.spec.language import operators
 from sagactl.spec.language.arguments import (
     Missing,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from sagactl.core.plan import ExpressionError
-from sagactl.core.values import is_number, is_true, kind_of_value
+from sagactl.core.values.model import is_number, is_true, kind_of_value
 from sagactl.errors import did_you_mean
 from sagactl.spec.language import lists, numbers, texts, times
 from sagactl.spec.language.arguments import (

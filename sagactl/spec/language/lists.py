@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import filters
 
-from sagactl.core.values import check_size, is_number, kind_of_value, plain
+from sagactl.core.values.model import check_size, is_number, kind_of_value, plain
 from sagactl.spec.language import texts
 from sagactl.spec.language.arguments import (
     CALL_WORK,

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from jinja2 import filters
 
-from sagactl.core.values import MAX_DIGITS, Number, as_text, is_number, kind_of_value
+from sagactl.core.values.model import MAX_DIGITS, Number, as_text, is_number, kind_of_value
 from sagactl.spec.language.arguments import MaybeMissing, Missing, Numeric, Present, as_number, need
 from sagactl.spec.language.operators import number_from
 

@@ -14,7 +14,14 @@ from decimal import (
 from fractions import Fraction
 
 from sagactl.core.plan import ExpressionError
-from sagactl.core.values import MAX_DIGITS, Number, check_size, is_number, kind_of_value, plain
+from sagactl.core.values.model import (
+    MAX_DIGITS,
+    Number,
+    check_size,
+    is_number,
+    kind_of_value,
+    plain,
+)
 from sagactl.spec.language.arguments import Numeric, as_number, as_whole, charged, is_list, need
 
 EXACT = Context(MAX_DIGITS, Emax=MAX_DIGITS, Emin=-MAX_DIGITS, traps=[Inexact, InvalidOperation])

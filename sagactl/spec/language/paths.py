@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sagactl.core.names import LoopResults
 from sagactl.core.plan import MissingError
+from sagactl.core.values.names import LoopResults
 
 Reference = tuple[str | int, ...]
 

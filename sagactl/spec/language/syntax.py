@@ -8,7 +8,7 @@ from jinja2.lexer import TOKEN_FLOAT, TOKEN_STRING, TokenStream
 from jinja2.parser import Parser
 
 from sagactl.core.plan import ExpressionError
-from sagactl.core.values import Number
+from sagactl.core.values.model import Number
 from sagactl.spec.language.arguments import start_work
 from sagactl.spec.language.library import NAMING, SAMPLES, find
 from sagactl.spec.language.paths import Reading, Reference

@@ -14,7 +14,15 @@ from urllib import parse
 from jinja2 import Environment, filters
 from markupsafe import Markup, escape
 
-from sagactl.core.values import as_text, check_size, from_json, is_number, plain, to_readable_json
+from sagactl.core.values.model import (
+    as_text,
+    check_size,
+    from_json,
+    is_number,
+    plain,
+    to_readable_json,
+)
+from sagactl.spec.inputs.patterns import PatternError, check_repeats
 from sagactl.spec.language.arguments import (
     MAX_WORK,
     Function,
@@ -31,7 +39,6 @@ from sagactl.spec.language.arguments import (
 )
 from sagactl.spec.language.numbers import rounded
 from sagactl.spec.language.paths import look_up
-from sagactl.spec.patterns import PatternError, check_repeats
 
 PATTERN_TIMEOUT_S = 2.0
 _JINJA = Environment()

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from sagactl.errors import did_you_mean
-from sagactl.spec.durations import LONGEST_S, parse_datetime, parse_duration_s
 from sagactl.spec.language.arguments import CALL_WORK, Present, is_earlier_run, spend
+from sagactl.spec.reading.durations import LONGEST_S, parse_datetime, parse_duration_s
 
 # Those that every C library writes alike.
 _DIRECTIVE = "%[aAbBdDefFGHIjmMpRSTuUVwWyYzZ%]|%-[dHIjmMS]"

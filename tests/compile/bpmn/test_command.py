@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from sagactl.compile.bpmn import document
+from sagactl.compile.bpmn.process import document
 from sagactl.errors import UsageError
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from sagactl.compile.bpmn import document
+from sagactl.compile.bpmn.process import document
 from tests.compile.bpmn.picture import draw
 from tests.compile.bpmn.sagas import SAMPLES, definition_of, random_saga, sample
 from tests.core import documents as d

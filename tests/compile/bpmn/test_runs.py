@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from sagactl.compile.bpmn import document
+from sagactl.compile.bpmn.process import document
 from sagactl.compile.lowering import lower
 from tests.compile.bpmn.sagas import SAMPLES, definition_of, random_saga, result_of, sample
 from tests.compile.bpmn.workers import Case, Story, on_engine, on_machine

@@ -12,8 +12,8 @@ from sagactl.core.notices import Answer, Ended, Resume
 from sagactl.core.outcomes import Ending, Outcome
 from sagactl.core.plan import ExpressionError
 from sagactl.core.state import RunState
-from sagactl.spec.durations import parse_duration_s
-from sagactl.spec.templates import Truth, data_template
+from sagactl.spec.language.templates import Truth, data_template
+from sagactl.spec.reading.durations import parse_duration_s
 from tests.core.bench import IDENTITY
 
 OUTCOMES = {

@@ -14,8 +14,8 @@ from sagactl.core.events import EventType
 from sagactl.core.notices import Resume
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.observer import Observer
+from sagactl.engine.operations import ask
 from sagactl.engine.protocol import Settings
-from sagactl.engine.requests import ask
 from sagactl.journal.reader import Reader
 from tests.support.cli import wait_until
 from tests.support.processes import (

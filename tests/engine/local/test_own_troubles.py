@@ -80,7 +80,7 @@ def test_a_writer_gives_up_on_a_frozen_one(frozen_writer, monkeypatch):
 def test_an_error_of_sagactls_own_pauses_one_run_and_the_others_go_on(cli):
     cli.write(
         """
-        from sagactl.core import wait_rules
+        from sagactl.core.rules import wait as wait_rules
         begin = wait_rules.begin_sleep
         wait_rules.begin_sleep = lambda l, s: begin(l, s) if s.scope.inputs["n"] != 1 else 1 / 0
         """,

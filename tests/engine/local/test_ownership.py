@@ -9,7 +9,7 @@ from sagactl.core.notices import Resume
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
 from sagactl.engine.observer import Observer
-from sagactl.engine.requests import is_due
+from sagactl.engine.operations import is_due
 from sagactl.journal.reader import Reader
 from sagactl.journal.writer import Writer
 from tests.support.cli import wait_until

@@ -8,13 +8,13 @@ import threading
 
 import pytest
 
-from sagactl.actions.command import HELD_UP, Commands
+from sagactl.actions.command.attempt import HELD_UP, Commands
 from sagactl.core.calls import Call, Role
 from sagactl.core.outcomes import Effect, Ending
 from sagactl.core.plan import Action, Retry
-from sagactl.core.requests import Command
-from sagactl.core.vault import Vault
+from sagactl.core.rendered import Command
 from sagactl.journal.writer import Writer
+from sagactl.secrets.masking.vault import Vault
 from tests.journal.stores.journals import (
     SHORT_LEASE,
     events_in,
@@ -39,12 +39,12 @@ FREEZE_IN_TRANSACTION = """
 import os, signal, sys
 from sagactl.journal.records import RunRecord
 import asyncio
-from sagactl.actions.command import HELD_UP, Commands
+from sagactl.actions.command.attempt import HELD_UP, Commands
 from sagactl.core.calls import Call, Role
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import Action, Retry
-from sagactl.core.requests import Command
-from sagactl.core.vault import Vault
+from sagactl.core.rendered import Command
+from sagactl.secrets.masking.vault import Vault
 from tests.support.attempts import RUN
 from sagactl.journal.writer import Writer, atomic
 
@@ -177,8 +177,10 @@ def test_a_process_that_lost_its_run_says_how_its_command_ended(cli, other, addr
 
 
 def test_a_lease_that_ran_out_during_an_outage_gets_time_to_be_renewed(address, proxy, monkeypatch):
-    monkeypatch.setattr("sagactl.journal.postgres._IS_LEASED", "expires_at > clock_timestamp()")
-    monkeypatch.setattr("sagactl.journal.postgres.LEASE_S", 3600)
+    monkeypatch.setattr(
+        "sagactl.journal.postgres.store._IS_LEASED", "expires_at > clock_timestamp()"
+    )
+    monkeypatch.setattr("sagactl.journal.postgres.store.LEASE_S", 3600)
     with Writer(address) as owner, Writer(proxy.url) as rival:
         run = owner.create(record())
         sql(address, "UPDATE owners SET expires_at = now()")

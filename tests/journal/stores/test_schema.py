@@ -10,7 +10,7 @@ from sagactl.journal.writer import Writer
 from tests.journal.stores.journals import sql
 
 TESTS = Path(__file__).parents[2]
-RELEASED = TESTS / "released" / "format_1"
+RELEASED = TESTS / "upgrades" / "format_1"
 IN_SQLITE = (
     "SELECT type, name, tbl_name, sql LIKE '%AUTOINCREMENT%' FROM sqlite_master",
     "SELECT name, type, wr, strict FROM pragma_table_list",

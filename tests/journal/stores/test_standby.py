@@ -140,7 +140,7 @@ def test_a_write_that_a_pooler_hands_to_a_standby_is_made_after_the_promotion(
     ):
         point_at(standby)
         wait_until(lambda: reaches_a_standby(pooled))
-        monkeypatch.setattr("sagactl.journal.outage.tell", fail_over)
+        monkeypatch.setattr("sagactl.journal.postgres.outage.tell", fail_over)
         run = writer.create(record())
         assert runs_in(f"{pooled}?target_session_attrs=read-write") == [run]
 

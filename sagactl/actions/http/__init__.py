@@ -1,0 +1,1 @@
+"""Requests. httpx builds each one, and libcurl sends it."""

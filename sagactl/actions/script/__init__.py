@@ -1,0 +1,1 @@
+"""Works out whether a script that failed may have changed anything."""

@@ -1,0 +1,1 @@
+"""Scripts on another host, which needs only a POSIX shell."""

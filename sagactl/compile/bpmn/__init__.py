@@ -1,0 +1,1 @@
+"""Prints a saga as a Camunda 8 process."""

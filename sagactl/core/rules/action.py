@@ -1,0 +1,267 @@
+"""The rules for a step that is an action: try, retry, poll, compensate, give up."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from sagactl.core.calls import Role
+from sagactl.core.event_data import Undone
+from sagactl.core.events import EventType as E
+from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome
+from sagactl.core.plan import Action, Condition, ExpressionError, Names, Policy, Retry
+from sagactl.core.rules import attempt as attempt_rules
+from sagactl.core.rules import probe as probe_rules
+from sagactl.core.rules import units
+from sagactl.core.rules.consent import facts_of, repeat_needs_consent, undo_needs_consent
+from sagactl.core.rules.decisions import Decisions, policy_for
+from sagactl.core.steps import Attempts, StepState
+from sagactl.core.transitions import Status
+from sagactl.core.values.model import to_readable_json
+
+# A participant's `Retry-After` is believed up to this.
+LONGEST_RETRY_AFTER_S = 3600.0
+# For attempts that end in sagactl's own trouble, one after another.
+LOSSES = Retry(attempts=6, backoff_s=0.25, factor=3.0)
+_END_EVENTS = {Effect.APPLIED: E.ATTEMPT_SUCCEEDED, Effect.NONE: E.ATTEMPT_FAILED}
+
+
+def begin(decisions: Decisions, step: StepState) -> None:
+    if step.plan.looks_first and step.effect is Effect.NONE:
+        probe_rules.ask(decisions, step, step.plan.look)
+    else:
+        _go_forward(decisions, step)
+
+
+def _go_forward(decisions: Decisions, step: StepState) -> None:
+    attempts = step.forward
+    if attempts is None:
+        assert step.plan.action is not None
+        attempt_rules.start(decisions, step, Attempts(Role.FORWARD, step.plan.action))
+    elif attempts.may_repeat or not repeat_needs_consent(step):
+        attempt_rules.start(decisions, step, attempts)
+    else:
+        _give_up(decisions, step, attempts, step.error or "it may have taken effect")
+
+
+def begin_undo(decisions: Decisions, step: StepState) -> None:
+    decisions.record(E.STEP_COMPENSATING, step)
+    attempts = step.current
+    if attempts is None or attempts.role is not Role.COMPENSATION:
+        _undo_from(decisions, step, 0)
+    elif attempts.is_unbuilt and attempts.effect is Effect.NONE:
+        _undo_from(decisions, step, attempts.index)
+    elif attempts.may_repeat or not repeat_needs_consent(step):
+        attempt_rules.start(decisions, step, attempts)
+    else:
+        _give_up(decisions, step, attempts, step.compensation_error or "it may have taken effect")
+
+
+def _undo_from(decisions: Decisions, step: StepState, first: int) -> None:
+    """Starts the next compensation whose `when` holds, or ends the undo."""
+    current = step.current if step.current and step.current.role is Role.COMPENSATION else None
+    for index, action in enumerate(step.plan.compensations[first:], first):
+        if not _is_ruled_out(decisions, step, action):
+            is_current = current is not None and current.index == index
+            attempts = (
+                current if current and is_current else Attempts(Role.COMPENSATION, action, index)
+            )
+            attempt_rules.start(decisions, step, attempts)
+            return
+    data: Undone = {} if first else {"skipped": True}
+    decisions.record(E.STEP_COMPENSATED, step, **data)
+
+
+def _is_ruled_out(decisions: Decisions, step: StepState, undo: Action) -> bool:
+    """A `when` with no value rules nothing out: the attempt fails on it, and says why."""
+    if undo.when is None or (undo.when_reads_code and step.result is None):
+        return False
+    try:
+        return not undo.when(decisions.names(step))
+    except ExpressionError:
+        return False
+
+
+def advance(decisions: Decisions, step: StepState) -> None:
+    attempts = step.current
+    assert attempts is not None
+    if attempts.open_attempt is not None:
+        return
+    is_undo = attempts.role is Role.COMPENSATION
+    if step.status is Status.COMPENSATING and not is_undo:
+        _undo_from(decisions, step, 0)  # It is a unit, and has just turned back.
+    # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
+    elif step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
+        _judge(decisions, step, attempts)
+    elif attempts.goes_forward and decisions.is_halted(step):
+        _cancel(decisions, step, attempts)
+    elif is_undo and units.is_overtaken(decisions.state, step):
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
+    elif step.wake_at is None or (
+        step.wake_at <= decisions.now and decisions.turns.come_back(step)
+    ):
+        attempt_rules.start(decisions, step, attempts)
+
+
+def end_attempt(decisions: Decisions, step: StepState, outcome: Outcome) -> None:
+    data = facts_of(step, outcome)
+    if step.current and step.current.action.sensitive:
+        data["sensitive"] = True
+    decisions.record(_END_EVENTS.get(outcome.effect, E.ATTEMPT_IN_DOUBT), step, **data)
+    decisions.ready.append(step)
+
+
+def adopt(decisions: Decisions, step: StepState) -> None:
+    """Asks the host how an attempt ended that an earlier process started."""
+    attempts = step.current
+    assert attempts is not None and attempts.open_attempt is not None
+    call = attempt_rules.call_for(decisions, step, attempts)
+    decisions.calls.append(
+        call._replace(adopted=True, boot_id=attempts.open_attempt.data.get("site"))
+    )
+
+
+def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    action, outcome = attempts.action, attempts.outcome
+    assert outcome is not None
+    if outcome.effect is Effect.APPLIED:
+        _judge_success(decisions, step, attempts, outcome)
+        return
+    error, again, rules = outcome.error or "failed", outcome.again, decisions.state.plan.rules
+    # An attempt that had no effect has not used up a person's word to repeat.
+    is_safe = outcome.effect is Effect.NONE or attempts.may_repeat or not repeat_needs_consent(step)
+    losses = attempts.losses if rules > 1 else 0
+    if losses >= LOSSES.attempts:
+        _give_up(decisions, step, attempts, f"{error} ({losses} times in a row)")
+    elif action.poll and again is not Again.NEVER:
+        _poll_again(decisions, step, attempts, error)
+    elif is_safe and again is Again.FOR_FREE:
+        delay_s = LOSSES.delay_s(losses - 1, jitter=0.0) if losses > 1 else 0.0
+        _wait(decisions, step, attempts, delay_s, "backoff")
+    elif is_safe and again is Again.ON_RETRY and attempts.failures < action.retry.attempts:
+        jitter = decisions.state.identity.jitter(decisions.state.seq)
+        asked_s = min(outcome.retry_after_s or 0.0, LONGEST_RETRY_AFTER_S)
+        delay_s = max(action.retry.delay_s(attempts.failures, jitter), asked_s)
+        _wait(decisions, step, attempts, delay_s, "backoff")
+    else:
+        _give_up(decisions, step, attempts, error)
+    if step.wake_at and attempts.role is Role.COMPENSATION and not action.poll and rules > 1:
+        decisions.turns.stand_aside(step)
+
+
+def _judge_success(
+    decisions: Decisions, step: StepState, attempts: Attempts, outcome: Outcome
+) -> None:
+    action = attempts.action
+    would_be_repeated = action.idempotent and attempts.failures + 1 < action.retry.attempts
+    if attempts.is_replaced:
+        attempt_rules.start(decisions, step, attempts)  # What succeeded was the earlier action.
+    elif outcome.ending is Ending.LATE and not (would_be_repeated or action.poll):
+        _give_up(decisions, step, attempts, outcome.error or "timed out")
+    elif action.poll and (error := _unmet(decisions, step, "until", action.poll.until, outcome)):
+        _poll_again(decisions, step, attempts, error)
+    elif action.expect and (error := _unmet(decisions, step, "expect", action.expect, outcome)):
+        _give_up(decisions, step, attempts, error)
+    else:
+        _succeed(decisions, step, attempts)
+
+
+def _unmet(
+    decisions: Decisions, step: StepState, key: str, condition: Condition, outcome: Outcome
+) -> str | None:
+    """Why the condition does not hold of the result, if it does not."""
+    is_sensitive = step.current is not None and step.current.action.sensitive
+    names = decisions.names(step, result=outcome.result or {})
+    return why_false(key, condition, names, () if is_sensitive else ("result",))
+
+
+def why_false(key: str, condition: Condition, names: Names, shown: Sequence[str]) -> str | None:
+    """None if it holds. The values that it read under the `shown` names are part of the reason."""
+    try:
+        if condition(names):
+            return None
+    except ExpressionError as error:
+        return f"{key}: {error}"
+    # A long value is left out, not cut: the cut could fall inside a secret.
+    seen = [(name, v) for name, v in condition.evidence(names, *shown) if len(str(v)) <= 100]
+    values = ", ".join(f"{name} is {to_readable_json(value)}" for name, value in seen)
+    return f"{key}: `{condition.source}` is false" + (f" ({values})" if values else "")
+
+
+def _poll_again(decisions: Decisions, step: StepState, attempts: Attempts, why: str) -> None:
+    poll = attempts.action.poll
+    assert poll is not None and attempts.first_at is not None
+    left_s = attempts.first_at + poll.timeout_s - decisions.now
+    if left_s > 0:
+        _wait(decisions, step, attempts, min(poll.every_s, left_s), "poll")
+    else:
+        _give_up(decisions, step, attempts, f"poll timed out after {poll.timeout_s:g}s; {why}")
+
+
+def _wait(
+    decisions: Decisions,
+    step: StepState,
+    attempts: Attempts,
+    delay_s: float,
+    reason: Literal["backoff", "poll"],
+) -> None:
+    if attempts.goes_forward and decisions.is_halted(step):
+        _cancel(decisions, step, attempts)
+    elif attempts.role is Role.COMPENSATION and units.is_overtaken(decisions.state, step):
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
+    elif delay_s > 0:
+        decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
+    else:
+        attempt_rules.start(decisions, step, attempts)
+
+
+def _succeed(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    if attempts.role is Role.FORWARD:
+        decisions.record(E.STEP_COMPLETED, step)
+    elif attempts.role is Role.PROBE:
+        if probe_rules.read(decisions, step, attempts):
+            _go_forward(decisions, step)
+    else:
+        _undo_from(decisions, step, attempts.index + 1)
+
+
+def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: str) -> None:
+    assert attempts.outcome is not None
+    is_running = attempts.activity is Activity.RUNNING
+    if attempts.role is Role.COMPENSATION:
+        # No retry can supply a result that never came, so the earlier steps need not wait for one.
+        hopeless = attempts.is_unbuilt and step.lacks_result_for_undo
+        holds = is_running or not (hopeless or step.plan.continue_when_stuck)
+        decisions.record(E.STEP_STUCK, step, error=error, holds=holds)
+    elif attempts.goes_forward and (is_running or attempts.losses >= LOSSES.attempts):
+        decisions.ask(step, error, Policy.PAUSE)
+    elif attempts.role is Role.PROBE:
+        is_there = False if attempts.outcome.ending is Ending.REFUSED else None
+        if probe_rules.conclude(decisions, step, attempts, is_there, error):
+            _go_forward(decisions, step)
+    elif probe_rules.can_settle(step):
+        probe_rules.ask(decisions, step, step.plan.probe)
+    elif undo_needs_consent(step):
+        decisions.ask(step, error)
+    elif attempts.outcome.again is Again.FOR_FREE:
+        # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
+        decisions.ask(step, error, Policy.PAUSE if policy_for(step) is Policy.UNDO else None)
+    else:
+        decisions.fail(step, error)
+
+
+def will_ask_again(step: StepState) -> bool:
+    """Whether a step that a resume has reopened can only fail with the same question."""
+    attempts = step.forward
+    if not step.reopened or attempts is None or attempts.may_repeat or probe_rules.can_settle(step):
+        return False
+    if units.turned_back_around(step):
+        return False  # It was reopened for its undo.
+    is_lost = attempts.outcome is not None and attempts.outcome.again is Again.FOR_FREE
+    is_question = is_lost or undo_needs_consent(step) or step.activity is Activity.RUNNING
+    return is_question and repeat_needs_consent(step) and policy_for(step) is not Policy.CONTINUE
+
+
+def _cancel(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    if probe_rules.can_settle(step):
+        probe_rules.ask(decisions, step, step.plan.probe)
+    else:
+        decisions.record(E.STEP_CANCELLED, step, error=attempts.outcome and attempts.outcome.error)

@@ -1,0 +1,1 @@
+"""The one model of values, and what expressions see of a run."""

@@ -1,0 +1,1 @@
+"""Engines whose runs a service keeps, and workers carry on."""

@@ -1,0 +1,112 @@
+"""Keeps sensitive results, and their echoes, out of a service's history. A stored format.
+
+Data that holds one is stored masked, with its exact fields encrypted under `ENCRYPTED`. So the
+service, and whoever reads its history, need no key.
+"""
+
+import os
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+from typing import NoReturn
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from sagactl.core.events import Event
+from sagactl.core.notices import Request, Resolve
+from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.engine.run import Run
+from sagactl.errors import UsageError
+from sagactl.secrets.environment.reading import HISTORY_KEY, read_secrets
+from sagactl.secrets.masking.tokens import DERIVED, MASK
+from sagactl.secrets.masking.vault import Vault
+
+# An event's data, or a result.
+Data = dict[str, object]
+ENCRYPTED = "encrypted"
+# Ends the identity of a worker that has a key, for those who start runs to see.
+HAS_KEY = " (has a key)"
+_SHORTEST_KEY = 32
+_MAKE_ONE = "`openssl rand -base64 32` makes one"
+
+
+def missing_key(step: str, where: str) -> UsageError:
+    return UsageError(
+        f"step {step} is sensitive, and its result is stored encrypted: set "
+        f"{HISTORY_KEY} or {HISTORY_KEY}_FILE {where}; {_MAKE_ONE}"
+    )
+
+
+def read_keys() -> MultiFernet | None:
+    """Read at each use, so that a rotated file needs no restart. The first one encrypts."""
+    if not (os.environ.get(HISTORY_KEY) or os.environ.get(f"{HISTORY_KEY}_FILE")):
+        return None
+    keys = read_secrets([HISTORY_KEY])[HISTORY_KEY].replace(",", " ").split()
+    if min(map(len, keys), default=0) < _SHORTEST_KEY:
+        raise UsageError(f"a key in {HISTORY_KEY} is under {_SHORTEST_KEY} characters; {_MAKE_ONE}")
+    digests = (sha256(key.encode(errors="backslashreplace")).digest() for key in keys)
+    return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
+
+
+def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) -> Data:
+    """`derived` are texts made of sensitive results, which other workers must mask too."""
+    changed = {name: value for name, value in exact.items() if masked.get(name) != value}
+    if not (changed or derived):
+        return exact
+    added = [name for name in masked if name not in exact]
+    content = to_json({"fields": changed, "added": added, "derived": derived})
+    return masked | {ENCRYPTED: keys.encrypt(content.encode()).decode()}
+
+
+def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Request:
+    """A request is in the history too."""
+    if not (isinstance(request, Resolve) and request.result):
+        return request
+    action = run.state.steps[request.step].plan.action
+    if not (action and action.sensitive):
+        return request
+    if keys := read_keys():
+        result = dict(request.result)
+        return request._replace(result=encrypted(keys, result, hidden(result), []))
+    if needs_key:
+        raise missing_key(request.step, "here, to the workers' key")
+    return request
+
+
+def decrypted(stored: Data, vault: Vault) -> Data:
+    """The vault learns the derived texts that came with it."""
+    if not isinstance(ciphertext := stored.get(ENCRYPTED), str):
+        return stored
+    try:
+        content = from_stored_json((read_keys() or _no_key()).decrypt(ciphertext).decode())
+    except InvalidToken:
+        _no_key()
+    for text in content["derived"]:
+        vault.add_sensitive(text)
+    left_out = (ENCRYPTED, *content["added"])
+    return {k: v for k, v in stored.items() if k not in left_out} | dict(content["fields"])
+
+
+def _no_key() -> NoReturn:
+    raise UsageError(f"{HISTORY_KEY} lacks the key that its sensitive results were encrypted with")
+
+
+def hidden(result: Data) -> Data:
+    """A sensitive result as anyone may see it, in the shape of a result."""
+    return {
+        name: MASK if isinstance(value, str) and value else {} if isinstance(value, dict) else value
+        for name, value in result.items()
+    }
+
+
+def decrypted_event(event: Event, vault: Vault) -> Event:
+    data = decrypted(event.data, vault)
+    if isinstance(result := data.get("result"), dict):
+        data = data | {"result": decrypted(result, vault)}
+    return event._replace(data=data)
+
+
+def without_ciphertext(event: Event) -> Event:
+    data = {name: value for name, value in event.data.items() if name != ENCRYPTED}
+    if "result" in data:
+        data["result"] = {k: v for k, v in data["result"].items() if k not in (ENCRYPTED, DERIVED)}
+    return event._replace(data=data)

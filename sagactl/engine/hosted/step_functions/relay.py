@@ -1,0 +1,134 @@
+"""The machine for one leg of a run, on an engine that visits the steps itself.
+
+Such an engine sends a task for each node of the saga's graph. The task's machine makes every move
+that the usual one would, but begins only that node's step, and no branch of a concurrent block but
+its own. What it would have begun besides is `wanted`, and tells the engine where to go next. So a
+visit that comes at the wrong time does nothing, and the order of the calls is still the machine's.
+"""
+
+from collections.abc import Callable, Mapping
+
+from sagactl.compile.graph import node_name
+from sagactl.core.event_data import Epilogue
+from sagactl.core.events import EventType, Holding, Keys
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.plan import ORDERED, Kind
+from sagactl.core.rules.decisions import Decisions
+from sagactl.core.rules.turns import Turns
+from sagactl.core.state import Phase, RunState
+from sagactl.core.steps import StepState
+from sagactl.core.transitions import RunStatus
+
+_BLOCKS = (*ORDERED, Kind.PARALLEL, Kind.LOOP)
+# The events that hold what an expression gave, and whose rules take an ExpressionError for it.
+_COMPUTED = (
+    EventType.STEP_STARTED,
+    EventType.STEP_COMPLETED,
+    EventType.APPROVAL_REQUESTED,
+    EventType.RUN_FINALIZING,
+    EventType.RUN_COMPLETED,
+)
+
+
+class _InOrder(Turns):
+    def stand_aside(self, step: StepState) -> None:
+        """The engine stays at a step's node for as long as it backs off."""
+
+
+class _Leg(Decisions):
+    node: str | None
+    branch: StepState | None
+    step: StepState | None
+    wanted: list[StepState]
+    check_size: Callable[[object], None]
+
+    def lets_begin(self, step: StepState) -> bool:
+        assert step.parent is not None
+        if step.parent.plan.concurrency == 1 or step is self.branch:
+            if step.plan.kind in _BLOCKS:
+                return True
+            name = node_name(step.path, self.state.phase is Phase.COMPENSATION)
+            if self.step is None and name == self.node:
+                self.step = step
+                return True
+        if self.branch is None or self.branch in step.outwards():
+            self.wanted.append(step)
+        # It takes its place in the block, which therefore cannot end.
+        step.parent.busy_children += 1
+        return False
+
+    def record(
+        self,
+        type: Holding[Keys, object],
+        step: StepState | None = None,
+        /,
+        *_: Keys.args,
+        **data: Keys.kwargs,
+    ) -> None:
+        # After `finally`, a run's outputs are only repeated.
+        if data and type in _COMPUTED and (step or self.state.ending is None):
+            self.check_size(data)
+        super().record(type, step, *_, **data)
+
+
+class Relay(Machine):
+    """It leaves the state's counters unfit for any other machine."""
+
+    def __init__(
+        self,
+        state: RunState,
+        secrets: Mapping[str, str],
+        conditions: Conditions,
+        node: str | None,
+        branch: str | None,
+        check_size: Callable[[object], None],
+    ) -> None:
+        """The state must hold no events of the branches beside its own."""
+        self._leg = leg = _Leg(state, secrets, conditions.boot_id, conditions.most_steps)
+        leg.turns = _InOrder(leg.ready)
+        leg.node, leg.wanted, leg.check_size = node, [], check_size
+        leg.step = next(iter([*state.in_flight, *state.waiting]), None)
+        leg.branch = state.steps[branch] if branch else None
+        if leg.branch and (block := leg.branch.parent):
+            # Only a task that has heard from all of the block's branches may end it.
+            block.busy_children += 1
+            is_undo = state.phase is Phase.COMPENSATION
+            block.cursor = list(block.children)[:: -1 if is_undo else 1].index(leg.branch)
+        # Off while it works out what a lost task did, since that one may have been in time.
+        self.minds_deadline = True
+        super().__init__(state, secrets, conditions, leg)
+
+    @property
+    def step(self) -> StepState | None:
+        """The one that it has begun or carried on."""
+        return self._leg.step
+
+    @property
+    def wanted(self) -> list[StepState]:
+        """One step, or some children of a concurrent block."""
+        return self._leg.wanted
+
+    def end_wait(self) -> None:
+        """For an action whose backoff or interval the engine has already waited out."""
+        step = self._leg.step
+        if step and step.plan.kind is Kind.ACTION and step.wake_at is not None:
+            step.wake_at = 0.0
+            self._leg.ready.append(step)
+
+    def halt(self, error: str, now: float) -> None:
+        """Stops the forward work, as a deadline does."""
+        if self.state.phase is Phase.FORWARD and self.state.halt is None and not self.at_rest:
+            self._leg.now = now
+            self._leg.halt(self._saga_policy(), error)
+
+    def _deadline(self) -> float | None:
+        return super()._deadline() if self.minds_deadline else None
+
+    def _for_epilogue(self, status: RunStatus) -> Epilogue:
+        """Such an engine takes no repairs, and `history` says what to do in their place."""
+        option = self._conditions.whereabouts.option
+        command = f"sagactl history {self.state.identity.run_id}{option}"
+        return super()._for_epilogue(status) | {"next": command}
+
+    def _park_if_idle(self) -> None:
+        """The engine does the waiting."""

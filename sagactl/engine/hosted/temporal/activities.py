@@ -1,0 +1,234 @@
+"""Makes attempts for workflows. Secrets are read here, and sealed before anything goes back."""
+
+import asyncio
+import json
+import os
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import cast
+
+from cryptography.fernet import MultiFernet
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from sagactl.actions.command.spool import Spool
+from sagactl.core.calls import Call
+from sagactl.core.event_data import Result
+from sagactl.core.events import Event
+from sagactl.core.outcomes import EFFECTS, Outcome
+from sagactl.core.rules import action as action_rules
+from sagactl.core.rules.decisions import Decisions
+from sagactl.core.values.model import to_json
+from sagactl.engine.hosted import encryption
+from sagactl.engine.hosted.attempts import HostedAttempts
+from sagactl.engine.hosted.temporal import limits, wire
+from sagactl.engine.hosted.temporal.execution import Execution
+from sagactl.engine.hosted.temporal.log import lines_of
+from sagactl.engine.observer import Observer
+from sagactl.engine.run import Run, check_machine, replay
+from sagactl.errors import UsageError
+from sagactl.secrets.environment.kept import Needs, changed_targets, hash_targets, needs_of
+from sagactl.secrets.environment.reading import read_secrets
+from sagactl.secrets.masking.vault import ChangedSecretError, Vault
+from sagactl.spec.definition import Definition
+from sagactl.upgrades.attempts import replay_any_format
+from sagactl.upgrades.calls import guarded
+
+_MOST_RUNS_KEPT = 256
+_HEARTBEAT_EVERY_S = 1.0
+# Every beat carries something, so that the workflow can tell whether there has been one.
+_TAKEN = True
+# Until then a command's files may be needed again, if its outcome never reached Temporal.
+_KEEP_TRACES_S = 60.0
+
+
+class _Replica:
+    """A run, rebuilt on this worker with its secrets from the events in its history."""
+
+    def __init__(self, execution: Execution, folder: str) -> None:
+        self._execution, self._folder = execution, folder
+        self._run: Run | None = None
+        self._turn = asyncio.Lock()
+        self.needs: Needs | None = None
+        self.sensitive_step: str | None = None
+
+    @property
+    def is_guarded(self) -> bool:
+        return self._execution.start.is_guarded
+
+    async def as_far_as(self, seq: int) -> Run:
+        async with self._turn:
+            # Put back only when sound, so that a failure half way through starts afresh.
+            run, self._run = self._run, None
+            if run and run.vault and read_secrets(run.definition.secrets) != run.vault.secrets:
+                run = None  # One has been rotated.
+            await self._execution.read_to_event(seq)
+            if run is None:
+                start = self._execution.start
+                definition = Definition.from_json(start.definition)
+                self.needs = needs_of(definition)
+                self.sensitive_step = definition.sensitive_step
+                run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
+            check_machine(run.definition)
+            for event in self._execution.events[run.state.seq :]:
+                self._apply(run, event)
+            self._run = run
+            return run
+
+    def _apply(self, run: Run, event: Event) -> None:
+        assert run.vault is not None
+        attempts = (
+            run.state.steps[event.step].current if event.step and event.type in EFFECTS else None
+        )
+        if attempts and attempts.open_attempt and attempts.action.is_command:
+            # Temporal has the outcome. The output may hold secrets, and its worker may be dead.
+            Spool(self._folder, run.record.id, attempts.open_attempt.seq).remove()
+        event = encryption.decrypted_event(event, run.vault)
+        replay_any_format(run.state, [run.vault.unseal_event(event)])
+
+
+class Activities:
+    def __init__(self, attempts: HostedAttempts, observer: Observer) -> None:
+        self._attempts, self._observer, self._environ = attempts, observer, attempts.environ
+        self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
+        self._ended: dict[tuple[str, int], Call] = {}
+        # The lines of the executions that are being copied, a page at a time.
+        self._earlier: dict[str, str] = {}
+
+    @activity.defn(name=wire.READ_EARLIER)
+    async def read_earlier(self, execution: str, position: int) -> wire.Page:
+        text, end = self._earlier.pop(execution, None), position + limits.PAGE_BYTES
+        if text is None:
+            await (earlier := _execution(execution)).read()
+            text = lines_of(earlier.events)
+        if end < len(text):
+            self._earlier[execution] = text
+        return wire.Page(text[position:end], end < len(text))
+
+    @activity.defn(name=wire.READ_TARGETS)
+    async def read_targets(self, seq: int) -> str:
+        """Only a worker that could run the commands has a say in where they go."""
+        with _beating(), self._or_unfit():
+            await (replica := self._replica()).as_far_as(seq)
+            assert replica.needs is not None
+            return to_json(hash_targets(self._environ, replica.needs, os.urandom(8).hex()))
+
+    @activity.defn(name=wire.ATTEMPT)
+    async def attempt(self, text: str) -> str:
+        order = wire.Order(**json.loads(text))
+        with _beating(), ExitStack() as stack:
+            with self._or_unfit():
+                run, call, keys = await self._prepare(order, stack)
+            outcome = await self._attempts.attempt(run, call)
+        assert run.vault is not None
+        if call.action.is_command:
+            self._ended[key := (run.record.id, call.seq)] = call
+            asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
+        return _for_history(outcome, call, run.vault, keys, order.most_bytes)
+
+    def _forget(self, key: tuple[str, int]) -> None:
+        if call := self._ended.pop(key, None):
+            self._attempts.forget(call)
+
+    def close(self) -> None:
+        for key in list(self._ended):
+            self._forget(key)
+
+    def _replica(self) -> _Replica:
+        execution = activity.info().workflow_run_id
+        replica = self._replicas.pop(execution, None)
+        self._replicas[execution] = replica or _Replica(
+            _execution(execution), self._attempts.folder
+        )
+        if len(self._replicas) > _MOST_RUNS_KEPT:
+            self._replicas.popitem(last=False)
+        return self._replicas[execution]
+
+    async def _prepare(
+        self, order: wire.Order, stack: ExitStack
+    ) -> tuple[Run, Call, MultiFernet | None]:
+        run = await (replica := self._replica()).as_far_as(order.seq)
+        stack.enter_context(self._attempts.environment_for(run, replica.needs, replica.is_guarded))
+        keys = encryption.read_keys() if replica.sensitive_step else None
+        if replica.sensitive_step and replica.is_guarded and not keys:
+            raise encryption.missing_key(replica.sensitive_step, "for this worker")
+        step = run.state.steps[order.step]
+        assert run.vault is not None and step.current is not None
+        if step.current.open_attempt is None or step.current.open_attempt.seq != order.seq:
+            raise UsageError("the workflow has given this attempt up")
+        decisions = Decisions(run.state, run.vault.secrets, None)
+        action_rules.adopt(decisions, step)
+        call = decisions.calls[0]._replace(adopted=order.adopted, timeout_s=order.timeout_s)
+        if replica.needs and call.action.is_command and not call.adopted:
+            await self._check_targets(run, replica.needs)
+        if activity.is_worker_shutdown():
+            raise UsageError("the worker is stopping")
+        # Unlike the other beats, this one is waited for: nothing is done without one on record.
+        token = activity.info().task_token
+        await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
+        return run, guarded(call, run.record, run.vault), keys
+
+    async def _check_targets(self, run: Run, needs: Needs) -> None:
+        handle = activity.client().get_workflow_handle(wire.workflow_id(run.record.id))
+        hashed = await (await handle.describe()).memo_value("targets", "")
+        if hashed and (names := changed_targets(json.loads(hashed), self._environ, needs)):
+            raise UsageError(
+                f"it differs in {', '.join(names)} from the worker that the run's commands began "
+                f"on; start one with those variables as they were, or, if this one reaches the "
+                f"same things, `sagactl resume {run.record.id} --accept-env`"
+            )
+
+    @contextmanager
+    def _or_unfit(self) -> Iterator[None]:
+        """For work that does nothing to the world, so that another worker may try it."""
+        try:
+            yield
+            return
+        except ChangedSecretError as error:
+            why = f"the run holds the value that secret {error} had before; set it to that value"
+        except Exception as error:
+            why = "; ".join(str(error).splitlines())
+        run_id = (activity.info().workflow_id or "").removeprefix(wire.workflow_id(""))
+        self._observer.warn(f"run {run_id} is left alone: {why}")
+        raise ApplicationError(why, type=wire.UNFIT)
+
+
+def _for_history(
+    outcome: Outcome, call: Call, vault: Vault, keys: MultiFernet | None, most_bytes: int
+) -> str:
+    """Secrets are sealed. Sensitive results are encrypted, since the machine must judge them."""
+    text = limits.fit_for_history(outcome, vault.without_sensitive(), most_bytes)
+    derived = vault.take_unlisted()
+    if keys is None:
+        return text
+    exact = wire.read_outcome(text)
+    # Masked before it is cut to size, as a cut could leave half of a sensitive value.
+    masked = outcome._replace(result=vault.mask(outcome.result), error=vault.mask(outcome.error))
+    masked = wire.read_outcome(limits.fit_for_history(masked, Vault({}), most_bytes))
+    if exact.result is not None and masked.result is not None:
+        shown = dict(masked.result)
+        if call.action.sensitive:
+            shown = encryption.hidden(shown)
+        stored = encryption.encrypted(keys, dict(exact.result), shown, derived)
+        masked = masked._replace(result=cast("Result", stored))
+    return wire.encode_fields(masked)
+
+
+def _execution(execution: str | None) -> Execution:
+    return Execution(activity.client(), activity.info().workflow_id or "", execution)
+
+
+@contextmanager
+def _beating() -> Iterator[None]:
+    beats = asyncio.create_task(_beat())
+    try:
+        yield
+    finally:
+        beats.cancel()
+
+
+async def _beat() -> None:
+    while True:
+        activity.heartbeat(_TAKEN)
+        await asyncio.sleep(_HEARTBEAT_EVERY_S)

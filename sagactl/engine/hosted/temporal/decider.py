@@ -1,0 +1,112 @@
+"""Puts a workflow's questions to the machine. A replay reads the answers, and never gets here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sagactl.core.calls import Call, Role
+from sagactl.core.events import Event
+from sagactl.core.machine import Conditions, Machine
+from sagactl.core.notices import Abandon, Notice
+from sagactl.core.state import Phase, RunState
+from sagactl.engine.hosted.temporal import limits, wire
+from sagactl.engine.hosted.temporal.log import Attempt, Decision, Standing
+from sagactl.engine.hosted.temporal.sensitive import Cloak
+from sagactl.engine.run import replay, whereabouts
+from sagactl.secrets.masking.tokens import token_for
+from sagactl.spec.definition import Definition
+
+
+class Question(NamedTuple):
+    notices: list[Notice]
+    now: float
+    # None if the run is not being driven, and the machine is to make no move.
+    max_wait_s: float | None
+    # The run has been at rest until now.
+    sets_going: bool
+    abandonment: dict[str, str] | None
+
+
+class Decider:
+    def __init__(self, start: wire.Start, events: list[Event]) -> None:
+        """`events` grows as decisions are recorded."""
+        self._start, self._events = start, events
+        self._state: RunState | None = None
+        self._machine: Machine | None = None
+        self._tokens: Mapping[str, str] = {}
+        self._cloak: Cloak | None = None
+
+    def definition(self) -> Definition:
+        return Definition.from_json(self._start.definition)
+
+    def cloak(self, definition: Definition) -> Cloak | None:
+        return Cloak(definition.secrets) if definition.sensitive_step else None
+
+    def forward_budget(self) -> limits.Budget:
+        return limits.FORWARD_BUDGET
+
+    def decide(self, question: Question) -> Decision:
+        # Put back only when sound. If the last decision was never recorded, it is ahead.
+        state, machine, self._state = self._state, self._machine, None
+        if state is None or state.seq != len(self._events):
+            definition, machine = self.definition(), None
+            self._cloak = cloak = self.cloak(definition)
+            past = map(cloak.uncover, self._events) if cloak else self._events
+            state = replay(self._start.record, definition, past).state
+            tokens = {name: token_for(name) for name in definition.secrets}
+            self._tokens = cloak.tokens if cloak else tokens
+        events: list[Event] = []
+        calls: list[Call] = []
+        if question.max_wait_s is None:
+            machine = None
+            if data := question.abandonment:
+                events = [Abandon(**data).as_event(state.seq + 1, question.now)]
+                state.replay(events)
+        else:
+            if machine is None or question.sets_going:
+                span, most_steps = self._start.parent_span, limits.MAX_STEPS_WITH_ITEMS
+                here = whereabouts("--temporal", self._start.address or "HOST:PORT")
+                conditions = Conditions(question.max_wait_s, None, span, most_steps, here)
+                machine = Machine(state, self._tokens, conditions)
+            for item in question.notices:
+                machine.receive(
+                    self._cloak.uncover_notice(item) if self._cloak else item, question.now
+                )
+            events, calls = machine.decide(question.now, _admit)
+        if self._cloak:
+            events = self._cloak.cover(events)
+        self._state, self._machine = state, machine
+        # A new machine would adopt the attempts under way, but the workflow still has them.
+        attempts = [_attempt(call) for call in calls if not call.adopted]
+        return Decision(events, attempts, self._standing(state, machine))
+
+    def _standing(self, state: RunState, machine: Machine | None) -> Standing:
+        goes_forward, forward_budget = state.phase is Phase.FORWARD, self.forward_budget()
+        budget = forward_budget if goes_forward else limits.WHOLE_BUDGET
+        return Standing(
+            str(state.status),
+            machine is None or machine.at_rest,
+            machine.wake_at() if machine else None,
+            state.due_at,
+            goes_forward,
+            state.halt is not None,
+            state.phase is Phase.ESCALATION,
+            min(state.plan.limits.concurrency or limits.MOST_IN_FLIGHT, limits.MOST_IN_FLIGHT),
+            budget.events + limits.SPARE_EVENTS_FOR_TIMERS,
+            list(forward_budget),
+            list(limits.WHOLE_BUDGET),
+        )
+
+
+def _admit(step: str, origin: str, role: Role) -> bool:
+    """A call can wait for its turn after its start is recorded: a workflow is never lost."""
+    return True
+
+
+def _attempt(call: Call) -> Attempt:
+    action = call.action
+    more_s = action.settle_s
+    if action.sources:
+        # After a 401 its secrets are fetched again, and it is sent again.
+        fetching_s = sum(source.action.timeout_s for source in action.sources.values())
+        more_s += 2 * fetching_s + call.timeout_s + more_s
+    return Attempt(call.step, call.seq, call.role, action.is_command, call.timeout_s, more_s)

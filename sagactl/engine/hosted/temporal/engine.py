@@ -1,0 +1,289 @@
+"""The engine that keeps runs as workflows. Workers drive them; this only asks and watches."""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import NoReturn, Self
+
+from sagactl.core.events import Event
+from sagactl.core.notices import Compensate, Request, Resolve, Resume
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.engine import operations
+from sagactl.engine.batch import CheckedRows
+from sagactl.engine.errors import RefusedError, RerunStandsError, UnderWayError
+from sagactl.engine.hosted.engine import HostedEngine
+from sagactl.engine.hosted.source import FetchedRuns
+from sagactl.engine.hosted.temporal import wire
+from sagactl.engine.hosted.temporal.client import connect, failures_of
+from sagactl.engine.hosted.temporal.limits import refuse_unless_it_fits
+from sagactl.engine.hosted.temporal.remote import Remote
+from sagactl.engine.hosted.temporal.server import Listed, Server
+from sagactl.engine.local.limits import OriginLimiters
+from sagactl.engine.protocol import (
+    NO_FILTERS,
+    BatchResult,
+    Feature,
+    RunSource,
+    Settings,
+    Watcher,
+)
+from sagactl.engine.run import ReadySaga, Run, inherited_trace
+from sagactl.engine.waiting import together
+from sagactl.errors import BusyError, JournalError, UsageError
+from sagactl.journal.records import RunRecord
+from sagactl.journal.search.finding import ASKING, OVERDUE, Filters
+from sagactl.journal.writer import LockHeldError
+from sagactl.secrets.masking.tokens import shown
+
+_LACKS = {
+    Feature.SWEEP: "on Temporal a worker carries on what is due",
+    Feature.AMEND: "a workflow keeps the saga that it started with",
+    Feature.STORED_BATCH: "on Temporal give the saga a `key`, so that no row can start twice",
+    Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
+    Feature.LIVE_OUTPUT: "on Temporal a running command's output is in the log of its worker",
+    Feature.CASCADE: "listeners do not run on Temporal",
+    Feature.OTHER_KEY: "on Temporal a key decides a run's id, so start it with `sagactl run`",
+    Feature.OWN_ENVIRONMENT: "on Temporal steps get the secrets and variables of their worker",
+}
+# Each look is a call to the server, so they thin out while nothing happens.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
+# A filter that Temporal cannot apply is applied to so many of the latest runs.
+_MOST_SEARCHED = 200
+_READ_AT_ONCE = 16
+_UNDER_WAY = "is under way; wait until it is at rest"
+
+
+def _give_up(why: str) -> NoReturn:
+    raise JournalError(why)
+
+
+class TemporalEngine(HostedEngine):
+    def __init__(self, address: str, settings: Settings) -> None:
+        super().__init__(settings, _LACKS)
+        self._address = address
+        self._connected: Server | None = None
+        # The runs that this process has asked something of. Each is read on from where it was.
+        self._remotes: dict[str, Remote] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._remotes.clear()
+
+    @asynccontextmanager
+    async def _server(self) -> AsyncIterator[Server]:
+        """It connects on first use, so that a saga can be refused with no server at hand."""
+        with failures_of(self._address):
+            self._connected = self._connected or Server(await connect(self._address))
+            yield self._connected
+
+    async def _remote(self, server: Server, run_id: str) -> Remote:
+        if run_id not in self._remotes:
+            self._remotes[run_id] = await server.remote(run_id)
+        return self._remotes[run_id]
+
+    async def read(
+        self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
+    ) -> RunSource:
+        turns = asyncio.Semaphore(_READ_AT_ONCE)
+
+        async def fetch(run_id: str) -> tuple[Run, list[Event]]:
+            async with turns:
+                remote = await server.remote(run_id)
+                remote.is_read_once = True
+                await remote.read(_give_up)
+                if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
+                    remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
+                self._note_holdup(remote)
+                return remote.run, remote.sealed
+
+        async with self._server() as server:
+            ids = [await server.find(reference) for reference in references]
+            ids = ids or await self._candidates(server, filters, limit)
+            runs = await asyncio.gather(*map(fetch, ids))
+            return FetchedRuns(server.place, dict(zip(references or ids, runs, strict=True)))
+
+    def _note_holdup(self, remote: Remote) -> None:
+        run, option = remote.run, self.settings.option
+        neglect = remote.neglect and f"{remote.neglect} (next: sagactl worker{option})"
+        run.holdup = neglect or remote.holdup
+        # Which is where a list of runs shows it.
+        run.record = run.record._replace(error=run.record.error or run.holdup)
+
+    async def _candidates(self, server: Server, filters: Filters, limit: int) -> list[str]:
+        """Newest first: the runs that may pass the filters."""
+
+        def is_wanted(run: Listed) -> bool:
+            is_recent = filters.step or (filters.since or 0) <= run.created_at
+            is_early = filters.until is None or run.created_at < filters.until
+            is_in_state = not filters.statuses or run.status in filters.statuses
+            may_be = is_in_state or (needs_events and run.status not in FINISHED)
+            return bool(is_recent and is_early and may_be) and filters.saga in (None, run.saga)
+
+        needs_events = bool(filters.statuses & {ASKING, OVERDUE})
+        is_exact = not limit or not (filters.inputs or filters.text or filters.step or needs_events)
+        most = limit if is_exact else max(limit, _MOST_SEARCHED)
+        ids = [run.id for run in await server.newest(most, is_wanted)]
+        if not is_exact and len(ids) == most:
+            self._observer.warn(f"only the newest {most} runs are searched; --limit 0 searches all")
+        return ids
+
+    async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
+        async with self._server() as server:
+            remote = await server.remote(record.id)
+            await self._until_rest(remote, show)
+            return remote.run
+
+    async def has_moved_on(self, run: Run) -> bool:
+        async with self._server() as server:
+            listed = await server.listed(run.record.id)
+        if listed is None or listed.status is RunStatus.ABANDONED:
+            return True
+        return listed.rests_at not in (0, run.state.seq)
+
+    def _start_of(self, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> wire.Start:
+        body, parent = saga.definition.to_json(), inherited_trace()[1]
+        start = wire.Start(new, body, self.settings.max_wait_s, wait_lock_s, parent)
+        start = start._replace(address=self._address)
+        refuse_unless_it_fits(saga.definition, start)
+        return start
+
+    async def add(
+        self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
+    ) -> tuple[RunRecord, bool]:
+        start = self._start_of(saga, new, wait_lock_s)
+        async with self._server() as server:
+            await server.refuse_without_key(saga.definition)
+            # A workflow waits for its lock by itself, and a detached one waits for any holder.
+            if new.lock is not None and new.key is None and wait_lock_s < math.inf:
+                holder = await self._holder_of(server, new.lock)
+                if holder and operations.stands_for(self, holder, new):
+                    raise LockHeldError(holder, holder.status)
+            remote, is_new = await server.start(start)
+        self._remotes[remote.id] = remote
+        return remote.run.record, is_new
+
+    async def _holder_of(self, server: Server, lock: str) -> RunRecord | None:
+        last, is_held = await server.last_to_lock(lock)
+        if last and is_held and (listed := await server.listed(last)):
+            return (await server.remote(last)).run.record._replace(status=listed.status)
+        return None
+
+    async def drive(self, new: RunRecord) -> Run:
+        async with self._server() as server:
+            return await self._show_until_rest(server, self._remotes[new.id])
+
+    async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
+        # Nobody would hear that it had been turned away, so it waits for as long as it takes.
+        record, is_new = await self.add(saga, new, math.inf)
+        if not is_new:
+            await self.current(record)
+        return self._remotes.pop(record.id).run, is_new
+
+    async def current(self, record: RunRecord) -> Run:
+        async with self._server() as server:
+            remote = await self._remote(server, record.id)
+            await remote.read(_give_up)
+            return remote.run
+
+    async def deliver(self, run: Run, request: Request) -> Run:
+        record, remote = run.record, self._remotes[run.record.id]
+        if isinstance(request, Resolve) and not remote.is_resting:
+            raise UnderWayError(record, _UNDER_WAY)
+        is_undoing = isinstance(request, Compensate) and not request.force
+        async with self._server() as server:
+            is_whole = record.status == RunStatus.COMPLETED
+            if is_undoing and is_whole and (rerun := await server.standing_rerun(record.id)):
+                raise RerunStandsError(record, request, rerun.id)
+            if is_undoing and record.status in FINISHED and record.lock:
+                last, is_held = await server.last_to_lock(record.lock)
+                if last != remote.id and not is_held:
+                    why = f"a later run has held lock '{shown(record.lock)}' since"
+                    raise RefusedError(record, request, why)
+            if accept_env := self.settings.accept_env:
+                await server.accept_env(remote)
+            if isinstance(request, Resume) and not remote.is_resting:
+                await server.nudge(remote)
+            else:
+                await server.send(remote, request, self.settings.max_wait_s, accept_env)
+            return await self._show_until_rest(server, remote)
+
+    async def abandon(self, record: RunRecord, note: str) -> None:
+        state, remote = (await self.current(record)).state, self._remotes[record.id]
+        if state.status in FINISHED:
+            raise UsageError(f"run {record.id} is already {state.status}")
+        if remote.is_resting or remote.holdup:
+            async with self._server() as server:
+                await server.abandon(remote, self.settings.by, note)
+                await self._until_rest(remote, lambda _: None)
+        if state.abandonment is None:
+            raise UnderWayError(record, _UNDER_WAY)
+
+    async def run_batch(
+        self, rows: CheckedRows, concurrency: int, wait_lock_s: float, watcher: Watcher
+    ) -> BatchResult:
+        """Nothing but their keys ties the runs together, so starting them again resumes them."""
+        self._refuse_unless_all_fit(rows)
+        remaining, counts = rows.runs(), Counter[str]()
+
+        async def take_rows() -> None:
+            for new in remaining:
+                try:
+                    run = await operations.start(self, rows.saga, new, wait_lock_s)
+                except (BusyError, UsageError) as error:
+                    counts["busy" if isinstance(error, BusyError) else "skipped"] += 1
+                    watcher.on_skip(new._replace(id=f"of line {new.line}"), error)
+                    continue
+                self._remotes.pop(run.record.id, None)
+                run.record = run.record._replace(line=new.line)
+                counts[run.status] += 1
+                watcher.on_rest(run)
+
+        async with self._server(), watcher.showing(None, rows.count, OriginLimiters(0)):
+            await together(take_rows() for _ in range(concurrency))
+        return BatchResult(None, counts)
+
+    async def queue_batch(self, rows: CheckedRows, concurrency: int) -> list[str]:
+        self._refuse_unless_all_fit(rows)
+        return [(await operations.queue(self, rows.saga, new)).record.id for new in rows.runs()]
+
+    def _refuse_unless_all_fit(self, rows: CheckedRows) -> None:
+        self._start_of(rows.saga, max(rows.runs(), key=lambda new: len(new.inputs)), 0.0)
+
+    async def serve(self, concurrency: int, drain_s: float, watcher: Watcher) -> None:
+        from sagactl.engine.hosted.temporal.worker import work
+
+        self._stop_working = asyncio.Event()
+        with failures_of(self._address):
+            await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
+
+    async def _until_rest(self, remote: Remote, show: Callable[[list[Event]], None]) -> None:
+        say_why = partial(self._say_why, remote.id)
+        pause_s = _SHORTEST_PAUSE_S
+        while True:
+            if events := await remote.read(say_why):
+                show(events)
+            if remote.holdup:
+                say_why(remote.holdup)
+            if remote.neglect:
+                say_why(f"{remote.neglect}\nnext: sagactl worker{self.settings.option}")
+            if remote.is_resting:
+                return
+            pause_s = _SHORTEST_PAUSE_S if events else min(pause_s * 1.2, _LONGEST_PAUSE_S)
+            await asyncio.sleep(pause_s)
+
+    async def _show_until_rest(self, server: Server, remote: Remote) -> Run:
+        run, option = remote.run, self.settings.option
+        with self._showing(run) as show:
+            await self._until_rest(remote, show)
+        if remote.is_locked_out:
+            lock = run.record.lock or ""
+            holder, _ = await server.last_to_lock(lock)
+            error = BusyError(f"lock '{shown(lock)}' is held by run {holder}")
+            error.add_note(f"next: sagactl history {holder}{option}")
+            raise error
+        return run

@@ -1,0 +1,62 @@
+"""Stands between the machine, which needs sensitive results as they are, and the history."""
+
+from collections.abc import Iterable, Mapping
+from typing import cast
+
+from sagactl.core.event_data import Result
+from sagactl.core.events import Event
+from sagactl.core.notices import Ended, Notice, Resolve
+from sagactl.engine.hosted import encryption
+from sagactl.secrets.masking.tokens import shown, token_for
+from sagactl.secrets.masking.vault import Secrets, Vault
+
+# No later step depends on these.
+_ONLY_SHOWN = ("error", "prompt", "note", "request", "origin")
+
+
+class Cloak:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        # It knows no secret: here they are tokens already.
+        self._vault = Vault({})
+        self.tokens = Secrets({name: token_for(name) for name in secrets})
+        self.tokens.vault = self._vault
+        # For each result that the machine has been given: itself, and its form in the history.
+        self._stored: dict[int, tuple[object, Mapping[str, object]]] = {}
+
+    def uncover(self, event: Event) -> Event:
+        event = encryption.decrypted_event(event, self._vault)
+        self._vault.seal_event(event)  # By which it learns a sensitive result.
+        return event
+
+    def uncover_notice(self, notice: Notice) -> Notice:
+        if isinstance(notice, Ended) and notice.outcome.result:
+            outcome = notice.outcome._replace(result=self._exact(notice.outcome.result))
+            return notice._replace(outcome=outcome)
+        if isinstance(notice, Resolve) and notice.result:
+            return notice._replace(result=self._exact(notice.result))
+        return notice
+
+    def _exact(self, stored: Mapping[str, object]) -> Result:
+        exact = encryption.decrypted(dict(stored), self._vault)
+        self._stored[id(exact)] = exact, stored
+        return cast("Result", exact)
+
+    def cover(self, events: list[Event]) -> list[Event]:
+        keys, covered = encryption.read_keys(), []
+        for event in events:
+            # Taken first, or the vault would list them in a result, which keeps its stored form.
+            derived = self._vault.take_unlisted()
+            masked = shown(self._vault.seal_event(event).data)
+            exact = dict(event.data)
+            if "result" in exact:
+                _, stored = self._stored.pop(id(exact["result"]), (None, exact["result"]))
+                exact["result"] = masked["result"] = stored
+            if "result" in exact.get("request", ()):
+                masked["request"] = masked["request"] | {"result": None}
+            if keys:
+                masked = encryption.encrypted(keys, exact, masked, derived)
+            else:
+                # Only a run of the first release gets any sensitive result without a key.
+                masked = exact | {name: masked[name] for name in _ONLY_SHOWN if name in exact}
+            covered.append(event._replace(data=masked))
+        return covered

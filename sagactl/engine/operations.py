@@ -1,0 +1,176 @@
+"""What can be asked of a run, by the same rules on every engine."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import closing
+
+from sagactl.core.events import EventType
+from sagactl.core.notices import FREELY_TYPED, Compensate, Request, Resolve, Resume
+from sagactl.core.rules.repair import objection_to
+from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
+from sagactl.core.values.model import to_json
+from sagactl.engine.choosing import is_approval_ahead, is_on_its_way
+from sagactl.engine.errors import RefusedError
+from sagactl.engine.protocol import Engine
+from sagactl.engine.run import ReadySaga, Run
+from sagactl.engine.waiting import sleep
+from sagactl.errors import ExitCode
+from sagactl.journal.records import RunRecord, inputs_digest
+from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.secrets.environment.reading import available_secrets
+from sagactl.secrets.masking.tokens import shown
+from sagactl.secrets.masking.vault import Vault
+
+LOOK_EVERY_S = 0.05
+# No worker takes such a run further, so nobody should be left to wait for one.
+AS_FAR_AS_IT_GOES = frozenset({*FINISHED, RunStatus.STUCK, RunStatus.PAUSED})
+# Most urgent first. `skipped` and `busy` count the runs that a batch or a sweep could not drive.
+_EXIT_CODES = {
+    **dict.fromkeys(["stuck", "paused", "abandoned", "skipped"], ExitCode.NEEDS_PERSON),
+    "interrupted": ExitCode.NEEDS_PERSON,
+    "compensated": ExitCode.COMPENSATED,
+    **dict.fromkeys(["busy", "queued", "running", "compensating"], ExitCode.BUSY),
+    "waiting": ExitCode.WAITING,
+}
+
+
+def exit_code_of(status: RunStatus) -> int:
+    """A lone run that is still queued was stopped before it started."""
+    return ExitCode.NEEDS_PERSON if status is RunStatus.QUEUED else most_urgent(Counter([status]))
+
+
+def goal_of(run: Run, request: Request) -> RunStatus:
+    """The ending that counts as success. A repair serves whatever the run was last asked to do."""
+    mends_undo = isinstance(request, Resolve) and run.state.undo_request is not None
+    is_undo = mends_undo or isinstance(request, Compensate)
+    return RunStatus.COMPENSATED if is_undo else RunStatus.COMPLETED
+
+
+def most_urgent(counts: Counter[str]) -> int:
+    """The exit code for so many runs in each state."""
+    return next((code for status, code in _EXIT_CODES.items() if counts[status]), ExitCode.OK)
+
+
+def is_due(record: RunRecord) -> bool:
+    if record.status in (RunStatus.WAITING, RunStatus.STUCK, RunStatus.PAUSED):
+        return record.due_at is not None and record.due_at <= time.time()
+    return record.status not in FINISHED
+
+
+async def find(engine: Engine, reference: str) -> RunRecord:
+    with closing(await engine.read([reference])) as source:
+        return source.find(reference)
+
+
+async def inspect(engine: Engine, reference: str) -> Run:
+    with closing(await engine.read([reference])) as source:
+        return source.inspect(source.find(reference))
+
+
+async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
+    """A participant may call back before the run has got as far as waiting for it."""
+    run, settings, has_told = await inspect(engine, reference), engine.settings, False
+    while step and is_on_its_way(run, settings.max_wait_s) and is_approval_ahead(run, step):
+        if run.status not in ACTIVE and not has_told:
+            has_told = True
+            settings.observer.note(
+                f"run {run.record.id} is {run.status}; waiting for a worker or `sagactl resume` "
+                f"to take it as far as {step}"
+            )
+        await sleep(4 * LOOK_EVERY_S)
+        run = await inspect(engine, run.record.id)
+    return run
+
+
+async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> Run:
+    """Starts a run, or carries on the one that stands for it under its key or its lock."""
+    note, resume = engine.settings.observer.note, Resume(engine.settings.by)
+    give_up_at, waiting_for = time.monotonic() + wait_lock_s, None
+    while True:
+        try:
+            record, is_new = await engine.add(saga, new, wait_lock_s)
+        except LockHeldError as held:
+            holder = held.holder
+            if stands_for(engine, holder, new):
+                note(f"run {holder.id} holds the lock for this same job")
+                try:
+                    return await ask(engine, holder, resume)
+                except RunBusyError:
+                    continue
+            if time.monotonic() >= give_up_at or engine.stopped_by:
+                raise
+            if waiting_for != holder.id:
+                waiting_for = holder.id
+                note(f"waiting: {held}")
+            await sleep(LOOK_EVERY_S)
+            continue
+        if is_new:
+            return await engine.drive(record)
+        _note_key(engine, record)
+        return await ask(engine, record, resume)
+
+
+async def queue(engine: Engine, saga: ReadySaga, new: RunRecord) -> Run:
+    """Leaves a new run to a worker, unless there is one with its key."""
+    run, is_new = await engine.queue(saga, new)
+    if not is_new:
+        _note_key(engine, run.record)
+    return run
+
+
+def _note_key(engine: Engine, earlier: RunRecord) -> None:
+    engine.settings.observer.note(f"key '{shown(earlier.key)}' belongs to run {earlier.id}")
+
+
+def stands_for(engine: Engine, holder: RunRecord, new: RunRecord) -> bool:
+    """Whether the run that holds a lock is the same job as the new one, and idle."""
+    return (
+        holder.status not in AS_FAR_AS_IT_GOES
+        and not (holder.is_drill or new.rerun_of)
+        and not engine.is_driven(holder)
+        and (holder.saga, holder.key) == (new.saga, new.key)
+        and inputs_digest(holder) == inputs_digest(new)
+    )
+
+
+async def ask(engine: Engine, record: RunRecord, request: Request) -> Run:
+    """The run once it has done as asked, and is at rest or in other hands."""
+    while True:
+        run = await engine.current(record)
+        record, known = run.record, run.state.seq
+        if _is_moot(run, request):
+            return run
+        if record.is_drill and not (isinstance(request, Compensate) or run.state.unwinding):
+            raise RefusedError(record, request, "it is a drill's, and can only be compensated")
+        if objection := objection_to(run.state, request):
+            raise RefusedError(record, request, objection, run.state)
+        if after := await engine.deliver(run, request):
+            _raise_if_too_late(after, known, request)
+            return after
+
+
+def _is_moot(run: Run, request: Request) -> bool:
+    if isinstance(request, Resume):
+        return run.state.status in FINISHED
+    is_undone = run.state.status is RunStatus.COMPENSATED
+    return isinstance(request, Compensate) and is_undone and not request.undo
+
+
+def _raise_if_too_late(run: Run, known: int, request: Request) -> None:
+    """A run that another process drives may have moved on before the request reached it."""
+    for event in () if _is_moot(run, request) else run.events[known:]:
+        is_refusal = event.type is EventType.REQUEST_REFUSED
+        if is_refusal and _gist(event.data["request"]) == _gist(request._asdict()):
+            raise RefusedError(run.record, request, event.data["error"], run.state)
+
+
+def sealed(run: Run, request: Request) -> Request:
+    """For a request that is stored on its way. Only a secret that is set here can be found."""
+    typed = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
+    return request._replace(**Vault(available_secrets(run.definition.secrets)).seal(typed))
+
+
+def _gist(request: Mapping[str, object]) -> str:
+    """Without what a person typed freely, which is sealed on its way into the history."""
+    return to_json({k: request[k] for k in sorted(request) if k not in FREELY_TYPED})

@@ -1,0 +1,1 @@
+"""Finds and counts runs, from tables that are written with their events."""

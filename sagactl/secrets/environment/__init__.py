@@ -1,0 +1,1 @@
+"""Secrets that come from the environment, and which variables a run's commands get."""

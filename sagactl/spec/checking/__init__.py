@@ -1,0 +1,1 @@
+"""Finds what is wrong with a saga before anything runs."""

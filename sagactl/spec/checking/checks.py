@@ -1,0 +1,255 @@
+"""What the JSON Schema cannot say: which keys go together, and what is likely a trap."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, cast
+
+from sagactl.core.plan import ExpressionError
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.spec.checking.references import References
+from sagactl.spec.checking.schema import ACTION_PROPERTIES, SOURCE_KEYS
+from sagactl.spec.checking.shape import check_input_schema, check_shape
+from sagactl.spec.compiler import FAILED_STEP, sleep_template
+from sagactl.spec.default_headers import HomeOrigin
+from sagactl.spec.inputs.values import Input, Inputs
+from sagactl.spec.kinds.base import Surroundings
+from sagactl.spec.kinds.table import BODY_KEYS, KINDS, body_key, kind_of
+from sagactl.spec.language.templates import texts_in
+from sagactl.spec.language.variables import expand_vars
+from sagactl.spec.problems import Finding, Path, at_most_one
+from sagactl.spec.saga import ActionSpec, Saga, StepSpec
+from sagactl.spec.secret_sources import check_sources
+from sagactl.spec.thresholds import threshold_of
+from sagactl.spec.undoing import probe_of
+from sagactl.spec.walking import actions_of, all_steps, sources_of
+
+_ONLY_WITH_ACTION = {
+    *ACTION_PROPERTIES,
+    "compensate",
+    "compensation_retry",
+    "probe",
+    "if_exists",
+    "settle",
+}
+# Other tools' placeholders, which would be sent as they stand.
+_LOOKALIKE = re.compile(r"(?:(?<!\$)\{\{|\$\{)\s*((?:inputs|steps|secrets|run|step)\.\w[\w.]*)")
+
+
+class Checks:
+    """Finds all that is wrong with a document.
+
+    Values of the wrong shape are taken out of it, so that the rest can still be checked.
+    """
+
+    def __init__(self, document: Value) -> None:
+        self.findings = check_shape(document)
+        self.secrets: set[str] = set()
+        self.document = cast(Saga, document if isinstance(document, dict) else {})
+        # The mappings that have lost a key: they are not to be blamed for lacking it too.
+        self._pruned: set[Path] = set()
+        self._prune(self.findings)
+        for path, schema in list(_input_schemas(self.document)):
+            findings = check_input_schema(schema, path)
+            self._prune(findings, depth=len(path) + 1)
+            self.findings += findings
+        if "vars" in self.document:
+            self.findings += expand_vars(self.document)
+
+    def _prune(self, findings: list[Finding], depth: int | None = None) -> None:
+        for path in sorted({f.path[:depth] for f in findings if f.path}, key=len, reverse=True):
+            holder: Any = self.document
+            for key in path[:-1]:
+                holder = holder[key]
+            if isinstance(holder, list):
+                holder[int(path[-1])] = None
+            elif path[:-1] == ("inputs",) or path[-3:-1] == ("approval", "inputs"):
+                holder[path[-1]] = {}
+            else:
+                holder.pop(path[-1], None)
+            self._pruned.add(path[:-1])
+
+    def check_meaning(self, child: Callable[[StepSpec], Saga | None], root: Saga) -> None:
+        """`child` gives a `saga:` step's document, if that is sound. `root` is the run's saga."""
+        document = self.document
+        references = References(document, child)
+        self.secrets = references.secrets | set(filter(None, document.get("secrets", ())))
+        self.findings += [
+            *references.findings,
+            *self._inputs(),
+            *_trigger(document),
+            *_lookalikes(document, ()),
+        ]
+        for name, source in sources_of(document).items():
+            at = ("secrets", name)
+            self.findings += self._exactly_one(source, at, SOURCE_KEYS)
+            self.findings += self._action(source, at, source)
+        ids: set[str | None] = set()
+        for path, step in all_steps(document):
+            if step.get("id", "") in ids:
+                message = f"duplicate step id '{step['id']}'; ids are unique in a file"
+                self.findings.append(Finding((*path, "id"), message))
+            ids.add(step.get("id"))
+            self.findings += self._step(step, path)
+            if "saga" in step and (saga := child(step)) is not None:
+                self.findings += _child_saga(step, path, saga)
+        if all(finding.is_warning for finding in references.findings):
+            self.findings += HomeOrigin(document).findings()
+            self.findings += check_sources(document, root, references.secrets_outside_calls)
+
+    def _inputs(self) -> Iterator[Finding]:
+        seen: dict[str, str] = {}
+        for name in self.document.get("inputs", {}):
+            if seen.setdefault(name.upper(), name) != name:
+                message = f"'{name}' and '{seen[name.upper()]}' would share one $INPUT_ variable"
+                yield Finding(("inputs", name), message, at_key=True)
+        for at, schema in _input_schemas(self.document):
+            if "env" in schema and at[0] != "inputs":
+                message = "an approval's input comes with the answer, and not from a variable"
+                yield Finding((*at, "env"), message, at_key=True)
+            # A default of null is the way to make an input optional.
+            if schema.get("default") is not None:
+                path = (*at, "default")
+                for fault in Input(str(at[-1]), schema).faults(schema["default"]):
+                    yield Finding(path, f"the default does not fit: {fault}")
+                for text_path, _ in texts_in(schema["default"], path):
+                    yield Finding(text_path, "a default is plain data, and has no placeholders")
+
+    def _step(self, step: StepSpec, path: Path) -> Iterator[Finding]:
+        yield from self._exactly_one(step, path, BODY_KEYS)
+        kind = body_key(step)
+        if kind is None:
+            return
+        misplaced = {
+            "with": "it goes with 'saga'" if kind != "saga" else "",
+            "concurrency": "it goes with 'foreach' or 'parallel'"
+            if "foreach" not in step and kind != "parallel" and path not in self._pruned
+            else "",
+        }
+        if "foreach" not in step and path not in self._pruned:
+            misplaced["max_failures"] = "it goes with 'foreach'"
+        elif step.get("on_failure") == "compensate":
+            misplaced["max_failures"] = "with `on_failure: compensate` one failure unwinds the run"
+        if kind in KINDS:
+            actions = actions_of(step, path)
+            has_command = any((its := kind_of(a)) and its.is_command for _, a in actions)
+            for action_path, action in actions:
+                yield from self._action(action, action_path, step, has_command and action is step)
+            yield from _ownership(step, path)
+        else:
+            reason = f"it goes with an action, not with '{kind}'"
+            misplaced |= dict.fromkeys(_ONLY_WITH_ACTION - set(KINDS), reason)
+        if path[0] != "steps":
+            misplaced |= dict.fromkeys(
+                ["compensate", "pivot", "max_failures"], f"'{path[0]}' is never undone"
+            )
+            if step.get("on_failure", "continue") != "continue":
+                misplaced["on_failure"] = f"in '{path[0]}' it can only be continue"
+        if path[0] == "escalate":
+            misplaced |= dict.fromkeys(["sleep", "approval"], "an escalation cannot wait")
+        for key in step:
+            if misplaced.get(key):
+                message = f"'{key}' does nothing here: {misplaced[key]}"
+                yield Finding((*path, key), message, at_key=True)
+        if "max_failures" in step and not any(texts_in(step["max_failures"])):
+            try:
+                threshold_of(step["max_failures"])({}, 0)
+            except ExpressionError as error:
+                yield Finding((*path, "max_failures"), str(error))
+        if kind == "sleep" and step["sleep"] != {} and not any(texts_in(step["sleep"])):
+            try:
+                sleep_template(step["sleep"])({})
+            except ExpressionError as error:
+                yield Finding((*path, "sleep"), str(error))
+
+    def _exactly_one(
+        self, spec: ActionSpec, path: Path, keys: Collection[str]
+    ) -> Iterator[Finding]:
+        if spec.keys().isdisjoint(keys) and path not in self._pruned:
+            yield Finding(path, f"there is nothing to do here; add one of {', '.join(keys)}")
+        yield from at_most_one(spec, path, keys)
+
+    def _action(
+        self, action: ActionSpec, path: Path, step: ActionSpec, lends: bool = False
+    ) -> Iterator[Finding]:
+        """With `lends`, its `env` and `cwd` serve a compensation or a probe of its step."""
+        if action is not step:
+            yield from self._exactly_one(action, path, KINDS)
+        if (kind := kind_of(action)) and not kind.is_command:
+            for key in ("stdin", "atomic", *(() if lends else ("env", "cwd"))):
+                if key in action:
+                    message = f"'{key}' is for commands, not {kind.key}"
+                    yield Finding((*path, key), message, at_key=True)
+        for key in action.keys() & KINDS:
+            yield from KINDS[key].check(action, path, Surroundings(self.document, step))
+        if both := {*action.get("ok", ())} & {*action.get("refused", ())} - {None}:
+            yield Finding((*path, "refused"), f"{min(both)} is in both ok and refused")
+        if "poll" in action and (action.get("idempotent") is False or path[-1] == "probe"):
+            message = (
+                f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"
+            )
+            yield Finding((*path, "poll"), message)
+
+
+def _input_schemas(document: Saga) -> Iterator[tuple[Path, Fields]]:
+    """Those of the saga, and those of its approvals."""
+    for name, schema in document.get("inputs", {}).items():
+        yield ("inputs", name), schema
+    for path, step in all_steps(document):
+        for name, schema in step.get("approval", {}).get("inputs", {}).items():
+            yield (*path, "approval", "inputs", name), schema
+
+
+def _ownership(step: StepSpec, path: Path) -> Iterator[Finding]:
+    if "settle" in step and (kind := kind_of(step)) and not kind.can_settle:
+        yield Finding((*path, "settle"), "'settle' is for http", at_key=True)
+    if step.get("if_exists") not in ("keep", "fail"):
+        return
+    if (probe := probe_of(step)) is None:
+        message = "'if_exists' needs a probe, which finds out whether the thing is there"
+        yield Finding((*path, "if_exists"), message, at_key=True)
+    elif not probe.keys() & {"refused", "absent"}:
+        message = (
+            "with 'if_exists' the probe must be able to say no; add `refused: [1]` with the exit "
+            "code that means that, or `absent: EXPR`"
+        )
+        yield Finding((*path, "probe"), message, at_key=True)
+
+
+def _lookalikes(value: object, path: Path) -> Iterator[Finding]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _lookalikes(item, (*path, key))
+    elif isinstance(value, str) and (match := _LOOKALIKE.search(value)):
+        message = f"'{match[0]}' stays as it is; a placeholder is written ${{{{ {match[1]} }}}}"
+        yield Finding(path, message, is_warning=True)
+
+
+def _trigger(document: Saga) -> Iterator[Finding]:
+    trigger = document.get("trigger", {})
+    if "start" in trigger and "key" in document:
+        message = "a run that an event starts has its correlation id for a key; remove this one"
+        yield Finding(("key",), message, at_key=True)
+    if "start" in trigger and trigger["start"] == trigger.get("compensate"):
+        yield Finding(("trigger", "compensate"), "one event cannot both start a run and undo it")
+    for path, step in all_steps(document) if "failed" in trigger else ():
+        if step.get("id") == FAILED_STEP:
+            yield Finding((*path, "id"), f"'{FAILED_STEP}' is the step that trigger.failed adds")
+
+
+def _child_saga(step: StepSpec, path: Path, child: Saga) -> Iterator[Finding]:
+    for key in ("key", "lock", "deadline", "limits", "escalate", "trigger"):
+        if key in child:
+            message = f"the child saga has '{key}', which is for a whole run; move it to this file"
+            yield Finding((*path, "saga"), message)
+    for key in child.get("outputs", {}).keys() & {"state"}:
+        yield Finding((*path, "saga"), f"the child saga's output '{key}' needs another name")
+    if path[0] != "steps":
+        keys = {*child, *(key for _, inner in all_steps(child) for key in inner)}
+        for key in sorted(keys & {"finally", "compensate", "pivot", "saga", "sleep", "approval"}):
+            yield Finding((*path, "saga"), f"a saga with '{key}' cannot run inside '{path[0]}'")
+    given = step.get("with", {})
+    inputs = Inputs(child.get("inputs", {}))
+    for name, fault in inputs.resolve(*inputs.as_arguments(given), environ={})[1]:
+        is_unknown_yet = name in inputs.declared and any(texts_in(given.get(name)))
+        if not is_unknown_yet:
+            yield Finding((*path, "with", name), f"input '{name}' of the child saga: {fault}")

@@ -1,0 +1,1 @@
+"""From text to plain data that remembers its line and column."""

@@ -1,3 +1,0 @@
-from tests.spec.conftest import files
-
-__all__ = ["files"]
