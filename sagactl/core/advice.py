@@ -17,13 +17,14 @@ from sagactl.core.rules.consent import (
 from sagactl.core.rules.repair import keeps_run_from_going_on, objection_to
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
+from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus, Status
 from sagactl.errors import some_of
 
 # A command, the arguments that follow the run's id, and what it would do.
 Advice = tuple[str, str, str]
 
 IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
+_UNDO_INSTEAD = "compensate", "", "undo it instead"
 
 
 class Keeping(NamedTuple):
@@ -65,48 +66,83 @@ def descriptions(state: RunState) -> dict[str, str]:
 def advice_for(
     state: RunState, status: RunStatus, has_error: bool, keeping: Keeping
 ) -> Iterator[Advice]:
-    # One that was interrupted while being tried is asked about once it has been wound up.
+    # A step that was interrupted while being tried is asked about once it has been wound up.
     undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
     if keeping.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
-        flags = [naming("--step", undecided)] if undecided else []
-        if state.possible_pivot:
-            flags.append("--force")
-        yield "compensate", " ".join(flags), "undo what the drill left"
+        flags = (naming("--step", undecided) + _force(state)).strip()
+        yield "compensate", flags, "undo what the drill left"
         return
-    if status is RunStatus.COMPLETED and (failed := [s for s in undecided if s.error]):
-        yield from _resolutions(failed)
-        choice = naming("--step", undecided) + (" --force" if state.possible_pivot else "")
-        yield "compensate", choice, f"undo the whole run, {_named(undecided)} included"
-    is_asking = status is RunStatus.PAUSED and bool(undecided)
-    if status is RunStatus.PAUSED and state.signal is None:
-        doubtful = (step for step in _in_the_way(state) if step.effect.is_unsure)
-        if first := next(iter(undecided or doubtful), None):
-            yield from _undoing_alone(state, first)
-    if is_asking and not state.possible_pivot:
-        yield from _choices(undecided, "")
-    has_turned_back = is_asking and state.undo_request is not None and state.signal is None
-    if not has_turned_back:
-        yield from _ways_on(state, status, keeping)
-    if status in IN_TROUBLE:
+    if status in FINISHED:
+        yield from _after_the_end(state, status, undecided, keeping.rerun_as)
+    elif status is RunStatus.PAUSED:
+        yield from _when_paused(state, undecided, keeping)
+    elif status is RunStatus.STUCK:
+        yield from _retries(state, keeping)
         yield from _resolutions(_in_the_way(state), is_finally=state.ending is not None)
-    can_undo = status in (RunStatus.PAUSED, RunStatus.INTERRUPTED) and not state.unwinding
-    can_undo |= status is RunStatus.STUCK and not (state.unwinding or state.ending)
-    if is_asking:
-        if state.possible_pivot:
-            yield from _choices(undecided, " --force")
-    elif can_undo and not state.possible_pivot:
-        yield "compensate", "", "undo it instead"
-    elif can_undo and status is RunStatus.PAUSED:
-        yield "compensate", "--force", "undo it, although it is past its pivot"
-    if status is RunStatus.COMPENSATED and (left_out := effects_of(state)["not_undone"]):
-        why = "run its undo, if it left something that is this run's"
-        if keeping.rerun_as:
-            why = f"run its undo, which may also remove what rerun {keeping.rerun_as} made"
-        yield "compensate", naming("--step", left_out), why
+        if not (state.unwinding or state.ending or state.possible_pivot):
+            yield _UNDO_INSTEAD
+    else:
+        yield from _when_untroubled(state, status, keeping)
     if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"
     if keeping.needs_rerun and status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
         yield "rerun", "", "start again, as a new run"
+
+
+def _force(state: RunState) -> str:
+    return " --force" if state.possible_pivot else ""
+
+
+def _after_the_end(
+    state: RunState, status: RunStatus, undecided: list[StepState], rerun_as: str | None
+) -> Iterator[Advice]:
+    if status is RunStatus.COMPLETED and (failed := [s for s in undecided if s.error]):
+        yield from _resolutions(failed)
+        flags = naming("--step", undecided) + _force(state)
+        yield "compensate", flags, f"undo the whole run, {_named(undecided)} included"
+    if status is RunStatus.COMPENSATED and (left_out := effects_of(state)["not_undone"]):
+        why = "run its undo, if it left something that is this run's"
+        if rerun_as:
+            why = f"run its undo, which may also remove what rerun {rerun_as} made"
+        yield "compensate", naming("--step", left_out), why
+
+
+def _when_paused(state: RunState, undecided: list[StepState], keeping: Keeping) -> Iterator[Advice]:
+    """Past a pivot, the ways on come before the ways back."""
+    in_the_way, by_itself = _in_the_way(state), state.signal is None
+    doubtful = undecided or [step for step in in_the_way if step.effect.is_unsure]
+    if by_itself and doubtful:
+        yield from _undoing_alone(state, doubtful[0])
+    if undecided and not state.possible_pivot:
+        yield from _choices(undecided, "")
+    if not (undecided and by_itself and state.undo_request is not None):
+        yield from _retries(state, keeping)
+    yield from _resolutions(in_the_way, is_finally=state.ending is not None)
+    if undecided:
+        yield from _choices(undecided, " --force") if state.possible_pivot else ()
+    elif not state.unwinding:
+        forced = "compensate", "--force", "undo it, although it is past its pivot"
+        yield forced if state.possible_pivot else _UNDO_INSTEAD
+
+
+def _when_untroubled(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
+    """For a run that is queued, waiting, under way or interrupted."""
+    answers = list(_answers(state, keeping.now)) if status in (RunStatus.WAITING, *ACTIVE) else []
+    yield from answers
+    if status in ACTIVE or (status is RunStatus.QUEUED and keeping.goes_on_by_itself):
+        yield "history", "--follow", "watch it"
+    elif status is not RunStatus.WAITING:
+        yield from _carrying_on(state)
+        if status is RunStatus.INTERRUPTED and not (state.unwinding or state.possible_pivot):
+            yield _UNDO_INSTEAD
+    elif answers:
+        return
+    elif keeping.goes_on_by_itself:
+        yield "history", "", "see where it is; a worker carries it on when due"
+    elif any(step.prompt is not None for step in state.waiting):
+        yield "resume", "", "carry on; the approval that has expired fails its step"
+    else:
+        yield "resume", "", "once it is due; `resume --due` does so from cron"
 
 
 def needing_consent(state: RunState) -> list[StepState]:
@@ -158,37 +194,33 @@ def _answers(state: RunState, now: float) -> Iterator[Advice]:
         yield "reject", name, "say no"
 
 
-def _ways_on(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
-    asking = list(_answers(state, keeping.now)) if status in (RunStatus.WAITING, *ACTIVE) else []
-    yield from asking
-    if status is RunStatus.WAITING:
-        if not asking and keeping.goes_on_by_itself:
-            yield "history", "", "see where it is; a worker carries it on when due"
-        elif not asking and any(step.prompt is not None for step in state.waiting):
-            yield "resume", "", "carry on; the approval that has expired fails its step"
-        elif not asking:
-            yield "resume", "", "once it is due; `resume --due` does so from cron"
-    elif status in IN_TROUBLE and (unsafe := needing_consent(state)):
+def _retries(state: RunState, keeping: Keeping) -> Iterator[Advice]:
+    """The ways to resume a run that is paused or stuck."""
+    if unsafe := needing_consent(state):
         what = "the undo of " * all(step.status is Status.STUCK for step in unsafe)
         yield "resume", "--retry", f"repeat {what}{_named(unsafe)}, which may act twice"
-    elif status in IN_TROUBLE and state.signal is None:
-        in_the_way = _in_the_way(state)
-        if _is_past_threshold(state) and not keeping.goes_on_by_itself:
-            yield "resume", "--amend FILE", "carry on with a higher max_failures"
-        is_futile = _is_past_threshold(state) and not any(step.error for step in in_the_way)
-        if not is_futile and not (in_the_way and all(map(_lacks_its_result, in_the_way))):
-            yield "resume", "", "try again, once the cause is mended"
-            # Temporal, whose runs go on by themselves, cannot amend one.
-            if _has_bad_expression(state, in_the_way) and not keeping.goes_on_by_itself:
-                yield "resume", "--amend FILE", "carry on with a corrected saga"
-    elif status in ACTIVE or (status is RunStatus.QUEUED and keeping.goes_on_by_itself):
-        yield "history", "--follow", "watch it"
-    elif status in (RunStatus.PAUSED, RunStatus.INTERRUPTED, RunStatus.QUEUED):
-        if unsafe := [s for s in state.in_flight if s.current and not s.current.action.idempotent]:
-            yield "resume", "", f"carry on, or ask if {_named(unsafe)} is in doubt"
-            yield "resume", "--retry", f"repeat {_named(unsafe)} if in doubt"
-        else:
-            yield "resume", "", "carry on"
+        return
+    if state.signal is not None:
+        yield from _carrying_on(state)
+        return
+    in_the_way, is_past_threshold = _in_the_way(state), _is_past_threshold(state)
+    # The engines whose runs go on by themselves cannot amend one.
+    can_amend = not keeping.goes_on_by_itself
+    if is_past_threshold and can_amend:
+        yield "resume", "--amend FILE", "carry on with a higher max_failures"
+    is_futile = is_past_threshold and not any(step.error for step in in_the_way)
+    if not is_futile and not (in_the_way and all(map(_lacks_its_result, in_the_way))):
+        yield "resume", "", "try again, once the cause is mended"
+        if can_amend and _has_bad_expression(state, in_the_way):
+            yield "resume", "--amend FILE", "carry on with a corrected saga"
+
+
+def _carrying_on(state: RunState) -> Iterator[Advice]:
+    if unsafe := [s for s in state.in_flight if s.current and not s.current.action.idempotent]:
+        yield "resume", "", f"carry on, or ask if {_named(unsafe)} is in doubt"
+        yield "resume", "--retry", f"repeat {_named(unsafe)} if in doubt"
+    else:
+        yield "resume", "", "carry on"
 
 
 def _has_bad_expression(state: RunState, in_the_way: list[StepState]) -> bool:

@@ -37,7 +37,7 @@ class Call(NamedTuple):
     in_doubt: bool
     # Set if a process that is now gone started it: find out how it ended, and send nothing.
     adopted: bool = False
-    # That of the process which started it; see `Conditions`.
+    # For an adopted call: the `Conditions.boot_id` of the process that started it.
     boot_id: str | None = None
 
     @property

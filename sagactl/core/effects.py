@@ -10,7 +10,7 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
 
-# What nobody expects of a run that has completed, or has been compensated as asked.
+# The headings that call for a look, even in a run that has ended as it should.
 DOUBTS = ("in_doubt", "halfway", "repeated", "may_land")
 _KEPT = {Kept.EXISTED: "existed", Kept.TOLD: "kept", Kept.CONDITION: "undo_skipped"}
 
@@ -42,7 +42,7 @@ def steps_left(state: RunState, is_certain: bool) -> list[str]:
 
 
 def may_leave_doubt(step: StepState) -> bool:
-    """A quick test, which spares each run of a batch the sorting of its steps."""
+    """False if `effects_of` surely has no doubt about the step. A batch asks of every run."""
     return step.forward is not None and (step.forward.count > 1 or step.status != "completed")
 
 

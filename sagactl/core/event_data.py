@@ -201,8 +201,8 @@ class AttemptEnd(TypedDict, total=False):
     retry_after_s: float
     is_final: bool
     sensitive: bool
-    # Of this attempt.
+    # These two are of this attempt.
     effect: str
     activity: str
-    # Of the step, from now on.
+    # This is the step's, from now on.
     owner: str

@@ -28,7 +28,7 @@ from sagactl.core.rules import block as block_rules
 from sagactl.core.rules import units
 from sagactl.core.rules import wait as wait_rules
 from sagactl.core.rules.consent import awaiting_consent
-from sagactl.core.rules.decisions import Decisions
+from sagactl.core.rules.decisions import Decisions, saga_policy
 from sagactl.core.rules.repair import objection_to, resolve
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
@@ -84,7 +84,7 @@ class Machine:
             state.top,
             *(step for step in state.steps.values() if step.status in BUSY),
         ]
-        if (state.unwinding or state.turned_back) and state.plan.rules > 1:
+        if state.unwinding or state.turned_back:
             decisions.turns.restore(state.steps.values())
         for step in state.waiting:
             if step.wake_at is not None:
@@ -189,7 +189,7 @@ class Machine:
             data["note"] = note
         if "deadline" in start:
             data["deadline"] = start["deadline"]
-        is_reopened = state.needs_fresh_go and state.plan.rules > 1
+        is_reopened = state.needs_fresh_go
         decisions.record(E.RUN_RESUMED, None, **data)
         decisions.has_open_question = is_reopened and any(
             map(action_rules.will_ask_again, state.steps.values())
@@ -218,15 +218,10 @@ class Machine:
         deadline = self._deadline()
         if deadline is not None and deadline <= decisions.now:
             error = f"the deadline of {state.plan.deadline_s:g}s has passed"
-            decisions.halt(self._saga_policy(), error=error)
+            decisions.halt(saga_policy(state), error=error)
         if state.waiting:
             decisions.ready += decisions.timers.pop_due(decisions.now)
             decisions.ready += decisions.expiries.pop_due(decisions.now)
-
-    def _saga_policy(self) -> Policy:
-        """What follows a failure that is no step's, and so cannot be stepped over."""
-        pauses = self.state.plan.root.on_failure is Policy.PAUSE
-        return Policy.PAUSE if pauses else Policy.COMPENSATE
 
     def _advance_phase(self) -> None:
         decisions, state = self._decisions, self.state
@@ -258,8 +253,7 @@ class Machine:
             try:
                 self._finish(RunStatus.COMPLETED, block_rules.outputs_of(decisions, state.root))
             except ExpressionError as error:
-                then = block_rules.after_bad_outputs(decisions) or self._saga_policy()
-                decisions.halt(then, error=f"outputs: {error}")
+                decisions.fail_outputs(state.root, f"outputs: {error}")
         elif (
             state.halt is Policy.COMPENSATE
             and not state.pivots
@@ -305,8 +299,6 @@ class Machine:
             self._decisions.record(E.RUN_ESCALATING, None, **self._for_epilogue(self.state.status))
 
     def _for_epilogue(self, status: RunStatus) -> d.Epilogue:
-        if self.state.plan.rules == 1:
-            return {}
         host, journal, option = self._conditions.whereabouts
         first = advice.first_step(self.state, status, self._decisions.now)
         command = advice.command(first, self.state.identity.run_id, option)

@@ -39,7 +39,7 @@ class Activity(StrEnum):
 
 
 class Again(Enum):
-    """When another try could end otherwise. Whether one is safe is for `consent.py` to say."""
+    """When another try could end otherwise. `rules/consent.py` says whether one is safe."""
 
     NEVER = auto()
     IN_A_POLL = auto()

@@ -70,8 +70,6 @@ class Kind(StrEnum):
 
 # The blocks in which a child waits for those before it.
 ORDERED = (Kind.SEQUENCE, Kind.SAGA)
-# A run keeps the rules of the release that checked its saga: 1 for 0.1.0, and 2 for 0.2.0.
-RULES = 3
 
 
 class IfExists(StrEnum):
@@ -181,16 +179,15 @@ class Step:
     look: Action | None = None
     # It only reads, or its author says that it leaves nothing to undo.
     is_harmless: bool = False
-    # Its undo names it by `step.key` alone, and it may be sent again for that reason alone.
+    # Its undo finds what it made by `step.key` alone.
     is_undone_by_key: bool = False
+    # That is the only reason why it may be sent again.
     is_repeated_by_key: bool = False
     # Its undo can reach nothing that the run did not make, or its author does not mind.
     owns_what_it_undoes: bool = False
     if_exists: IfExists | None = None
     # It asks to create a thing, and its undo deletes whatever has that name.
     deletes_by_name: bool = False
-    # Under rules 1, a step with nothing to undo is run again after its `expect` has failed.
-    is_rerun_unasked: bool = False
 
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()
@@ -241,4 +238,3 @@ class Plan(NamedTuple):
     lock: Template[str] | None = None
     limits: Limits = Limits()
     escalation: tuple[Step, ...] = ()
-    rules: int = RULES

@@ -13,7 +13,7 @@ from sagactl.core.events import Data, Event, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import SAMPLED, Identity
 from sagactl.core.plan import Kind, Plan, Policy, Step
-from sagactl.core.step_changes import STEP_EFFECTS
+from sagactl.core.step_changes import STEP_CHANGES
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, RUN_TRANSITIONS, STEP_TRANSITIONS, RunStatus, Status
 from sagactl.core.tree import StepTree
@@ -29,12 +29,12 @@ class Phase(Enum):
     ESCALATION = "escalate"
 
 
-_Effect = Callable[["RunState", EventOf[Data]], None]
-_RUN_EFFECTS: dict[E, Callable[..., None]] = {}
+_Change = Callable[["RunState", EventOf[Data]], None]
+_RUN_CHANGES: dict[E, Callable[..., None]] = {}
 
 
-def _on(type: Holding[..., Data]) -> Callable[[_Effect[Data]], _Effect[Data]]:
-    return lambda effect: _RUN_EFFECTS.setdefault(type, effect)
+def _on(type: Holding[..., Data]) -> Callable[[_Change[Data]], _Change[Data]]:
+    return lambda change: _RUN_CHANGES.setdefault(type, change)
 
 
 class RunState(StepTree):
@@ -87,7 +87,7 @@ class RunState(StepTree):
         self.seq = event.seq
         if event.step is None:
             allowed = RUN_TRANSITIONS[event.type][self.status]
-            _RUN_EFFECTS[event.type](self, event)
+            _RUN_CHANGES[event.type](self, event)
             assert self.status in allowed
             return None
         step = self.steps[event.step]
@@ -104,7 +104,7 @@ class RunState(StepTree):
             step.parent.busy_children += (after in BUSY) - (before in BUSY)
             if step.started_at is None and after is Status.RUNNING:
                 step.started_at = event.at
-        STEP_EFFECTS[event.type](self, step, event)
+        STEP_CHANGES[event.type](self, step, event)
         return step
 
     @property
@@ -151,7 +151,7 @@ class RunState(StepTree):
         stack = [self.top]
         while stack:
             step = stack.pop()
-            step.policies, step.held, step.cursor, step.probed = frozenset(), False, 0, False
+            step.policies, step.is_blocked, step.cursor, step.probed = frozenset(), False, 0, False
             step.is_doomed = False
             for tried in (step, *step.descendants()) if step.owes_undo else (step,):
                 if tried.current is not None:

@@ -19,12 +19,12 @@ _ROLES = {role.value: role for role in Role}
 _EFFECTS, _ACTIVITIES = list(Effect), list(Activity)
 _OWNERS_BY_LOOK = {False: Owner.OURS, True: Owner.THEIRS, None: Owner.UNKNOWN}
 
-_Effect = Callable[[StepTree, StepState, EventOf[Data]], None]
-STEP_EFFECTS: dict[E, Callable[..., None]] = {}
+_Change = Callable[[StepTree, StepState, EventOf[Data]], None]
+STEP_CHANGES: dict[E, Callable[..., None]] = {}
 
 
-def _on(type: Holding[..., Data]) -> Callable[[_Effect[Data]], _Effect[Data]]:
-    return lambda effect: STEP_EFFECTS.setdefault(type, effect)
+def _on(type: Holding[..., Data]) -> Callable[[_Change[Data]], _Change[Data]]:
+    return lambda change: STEP_CHANGES.setdefault(type, change)
 
 
 @_on(E.STEP_STARTED)
@@ -247,7 +247,7 @@ def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) 
     assert step.parent is not None
     step.error = event.data.get("error")
     # An undo that was cut short keeps the steps before it in place.
-    step.parent.held |= bool(step.owed) and step.parent.status is Status.COMPENSATING
+    step.parent.is_blocked |= bool(step.owed) and step.parent.status is Status.COMPENSATING
 
 
 @_on(E.STEP_COMPENSATING)
@@ -272,6 +272,6 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
 def _step_stuck(tree: StepTree, step: StepState, event: EventOf[d.StuckStep]) -> None:
     assert step.parent is not None
     step.compensation_error = event.data.get("error")
-    step.parent.held |= event.data["holds"]
+    step.parent.is_blocked |= event.data["holds"]
     if step.owes_undo:
         step.parent.policies |= {Policy.PAUSE}

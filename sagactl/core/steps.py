@@ -51,7 +51,7 @@ class Attempts:
     failures: int = 0
     # How many in a row have ended in a trouble of sagactl's own.
     losses: int = 0
-    # That of the latest attempt to have one, and the gravest activity since the last success.
+    # The latest effect other than none, and the gravest activity since the last success.
     effect: Effect = Effect.NONE
     activity: Activity = Activity.ENDED
     # An amendment has put another action in the place of the one that is in flight.
@@ -109,15 +109,15 @@ class StepState:
     has_failed: bool = False
     is_given_up: bool = False
 
-    # A unit, which is undone by itself: see `units.py`.
+    # For a unit, a step that is undone by itself: see `rules/units.py`.
     is_doomed: bool = False
     turned_back_at: float | None = None
     owes_undo: bool = False
 
-    # An action. `current` is the one in use.
+    # For an action: the attempts under way, in any direction, and those that went forward.
     current: Attempts | None = None
     forward: Attempts | None = None
-    # At all of its compensations together.
+    # Attempts at all of its compensations together.
     undo_attempts: int = 0
     probed: bool = False
     kept: Kept | None = None
@@ -138,7 +138,7 @@ class StepState:
     # What the failures of its children call for.
     policies: frozenset[Policy] = frozenset()
     # A stuck child keeps the steps before it in place.
-    held: bool = False
+    is_blocked: bool = False
     # How many children have been looked at. A shortcut only: zero is always right.
     cursor: int = 0
 
@@ -172,7 +172,7 @@ class StepState:
         self.has_failed, self.is_given_up = has_failed, is_given_up
 
     def swap_result(self, old: object, new: Result) -> None:
-        """For one that says the same, wherever the step still holds it."""
+        """Replaces a result with an equal one whose long texts stay in the journal."""
         if self.result is old:
             self.result = new
         for attempts in (self.forward, self.current):
@@ -181,7 +181,7 @@ class StepState:
 
     def start_unwinding(self) -> None:
         """The undos in it that gave up under a narrower rollback get another go."""
-        self.cursor, self.held, self.is_doomed = 0, False, False
+        self.cursor, self.is_blocked, self.is_doomed = 0, False, False
         for child in self.children:
             is_stuck = child.status is Status.STUCK
             if is_stuck and not child.reopened and child.current is not None:

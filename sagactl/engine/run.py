@@ -28,6 +28,7 @@ from sagactl.secrets.masking.tokens import shown
 from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
+from sagactl.upgrades.definitions import read_definition
 
 # A later version may add fields, which are to be passed over.
 _TRACEPARENT = (
@@ -106,7 +107,7 @@ class Replayer:
     def definition(self, record: RunRecord) -> Definition:
         if (definition := self._definitions.get(record.definition)) is None:
             try:
-                definition = Definition.from_json(self._journal.definition(record.definition))
+                definition = read_definition(self._journal.definition(record.definition))
                 definition.plan  # noqa: B018
             except (ValueError, LookupError, TypeError) as error:
                 message = f"run {record.id} is damaged: its definition is unreadable ({error!r})"
@@ -149,7 +150,7 @@ class Replayer:
             run.undone = undone_in(sealed)
             for place, event in enumerate(sealed if run.state.in_flight else ()):
                 if event.type is EventType.RUN_AMENDED and "earlier" in event.data:
-                    earlier = Definition.from_json(event.data["earlier"])
+                    earlier = read_definition(event.data["earlier"])
                     then = replay(record, earlier, sealed[:place]).state
                     run.started_as = open_attempts(then) | run.started_as
             return run

@@ -19,6 +19,7 @@ from sagactl.journal.reader import InTheWayError, KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
 from sagactl.spec.definition import Definition
+from sagactl.upgrades.definitions import read_definition
 
 EXPORT_FORMAT = 3
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
@@ -127,7 +128,7 @@ def _read(
         )
         body = to_json(whole["definition"])
         if body not in definitions:
-            exported = Definition.from_json(body)
+            exported = read_definition(body)
             definitions[body] = exported if folder is None else exported.moved_to(folder)
         return replay(record, definitions[body], events), events
     except UsageError:

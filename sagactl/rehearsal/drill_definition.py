@@ -14,7 +14,7 @@ _LONGEST_BACKOFF_S = 0.25
 
 def drill_definition(definition: Definition, sample: int) -> Definition:
     """It is stored with the drill's runs, so `compensate` finds the same steps after a kill."""
-    copy = Definition.from_json(definition.to_json())
+    copy = definition.copy()
     for document in copy.documents.values():
         document.pop("key", None)
         document.pop("escalate", None)

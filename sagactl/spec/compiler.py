@@ -7,7 +7,6 @@ from typing import cast
 from sagactl.core.calls import Role
 from sagactl.core.event_data import BlockStart
 from sagactl.core.plan import (
-    RULES,
     Action,
     Breaker,
     ExpressionError,
@@ -56,7 +55,7 @@ _ABSENT = frozenset({404, 410})
 MAX_ITEMS = 100_000
 
 
-def compile_plan(documents: dict[str, Saga], file: str, rules: int = RULES) -> Plan:
+def compile_plan(documents: dict[str, Saga], file: str) -> Plan:
     """`documents` holds the saga at `file` and its children, by absolute path."""
     document = documents[file]
     sources = None
@@ -64,7 +63,7 @@ def compile_plan(documents: dict[str, Saga], file: str, rules: int = RULES) -> P
         from sagactl.spec.secret_sources import compile_sources
 
         sources = compile_sources(document, os.path.dirname(file))
-    compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources, rules=rules)
+    compiler = _Compiler(documents, file, pivot=False, compiled={}, sources=sources)
     return Plan(
         document["name"],
         compiler.saga(),
@@ -73,7 +72,6 @@ def compile_plan(documents: dict[str, Saga], file: str, rules: int = RULES) -> P
         text_template(document["lock"]) if "lock" in document else None,
         _limits(document.get("limits", {})),
         compiler.escalation(),
-        rules,
     )
 
 
@@ -93,9 +91,8 @@ class _Compiler:
         pivot: bool,
         compiled: dict[tuple[str, bool], Step],
         sources: dict[str, Source] | None,
-        rules: int,
     ) -> None:
-        self._sources, self._rules = sources, rules
+        self._sources = sources
         self._documents = documents
         self._document = documents[file]
         self._folder = os.path.dirname(file)
@@ -181,7 +178,7 @@ class _Compiler:
         return self._action_step(spec, KINDS[str(kind)], pivot)
 
     def _action_step(self, spec: StepSpec, kind: SomeKind, pivot: bool) -> Step:
-        around, is_first_release = self._around(spec), self._rules == 1
+        around = self._around(spec)
         is_by_key = undoing.is_undone_by_key(around)
         action, probe = self._forward(spec, kind, is_by_key), undoing.probe_of(spec)
         only_reads = "compensate" not in spec and kind.only_reads(spec)
@@ -192,8 +189,6 @@ class _Compiler:
             action=action,
             is_undone_by_key=is_by_key,
             is_repeated_by_key=is_by_key and not self._is_idempotent(spec, kind, False),
-            is_rerun_unasked=is_first_release
-            and not (pivot or compensations_of(spec) or spec.get("idempotent") is False),
             if_exists=IfExists(spec["if_exists"]) if "if_exists" in spec else None,
             is_harmless=spec.get("compensate") == "none" or only_reads,
             probe=self._action(probe, spec, Role.PROBE) if probe else None,
@@ -201,7 +196,7 @@ class _Compiler:
                 self._compensation(undo, spec) for _, undo in compensations_of(spec)
             ),
         )
-        is_declared = is_first_release or step.if_exists is IfExists.REPLACE
+        is_declared = step.if_exists is IfExists.REPLACE
         step.owns_what_it_undoes = is_declared or is_by_key or undoing.is_undone_by_run_id(around)
         if step.looks_first and step.probe:
             step.look = step.probe._replace(is_look=True)
@@ -223,16 +218,14 @@ class _Compiler:
     def _child_saga(self, spec: StepSpec, pivot: bool) -> Step:
         file = spec["saga"]
         if (file, pivot) not in self._compiled:
-            child = _Compiler(
-                self._documents, file, pivot, self._compiled, self._sources, self._rules
-            )
+            child = _Compiler(self._documents, file, pivot, self._compiled, self._sources)
             self._compiled[file, pivot] = child.saga()
         inputs = Inputs(self._documents[file].get("inputs", {}))
-        start_values = _inputs_template(spec.get("with", {}), inputs)
+        start_values = inputs_template(spec.get("with", {}), inputs)
         return replace(self._compiled[file, pivot], id=spec["id"], start_values=start_values)
 
     def _around(self, step: StepSpec) -> Surroundings:
-        return Surroundings(self._document, step, self._folder, self._home, self._rules)
+        return Surroundings(self._document, step, self._folder, self._home)
 
     def _is_idempotent(self, step: StepSpec, kind: SomeKind, is_by_key: bool) -> bool:
         attempts = self._retry(step, step, kind, Role.FORWARD).attempts if "retry" in step else 1
@@ -243,7 +236,7 @@ class _Compiler:
     def _forward(self, step: StepSpec, kind: SomeKind, is_by_key: bool) -> Action:
         action, defaults = self._action(step, step, Role.FORWARD), self._defaults
         action = action._replace(idempotent=self._is_idempotent(step, kind, is_by_key))
-        if self._rules == 1 or not (compensations_of(step) or "probe" in step):
+        if not (compensations_of(step) or "probe" in step):
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
         return action._replace(settle_s=settle_s if kind.can_settle and not is_by_key else 0.0)
@@ -264,7 +257,7 @@ class _Compiler:
         usual = defaults.get("atomic") if role is Role.FORWARD else None
         # How far a probe or an idempotent undo got has no bearing on what follows.
         is_watched = role is Role.FORWARD or spec.get("idempotent") is False
-        is_watched &= not spec.get("atomic", usual) and self._rules > 1
+        is_watched &= not spec.get("atomic", usual)
         # With its own `atomic: false`, it bears only on what a probe can settle.
         is_watched &= "atomic" not in spec or "probe" in spec
         return Action(
@@ -376,7 +369,7 @@ def _items_template(spec: str | list[Value]) -> Template[BlockStart]:
     return render
 
 
-def _inputs_template(spec: Fields, inputs: Inputs) -> Template[BlockStart]:
+def inputs_template(spec: Fields, inputs: Inputs) -> Template[BlockStart]:
     given = fields_template(spec)
 
     def render(names: Names) -> BlockStart:

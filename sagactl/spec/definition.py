@@ -10,7 +10,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from sagactl import __version__
-from sagactl.core.plan import RULES, Plan, Template
+from sagactl.core.plan import Plan, Template
 from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
@@ -30,8 +30,6 @@ from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.walking import actions_of, all_steps, sources_of
 
 MAX_FILE_BYTES = 8 * 2**20
-# Up to 0.2.0 a definition did not say which rules it follows.
-_UNSTORED_RULES = 2
 
 
 class PlacedAction(NamedTuple):
@@ -50,30 +48,29 @@ class Published(NamedTuple):
 
 
 class Definition:
+    """`upgrades.definitions.read_definition` reads a stored one, of whichever release."""
+
+    stored_fields: tuple[str, ...] = ("file", "documents", "digests", "rules", "secrets")
+    # Stored, so that a later release can tell what its expressions meant.
+    rules = 3
+
     def __init__(
-        self,
-        file: str,
-        documents: dict[str, Saga],
-        digests: dict[str, str],
-        secrets: list[str],
-        rules: int = RULES,
+        self, file: str, documents: dict[str, Saga], digests: dict[str, str], secrets: list[str]
     ) -> None:
         # Files go by absolute path. A command's default folder is that of its file.
         self.file = file
         self.documents = documents
         self.digests = digests
         self.secrets = secrets
-        self.rules = rules
-
-    @classmethod
-    def from_json(cls, text: str) -> "Definition":
-        return cls(**{"rules": _UNSTORED_RULES} | from_stored_json(text))
 
     def to_json(self) -> str:
-        rules = ["rules"] * (self.rules != _UNSTORED_RULES)
         # The secrets come last, where the journal finds them without parsing the rest.
-        fields = ["file", "documents", "digests", *rules, "secrets"]
-        return to_json({name: getattr(self, name) for name in fields})
+        return to_json({name: getattr(self, name) for name in self.stored_fields})
+
+    def copy(self) -> "Definition":
+        """Its documents can be edited, as long as nothing has been compiled from them."""
+        documents = from_stored_json(to_json(self.documents))
+        return type(self)(self.file, documents, self.digests, self.secrets)
 
     @property
     def root(self) -> Saga:
@@ -90,7 +87,7 @@ class Definition:
 
     @cached_property
     def plan(self) -> Plan:
-        return compile_plan(self.documents, self.file, self.rules)
+        return compile_plan(self.documents, self.file)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -180,7 +177,7 @@ class Definition:
         homes = {file: self._beside(file, folder) for file in self.documents}
         digests = {self._beside(file, folder): digest for file, digest in self.digests.items()}
         documents = self._documents_at(homes)
-        return Definition(homes[self.file], documents, digests, self.secrets, self.rules)
+        return type(self)(homes[self.file], documents, digests, self.secrets)
 
     def in_place_of(self, old: "Definition", secrets: list[str]) -> "Definition":
         """As an amendment: wherever its files are kept, the name and the folders stay the old."""
@@ -190,7 +187,7 @@ class Definition:
             homes[file] = twin if twin in old.documents and twin not in self.documents else file
         documents = self._documents_at(homes | {self.file: old.file})
         documents[old.file]["name"] = old.name
-        return Definition(old.file, documents, self.digests, secrets, old.rules)
+        return type(old)(old.file, documents, self.digests, secrets)
 
     def _beside(self, file: str, folder: str) -> str:
         relative = os.path.relpath(file, os.path.dirname(self.file))

@@ -38,7 +38,7 @@ class Chosen(NamedTuple):
 def leave_out(definition: Definition, choice: Choice | None) -> Chosen:
     if choice is None:
         return Chosen(definition, [], [])
-    copy = Definition.from_json(definition.to_json())
+    copy = definition.copy()
     cut = _Cut(copy, choice)
     if findings := [*cut.unnamed_gates(), *cut.missing_results()]:
         raise _refusal(definition.file, findings)

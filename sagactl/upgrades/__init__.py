@@ -1,1 +1,1 @@
-"""What exists only to open older formats."""
+"""All that exists only to open what older releases stored. It converts data as that is read."""

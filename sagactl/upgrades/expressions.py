@@ -1,91 +1,111 @@
-"""Expressions as the first release understood them.
+"""The expressions of a saga that 0.1.0 or 0.2.0 stored, so that an undo aims where its step did.
 
-It ran them on Jinja itself, with floats, and compared text with numbers in silence.
+Nothing in a definition says which of the two it was. So they have the meaning of 0.2.0, except
+while a run that is known to be the first release's asks for that of 0.1.0.
 """
 
-import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from decimal import Decimal
-from functools import lru_cache, reduce
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, lru_cache
+from typing import Literal
 
-from jinja2 import StrictUndefined, Undefined
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import nodes
 
-from sagactl.core.plan import ExpressionError, MissingError, Names
-from sagactl.core.values.model import plain
-from sagactl.spec.language.expressions import OTHER_MEANING, Meaning, expression, look_up
+from sagactl.core.plan import ExpressionError, Names, Template
+from sagactl.spec.language import evaluation, syntax, texts, times
+from sagactl.spec.language.arguments import Checked, Function, Present
+from sagactl.spec.language.expressions import PARSE, Expression
+from sagactl.upgrades import first_expressions
 
-_ROOTS = ("inputs", "steps", "secrets", "run", "step", "item", "index", "result")
-
-
-def _with_floats(value: object) -> object:
-    if type(value) is dict:
-        return {key: _with_floats(item) for key, item in value.items()}
-    if type(value) is list:
-        return list(map(_with_floats, value))
-    return float(value) if isinstance(value, Decimal) else value
-
-
-class _Environment(ImmutableSandboxedEnvironment):
-    def getitem(self, obj: object, argument: object) -> object:
-        try:
-            return _with_floats(look_up(obj, argument))
-        except MissingError as error:
-            return self.undefined(str(error))
-
-    def getattr(self, obj: object, attribute: str) -> object:
-        if isinstance(obj, str):
-            return super().getattr(obj, attribute)
-        return self.getitem(obj, attribute)
-
-
-_JINJA = _Environment(undefined=StrictUndefined)
-_JINJA.filters["tojson"] = lambda value: json.dumps(_with_floats(plain(value)), ensure_ascii=False)
-_JINJA.filters["fromjson"] = json.loads
-_compiled = lru_cache(maxsize=1024)(_JINJA.compile_expression)
-
-
-def _evaluate(source: str, names: Names) -> object:
-    if path := expression(source).path:
-        return plain(_with_floats(plain(reduce(look_up, path, names))))
-    try:
-        given = {root: _JINJA.getitem(names, root) for root in _ROOTS if root in source}
-        value = _compiled(source, undefined_to_none=False)(given)
-        if isinstance(value, Undefined):
-            raise ExpressionError(value._undefined_message)
-        return plain(value)
-    except ExpressionError:
-        raise
-    except Exception as error:
-        raise ExpressionError(str(error)) from None
-
-
-def _evaluate_either_way(source: str, names: Names) -> object:
-    try:
-        return _evaluate(source, names)
-    except ExpressionError:
-        with _meaning(None):
-            return expression(source)(names)
-
-
-def _is_true(value: object, source: str) -> bool:
-    if isinstance(value, str) and value.strip().lower() in ("false", "no", "0"):
-        raise ExpressionError(
-            f"{source} is the text '{value}', and any text counts as true; compare it"
-        )
-    return bool(value)
-
-
-def as_first_released(or_as_now: bool = False) -> AbstractContextManager[None]:
-    """With `or_as_now`, what had no value then has its present one: an amendment may use it."""
-    return _meaning(Meaning(_evaluate_either_way if or_as_now else _evaluate, _is_true))
+_AS_FIRST = ContextVar[Literal["no", "only", "if it has a value"]]("as_first", default="no")
 
 
 @contextmanager
-def _meaning(meaning: Meaning | None) -> Iterator[None]:
-    token = OTHER_MEANING.set(meaning)
+def as_first_released(or_as_now: bool = False) -> Iterator[None]:
+    """With `or_as_now`, what had no value then has its present one: an amendment may use it."""
+    token = _AS_FIRST.set("if it has a value" if or_as_now else "only")
     try:
         yield
     finally:
-        OTHER_MEANING.reset(token)
+        _AS_FIRST.reset(token)
+
+
+class _Earlier(Expression):
+    def _value(self, names: Names) -> object:
+        if _AS_FIRST.get() != "no":
+            try:
+                return first_expressions.evaluate(self, names)
+            except ExpressionError:
+                if _AS_FIRST.get() == "only":
+                    raise
+        return super()._value(names)
+
+    def holds(self, names: Names) -> bool:
+        if _AS_FIRST.get() == "no":
+            return super().holds(names)
+        return first_expressions.is_true(self(names), self.source)
+
+    @property
+    def is_encoded(self) -> bool:
+        """The first release encoded what `urlencode` gave once more."""
+        is_encoded_twice = _AS_FIRST.get() != "no" and self.reading.last_call == "urlencode"
+        return super().is_encoded and not is_encoded_twice
+
+    @cached_property
+    def _compiled(self) -> Template[object]:
+        tree = syntax.parse(self.source)
+        for node in [tree, *tree.find_all((nodes.Filter, nodes.Call))]:
+            if isinstance(node, nodes.Filter) and node.name == "map" and node.args:
+                _swap(node.args[0], "value")
+            elif isinstance(node, nodes.Filter | nodes.Call):
+                _swap(node if isinstance(node, nodes.Filter) else node.node, "name")
+        return evaluation.compile_expression(tree)
+
+
+_parse = lru_cache(4096)(_Earlier)
+
+
+@contextmanager
+def earlier_expressions() -> Iterator[None]:
+    """What is compiled meanwhile gets them."""
+    token = PARSE.set(_parse)
+    try:
+        yield
+    finally:
+        PARSE.reset(token)
+
+
+def _swap(node: nodes.Node, field: str) -> None:
+    if (name := getattr(node, field, None)) in _CHANGED:
+        setattr(node, field, Checked(name, _CHANGED[name]))
+
+
+def _regex_replace(value: str, pattern: str, replacement: str, ignorecase: bool = False) -> str:
+    """Every empty match counted, and digits after a group were part of its number."""
+    return texts.substitute(value, pattern, lambda _: replacement, ignorecase)
+
+
+def _in_utc(value: object) -> object:
+    """A bare date was midnight in UTC."""
+    return times.in_zone(value, "UTC") if times.is_date(value) else value
+
+
+def _add_time(value: Present, duration: str, zone: str | None = None) -> str:
+    return times.add_time(_in_utc(value), duration, zone)
+
+
+def _in_zone(value: Present, zone: str) -> str:
+    return times.in_zone(_in_utc(value), zone)
+
+
+def _strftime(value: Present, format: str, zone: str | None = None) -> str:
+    return times.strftime(_in_utc(value), format, zone)
+
+
+_CHANGED: dict[str, Function] = {
+    "regex_replace": _regex_replace,
+    "add_time": _add_time,
+    "in_zone": _in_zone,
+    "strftime": _strftime,
+}

@@ -5,15 +5,17 @@ from temporalio import workflow
 from sagactl.engine.hosted.temporal import limits, wire
 from sagactl.engine.hosted.temporal.decider import Decider, Question
 from sagactl.engine.hosted.temporal.log import Decision, Log
-from sagactl.spec.compiler import compile_plan
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.expressions import as_first_released
+from sagactl.upgrades.first_rules import FirstMachine, convert_plan
 
 
 class _AsFirstReleased(Decider):
+    machine_type = FirstMachine
+
     def definition(self) -> Definition:
         definition = super().definition()
-        definition.plan = compile_plan(definition.documents, definition.file, rules=1)
+        convert_plan(definition)
         return definition
 
     def cloak(self, definition: Definition) -> None:

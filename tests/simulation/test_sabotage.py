@@ -99,7 +99,7 @@ def test_unwinding_in_forward_order_is_caught(after_event):
 
 
 def test_unwinding_past_a_stuck_step_is_caught(after_event):
-    after_event(E.STEP_STUCK, lambda _, step: setattr(step.parent, "held", False))
+    after_event(E.STEP_STUCK, lambda _, step: setattr(step.parent, "is_blocked", False))
     assert caught(CHAIN) == "undone out of order"
 
 

@@ -1,5 +1,7 @@
 """An undo never goes elsewhere than its step went because an expression has a new meaning."""
 
+import json
+
 import pytest
 
 from sagactl.core.calls import Call, Role
@@ -7,8 +9,8 @@ from sagactl.core.plan import ExpressionError
 from sagactl.core.values.model import from_json
 from sagactl.journal.records import RunRecord
 from sagactl.secrets.masking.vault import Vault
-from sagactl.spec.compiler import compile_plan
 from sagactl.upgrades.calls import guarded
+from sagactl.upgrades.definitions import read_definition
 from tests.upgrades.record import check_out
 
 FIRST_RELEASE = "0407592"
@@ -32,7 +34,9 @@ SAGA = """
 
 def rendered(path, role=Role.COMPENSATION, in_doubt=False, record=OLD_RUN):
     step = {"id": "a", "http": {"method": "DELETE", "url": f"http://127.0.0.1/{path}"}}
-    action = compile_plan({"f": {"name": "s", "steps": [step]}}, "f").root.children[0].action
+    stored = {"file": "f", "documents": {"f": {"name": "s", "steps": [step]}}}
+    definition = read_definition(json.dumps(stored | {"digests": {}, "secrets": []}))
+    action = definition.plan.root.children[0].action
     call = Call(None, "a", role, action, NAMES, "", "", 1, 1, 1.0, in_doubt)
     url = guarded(call, record, Vault(NAMES["secrets"])).action.render(NAMES).url
     return url.removeprefix("http://127.0.0.1/")

@@ -32,14 +32,11 @@ def begin(decisions: Decisions, step: StepState) -> None:
 
 
 def _go_forward(decisions: Decisions, step: StepState) -> None:
-    attempts = step.forward
-    if attempts is None:
+    if step.forward is None:
         assert step.plan.action is not None
         attempt_rules.start(decisions, step, Attempts(Role.FORWARD, step.plan.action))
-    elif attempts.may_repeat or not repeat_needs_consent(step):
-        attempt_rules.start(decisions, step, attempts)
     else:
-        _give_up(decisions, step, attempts, step.error or "it may have taken effect")
+        _repeat_if_safe(decisions, step, step.forward, step.error)
 
 
 def begin_undo(decisions: Decisions, step: StepState) -> None:
@@ -49,10 +46,17 @@ def begin_undo(decisions: Decisions, step: StepState) -> None:
         _undo_from(decisions, step, 0)
     elif attempts.is_unbuilt and attempts.effect is Effect.NONE:
         _undo_from(decisions, step, attempts.index)
-    elif attempts.may_repeat or not repeat_needs_consent(step):
+    else:
+        _repeat_if_safe(decisions, step, attempts, step.compensation_error)
+
+
+def _repeat_if_safe(
+    decisions: Decisions, step: StepState, attempts: Attempts, error: str | None
+) -> None:
+    if attempts.may_repeat or not repeat_needs_consent(step):
         attempt_rules.start(decisions, step, attempts)
     else:
-        _give_up(decisions, step, attempts, step.compensation_error or "it may have taken effect")
+        _give_up(decisions, step, attempts, error or "it may have taken effect")
 
 
 def _undo_from(decisions: Decisions, step: StepState, first: int) -> None:
@@ -85,16 +89,13 @@ def advance(decisions: Decisions, step: StepState) -> None:
     assert attempts is not None
     if attempts.open_attempt is not None:
         return
-    is_undo = attempts.role is Role.COMPENSATION
-    if step.status is Status.COMPENSATING and not is_undo:
+    if step.status is Status.COMPENSATING and attempts.role is not Role.COMPENSATION:
         _undo_from(decisions, step, 0)  # It is a unit, and has just turned back.
-    # A person's word takes a step out of its queue, maybe before there was an outcome to judge.
+    # A step that `resolve` took out of a queue may have no outcome to judge.
     elif step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
         _judge(decisions, step, attempts)
-    elif attempts.goes_forward and decisions.is_halted(step):
-        _cancel(decisions, step, attempts)
-    elif is_undo and units.is_overtaken(decisions.state, step):
-        decisions.record(E.STEP_CANCELLED, step, error=step.error)
+    elif _cancel_if_unwanted(decisions, step, attempts):
+        return
     elif step.wake_at is None or (
         step.wake_at <= decisions.now and decisions.turns.come_back(step)
     ):
@@ -125,10 +126,9 @@ def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     if outcome.effect is Effect.APPLIED:
         _judge_success(decisions, step, attempts, outcome)
         return
-    error, again, rules = outcome.error or "failed", outcome.again, decisions.state.plan.rules
+    error, again, losses = outcome.error or "failed", outcome.again, attempts.losses
     # An attempt that had no effect has not used up a person's word to repeat.
     is_safe = outcome.effect is Effect.NONE or attempts.may_repeat or not repeat_needs_consent(step)
-    losses = attempts.losses if rules > 1 else 0
     if losses >= LOSSES.attempts:
         _give_up(decisions, step, attempts, f"{error} ({losses} times in a row)")
     elif action.poll and again is not Again.NEVER:
@@ -143,7 +143,7 @@ def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
         _wait(decisions, step, attempts, delay_s, "backoff")
     else:
         _give_up(decisions, step, attempts, error)
-    if step.wake_at and attempts.role is Role.COMPENSATION and not action.poll and rules > 1:
+    if step.wake_at and attempts.role is Role.COMPENSATION and not action.poll:
         decisions.turns.stand_aside(step)
 
 
@@ -203,11 +203,9 @@ def _wait(
     delay_s: float,
     reason: Literal["backoff", "poll"],
 ) -> None:
-    if attempts.goes_forward and decisions.is_halted(step):
-        _cancel(decisions, step, attempts)
-    elif attempts.role is Role.COMPENSATION and units.is_overtaken(decisions.state, step):
-        decisions.record(E.STEP_CANCELLED, step, error=step.error)
-    elif delay_s > 0:
+    if _cancel_if_unwanted(decisions, step, attempts):
+        return
+    if delay_s > 0:
         decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
     else:
         attempt_rules.start(decisions, step, attempts)
@@ -260,8 +258,14 @@ def will_ask_again(step: StepState) -> bool:
     return is_question and repeat_needs_consent(step) and policy_for(step) is not Policy.CONTINUE
 
 
-def _cancel(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
-    if probe_rules.can_settle(step):
+def _cancel_if_unwanted(decisions: Decisions, step: StepState, attempts: Attempts) -> bool:
+    """Ends a step between attempts, if forward work has stopped or a wider rollback takes over."""
+    if attempts.role is Role.COMPENSATION and units.is_overtaken(decisions.state, step):
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
+    elif not (attempts.goes_forward and decisions.is_halted(step)):
+        return False
+    elif probe_rules.can_settle(step):
         probe_rules.ask(decisions, step, step.plan.probe)
     else:
         decisions.record(E.STEP_CANCELLED, step, error=attempts.outcome and attempts.outcome.error)
+    return True

@@ -13,9 +13,10 @@ def start(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     action = attempts.action
     if _is_held_back(decisions, step, attempts):
         return
-    round = attempts.count if action.poll else 0
-    if action.poll and attempts.effect.is_unsure and decisions.state.plan.rules > 1:
-        round = attempts.round
+    # Each round of a poll has a key of its own, and a round that is in doubt keeps its key.
+    round = 0
+    if action.poll:
+        round = attempts.round if attempts.effect.is_unsure else attempts.count
     key = decisions.state.identity.key(step.path, attempts.role, attempts.index, round)
     data: AttemptStart = {"direction": attempts.role, "attempt": attempts.count + 1, "key": key}
     if attempts.index:

@@ -76,8 +76,8 @@ def unwind(decisions: Decisions, block: StepState) -> bool:
     """Starts compensating the children that may, last first. Returns whether none is left to."""
     children, turns = block.children, decisions.turns
     while turns.has_room(block) and block.cursor < len(children):
-        is_held = block.held and block.plan.kind in ORDERED
-        if is_held or units.is_overtaken(decisions.state, block):
+        is_blocked = block.is_blocked and block.plan.kind in ORDERED
+        if is_blocked or units.is_overtaken(decisions.state, block):
             break
         child = children[-block.cursor - 1]
         # A stuck block may owe nothing once a person has resolved its steps, and still has to end.
@@ -98,11 +98,6 @@ def is_complete(block: StepState) -> bool:
 def outputs_of(decisions: Decisions, saga: StepState) -> Fields:
     outputs = saga.plan.outputs
     return {} if outputs is None else dict(outputs(decisions.names(saga, saga.inner)))
-
-
-def after_bad_outputs(decisions: Decisions) -> Policy | None:
-    """A slip in a report is no reason to undo work that has succeeded."""
-    return Policy.PAUSE if decisions.state.plan.rules > 1 else None
 
 
 def _begin(decisions: Decisions, step: StepState) -> None:
@@ -178,7 +173,7 @@ def _end_forward(decisions: Decisions, block: StepState) -> None:
         try:
             decisions.record(E.STEP_COMPLETED, block, outputs=outputs_of(decisions, block))
         except ExpressionError as error:
-            decisions.fail(block, f"outputs: {error}", after_bad_outputs(decisions))
+            decisions.fail_outputs(block, f"outputs: {error}")
 
 
 def _end_unwinding(decisions: Decisions, block: StepState) -> None:
@@ -186,7 +181,7 @@ def _end_unwinding(decisions: Decisions, block: StepState) -> None:
         decisions.record(E.STEP_CANCELLED, block, error=block.error)
     elif block.owed:
         decisions.record(
-            E.STEP_STUCK, block, holds=block.held and not block.plan.continue_when_stuck
+            E.STEP_STUCK, block, holds=block.is_blocked and not block.plan.continue_when_stuck
         )
     else:
         decisions.record(E.STEP_COMPENSATED, block)

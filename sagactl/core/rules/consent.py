@@ -18,10 +18,7 @@ def repeat_needs_consent(step: StepState) -> bool:
     attempts = step.current
     if attempts is None or attempts.effect is Effect.NONE:
         return False
-    is_safe = attempts.action.idempotent or (
-        step.plan.is_rerun_unasked and step.effect is Effect.APPLIED
-    )
-    return not is_safe or attempts.activity is Activity.RUNNING
+    return not attempts.action.idempotent or attempts.activity is Activity.RUNNING
 
 
 def undo_needs_consent(step: StepState) -> bool:
@@ -64,9 +61,8 @@ def facts_of(step: StepState, outcome: Outcome) -> AttemptEnd:
 
 
 def awaiting_consent(state: RunState) -> list[StepState]:
-    """While there are any, nothing is undone."""
-    is_asked = state.root.owed and state.plan.rules > 1
-    return list(filter(undo_needs_consent, state.steps.values())) if is_asked else []
+    """The steps whose undo waits for a person. While there are any, nothing is undone."""
+    return list(filter(undo_needs_consent, state.steps.values())) if state.root.owed else []
 
 
 def undo_was_left_out(step: StepState) -> bool:

@@ -66,7 +66,7 @@ class Decisions:
         self.has_open_question = False
 
     def lets_begin(self, step: StepState) -> bool:
-        """Whether the step, or its undo, is for this machine to begin. See `relay.py`."""
+        """Whether the step, or its undo, is for this machine to begin, and not another task's."""
         return True
 
     def is_halted(self, step: StepState) -> bool:
@@ -125,9 +125,15 @@ class Decisions:
         """Fails a step that a person must decide about. Nothing new starts until they have."""
         then = then or policy_for(step)
         self.fail(step, error, Policy.PAUSE if then is Policy.COMPENSATE else then)
-        goes_forward = self.state.phase is Phase.FORWARD
-        if then is not Policy.CONTINUE and goes_forward and self.state.plan.rules > 1:
+        if then is not Policy.CONTINUE and self.state.phase is Phase.FORWARD:
             self.halt(Policy.PAUSE)
+
+    def fail_outputs(self, saga: StepState, error: str) -> None:
+        """A slip in a saga's `outputs` is no reason to undo work that has succeeded."""
+        if saga is self.state.root:
+            self.halt(Policy.PAUSE, error)
+        else:
+            self.fail(saga, error, Policy.PAUSE)
 
     def _fail_unit(self, unit: StepState, error: str | None) -> None:
         if obstacle := units.obstacle_to_undoing(self.state, unit):
@@ -180,3 +186,8 @@ class Decisions:
 def policy_for(step: StepState) -> Policy:
     """The nearest `on_failure`, looking outwards."""
     return next(filter(None, (s.plan.on_failure for s in step.outwards())), Policy.COMPENSATE)
+
+
+def saga_policy(state: RunState) -> Policy:
+    """What follows a failure that is no step's, and so cannot be stepped over."""
+    return Policy.PAUSE if state.plan.root.on_failure is Policy.PAUSE else Policy.COMPENSATE

@@ -60,7 +60,7 @@ def _objection_to_choices(state: RunState, request: Compensate) -> str | None:
             return f"--step is for a step whose undo is not run unasked, and {path} is not one"
         elif not state.unwinding or state.status not in (RunStatus.STUCK, RunStatus.COMPENSATED):
             return f"the undo of {path} can be added once the rest of the run has been undone"
-    # A run that is under way takes the request, and pauses for the decision.
+    # Only a run at rest refuses. One that is under way takes the request, and then pauses to ask.
     for step in awaiting_consent(state) if state.status in _ASKING else ():
         if step.path not in chosen and step.status not in BUSY:
             return f"{step.path} {question_about(step)}; say whether to undo it too"

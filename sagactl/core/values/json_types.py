@@ -1,4 +1,4 @@
-"""The types of the value model, for annotations. `values.py` has its rules."""
+"""The types of the value model, for annotations. `model.py` has its rules."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal

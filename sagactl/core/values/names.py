@@ -26,7 +26,7 @@ class Reveal(Protocol):
     def __call__(self, value: T, is_as_received: bool, /) -> T: ...
 
 
-_PENDING = {"state": Status.PENDING.value}
+PENDING = {"state": Status.PENDING.value}
 _GROUPS = (Kind.SEQUENCE, Kind.PARALLEL)
 
 
@@ -65,32 +65,31 @@ class RunNames(View):
 
     def with_secrets(self, secrets: Mapping[str, str], reveal: Reveal) -> "RunNames":
         """As a call sees them, which unlike the machine can have secrets fetched."""
-        names = RunNames(self._state, secrets, self._step, self._scope, self._result, self._now)
+        names = self._with(secrets, self._result)
         names._reveal = reveal
         return names
 
     def with_result(self, result: Mapping[str, object]) -> "RunNames":
-        names = RunNames(self._state, self._secrets, self._step, self._scope, result, self._now)
-        names._reveal = self._reveal
-        return names
+        return self._with(self._secrets, result)
+
+    def at_hand(self) -> "RunNames":
+        """Names that have no secret fetched, and that have met no sensitive result yet."""
+        return self._with(getattr(self._secrets, "at_hand", self._secrets), self._result)
 
     def for_source(self, result: Mapping[str, object] | None = None) -> "RunNames":
         """With the inputs of the run itself, even if the step is in a child saga."""
-        root = self._state.root
-        names = RunNames(self._state, self._secrets, root, root.scope, result)
+        names = self._with(self._secrets, result)
+        names._step, names._scope, names._now = self._state.root, self._state.root.scope, 0.0
+        return names
+
+    def _with(self, secrets: Mapping[str, str], result: Mapping[str, object] | None) -> "RunNames":
+        names = RunNames(self._state, secrets, self._step, self._scope, result, self._now)
         names._reveal = self._reveal
         return names
 
     def of_tried_steps(self) -> "list[tuple[StepState, RunNames]]":
         steps = (step for step in self._state.steps.values() if step.current)
         return [(step, RunNames(self._state, self._secrets, step)) for step in steps]
-
-    def at_hand(self) -> "RunNames":
-        """Names that have no secret fetched, and that have met no sensitive result yet."""
-        secrets = getattr(self._secrets, "at_hand", self._secrets)
-        names = RunNames(self._state, secrets, self._step, self._scope, self._result, self._now)
-        names._reveal = self._reveal
-        return names
 
     @property
     def _vault(self) -> Vault | None:
@@ -122,15 +121,17 @@ class RunNames(View):
         return self._reveal(value, is_as_received) if self._reveal else value
 
     def time_of(self, at: float | None) -> str:
-        """What is being worked out for a step that starts is worked out at its start."""
+        """A step that is only now starting has no time yet, and gets the present."""
         return datetime.fromtimestamp(int(at or self._now), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def key_of(self, step: StepState) -> str:
         return self._state.identity.key(step.path, Role.FORWARD)
 
-    @property
-    def rules(self) -> int:
-        return self._state.plan.rules
+    def error_of(self, step: StepState) -> str:
+        return masked(cause_of(step).error)
+
+    def of_unstarted(self, plan: Step, block: StepState) -> Mapping[str, object]:
+        return _unstarted(plan, block)
 
     @property
     def has_own_result(self) -> bool:
@@ -158,7 +159,7 @@ class RunNames(View):
         raise MissingError(f"'{name}' is undefined here")
 
 
-def _masked(error: str | None) -> str:
+def masked(error: str | None) -> str:
     """An alert that quotes an error must go out, whatever secret the error has a mark for."""
     return without_marks(error or "", MASK)
 
@@ -200,7 +201,7 @@ class _Run(View):
             case "status":
                 return (ending or state.status).value
             case "error":
-                return _masked(state.error if ending else state.trouble())
+                return masked(state.error if ending else state.trouble())
             case "in_place" | "in_doubt":
                 return steps_left(state, is_certain=key == "in_place")
         return state.epilogue_data.get(key, "")
@@ -240,9 +241,9 @@ class _Steps(View):
         while scope is not None:
             for block in scope.steps.values():
                 if not block.children and (plan := _inside(block.plan, step_id)):
-                    return _unstarted(plan, block) if self._names.rules > 1 else _PENDING
+                    return self._names.of_unstarted(plan, block)
             scope = scope.outer
-        return _PENDING
+        return PENDING
 
 
 def _inside(block: Step, step_id: str) -> Step | None:
@@ -329,7 +330,7 @@ class _Step(View):
             return self._parts()[key]
         except KeyError:
             if key == "error":
-                return _masked((cause_of(step) if self._names.rules > 1 else step).error)
+                return self._names.error_of(step)
             if key == "key" and step.plan.kind is Kind.ACTION:
                 return self._names.key_of(step)
             if key in ("item", "index") and step.scope.loop is not None:

@@ -40,6 +40,7 @@ from sagactl.journal.reruns import standing_rerun
 from sagactl.journal.search.finding import Filters
 from sagactl.journal.writer import RunBusyError, Writer
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
+from sagactl.upgrades.definitions import read_definition
 
 if TYPE_CHECKING:
     from sagactl.engine.batch import CheckedRows
@@ -124,7 +125,7 @@ class LocalEngine(Engine):
             source = read_source(file)
             known = reader.definitions_like(fingerprint(absolute(file), digest_of(source)))
         for number, body in known:
-            definition = Definition.from_json(body)
+            definition = read_definition(body)
             if definition.changed_files() in ([], [definition.file]):
                 self._loaded = definition, number
                 return definition

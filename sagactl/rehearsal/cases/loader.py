@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from glob import glob
 from typing import cast
 
+from jsonschema import Draft202012Validator
+
 from sagactl.core.plan import ExpressionError, Step
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.errors import UsageError, did_you_mean
@@ -13,7 +15,6 @@ from sagactl.rehearsal.cases.case import Answer, Case, Expectation, Given, Suite
 from sagactl.rehearsal.cases.matching import EXACTLY
 from sagactl.rehearsal.cases.names import Directory, Name
 from sagactl.rehearsal.cases.schema import SCHEMA, Word
-from sagactl.spec.checking.schema_library import Draft202012Validator
 from sagactl.spec.checking.shape import check_shape
 from sagactl.spec.definition import Definition, absolute, folder_of, read_source
 from sagactl.spec.inputs.approvals import inputs_asked_by

@@ -5,12 +5,16 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
-from hashlib import blake2b, pbkdf2_hmac, shake_256
-from typing import NamedTuple
+from hashlib import pbkdf2_hmac, sha512
+from typing import TYPE_CHECKING, NamedTuple
 
 from sagactl.secrets.masking.spellings import SHORTEST_PIECE
 
-_NONCE_BYTES = 12
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+# Starts a ciphertext. Those of format 2 are base64 alone.
+_MARK = "~"
 _PUNCTUATION = re.compile(r"""[\s\0{}\[\],:"']+""")
 _NO_SECRET = ("true", "false", "null", "none")
 _SCALARS, _LISTS, _MAPPINGS = (str, int, Decimal), (list, tuple), (dict, Mapping)
@@ -79,28 +83,30 @@ def key_of(name: str, value: str) -> bytes:
 
 
 def encrypt(text: str, secret: bytes) -> str:
-    """The nonce is a keyed hash of the text, so it needs no randomness and also checks the key."""
-    nonce = _nonce(raw := to_bytes(text), secret)
-    return urlsafe_b64encode(nonce + _with_stream(raw, secret, nonce)).decode()
+    """AES-SIV needs no randomness, so a text always gets the same token."""
+    return _MARK + urlsafe_b64encode(_cipher(secret).encrypt(to_bytes(text), None)).decode()
 
 
 def decrypt(code: str, secret: bytes) -> str | None:
     """None if it was encrypted under another secret."""
-    whole = urlsafe_b64decode(code)
-    nonce = whole[:_NONCE_BYTES]
-    raw = _with_stream(whole[_NONCE_BYTES:], secret, nonce)
-    return raw.decode(errors="surrogatepass") if _nonce(raw, secret) == nonce else None
+    if not code.startswith(_MARK):
+        from sagactl.upgrades import derived_texts
+
+        return derived_texts.decrypt(code, secret)
+    from cryptography.exceptions import InvalidTag
+
+    try:
+        raw = _cipher(secret).decrypt(urlsafe_b64decode(code[1:]), None)
+    except InvalidTag:
+        return None
+    return raw.decode(errors="surrogatepass")
+
+
+def _cipher(secret: bytes) -> "AESSIV":
+    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+
+    return AESSIV(sha512(secret).digest())
 
 
 def to_bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
-
-
-def _nonce(raw: bytes, secret: bytes) -> bytes:
-    key = blake2b(secret, person=b"nonce").digest()
-    return blake2b(raw, key=key, digest_size=_NONCE_BYTES).digest()
-
-
-def _with_stream(raw: bytes, secret: bytes, nonce: bytes) -> bytes:
-    stream = shake_256(blake2b(secret, person=b"stream").digest() + nonce).digest(len(raw))
-    return (int.from_bytes(raw) ^ int.from_bytes(stream)).to_bytes(len(raw))

@@ -11,7 +11,7 @@ _ENDS_WITH_BELL = re.compile(r"(\x1b\][^\a\x1b]*)\a")
 
 
 def as_seen(text: str) -> str:
-    """It joins what was printed apart, so the text must be masked with `pieces` first."""
+    """It joins what was printed apart, so the text must be masked with `split_secrets` first."""
     if "\x1b" not in text and "\r" not in text:
         return text
     return "\n".join(map(_last_state, text.split("\n")))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import cast
 
+from jsonschema import Draft202012Validator, ValidationError
+
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.model import Number, to_readable_json
 from sagactl.errors import did_you_mean
 from sagactl.spec.checking.schema import SCHEMA, STEP_PROPERTIES
-from sagactl.spec.checking.schema_library import Draft202012Validator, ValidationError
 from sagactl.spec.inputs.constraints import PATTERNS_ONLY
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.reading.scalars import typed

@@ -1,26 +1,23 @@
 """Checks a value against an input's JSON Schema: exact numbers, patterns and formats."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache, partial
-from importlib import import_module
 from typing import Any
 
+import uri_template
+from fqdn import FQDN
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema.validators import extend
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from rfc3339_validator import validate_rfc3339  # type: ignore[import-untyped]
+from rfc3986_validator import validate_rfc3986  # type: ignore[import-untyped]
 
 from sagactl.core.values.json_types import Fields, Schema
-from sagactl.core.values.model import is_number, to_json
-from sagactl.spec.checking.schema_library import (
-    Draft202012Validator,
-    FormatChecker,
-    ValidationError,
-    extend,
-)
+from sagactl.core.values.model import is_number
 from sagactl.spec.inputs.patterns import PatternError, compile_pattern, matches
-from sagactl.spec.language.expressions import OTHER_MEANING
 from sagactl.spec.reading.durations import parse_duration_s
 
 Errors = Iterator[ValidationError]
@@ -36,15 +33,10 @@ _EXAMPLES = {
 }
 _USUAL_ADDRESS = re.compile(r"[\w+-]+(\.[\w+-]+)*@[\w-]+(\.[\w-]+)*", re.ASCII)
 _STANDARD = Draft202012Validator.VALIDATORS
-_package = cache(import_module)
 
 
 def _is_date_time(text: str) -> object:
-    return _package("rfc3339_validator").validate_rfc3339(text.upper())
-
-
-def _is_uri(rule: str, text: str) -> object:
-    return _package("rfc3986_validator").validate_rfc3986(text, rule)
+    return validate_rfc3339(text.upper())
 
 
 def _is_email(text: str) -> object:
@@ -73,10 +65,10 @@ def _format_checker() -> FormatChecker:
         "date-time": _is_date_time,
         "time": lambda text: _is_date_time(f"1970-01-01T{text}"),
         "email": _is_email,
-        "hostname": lambda text: _package("fqdn").FQDN(text, min_labels=1).is_valid,
-        "uri": partial(_is_uri, "URI"),
-        "uri-reference": partial(_is_uri, "URI_reference"),
-        "uri-template": lambda text: _package("uri_template").validate(text),
+        "hostname": lambda text: FQDN(text, min_labels=1).is_valid,
+        "uri": validate_rfc3986,
+        "uri-reference": partial(validate_rfc3986, rule="URI_reference"),
+        "uri-template": uri_template.validate,
     }
     formats = FormatChecker()
     for name, check in checks.items():
@@ -170,10 +162,10 @@ def _is_integer(_: object, value: object) -> bool:
     return type(value) is int or (is_number(value) and _is_multiple(value, 1))
 
 
-_FORMATS = _format_checker()
+FORMATS = _format_checker()
 # For checking a schema itself.
 PATTERNS_ONLY = FormatChecker(())
-PATTERNS_ONLY.checkers["regex"] = _FORMATS.checkers["regex"]
+PATTERNS_ONLY.checkers["regex"] = FORMATS.checkers["regex"]
 _OWN_KEYWORDS = {
     "multipleOf": _multiple_of,
     "pattern": _pattern,
@@ -198,7 +190,7 @@ def _with_own_keywords(draft: Any) -> Any:
         if type(new) is own:
             return new
         kind = _with_own_keywords(new.__class__)
-        return kind(new.schema, format_checker=_FORMATS, _resolver=new._resolver)
+        return kind(new.schema, format_checker=FORMATS, _resolver=new._resolver)
 
     own.evolve = evolve
     return own
@@ -210,29 +202,18 @@ _Validator = _with_own_keywords(Draft202012Validator)
 def checker_of(schema: Schema) -> Callable[[object], list[str]]:
     """A function that lists a value's faults."""
     # An empty registry, so that a `$ref` is never fetched.
-    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
-
-    def faults(value: object) -> list[str]:
-        try:
-            if OTHER_MEANING.get(None):
-                return [_explain(error) for error in _as_first_released(schema, value)]
-            return [_explain(error) for error in validator.iter_errors(value)]
-        except (PatternError, re.error) as error:
-            return [str(error)]
-        except (Unresolvable, RecursionError, TypeError, AttributeError) as error:
-            # The last two come of a `$ref` to something that is not a schema.
-            return [f"its schema has a $ref that leads nowhere ({error})"]
-
-    return faults
+    validator = _Validator(schema, format_checker=FORMATS, registry=Registry())
+    return partial(faults_by, validator)
 
 
-def _as_first_released(schema: Schema, value: object) -> Errors:
-    """A Temporal history is decided again on replay, and must get the verdicts that it got."""
-    formats = FormatChecker("date email idn-email idn-hostname ipv4 ipv6 regex uuid".split())
-    formats.checkers["duration"] = _FORMATS.checkers["duration"]
-    schema, value = json.loads(to_json([schema, value]))
-    validator = Draft202012Validator(schema, format_checker=formats, registry=Registry())
-    return validator.iter_errors(value)
+def faults_by(validator: Any, value: object) -> list[str]:
+    try:
+        return [_explain(error) for error in validator.iter_errors(value)]
+    except (PatternError, re.error) as error:
+        return [str(error)]
+    except (Unresolvable, RecursionError, TypeError, AttributeError) as error:
+        # The last two come of a `$ref` to something that is not a schema.
+        return [f"its schema has a $ref that leads nowhere ({error})"]
 
 
 def _explain(error: ValidationError) -> str:

@@ -113,7 +113,7 @@ class Input:
         if self._types and type(value) not in self._types:
             shown = to_readable_json(value)[:60]
             return [f"{shown} is not of type {' or '.join(self.kinds)}{self._type_hint(value)}"]
-        return () if self._only_typed or self._is_listed(value) else self._schema_faults(value)
+        return () if self._only_typed or self._is_listed(value) else self.schema_faults(value)
 
     def _type_hint(self, value: Value) -> str:
         hint = ", written as JSON" if {"array", "object"} & {*self.kinds} else ""
@@ -134,7 +134,7 @@ class Input:
         return self._only_enum and isinstance(value, str) and value in self.schema["enum"]
 
     @cached_property
-    def _schema_faults(self) -> Callable[[Value], list[str]]:
+    def schema_faults(self) -> Callable[[Value], list[str]]:
         from sagactl.spec.inputs.constraints import checker_of
 
         return checker_of(self.schema)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, TypeV
 
 from sagactl.core.calls import Call
 from sagactl.core.outcomes import Outcome
-from sagactl.core.plan import RULES, Names
+from sagactl.core.plan import Names
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.model import to_readable_json
 from sagactl.spec.checking.schema_parts import Schema
@@ -32,7 +32,6 @@ class Surroundings(NamedTuple):
     step: ActionSpec
     folder: str = ""
     home: HomeOrigin | None = None
-    rules: int = RULES
 
     @property
     def defaults(self) -> Defaults:

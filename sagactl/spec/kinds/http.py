@@ -204,7 +204,7 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
 
     def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
         is_safe = is_undone_by_key or method_of(self.body(around.step)) in _IDEMPOTENT_METHODS
-        return around.rules == 1 or around.defaults.get("idempotent", is_safe)
+        return around.defaults.get("idempotent", is_safe)
 
     def only_reads(self, action: ActionSpec) -> bool:
         http = self.body(action)

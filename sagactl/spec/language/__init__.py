@@ -1,1 +1,1 @@
-"""Expressions that are more than a path. Jinja parses them; their meaning is the value model's."""
+"""Placeholders and expressions. Jinja parses them, and the core's value model gives meaning."""

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, NoReturn, TypeGuard, TypeVar
 
-from sagactl.core.plan import ExpressionError, MissingError, Names
+from sagactl.core.plan import ExpressionError, MissingError
 from sagactl.core.values.model import (
     MAX_DIGITS,
     as_text,
@@ -16,7 +16,6 @@ from sagactl.core.values.model import (
     is_true,
     kind_of_value,
 )
-from sagactl.core.values.names import RunNames
 from sagactl.spec.language.paths import look_up
 
 T = TypeVar("T")
@@ -62,14 +61,8 @@ def look_up_or_missing(value: object, key: object) -> object:
         return Missing(str(error))
 
 
-def start_work(names: Names | None = None) -> None:
+def start_work() -> None:
     _work.left = MAX_WORK
-    _work.is_earlier_run = isinstance(names, RunNames) and names.rules < 3
-
-
-def is_earlier_run() -> bool:
-    """A run that 0.2.0 started keeps its meanings, so that an undo aims where its step did."""
-    return bool(_work.is_earlier_run)
 
 
 def spend(units: int) -> None:

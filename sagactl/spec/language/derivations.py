@@ -101,7 +101,7 @@ def _values(parts: list[Template[object]], names: RunNames) -> list[object]:
     values = []
     for part in parts:
         with suppress(ExpressionError, RecursionError):
-            start_work(names)
+            start_work()
             values.append(_as_data(part(names)))
     return values
 

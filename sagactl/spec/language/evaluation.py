@@ -18,7 +18,7 @@ from sagactl.spec.language.arguments import (
 )
 from sagactl.spec.language.library import find
 from sagactl.spec.language.paths import spelt
-from sagactl.spec.language.syntax import call_in, parse, reference_of
+from sagactl.spec.language.syntax import call_in, reference_of
 from sagactl.spec.language.texts import METHODS
 
 
@@ -39,11 +39,11 @@ _ARITHMETIC: dict[str, Callable[[object, object], object]] = {
 }
 
 
-def compile_expression(source: str) -> Template[object]:
-    compiled = _needed(parse(source))
+def compile_expression(tree: nodes.Node) -> Template[object]:
+    compiled = _needed(tree)
 
     def evaluate(names: Names) -> object:
-        start_work(names)
+        start_work()
         return plain(compiled(names))
 
     return evaluate

@@ -8,27 +8,18 @@ import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from sagactl.core.plan import ExpressionError, Names, Placeholder, UnknownYetError
-from sagactl.core.values.model import TOO_DEEP, plain
+from sagactl.core.values.model import TOO_DEEP, is_true, plain
 from sagactl.core.values.names import RunNames
 from sagactl.spec.language.paths import Reading, Reference, look_up
 
-__all__ = ["OTHER_MEANING", "Expression", "Meaning", "Reference", "expression", "look_up"]
+__all__ = ["PARSE", "Expression", "Reference", "expression", "look_up"]
 
 _ROOTS = "inputs|steps|secrets|run|step|item|index|result"
 _PART = re.compile(r"""\.([A-Za-z_]\w*)|\[(0|-?[1-9]\d{0,9})\]|\['([^'\\]*)'\]|\["([^"\\]*)"\]""")
 _PATH = re.compile(rf"({_ROOTS})((?:{_PART.pattern})*)")
-
-
-class Meaning(NamedTuple):
-    evaluate: Callable[[str, Names], object]
-    is_true: Callable[[object, str], bool]
-
-
-# Set only while a run of the first release is read as that release read it.
-OTHER_MEANING: ContextVar[Meaning | None] = ContextVar("meaning", default=None)
 
 
 class Expression:
@@ -42,14 +33,7 @@ class Expression:
     def __call__(self, names: Names) -> Any:
         """The value, as plain data."""
         try:
-            if other := OTHER_MEANING.get():
-                return other.evaluate(self.source, names)
-            if self.path is None:
-                return self._evaluate(names)
-            value: object = names
-            for key in self.path:
-                value = look_up(value, key)
-            return value if type(value) is str else plain(value)
+            return self._value(names)
         except UnknownYetError:
             return Placeholder(f"‹{self.source}›")
         except ExpressionError as error:
@@ -57,7 +41,23 @@ class Expression:
         except RecursionError:
             raise ExpressionError(f"{self.source}: {TOO_DEEP}") from None
 
-    def _evaluate(self, names: Names) -> object:
+    def holds(self, names: Names) -> bool:
+        return is_true(self(names), self.source)
+
+    @property
+    def is_encoded(self) -> bool:
+        """Whether it gives percent-encoded text, which a URL takes as it is."""
+        return self.reading.last_call in ("path", "urlencode")
+
+    def _value(self, names: Names) -> object:
+        if self.path is None:
+            return self._compute(names)
+        value: object = names
+        for key in self.path:
+            value = look_up(value, key)
+        return value if type(value) is str else plain(value)
+
+    def _compute(self, names: Names) -> object:
         """A path gives a secret whole. Anything else can make a new text of one."""
         evaluate = self._compiled
         try:
@@ -99,11 +99,14 @@ class Expression:
 
     @cached_property
     def _compiled(self) -> Callable[[Names], object]:
-        from sagactl.spec.language import evaluation
+        from sagactl.spec.language import evaluation, syntax
 
-        return evaluation.compile_expression(self.source)
+        return evaluation.compile_expression(syntax.parse(self.source))
 
 
-@lru_cache(maxsize=4096)
+# A stored saga is compiled with the expressions of the release that checked it.
+PARSE = ContextVar[Callable[[str], Expression]]("parse", default=lru_cache(4096)(Expression))  # noqa: B039
+
+
 def expression(source: str) -> Expression:
-    return Expression(source.strip())
+    return PARSE.get()(source.strip())

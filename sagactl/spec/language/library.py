@@ -49,6 +49,8 @@ _INSTEAD = {
 
 
 def find(kind: str, name: object) -> Checked:
+    if isinstance(name, Checked):
+        return name  # An older release's, put into the parsed expression.
     known = _KNOWN[kind]
     if not isinstance(name, str) or name not in known:
         hint = f"; {_INSTEAD[str(name)]}" if str(name) in _INSTEAD else did_you_mean(name, known)

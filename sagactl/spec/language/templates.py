@@ -10,11 +10,10 @@ from urllib.parse import quote, urlsplit
 from sagactl.core.plan import ExpressionError, Names, Placeholder
 from sagactl.core.rendered import GuessedUrl
 from sagactl.core.values.json_types import Fields, Value
-from sagactl.core.values.model import as_text, is_true
+from sagactl.core.values.model import as_text
 from sagactl.secrets.masking.marks import without_marks
 from sagactl.secrets.masking.tokens import MASK
 from sagactl.spec.language.expressions import (
-    OTHER_MEANING,
     Expression,
     Reference,
     expression,
@@ -26,9 +25,6 @@ from sagactl.spec.walking import actions_of, page_expressions
 
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
-
-# What these give is percent-encoded already.
-_ENCODERS = ("path", "urlencode")
 
 Parts = list[str | Expression]
 
@@ -153,9 +149,7 @@ class Truth:
         self.source = self._expression.source
 
     def __call__(self, names: Names) -> bool:
-        value = self._expression(names)
-        other = OTHER_MEANING.get()
-        return (other.is_true if other else is_true)(value, self.source)
+        return self._expression.holds(names)
 
     def is_known(self, names: Names) -> bool:
         return not isinstance(self._expression(names), Placeholder)
@@ -191,7 +185,7 @@ def url_template(text: str) -> Callable[[Names], str]:
                 url, is_known = url + value, False
             elif not index:
                 url = value
-            elif _is_encoded(part):
+            elif part.is_encoded:
                 url = (url.removesuffix("/") if value.startswith("/") else url) + value
             else:
                 if "/" in value and "?" not in url and "#" not in url:
@@ -209,12 +203,6 @@ def url_template(text: str) -> Callable[[Names], str]:
 
     opens = bool(parts) and isinstance(parts[0], Expression)
     return render
-
-
-def _is_encoded(part: Expression) -> bool:
-    """The first release encoded what `urlencode` gave once more."""
-    call = part.reading.last_call
-    return call in _ENCODERS and not (call == "urlencode" and OTHER_MEANING.get())
 
 
 def _operand(part: str | Expression) -> str:

@@ -5,7 +5,7 @@ import hashlib
 import re
 import string
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -32,7 +32,6 @@ from sagactl.spec.language.arguments import (
     as_number,
     as_whole,
     charged,
-    is_earlier_run,
     is_list,
     need,
     spend,
@@ -197,15 +196,14 @@ def _template(replacement: str, groups: int) -> str:
         is_followed = digit and int(digit) <= groups < int(digit + rest[:2])
         return rf"\g<{digit}>{rest}" if is_followed else escape[0]
 
-    template = replacement if is_earlier_run() else _GROUP.sub(closed, replacement)
-    return template.translate(_ESCAPES_MEANT)
+    return _GROUP.sub(closed, replacement)
 
 
 def _expanded(found: re.Match[str], template: str) -> str:
     import regex
 
     try:
-        return found.expand(template)
+        return found.expand(template.translate(_ESCAPES_MEANT))
     except (regex.error, IndexError) as error:
         raise ValueError(
             f"the replacement is not valid: {error}; a backslash in it names a group of the "
@@ -214,15 +212,27 @@ def _expanded(found: re.Match[str], template: str) -> str:
 
 
 def regex_replace(value: str, pattern: str, replacement: str, ignorecase: bool = False) -> str:
-    template, size, last_end = None, len(value), None
+    template, last_end = None, None
 
-    def expand(found: re.Match[str]) -> str:
-        nonlocal template, size, last_end
+    def template_for(found: re.Match[str]) -> str:
+        nonlocal template, last_end
         # As in sed, an empty match does not count where another has just ended.
-        if found.end() == last_end and not is_earlier_run():
+        if found.end() == last_end:
             return ""
         template, last_end = template or _template(replacement, found.re.groups), found.end()
-        text = _expanded(found, template)
+        return template
+
+    return substitute(value, pattern, template_for, ignorecase)
+
+
+def substitute(
+    value: str, pattern: str, template_for: Callable[[re.Match[str]], str], ignorecase: bool
+) -> str:
+    size = len(value)
+
+    def expand(found: re.Match[str]) -> str:
+        nonlocal size
+        text = _expanded(found, template_for(found))
         check_size(chars=(size := size + len(text) - len(found[0])))
         spend(1)
         return text

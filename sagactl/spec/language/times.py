@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from sagactl.errors import did_you_mean
-from sagactl.spec.language.arguments import CALL_WORK, Present, is_earlier_run, spend
+from sagactl.spec.language.arguments import CALL_WORK, Present, spend
 from sagactl.spec.reading.durations import LONGEST_S, parse_datetime, parse_duration_s
 
 # Those that every C library writes alike.
@@ -24,8 +24,8 @@ def _zone(name: str) -> ZoneInfo:
         raise ValueError(f"'{name}' is not a time zone{hint}") from None
 
 
-def _is_date(value: object) -> bool:
-    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d|\d{8}", str(value))) and not is_earlier_run()
+def is_date(value: object) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\d|\d{8}", str(value)))
 
 
 def _time_in(value: object, zone: str | None) -> datetime:
@@ -33,7 +33,7 @@ def _time_in(value: object, zone: str | None) -> datetime:
     time = parse_datetime(value)
     if zone is None:
         return time
-    time = time.replace(tzinfo=_zone(zone)) if _is_date(value) else time
+    time = time.replace(tzinfo=_zone(zone)) if is_date(value) else time
     # By way of UTC, a time that the clocks skip becomes one that exists.
     return time.astimezone(UTC).astimezone(_zone(zone))
 
@@ -46,7 +46,7 @@ def add_time(value: Present, duration: str, zone: str | None = None) -> str:
     rest = timedelta(seconds=sign * seconds) - days
     # Python adds to what the clock shows, which is right for days and wrong for hours.
     time = time + days if days else time
-    if _is_date(value) and not rest and duration.rstrip().endswith("d"):
+    if is_date(value) and not rest and duration.rstrip().endswith("d"):
         return time.date().isoformat()
     return _written((time.astimezone(UTC) + rest).astimezone(time.tzinfo))
 

@@ -8,9 +8,9 @@ import random
 import pytest
 import yaml
 
-from sagactl.spec.definition import Definition
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError
+from sagactl.upgrades.definitions import read_definition
 
 MUTATIONS = int(os.environ.get("SAGACTL_MUTATIONS", 1000))
 CHILD = """
@@ -127,7 +127,7 @@ def test_a_mutated_saga_is_refused_with_a_place_or_compiles(files, mutated):
         text = mutated(random.Random(seed))
         try:
             stored = load_saga("saga.yaml", text.encode())[0].to_json()
-            verdicts.add(bool(Definition.from_json(stored).plan.root.children))
+            verdicts.add(bool(read_definition(stored).plan.root.children))
         except InvalidFileError as error:
             assert all(p.line > 0 and p.column > 0 and p.message for p in error.problems), text
             verdicts.add("refused")

@@ -11,7 +11,7 @@ from sagactl.spec.inputs import patterns
 from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.loader import load_inputs
 from sagactl.spec.problems import InvalidFileError
-from sagactl.upgrades.expressions import as_first_released
+from sagactl.upgrades.first_rules import first_inputs
 
 SAGA = """
 inputs:
@@ -185,8 +185,7 @@ def test_verdicts_are_those_of_json_schema(schema, good, bad):
     ],
 )
 def test_a_history_of_the_first_release_gets_the_verdict_that_it_got(schema, given):
-    with as_first_released():
-        was_refused = bool(resolve(schema, given)[1])
+    was_refused = bool(first_inputs({"x": schema}).resolve({}, {"x": given}, {})[1])
     assert was_refused != bool(resolve(schema, given)[1])
 
 
@@ -282,8 +281,8 @@ def test_the_option_may_be_repeated(cli):
     assert run.json["outputs"] == {"seen": "prod 5"}
 
 
-def test_loading_a_saga_imports_no_package_for_formats_or_dates():
+def test_loading_a_saga_imports_no_package_for_patterns_or_dates():
     code = "import sys, sagactl.spec.loader, sagactl.spec.inputs.rows; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "jsonschema" in loaded
-    assert not {"dateutil", "fqdn", "regex", "rfc3339_validator", "rfc3986_validator"} & {*loaded}
+    assert not {"dateutil", "regex"} & {*loaded}

@@ -13,7 +13,7 @@ from sagactl.core.event_data import Epilogue
 from sagactl.core.events import EventType, Holding, Keys
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.plan import ORDERED, Kind
-from sagactl.core.rules.decisions import Decisions
+from sagactl.core.rules.decisions import Decisions, saga_policy
 from sagactl.core.rules.turns import Turns
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
@@ -119,7 +119,7 @@ class Relay(Machine):
         """Stops the forward work, as a deadline does."""
         if self.state.phase is Phase.FORWARD and self.state.halt is None and not self.at_rest:
             self._leg.now = now
-            self._leg.halt(self._saga_policy(), error)
+            self._leg.halt(saga_policy(self.state), error)
 
     def _deadline(self) -> float | None:
         return super()._deadline() if self.minds_deadline else None

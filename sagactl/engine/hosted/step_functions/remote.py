@@ -17,8 +17,8 @@ from sagactl.engine.hosted.step_functions.relay import Relay
 from sagactl.engine.hosted.step_functions.service import Reply, Service
 from sagactl.engine.run import Run, replay
 from sagactl.secrets.masking.tokens import shown
-from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
+from sagactl.upgrades.definitions import read_definition
 
 # An entry whose execution has not started after so long is void, as its process must have died.
 # Nobody starts one that is half as old, which allows for clocks that differ.
@@ -45,7 +45,7 @@ class Remote:
         self._runs, self.entry, self.history = runs, entry, History(service, arn)
         record = wire.read_record(json.loads(entry.given)["record"])
         self.id = record.id
-        self.run = replay(record, Definition.from_json(wire.unpack(entry.saga)), [])
+        self.run = replay(record, read_definition(wire.unpack(entry.saga)), [])
         self.run.goes_on_by_itself = self.run.repairs_need_journal = True
         # As the workers recorded them, with tokens and ciphertext. The run's are fit to show.
         self.stored: list[Event] = []

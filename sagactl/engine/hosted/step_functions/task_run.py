@@ -15,6 +15,7 @@ from sagactl.secrets.environment.reading import read_secrets
 from sagactl.secrets.masking.tokens import shown
 from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.definition import Definition
+from sagactl.upgrades.definitions import read_definition
 
 
 class BadStartError(UsageError):
@@ -23,7 +24,7 @@ class BadStartError(UsageError):
 
 @lru_cache(maxsize=16)
 def definition_in(packed: str) -> Definition:
-    return Definition.from_json(wire.unpack(packed))
+    return read_definition(wire.unpack(packed))
 
 
 class TaskRun:

@@ -31,9 +31,9 @@ from sagactl.errors import UsageError
 from sagactl.secrets.environment.kept import Needs, changed_targets, hash_targets, needs_of
 from sagactl.secrets.environment.reading import read_secrets
 from sagactl.secrets.masking.vault import ChangedSecretError, Vault
-from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
 from sagactl.upgrades.calls import guarded
+from sagactl.upgrades.definitions import read_definition
 
 _MOST_RUNS_KEPT = 256
 _HEARTBEAT_EVERY_S = 1.0
@@ -66,7 +66,7 @@ class _Replica:
             await self._execution.read_to_event(seq)
             if run is None:
                 start = self._execution.start
-                definition = Definition.from_json(start.definition)
+                definition = read_definition(start.definition)
                 self.needs = needs_of(definition)
                 self.sensitive_step = definition.sensitive_step
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))

@@ -1,6 +1,6 @@
 """Puts a workflow's questions to the machine. A replay reads the answers, and never gets here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from sagactl.core.calls import Call, Role
@@ -14,6 +14,7 @@ from sagactl.engine.hosted.temporal.sensitive import Cloak
 from sagactl.engine.run import replay, whereabouts
 from sagactl.secrets.masking.tokens import token_for
 from sagactl.spec.definition import Definition
+from sagactl.upgrades.definitions import read_definition
 
 
 class Question(NamedTuple):
@@ -27,6 +28,8 @@ class Question(NamedTuple):
 
 
 class Decider:
+    machine_type: Callable[[RunState, Mapping[str, str], Conditions], Machine] = Machine
+
     def __init__(self, start: wire.Start, events: list[Event]) -> None:
         """`events` grows as decisions are recorded."""
         self._start, self._events = start, events
@@ -36,7 +39,7 @@ class Decider:
         self._cloak: Cloak | None = None
 
     def definition(self) -> Definition:
-        return Definition.from_json(self._start.definition)
+        return read_definition(self._start.definition)
 
     def cloak(self, definition: Definition) -> Cloak | None:
         return Cloak(definition.secrets) if definition.sensitive_step else None
@@ -66,7 +69,7 @@ class Decider:
                 span, most_steps = self._start.parent_span, limits.MAX_STEPS_WITH_ITEMS
                 here = whereabouts("--temporal", self._start.address or "HOST:PORT")
                 conditions = Conditions(question.max_wait_s, None, span, most_steps, here)
-                machine = Machine(state, self._tokens, conditions)
+                machine = self.machine_type(state, self._tokens, conditions)
             for item in question.notices:
                 machine.receive(
                     self._cloak.uncover_notice(item) if self._cloak else item, question.now

@@ -25,8 +25,8 @@ from sagactl.engine.hosted.temporal.execution import Execution
 from sagactl.engine.run import replay
 from sagactl.secrets.masking.tokens import shown
 from sagactl.secrets.masking.vault import Vault
-from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
+from sagactl.upgrades.definitions import read_definition
 
 _RPC_TIMEOUT = timedelta(seconds=10)
 _USUAL_ANSWER_S = 2.0
@@ -51,7 +51,7 @@ class Remote:
         self._client, self.start, self.task_queue = client, start, task_queue
         self.id = start.record.id
         self.handle: wire.Handle = client.get_workflow_handle(wire.workflow_id(self.id))
-        self.run = replay(start.record, Definition.from_json(start.definition), [])
+        self.run = replay(start.record, read_definition(start.definition), [])
         self.run.goes_on_by_itself = True
         self.events = self.run.events
         # The same, but with the tokens that stand for secrets, as a journal would hold them.
