@@ -11,6 +11,7 @@ from sagactl.core.plan import IfExists, Kind
 from sagactl.core.rules import units
 from sagactl.core.rules.consent import (
     awaiting_consent,
+    is_contested,
     repeat_needs_consent,
     undo_needs_consent,
 )
@@ -113,13 +114,17 @@ def _when_paused(state: RunState, undecided: list[StepState], keeping: Keeping) 
     doubtful = undecided or [step for step in in_the_way if step.effect.is_unsure]
     if by_itself and doubtful:
         yield from _undoing_alone(state, doubtful[0])
-    if undecided and not state.possible_pivot:
+    is_past_pivot = state.possible_pivot and not state.unwinding
+    if undecided and not is_past_pivot:
         yield from _choices(undecided, "")
-    if not (undecided and by_itself and state.undo_request is not None):
+    if by_itself and undecided and all(map(is_contested, undecided)):
+        yield "history", "--diff", "see what differs"
+        yield "resume", "", "look again, if the later change has been taken back"
+    elif not (undecided and by_itself and state.undo_request is not None):
         yield from _retries(state, keeping)
     yield from _resolutions(in_the_way, is_finally=state.ending is not None)
     if undecided:
-        yield from _choices(undecided, " --force") if state.possible_pivot else ()
+        yield from _choices(undecided, " --force") if is_past_pivot else ()
     elif not state.unwinding:
         forced = "compensate", "--force", "undo it, although it is past its pivot"
         yield forced if state.possible_pivot else _UNDO_INSTEAD
@@ -171,7 +176,11 @@ def unit_in_question(state: RunState, step: StepState) -> StepState | None:
 
 
 def _undoing_alone(state: RunState, step: StepState) -> Iterator[Advice]:
-    if unit := unit_in_question(state, step):
+    if is_contested(step) and not state.unwinding and state.undo_request is None:
+        name = shlex.quote(step.path)
+        yield "resolve", f"{name} --undo --note WHY", f"undo {step.path} anyway, and carry on"
+        yield "resolve", f"{name} --keep --note WHY", f"leave {step.path} as it is, and carry on"
+    elif unit := unit_in_question(state, step):
         name, only = shlex.quote(step.path), f"undo only {unit.path}"
         yield "resolve", f"{name} --undo --note WHY", f"{only}, this step included, and carry on"
         if undo_needs_consent(step):
@@ -243,6 +252,8 @@ def _resolutions(steps: list[StepState], is_finally: bool = False) -> list[Advic
 
 def _verdicts_on(step: StepState) -> Iterator[tuple[str, str]]:
     never_happened = "--not-done", "if you find that it never happened"
+    if is_contested(step):
+        return
     is_unfinished = step.effect is Effect.PARTIAL or step.activity is Activity.RUNNING
     if is_unfinished and not step.undo_attempts:
         undoes = ", as the run's own to undo" if step.owed else ""

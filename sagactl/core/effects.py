@@ -30,6 +30,7 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
                 for name in filter(wanted.__contains__, _headings_of(state, step)):
                     groups[name].append(step)
     groups["undone"].reverse()
+    groups["verified"].reverse()
     return groups
 
 
@@ -51,7 +52,7 @@ def _headings_of(state: RunState, step: StepState) -> list[str]:
     if step.kept is not None and step.effect is Effect.NONE:
         names.append(_KEPT[step.kept])
     elif step.status is Status.COMPENSATED:
-        names.append("undone")
+        names += ["undone", *["verified"] * bool(step.readings and step.readings.is_verified)]
     elif step.effect is Effect.APPLIED:
         names.append("in_place" if step.plan.compensations else "no_undo")
     elif step.effect is Effect.PARTIAL and not step.plan.compensations:

@@ -131,6 +131,8 @@ class ActionName(TypedDict):
     direction: str
     # Which of the step's compensations, or which probing.
     index: NotRequired[int]
+    # Which of a snapshot's readings.
+    moment: NotRequired[str]
 
 
 class Hold(ActionName):
@@ -144,6 +146,8 @@ class Check(TypedDict):
 
 class Finding(TypedDict):
     happened: bool | None
+    # Only of a snapshot, whose answer is kept as how the step left its thing.
+    exists: NotRequired[bool]
 
 
 class Resolution(TypedDict):
@@ -165,12 +169,16 @@ class Failure(TypedDict):
 class Undone(TypedDict):
     # No compensation's `when` held.
     skipped: NotRequired[bool]
+    # Its snapshot reads as it did before the step.
+    verified: NotRequired[bool]
 
 
 class StuckStep(TypedDict):
     error: NotRequired[str]
     # Whether the steps before it stay in place.
     holds: bool
+    # Its undo could overwrite someone else's change, so a person must decide.
+    asks: NotRequired[bool]
 
 
 class Question(TypedDict):
@@ -200,7 +208,8 @@ class AttemptEnd(TypedDict, total=False):
     error: str
     retry_after_s: float
     is_final: bool
-    sensitive: bool
+    # "reading" is for a snapshot's, most of which is no secret.
+    sensitive: bool | Literal["reading"]
     # These two are of this attempt.
     effect: str
     activity: str

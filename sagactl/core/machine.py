@@ -27,9 +27,9 @@ from sagactl.core.rules import action as action_rules
 from sagactl.core.rules import block as block_rules
 from sagactl.core.rules import units
 from sagactl.core.rules import wait as wait_rules
-from sagactl.core.rules.consent import awaiting_consent
+from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.rules.decisions import Decisions, saga_policy
-from sagactl.core.rules.repair import objection_to, resolve
+from sagactl.core.rules.repair import objection_to, resolve, take_choice
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
@@ -200,7 +200,8 @@ class Machine:
         said: d.Signed = {"by": request.by, "note": request.note}
         for verdict, paths in ((Verdict.UNDO, request.undo), (Verdict.KEEP, request.keep)):
             for path in paths:
-                decisions.record(E.STEP_RESOLVED, state.steps[path], verdict=verdict, **said)
+                data = d.Resolution(verdict=verdict, by=request.by, note=request.note)
+                take_choice(decisions, state.steps[path], data)
         if not state.unwinding:
             decisions.record(E.COMPENSATION_REQUESTED, force=request.force, **said)
             decisions.wake_idle_steps()
@@ -286,6 +287,9 @@ class Machine:
             self._decisions.record(E.RUN_COMPENSATED)
 
     def _get_stuck(self) -> None:
+        if any(map(is_contested, self.state.steps.values())):
+            self._pause()  # It takes a decision, and no retry can help.
+            return
         delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
         self._decisions.record(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
         self._escalate()

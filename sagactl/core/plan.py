@@ -80,6 +80,16 @@ class IfExists(StrEnum):
     ASK = "ask"
 
 
+class Moment(StrEnum):
+    """When a snapshot is read."""
+
+    BEFORE = "before"
+    AFTER = "after"
+    # Before each attempt at the undo, and once the undo has ended.
+    NOW = "now"
+    UNDONE = "undone"
+
+
 class Policy(StrEnum):
     """What follows a step's failure. Where several meet in a block, the first of these wins."""
 
@@ -136,6 +146,10 @@ class Action(NamedTuple):
     is_halfway_a_doubt: bool = False
     # It asks, before its step's action, whether the thing exists.
     is_look: bool = False
+    # For a snapshot: which of its readings this is.
+    moment: Moment | None = None
+    # Further statuses that mean "not now".
+    not_now: frozenset[int] = frozenset()
     # Only the status of its reply is kept. The rest is nobody's to read, and may hold passwords.
     drops_reply: bool = False
     # For a probe: holds of a result that means "it is not there".
@@ -146,6 +160,16 @@ class Action(NamedTuple):
     when_reads_code: bool = False
     # It runs a process on this machine, which a later runner can adopt.
     is_command: bool = False
+
+
+class Snapshot(NamedTuple):
+    """A probe that keeps its answers. Its step's `look` and `probe` are its first two readings."""
+
+    readings: Mapping[Moment, Action]
+    # Picks what is compared out of `result`.
+    value: Template[object]
+    # For `restore`: gives what the step sends, by which its change is told from the others.
+    sent: Template[object] | None = None
 
 
 class Source(NamedTuple):
@@ -177,6 +201,7 @@ class Step:
     compensations: tuple[Action, ...] = ()
     probe: Action | None = None
     look: Action | None = None
+    snapshot: Snapshot | None = None
     # It only reads, or its author says that it leaves nothing to undo.
     is_harmless: bool = False
     # Its undo finds what it made by `step.key` alone.
@@ -213,7 +238,7 @@ class Step:
 
     @property
     def looks_first(self) -> bool:
-        return self.if_exists not in (None, IfExists.REPLACE)
+        return self.snapshot is not None or self.if_exists not in (None, IfExists.REPLACE)
 
 
 class Breaker(NamedTuple):

@@ -10,8 +10,8 @@ from sagactl.core.events import Data, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Verdict
 from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
-from sagactl.core.plan import IfExists, Kind, Policy
-from sagactl.core.steps import Attempts, Kept, StepState
+from sagactl.core.plan import IfExists, Kind, Moment, Policy
+from sagactl.core.steps import Attempts, Kept, Reading, Readings, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.tree import StepTree
 
@@ -75,17 +75,26 @@ def _step_held(tree: StepTree, step: StepState, event: EventOf[d.Hold]) -> None:
 def _turn_to(step: StepState, data: d.ActionName) -> Attempts:
     """Makes the action that an event names the step's current one."""
     plan, attempts = step.plan, step.current
-    role = _ROLES[data["direction"]]
+    role, index = _ROLES[data["direction"]], data.get("index", 0)
     if role is Role.FORWARD:
         assert plan.action is not None
         attempts = step.forward = step.forward or Attempts(role, plan.action)
         step.probed = False
-    elif attempts is None or attempts.role is not role or attempts.index != data.get("index", 0):
-        index = data.get("index", 0)
+        if step.readings:
+            step.readings.after = None
+    elif role is Role.COMPENSATION:
+        if step.undo is None or step.undo.index != index:
+            step.undo = Attempts(role, plan.compensations[index], index)
+        attempts = step.undo
+    elif attempts is None or attempts.role is not role or attempts.index != index:
         probe = plan.look if step.effect is Effect.NONE else plan.probe
-        action = probe if role is Role.PROBE else plan.compensations[index]
-        assert action is not None
-        attempts = Attempts(role, action, index)
+        if "moment" in data:
+            assert plan.snapshot is not None
+            probe = plan.snapshot.readings[Moment(data["moment"])]
+            if step.readings:
+                step.readings.is_undo_over = probe.moment is Moment.UNDONE
+        assert probe is not None
+        attempts = Attempts(role, probe, index)
     step.current = attempts
     return attempts
 
@@ -158,7 +167,15 @@ def _settle(tree: StepTree, step: StepState, effect: Effect, may_land: bool = Fa
 def _step_checked(tree: StepTree, step: StepState, event: EventOf[d.Check]) -> None:
     look, exists = step.current, event.data["exists"]
     assert look and look.outcome
-    step.current, step.owner = step.forward, _OWNERS_BY_LOOK[exists]
+    step.current = step.undo or step.forward
+    if look.action.moment and exists is not None:
+        reading = Reading(exists, look.outcome.result or {})
+        if look.action.is_look or step.readings is None:
+            step.readings = Readings(reading, reading)
+        step.readings.now = reading
+    if not look.action.is_look:
+        return
+    step.owner = _OWNERS_BY_LOOK[exists]
     if not exists or step.plan.if_exists is not IfExists.KEEP:
         return
     if step.activity is Activity.MAY_LAND or step.has_failed_by_itself:
@@ -172,8 +189,16 @@ def _step_checked(tree: StepTree, step: StepState, event: EventOf[d.Check]) -> N
 def _step_probed(tree: StepTree, step: StepState, event: EventOf[d.Finding]) -> None:
     probe, forward = step.current, step.forward
     assert probe and probe.outcome and forward
-    step.current, step.probed = forward, True
+    step.current, step.probed = step.undo or forward, True
     happened = event.data["happened"]
+    if readings := step.readings:
+        if happened is not None:
+            readings.now = Reading(event.data["exists"], probe.outcome.result or {})
+            readings.after, readings.has_changed = readings.now, happened
+            # The attempt's own outcome stands: a step that failed has failed, whatever it changed.
+            may_land = forward.was_repeated if happened else forward.may_land_after(event.at)
+            _settle(tree, step, Effect.APPLIED if happened else Effect.NONE, may_land)
+        return
     step.result = probe.outcome.result if happened else step.result
     if forward.outcome and forward.outcome.ending is Ending.UNFINISHED:
         return  # It did neither all nor nothing, so the probe can only give its undo a result.
@@ -189,6 +214,9 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
     verdict, forward = Verdict(event.data["verdict"]), step.forward
     assert forward is not None
     step.compensation_error = None
+    if readings := step.readings:
+        readings.is_overruled = verdict is Verdict.UNDO and bool(readings.is_contested or step.kept)
+        readings.is_contested = False
     if verdict is Verdict.UNDO:
         step.kept, step.owner = None, Owner.OURS
         is_known = step.effect is Effect.APPLIED
@@ -201,7 +229,7 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
         _settle(tree, step, Effect.NONE, forward.was_repeated)
         # As if it had never been sent, so that it is tried again at once.
         forward.outcome = forward.outcome and forward.outcome._replace(ending=Ending.PUT_OFF)
-        step.current = forward
+        step.current, step.undo = forward, None
     else:
         step.result = event.data.get("result", step.result)
         effect = Effect.APPLIED if verdict is Verdict.DONE else step.effect
@@ -246,6 +274,8 @@ def _step_failed(tree: StepTree, step: StepState, event: EventOf[d.Failure]) -> 
 def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) -> None:
     assert step.parent is not None
     step.error = event.data.get("error")
+    if step.current and step.current.goes_back:
+        step.current = step.undo or step.forward
     # An undo that was cut short keeps the steps before it in place.
     step.parent.is_blocked |= bool(step.owed) and step.parent.status is Status.COMPENSATING
 
@@ -253,11 +283,15 @@ def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) 
 @_on(E.STEP_COMPENSATING)
 def _step_compensating(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
     step.start_unwinding()
+    if step.readings:
+        step.readings.is_contested = False
 
 
 @_on(E.STEP_COMPENSATED)
 def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone]) -> None:
     step.compensation_error = None
+    if step.readings:
+        step.readings.is_verified = event.data.get("verified", False)
     if event.data.get("skipped"):
         step.kept = Kept.CONDITION
     if step.owes_undo:
@@ -272,6 +306,12 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
 def _step_stuck(tree: StepTree, step: StepState, event: EventOf[d.StuckStep]) -> None:
     assert step.parent is not None
     step.compensation_error = event.data.get("error")
+    if readings := step.readings:
+        readings.is_contested, readings.is_overruled = event.data.get("asks", False), False
+        if readings.is_undo_over and step.current and step.current.role is not Role.PROBE:
+            # It was read, and the undo has not worked. The next go starts with the first action.
+            readings.is_undo_over, step.undo = False, None
+        step.current = step.undo or step.forward
     step.parent.is_blocked |= event.data["holds"]
     if step.owes_undo:
         step.parent.policies |= {Policy.PAUSE}

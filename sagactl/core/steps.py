@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NamedTuple
 
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
 from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
-from sagactl.core.plan import Action, Policy, Step
+from sagactl.core.plan import Action, Moment, Policy, Step
 from sagactl.core.transitions import Status
 from sagactl.core.values.json_types import Fields
 
@@ -71,6 +72,10 @@ class Attempts:
         return self.role is Role.FORWARD or self.action.is_look
 
     @property
+    def goes_back(self) -> bool:
+        return self.role is Role.COMPENSATION or self.action.moment in (Moment.NOW, Moment.UNDONE)
+
+    @property
     def is_unbuilt(self) -> bool:
         return self.outcome is not None and self.outcome.ending is Ending.UNBUILT
 
@@ -80,6 +85,28 @@ class Attempts:
 
     def start_afresh(self) -> None:
         self.failures, self.losses, self.first_at = 0, 0, None
+
+
+class Reading(NamedTuple):
+    exists: bool
+    result: Mapping[str, object]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Readings:
+    """What a step's snapshot has found."""
+
+    before: Reading
+    # The latest of all, and the one that shows what the step did.
+    now: Reading
+    after: Reading | None = None
+    has_changed: bool = False
+    # Its compensations have succeeded, and only the reading that confirms them is left.
+    is_undo_over: bool = False
+    is_verified: bool = False
+    # The undo waits for a person; or a person has said to go ahead with it.
+    is_contested: bool = False
+    is_overruled: bool = False
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -114,9 +141,11 @@ class StepState:
     turned_back_at: float | None = None
     owes_undo: bool = False
 
-    # For an action: the attempts under way, in any direction, and those that went forward.
+    # For an action: the attempts under way, those that went forward, and the latest that went back.
     current: Attempts | None = None
     forward: Attempts | None = None
+    undo: Attempts | None = None
+    readings: Readings | None = None
     # Attempts at all of its compensations together.
     undo_attempts: int = 0
     probed: bool = False

@@ -100,8 +100,8 @@ STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
     E.ATTEMPT_SUCCEEDED: _STAY,
     E.ATTEMPT_FAILED: _STAY,
     E.ATTEMPT_IN_DOUBT: _STAY,
-    E.STEP_CHECKED: {Status.RUNNING: Status.RUNNING},
-    E.STEP_PROBED: {Status.RUNNING: Status.RUNNING},
+    E.STEP_CHECKED: _STAY,
+    E.STEP_PROBED: _STAY,
     E.STEP_RESOLVED: {status: status for status in Status},
     E.STEP_DOOMED: {status: status for status in _FORWARD},
     # The further ways in, here and below, are a person's: `resolve` and `resume --amend`.

@@ -13,12 +13,14 @@ from sagactl.core.plan import (
     IfExists,
     Kind,
     Limits,
+    Moment,
     Names,
     Placeholder,
     Plan,
     Policy,
     Poll,
     Retry,
+    Snapshot,
     Source,
     Step,
     Template,
@@ -42,7 +44,7 @@ from sagactl.spec.language.templates import (
 from sagactl.spec.reading.durations import parse_duration_s, parse_time
 from sagactl.spec.saga import ActionSpec, Duration, LimitsSpec, PollSpec, RetrySpec, Saga, StepSpec
 from sagactl.spec.thresholds import threshold_of
-from sagactl.spec.walking import compensations_of, sources_of
+from sagactl.spec.walking import compensations_of, has_snapshot, is_restored, sources_of
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -52,6 +54,8 @@ SETTLE_S = 10
 # The step goes ahead without an answer, so a service that has no such GET must not delay it long.
 LOOK_ATTEMPTS = 2
 _ABSENT = frozenset({404, 410})
+# After one of these, `restore` reads the thing again and decides anew.
+_CHANGED_MEANWHILE = frozenset({404, 409, 412})
 MAX_ITEMS = 100_000
 
 
@@ -198,11 +202,42 @@ class _Compiler:
         )
         is_declared = step.if_exists is IfExists.REPLACE
         step.owns_what_it_undoes = is_declared or is_by_key or undoing.is_undone_by_run_id(around)
-        if step.looks_first and step.probe:
+        if has_snapshot(spec):
+            self._add_snapshot(step, spec)
+        elif step.looks_first and step.probe:
             step.look = step.probe._replace(is_look=True)
         elif "http" in spec:
             self._guard_deletion(step, spec)
         return step
+
+    def _add_snapshot(self, step: Step, spec: StepSpec) -> None:
+        from sagactl.spec import snapshots
+
+        read = snapshots.snapshot_of(spec)
+        assert read is not None and step.action is not None
+        first = self._action(read, spec, Role.PROBE)._replace(sensitive=read.get("sensitive", True))
+        # Once the step may have acted, a reading is worth more tries than before.
+        kind = KINDS[first.kind]
+        as_a_request = self._retry(read | {"retry": read.get("retry", {})}, spec, kind, Role.PROBE)
+        as_an_undo = self._retry(read, spec, kind, Role.COMPENSATION)
+        step.look = first._replace(moment=Moment.BEFORE, is_look=True)
+        step.probe = first._replace(moment=Moment.AFTER, retry=as_a_request)
+        readings = {Moment.BEFORE: step.look, Moment.AFTER: step.probe}
+        for moment in (Moment.NOW, Moment.UNDONE):
+            readings[moment] = first._replace(moment=moment, retry=as_an_undo)
+        step.snapshot = Snapshot(readings, snapshots.value_template(read, spec))
+        # No failure is taken at its word, and no script is parsed: the next reading tells.
+        step.action = step.action._replace(atomic=False, watched_script="")
+        step.owns_what_it_undoes = True
+        if not is_restored(spec):
+            return
+        step.snapshot = step.snapshot._replace(sent=snapshots.sent_template(spec["http"]))
+        undo = self._action(snapshots.undo_of(spec), spec, Role.COMPENSATION)
+        render = snapshots.restoring(undo.render, spec)
+        step.compensations = (undo._replace(render=render, not_now=_CHANGED_MEANWHILE),)
+        if method_of(spec["http"]) == "PATCH":
+            render = snapshots.only_if_invertible(step.action.render)
+            step.action = step.action._replace(render=render)
 
     def _guard_deletion(self, step: Step, spec: StepSpec) -> None:
         http = spec["http"]
@@ -236,7 +271,7 @@ class _Compiler:
     def _forward(self, step: StepSpec, kind: SomeKind, is_by_key: bool) -> Action:
         action, defaults = self._action(step, step, Role.FORWARD), self._defaults
         action = action._replace(idempotent=self._is_idempotent(step, kind, is_by_key))
-        if not (compensations_of(step) or "probe" in step):
+        if not (compensations_of(step) or "probe" in step or has_snapshot(step)):
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
         return action._replace(settle_s=settle_s if kind.can_settle and not is_by_key else 0.0)
@@ -344,7 +379,7 @@ def _only_if(when: Truth, render: Template[object], own_id: str | None) -> Templ
 
     def checked(names: Names) -> object:
         # The status of a step in doubt, such as 504, says nothing of what is there.
-        if own_id is not None and isinstance(names, RunNames) and not names.has_own_result:
+        if own_id is not None and isinstance(names, RunNames) and names.step.result is None:
             raise ExpressionError(f"when: step {own_id} has no result")
         when(names)
         return render(names)

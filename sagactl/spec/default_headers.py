@@ -16,7 +16,7 @@ from sagactl.spec.language.templates import (
 )
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import HttpSpec, Saga, StepSpec
-from sagactl.spec.walking import all_actions, all_steps
+from sagactl.spec.walking import all_actions, all_steps, is_sensitive
 
 _CREDENTIAL_NAME = (
     r"(?i)(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
@@ -108,10 +108,7 @@ def _is_sensitive(header: str, value: str | None, saga: Saga) -> bool:
 def _has_sensitive_result(block: StepSpec, path: Path) -> bool:
     """A child saga may pass one on in its outputs."""
     steps = [block, *(step for _, step in all_steps(block, path))]
-    return any(
-        step.get("sensitive") or step.get("probe", {}).get("sensitive") or "saga" in step
-        for step in steps
-    )
+    return any(is_sensitive(step) or "saga" in step for step in steps)
 
 
 def _message(header: str, fault: str) -> str:

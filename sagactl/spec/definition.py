@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sagactl import __version__
 from sagactl.core.plan import Plan, Template
-from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.model import from_stored_json, to_json, to_readable_json
 from sagactl.errors import UsageError
 from sagactl.spec.compiler import compile_plan
 from sagactl.spec.default_headers import HomeOrigin
@@ -27,7 +27,7 @@ from sagactl.spec.language.templates import (
     origin_text,
 )
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
-from sagactl.spec.walking import actions_of, all_steps, sources_of
+from sagactl.spec.walking import actions_of, all_steps, has_snapshot, is_sensitive, sources_of
 
 MAX_FILE_BYTES = 8 * 2**20
 
@@ -115,7 +115,11 @@ class Definition:
     @property
     def sensitive_step(self) -> str | None:
         """The id of the first step that has a sensitive action."""
-        return next((a.step_id for a in self.actions() if a.spec.get("sensitive")), None)
+        return next((step["id"] for step in self.steps() if is_sensitive(step)), None)
+
+    @cached_property
+    def text_if_it_has_snapshots(self) -> str:
+        return to_readable_json(self.documents) if any(map(has_snapshot, self.steps())) else ""
 
     def steps(self) -> Iterator[StepSpec]:
         """Those of all its files. A child saga's come once, however often it is used."""

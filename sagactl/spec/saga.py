@@ -94,10 +94,11 @@ class ActionSpec(Settings, total=False):
     expect: str
     poll: PollSpec
     when: str
-    # Only in a probe.
+    # Only in a probe or a snapshot.
     absent: str
-    # Only in the source of a secret.
+    # Only in a snapshot, or the source of a secret.
     value: str
+    # Only in the source of a secret.
     ttl: Duration
 
 
@@ -107,9 +108,10 @@ _StepKeywords = TypedDict("_StepKeywords", {"with": Fields, "assert": str}, tota
 
 class StepSpec(ActionSpec, _StepKeywords, total=False):
     id: str
-    compensate: ActionSpec | list[ActionSpec] | Literal["none"]
+    compensate: ActionSpec | list[ActionSpec] | Literal["none", "restore"]
     compensation_retry: RetrySpec
     probe: ActionSpec
+    snapshot: ActionSpec
     if_exists: str
     settle: Duration
     steps: list["StepSpec"]

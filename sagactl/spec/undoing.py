@@ -12,10 +12,10 @@ from sagactl.spec.kinds.table import kind_of, program_of
 from sagactl.spec.language.expressions import Reference
 from sagactl.spec.language.templates import bare_expression, expressions_in, without_placeholders
 from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
-from sagactl.spec.walking import compensations_of
+from sagactl.spec.walking import compensations_of, has_snapshot
 
 # A step has these even if it never got a result.
-NOT_RESULTS = {"state", "error", "key", "item", "index"}
+NOT_RESULTS = {"state", "error", "key", "item", "index", "before", "changed"}
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
@@ -125,7 +125,7 @@ def _references(value: object, word: str, condition: str | None = None) -> Itera
 def probe_of(step: StepSpec) -> ActionSpec | None:
     """With `if_exists`, a 404 means no, and a thing that has a URL needs no probe written."""
     probe = step.get("probe")
-    if step.get("if_exists") not in ("keep", "fail"):
+    if step.get("if_exists") not in ("keep", "fail") or has_snapshot(step):
         return probe
     if probe is None and (http := _address_of(step)):
         probe = read_of(http)

@@ -1,13 +1,15 @@
 """Ways to walk one saga file. While it is being checked, None stands for a faulty entry."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Literal, cast
 
 from sagactl.spec.problems import Path
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 
 # The top-level lists of steps.
 SECTIONS = ("steps", "finally", "escalate")
+# The keys of a step whose actions only read.
+READS: tuple[Literal["probe", "snapshot"], ...] = ("probe", "snapshot")
 
 
 def children_of(block: Saga | StepSpec, path: Path, *keys: str) -> Iterator[tuple[Path, StepSpec]]:
@@ -51,6 +53,20 @@ def page_expressions(action: ActionSpec, path: Path = ()) -> dict[Path, str]:
 
 
 def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, ActionSpec]]:
-    """The step itself, its probe and its compensations."""
-    probe = [((*path, "probe"), step["probe"])] if "probe" in step else []
-    return [(path, step), *probe, *compensations_of(step, path)]
+    """The step itself, its probe or its snapshot, and its compensations."""
+    reads = [((*path, key), step[key]) for key in READS if key in step]
+    return [(path, step), *reads, *compensations_of(step, path)]
+
+
+def is_restored(step: StepSpec) -> bool:
+    return step.get("compensate") == "restore"
+
+
+def has_snapshot(step: StepSpec) -> bool:
+    return "snapshot" in step or is_restored(step)
+
+
+def is_sensitive(step: StepSpec) -> bool:
+    """Whether any of its actions has a result that must not be shown."""
+    is_read = has_snapshot(step) and step.get("snapshot", {}).get("sensitive", True)
+    return is_read or any(action.get("sensitive") for _, action in actions_of(step, ()))

@@ -7,9 +7,10 @@ from sagactl.core.calls import Role
 from sagactl.core.event_data import Undone
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome
-from sagactl.core.plan import Action, Condition, ExpressionError, Names, Policy, Retry
+from sagactl.core.plan import Action, Condition, ExpressionError, Moment, Names, Policy, Retry
 from sagactl.core.rules import attempt as attempt_rules
 from sagactl.core.rules import probe as probe_rules
+from sagactl.core.rules import snapshot as snapshot_rules
 from sagactl.core.rules import units
 from sagactl.core.rules.consent import facts_of, repeat_needs_consent, undo_needs_consent
 from sagactl.core.rules.decisions import Decisions, policy_for
@@ -25,10 +26,27 @@ _END_EVENTS = {Effect.APPLIED: E.ATTEMPT_SUCCEEDED, Effect.NONE: E.ATTEMPT_FAILE
 
 
 def begin(decisions: Decisions, step: StepState) -> None:
-    if step.plan.looks_first and step.effect is Effect.NONE:
+    if step.plan.looks_first and _may_look(step):
         probe_rules.ask(decisions, step, step.plan.look)
     else:
         _go_forward(decisions, step)
+
+
+def _may_look(step: StepState) -> bool:
+    """A request that can still land must not get into the reading from before its own step."""
+    is_quiet = step.readings is None or step.activity is Activity.ENDED
+    return step.effect is Effect.NONE and is_quiet
+
+
+def _try_again(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
+    """A snapshot is read again first, as someone else may have written in the meantime."""
+    snapshot = step.plan.snapshot
+    if snapshot and attempts.role is Role.COMPENSATION:
+        probe_rules.ask(decisions, step, snapshot.readings[Moment.NOW])
+    elif snapshot and attempts.role is Role.FORWARD and _may_look(step):
+        probe_rules.ask(decisions, step, step.plan.look)
+    else:
+        attempt_rules.start(decisions, step, attempts)
 
 
 def _go_forward(decisions: Decisions, step: StepState) -> None:
@@ -41,8 +59,20 @@ def _go_forward(decisions: Decisions, step: StepState) -> None:
 
 def begin_undo(decisions: Decisions, step: StepState) -> None:
     decisions.record(E.STEP_COMPENSATING, step)
-    attempts = step.current
-    if attempts is None or attempts.role is not Role.COMPENSATION:
+    _read_and_go_back(decisions, step)
+
+
+def _read_and_go_back(decisions: Decisions, step: StepState) -> None:
+    if step.plan.snapshot and step.readings:
+        moment = Moment.UNDONE if step.readings.is_undo_over else Moment.NOW
+        probe_rules.ask(decisions, step, step.plan.snapshot.readings[moment])
+    else:
+        _go_back(decisions, step)
+
+
+def _go_back(decisions: Decisions, step: StepState) -> None:
+    attempts = step.undo
+    if attempts is None:
         _undo_from(decisions, step, 0)
     elif attempts.is_unbuilt and attempts.effect is Effect.NONE:
         _undo_from(decisions, step, attempts.index)
@@ -61,17 +91,17 @@ def _repeat_if_safe(
 
 def _undo_from(decisions: Decisions, step: StepState, first: int) -> None:
     """Starts the next compensation whose `when` holds, or ends the undo."""
-    current = step.current if step.current and step.current.role is Role.COMPENSATION else None
     for index, action in enumerate(step.plan.compensations[first:], first):
         if not _is_ruled_out(decisions, step, action):
-            is_current = current is not None and current.index == index
-            attempts = (
-                current if current and is_current else Attempts(Role.COMPENSATION, action, index)
-            )
+            begun = step.undo if step.undo and step.undo.index == index else None
+            attempts = begun or Attempts(Role.COMPENSATION, action, index)
             attempt_rules.start(decisions, step, attempts)
             return
-    data: Undone = {} if first else {"skipped": True}
-    decisions.record(E.STEP_COMPENSATED, step, **data)
+    if first and step.plan.snapshot:
+        probe_rules.ask(decisions, step, step.plan.snapshot.readings[Moment.UNDONE])
+    else:
+        data: Undone = {} if first else {"skipped": True}
+        decisions.record(E.STEP_COMPENSATED, step, **data)
 
 
 def _is_ruled_out(decisions: Decisions, step: StepState, undo: Action) -> bool:
@@ -89,23 +119,23 @@ def advance(decisions: Decisions, step: StepState) -> None:
     assert attempts is not None
     if attempts.open_attempt is not None:
         return
-    if step.status is Status.COMPENSATING and attempts.role is not Role.COMPENSATION:
-        _undo_from(decisions, step, 0)  # It is a unit, and has just turned back.
+    if step.status is Status.COMPENSATING and not attempts.goes_back:
+        _read_and_go_back(decisions, step)  # It is a unit, and has just turned back.
     # A step that `resolve` took out of a queue may have no outcome to judge.
     elif step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
         _judge(decisions, step, attempts)
     elif _cancel_if_unwanted(decisions, step, attempts):
         return
-    elif step.wake_at is None or (
-        step.wake_at <= decisions.now and decisions.turns.come_back(step)
-    ):
+    elif step.wake_at is None:
         attempt_rules.start(decisions, step, attempts)
+    elif step.wake_at <= decisions.now and decisions.turns.come_back(step):
+        _try_again(decisions, step, attempts)
 
 
 def end_attempt(decisions: Decisions, step: StepState, outcome: Outcome) -> None:
     data = facts_of(step, outcome)
     if step.current and step.current.action.sensitive:
-        data["sensitive"] = True
+        data["sensitive"] = "reading" if step.current.action.moment else True
     decisions.record(_END_EVENTS.get(outcome.effect, E.ATTEMPT_IN_DOUBT), step, **data)
     decisions.ready.append(step)
 
@@ -143,7 +173,7 @@ def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
         _wait(decisions, step, attempts, delay_s, "backoff")
     else:
         _give_up(decisions, step, attempts, error)
-    if step.wake_at and attempts.role is Role.COMPENSATION and not action.poll:
+    if step.wake_at and attempts.goes_back and not action.poll:
         decisions.turns.stand_aside(step)
 
 
@@ -153,7 +183,7 @@ def _judge_success(
     action = attempts.action
     would_be_repeated = action.idempotent and attempts.failures + 1 < action.retry.attempts
     if attempts.is_replaced:
-        attempt_rules.start(decisions, step, attempts)  # What succeeded was the earlier action.
+        _try_again(decisions, step, attempts)  # What succeeded was the earlier action.
     elif outcome.ending is Ending.LATE and not (would_be_repeated or action.poll):
         _give_up(decisions, step, attempts, outcome.error or "timed out")
     elif action.poll and (error := _unmet(decisions, step, "until", action.poll.until, outcome)):
@@ -208,17 +238,28 @@ def _wait(
     if delay_s > 0:
         decisions.record(E.STEP_WAITING, step, until=decisions.now + delay_s, reason=reason)
     else:
-        attempt_rules.start(decisions, step, attempts)
+        _try_again(decisions, step, attempts)
 
 
 def _succeed(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
-    if attempts.role is Role.FORWARD:
-        decisions.record(E.STEP_COMPLETED, step)
-    elif attempts.role is Role.PROBE:
-        if probe_rules.read(decisions, step, attempts):
-            _go_forward(decisions, step)
-    else:
+    if attempts.role is Role.PROBE:
+        _conclude(decisions, step, attempts, *probe_rules.answer_of(decisions, step, attempts))
+    elif attempts.role is Role.COMPENSATION:
         _undo_from(decisions, step, attempts.index + 1)
+    elif step.readings and probe_rules.can_settle(step):
+        probe_rules.ask(decisions, step, step.plan.probe)
+    else:
+        decisions.record(E.STEP_COMPLETED, step)
+
+
+def _conclude(
+    decisions: Decisions, step: StepState, probe: Attempts, is_there: bool | None, error: str
+) -> None:
+    if probe.goes_back:
+        if snapshot_rules.check(decisions, step, probe, is_there, error):
+            _go_back(decisions, step)
+    elif probe_rules.conclude(decisions, step, probe, is_there, error):
+        _go_forward(decisions, step)
 
 
 def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: str) -> None:
@@ -233,17 +274,22 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
         decisions.ask(step, error, Policy.PAUSE)
     elif attempts.role is Role.PROBE:
         is_there = False if attempts.outcome.ending is Ending.REFUSED else None
-        if probe_rules.conclude(decisions, step, attempts, is_there, error):
-            _go_forward(decisions, step)
+        _conclude(decisions, step, attempts, is_there, error)
     elif probe_rules.can_settle(step):
         probe_rules.ask(decisions, step, step.plan.probe)
     elif undo_needs_consent(step):
         decisions.ask(step, error)
-    elif attempts.outcome.again is Again.FOR_FREE:
+    elif _is_lost(step):
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         decisions.ask(step, error, Policy.PAUSE if policy_for(step) is Policy.UNDO else None)
     else:
         decisions.fail(step, error)
+
+
+def _is_lost(step: StepState) -> bool:
+    """Whether sagactl did not see its action end, and has no snapshot to go by."""
+    outcome = step.forward.outcome if step.forward else None
+    return outcome is not None and outcome.again is Again.FOR_FREE and not step.readings
 
 
 def will_ask_again(step: StepState) -> bool:
@@ -253,14 +299,13 @@ def will_ask_again(step: StepState) -> bool:
         return False
     if units.turned_back_around(step):
         return False  # It was reopened for its undo.
-    is_lost = attempts.outcome is not None and attempts.outcome.again is Again.FOR_FREE
-    is_question = is_lost or undo_needs_consent(step) or step.activity is Activity.RUNNING
+    is_question = _is_lost(step) or undo_needs_consent(step) or step.activity is Activity.RUNNING
     return is_question and repeat_needs_consent(step) and policy_for(step) is not Policy.CONTINUE
 
 
 def _cancel_if_unwanted(decisions: Decisions, step: StepState, attempts: Attempts) -> bool:
     """Ends a step between attempts, if forward work has stopped or a wider rollback takes over."""
-    if attempts.role is Role.COMPENSATION and units.is_overtaken(decisions.state, step):
+    if attempts.goes_back and units.is_overtaken(decisions.state, step):
         decisions.record(E.STEP_CANCELLED, step, error=step.error)
     elif not (attempts.goes_forward and decisions.is_halted(step)):
         return False

@@ -69,8 +69,8 @@ def _calls_of(step: Step) -> list[dict[str, object]]:
 
 def _moves_doubtful_undo(step: StepState, new: Step) -> bool:
     """A compensation's key goes by its place. One that is only corrected keeps both."""
-    attempts = step.current
-    if attempts is None or attempts.role is not Role.COMPENSATION or not step.owed:
+    attempts = step.undo
+    if attempts is None or not step.owed:
         return False
     if not (attempts.open_attempt or attempts.effect.is_unsure):
         return False
@@ -107,7 +107,7 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
         yield f"{path} has started as one kind of step ({plan.kind}), and cannot become another"
         return
     may_be_in_place = step.possible_effect is not Effect.NONE
-    undone = step.current.index if step.current and step.current.role is Role.COMPENSATION else 0
+    undone = step.undo.index if step.undo else 0
     if may_be_in_place and plan.compensations and not new.compensations:
         yield f"{path} may be in place, so it keeps a compensation; or use `resolve --undone`"
     elif step.owed and _written_undos(plan)[:undone] != _written_undos(new)[:undone]:
@@ -118,6 +118,10 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
             f"a compensation of {path} may have acted under its key, so it keeps its place in the "
             "list; either correct it there, or add others after it"
         )
+    if (step.current or step.error) and bool(plan.snapshot) > bool(new.snapshot):
+        yield f"{path} has read its snapshot, so it keeps one"
+    elif may_be_in_place and new.snapshot and not plan.snapshot:
+        yield f"{path} may be in place, so it is too late for a snapshot"
     if plan.kind is Kind.SAGA and _folder_of(plan) != _folder_of(new):
         yield f"{path} has started in {_folder_of(plan)}, so its saga cannot move to another folder"
     if plan.pivot and not new.pivot and (may_be_in_place or step.status is Status.COMPLETED):

@@ -1,7 +1,7 @@
 """Starting one attempt: its key, its turn and its time limit."""
 
 from sagactl.core.calls import Call, Role
-from sagactl.core.event_data import AttemptStart
+from sagactl.core.event_data import AttemptStart, Hold
 from sagactl.core.events import EventType as E
 from sagactl.core.plan import ExpressionError
 from sagactl.core.rules.decisions import Decisions
@@ -21,6 +21,8 @@ def start(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     data: AttemptStart = {"direction": attempts.role, "attempt": attempts.count + 1, "key": key}
     if attempts.index:
         data["index"] = attempts.index
+    if action.moment:
+        data["moment"] = action.moment
     if round:
         data["round"] = round
     if decisions.boot_id and action.is_command:
@@ -44,9 +46,10 @@ def _is_held_back(decisions: Decisions, step: StepState, attempts: Attempts) -> 
     if decisions.admit(step.path, origin, attempts.role):
         return False
     if step not in decisions.state.held:
-        decisions.record(
-            E.STEP_HELD, step, direction=attempts.role, index=attempts.index, origin=origin
-        )
+        data: Hold = {"direction": attempts.role, "index": attempts.index, "origin": origin}
+        if attempts.action.moment:
+            data["moment"] = attempts.action.moment
+        decisions.record(E.STEP_HELD, step, **data)
     return True
 
 

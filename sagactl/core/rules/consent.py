@@ -25,11 +25,16 @@ def undo_needs_consent(step: StepState) -> bool:
     """It is undone unasked unless it may still run, or what it acted on may not be the run's."""
     if not step.owed:
         return False
-    if step.activity is Activity.RUNNING or step.effect is Effect.PARTIAL:
+    if step.activity is Activity.RUNNING or step.effect is Effect.PARTIAL or is_contested(step):
         return True
     if step.owner is Owner.OURS or step.plan.owns_what_it_undoes:
         return False
     return step.plan.deletes_by_name or (step.owner is Owner.THEIRS and step.effect.is_unsure)
+
+
+def is_contested(step: StepState) -> bool:
+    """Its snapshot has shown that its undo could overwrite someone else's change."""
+    return bool(step.owed and step.readings and step.readings.is_contested)
 
 
 def facts_of(step: StepState, outcome: Outcome) -> AttemptEnd:

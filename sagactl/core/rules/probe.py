@@ -1,10 +1,16 @@
-"""The rules for probes, which ask whether a thing exists: before an action, or after a doubt."""
+"""The rules for probes, which ask whether a thing exists: before an action, or after a doubt.
+
+A snapshot is asked at the same two moments, and after a success too. `snapshot.py` says what its
+answers mean, and has the rules for its readings around an undo.
+"""
 
 from sagactl.core.calls import Role
+from sagactl.core.event_data import Finding
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import Activity, Effect, Owner
 from sagactl.core.plan import Action, ExpressionError, IfExists
 from sagactl.core.rules import attempt as attempt_rules
+from sagactl.core.rules import snapshot as snapshot_rules
 from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.rules.decisions import Decisions
 from sagactl.core.steps import Attempts, StepState
@@ -15,6 +21,10 @@ def can_settle(step: StepState) -> bool:
 
     A probe can find the thing, but cannot tell half of it from all, nor whose it is.
     """
+    if step.plan.snapshot:
+        is_unread = step.readings is not None and step.readings.after is None and not step.probed
+        has_ended = step.activity is not Activity.RUNNING
+        return is_unread and has_ended and step.effect is not Effect.NONE
     if step.plan.probe is None or step.effect is not Effect.IN_DOUBT or step.probed:
         return False
     is_contested = step.owner is Owner.THEIRS and step.plan.if_exists is not IfExists.ASK
@@ -27,14 +37,19 @@ def ask(decisions: Decisions, step: StepState, probe: Action | None) -> None:
     attempt_rules.start(decisions, step, Attempts(Role.PROBE, probe, decisions.state.seq + 1))
 
 
-def read(decisions: Decisions, step: StepState, attempts: Attempts) -> bool:
-    """Takes in the answer of a probe that succeeded. Returns what `conclude` does."""
+def answer_of(decisions: Decisions, step: StepState, attempts: Attempts) -> tuple[bool | None, str]:
+    """Whether a probe that succeeded has found the thing; or None, and why it cannot tell."""
     absent, result = attempts.action.absent, attempts.outcome and attempts.outcome.result
+    names, key = decisions.names(step, result=result or {}), "absent"
     try:
-        is_absent = absent is not None and absent(decisions.names(step, result=result or {}))
+        if absent is not None and absent(names):
+            return False, ""
+        if step.plan.snapshot:
+            key = "value"
+            step.plan.snapshot.value(names)
     except ExpressionError as error:
-        return conclude(decisions, step, attempts, None, f"absent: {error}")
-    return conclude(decisions, step, attempts, not is_absent)
+        return None, f"{key}: {error}"
+    return True, ""
 
 
 def conclude(
@@ -48,20 +63,14 @@ def conclude(
 
     `is_there` is None if the probe could not tell, and `error` then says why.
     """
-    forward, if_exists = step.forward, step.plan.if_exists
+    if_exists = step.plan.if_exists
     if not attempts.action.is_look:
-        assert forward is not None
-        # The request may still be on its way, so a "no" counts only once it has had time to land.
-        settle_s = forward.action.settle_s if forward.activity is Activity.MAY_LAND else 0
-        if is_there is False and settle_s and decisions.now < forward.unanswered_at + settle_s:
-            until = forward.unanswered_at + settle_s
-            decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
-        else:
-            decisions.record(E.STEP_PROBED, step, happened=is_there)
-            decisions.ready.append(step)
+        _conclude_after(decisions, step, attempts, is_there)
         return False
     decisions.record(E.STEP_CHECKED, step, exists=is_there)
-    if is_there is None and if_exists in (IfExists.KEEP, IfExists.FAIL):
+    if is_there is None and step.plan.snapshot:
+        decisions.fail(step, f"its snapshot cannot be read: {error}")
+    elif is_there is None and if_exists in (IfExists.KEEP, IfExists.FAIL):
         decisions.fail(step, f"its probe cannot tell whether it exists already: {error}")
     elif is_there and if_exists is IfExists.FAIL:
         decisions.fail(step, "it exists already, and `if_exists` is fail")
@@ -74,3 +83,20 @@ def conclude(
     else:
         return True
     return False
+
+
+def _conclude_after(
+    decisions: Decisions, step: StepState, attempts: Attempts, is_there: bool | None
+) -> None:
+    forward, finding = step.forward, Finding(happened=is_there)
+    assert forward is not None
+    if step.plan.snapshot and is_there is not None:
+        finding = snapshot_rules.finding_of(decisions, step, attempts, is_there)
+    # The request may still be on its way, so a "no" counts only once it has had time to land.
+    may_land = forward.activity is Activity.MAY_LAND and forward.effect is not Effect.APPLIED
+    until = forward.unanswered_at + forward.action.settle_s
+    if finding["happened"] is False and may_land and decisions.now < until:
+        decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
+    else:
+        decisions.record(E.STEP_PROBED, step, **finding)
+        decisions.ready.append(step)

@@ -9,6 +9,7 @@ from sagactl.core.rules import action as action_rules
 from sagactl.core.rules import units
 from sagactl.core.rules.consent import (
     awaiting_consent,
+    is_contested,
     undo_needs_consent,
     undo_was_left_out,
 )
@@ -71,6 +72,8 @@ def question_about(step: StepState) -> str:
     """Why its undo waits for a person."""
     if step.activity is Activity.RUNNING:
         return "may have left a process running, which could act after its undo"
+    if is_contested(step):
+        return step.compensation_error or "could overwrite a later change"
     if step.effect is Effect.PARTIAL:
         return "stopped halfway, and may have left something behind"
     if step.plan.if_exists is IfExists.ASK and step.owner is Owner.THEIRS:
@@ -88,6 +91,8 @@ def _objection_to_resolving(state: RunState, request: Resolve) -> str | None:
         return f"{request.step} is not an action that has been tried"
     effect, path = step.possible_effect, step.path
     if request.verdict in (Verdict.UNDO, Verdict.KEEP):
+        if is_contested(step):
+            return None
         return _objection_to_undoing_alone(state, step, request.verdict == Verdict.KEEP)
     if request.verdict == Verdict.UNDONE:
         if not (state.unwinding or units.turned_back_around(step)) or state.ending is not None:
@@ -145,6 +150,13 @@ def keeps_run_from_going_on(state: RunState, step: StepState) -> bool:
     return goes_forward and step.status in _UNFINISHED_FORWARD and not step.tolerated
 
 
+def take_choice(decisions: Decisions, step: StepState, data: Resolution) -> None:
+    is_called_off = data["verdict"] == Verdict.KEEP and is_contested(step)
+    decisions.record(E.STEP_RESOLVED, step, **data)
+    if is_called_off:
+        decisions.record(E.STEP_CANCELLED, step, error=step.error)
+
+
 def resolve(decisions: Decisions, request: Resolve) -> None:
     """Records the finding and settles the step. Setting the run going again is a resume's job."""
     state = decisions.state
@@ -160,7 +172,7 @@ def resolve(decisions: Decisions, request: Resolve) -> None:
         data["result"] = request.result
     if request.result and step.plan.action and step.plan.action.sensitive:
         data["sensitive"] = True
-    decisions.record(E.STEP_RESOLVED, step, **data)
+    take_choice(decisions, step, data)
     decisions.ready.append(step)
     if request.verdict == Verdict.UNDONE:
         decisions.record(E.STEP_COMPENSATED, step)

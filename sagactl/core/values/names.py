@@ -11,7 +11,7 @@ from sagactl.core.notices import BY_EVENT
 from sagactl.core.plan import Kind, MissingError, Step, T
 from sagactl.core.rules.units import cause_of
 from sagactl.core.state import Phase, RunState
-from sagactl.core.steps import Scope, StepState
+from sagactl.core.steps import Reading, Scope, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.results import ResultView, View, parse_json
@@ -72,15 +72,26 @@ class RunNames(View):
     def with_result(self, result: Mapping[str, object]) -> "RunNames":
         return self._with(self._secrets, result)
 
+    def with_reading(self, reading: Reading) -> "RunNames":
+        return self.with_result(self.revealed(reading.result, True))
+
+    def without_fetching(self) -> "RunNames":
+        """With only the secrets that the machine has."""
+        vault = getattr(self._secrets, "vault", None)
+        return self._with(vault.secrets if vault else self._secrets, None)
+
+    def seen_from(self, step: StepState) -> "RunNames":
+        names = self._with(self._secrets, None)
+        names._step, names._scope = step, step.scope
+        return names
+
     def at_hand(self) -> "RunNames":
         """Names that have no secret fetched, and that have met no sensitive result yet."""
         return self._with(getattr(self._secrets, "at_hand", self._secrets), self._result)
 
     def for_source(self, result: Mapping[str, object] | None = None) -> "RunNames":
         """With the inputs of the run itself, even if the step is in a child saga."""
-        names = self._with(self._secrets, result)
-        names._step, names._scope, names._now = self._state.root, self._state.root.scope, 0.0
-        return names
+        return self.seen_from(self._state.root)._with(self._secrets, result)
 
     def _with(self, secrets: Mapping[str, str], result: Mapping[str, object] | None) -> "RunNames":
         names = RunNames(self._state, secrets, self._step, self._scope, result, self._now)
@@ -134,8 +145,8 @@ class RunNames(View):
         return _unstarted(plan, block)
 
     @property
-    def has_own_result(self) -> bool:
-        return self._step.result is not None
+    def step(self) -> StepState:
+        return self._step
 
     def __getitem__(self, name: str) -> object:
         state, scope = self._state, self._scope
@@ -151,7 +162,7 @@ class RunNames(View):
             return _Run(state, self)
         if name == "result" and self._result is not None:
             attempts, is_of_source = self._step.current, self._step is state.root
-            if is_of_source or (attempts and attempts.action.sensitive):
+            if is_of_source or self._step.readings or (attempts and attempts.action.sensitive):
                 self.met_sensitive = True
             return ResultView(self._result, self)
         if name in ("item", "index") and scope.loop is not None:
@@ -326,6 +337,8 @@ class _Step(View):
         if key == "state":
             # The same word whether or not there was anything to undo.
             return (step.status if step.turned_back_at is None else Status.FAILED).value
+        if step.plan.snapshot and key in ("before", "changed"):
+            return self._of_snapshot(key)
         try:
             return self._parts()[key]
         except KeyError:
@@ -338,6 +351,41 @@ class _Step(View):
             if step.result is None and not step.children:
                 raise MissingError(f"step {step.path} has no result") from None
             raise
+
+    def _of_snapshot(self, key: str) -> object:
+        step, readings = self._step, self._step.readings
+        if key == "changed":
+            return readings is not None and (readings.has_changed or step.effect != "none")
+        if readings is None:
+            raise MissingError(f"the snapshot of {step.path} has not been read")
+        self._names.met_sensitive = True
+        return _Before(readings.before, self._names.seen_from(step))
+
+
+class _Before(View):
+    """A snapshot's first reading: its result, whether the thing `exists`, and its `value`."""
+
+    __slots__ = ("_names", "_reading")
+
+    def __init__(self, reading: Reading, names: RunNames) -> None:
+        self._reading, self._names = reading, names
+
+    def _keys(self) -> list[str]:
+        return ["exists", *(["value", *self._result()] if self._reading.exists else ())]
+
+    def _result(self) -> ResultView:
+        return ResultView(self._names.revealed(self._reading.result, True), self._names)
+
+    def __getitem__(self, key: str) -> object:
+        step = self._names.step
+        if key == "exists":
+            return self._reading.exists
+        # What a refusal printed is no value to put back.
+        if not self._reading.exists and key not in ("status", "exit_code"):
+            raise MissingError(f"what {step.path} changes did not exist before it")
+        if key == "value" and step.plan.snapshot:
+            return step.plan.snapshot.value(self._names.with_reading(self._reading))
+        return self._result()[key]
 
 
 class _Members(View):

@@ -35,6 +35,11 @@ _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
 )
 _GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
+_WORD = re.compile(r"[^\W_]+")
+# To mask a shorter setting, such as `0` or `on`, would make all that follows unreadable.
+_SHORTEST_PASSWORD = 6
+# A longer text stays in the journal when a run is resumed, so not every process would see it.
+_LONGEST_PUBLIC = 2048
 
 
 class ChangedSecretError(LookupError):
@@ -57,6 +62,8 @@ class Vault:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.secrets = Secrets(secrets)
         self.secrets.vault = self
+        # The words of all that the run has stored in clear, if its saga has snapshots.
+        self._public: set[str] | None = None
         self.secrets.inherited = getattr(secrets, "inherited", lambda _: None)
         # The last event that it has seen, and the derivations that read later ones.
         self._seq = 0
@@ -236,7 +243,7 @@ class Vault:
         sealed = data.copy()
         for field in _FREE_FIELDS.intersection(data):
             sealed[field] = (self.seal_result if field == "result" else self.seal)(data[field])
-        if "sensitive" in data:
+        if "sensitive" in data or self._public is not None:
             self._learn(event)
         self._reach(event.seq)
         return Event(event.seq, event.at, event.type, event.step, sealed)
@@ -291,10 +298,28 @@ class Vault:
                 result[key], stale[key] = shown(value), f"it held secret {error}, which has changed"
         return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
 
+    def expect_readings(self, *public: str) -> None:
+        """Most of what a snapshot reads is no secret, such as the names in the saga itself."""
+        self._public = set(_WORD.findall(" ".join(public)))
+
     def _learn(self, event: Event, mark: str = "") -> None:
-        if event.data.get("sensitive") and event.type in _GIVE_RESULTS:
-            for number, value in enumerate(sensitive_values(event.data.get("result", {}))):
-                self._add(f"{event.seq}.{number}{mark}", value)
+        kind, result = event.data.get("sensitive"), event.data.get("result")
+        if not (result and event.type in _GIVE_RESULTS):
+            return
+        if kind:
+            for number, value in enumerate(sensitive_values(result)):
+                self._values[name := f"{event.seq}.{number}{mark}"] = value
+                if kind != "reading" or self._may_be_password(value):
+                    self._add_spellings(name, value, is_derived=False)
+        elif self._public is not None:
+            texts = (result.get(field) for field in ("text", "stdout"))
+            short = (t for t in texts if isinstance(t, str) and len(t) < _LONGEST_PUBLIC)
+            self._public.update(_WORD.findall(" ".join(short)))
+
+    def _may_be_password(self, value: str) -> bool:
+        if len(value) < _SHORTEST_PASSWORD or value in self._by_spelling:
+            return False
+        return not (self._public or set()).issuperset(_WORD.findall(value) or [value])
 
     def _token(self, spelling: str) -> str:
         if spelling == OPEN:

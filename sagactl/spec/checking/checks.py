@@ -19,15 +19,17 @@ from sagactl.spec.language.variables import expand_vars
 from sagactl.spec.problems import Finding, Path, at_most_one
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.secret_sources import check_sources
+from sagactl.spec.snapshots import check_snapshot, snapshot_of
 from sagactl.spec.thresholds import threshold_of
 from sagactl.spec.undoing import probe_of
-from sagactl.spec.walking import actions_of, all_steps, sources_of
+from sagactl.spec.walking import READS, actions_of, all_steps, has_snapshot, sources_of
 
 _ONLY_WITH_ACTION = {
     *ACTION_PROPERTIES,
     "compensate",
     "compensation_retry",
     "probe",
+    "snapshot",
     "if_exists",
     "settle",
 }
@@ -135,6 +137,7 @@ class Checks:
             for action_path, action in actions:
                 yield from self._action(action, action_path, step, has_command and action is step)
             yield from _ownership(step, path)
+            yield from check_snapshot(step, path) if has_snapshot(step) else ()
         else:
             reason = f"it goes with an action, not with '{kind}'"
             misplaced |= dict.fromkeys(_ONLY_WITH_ACTION - set(KINDS), reason)
@@ -183,10 +186,9 @@ class Checks:
             yield from KINDS[key].check(action, path, Surroundings(self.document, step))
         if both := {*action.get("ok", ())} & {*action.get("refused", ())} - {None}:
             yield Finding((*path, "refused"), f"{min(both)} is in both ok and refused")
-        if "poll" in action and (action.get("idempotent") is False or path[-1] == "probe"):
-            message = (
-                f"{'a probe' if path[-1] == 'probe' else 'what is not idempotent'} cannot poll"
-            )
+        if "poll" in action and (action.get("idempotent") is False or path[-1] in READS):
+            what = f"a {path[-1]}" if path[-1] in READS else "what is not idempotent"
+            message = f"{what} cannot poll"
             yield Finding((*path, "poll"), message)
 
 
@@ -204,15 +206,16 @@ def _ownership(step: StepSpec, path: Path) -> Iterator[Finding]:
         yield Finding((*path, "settle"), "'settle' is for http", at_key=True)
     if step.get("if_exists") not in ("keep", "fail"):
         return
-    if (probe := probe_of(step)) is None:
+    key = "snapshot" if has_snapshot(step) else "probe"
+    if (probe := snapshot_of(step) or probe_of(step)) is None:
         message = "'if_exists' needs a probe, which finds out whether the thing is there"
         yield Finding((*path, "if_exists"), message, at_key=True)
     elif not probe.keys() & {"refused", "absent"}:
         message = (
-            "with 'if_exists' the probe must be able to say no; add `refused: [1]` with the exit "
+            f"with 'if_exists' the {key} must be able to say no; add `refused: [1]` with the exit "
             "code that means that, or `absent: EXPR`"
         )
-        yield Finding((*path, "probe"), message, at_key=True)
+        yield Finding((*path, key), message, at_key=True)
 
 
 def _lookalikes(value: object, path: Path) -> Iterator[Finding]:

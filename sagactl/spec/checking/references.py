@@ -9,7 +9,7 @@ from sagactl.core.values.model import as_text, kind_of_value
 from sagactl.core.values.names import EPILOGUE_FIELDS, RUN_FIELDS
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
-from sagactl.spec.kinds.table import KINDS, body_key
+from sagactl.spec.kinds.table import KINDS, body_key, kind_of
 from sagactl.spec.language.expressions import Expression, Reference
 from sagactl.spec.language.paths import spelt
 from sagactl.spec.language.templates import bare_expression, split, texts_in
@@ -17,6 +17,7 @@ from sagactl.spec.problems import Finding, Path
 from sagactl.spec.reading.scalars import typed
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.secret_sources import is_expression
+from sagactl.spec.snapshots import snapshot_of
 from sagactl.spec.undoing import probe_of
 from sagactl.spec.walking import actions_of, all_steps, children_of, page_expressions, sources_of
 
@@ -55,6 +56,8 @@ class _Place(NamedTuple):
     is_source: bool = False
     # It is filled in as a call is made, when there is time to fetch a secret.
     is_in_call: bool = False
+    # Its step's snapshot has been read by then.
+    is_after_reading: bool = False
 
 
 class References:
@@ -115,7 +118,9 @@ class References:
         self._data(step.get("approval", {}).get("prompt"), (*path, "approval", "prompt"), place)
         for action_path, action in actions_of(step, path):
             is_compensation = "compensate" in action_path[len(path) :]
-            self._action(action, action_path, place._replace(is_compensation=is_compensation))
+            is_later = action is not step.get("snapshot")
+            inside = place._replace(is_compensation=is_compensation, is_after_reading=is_later)
+            self._action(action, action_path, inside)
 
         for child_path, child in children_of(step, path, "steps"):
             self._step(child, child_path, place)
@@ -136,7 +141,7 @@ class References:
         judging = place._replace(result=body_key(action) or "")
         for text_path, text in of_pages.items():
             self._bare(text, text_path, judging)
-        for key in ("expect", "absent"):
+        for key in ("expect", "absent") if place.is_source else ("expect", "absent", "value"):
             if isinstance(condition := action.get(key), str):
                 self._bare(condition, (*path, key), judging)
         if place.is_compensation and "when" in action:
@@ -201,6 +206,10 @@ class References:
         if "foreach" in step and keys and isinstance(keys[0], int):
             keys = keys[1:]
         if body_key(step) in KINDS:
+            if keys in (["changed"], ["before", "exists"]):
+                return "true or false"
+            if keys[:1] == ["before"]:
+                return _type_in_result(body_key(snapshot_of(step) or {}), keys[1:])
             return _type_in_result(body_key(step), keys)
         if "approval" in step and len(keys) == 2 and keys[0] == "inputs":
             return _INPUT_TYPES.get(str(step["approval"]["inputs"][str(keys[1])].get("type")))
@@ -273,17 +282,21 @@ class References:
         self._check_fields(target, keys, is_list="foreach" in target and not is_this_item)
         if step_id in self._earlier:
             return
+        if target is place.step and keys[:1] == ["before"] and place.is_after_reading:
+            return
         if not place.is_compensation:
             hint = "; its own answer is `result`" if target is place.step and place.result else ""
             raise ExpressionError(f"step {step_id} cannot have run yet{hint}")
-        if keys[:1] in (["state"], ["error"], ["key"]) or whole.reading.has_fallback:
+        if keys[:1] in (["state"], ["error"], ["key"], ["changed"]) or whole.reading.has_fallback:
             return
         if target is not place.step:
             raise ExpressionError(f"step {step_id} may not have run when this one is undone")
         if probe_of(target) is None:
+            fix = "${{ step.key }} instead, or give the step a probe"
+            fix = f"steps.{step_id}.before instead" if snapshot_of(target) else fix
             message = (
                 f"this compensation needs the result of {step_id}, which never comes if the step "
-                "is left in doubt; undo by ${{ step.key }} instead, or give the step a probe"
+                f"is left in doubt; undo by {fix}"
             )
             self.findings.append(Finding(path, message, is_warning=True))
 
@@ -299,8 +312,12 @@ class References:
                 self._check_fields(step, keys[1:], is_list=False)
         elif kind in _FIELDS:
             own = (*KINDS[kind].fields_of(step), "key") if kind in KINDS else _FIELDS[kind]
-            fields = (*own, *_ALWAYS_THERE)
+            read = snapshot_of(step)
+            fields = (*own, *_ALWAYS_THERE, *(("before", "changed") if read else ()))
             self._require(keys[0], fields, f"step {step_id} has no")
+            if keys[0] == "before" and keys[1:] and read and (reader := kind_of(read)):
+                known = ("exists", "value", *reader.fields_of(read))
+                self._require(keys[1], known, f"the snapshot of {step_id} has no")
             if kind == "approval" and keys[0] == "inputs" and keys[1:]:
                 asked = step["approval"].get("inputs", ())
                 self._require(keys[1], asked, f"step {step_id} asks for no input")

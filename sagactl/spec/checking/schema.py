@@ -103,13 +103,14 @@ STEP_PROPERTIES: Schema = {
     "description": TEXT,
     **ACTION_PROPERTIES,
     "compensate": {
-        "description": "The action or actions that undo the step; `none` if it needs none.",
+        "description": "What undoes the step: actions, `restore` for a request, or `none`.",
         "if": {"type": "array"},
         "then": list_of(_UNDO),
-        "else": {"if": {"const": "none"}, "else": _UNDO},
+        "else": {"if": {"enum": ["none", "restore"]}, "else": _UNDO},
     },
     "compensation_retry": _RETRY,
     "probe": about("Finds out whether the thing is there.", {"$ref": "#/$defs/probe"}),
+    "snapshot": about("Reads what the step changes.", {"$ref": "#/$defs/snapshot"}),
     "if_exists": about(
         "What to do if the thing is there before. With `replace`, the undo may remove it.",
         {"enum": ["keep", "fail", "replace"]},
@@ -150,6 +151,7 @@ STEP_PROPERTIES: Schema = {
     ),
 }
 
+_OF_PROBE = ACTION_PROPERTIES | {"absent": about("Holds of a `result` that means no.", WORDS)}
 _OF_SOURCE = ("timeout", "ok", "idempotent", "env", "cwd", "stdin")
 _SOURCE = record(
     {
@@ -236,8 +238,9 @@ SCHEMA: Schema = {
             ACTION_PROPERTIES | {"when": about("Leave it out unless this holds.", WORDS)},
             hint=_give_one(*KINDS),
         ),
-        "probe": record(
-            ACTION_PROPERTIES | {"absent": about("Holds of a `result` that means no.", WORDS)},
+        "probe": record(_OF_PROBE, hint=_give_one(*KINDS)),
+        "snapshot": record(
+            _OF_PROBE | {"value": about("What to compare, out of `result`.", WORDS)},
             hint=_give_one(*KINDS),
         ),
     },

@@ -11,6 +11,7 @@ from sagactl.spec.checking.schema_parts import SCALAR, TEXT, WORDS, about, map_o
 from sagactl.spec.language.templates import data_template, split, text_template, texts_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, HttpSpec
+from sagactl.spec.walking import READS
 
 _PART = record({"file": WORDS, "text": TEXT, "filename": WORDS, "type": WORDS})
 _PARTS = _PART | {
@@ -39,7 +40,7 @@ def check_files(action: ActionSpec, path: Path, method: str) -> Iterator[Finding
     faults = {
         "a reply to HEAD has no body to save": method == "HEAD",
         "each round of a poll would save a file; poll in a step of its own": "poll" in action,
-        "a probe must leave nothing behind, so it cannot save a file": path[-1] == "probe",
+        "a probe must leave nothing behind, so it cannot save a file": path[-1] in READS,
         "a secret is read from the reply, so it cannot be saved": path[0] == "secrets",
         "give 'save_to' or 'paginate', and not both": "paginate" in http,
     }

@@ -26,6 +26,7 @@ from sagactl.spec.walking import actions_of, page_expressions
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
 
+_BARE_KEYS = ("when", "foreach", "assert", "expect", "absent", "value")
 Parts = list[str | Expression]
 
 
@@ -73,7 +74,9 @@ def expressions_in(value: object) -> Iterator[Expression]:
 def conditions_of(step: StepSpec, path: Path = ()) -> Iterator[Expression]:
     """The expressions of a step that may be written bare. None can have a secret fetched."""
     for _, action in actions_of(step, path):
-        texts = [action.get(key) for key in ("when", "foreach", "assert", "expect", "absent")]
+        texts = [
+            action.get(key) for key in ("when", "foreach", "assert", "expect", "absent", "value")
+        ]
         texts += page_expressions(action).values()
         for text in (*texts, action.get("poll", {}).get("until")):
             if isinstance(text, str):

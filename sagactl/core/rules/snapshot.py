@@ -1,0 +1,116 @@
+"""The rules for a step with a snapshot. B is its reading before, A the one after, and N now.
+
+| When             | Reading | Then                                                   |
+| After the step   | N = B   | It had no effect: it may be retried, and is not undone |
+|                  | N ≠ B   | It acted: N is its A, and its undo needs nobody        |
+| Before each undo | N = B   | There is nothing to send                               |
+|                  | N = A   | Undo                                                   |
+|                  | Neither | Someone else has changed it: ask                       |
+| After the undo   | N ≠ B   | The undo has failed                                    |
+"""
+
+from sagactl.core.event_data import Finding, StuckStep
+from sagactl.core.events import EventType as E
+from sagactl.core.outcomes import Effect
+from sagactl.core.plan import ExpressionError, Moment, Retry
+from sagactl.core.rules.decisions import Decisions
+from sagactl.core.steps import Attempts, Reading, StepState
+from sagactl.core.values.comparing import Compared, named
+
+# A setting may take a moment to show, so an undo that does not is read again before it has failed.
+_REREADS = Retry(attempts=4)
+_ACCEPTED = 202
+
+
+def finding_of(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Finding:
+    """What the reading that has just ended says of the step's own attempts."""
+    try:
+        compared = _compared(decisions, step, attempts, exists)
+    except ExpressionError:
+        return {"happened": None}
+    has_acted = compared.has_acted(step.effect is Effect.APPLIED)
+    if has_acted is False and step.result and step.result.get("status") == _ACCEPTED:
+        has_acted = None  # The service has only promised to do it.
+    return {"happened": has_acted, "exists": exists}
+
+
+def check(
+    decisions: Decisions, step: StepState, attempts: Attempts, exists: bool | None, error: str
+) -> bool:
+    """Takes in a reading before or after the undo. Returns whether to go ahead with the undo."""
+    try:
+        if exists is None:
+            raise ExpressionError(error)
+        compared = _compared(decisions, step, attempts, exists)
+    except ExpressionError as why:
+        _give_up(decisions, step, f"its snapshot cannot be read: {why}")
+        return False
+    if attempts.action.moment is Moment.UNDONE:
+        _verify(decisions, step, attempts, compared, exists)
+        return False
+    readings = step.readings
+    assert readings is not None
+    has_acted = True if readings.after else _has_acted_after_all(step, compared)
+    if readings.after is None and (has_acted or (has_acted is None and readings.is_overruled)):
+        decisions.record(E.STEP_PROBED, step, happened=True, exists=exists)
+    else:
+        decisions.record(E.STEP_CHECKED, step, exists=exists)
+    if has_acted is False:
+        decisions.record(E.STEP_COMPENSATED, step, verified=True)
+    elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
+        _give_up(decisions, step, why_not, asks=True)
+    elif compared.left() or _is_undo_half_done(step):
+        return True
+    else:
+        decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
+    return False
+
+
+def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
+    """For a step whose own reading never came. Long after a success, a change could be anyone's."""
+    has_acted = compared.has_acted(False)
+    is_late = step.effect is Effect.APPLIED and not compared.knows_what_was_sent
+    return None if has_acted and is_late else has_acted
+
+
+def _obstacle(compared: Compared, has_acted: bool | None) -> str | None:
+    if has_acted is None:
+        return f"finds {named(compared.changed())} changed, and cannot tell by whom"
+    if places := compared.overwritten():
+        return f"would overwrite a later change to {named(places)}"
+    if places := compared.unseen():
+        return f"cannot put back {named(places)}, which it sent and a GET does not show"
+    return None
+
+
+def _is_undo_half_done(step: StepState) -> bool:
+    """An undo may do more than its snapshot sees, such as a reload after the change."""
+    undo = step.undo
+    return undo is not None and (undo.action.is_command or len(step.plan.compensations) > 1)
+
+
+def _verify(
+    decisions: Decisions, step: StepState, attempts: Attempts, compared: Compared, exists: bool
+) -> None:
+    left = compared.left()
+    if left and attempts.count < _REREADS.attempts:
+        until = decisions.now + _REREADS.delay_s(attempts.count, jitter=0.0)
+        decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
+        return
+    decisions.record(E.STEP_CHECKED, step, exists=exists)
+    if left:
+        _give_up(decisions, step, f"its undo has run, but did not put back {named(left)}")
+    else:
+        decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
+
+
+def _compared(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Compared:
+    assert attempts.outcome is not None
+    return Compared(decisions.names(step), Reading(exists, attempts.outcome.result or {}))
+
+
+def _give_up(decisions: Decisions, step: StepState, error: str, asks: bool = False) -> None:
+    data: StuckStep = {"error": error, "holds": not step.plan.continue_when_stuck}
+    if asks:
+        data["asks"] = True
+    decisions.record(E.STEP_STUCK, step, **data)

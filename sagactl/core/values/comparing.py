@@ -1,0 +1,48 @@
+"""The values of one step's readings, for the rules, for `restore` and for a diff."""
+
+from sagactl.core.plan import ExpressionError
+from sagactl.core.steps import Reading
+from sagactl.core.values.changes import ABSENT, ByField, Place, Whole, differences
+from sagactl.core.values.names import RunNames
+from sagactl.errors import some_of
+
+
+class Compared:
+    def __init__(self, names: RunNames, now: Reading | None = None) -> None:
+        """Raises `ExpressionError` if a reading has no value. `now` is by default the latest."""
+        snapshot, readings = names.step.plan.snapshot, names.step.readings
+        if snapshot is None or readings is None:
+            raise ExpressionError(f"the snapshot of {names.step.path} has not been read")
+
+        def value_of(reading: Reading) -> object:
+            return snapshot.value(names.with_reading(reading)) if reading.exists else ABSENT
+
+        self.before, self.now = value_of(readings.before), value_of(now or readings.now)
+        self.after = value_of(readings.after) if readings.after else self.now
+        self.rule, self.knows_what_was_sent = Whole(self.before), False
+        if snapshot.sent:
+            try:
+                # The machine cannot fetch a secret, and an undo must see what the machine saw.
+                sent = snapshot.sent(names.without_fetching())
+            except ExpressionError:
+                sent = None
+            self.rule, self.knows_what_was_sent = ByField(self.before, sent), sent is not None
+
+    def has_acted(self, has_succeeded: bool) -> bool | None:
+        return self.rule.has_acted(self.now, has_succeeded)
+
+    def changed(self) -> list[Place]:
+        return list(differences(self.before, self.now))
+
+    def left(self) -> list[Place]:
+        return self.rule.left_in(self.now, self.after)
+
+    def overwritten(self) -> list[Place]:
+        return self.rule.overwritten_in(self.now, self.after)
+
+    def unseen(self) -> list[Place]:
+        return self.rule.unseen_in(self.after)
+
+
+def named(places: list[Place]) -> str:
+    return some_of([".".join(place) or "its value" for place in places], 5)

@@ -1,0 +1,148 @@
+"""Checks and compiles `snapshot`, and `compensate: restore`, which writes one and its undo."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from sagactl.core.event_data import Result
+from sagactl.core.plan import ExpressionError, MissingError, Names, Template
+from sagactl.core.rendered import HttpRequest
+from sagactl.core.values.changes import ABSENT, ByField, is_same
+from sagactl.core.values.comparing import Compared
+from sagactl.core.values.json_types import Fields, Value
+from sagactl.core.values.names import RunNames
+from sagactl.spec.kinds.http import method_of
+from sagactl.spec.kinds.table import kind_of
+from sagactl.spec.language.templates import bare_expression, data_template, text_template
+from sagactl.spec.problems import Finding, Path
+from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
+from sagactl.spec.undoing import look_before, read_of
+from sagactl.spec.walking import is_restored
+
+_NOT_THERE = [404, 410]
+_WRITE_BOTH = "write a `snapshot` and a compensation of your own"
+_NO_MERGE = (
+    f"`restore` can invert only a PATCH whose `json` is a mapping of fields to set; {_WRITE_BOTH}"
+)
+
+
+def snapshot_of(step: StepSpec) -> ActionSpec | None:
+    """As written, or as `restore` implies it. To a request, a 404 means no unless it says so."""
+    read = step.get("snapshot")
+    if read is None and is_restored(step) and (http := step.get("http")):
+        read = look_before(http, None) if method_of(http) == "PUT" else read_of(http)
+        if "timeout" in step:
+            read["timeout"] = step["timeout"]
+    if read and "http" in read and "refused" not in read:
+        return read | {"refused": [code for code in _NOT_THERE if code not in read.get("ok", ())]}
+    return read
+
+
+def check_snapshot(step: StepSpec, path: Path) -> Iterator[Finding]:
+    if "probe" in step:
+        message = "a snapshot tells whether its step took effect, so the step needs no probe"
+        yield Finding((*path, "probe"), message, at_key=True)
+    if "atomic" in step:
+        message = "'atomic' does nothing here: the snapshot tells what a failure has left"
+        yield Finding((*path, "atomic"), message, at_key=True)
+    if (kind := kind_of(step.get("snapshot", {}))) and not (kind.is_command or kind.output_field):
+        yield Finding((*path, "snapshot"), f"a snapshot only reads, so it cannot be a {kind.key}")
+    if is_restored(step) and (fault := _why_not_restorable(step)):
+        yield Finding((*path, "compensate"), fault)
+
+
+def _why_not_restorable(step: StepSpec) -> str | None:
+    if (http := step.get("http")) is None:
+        return f"`restore` is for a request; {_WRITE_BOTH}"
+    method = method_of(http)
+    if method not in ("PUT", "PATCH", "DELETE"):
+        return f"`restore` is for a PUT, a PATCH or a DELETE, and not {method}; {_WRITE_BOTH}"
+    for key in http.keys() & {"form", "multipart", "save_to"}:
+        return f"`restore` cannot invert a request with '{key}'; {_WRITE_BOTH}"
+    if method == "DELETE" and http.keys() & {"json", "body", "body_file"}:
+        return f"`restore` cannot tell what a DELETE with a body removes; {_WRITE_BOTH}"
+    headers = {name.lower(): str(value).lower() for name, value in http.get("headers", {}).items()}
+    is_list_of_edits = "json-patch" in headers.get("content-type", "")
+    if method == "PATCH" and (is_list_of_edits or not isinstance(http.get("json"), dict | str)):
+        return _NO_MERGE
+    return None
+
+
+def _sends_text(step: StepSpec) -> bool:
+    return is_restored(step) and not step["http"].keys().isdisjoint(("body", "body_file"))
+
+
+def value_template(read: ActionSpec, step: StepSpec) -> Template[object]:
+    if "value" in read:
+        return bare_expression(read["value"])
+    field = "stdout" if "http" not in read else "text" if _sends_text(step) else "json"
+
+    def value(names: Names) -> object:
+        result = cast(Fields, names["result"])
+        try:
+            return result[field]
+        except MissingError:  # It is not JSON.
+            return result["text"]
+
+    return value
+
+
+def sent_template(http: HttpSpec) -> Template[object]:
+    if method_of(http) == "DELETE":
+        return lambda names: ABSENT
+    if "body_file" in http:
+        return lambda names: None
+    return text_template(http["body"]) if "body" in http else data_template(http.get("json", {}))
+
+
+def only_if_invertible(render: Template[object]) -> Template[object]:
+    """For a PATCH, whose body may come from an expression."""
+
+    def checked(names: Names) -> object:
+        request = cast(HttpRequest, render(names))
+        if isinstance(request.payload["json"], list):
+            raise ExpressionError(_NO_MERGE)
+        return request
+
+    return checked
+
+
+def undo_of(step: StepSpec) -> ActionSpec:
+    """Its method and its body are left to `restoring`, which knows what was there."""
+    undo = read_of(step["http"])
+    if "timeout" in step:
+        undo["timeout"] = step["timeout"]
+    return undo
+
+
+def restoring(render: Template[object], step: StepSpec) -> Template[object]:
+    is_patch, read = method_of(step["http"]) == "PATCH", step.get("snapshot")
+    is_whole_reply = read is None or ("http" in read and "value" not in read)
+
+    def restore(names: Names) -> object:
+        request = cast(HttpRequest, render(names))
+        if not isinstance(names, RunNames) or (readings := names.step.readings) is None:
+            return request._replace(method="RESTORE")  # For a plan, which has read nothing.
+        compared = Compared(names)
+        assert isinstance(compared.rule, ByField)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        etag = cast(Result, readings.now.result).get("headers", {}).get("etag", "")
+        if compared.now is ABSENT:
+            headers["if-none-match"] = "*"
+        elif etag and not etag.startswith("W/") and read is None:  # A weak one never matches.
+            headers["if-match"] = etag
+        if compared.before is ABSENT:
+            headers.pop("content-type", None)
+            return request._replace(method="DELETE", headers=headers)
+        patches = is_patch and compared.now is not ABSENT
+        wanted = cast(Value, compared.rule.restored(compared.now, compared.after, patches))
+        payload: Fields = {"body" if _sends_text(step) else "json": wanted}
+        if is_whole_reply and not patches and is_same(wanted, compared.before):
+            # As it was written, so that a server which keeps the bytes gets them back.
+            before = cast(Result, names.revealed(readings.before.result, True))
+            payload = {"body": before["text"]}
+            if kind := before["headers"].get("content-type"):
+                headers["content-type"] = kind
+        method = "PATCH" if patches else "PUT"
+        return request._replace(method=method, headers=headers, payload=payload)
+
+    return restore
