@@ -26,7 +26,6 @@ from sagactl.spec.walking import actions_of, page_expressions
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
 
-_BARE_KEYS = ("when", "foreach", "assert", "expect", "absent", "value")
 Parts = list[str | Expression]
 
 
