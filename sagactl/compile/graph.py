@@ -6,7 +6,7 @@ jump out of such a flow: the flow ends with an `Exit`, and the block's node has 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
@@ -44,8 +44,6 @@ class Node:
     edges: "dict[Exit, Node | Exit]"
     # One for each branch of a parallel block; one for any other block; none for a leaf.
     flows: "tuple[Flow, ...]" = ()
-    # When it fails, a pivot may have taken effect. If one has, PAUSE is taken for COMPENSATE.
-    may_be_past_pivot: bool = False
 
     @property
     def name(self) -> str:
@@ -59,15 +57,14 @@ class Node:
 
 @dataclass(eq=False)
 class Flow:
-    start: Node | Exit
     # In the order in which they run. The DONE edge of each leads to the next.
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[Node]
     # For a branch of a parallel block: its place among the block's steps.
     position: int = 0
 
     @property
     def exits(self) -> list[Exit]:
-        targets = {self.start, *(to for node in self.nodes for to in node.edges.values())}
+        targets = {to for node in self.nodes for to in node.edges.values()} or {Exit.DONE}
         return [exit for exit in Exit if exit in targets]
 
     def walk(self) -> Iterator[Node]:

@@ -93,21 +93,23 @@ def _branches(block: _Placed) -> list[list[_Placed]]:
     return [children] if children else []
 
 
-def _chained(nodes: list[Node]) -> Flow:
+def _chained(nodes: list[Node], position: int) -> Flow:
     """Leads each edge that ends in DONE to the next node."""
     for node, following in pairwise(nodes):
         node.edges = {e: following if to is Exit.DONE else to for e, to in node.edges.items()}
-    return Flow(nodes[0] if nodes else Exit.DONE, nodes)
+    return Flow(nodes, position)
 
 
-def _forward_flow(steps: Sequence[_Placed], is_past_pivot: bool) -> Flow:
+def _forward_flow(steps: Sequence[_Placed], is_past_pivot: bool, position: int = 0) -> Flow:
     nodes = []
     for placed in _flattened(steps):
         step, before = placed.step, is_past_pivot
         is_past_pivot = is_past_pivot or any(inner.step.pivot for inner in placed.walk())
         # Another item or branch may have come to its pivot.
         inside = is_past_pivot if step.kind in (Kind.LOOP, Kind.PARALLEL) else before
-        flows = tuple(_forward_flow(branch, inside) for branch in _branches(placed))
+        flows = tuple(
+            _forward_flow(branch, inside, n) for n, branch in enumerate(_branches(placed))
+        )
         own = Exit.CONTINUE if placed.policy is Policy.UNDO else Exit(placed.policy.value)
         exits = {Exit.DONE, own, *(exit for flow in flows for exit in flow.exits)}
         if Exit.COMPENSATE in exits and is_past_pivot:
@@ -115,24 +117,20 @@ def _forward_flow(steps: Sequence[_Placed], is_past_pivot: bool) -> Flow:
         edges: dict[Exit, Node | Exit] = {exit: exit for exit in Exit if exit in exits}
         if _steps_over(step):
             edges[Exit.CONTINUE] = Exit.DONE
-        for position, flow in enumerate(flows):
-            flow.position = position
-        nodes.append(Node(step, placed.path, False, placed.policy, edges, flows, is_past_pivot))
-    return _chained(nodes)
+        nodes.append(Node(step, placed.path, False, placed.policy, edges, flows))
+    return _chained(nodes, position)
 
 
-def _undo_flow(steps: Sequence[_Placed]) -> Flow:
+def _undo_flow(steps: Sequence[_Placed], position: int = 0) -> Flow:
     nodes = []
     for placed in reversed(list(_flattened(steps))):
-        step, flows = placed.step, [_undo_flow(branch) for branch in _branches(placed)]
-        for position, flow in enumerate(flows):
-            flow.position = position
-        flows = [flow for flow in flows if flow.nodes]
+        step, branches = placed.step, enumerate(_branches(placed))
+        flows = [flow for n, branch in branches if (flow := _undo_flow(branch, n)).nodes]
         if step.compensations or flows:
             stuck = Exit.DONE if step.continue_when_stuck else Exit.STUCK
             edges: dict[Exit, Node | Exit] = {Exit.STUCK: stuck, Exit.DONE: Exit.DONE}
             nodes.append(Node(step, placed.path, True, placed.policy, edges, tuple(flows)))
-    return _chained(nodes)
+    return _chained(nodes, position)
 
 
 def _join(forward: Flow, undo: Flow) -> None:

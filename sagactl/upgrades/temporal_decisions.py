@@ -16,7 +16,7 @@ class _AsFirstReleased(Decider):
         definition.plan = compile_plan(definition.documents, definition.file, rules=1)
         return definition
 
-    def cloak(self, definition: Definition) -> None:
+    def codec(self, definition: Definition) -> None:
         """Whoever decides them again must come to the same events, with a key or without."""
 
     def forward_budget(self) -> limits.Budget:

@@ -91,7 +91,9 @@ def failure(
     return feel.append("failures", entry, when)
 
 
-def failed_by_itself(place: Place, error: str, policy: Policy | None = None) -> dict[str, str]:
+def failed_with_no_effect(
+    place: Place, error: str = "failure.error", policy: Policy | None = None
+) -> dict[str, str]:
     return failure(place, error, policy=policy) | feel.record(place.path, state='"failed"')
 
 

@@ -127,9 +127,7 @@ class _Printer:
         figure = self._leaf(place) if step.kind in LEAVES else self._block(place)
         if step.when is None:
             return figure
-        return _only_if(
-            place, "when", step.when, figure, jobs.failed_by_itself(place, "failure.error")
-        )
+        return _only_if(place, "when", step.when, figure, jobs.failed_with_no_effect(place))
 
     def _block(self, place: Place) -> Figure:
         node, step = place.node, place.node.step
@@ -169,7 +167,7 @@ class _Printer:
             outputs = _verdict(place, feel.TRUTH, '"its assertion is false"')
             task = jobs.value_job(place, "assert", step.condition.source, outputs)
             task.documentation = str(step.spec.get("description", ""))
-            failed = jobs.failed_by_itself(place, "failure.error")
+            failed = jobs.failed_with_no_effect(place)
             return row(jobs.caught(task, failed), _unless_completed(place, "holds?"))
         assert step.action is not None
         done = feel.record(place.path, state='"completed"', result=feel.result_of(step, "result"))
@@ -189,7 +187,7 @@ def _value(
     place: Place, name: str, source: str, kept: str = "value", policy: Policy | None = None
 ) -> Figure:
     task = jobs.value_job(place, name, source, feel.keep_value(place.path, name, kept))
-    return jobs.caught(task, jobs.failed_by_itself(place, "failure.error", policy))
+    return jobs.caught(task, jobs.failed_with_no_effect(place, policy=policy))
 
 
 def _only_if(
@@ -246,7 +244,7 @@ def _approval(place: Place) -> Figure:
         return row(prompt, single(task), _unless_completed(place, "approved?"))
     late = Shape("boundaryEvent", f"{task.stem}_late")
     late.detail = xml.timer(False, _duration(step.timeout_s))
-    late.outputs = jobs.failed_by_itself(place, '"nobody answered in time"')
+    late.outputs = jobs.failed_with_no_effect(place, '"nobody answered in time"')
     return row(prompt, layout.with_boundary(task, late), _unless_completed(place, "approved?"))
 
 

@@ -28,8 +28,7 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]
 def job(job_type: str, retries: int, headers: Mapping[str, str]) -> list[Element]:
     listed = Element("zeebe:taskHeaders")
     listed.extend(Element("zeebe:header", key=key, value=text) for key, text in headers.items())
-    definition = Element("zeebe:taskDefinition", type=job_type, retries=str(retries))
-    return [definition, listed] if headers else [definition]
+    return [Element("zeebe:taskDefinition", type=job_type, retries=str(retries)), listed]
 
 
 def user_task() -> list[Element]:

@@ -18,13 +18,14 @@ from sagactl.engine.run import Run
 from sagactl.errors import UsageError
 from sagactl.secrets.environment.reading import HISTORY_KEY, read_secrets
 from sagactl.secrets.masking.tokens import DERIVED, MASK
-from sagactl.secrets.masking.vault import Vault
+from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 
 # An event's data, or a result.
 Data = dict[str, object]
 ENCRYPTED = "encrypted"
 # Ends the identity of a worker that has a key, for those who start runs to see.
 HAS_KEY = " (has a key)"
+HERE, ON_WORKER = "here, to the workers' key", "for this worker"
 _SHORTEST_KEY = 32
 _MAKE_ONE = "`openssl rand -base64 32` makes one"
 
@@ -36,6 +37,10 @@ def missing_key(step: str, where: str) -> UsageError:
     )
 
 
+def changed_secret(error: ChangedSecretError, run: str = "the run") -> str:
+    return f"{run} holds the value that secret {error} had before; set it to that value"
+
+
 def read_keys() -> MultiFernet | None:
     """Read at each use, so that a rotated file needs no restart. The first one encrypts."""
     if not (os.environ.get(HISTORY_KEY) or os.environ.get(f"{HISTORY_KEY}_FILE")):
@@ -45,6 +50,14 @@ def read_keys() -> MultiFernet | None:
         raise UsageError(f"a key in {HISTORY_KEY} is under {_SHORTEST_KEY} characters; {_MAKE_ONE}")
     digests = (sha256(key.encode(errors="backslashreplace")).digest() for key in keys)
     return MultiFernet([Fernet(urlsafe_b64encode(digest)) for digest in digests])
+
+
+def keys_for(sensitive_step: str | None, where: str, is_needed: bool = True) -> MultiFernet | None:
+    """The keys, if there is a sensitive step. `where` tells a person where to set a missing one."""
+    keys = read_keys() if sensitive_step else None
+    if sensitive_step and is_needed and not keys:
+        raise missing_key(sensitive_step, where)
+    return keys
 
 
 def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) -> Data:
@@ -62,13 +75,9 @@ def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Req
     if not (isinstance(request, Resolve) and request.result):
         return request
     action = run.state.steps[request.step].plan.action
-    if not (action and action.sensitive):
-        return request
-    if keys := read_keys():
+    if action and action.sensitive and (keys := keys_for(request.step, HERE, needs_key)):
         result = dict(request.result)
         return request._replace(result=encrypted(keys, result, hidden(result), []))
-    if needs_key:
-        raise missing_key(request.step, "here, to the workers' key")
     return request
 
 

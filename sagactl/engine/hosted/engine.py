@@ -1,17 +1,15 @@
 """What the engines have in common whose runs a service keeps, and workers carry on."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from hashlib import sha256
-from typing import NamedTuple, cast
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 from sagactl.core.calls import Call
 from sagactl.core.events import Event, EventType
-from sagactl.core.identity import id_in_hex, spell_id
 from sagactl.core.outcomes import EFFECTS
-from sagactl.core.transitions import RunStatus
-from sagactl.core.values.model import to_json
+from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.engine.errors import UnderWayError
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import UsageError
@@ -21,21 +19,50 @@ from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.definition import Definition
 
 Show = Callable[[list[Event]], None]
+UNDER_WAY = "is under way; wait until it is at rest"
 
 
-class _Speaker(NamedTuple):
+class _Remote(Protocol):
+    run: Run
+
+
+T = TypeVar("T")
+# An engine's reader of one run on its service.
+R = TypeVar("R", bound=_Remote)
+
+
+class _CallName(NamedTuple):
     """As much of a call as a display needs."""
 
     step: str
     key: str
 
 
-class HostedEngine(Engine):
-    def __init__(self, settings: Settings, lacks: Mapping[Feature, str]) -> None:
-        self.settings, self.lacks, self._observer = settings, lacks, settings.observer
+class HostedEngine(Engine, Generic[R]):
+    # The pause between two reads of a run grows from one to the other while nothing happens.
+    _shortest_pause_s: float
+    _longest_pause_s: float
+
+    def __init__(self, settings: Settings, service: str, lacks: Mapping[Feature, str]) -> None:
+        self.settings, self._observer = settings, settings.observer
+        on = f"on {service}"
+        self.lacks = {
+            Feature.LIVE_OUTPUT: f"{on} a running command's output is in the log of its worker",
+            Feature.CASCADE: f"listeners do not run {on}",
+            Feature.OTHER_KEY: f"{on} a key decides a run's id, so start it with `sagactl run`",
+            **lacks,
+        }
+        # By id: the runs that this process has asked something of, as far as each has been read.
+        self._remotes: dict[str, R] = {}
         self._said: set[str] = set()
         # Set if this process is a worker.
         self._stop_working: asyncio.Event | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._remotes.clear()
 
     def stop(self, signal: int) -> OnSignal:
         if self._stop_working is None:
@@ -61,15 +88,40 @@ class HostedEngine(Engine):
     def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
         return ReadySaga(definition, is_for_elsewhere=True)
 
+    async def abandon(self, record: RunRecord, note: str) -> None:
+        state = (await self.current(record)).state
+        if state.status in FINISHED:
+            raise UsageError(f"run {record.id} is already {state.status}")
+        await self._abandon_if_idle(self._remotes[record.id], note)
+        if state.abandonment is None:
+            raise UnderWayError(record, UNDER_WAY)
+
+    @abstractmethod
+    async def _abandon_if_idle(self, remote: R, note: str) -> None:
+        """Ends the run unless a worker is carrying it on, and reads what came of that."""
+
+    @abstractmethod
+    def _watch(self, remote: R, show: Show) -> AsyncIterator[bool]:
+        """Reads the run again and again until it is at rest, yielding whether it has moved."""
+
+    async def _until_rest(self, remote: R, show: Show) -> None:
+        pause_s = self._shortest_pause_s
+        async for has_moved in self._watch(remote, show):
+            pause_s = self._shortest_pause_s if has_moved else pause_s
+            await asyncio.sleep(pause_s)
+            pause_s = min(pause_s * 1.2, self._longest_pause_s)
+
+    def _warn_of_partial_search(self, most: int) -> None:
+        self._observer.warn(f"only the newest {most} runs are searched; --limit 0 searches all")
+
     def _say_why(self, run_id: str, why: str) -> None:
         if why not in self._said:
             self._said.add(why)
             self._observer.warn(f"run {run_id} waits: {why}")
 
-    @contextmanager
-    def _showing(self, run: Run) -> Iterator[Show]:
-        """Stopping this stops only the showing."""
-        is_on_show = False
+    async def _show_until_rest(self, remote: R) -> None:
+        """Displays the run's progress. Cancelling this leaves the run going on the service."""
+        run, is_on_show = remote.run, False
 
         def show(events: list[Event]) -> None:
             nonlocal is_on_show
@@ -80,7 +132,7 @@ class HostedEngine(Engine):
 
         try:
             try:
-                yield show
+                await self._until_rest(remote, show)
             finally:
                 if is_on_show:
                     self._observer.rested(run)
@@ -103,10 +155,21 @@ class HostedEngine(Engine):
                 if result.get(stream):
                     observer.committed(run, events[shown_to:number])
                     shown_to = number
-                    speaker = cast(Call, _Speaker(event.step or "", _key_of(run, event)))
+                    call = cast(Call, _CallName(event.step or "", _key_of(run, event)))
                     lines = as_seen(shown(result[stream])).split("\n")
-                    observer.printed(run, speaker, stream, lines)
+                    observer.printed(run, call, stream, lines)
         observer.committed(run, events[shown_to:])
+
+
+async def fetch_all(fetch: Callable[[str], Awaitable[T]], ids: Sequence[str], most: int) -> list[T]:
+    """Fetches up to `most` runs at once."""
+    turns = asyncio.Semaphore(most)
+
+    async def in_turn(run_id: str) -> T:
+        async with turns:
+            return await fetch(run_id)
+
+    return await asyncio.gather(*map(in_turn, ids))
 
 
 def _key_of(run: Run, outcome: Event) -> str:
@@ -115,24 +178,3 @@ def _key_of(run: Run, outcome: Event) -> str:
         if event.type is EventType.ATTEMPT_STARTED and event.step == outcome.step:
             return str(event.data["key"])
     return ""
-
-
-def id_for(place: str, *names: str) -> str:
-    """Of a saga's key, or of a run's rerun.
-
-    Idempotency keys follow from the id, so two places must not share one.
-    """
-    return spell_id(int.from_bytes(sha256(to_json([place, *names]).encode()).digest()))
-
-
-def renamed(record: RunRecord, run_id: str) -> RunRecord:
-    trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
-    return record._replace(id=run_id, trace_id=trace_id)
-
-
-def one_found(reference: str, ids: Sequence[str], place: str) -> str:
-    if not ids:
-        raise UsageError(f"no run '{reference}' in {place}; see `sagactl history`")
-    if len(ids) > 1:
-        raise UsageError(f"'{reference}' starts several ids ({', '.join(ids)}); type more of it")
-    return ids[0]

@@ -51,6 +51,13 @@ class FetchedRuns(RunSource):
         return replace(run, events=self._sealed[run])
 
 
+def update_record(run: Run) -> None:
+    """Brings a run's record up to date with its events, as a journal does when it stores them."""
+    run.record = run.record._replace(**run.status_row()._asdict(), updated_at=run.events[-1].at)
+    if run.moved:  # For the list of runs, which shows only records.
+        run.record = run.record._replace(error=f"moved {run.moved}")
+
+
 def _passes(run: Run, filters: Filters) -> bool:
     """The service's list has chosen by age, but may be behind on the status."""
     states = {str(run.status)}

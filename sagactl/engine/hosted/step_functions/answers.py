@@ -10,6 +10,7 @@ from sagactl.engine.hosted.step_functions import wire
 from sagactl.errors import UsageError
 from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 from sagactl.spec.inputs.approvals import inputs_asked_by
+from sagactl.upgrades.step_functions_answers import older_answer
 
 _TYPES = {"approved": bool, "by": str, "note": str, "inputs": dict}
 _UNREADABLE = 'it must be like {"approved": true}, and may have only by, note and inputs besides'
@@ -35,12 +36,9 @@ def answer_in(turn: wire.Turn, step: StepState, vault: Vault, now: float) -> Ans
 
 
 def _read(turn: wire.Turn, step: StepState, vault: Vault, at: float) -> Answer:
-    if "sent" not in turn:
-        sent = {"output": {"answer": turn["answer"]}}
-    elif len(turn["sent"]) < wire.MOST_SENT_CHARS:
-        sent = from_json(turn["sent"])
-    else:
+    if len(turn.get("sent", "")) >= wire.MOST_SENT_CHARS:
         raise UsageError(wire.LONG_ANSWER)
+    sent = older_answer(turn) or from_json(turn["sent"])
     if "failure" in sent:
         raise UsageError(f"it is a task's failure, {to_json(sent['failure'])}")
     given = _object(sent["output"])

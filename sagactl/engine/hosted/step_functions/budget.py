@@ -14,6 +14,7 @@ from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
 from sagactl.core.values.model import to_json
 from sagactl.engine.hosted.step_functions import wire
+from sagactl.journal.records import RunRecord
 from sagactl.secrets.masking.vault import Vault
 
 # A task takes five events, and the states around it up to about seven more.
@@ -39,6 +40,12 @@ def time_left_s(state: RunState, now: float) -> float:
     if state.phase is not Phase.FORWARD or state.halt is not None:
         return math.inf
     return (state.started_at or now) + FORWARD_S - now
+
+
+def refuse_large_inputs(record: RunRecord, error: type[Exception]) -> None:
+    if len(to_json(wire.encode_record(record))) > MAX_RECORD_BYTES:
+        limit = MAX_RECORD_BYTES // 2**10
+        raise error(f"the inputs are over the limit of {limit} KiB on Step Functions")
 
 
 class Budget:

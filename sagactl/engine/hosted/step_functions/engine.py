@@ -4,15 +4,13 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import Self, cast
+from collections.abc import AsyncIterator, Sequence
+from typing import cast
 
-from sagactl.core.events import Event
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resume
 from sagactl.core.transitions import FINISHED
 from sagactl.engine import operations
-from sagactl.engine.errors import UnderWayError
-from sagactl.engine.hosted.engine import HostedEngine, Show
+from sagactl.engine.hosted.engine import HostedEngine, Show, fetch_all
 from sagactl.engine.hosted.step_functions import wire
 from sagactl.engine.hosted.step_functions.remote import ABANDONED, Remote
 from sagactl.engine.hosted.step_functions.runs import Runs
@@ -34,13 +32,8 @@ _LACKS = {
     Feature.SWEEP: "Step Functions itself carries on a run that waits",
     Feature.AMEND: _ON_A_JOURNAL,
     Feature.BATCH: "on Step Functions start each row with `sagactl run --detach`",
-    Feature.LIVE_OUTPUT: "on Step Functions a running command's output is in the log of its worker",
-    Feature.CASCADE: "listeners do not run on Step Functions",
-    Feature.OTHER_KEY: "on Step Functions a key decides a run's id, so start it with `sagactl run`",
     Feature.OWN_ENVIRONMENT: "on Step Functions steps get the variables of their worker",
 }
-# An account may read 20 pages of history a second, so looks thin out while nothing happens.
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
 # Each run that is searched takes two calls or more.
 _MOST_SEARCHED = 100
 # So many are read before AWS's rates make it slow.
@@ -48,40 +41,34 @@ _READ_UNPACED = 250
 _READ_AT_ONCE = 8
 
 
-class StepFunctionsEngine(HostedEngine):
+class StepFunctionsEngine(HostedEngine[Remote]):
+    # An account may read only 20 pages of history a second.
+    _shortest_pause_s, _longest_pause_s = 0.2, 2.0
+
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, _LACKS)
+        super().__init__(settings, "Step Functions", _LACKS)
         self._service = Service()
         self._runs = Runs(self._service)
-        # The runs that this process has asked something of. Each is read on from where it was.
-        self._remotes: dict[str, Remote] = {}
-        # For someone at a prompt.
+        # When `has_moved_on` last read the history. A prompt calls it more often than AWS allows.
         self._looked_at = -math.inf
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._remotes.clear()
 
     async def read(
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
     ) -> RunSource:
-        turns, runs = asyncio.Semaphore(_READ_AT_ONCE), Runs(self._service, not references)
+        runs = Runs(self._service, is_for_list=not references)
 
         async def fetch(reference: str) -> Remote:
-            async with turns:
-                remote = await runs.find(reference)
-                if (run := remote.run).status in FINISHED:
-                    run.record = run.record._replace(rerun_as=await runs.rerun_of(remote.id))
-                return remote
+            remote = await runs.find(reference)
+            if (run := remote.run).status in FINISHED:
+                run.record = run.record._replace(rerun_as=await runs.rerun_of(remote.id))
+            return remote
 
         references = references or await self._candidates(runs, filters, limit)
         if len(references) > _READ_UNPACED:
             self._observer.warn(
                 f"reading {len(references):,} runs, 8 a second, to keep to AWS's rates"
             )
-        remotes = await asyncio.gather(*map(fetch, references))
+        remotes = await fetch_all(fetch, references, _READ_AT_ONCE)
         return Executions(self._service.place, dict(zip(references, remotes, strict=True)))
 
     async def _candidates(self, runs: Runs, filters: Filters, limit: int) -> list[str]:
@@ -95,19 +82,18 @@ class StepFunctionsEngine(HostedEngine):
                 ids.append(run_id)
             if most and len(ids) == most:
                 if not is_exact:
-                    self._observer.warn(
-                        f"only the newest {most} runs are searched; --limit 0 searches all"
-                    )
+                    self._warn_of_partial_search(most)
                 break
         return ids
 
-    async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
+    async def follow(self, record: RunRecord, show: Show) -> Run:
         remote = await self._runs.find(record.id)
         show(remote.run.events.copy())
-        return await self._until_rest(remote, show)
+        await self._until_rest(remote, show)
+        return remote.as_it_stands()
 
     async def has_moved_on(self, run: Run) -> bool:
-        if time.monotonic() > self._looked_at + _LONGEST_PAUSE_S:
+        if time.monotonic() > self._looked_at + self._longest_pause_s:
             self._looked_at = time.monotonic()
             await self.current(run.record)
         if (remote := self._remotes.get(run.record.id)) is None:
@@ -122,17 +108,17 @@ class StepFunctionsEngine(HostedEngine):
             remote, is_new = await self._runs.add(saga.definition, new)
         except LockHeldError:
             # The caller would ask again at once, and an account may list only twice a second.
-            await asyncio.sleep(min(wait_lock_s, _LONGEST_PAUSE_S))
+            await asyncio.sleep(min(wait_lock_s, self._longest_pause_s))
             raise
         self._remotes[remote.id] = remote
         return remote.run.record, is_new
 
     async def drive(self, new: RunRecord) -> Run:
         remote = self._remotes[new.id]
-        run = await self._show_until_rest(remote)
+        await self._show_until_rest(remote)
         if remote.refusal:
             raise UsageError(remote.refusal)
-        return run
+        return remote.as_it_stands()
 
     async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         record, is_new = await self.add(saga, new, 0.0)
@@ -153,14 +139,15 @@ class StepFunctionsEngine(HostedEngine):
         if isinstance(request, Answer):
             if not await self._answer(remote, cast(Answer, operations.sealed(run, request))):
                 self._explain(remote)
-                await asyncio.sleep(_LONGEST_PAUSE_S / 2)
+                await asyncio.sleep(self._longest_pause_s / 2)
                 return None
         elif not isinstance(request, Resume):
             is_undoing = isinstance(request, Compensate)
             raise self._refusal(Feature.COMPENSATE if is_undoing else Feature.RESOLVE)
         elif not (remote.has_ended or remote.history.length):
             await self._runs.start(remote)
-        return await self._show_until_rest(remote)
+        await self._show_until_rest(remote)
+        return remote.as_it_stands()
 
     async def _answer(self, remote: Remote, answer: Answer) -> bool:
         """False if the question has not been put yet, or has just been closed."""
@@ -170,12 +157,9 @@ class StepFunctionsEngine(HostedEngine):
             return False
         return await self._service.tell("send_task_success", token, output=output)
 
-    async def abandon(self, record: RunRecord, note: str) -> None:
-        run, remote = await self.current(record), self._remotes[record.id]
-        if run.status in FINISHED:
-            raise UsageError(f"run {record.id} is already {run.status}")
+    async def _abandon_if_idle(self, remote: Remote, note: str) -> None:
         history = remote.history
-        request = cast(Abandon, operations.sealed(run, Abandon(self.settings.by, note)))
+        request = cast(Abandon, operations.sealed(remote.run, Abandon(self.settings.by, note)))
         if remote.has_ended:
             await remote.note_abandonment(request)
         elif remote.is_waiting or history.unfit or history.is_neglected:
@@ -184,11 +168,9 @@ class StepFunctionsEngine(HostedEngine):
                 "stop_execution", executionArn=history.arn, error=ABANDONED, cause=cause
             )
             while not remote.has_ended:
-                await asyncio.sleep(_SHORTEST_PAUSE_S)
+                await asyncio.sleep(self._shortest_pause_s)
                 await remote.read()
         await remote.read()
-        if run.state.abandonment is None:
-            raise UnderWayError(record, "is under way; wait until it is at rest")
 
     async def serve(self, concurrency: int, drain_s: float, watcher: Watcher) -> None:
         from sagactl.engine.hosted.step_functions.worker import Worker
@@ -196,12 +178,8 @@ class StepFunctionsEngine(HostedEngine):
         self._stop_working = asyncio.Event()
         await Worker(self._service, self._observer).work(concurrency, drain_s, self._stop_working)
 
-    async def _show_until_rest(self, remote: Remote) -> Run:
-        with self._showing(remote.run) as show:
-            return await self._until_rest(remote, show)
-
-    async def _until_rest(self, remote: Remote, show: Show) -> Run:
-        pause_s, was_waiting = _SHORTEST_PAUSE_S, False
+    async def _watch(self, remote: Remote, show: Show) -> AsyncIterator[bool]:
+        was_waiting = False
         while True:
             before = remote.history.length
             try:
@@ -212,17 +190,13 @@ class StepFunctionsEngine(HostedEngine):
                     error.add_note(f"next: sagactl history {remote.id}{self.settings.option}")
                     raise
                 self._say_why(remote.id, str(error))
-            if remote.has_ended:
-                return remote.run
-            if remote.history.length != before:
-                pause_s, was_waiting = _SHORTEST_PAUSE_S, False
-            # Seen twice, since between two states no branch has a task.
-            if was_waiting and self._is_parked(remote):
-                return remote.as_it_stands()
+            has_moved = remote.history.length != before
+            # A run also seems to wait between two states, so it must be seen waiting twice.
+            if remote.has_ended or (was_waiting and not has_moved and self._is_parked(remote)):
+                return
             was_waiting = remote.is_waiting
             self._explain(remote)
-            await asyncio.sleep(pause_s)
-            pause_s = min(pause_s * 1.2, _LONGEST_PAUSE_S)
+            yield has_moved
 
     def _is_parked(self, remote: Remote) -> bool:
         now, waiting = time.time(), remote.run.state.waiting

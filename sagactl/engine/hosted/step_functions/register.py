@@ -8,7 +8,7 @@ import json
 from collections.abc import AsyncIterator
 from typing import Any
 
-from sagactl.engine.hosted.step_functions.service import Reply, Service, ServiceError
+from sagactl.engine.hosted.step_functions.service import Ignoring, Reply, Service
 
 Value = dict[str, Any]
 
@@ -22,23 +22,21 @@ _DOES_NOTHING = json.dumps(
 
 
 class Register:
-    def __init__(self, service: Service, label: str, subject: str | None = None) -> None:
+    def __init__(
+        self, service: Service, label: str, subject: str | None = None, trusts_list: bool = False
+    ) -> None:
+        """With `trusts_list`, an entry that `entries` has not yielded is taken to be missing."""
         self._service, self._machine = service, service.machine_name(label, subject)
-        # If its list is trusted: the names in it so far.
-        self._listed: set[str] | None = None
-
-    def trust_list(self) -> None:
-        """For a reader who asks only for entries that it has listed, or that are newer."""
-        self._listed = set()
+        self._listed: set[str] | None = set() if trusts_list else None
 
     async def get(self, name: str) -> Value | None:
         if self._listed is not None and name not in self._listed:
             return None
         arn = await self._service.arn("execution", self._machine, name)
-        entry = await self._service.call_unless(
-            "ExecutionDoesNotExist", "describe_execution", executionArn=arn
-        )
-        return None if entry is None else dict(json.loads(entry["input"]))
+        with Ignoring("ExecutionDoesNotExist"):
+            entry = await self._service.call("describe_execution", executionArn=arn)
+            return dict(json.loads(entry["input"]))
+        return None
 
     async def provide(self) -> None:
         await self._service.provide_machine(self._machine, _DOES_NOTHING)
@@ -57,13 +55,10 @@ class Register:
     async def entries(self) -> AsyncIterator[Reply]:
         """Newest first, without their values. The very newest may be missing."""
         arn = await self._service.arn("stateMachine", self._machine)
-        try:
+        with Ignoring("StateMachineDoesNotExist"):
             async for entry in self._service.pages(
                 "list_executions", "executions", stateMachineArn=arn, maxResults=1000
             ):
                 if self._listed is not None:
                     self._listed.add(entry["name"])
                 yield entry
-        except ServiceError as error:
-            if error.code != "StateMachineDoesNotExist":
-                raise

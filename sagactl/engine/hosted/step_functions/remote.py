@@ -10,11 +10,12 @@ from sagactl.core.machine import Conditions
 from sagactl.core.notices import Abandon
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.engine.hosted.encryption import without_ciphertext
+from sagactl.engine.hosted.source import update_record
 from sagactl.engine.hosted.step_functions import wire
 from sagactl.engine.hosted.step_functions.history import History, details_of
 from sagactl.engine.hosted.step_functions.register import Register, Value
-from sagactl.engine.hosted.step_functions.relay import Relay
 from sagactl.engine.hosted.step_functions.service import Reply, Service
+from sagactl.engine.hosted.step_functions.task_machine import TaskMachine
 from sagactl.engine.run import Run, replay
 from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.definition import Definition
@@ -85,7 +86,7 @@ class Remote:
     def _take_move(self, move: Value) -> None:
         at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(move["at"]))
         self.run.moved = f"to {move['to']}, exported by {move['by']} at {at}"
-        _update_record(self.run)
+        update_record(self.run)
 
     def _abandonment(self, ending: Reply) -> Abandon | None:
         """An execution that did not come to its own end has undone nothing more."""
@@ -102,20 +103,20 @@ class Remote:
             by, note = "Step Functions", ": ".join(filter(None, [f"execution {how}", error, cause]))
         if nodes := [node for node, _ in self.history.unanswered if node]:
             note += f"; a worker had taken {', '.join(nodes)}, which may have acted"
-        self._take(self._untold_starts())
+        self._take(self._unreported_starts())
         return Abandon(by, note)
 
-    def _untold_starts(self) -> list[Event]:
+    def _unreported_starts(self) -> list[Event]:
         """A worker tells of an attempt only as it ends, so this works out what it has begun."""
         events: list[Event] = []
         for (node, branch), (taken_at, task) in self.history.unanswered.items():
             chunks = map(wire.read_log, task.get("logs", []))
             known = _for_show(wire.numbered(e for chunk in chunks for e in chunk.events))
             state = replay(self.run.record, self.run.definition, known).state
-            relay = Relay(state, {}, Conditions(), node, branch or None, lambda _: None)
-            relay.minds_deadline = False
-            relay.end_wait()
-            begun, calls = relay.decide(taken_at)
+            machine = TaskMachine(state, {}, Conditions(), node, branch or None, lambda _: None)
+            machine.minds_deadline = False
+            machine.end_wait()
+            begun, calls = machine.decide(taken_at)
             events += begun if calls else []
         return events
 
@@ -132,7 +133,7 @@ class Remote:
         self.stored += stored
         self.run.events += events
         replay_any_format(self.run.state, events)
-        _update_record(self.run)
+        update_record(self.run)
 
     @property
     def is_waiting(self) -> bool:
@@ -149,20 +150,14 @@ class Remote:
         if self.is_waiting:
             until = min((s.wake_at for s in waiting if s.wake_at is not None), default=None)
             more = [Event(0, events[-1].at, EventType.RUN_WAITING, None, {"until": until})]
-        elif self.has_ended or not (more := self._untold_starts()):
+        elif self.has_ended or not (more := self._unreported_starts()):
             return self.run
         events = events + wire.numbered(more, len(events))
         state = replay(self.run.record, self.run.definition, events).state
         run = replace(self.run, state=state, events=events)
-        _update_record(run)
+        update_record(run)
         return run
 
 
 def _for_show(stored: list[Event]) -> list[Event]:
     return [event._replace(data=shown(event.data)) for event in map(without_ciphertext, stored)]
-
-
-def _update_record(run: Run) -> None:
-    run.record = run.record._replace(**run.status_row()._asdict(), updated_at=run.events[-1].at)
-    if run.moved:  # For the list of runs, which shows only records.
-        run.record = run.record._replace(error=f"moved {run.moved}")

@@ -1,14 +1,11 @@
 """Starts runs and finds them, under their keys and their locks."""
 
-import re
 import time
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.transitions import FINISHED
-from sagactl.core.values.model import to_json
-from sagactl.engine.hosted.engine import id_for, one_found, renamed
+from sagactl.engine.hosted.ids import WHOLE_ID, id_for, one_found, with_derived_id
 from sagactl.engine.hosted.step_functions import budget, states, wire
 from sagactl.engine.hosted.step_functions.register import Register
 from sagactl.engine.hosted.step_functions.remote import VOID_AFTER_S, Entry, Remote
@@ -22,8 +19,6 @@ from sagactl.journal.reruns import already_rerun
 from sagactl.journal.writer import LockHeldError
 from sagactl.spec.definition import Definition
 
-_ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
-
 
 class _Hold(NamedTuple):
     """An entry in a lock's register. It lasts until its run has finished, with no release."""
@@ -34,10 +29,8 @@ class _Hold(NamedTuple):
 
 class Runs:
     def __init__(self, service: Service, is_for_list: bool = False) -> None:
-        """A list has named all that was noted of a run before the run, which spares the asking."""
-        self._service, self._register = service, Register(service, "runs")
-        if is_for_list:
-            self._register.trust_list()
+        """Listing is newest first, so it passes a run's notes before the run, and saves asking."""
+        self._service, self._register = service, Register(service, "runs", trusts_list=is_for_list)
 
     async def get(self, run_id: str) -> Remote | None:
         if (entry := await self._register.get(run_id)) is None:
@@ -52,12 +45,12 @@ class Runs:
     async def newest(self) -> AsyncIterator[tuple[str, float]]:
         """Each run's id, and when it was added."""
         async for entry in self._register.entries():
-            if _ID.fullmatch(entry["name"]):
+            if WHOLE_ID.fullmatch(entry["name"]):
                 yield entry["name"], entry["startDate"].timestamp()
 
     async def find(self, reference: str) -> Remote:
         prefix = reference.strip().lower()
-        ids = [prefix] if _ID.fullmatch(prefix) else []
+        ids = [prefix] if WHOLE_ID.fullmatch(prefix) else []
         if prefix and not ids:
             async for run_id, _ in self.newest():
                 if prefix == "last" or run_id.startswith(prefix):
@@ -68,20 +61,15 @@ class Runs:
         return found[one_found(reference, [*found], self._service.place)]
 
     async def rerun_of(self, run_id: str) -> str | None:
-        rerun = await self._id_for(run_id)
+        rerun = id_for(await self._service.activity_arn(), run_id)
         return rerun if await self._register.get(rerun) else None
-
-    async def _id_for(self, *names: str) -> str:
-        return id_for(await self._service.arn("activity", self._service.name), *names)
 
     async def add(self, definition: Definition, record: RunRecord) -> tuple[Remote, bool]:
         """The run, and whether it is new. A key decides the id, which only one entry can have."""
-        _refuse_if_large(record)
+        # Checked before a key or a lock is taken for a run that its first worker would turn away.
+        budget.refuse_large_inputs(record, UsageError)
         machine = await self._machine_for(definition)
-        if record.rerun_of:
-            record = renamed(record, await self._id_for(record.rerun_of))
-        elif record.key is not None:
-            record = renamed(record, await self._id_for(record.saga, record.key))
+        record = with_derived_id(record, await self._service.activity_arn())
         is_repeatable = record.rerun_of or record.key is not None
         if not (is_repeatable and await self._register.get(record.id)):
             given = wire.start(record, inherited_trace()[1])
@@ -117,9 +105,8 @@ class Runs:
         service = self._service
         has_approvals = any("approval" in step for step in definition.steps())
         queue = await service.queue_url() if has_approvals else ""
-        resources = wire.Resources(await service.arn("activity", service.name), queue)
-        machine = states.state_machine(definition, resources, heartbeat_s=wire.HEARTBEAT_S)
-        text = states.to_text(machine)
+        resources = wire.Resources(await service.activity_arn(), queue)
+        text = states.to_text(states.state_machine(definition, resources))
         await service.provide_machine(name := service.machine_name(definition.name, text), text)
         return name
 
@@ -159,10 +146,3 @@ class Runs:
             error = LockHeldError(run.record, run.status)
             error.is_idle = False  # Its history says what can be done here.
             raise error
-
-
-def _refuse_if_large(record: RunRecord) -> None:
-    """Before a key or a lock is taken for a run that its first worker would turn away."""
-    if len(to_json(wire.encode_record(record))) > budget.MAX_RECORD_BYTES:
-        limit = budget.MAX_RECORD_BYTES // 2**10
-        raise UsageError(f"the inputs are over the limit of {limit} KiB on Step Functions")

@@ -39,6 +39,19 @@ class ServiceError(JournalError):
         self.code, self.may_pass = code, may_pass
 
 
+class Ignoring:
+    """Like `contextlib.suppress`, for the service's errors whose code has one of these endings."""
+
+    def __init__(self, *codes: str) -> None:
+        self._codes = codes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: object, __: object) -> bool:
+        return isinstance(error, ServiceError) and error.code.endswith(self._codes)
+
+
 class Service:
     """One activity in one account and region, and the state machines that use it."""
 
@@ -91,34 +104,20 @@ class Service:
             may_pass = isinstance(error, NoConnectionError | HTTPClientError)
             raise ServiceError(str(error), may_pass=may_pass) from None
 
-    async def call_unless(self, code: str, action: str, **arguments: object) -> Reply | None:
-        try:
-            return await self.call(action, **arguments)
-        except ServiceError as error:
-            if error.code != code:
-                raise
-            return None
-
     async def call_once_found(self, action: str, **arguments: object) -> Reply:
         """For what is known to exist."""
         for pause_s in _PAUSES_UNTIL_FOUND_S:
-            try:
+            with Ignoring("DoesNotExist"):
                 return await self.call(action, **arguments)
-            except ServiceError as error:
-                if not error.code.endswith("DoesNotExist"):
-                    raise
             await asyncio.sleep(pause_s)
         return await self.call(action, **arguments)
 
     async def tell(self, action: str, token: str, **arguments: object) -> bool:
-        """Whether the task was still open."""
-        try:
+        """Sends a task's heartbeat or result. False if the task is no longer open."""
+        with Ignoring("TaskTimedOut", "TaskDoesNotExist", "InvalidToken"):
             await self.call(action, taskToken=token, **arguments)
-        except ServiceError as error:
-            if error.code not in ("TaskTimedOut", "TaskDoesNotExist", "InvalidToken"):
-                raise
-            return False
-        return True
+            return True
+        return False
 
     async def pages(self, action: str, field: str, **arguments: object) -> AsyncIterator[Reply]:
         """Each item of every page."""
@@ -137,6 +136,9 @@ class Service:
             self._account = f"arn:{partition}:states:{region}:{caller['Account']}"
         return ":".join([self._account, kind, *names])
 
+    async def activity_arn(self) -> str:
+        return await self.arn("activity", self.name)
+
     def machine_name(self, label: str, subject: str | None = None) -> str:
         """It ends in a digest of the subject."""
         start = f"{self.name}-{re.sub(r'[^A-Za-z0-9_-]+', '-', label)}"
@@ -149,22 +151,16 @@ class Service:
     async def queue_url(self) -> str:
         """Of the queue that is told of approvals. It is made if it is missing."""
         name = f"{self.name}-approvals"
-        try:
-            queue = await self._call("sqs", "get_queue_url", QueueName=name)
-        except ServiceError as error:
-            if not error.code.endswith(("NonExistentQueue", "QueueDoesNotExist")):
-                raise
-            queue = await self._call("sqs", "create_queue", QueueName=name)
-        return str(queue["QueueUrl"])
+        with Ignoring("NonExistentQueue", "QueueDoesNotExist"):
+            return str((await self._call("sqs", "get_queue_url", QueueName=name))["QueueUrl"])
+        return str((await self._call("sqs", "create_queue", QueueName=name))["QueueUrl"])
 
     async def provide_machine(self, name: str, definition: str) -> None:
         arn = await self.arn("stateMachine", name)
-        found = await self.call_unless(
-            "StateMachineDoesNotExist", "describe_state_machine", stateMachineArn=arn
-        )
-        if found and json.loads(found["definition"]) != json.loads(definition):
-            raise UsageError(f"state machine {name} has been edited since sagactl made it")
-        if found:
+        with Ignoring("StateMachineDoesNotExist"):
+            found = await self.call("describe_state_machine", stateMachineArn=arn)
+            if json.loads(found["definition"]) != json.loads(definition):
+                raise UsageError(f"state machine {name} has been edited since sagactl made it")
             return
         if not (role := os.environ.get(ROLE)):
             raise UsageError(
@@ -177,13 +173,10 @@ class Service:
     async def start(self, machine: str, name: str, given: str) -> None:
         """Does nothing if an execution of that state machine has the name."""
         arn = await self.arn("stateMachine", machine)
-        try:
+        with Ignoring("ExecutionAlreadyExists"):
             await self.call_once_found(
                 "start_execution", stateMachineArn=arn, name=name, input=given
             )
-        except ServiceError as error:
-            if error.code != "ExecutionAlreadyExists":
-                raise
 
 
 def _in_thread(call: Callable[[], Reply]) -> "asyncio.Future[Reply]":

@@ -29,18 +29,15 @@ class Executions(FetchedRuns):
                 f"run {record.id} is {run.status}, and would go on both on Step Functions and "
                 "where it is imported; wait until its execution has ended"
             )
-        stored, step = self._sealed[run], run.definition.sensitive_step
-        if step is None:
+        stored = self._sealed[run]
+        if not encryption.keys_for(run.definition.sensitive_step, encryption.HERE):
             return replace(run, events=stored)
-        if not encryption.read_keys():
-            raise encryption.missing_key(step, "here, to the workers' key")
         secrets = read_secrets(run.definition.secrets)
         opening, sealing = Vault(secrets), Vault(secrets)
         try:
             exact = [opening.unseal_event(encryption.decrypted_event(e, sealing)) for e in stored]
         except ChangedSecretError as error:
-            why = f"run {record.id} holds the value that secret {error} had before"
-            raise UsageError(f"{why}; set it to that value") from None
+            raise UsageError(encryption.changed_secret(error, f"run {record.id}")) from None
         return replace(run, events=list(map(sealing.seal_event, exact)))
 
     def hand_over(self, record: RunRecord, where: str, is_named: bool) -> str | None:

@@ -44,11 +44,7 @@ _SILENCE = ["States.HeartbeatTimeout", "States.Timeout", wire.LOST, wire.NO_EFFE
 _USUAL_RESOURCES = wire.Resources()
 
 
-def state_machine(
-    definition: Definition,
-    resources: wire.Resources = _USUAL_RESOURCES,
-    heartbeat_s: int = wire.HEARTBEAT_S,
-) -> State:
+def state_machine(definition: Definition, resources: wire.Resources = _USUAL_RESOURCES) -> State:
     refuse_for_step_functions(definition)
     graph, saga = lower(definition.plan), wire.pack(definition.to_json())
     count = sum(1 for _ in graph.forward.walk())
@@ -65,7 +61,7 @@ def state_machine(
     return {
         "Comment": comment(vault, (), f"{definition.name}, compiled by sagactl. {about}"),
         "QueryLanguage": "JSONata",
-        **_Printer(graph, resources, heartbeat_s, vault).whole(saga),
+        **_Printer(graph, resources, vault).whole(saga),
     }
 
 
@@ -124,11 +120,8 @@ class _Scope(NamedTuple):
 
 
 class _Printer:
-    def __init__(
-        self, graph: Graph, resources: wire.Resources, heartbeat_s: int, vault: Vault
-    ) -> None:
-        self._vault = vault
-        self._graph, self._resources, self._heartbeat_s = graph, resources, heartbeat_s
+    def __init__(self, graph: Graph, resources: wire.Resources, vault: Vault) -> None:
+        self._graph, self._resources, self._vault = graph, resources, vault
         self._undos = {node.path: node for node in graph.undo.walk()}
 
     def whole(self, saga: str) -> State:
@@ -243,7 +236,7 @@ class _Printer:
         scope.states[name] = task = {
             "Type": "Task",
             "Resource": self._resources.activity_arn,
-            "HeartbeatSeconds": self._heartbeat_s,
+            "HeartbeatSeconds": wire.HEARTBEAT_S,
             "Arguments": arguments,
             **_taking(scope, "$states.result"),
             "Catch": [

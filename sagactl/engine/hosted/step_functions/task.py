@@ -17,13 +17,15 @@ from sagactl.core.notices import Ended, Resume
 from sagactl.core.outcomes import Ending, Outcome
 from sagactl.core.plan import Kind
 from sagactl.core.values.model import from_stored_json
+from sagactl.engine.hosted.encryption import changed_secret
 from sagactl.engine.hosted.step_functions import budget, task_report, wire
 from sagactl.engine.hosted.step_functions.answers import answer_in
-from sagactl.engine.hosted.step_functions.relay import Relay
+from sagactl.engine.hosted.step_functions.task_machine import TaskMachine
 from sagactl.engine.hosted.step_functions.task_run import BadStartError, TaskRun
 from sagactl.engine.run import Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.secrets.masking.vault import ChangedSecretError
+from sagactl.upgrades.step_functions_answers import older_answer
 
 # Raises UsageError, having done nothing, if this worker cannot make the attempt.
 Attempt = Callable[[Run, Call], Awaitable[Outcome]]
@@ -40,13 +42,12 @@ async def perform(
         why = "a redrive could repeat an attempt that was under way; export the run to a journal"
         return wire.Reply(why, wire.REDRIVEN)
     try:
-        leg = _Leg(task, clock)
-        call = leg.next_call()
+        work = _Work(task, clock)
+        call = work.next_call()
     except BadStartError as error:
         return wire.Reply(str(error)[: budget.MAX_CAUSE_CHARS], wire.NOT_STARTED)
     except ChangedSecretError as error:
-        why = f"the run holds the value that secret {error} had before; set it to that value"
-        return task_report.unfit(task, why)
+        return task_report.unfit(task, changed_secret(error))
     except Exception as error:
         # Nothing has been done, and another worker may be able to.
         is_explained = isinstance(error, SagactlError)
@@ -54,65 +55,70 @@ async def perform(
         return task_report.unfit(task, why)
     if call:
         try:
-            no_room = None if call.adopted else leg.at.budget.why_nothing
-            outcome = not_started(no_room) if no_room else await attempt(leg.at.run, call)
+            no_room = None if call.adopted else work.rebuilt.budget.why_nothing
+            outcome = not_started(no_room) if no_room else await attempt(work.rebuilt.run, call)
         except UsageError as error:
             return task_report.unfit(task, str(error))
-        leg.end(call, outcome)
-        if leg.is_for_retry(call, outcome):
-            return wire.Reply(leg.at.vault.mask(outcome.error or "failed"), wire.NO_EFFECT)
-    return task_report.reply(task, leg.at, leg.relay, clock())
+        work.end(call, outcome)
+        if work.is_for_retry(call, outcome):
+            return wire.Reply(work.rebuilt.vault.mask(outcome.error or "failed"), wire.NO_EFFECT)
+    return task_report.reply(task, work.rebuilt, work.machine, clock())
 
 
-class _Leg:
+class _Work:
     def __init__(self, task: wire.Task, clock: Callable[[], float]) -> None:
         self._task, self._clock = task, clock
-        self.at = at = TaskRun(task)
+        self.rebuilt = rebuilt = TaskRun(task)
         start = task.get("start")
         span = start.get("parent_span") if isinstance(start, dict) else None
         here = Whereabouts(os.uname().nodename, "Step Functions", " --step-functions")
         conditions = Conditions(math.inf, None, span, budget.MOST_STEPS, here)
         node, branch = task.get("node"), task.get("branch")
-        self.relay = Relay(
-            at.run.state, at.vault.secrets, conditions, node, branch, at.budget.check_size
+        self.machine = TaskMachine(
+            rebuilt.run.state,
+            rebuilt.vault.secrets,
+            conditions,
+            node,
+            branch,
+            rebuilt.budget.check_size,
         )
-        self._is_fresh = self.relay.step is None
+        self._is_fresh = self.machine.step is None
 
     def _decide(self, now: float) -> Call | None:
-        events, calls = self.relay.decide(now)
-        self.at.seal(events)
+        events, calls = self.machine.decide(now)
+        self.rebuilt.seal(events)
         return calls[0] if calls else None
 
     def _mind_limits(self, now: float) -> None:
-        self.relay.minds_deadline = True
-        if why := self.at.budget.why_not_forward:
-            self.relay.halt(why, now)
-        step = self.relay.step
+        self.machine.minds_deadline = True
+        if why := self.rebuilt.budget.why_not_forward:
+            self.machine.halt(why, now)
+        step = self.machine.step
         sleeps_until = step.wake_at if step and step.plan.kind is Kind.SLEEP else None
-        if budget.time_left_s(self.at.run.state, max(sleeps_until or now, now)) <= 0:
-            self.relay.halt(budget.TOO_LATE, now)
+        if budget.time_left_s(self.rebuilt.run.state, max(sleeps_until or now, now)) <= 0:
+            self.machine.halt(budget.TOO_LATE, now)
 
     def next_call(self) -> Call | None:
-        relay, last, now = self.relay, self._task.get("last", {}), self._clock()
+        machine, last, now = self.machine, self._task.get("last", {}), self._clock()
         is_lost = last.get("lost", False)
         if "start" in self._task:
-            relay.receive(Resume(), now)
-        if relay.step and ("sent" in last or "answer" in last):
-            relay.receive(answer_in(last, relay.step, self.at.vault, now), now)
-        if relay.step and relay.step.current and (begun := relay.step.current.open_attempt):
+            machine.receive(Resume(), now)
+        if machine.step and ("sent" in last or older_answer(last)):
+            machine.receive(answer_in(last, machine.step, self.rebuilt.vault, now), now)
+        if machine.step and machine.step.current and (begun := machine.step.current.open_attempt):
             now = begun.at  # The last task decided on it, and its time starts only now.
         if is_lost:
-            relay.minds_deadline = False
-            relay.end_wait()
+            machine.minds_deadline = False
+            machine.end_wait()
         else:
             self._mind_limits(now)
         call = self._decide(now)
         # `Retry` keeps nothing of the attempts that it repeated but their number.
         retried = task_report.retried(self._task) if self._is_fresh else 0
         while call and call.attempt <= min(retried, call.action.retry.attempts - 1):
-            relay.receive(Ended(call.step, _RETRIED), now)
+            machine.receive(Ended(call.step, _RETRIED), now)
             self._decide(now)
-            relay.end_wait()
+            machine.end_wait()
             call = self._decide(now)
         if call is None:
             self._mind_limits(now)
@@ -121,13 +127,15 @@ class _Leg:
 
     def end(self, call: Call, outcome: Outcome) -> None:
         now = self._clock()
-        self.relay.receive(Ended(call.step, self.at.budget.fitted(outcome, self.at.vault)), now)
-        self.relay.minds_deadline = True
+        self.machine.receive(
+            Ended(call.step, self.rebuilt.budget.fitted(outcome, self.rebuilt.vault)), now
+        )
+        self.machine.minds_deadline = True
         self._decide(now)
 
     def is_for_retry(self, call: Call, outcome: Outcome) -> bool:
         """Whether the step is to be tried again, and nothing of this task need be remembered."""
-        step = self.relay.step
+        step = self.machine.step
         assert step is not None
         attempts = step.current
         if not (self._is_fresh and attempts and step.wake_at) or self._task["last"].get("lost"):

@@ -10,7 +10,7 @@ from sagactl.core.state import Phase
 from sagactl.core.transitions import BUSY, RunStatus, Status
 from sagactl.core.values.model import to_json
 from sagactl.engine.hosted.step_functions import budget, wire
-from sagactl.engine.hosted.step_functions.relay import Relay
+from sagactl.engine.hosted.step_functions.task_machine import TaskMachine
 from sagactl.engine.hosted.step_functions.task_run import TaskRun
 from sagactl.engine.run import Run
 
@@ -37,15 +37,15 @@ def unfit(task: wire.Task, why: str) -> wire.Reply:
     return wire.Reply(json.dumps(_report(task, turn, wire.Chunk(1, []))), wire.AGAIN)
 
 
-def reply(task: wire.Task, at: TaskRun, relay: Relay, now: float) -> wire.Reply:
+def reply(task: wire.Task, rebuilt: TaskRun, machine: TaskMachine, now: float) -> wire.Reply:
     tasks = 1 + retried(task) + int(task.get("last", {}).get("lost", False))
-    report = _report(task, _turn(at.run, relay, now), wire.Chunk(tasks, at.sealed))
+    report = _report(task, _turn(rebuilt.run, machine, now), wire.Chunk(tasks, rebuilt.sealed))
     if "start" in task:
-        report["record"] = wire.encode_record(at.run.record)
+        report["record"] = wire.encode_record(rebuilt.run.record)
     text = json.dumps(report)
     # An error only saves visits: from the next state too, the run comes to where it must.
     can_fail = "start" not in task and len(text) <= budget.MAX_CAUSE_CHARS
-    return wire.Reply(text, _error(task, at, relay) if can_fail else None)
+    return wire.Reply(text, _error(task, rebuilt, machine) if can_fail else None)
 
 
 def _report(task: wire.Task, turn: wire.Turn, new: wire.Chunk) -> wire.Report:
@@ -59,27 +59,27 @@ def _report(task: wire.Task, turn: wire.Turn, new: wire.Chunk) -> wire.Report:
     return {"turn": turn, "keep": keep, "tail": tail, "new": len(new.events)}
 
 
-def _turn(run: Run, relay: Relay, now: float) -> wire.Turn:
-    state, step = run.state, relay.step
+def _turn(run: Run, machine: TaskMachine, now: float) -> wire.Turn:
+    state, step = run.state, machine.step
     is_busy = step is not None and step.status in BUSY
-    turn: wire.Turn = {"next": str(state.status) if relay.at_rest else state.phase.value}
-    following = step if is_busy else next(iter(relay.wanted), None)
+    turn: wire.Turn = {"next": str(state.status) if machine.at_rest else state.phase.value}
+    following = step if is_busy else next(iter(machine.wanted), None)
     blocks = list(following.outwards())[1:-1] if following else []
     turn["within"] = [node_name(b.path, state.phase is Phase.COMPENSATION) for b in blocks]
-    if relay.wanted and (block := blocks and blocks[0]) and block.plan.concurrency > 1:
-        paths = [child.path for child in relay.wanted[: budget.MOST_AT_ONCE]]
+    if machine.wanted and (block := blocks and blocks[0]) and block.plan.concurrency > 1:
+        paths = [child.path for child in machine.wanted[: budget.MOST_AT_ONCE]]
         each = [child.path if child.path in paths else "" for child in block.children]
         turn["wave"] = paths if block.plan.kind is Kind.LOOP else each
     if step and is_busy:
-        wait_s = (relay.wake_at() or math.inf) - now
+        wait_s = (machine.wake_at() or math.inf) - now
         left_s = min(wait_s, budget.time_left_s(state, now), _LONGEST_WAIT_S)
         turn["seconds"] = 0 if step in state.in_flight else max(math.ceil(left_s), 1)
     if step and step.prompt is not None:
         turn["step"], turn["prompt"] = step.path, run.mask(step.prompt)[:_SHOWN_CHARS]
-    if relay.at_rest and state.status is RunStatus.COMPLETED:
+    if machine.at_rest and state.status is RunStatus.COMPLETED:
         outputs = to_json(run.mask(state.outputs))
         turn["outputs"] = outputs if len(outputs) <= _MOST_OUTPUT_BYTES else "null"
-    elif relay.at_rest:
+    elif machine.at_rest:
         turn["error"] = _verdict(run)
     elif step and (error := step.compensation_error or step.error):
         turn["error"] = run.mask(error)[:_SHOWN_CHARS]
@@ -96,13 +96,13 @@ def _verdict(run: Run) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _error(task: wire.Task, at: TaskRun, relay: Relay) -> str | None:
-    state, step = at.run.state, relay.step
+def _error(task: wire.Task, rebuilt: TaskRun, machine: TaskMachine) -> str | None:
+    state, step = rebuilt.run.state, machine.step
     if step and step.status in BUSY:
         return wire.NEEDS_ANSWER if step.plan.kind is Kind.APPROVAL else wire.AGAIN
-    types = {event.type.value for event in at.sealed}
+    types = {event.type.value for event in rebuilt.sealed}
     has_stopped = not types.isdisjoint(("run_paused", "run_stuck"))
-    is_branch_over = "branch" in task and not relay.wanted
+    is_branch_over = "branch" in task and not machine.wanted
     if step and step.status is Status.STUCK and (has_stopped or is_branch_over):
         return wire.UNDO_FAILED
     if has_stopped:

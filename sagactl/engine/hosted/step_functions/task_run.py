@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 
 from sagactl.core.events import Event
-from sagactl.core.identity import ALPHABET, ID_LENGTH
-from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.model import from_stored_json
 from sagactl.engine.hosted import encryption
+from sagactl.engine.hosted.ids import WHOLE_ID
 from sagactl.engine.hosted.step_functions import budget, wire
 from sagactl.engine.run import ReadySaga, check_machine, replay
 from sagactl.errors import UsageError
@@ -31,9 +31,7 @@ class TaskRun:
         definition = definition_in(task["saga"])
         check_machine(definition)
         self.vault = vault = Vault(read_secrets(definition.secrets))
-        self.keys = encryption.read_keys() if definition.sensitive_step else None
-        if definition.sensitive_step and not self.keys:
-            raise encryption.missing_key(definition.sensitive_step, "for this worker")
+        self.keys = encryption.keys_for(definition.sensitive_step, encryption.ON_WORKER)
         if "record" in task:
             record = wire.read_record(task["record"])
         else:
@@ -66,9 +64,7 @@ def _first_record(definition: Definition, start: object, vault: Vault) -> RunRec
         record = _given_record(definition, start["record"], vault)
     else:
         record = _new_record(definition, start, vault)
-    if len(to_json(wire.encode_record(record))) > budget.MAX_RECORD_BYTES:
-        limit = budget.MAX_RECORD_BYTES // 2**10
-        raise BadStartError(f"the inputs are over the limit of {limit} KiB on Step Functions")
+    budget.refuse_large_inputs(record, BadStartError)
     return record
 
 
@@ -77,7 +73,7 @@ def _given_record(definition: Definition, text: str, vault: Vault) -> RunRecord:
     try:
         record = wire.read_record(text)
         inputs = dict(from_stored_json(record.inputs))
-        if not re.fullmatch(f"[{ALPHABET}]{{{ID_LENGTH}}} [0-9a-f]{{32}}", _ids_of(record)):
+        if not re.fullmatch(f"{WHOLE_ID.pattern} [0-9a-f]{{32}}", f"{record.id} {record.trace_id}"):
             raise ValueError
     except (TypeError, ValueError):
         raise BadStartError("`record` is not as `sagactl run` writes it") from None
@@ -85,10 +81,6 @@ def _given_record(definition: Definition, text: str, vault: Vault) -> RunRecord:
     given = {k: v for k, v in inputs.items() if k not in defaults or defaults[k] != v}
     _refuse(definition.inputs.resolve(vault.unseal(given), {}, {})[1], vault)
     return record
-
-
-def _ids_of(record: RunRecord) -> str:
-    return f"{record.id} {record.trace_id}"
 
 
 def _new_record(definition: Definition, start: object, vault: Vault) -> RunRecord:

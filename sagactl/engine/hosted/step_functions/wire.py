@@ -81,8 +81,6 @@ class Turn(TypedDict, total=False):
     # What came back for an approval's token, and when: JSON that has its `output` or `failure`.
     sent: str
     sent_at_ms: int
-    # State machines that earlier releases made pass on only this field of the output.
-    answer: str
 
 
 class Task(TypedDict):

@@ -64,14 +64,14 @@ class Worker:
             await self._attempts.close()
 
     async def _poll(self, arn: str, room: asyncio.Semaphore) -> None:
-        ask = partial(self._service.call, "get_activity_task", activityArn=arn)
+        ask = partial(
+            self._service.call, "get_activity_task", activityArn=arn, workerName=self._name
+        )
         while not self._is_stopping:
             await room.acquire()
             given = None
             if not self._is_stopping:
-                given = await self._insisting(
-                    partial(ask, workerName=self._name), lambda: self._is_stopping
-                )
+                given = await self._retrying(ask, lambda: self._is_stopping)
             if not (given and given.get("taskToken")):
                 room.release()
                 continue
@@ -86,7 +86,7 @@ class Worker:
         performing = asyncio.create_task(self._perform(token, text, calls))
         try:
             while not (await asyncio.wait([performing], timeout=_beat_every_s()))[0]:
-                if await self._beat(token) is False and not performing.done():
+                if await self._is_taken_back(token) and not performing.done():
                     self._observer.warn("a task was taken back, or its execution has ended")
                     return
             reply = performing.result()
@@ -95,7 +95,7 @@ class Worker:
                 failure = {"error": reply.error, "cause": reply.text}
                 send = partial(self._service.tell, "send_task_failure", token, **failure)
             # Until the service has the outcome, a command's files are all that can tell it.
-            if await self._insisting(send, lambda: False) and reply.error != wire.LOST:
+            if await self._retrying(send, lambda: False) and reply.error != wire.LOST:
                 for call in calls:
                     self._attempts.forget(call)
         except ServiceError as error:
@@ -106,7 +106,9 @@ class Worker:
     async def _perform(self, token: str, text: str, calls: list[Call]) -> wire.Reply:
         async def attempt(run: Run, call: Call) -> Outcome:
             # A task that has timed out may be in other hands by now.
-            if not await self._insisting(partial(self._beat_or_raise, token), self._gives_up()):
+            beat = partial(self._service.tell, "send_task_heartbeat", token)
+            give_up_at = time.monotonic() + wire.HEARTBEAT_S
+            if not await self._retrying(beat, lambda: time.monotonic() > give_up_at):
                 raise UsageError("the worker could not tell the service that it had the task")
             if self._is_stopping:
                 raise UsageError("the worker is stopping")
@@ -123,21 +125,15 @@ class Worker:
             self._observer.warn(why)
             return wire.Reply(why, wire.LOST)
 
-    def _gives_up(self) -> Callable[[], bool]:
-        at = time.monotonic() + wire.HEARTBEAT_S
-        return lambda: time.monotonic() > at
-
-    async def _beat_or_raise(self, token: str) -> bool:
-        return await self._service.tell("send_task_heartbeat", token)
-
-    async def _beat(self, token: str) -> bool | None:
-        """None if the service cannot be asked."""
+    async def _is_taken_back(self, token: str) -> bool:
+        """Sends a heartbeat. A task counts as still open if the service cannot be reached."""
+        beat = self._service.tell("send_task_heartbeat", token)
         try:
-            return await asyncio.wait_for(self._beat_or_raise(token), _beat_every_s())
+            return not await asyncio.wait_for(beat, _beat_every_s())
         except (ServiceError, TimeoutError):
-            return None
+            return False
 
-    async def _insisting(
+    async def _retrying(
         self, call: Callable[[], Awaitable[T]], gives_up: Callable[[], bool]
     ) -> T | None:
         """Through throttling and outages."""

@@ -3,9 +3,9 @@
 import asyncio
 import json
 import os
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import cast
 
 from cryptography.fernet import MultiFernet
@@ -50,6 +50,7 @@ class _Replica:
         self._execution, self._folder = execution, folder
         self._run: Run | None = None
         self._turn = asyncio.Lock()
+        # Worked out once, as each takes a walk over all of the saga's steps.
         self.needs: Needs | None = None
         self.sensitive_step: str | None = None
 
@@ -91,7 +92,9 @@ class _Replica:
 class Activities:
     def __init__(self, attempts: HostedAttempts, observer: Observer) -> None:
         self._attempts, self._observer, self._environ = attempts, observer, attempts.environ
-        self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
+        self._replica_of = lru_cache(_MOST_RUNS_KEPT)(
+            lambda execution: _Replica(_execution(execution), attempts.folder)
+        )
         self._ended: dict[tuple[str, int], Call] = {}
         # The lines of the executions that are being copied, a page at a time.
         self._earlier: dict[str, str] = {}
@@ -136,23 +139,14 @@ class Activities:
             self._forget(key)
 
     def _replica(self) -> _Replica:
-        execution = activity.info().workflow_run_id
-        replica = self._replicas.pop(execution, None)
-        self._replicas[execution] = replica or _Replica(
-            _execution(execution), self._attempts.folder
-        )
-        if len(self._replicas) > _MOST_RUNS_KEPT:
-            self._replicas.popitem(last=False)
-        return self._replicas[execution]
+        return self._replica_of(activity.info().workflow_run_id)
 
     async def _prepare(
         self, order: wire.Order, stack: ExitStack
     ) -> tuple[Run, Call, MultiFernet | None]:
         run = await (replica := self._replica()).as_far_as(order.seq)
         stack.enter_context(self._attempts.environment_for(run, replica.needs, replica.is_guarded))
-        keys = encryption.read_keys() if replica.sensitive_step else None
-        if replica.sensitive_step and replica.is_guarded and not keys:
-            raise encryption.missing_key(replica.sensitive_step, "for this worker")
+        keys = encryption.keys_for(replica.sensitive_step, encryption.ON_WORKER, replica.is_guarded)
         step = run.state.steps[order.step]
         assert run.vault is not None and step.current is not None
         if step.current.open_attempt is None or step.current.open_attempt.seq != order.seq:
@@ -186,7 +180,7 @@ class Activities:
             yield
             return
         except ChangedSecretError as error:
-            why = f"the run holds the value that secret {error} had before; set it to that value"
+            why = encryption.changed_secret(error)
         except Exception as error:
             why = "; ".join(str(error).splitlines())
         run_id = (activity.info().workflow_id or "").removeprefix(wire.workflow_id(""))

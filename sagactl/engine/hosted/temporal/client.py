@@ -11,6 +11,7 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import TemporalError
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode
 
 from sagactl.errors import JournalError, UsageError
 
@@ -46,6 +47,11 @@ def failures_of(address: str) -> Iterator[None]:
         yield
     except (TemporalError, RuntimeError) as error:
         raise JournalError(f"Temporal at {address}: {_gist(error)}") from None
+
+
+def is_gone(error: RPCError) -> bool:
+    """Whether the workflow is unknown or closed. A missing namespace has the same status."""
+    return error.status is RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower()
 
 
 def _gist(error: BaseException) -> str:

@@ -10,7 +10,7 @@ from sagactl.core.notices import Abandon, Notice
 from sagactl.core.state import Phase, RunState
 from sagactl.engine.hosted.temporal import limits, wire
 from sagactl.engine.hosted.temporal.log import Attempt, Decision, Standing
-from sagactl.engine.hosted.temporal.sensitive import Cloak
+from sagactl.engine.hosted.temporal.sensitive import SensitiveCodec
 from sagactl.engine.run import replay, whereabouts
 from sagactl.secrets.masking.tokens import token_for
 from sagactl.spec.definition import Definition
@@ -33,13 +33,13 @@ class Decider:
         self._state: RunState | None = None
         self._machine: Machine | None = None
         self._tokens: Mapping[str, str] = {}
-        self._cloak: Cloak | None = None
+        self._codec: SensitiveCodec | None = None
 
     def definition(self) -> Definition:
         return Definition.from_json(self._start.definition)
 
-    def cloak(self, definition: Definition) -> Cloak | None:
-        return Cloak(definition.secrets) if definition.sensitive_step else None
+    def codec(self, definition: Definition) -> SensitiveCodec | None:
+        return SensitiveCodec(definition.secrets) if definition.sensitive_step else None
 
     def forward_budget(self) -> limits.Budget:
         return limits.FORWARD_BUDGET
@@ -49,11 +49,11 @@ class Decider:
         state, machine, self._state = self._state, self._machine, None
         if state is None or state.seq != len(self._events):
             definition, machine = self.definition(), None
-            self._cloak = cloak = self.cloak(definition)
-            past = map(cloak.uncover, self._events) if cloak else self._events
+            self._codec = codec = self.codec(definition)
+            past = map(codec.decode, self._events) if codec else self._events
             state = replay(self._start.record, definition, past).state
             tokens = {name: token_for(name) for name in definition.secrets}
-            self._tokens = cloak.tokens if cloak else tokens
+            self._tokens = codec.tokens if codec else tokens
         events: list[Event] = []
         calls: list[Call] = []
         if question.max_wait_s is None:
@@ -69,11 +69,11 @@ class Decider:
                 machine = Machine(state, self._tokens, conditions)
             for item in question.notices:
                 machine.receive(
-                    self._cloak.uncover_notice(item) if self._cloak else item, question.now
+                    self._codec.decode_notice(item) if self._codec else item, question.now
                 )
             events, calls = machine.decide(question.now, _admit)
-        if self._cloak:
-            events = self._cloak.cover(events)
+        if self._codec:
+            events = self._codec.encode(events)
         self._state, self._machine = state, machine
         # A new machine would adopt the attempts under way, but the workflow still has them.
         attempts = [_attempt(call) for call in calls if not call.adopted]

@@ -3,18 +3,18 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import NoReturn, Self
 
 from sagactl.core.events import Event
-from sagactl.core.notices import Compensate, Request, Resolve, Resume
+from sagactl.core.notices import Abandon, Compensate, Request, Resolve, Resume
 from sagactl.core.transitions import FINISHED, RunStatus
+from sagactl.core.values.model import to_json
 from sagactl.engine import operations
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import RefusedError, RerunStandsError, UnderWayError
-from sagactl.engine.hosted.engine import HostedEngine
+from sagactl.engine.hosted.engine import UNDER_WAY, HostedEngine, Show, fetch_all
 from sagactl.engine.hosted.source import FetchedRuns
 from sagactl.engine.hosted.temporal import wire
 from sagactl.engine.hosted.temporal.client import connect, failures_of
@@ -22,17 +22,10 @@ from sagactl.engine.hosted.temporal.limits import refuse_unless_it_fits
 from sagactl.engine.hosted.temporal.remote import Remote
 from sagactl.engine.hosted.temporal.server import Listed, Server
 from sagactl.engine.local.limits import OriginLimiters
-from sagactl.engine.protocol import (
-    NO_FILTERS,
-    BatchResult,
-    Feature,
-    RunSource,
-    Settings,
-    Watcher,
-)
+from sagactl.engine.protocol import NO_FILTERS, BatchResult, Feature, RunSource, Settings, Watcher
 from sagactl.engine.run import ReadySaga, Run, inherited_trace
 from sagactl.engine.waiting import together
-from sagactl.errors import BusyError, JournalError, UsageError
+from sagactl.errors import BusyError, UsageError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search.finding import ASKING, OVERDUE, Filters
 from sagactl.journal.writer import LockHeldError
@@ -43,36 +36,20 @@ _LACKS = {
     Feature.AMEND: "a workflow keeps the saga that it started with",
     Feature.STORED_BATCH: "on Temporal give the saga a `key`, so that no row can start twice",
     Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
-    Feature.LIVE_OUTPUT: "on Temporal a running command's output is in the log of its worker",
-    Feature.CASCADE: "listeners do not run on Temporal",
-    Feature.OTHER_KEY: "on Temporal a key decides a run's id, so start it with `sagactl run`",
     Feature.OWN_ENVIRONMENT: "on Temporal steps get the secrets and variables of their worker",
 }
-# Each look is a call to the server, so they thin out while nothing happens.
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 1.0
 # A filter that Temporal cannot apply is applied to so many of the latest runs.
 _MOST_SEARCHED = 200
 _READ_AT_ONCE = 16
-_UNDER_WAY = "is under way; wait until it is at rest"
 
 
-def _give_up(why: str) -> NoReturn:
-    raise JournalError(why)
+class TemporalEngine(HostedEngine[Remote]):
+    _shortest_pause_s, _longest_pause_s = 0.1, 1.0
 
-
-class TemporalEngine(HostedEngine):
     def __init__(self, address: str, settings: Settings) -> None:
-        super().__init__(settings, _LACKS)
+        super().__init__(settings, "Temporal", _LACKS)
         self._address = address
         self._connected: Server | None = None
-        # The runs that this process has asked something of. Each is read on from where it was.
-        self._remotes: dict[str, Remote] = {}
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._remotes.clear()
 
     @asynccontextmanager
     async def _server(self) -> AsyncIterator[Server]:
@@ -81,30 +58,22 @@ class TemporalEngine(HostedEngine):
             self._connected = self._connected or Server(await connect(self._address))
             yield self._connected
 
-    async def _remote(self, server: Server, run_id: str) -> Remote:
-        if run_id not in self._remotes:
-            self._remotes[run_id] = await server.remote(run_id)
-        return self._remotes[run_id]
-
     async def read(
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
     ) -> RunSource:
-        turns = asyncio.Semaphore(_READ_AT_ONCE)
-
         async def fetch(run_id: str) -> tuple[Run, list[Event]]:
-            async with turns:
-                remote = await server.remote(run_id)
-                remote.is_read_once = True
-                await remote.read(_give_up)
-                if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
-                    remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
-                self._note_holdup(remote)
-                return remote.run, remote.sealed
+            remote = await server.remote(run_id)
+            remote.is_read_once = True
+            await remote.read()
+            if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
+                remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
+            self._note_holdup(remote)
+            return remote.run, remote.sealed
 
         async with self._server() as server:
             ids = [await server.find(reference) for reference in references]
             ids = ids or await self._candidates(server, filters, limit)
-            runs = await asyncio.gather(*map(fetch, ids))
+            runs = await fetch_all(fetch, ids, _READ_AT_ONCE)
             return FetchedRuns(server.place, dict(zip(references or ids, runs, strict=True)))
 
     def _note_holdup(self, remote: Remote) -> None:
@@ -129,10 +98,10 @@ class TemporalEngine(HostedEngine):
         most = limit if is_exact else max(limit, _MOST_SEARCHED)
         ids = [run.id for run in await server.newest(most, is_wanted)]
         if not is_exact and len(ids) == most:
-            self._observer.warn(f"only the newest {most} runs are searched; --limit 0 searches all")
+            self._warn_of_partial_search(most)
         return ids
 
-    async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
+    async def follow(self, record: RunRecord, show: Show) -> Run:
         async with self._server() as server:
             remote = await server.remote(record.id)
             await self._until_rest(remote, show)
@@ -175,7 +144,7 @@ class TemporalEngine(HostedEngine):
 
     async def drive(self, new: RunRecord) -> Run:
         async with self._server() as server:
-            return await self._show_until_rest(server, self._remotes[new.id])
+            return await self._outcome_of(server, self._remotes[new.id])
 
     async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         # Nobody would hear that it had been turned away, so it waits for as long as it takes.
@@ -186,42 +155,35 @@ class TemporalEngine(HostedEngine):
 
     async def current(self, record: RunRecord) -> Run:
         async with self._server() as server:
-            remote = await self._remote(server, record.id)
-            await remote.read(_give_up)
+            remote = self._remotes.get(record.id) or await server.remote(record.id)
+            self._remotes[record.id] = remote
+            await remote.read()
             return remote.run
 
     async def deliver(self, run: Run, request: Request) -> Run:
         record, remote = run.record, self._remotes[run.record.id]
         if isinstance(request, Resolve) and not remote.is_resting:
-            raise UnderWayError(record, _UNDER_WAY)
-        is_undoing = isinstance(request, Compensate) and not request.force
+            raise UnderWayError(record, UNDER_WAY)
         async with self._server() as server:
-            is_whole = record.status == RunStatus.COMPLETED
-            if is_undoing and is_whole and (rerun := await server.standing_rerun(record.id)):
-                raise RerunStandsError(record, request, rerun.id)
-            if is_undoing and record.status in FINISHED and record.lock:
-                last, is_held = await server.last_to_lock(record.lock)
-                if last != remote.id and not is_held:
-                    why = f"a later run has held lock '{shown(record.lock)}' since"
-                    raise RefusedError(record, request, why)
+            if isinstance(request, Compensate) and not request.force:
+                await _refuse_if_superseded(server, record, request)
             if accept_env := self.settings.accept_env:
-                await server.accept_env(remote)
+                await remote.signal("accept_env")
             if isinstance(request, Resume) and not remote.is_resting:
-                await server.nudge(remote)
+                await remote.signal("nudge")
             else:
                 await server.send(remote, request, self.settings.max_wait_s, accept_env)
-            return await self._show_until_rest(server, remote)
+            return await self._outcome_of(server, remote)
 
-    async def abandon(self, record: RunRecord, note: str) -> None:
-        state, remote = (await self.current(record)).state, self._remotes[record.id]
-        if state.status in FINISHED:
-            raise UsageError(f"run {record.id} is already {state.status}")
+    async def _abandon_if_idle(self, remote: Remote, note: str) -> None:
         if remote.is_resting or remote.holdup:
-            async with self._server() as server:
-                await server.abandon(remote, self.settings.by, note)
+            data = operations.sealed(remote.run, Abandon(self.settings.by, note))._asdict()
+            with failures_of(self._address):
+                if remote.is_resting:
+                    await remote.signal("abandon", to_json(data))
+                else:
+                    await remote.handle.terminate(reason="{note} ({by})".format(**data))
                 await self._until_rest(remote, lambda _: None)
-        if state.abandonment is None:
-            raise UnderWayError(record, _UNDER_WAY)
 
     async def run_batch(
         self, rows: CheckedRows, concurrency: int, wait_lock_s: float, watcher: Watcher
@@ -261,9 +223,8 @@ class TemporalEngine(HostedEngine):
         with failures_of(self._address):
             await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
 
-    async def _until_rest(self, remote: Remote, show: Callable[[list[Event]], None]) -> None:
+    async def _watch(self, remote: Remote, show: Show) -> AsyncIterator[bool]:
         say_why = partial(self._say_why, remote.id)
-        pause_s = _SHORTEST_PAUSE_S
         while True:
             if events := await remote.read(say_why):
                 show(events)
@@ -273,13 +234,12 @@ class TemporalEngine(HostedEngine):
                 say_why(f"{remote.neglect}\nnext: sagactl worker{self.settings.option}")
             if remote.is_resting:
                 return
-            pause_s = _SHORTEST_PAUSE_S if events else min(pause_s * 1.2, _LONGEST_PAUSE_S)
-            await asyncio.sleep(pause_s)
+            yield bool(events)
 
-    async def _show_until_rest(self, server: Server, remote: Remote) -> Run:
+    async def _outcome_of(self, server: Server, remote: Remote) -> Run:
+        """The run once it is at rest. It is an error if its lock turned it away."""
         run, option = remote.run, self.settings.option
-        with self._showing(run) as show:
-            await self._until_rest(remote, show)
+        await self._show_until_rest(remote)
         if remote.is_locked_out:
             lock = run.record.lock or ""
             holder, _ = await server.last_to_lock(lock)
@@ -287,3 +247,14 @@ class TemporalEngine(HostedEngine):
             error.add_note(f"next: sagactl history {holder}{option}")
             raise error
         return run
+
+
+async def _refuse_if_superseded(server: Server, record: RunRecord, request: Compensate) -> None:
+    """Undoing a finished run could remove what its rerun, or a later holder of its lock, made."""
+    if record.status == RunStatus.COMPLETED and (rerun := await server.standing_rerun(record.id)):
+        raise RerunStandsError(record, request, rerun.id)
+    if record.status in FINISHED and record.lock:
+        last, is_held = await server.last_to_lock(record.lock)
+        if last != record.id and not is_held:
+            why = f"a later run has held lock '{shown(record.lock)}' since"
+            raise RefusedError(record, request, why)

@@ -20,9 +20,12 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Abandon
 from sagactl.core.transitions import FINISHED
 from sagactl.engine.hosted.encryption import without_ciphertext
+from sagactl.engine.hosted.source import update_record
 from sagactl.engine.hosted.temporal import wire
+from sagactl.engine.hosted.temporal.client import is_gone
 from sagactl.engine.hosted.temporal.execution import Execution
 from sagactl.engine.run import replay
+from sagactl.errors import JournalError
 from sagactl.secrets.masking.tokens import shown
 from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.definition import Definition
@@ -38,10 +41,8 @@ _NO_ANSWER = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.RESOURCE_EXHAUSTED,
 )
+_SILENT = "Temporal does not answer"
 _SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-
-# Told why there is no answer. If it returns, the question is put again.
-OnSilence = Callable[[str], None]
 
 
 class Remote:
@@ -64,8 +65,18 @@ class Remote:
         self._executions: dict[str, Execution] = {}
         self._moved_at = time.monotonic()
 
-    async def read(self, on_silence: OnSilence) -> list[Event]:
-        """The new events, fit to show."""
+    async def signal(self, name: str, *arguments: object) -> bool:
+        """Signals the run's workflow. False if it has closed."""
+        try:
+            await self.handle.signal(name, args=arguments)
+        except RPCError as error:
+            if is_gone(error):
+                return False
+            raise
+        return True
+
+    async def read(self, on_silence: Callable[[str], None] | None = None) -> list[Event]:
+        """The new events, fit to show. With `on_silence`, an outage is reported and waited out."""
         known = len(self.events)
         while True:
             try:
@@ -74,7 +85,9 @@ class Remote:
             except RPCError as error:
                 if error.status not in _NO_ANSWER:
                     raise
-                on_silence("Temporal does not answer")
+                if on_silence is None:
+                    raise JournalError(_SILENT) from None
+                on_silence(_SILENT)
                 await asyncio.sleep(0.5)
 
     async def _read(self, about: WorkflowExecutionDescription) -> None:
@@ -128,8 +141,7 @@ class Remote:
         self.events += events
         replay_any_format(self.run.state, events)
         if events:
-            row = self.run.status_row()._asdict()
-            self.run.record = self.run.record._replace(**row, updated_at=events[-1].at)
+            update_record(self.run)
 
     async def _neglect(self, about: WorkflowExecutionDescription) -> str | None:
         pending = about.raw_description

@@ -14,7 +14,7 @@ from sagactl.secrets.masking.vault import Secrets, Vault
 _ONLY_SHOWN = ("error", "prompt", "note", "request", "origin")
 
 
-class Cloak:
+class SensitiveCodec:
     def __init__(self, secrets: Iterable[str]) -> None:
         # It knows no secret: here they are tokens already.
         self._vault = Vault({})
@@ -23,12 +23,12 @@ class Cloak:
         # For each result that the machine has been given: itself, and its form in the history.
         self._stored: dict[int, tuple[object, Mapping[str, object]]] = {}
 
-    def uncover(self, event: Event) -> Event:
+    def decode(self, event: Event) -> Event:
         event = encryption.decrypted_event(event, self._vault)
         self._vault.seal_event(event)  # By which it learns a sensitive result.
         return event
 
-    def uncover_notice(self, notice: Notice) -> Notice:
+    def decode_notice(self, notice: Notice) -> Notice:
         if isinstance(notice, Ended) and notice.outcome.result:
             outcome = notice.outcome._replace(result=self._exact(notice.outcome.result))
             return notice._replace(outcome=outcome)
@@ -41,8 +41,8 @@ class Cloak:
         self._stored[id(exact)] = exact, stored
         return cast("Result", exact)
 
-    def cover(self, events: list[Event]) -> list[Event]:
-        keys, covered = encryption.read_keys(), []
+    def encode(self, events: list[Event]) -> list[Event]:
+        keys, encoded = encryption.read_keys(), []
         for event in events:
             # Taken first, or the vault would list them in a result, which keeps its stored form.
             derived = self._vault.take_unlisted()
@@ -58,5 +58,5 @@ class Cloak:
             else:
                 # Only a run of the first release gets any sensitive result without a key.
                 masked = exact | {name: masked[name] for name in _ONLY_SHOWN if name in exact}
-            covered.append(event._replace(data=masked))
-        return covered
+            encoded.append(event._replace(data=masked))
+        return encoded

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
-from sagactl.core.identity import ALPHABET, ID_LENGTH
-from sagactl.core.notices import Abandon, Request
+from sagactl.core.identity import ALPHABET
+from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED, RunStatus
-from sagactl.core.values.model import to_json
 from sagactl.engine.hosted import encryption
-from sagactl.engine.hosted.engine import id_for, one_found, renamed
+from sagactl.engine.hosted.ids import WHOLE_ID, id_for, one_found, with_derived_id
 from sagactl.engine.hosted.temporal import wire
-from sagactl.engine.hosted.temporal.client import task_queue
+from sagactl.engine.hosted.temporal.client import is_gone, task_queue
 from sagactl.engine.hosted.temporal.remote import Remote, workers_of
 from sagactl.engine.operations import sealed
 from sagactl.errors import UsageError
@@ -60,13 +59,11 @@ class Server:
 
     async def start(self, start: wire.Start) -> tuple[Remote, bool]:
         """The run, and whether it is new. A key decides the id, and Temporal keeps ids unique."""
-        record, earlier = start.record, None
+        record, earlier = with_derived_id(start.record, self._client.namespace), None
         # Looked for first, since Temporal would let a terminated workflow start all over again.
         if record.rerun_of:
-            record = renamed(record, self._id_for(record.rerun_of))
             earlier = await self.listed(record.id)
         elif record.key is not None:
-            record = renamed(record, self._id_for(record.saga, record.key))
             earlier = await self._holder_of_key(record.id)
         start = start._replace(record=record)
         while earlier is None:
@@ -82,11 +79,11 @@ class Server:
         refuse_other_inputs(record, earlier.id, earlier.inputs, earlier.status)
         return await self.remote(earlier.id), False
 
-    def _id_for(self, *names: str) -> str:
-        return id_for(self._client.namespace, *names)
+    def _id_of_rerun(self, run_id: str) -> str:
+        return id_for(self._client.namespace, run_id)
 
     async def rerun_of(self, run_id: str) -> Listed | None:
-        return await self.listed(self._id_for(run_id))
+        return await self.listed(self._id_of_rerun(run_id))
 
     async def standing_rerun(self, run_id: str) -> Listed | None:
         """A run that repeats this one, directly or not, and may have effects in place."""
@@ -99,12 +96,12 @@ class Server:
         holder, ids = None, [first_id]
         while True:
             while len(ids) <= _MOST_FORGOTTEN:
-                ids.append(self._id_for(ids[-1]))
+                ids.append(self._id_of_rerun(ids[-1]))
             found = list(filter(None, await asyncio.gather(*map(self.listed, ids))))
             holder = found[-1] if found else holder
             if holder is None or holder.id != ids[-1]:
                 return holder
-            ids = [self._id_for(holder.id)]
+            ids = [self._id_of_rerun(holder.id)]
 
     async def _start(
         self,
@@ -140,7 +137,7 @@ class Server:
         request = sealed(remote.run, request)
         request = encryption.encrypted_request(remote.run, request, remote.start.is_guarded)
         arguments = [request_json(request), max_wait_s]
-        if await _signal(remote, "request", *arguments):
+        if await remote.signal("request", *arguments):
             return
         earlier = await remote.handle.describe()
         if earlier.status not in (_RUNNING, _COMPLETED):
@@ -151,19 +148,6 @@ class Server:
         memo = {"status": await earlier.memo_value("status"), "targets": targets}
         reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE
         await self._start(start, remote.task_queue, reuse, memo, **signal)
-
-    async def accept_env(self, remote: Remote) -> None:
-        await _signal(remote, "accept_env")
-
-    async def nudge(self, remote: Remote) -> None:
-        await _signal(remote, "nudge")
-
-    async def abandon(self, remote: Remote, by: str, note: str) -> None:
-        data = sealed(remote.run, Abandon(by, note))._asdict()
-        if remote.is_resting:
-            await _signal(remote, "abandon", to_json(data))
-        else:
-            await remote.handle.terminate(reason="{note} ({by})".format(**data))
 
     async def listed(self, run_id: str) -> Listed | None:
         """A workflow that failed was turned away by its lock, and never was a run."""
@@ -198,7 +182,7 @@ class Server:
         found: list[Listed] = []
         if prefix == "last":
             found = await self.newest(1)
-        elif re.fullmatch(f"[{ALPHABET}]{{{ID_LENGTH}}}", prefix):
+        elif WHOLE_ID.fullmatch(prefix):
             found = [run] if (run := await self.listed(prefix)) else []
         elif re.fullmatch(f"[{ALPHABET}]+", prefix):
             found = await self.newest(4, prefix=prefix)
@@ -217,25 +201,9 @@ class Server:
         try:
             return await self._client.get_workflow_handle(workflow_id).describe()
         except RPCError as error:
-            if _is_gone(error):
+            if is_gone(error):
                 return None
             raise
-
-
-async def _signal(remote: Remote, name: str, *arguments: object) -> bool:
-    """Whether the workflow was still open."""
-    try:
-        await remote.handle.signal(name, args=arguments)
-    except RPCError as error:
-        if _is_gone(error):
-            return False
-        raise
-    return True
-
-
-def _is_gone(error: RPCError) -> bool:
-    """A namespace that does not exist has the same status."""
-    return error.status is RPCStatusCode.NOT_FOUND and "namespace" not in error.message.lower()
 
 
 async def _listed(execution: WorkflowExecution) -> Listed:

@@ -64,7 +64,7 @@ class SideBySide:
             monkeypatch.setenv(name, value)
         monkeypatch.setattr(wire, "HEARTBEAT_S", 5)
         # LocalStack sends the whole history at each look.
-        monkeypatch.setattr(engine, "_SHORTEST_PAUSE_S", 0.7)
+        monkeypatch.setattr(engine.StepFunctionsEngine, "_shortest_pause_s", 0.7)
         monkeypatch.setattr(
             Actions,
             "attempt",

@@ -1,4 +1,4 @@
-"""The machine for one leg of a run, on an engine that visits the steps itself.
+"""The machine for one own of a run, on an engine that visits the steps itself.
 
 Such an engine sends a task for each node of the saga's graph. The task's machine makes every move
 that the usual one would, but begins only that node's step, and no branch of a concurrent block but
@@ -35,7 +35,7 @@ class _InOrder(Turns):
         """The engine stays at a step's node for as long as it backs off."""
 
 
-class _Leg(Decisions):
+class _TaskDecisions(Decisions):
     node: str | None
     branch: StepState | None
     step: StepState | None
@@ -71,7 +71,7 @@ class _Leg(Decisions):
         super().record(type, step, *_, **data)
 
 
-class Relay(Machine):
+class TaskMachine(Machine):
     """It leaves the state's counters unfit for any other machine."""
 
     def __init__(
@@ -84,42 +84,42 @@ class Relay(Machine):
         check_size: Callable[[object], None],
     ) -> None:
         """The state must hold no events of the branches beside its own."""
-        self._leg = leg = _Leg(state, secrets, conditions.boot_id, conditions.most_steps)
-        leg.turns = _InOrder(leg.ready)
-        leg.node, leg.wanted, leg.check_size = node, [], check_size
-        leg.step = next(iter([*state.in_flight, *state.waiting]), None)
-        leg.branch = state.steps[branch] if branch else None
-        if leg.branch and (block := leg.branch.parent):
+        self._own = own = _TaskDecisions(state, secrets, conditions.boot_id, conditions.most_steps)
+        own.turns = _InOrder(own.ready)
+        own.node, own.wanted, own.check_size = node, [], check_size
+        own.step = next(iter([*state.in_flight, *state.waiting]), None)
+        own.branch = state.steps[branch] if branch else None
+        if own.branch and (block := own.branch.parent):
             # Only a task that has heard from all of the block's branches may end it.
             block.busy_children += 1
             is_undo = state.phase is Phase.COMPENSATION
-            block.cursor = list(block.children)[:: -1 if is_undo else 1].index(leg.branch)
+            block.cursor = list(block.children)[:: -1 if is_undo else 1].index(own.branch)
         # Off while it works out what a lost task did, since that one may have been in time.
         self.minds_deadline = True
-        super().__init__(state, secrets, conditions, leg)
+        super().__init__(state, secrets, conditions, own)
 
     @property
     def step(self) -> StepState | None:
         """The one that it has begun or carried on."""
-        return self._leg.step
+        return self._own.step
 
     @property
     def wanted(self) -> list[StepState]:
         """One step, or some children of a concurrent block."""
-        return self._leg.wanted
+        return self._own.wanted
 
     def end_wait(self) -> None:
         """For an action whose backoff or interval the engine has already waited out."""
-        step = self._leg.step
+        step = self._own.step
         if step and step.plan.kind is Kind.ACTION and step.wake_at is not None:
             step.wake_at = 0.0
-            self._leg.ready.append(step)
+            self._own.ready.append(step)
 
     def halt(self, error: str, now: float) -> None:
         """Stops the forward work, as a deadline does."""
         if self.state.phase is Phase.FORWARD and self.state.halt is None and not self.at_rest:
-            self._leg.now = now
-            self._leg.halt(self._saga_policy(), error)
+            self._own.now = now
+            self._own.halt(self._saga_policy(), error)
 
     def _deadline(self) -> float | None:
         return super()._deadline() if self.minds_deadline else None
