@@ -21,7 +21,8 @@ from sagactl.engine.hosted.encryption import changed_secret
 from sagactl.engine.hosted.step_functions import budget, task_report, wire
 from sagactl.engine.hosted.step_functions.answers import answer_in
 from sagactl.engine.hosted.step_functions.task_machine import TaskMachine
-from sagactl.engine.hosted.step_functions.task_run import BadStartError, TaskRun
+from sagactl.engine.hosted.step_functions.task_run import TaskRun
+from sagactl.engine.hosted.step_functions.task_start import BadStartError
 from sagactl.engine.run import Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.secrets.masking.vault import ChangedSecretError
