@@ -47,7 +47,7 @@ class Node:
 
     @property
     def name(self) -> str:
-        """No other node of the graph has it."""
+        """A name that no other node of the graph has."""
         return node_name(self.path, self.is_undo)
 
     @property
@@ -96,5 +96,5 @@ LEAVES = (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL, Kind.ASSERT)
 
 
 def node_name(path: str, is_undo: bool) -> str:
-    """The same for each item of a loop."""
+    """The name of a step's node or its undo's, which is the same for each item of a loop."""
     return ("undo " if is_undo else "") + re.sub(r"(?<=\[)\d+|#\d+", "", path)

@@ -1,4 +1,4 @@
-"""From a plan to its graph."""
+"""Turns a plan into the graph that the Step Functions, BPMN and Mermaid printers all read."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -13,6 +13,8 @@ MAX_STEPS = 200_000
 
 
 class _Placed(NamedTuple):
+    """A step, with the path and the failure policy that it has at one place in the saga."""
+
     step: Step
     path: str
     # What goes before the ids of the steps beside it.
@@ -72,7 +74,7 @@ def _last_steps(root: _Placed) -> list[_Placed]:
 
 
 def _flattened(steps: Sequence[_Placed]) -> Iterator[_Placed]:
-    """A group that only gives its steps a name needs no node."""
+    """Replaces each group that only gives its steps a name, and so needs no node, by its steps."""
     for placed in steps:
         step = placed.step
         is_plain = not (step.when or _steps_over(step) or step.continue_when_stuck)
@@ -134,7 +136,7 @@ def _undo_flow(steps: Sequence[_Placed], position: int = 0) -> Flow:
 
 
 def _join(forward: Flow, undo: Flow) -> None:
-    """Leads each failure to the failed step's own undo, since it may be in doubt."""
+    """Leads each failure to the failed step's own undo, since the step may be in doubt."""
     undos = {node.path: node for node in undo.nodes}
     entry: Node | Exit = Exit.COMPENSATE
     is_past_pivot = False

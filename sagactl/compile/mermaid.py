@@ -10,7 +10,7 @@ _ENDS = ("completed", "compensated", "paused", "stuck")
 
 
 def flowchart(graph: Graph) -> list[str]:
-    """Labels are paths, which are made of names and brackets alone."""
+    """The lines of the chart. Labels need no escaping, as paths hold only names and brackets."""
     ids = {node: f"n{number}" for number, node in enumerate(graph.walk())}
     ends = {Exit.COMPENSATE: "compensated", Exit.PAUSE: "paused", Exit.STUCK: "stuck"}
     edges = [
@@ -46,7 +46,7 @@ def _nodes(flow: Flow, ids: Mapping[Node, str]) -> Iterator[str]:
 
 def _label(node: Node) -> str:
     step = node.step
-    # It is how `--skip` and its like leave a step out.
+    # `--skip` and its like leave a step out by giving it `when: false`.
     is_skipped = step.when is not None and step.when.source == "false"
     notes = {
         "parallel": step.kind is Kind.PARALLEL,
@@ -68,7 +68,7 @@ def _group(name: str, label: str, flows: list[Flow], ids: Mapping[Node, str]) ->
 
 
 def _edges(flow: Flow, ids: Mapping[Node, str], ends: Mapping[Exit, str]) -> Iterator[str]:
-    """An edge out of a block is drawn from the block, and so has no end here."""
+    """Draws a flow's edges. One that leaves a block has no entry in `ends`: the block draws it."""
     for node in flow.nodes:
         targets = {
             exit: ids[to] if isinstance(to, Node) else ends.get(to)

@@ -22,7 +22,7 @@ def refuse(definition: Definition, check: Callable[[Saga], Iterable[Finding]]) -
 
 
 def _placed(file: str, findings: list[Finding]) -> Iterator[Problem]:
-    """A definition keeps no positions, so the file is read again."""
+    """Gives findings their lines. A definition keeps no positions, so the file is read again."""
     near = os.path.relpath(file)
     name = file if near.startswith("..") else near
     if not os.path.isfile(file):

@@ -62,7 +62,7 @@ def context(**expressions: str) -> str:
 
 
 def constant_list(items: object) -> str | None:
-    """None unless FEEL is sure to read it as the file means it."""
+    """A list as a FEEL literal. None unless FEEL is sure to read it as the file means it."""
     if not isinstance(items, list) or not all(map(_is_plain, items)):
         return None
     text = listed(map(json.dumps, items))
@@ -84,7 +84,7 @@ def keep_value(pattern: str, name: str, expression: str) -> dict[str, str]:
 
 
 def indexes(items: str, is_backwards: bool) -> str:
-    """A loop that never started has no list. FEEL would count from 0 down to -1."""
+    """A list's indexes. An empty or missing list is tested for, as FEEL would count 0, -1."""
     upwards = f"for i in 0..(count({items}) - 1) return i"
     every = f"reverse({upwards})" if is_backwards else upwards
     return f"(if {items} = null or count({items}) = 0 then [] else {every})"
@@ -110,7 +110,7 @@ def took_effect(step: Step, pattern: str, condition: str = "") -> dict[str, str]
 
 
 def effect_of_failure(step: Step) -> str:
-    """Whatever a worker leaves unsaid is a doubt."""
+    """The effect that a worker reports for a failure, or a doubt if it reports none."""
     doubt = "disputed" if step.deletes_by_name else "in_doubt"
     is_said = 'list contains(["none", "applied", "disputed"], failure.effect)'
     return f'if {is_said} then failure.effect else "{doubt}"'

@@ -10,12 +10,12 @@ from sagactl.compile.graph import Node
 from sagactl.core.plan import Action, Kind, Policy
 
 FAILED = "SAGA_FAILED"
-# For a job that only works out a value, and so is safe to repeat.
+# The retries of a job that only works out a value, and so is safe to repeat.
 VALUE_RETRIES = 3
 
 
 class Place(NamedTuple):
-    """A node, and all that is around it."""
+    """A node of the graph, with the process and the blocks that it is in."""
 
     process: str
     # Outermost first. The last is the node itself.
@@ -38,7 +38,7 @@ class Place(NamedTuple):
         return f"{verb}_{self.path.replace('[]', '').replace('.', '_')}".rstrip("_")
 
     def shape(self, tag: str, verb: str, name: str) -> Shape:
-        """For the step itself, as opposed to what helps it."""
+        """The shape of the step itself, which has its description. Helper jobs have none."""
         description = str(self.node.step.spec.get("description", ""))
         return Shape(tag, self.stem(verb), name, description)
 
@@ -76,7 +76,7 @@ def _item(loop: Node) -> str:
 def failure(
     place: Place, error: str, effect: str = '"none"', policy: Policy | None = None, when: str = ""
 ) -> dict[str, str]:
-    """Adds to `failures`. It stops each block outwards, up to one that steps over it."""
+    """Appends a failure to `failures`. It stops each block outwards, up to one that goes on."""
     policy = policy or (place.node.policy if place.nodes else Policy.PAUSE)
     stopped = takewhile(
         lambda node: not (policy is node.step.on_failure is Policy.CONTINUE), reversed(place.nodes)
@@ -98,7 +98,10 @@ def failed_with_no_effect(
 
 
 def stuck(place: Place, needs_result: bool, is_unsent: str) -> dict[str, str]:
-    """Adds to `stuck`. No retry can supply a result that never came, so that holds nothing up."""
+    """Appends a failed undo to `stuck`. One that lacks its step's result holds up no other undo.
+
+    No retry could supply a result that never came.
+    """
     held = takewhile(lambda node: not node.step.continue_when_stuck, reversed(place.nodes))
     stops = feel.listed(feel.path(node.path) for node in held)
     if needs_result:
@@ -134,7 +137,7 @@ def action_job(place: Place, action: Action, suffix: str, outputs: Mapping[str, 
 
 
 def _headers(action: Action) -> dict[str, str]:
-    """The request or the script is left out, since a file may have a password written in it."""
+    """A job's settings. The request or script is left out, as it may have a password in it."""
     retry = action.retry
     headers: dict[str, object] = {
         "idempotent": str(action.idempotent).lower(),

@@ -25,7 +25,7 @@ class Box(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """When a gateway leaves the main line."""
+    """The label and the condition of the flow by which a gateway leaves the main line."""
 
     answer: str
     condition: str
@@ -191,7 +191,7 @@ def way_round(gateway: Shape, figure: Figure) -> Figure:
 
 
 def rejoined(figure: Figure) -> Figure:
-    """Its exits come back to the main line after it."""
+    """Leads a figure's exits back to the main line after it."""
     if not figure.exits:
         return figure
     whole = figure if figure.last.stem == _MERGE else row(figure, _merge())
@@ -202,7 +202,7 @@ def rejoined(figure: Figure) -> Figure:
 
 
 def ending_in(figure: Figure, end: Shape) -> Figure:
-    """Its exits lead to an end of their own, below the main line."""
+    """Leads a figure's exits to an end of their own, below the main line."""
     if figure.exits:
         y, after = figure.below + _RAIL + _EVENT // 2, figure.exits[-1].middle + _GAP
         exits, figure.exits = figure.exits, []
@@ -213,7 +213,7 @@ def ending_in(figure: Figure, end: Shape) -> Figure:
 
 
 def side_by_side(stem: str, figures: Sequence[Figure]) -> Figure:
-    """They run at once, and may have no exits."""
+    """Runs figures at once, between a fork and a join. They must have no exits."""
     if len(figures) == 1:
         return figures[0]
     fork, join = Shape("parallelGateway", f"fork_{stem}"), Shape("parallelGateway", f"join_{stem}")

@@ -42,7 +42,7 @@ def _leave_if(place: Place, question: str, answer: str, condition: str) -> Figur
 
 
 def _incident(status: str) -> Shape:
-    """Nothing catches its error, so the instance stays open, for a person to see."""
+    """An end event whose error nothing catches, so the instance stays open for a person to see."""
     return Shape("endEvent", status, status, detail=xml.error(f"SAGA_{status.upper()}"))
 
 
@@ -51,7 +51,7 @@ def _or_halted(place: Place, condition: str) -> str:
 
 
 def _unless_stopped(block: Place) -> Figure:
-    """Before a further item or branch. Those go on past a failure that only pauses."""
+    """The check before a further item or branch, which goes on past a failure that only pauses."""
     condition = _or_halted(block, feel.has_failed(block.path, but_for_pauses=True))
     return _leave_if(block, "stopped?", "yes", condition)
 
@@ -103,8 +103,8 @@ class _Printer:
             *parts, single(Shape("endEvent", status, status, outputs={"status": f'"{status}"'}))
         )
 
-    def _forward_flow(self, block: Place, flow: Flow, is_all: bool = False) -> Figure:
-        """With `is_all`, it is one step whose exits are about to come back anyway."""
+    def _forward_flow(self, block: Place, flow: Flow, is_rejoined: bool = False) -> Figure:
+        """With `is_rejoined`, the flow is one step whose failure the caller checks for."""
         is_beside_others = not block.ending and any(node.is_concurrent for node in block.nodes)
         parts: list[Figure] = []
         for node in flow.nodes:
@@ -114,10 +114,10 @@ class _Printer:
             figure = self._forward(place)
             goes_on = step.on_failure is Policy.CONTINUE
             parts.append(rejoined(figure) if goes_on else figure)
-            has_kept_failures = step.kind in (Kind.LOOP, Kind.PARALLEL) or (
+            may_hide_failure = step.kind in (Kind.LOOP, Kind.PARALLEL) or (
                 goes_on and step.kind not in LEAVES
             )
-            if has_kept_failures and not is_all:
+            if may_hide_failure and not is_rejoined:
                 condition = _or_halted(place, feel.has_failed(node.path))
                 parts.append(_leave_if(place, "failed?", "yes", condition))
         return row(*parts)
@@ -294,12 +294,12 @@ def _undo_flow(block: Place, flow: Flow) -> Figure:
     for node in flow.nodes:
         place, step = block.of(node), node.step
         figure = _undo(place)
-        # Whether it holds up the undos after it is then known only from `stuck`.
-        is_kept = step.kind in (Kind.LOOP, Kind.PARALLEL) or any(
+        # Such an undo ends normally even when it is stuck, so the variable `stuck` must be checked.
+        may_hide_stuck = step.kind in (Kind.LOOP, Kind.PARALLEL) or any(
             action.needs_own_result for action in step.compensations
         )
-        parts.append(rejoined(figure) if is_kept or step.continue_when_stuck else figure)
-        if is_kept and not step.continue_when_stuck and _is_followed(place, flow):
+        parts.append(rejoined(figure) if may_hide_stuck or step.continue_when_stuck else figure)
+        if may_hide_stuck and not step.continue_when_stuck and _is_followed(place, flow):
             parts.append(_leave_if(place, "stuck?", "yes", feel.is_held(node.path)))
     return row(*parts)
 

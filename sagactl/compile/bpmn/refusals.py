@@ -16,7 +16,7 @@ TARGET = "a Camunda process"
 _SPLIT = "Camunda deploys up to 2 MB, so use a loop for like steps, or split the saga"
 # Zeebe's usual message takes 4 MB, and reports suggest that a file of only half that deploys.
 MAX_BYTES = 2 * 10**6
-# No more can fit, so they need not be laid out.
+# No more nodes than this can fit in that size, so a larger graph is refused before it is laid out.
 MAX_NODES = 1000
 
 
@@ -29,7 +29,9 @@ def refuse_for_camunda(definition: Definition, graph: Graph) -> None:
     if sum(1 for _ in graph.walk()) > MAX_NODES:
         raise UsageError(f"it has over {MAX_NODES:,} steps and undos; {_SPLIT}")
     beside_others = {id(spec) for flow in (graph.forward, graph.cleanup) for spec in _beside(flow)}
-    looking = {id(node.step.spec) for node in graph.walk() if node.step.if_exists is IfExists.ASK}
+    asking_first = {
+        id(node.step.spec) for node in graph.walk() if node.step.if_exists is IfExists.ASK
+    }
 
     def check(document: Saga) -> Iterator[Finding]:
         yield from beyond_the_graph(document, TARGET)
@@ -42,7 +44,7 @@ def refuse_for_camunda(definition: Definition, graph: Graph) -> None:
             yield _kept_secret(("outputs",))
         for path, step in all_steps(document):
             yield from _in_step(step, path, id(step) in beside_others)
-            if id(step) in looking:
+            if id(step) in asking_first:
                 why = f"{TARGET} cannot look whether this PUT's undo would delete what was there"
                 yield Finding((*path, "http"), f"{why}; say `if_exists: replace`", at_key=True)
 

@@ -60,7 +60,7 @@ def _expression(parent: Element, tag: str, text: str) -> None:
 
 
 def _as_text(text: str) -> str:
-    """Camunda's tools take whatever starts with `=` for FEEL."""
+    """Puts a space before a leading `=`, which Camunda's tools would take for FEEL."""
     return f" {text}" if text.startswith("=") else text
 
 
@@ -99,7 +99,7 @@ class _Writer:
         self._uses = Counter[str]()
 
     def _name(self, part: Shape | Flow, stem: str) -> None:
-        """A stem has no hyphen, so a numbered id is never another's stem."""
+        """Gives a part a unique id. A stem has no hyphen, so a numbered id is never a stem."""
         self._uses[stem] += 1
         self._ids[part] = stem if self._uses[stem] == 1 else f"{stem}-{self._uses[stem]}"
         if self._ids[part] == self._process_id:

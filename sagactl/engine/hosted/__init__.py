@@ -1,1 +1,1 @@
-"""Engines whose runs a service keeps, and workers carry on."""
+"""The engines whose runs live on a service: Temporal and AWS Step Functions."""

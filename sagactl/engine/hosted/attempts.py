@@ -1,4 +1,4 @@
-"""Makes attempts on a worker that has no journal, for whichever runs a service hands it."""
+"""Makes a worker's attempts, for whichever runs Temporal or Step Functions hands it."""
 
 import os
 from collections import Counter
@@ -20,24 +20,28 @@ from sagactl.secrets.environment.reading import environment_for_commands
 
 class HostedAttempts:
     def __init__(self, folder_name: str, observer: Observer) -> None:
-        # Where commands leave their traces, and what they inherit.
+        # Commands keep their output and exit status here, so that another worker can adopt them.
         self.folder = os.path.join(state_folder(), folder_name)
         self.environ = environment_for_commands()
         os.makedirs(self.folder, 0o700, exist_ok=True)
         commands = Commands(self.folder, site=None, is_one_of_many=True, environ=self.environ)
         self._actions, self._observer = Actions(commands), observer
         self.forget, self.close = self._actions.forget, self._actions.close
-        # The secrets of the sagas that this worker has met.
+        # The names of the secrets of all the sagas that this worker has met.
         self._declared: set[str] = set()
-        self._of_run: dict[str, dict[str, str]] = {}
+        self._environ_of: dict[str, dict[str, str]] = {}
         self._attempts_of = Counter[str]()
-        commands.environment_of = self._of_run.__getitem__
+        commands.environment_of = self._environ_of.__getitem__
 
     @contextmanager
     def environment_for(
         self, run: Run, needs: Needs | None, is_guarded: bool = True
     ) -> Iterator[None]:
-        """No list of all sagas' secrets exists here, so credentials must be asked for."""
+        """Sets the variables that the run's commands inherit, for the length of an attempt.
+
+        A worker cannot know every saga's secrets, as a journal does. So if `is_guarded`, a variable
+        that looks like a credential is withheld unless the saga asks for it.
+        """
         assert run.vault is not None
         self._declared.update(run.definition.secrets)
         if needs is None:
@@ -49,14 +53,14 @@ class HostedAttempts:
         environ = inheritance.without(self.environ, denied, needs)
         for name, value in inheritance.to_mask(environ, needs, self._declared).items():
             run.vault.hide(name, value)
-        self._of_run[run_id := run.record.id] = environ
+        self._environ_of[run_id := run.record.id] = environ
         self._attempts_of[run_id] += 1
         try:
             yield
         finally:
             self._attempts_of[run_id] -= 1
             if not self._attempts_of[run_id]:
-                del self._attempts_of[run_id], self._of_run[run_id]
+                del self._attempts_of[run_id], self._environ_of[run_id]
 
     async def attempt(self, run: Run, call: Call) -> Outcome:
         assert run.vault is not None

@@ -20,10 +20,10 @@ from sagactl.secrets.environment.reading import HISTORY_KEY, read_secrets
 from sagactl.secrets.masking.tokens import DERIVED, MASK
 from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 
-# An event's data, or a result.
+# The data of an event, or the result of an action.
 Data = dict[str, object]
 ENCRYPTED = "encrypted"
-# Ends the identity of a worker that has a key, for those who start runs to see.
+# A Temporal worker that has a key adds this to its identity, where `sagactl run` looks for it.
 HAS_KEY = " (has a key)"
 HERE, ON_WORKER = "here, to the workers' key", "for this worker"
 _SHORTEST_KEY = 32
@@ -42,7 +42,7 @@ def changed_secret(error: ChangedSecretError, run: str = "the run") -> str:
 
 
 def read_keys() -> MultiFernet | None:
-    """Read at each use, so that a rotated file needs no restart. The first one encrypts."""
+    """The history keys, of which the first encrypts. Read at each use, so that they can rotate."""
     if not (os.environ.get(HISTORY_KEY) or os.environ.get(f"{HISTORY_KEY}_FILE")):
         return None
     keys = read_secrets([HISTORY_KEY])[HISTORY_KEY].replace(",", " ").split()
@@ -61,7 +61,10 @@ def keys_for(sensitive_step: str | None, where: str, is_needed: bool = True) -> 
 
 
 def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) -> Data:
-    """`derived` are texts made of sensitive results, which other workers must mask too."""
+    """The masked data, with the exact values of the fields that differ from it as ciphertext.
+
+    `derived` are texts made from sensitive results, which other workers must mask too.
+    """
     changed = {name: value for name, value in exact.items() if masked.get(name) != value}
     if not (changed or derived):
         return exact
@@ -71,7 +74,7 @@ def encrypted(keys: MultiFernet, exact: Data, masked: Data, derived: list[str]) 
 
 
 def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Request:
-    """A request is in the history too."""
+    """Encrypts the result that a person supplies for a sensitive step, as the history keeps it."""
     if not (isinstance(request, Resolve) and request.result):
         return request
     action = run.state.steps[request.step].plan.action
@@ -82,7 +85,7 @@ def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Req
 
 
 def decrypted(stored: Data, vault: Vault) -> Data:
-    """The vault learns the derived texts that came with it."""
+    """The exact data. The vault is told to mask the derived texts that were stored with it."""
     if not isinstance(ciphertext := stored.get(ENCRYPTED), str):
         return stored
     try:
@@ -100,7 +103,7 @@ def _no_key() -> NoReturn:
 
 
 def hidden(result: Data) -> Data:
-    """A sensitive result as anyone may see it, in the shape of a result."""
+    """A sensitive result with its texts masked and its objects emptied, for anyone to see."""
     return {
         name: MASK if isinstance(value, str) and value else {} if isinstance(value, dict) else value
         for name, value in result.items()

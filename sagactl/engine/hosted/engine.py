@@ -1,4 +1,4 @@
-"""What the engines have in common whose runs a service keeps, and workers carry on."""
+"""The base of the Temporal and Step Functions engines: following, showing and abandoning runs."""
 
 import asyncio
 from abc import abstractmethod
@@ -32,7 +32,7 @@ R = TypeVar("R", bound=_Remote)
 
 
 class _CallName(NamedTuple):
-    """As much of a call as a display needs."""
+    """The two fields of a `Call` that a display uses to label its output."""
 
     step: str
     key: str
@@ -74,10 +74,10 @@ class HostedEngine(Engine, Generic[R]):
 
     @property
     def stopped_by(self) -> None:
-        """A signal stops the following, and never a run."""
+        """Always None: a signal stops this process from following a run, but not the run."""
 
     def is_driven(self, record: RunRecord) -> bool:
-        """Workers take up all but a run that waits."""
+        """Workers carry on every run that is not waiting."""
         return record.status != RunStatus.WAITING
 
     def load(self, file: str) -> Definition:
@@ -146,7 +146,7 @@ class HostedEngine(Engine, Generic[R]):
             raise
 
     def _show(self, run: Run, events: list[Event]) -> None:
-        """A command's output comes with its outcome: as it is written, only the worker has it."""
+        """Shows new events. A command's output is read from its result, so it shows at its end."""
         observer, shown_to = self._observer, 0
         for number, event in enumerate(events):
             has_output = event.type in EFFECTS and not event.data.get("sensitive")
@@ -173,6 +173,7 @@ async def fetch_all(fetch: Callable[[str], Awaitable[T]], ids: Sequence[str], mo
 
 
 def _key_of(run: Run, outcome: Event) -> str:
+    """The idempotency key of the attempt that this event ends."""
     for number in reversed(range(outcome.seq)):
         event = run.events[number]
         if event.type is EventType.ATTEMPT_STARTED and event.step == outcome.step:

@@ -1,4 +1,4 @@
-"""Runs that have been read from a service, as a source of runs."""
+"""Serves and searches, in memory, the runs that have been fetched from a service."""
 
 import math
 import time
@@ -20,7 +20,7 @@ from sagactl.journal.search.terms import Terms, has_input, searchable, texts_of
 
 class FetchedRuns(RunSource):
     def __init__(self, place: str, runs: dict[str, tuple[Run, list[Event]]]) -> None:
-        """Newest first, by the reference that found each, with its events as a journal's."""
+        """`runs` maps each reference to its run and its sealed events, newest first."""
         self.place = place
         self._sealed = dict(runs.values())
         self._runs = {reference: run for reference, (run, _) in runs.items()}
@@ -58,8 +58,17 @@ def update_record(run: Run) -> None:
         run.record = run.record._replace(error=f"moved {run.moved}")
 
 
+def is_too_old(created_at: float, filters: Filters) -> bool:
+    """With a step's filter, `since` dates the step's trouble, which an older run can have."""
+    return not filters.step and created_at < (filters.since or 0)
+
+
+def is_too_new(created_at: float, filters: Filters) -> bool:
+    return filters.until is not None and created_at >= filters.until
+
+
 def _passes(run: Run, filters: Filters) -> bool:
-    """The service's list has chosen by age, but may be behind on the status."""
+    """Applies the filters, apart from text and age. The service's list has chosen by age."""
     states = {str(run.status)}
     if run.status not in FINISHED and any(step.prompt is not None for step in run.state.waiting):
         states.add(ASKING)
@@ -74,6 +83,7 @@ def _passes(run: Run, filters: Filters) -> bool:
 
 
 def _has_trouble(run: Run, filters: Filters) -> bool:
+    """Whether the filter's step had that kind of trouble within the filter's days."""
     first, until = (filters.since or 0) // DAY_S, filters.until or math.inf
     return any(
         (count.step, count.measure) == filters.step and first <= count.day < until / DAY_S
@@ -82,6 +92,7 @@ def _has_trouble(run: Run, filters: Filters) -> bool:
 
 
 def _with_text(runs: list[Run], pasted: Pasted) -> list[Run]:
+    """The runs that a journal's search would find for this text."""
     names = set[str]()
     terms = {run: _terms(run, names) for run in runs}
     choices = pasted.term_choices(names)
@@ -109,7 +120,7 @@ def _is_named(record: RunRecord, pasted: Pasted) -> bool:
 
 
 def _terms(run: Run, names: set[str]) -> set[int]:
-    """Also adds the names of its values to `names`."""
+    """The run's search terms. The names of its values are added to `names`."""
     terms = Terms()
     terms.note_run(run.record)
     for event in run.events:

@@ -15,13 +15,13 @@ from sagactl.upgrades.step_functions_answers import older_answer
 _TYPES = {"approved": bool, "by": str, "note": str, "inputs": dict}
 _UNREADABLE = 'it must be like {"approved": true}, and may have only by, note and inputs besides'
 _NAMELESS = "the holder of its token"
-# JSONata rounds a number to so many.
+# JSONata rounds a number to this many digits.
 _EXACT_DIGITS = 15
 _SHOWN_CHARS = 1000
 
 
 def answer_in(turn: wire.Turn, step: StepState, vault: Vault, now: float) -> Answer:
-    """One that cannot be taken is a rejection: no worker would do better, and it is used up."""
+    """The answer in a turn. An unusable one counts as a rejection, since its token is used up."""
     at = turn["sent_at_ms"] / 1000 if "sent_at_ms" in turn else now
     try:
         return _read(turn, step, vault, at)

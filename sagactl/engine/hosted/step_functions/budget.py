@@ -26,11 +26,11 @@ FORWARD_S = FORWARD_DAYS * 24 * 3600
 TOO_LATE = f"a run on Step Functions must end within {FORWARD_DAYS} days"
 # A Map state runs no more items at once.
 MOST_AT_ONCE = 40
-# Of a task's input. Between the first two, results are still kept whole.
+# Sizes of a task's input, past which forward work stops, results are cut, and nothing is tried.
 FORWARD_BYTES, RESULTS_BYTES, ALL_BYTES = 120 * 2**10, 144 * 2**10, 232 * 2**10
 MAX_SAGA_BYTES = 48 * 2**10
 MAX_RECORD_BYTES = 32 * 2**10
-# Packed. With the events around it, it must fit in the cause of a failure.
+# The limit for one packed value. With the events around it, it must fit in a failure's cause.
 MAX_VALUE_BYTES, MAX_CAUSE_CHARS = 20 * 2**10, 32_768
 _LEAST_VALUE_BYTES = 512
 _TEXTS: tuple[Literal["text", "stdout", "stderr"], ...] = ("text", "stdout", "stderr")
@@ -52,7 +52,7 @@ class Budget:
     def __init__(
         self, task: wire.Task, tasks: Sequence[int], branch: StepState | None, encrypts: bool
     ) -> None:
-        """`tasks` counts those in each log. The branches beside this one may take as much."""
+        """`tasks` counts the tasks in each log. Each sibling branch is assumed to use as much."""
         blocks = list(branch.outwards())[:0:-1] if branch else []
         widths = [1]
         for block in blocks:
@@ -96,7 +96,7 @@ class Budget:
             raise ExpressionError(self._too_large())
 
     def fitted(self, outcome: Outcome, vault: Vault) -> Outcome:
-        """With only the start of each text if the whole is too long."""
+        """Cuts a result's texts, and then drops its headers, if it is too large."""
         if outcome.result is None or not self._is_too_large(outcome.result):
             return outcome
         result, kept_chars = outcome.result.copy(), self._value_bytes // 16

@@ -14,14 +14,14 @@ _SHOWN = ("method", "url", "host", "command", "event")
 
 
 class _Unknown(Fields):
-    """Each expression that reads it is shown as its source."""
+    """Stands for a run's values, so that each expression that reads one is shown as its source."""
 
     def __missing__(self, name: str) -> Value:
         raise UnknownYetError(name)
 
 
 def comment(vault: Vault, actions: Iterable[Action | None], about: object) -> str:
-    """CloudFormation and Terraform would fill in a `${...}`, and Terraform a `%{...}`."""
+    """A state's calls and description, masked, with no `${` or `%{` for a template to fill in."""
     calls = (_call(action, vault) for action in actions if action)
     text = "\n".join([*calls, vault.mask(str(about or ""))]).strip()
     return text.replace("${", "$ {").replace("%{", "% {")[:_MOST_CHARS]

@@ -1,4 +1,4 @@
-"""The engine that keeps runs as executions. The service drives them; this asks and watches."""
+"""The engine that commands call for Step Functions. It starts, answers and watches executions."""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resume
 from sagactl.core.transitions import FINISHED
 from sagactl.engine import operations
 from sagactl.engine.hosted.engine import HostedEngine, Show, fetch_all
+from sagactl.engine.hosted.source import is_too_new, is_too_old
 from sagactl.engine.hosted.step_functions import wire
 from sagactl.engine.hosted.step_functions.remote import ABANDONED, Remote
 from sagactl.engine.hosted.step_functions.runs import Runs
@@ -34,9 +35,9 @@ _LACKS = {
     Feature.BATCH: "on Step Functions start each row with `sagactl run --detach`",
     Feature.OWN_ENVIRONMENT: "on Step Functions steps get the variables of their worker",
 }
-# Each run that is searched takes two calls or more.
+# Each run that is searched takes two calls or more, so only this many of the latest are.
 _MOST_SEARCHED = 100
-# So many are read before AWS's rates make it slow.
+# This many runs can be read before AWS's rate limits slow the reading down.
 _READ_UNPACED = 250
 _READ_AT_ONCE = 8
 
@@ -72,13 +73,13 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         return Executions(self._service.place, dict(zip(references, remotes, strict=True)))
 
     async def _candidates(self, runs: Runs, filters: Filters, limit: int) -> list[str]:
-        """Newest first. The register can tell only a run's age."""
+        """Newest first: the runs that may pass the filters. The register knows only their age."""
         is_exact = not limit or filters._replace(since=None, until=None) == NO_FILTERS
         most, ids = limit if is_exact else max(limit, _MOST_SEARCHED), list[str]()
         async for run_id, at in runs.newest():
-            if not filters.step and at < (filters.since or 0):
+            if is_too_old(at, filters):
                 break
-            if filters.until is None or at < filters.until:
+            if not is_too_new(at, filters):
                 ids.append(run_id)
             if most and len(ids) == most:
                 if not is_exact:
@@ -132,7 +133,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         return remote.run
 
     async def deliver(self, run: Run, request: Request) -> Run | None:
-        """Only `run` asks to resume, for a run that has its key or its lock."""
+        """Takes an answer, or the resume that `run` sends to the holder of its key or its lock."""
         remote = self._remotes[run.record.id]
         if self.settings.accept_env:
             self.require(Feature.OWN_ENVIRONMENT)
@@ -150,7 +151,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         return remote.as_it_stands()
 
     async def _answer(self, remote: Remote, answer: Answer) -> bool:
-        """False if the question has not been put yet, or has just been closed."""
+        """Sends an answer. False if its question has not been put yet, or has just closed."""
         if len((output := wire.answer(answer)).encode()) > wire.MOST_ANSWER_BYTES:
             raise UsageError(wire.LONG_ANSWER)
         if (token := remote.history.tokens.pop(answer.step, None)) is None:
@@ -199,6 +200,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
             yield has_moved
 
     def _is_parked(self, remote: Remote) -> bool:
+        """Whether the run waits for a person, or for longer than this command will wait."""
         now, waiting = time.time(), remote.run.state.waiting
         # An approval that is still open is left to a person, however soon it expires.
         return remote.is_waiting and all(

@@ -17,25 +17,25 @@ class History:
     def __init__(self, service: Service, arn: str) -> None:
         self._service, self.arn = service, arn
         self.length = 0
-        # Its last entry, once it has ended.
+        # The last entry of the history, once the execution has ended.
         self.ending: Reply | None = None
-        # By the path of the approval that each is for.
+        # The task tokens of the open approvals, by their paths.
         self.tokens: dict[str, str] = {}
-        # Why the last worker could do nothing.
+        # Why the last worker could not do its task.
         self.unfit: str | None = None
-        # By node and branch: the tasks that a worker has taken, and none has told the end of.
+        # By node and branch: the tasks that a worker has taken, with no outcome yet, and when.
         self.unanswered: dict[tuple[str, str], tuple[float, wire.Task]] = {}
-        # The entries that nothing follows yet: one for each branch.
+        # The latest entry of each branch, by its id.
         self._tips: dict[int, Reply] = {}
 
     @property
     def is_busy(self) -> bool:
-        """As opposed to waiting, in every branch, for a time or for an answer."""
+        """Whether any branch has a task, and is not waiting for a time or for an answer."""
         return any(tip["type"].startswith("Activity") for tip in self._tips.values())
 
     @property
     def is_neglected(self) -> bool:
-        """Whether a task has been on offer for long, and no worker has another."""
+        """Whether every open task has been on offer for long, with no worker taking it."""
         tasks = [tip for tip in self._tips.values() if tip["type"].startswith("Activity")]
         long_ago = time.time() - _USUAL_ANSWER_S
         return bool(tasks) and all(
@@ -55,7 +55,7 @@ class History:
         return [event for entry in entries if not self.ending for event in self._take(entry)]
 
     async def _new_entries(self) -> list[Reply]:
-        """A history can be read only from either end, and its entries can be large."""
+        """Reads backwards to the last known entry, as a history can be read only from its ends."""
         request = {"executionArn": self.arn, "reverseOrder": True}
         size = _LARGEST_PAGE
         if self.length:
@@ -94,7 +94,8 @@ class History:
             error = details.get("error", wire.LOST) if kind == "ActivityFailed" else None
             report = wire.read_report(text, error)
             self.unfit = report["turn"].get("unfit") if report else None
-            # An unfit worker passes on whether the task before its own was lost.
+            # A task stays unanswered if it was lost, even when a worker that cannot do it has
+            # replied since.
             if before and error != wire.LOST and not (report and report["turn"].get("lost")):
                 self.unanswered.pop(before.get("place", ("", "")), None)
             return wire.new_events(report) if report else []

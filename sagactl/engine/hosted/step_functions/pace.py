@@ -24,5 +24,5 @@ class Pace:
         await asyncio.sleep(self._full_at - self._filling_s - now)
 
     def note_empty(self) -> None:
-        """Others have used the bucket up."""
+        """After a call was throttled: other clients of the account have emptied the bucket."""
         self._full_at = max(self._full_at, asyncio.get_running_loop().time() + self._filling_s)

@@ -1,4 +1,4 @@
-"""What a saga cannot have on Step Functions."""
+"""Refuses, by file and line, what a saga cannot have on Step Functions."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -45,7 +45,7 @@ def _is_concurrent(step: StepSpec) -> bool:
 
 
 def _pivots_in(block: StepSpec, path: Path, definition: Definition) -> Iterator[Path]:
-    """Those of a child saga are placed at the step that names it."""
+    """The places of a block's pivots. A child saga's are placed at the step that names it."""
     if block.get("pivot"):
         yield (*path, "pivot")
     elif "saga" in block and _has_pivot(block["saga"], definition):

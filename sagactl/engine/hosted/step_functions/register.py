@@ -42,12 +42,12 @@ class Register:
         await self._service.provide_machine(self._machine, _DOES_NOTHING)
 
     async def claim(self, name: str, value: Value) -> Value:
-        """The value that the entry has, which is this one only if it came first."""
+        """Writes an entry unless it exists, and returns the value of whoever came first."""
         await self._service.start(self._machine, name, json.dumps(value))
         return await self.value(name)
 
     async def value(self, name: str) -> Value:
-        """Of an entry that is known to be there."""
+        """The value of an entry that is known to exist."""
         arn = await self._service.arn("execution", self._machine, name)
         entry = await self._service.call_once_found("describe_execution", executionArn=arn)
         return dict(json.loads(entry["input"]))

@@ -1,4 +1,4 @@
-"""Reads one run from the service, which takes no worker."""
+"""Reads one run from its execution, with no need for a worker, and notes that it has moved."""
 
 import json
 import time
@@ -21,12 +21,12 @@ from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
 
-# An entry whose execution has not started after so long is void, as its process must have died.
-# Nobody starts one that is half as old, which allows for clocks that differ.
+# A run's entry is void if its execution has not started after this long, as the process that wrote
+# it must have died. Nobody starts one that is half as old, which allows for clocks that differ.
 VOID_AFTER_S = 300.0
 # The error of an execution that `abandon` stops. Its cause is the request.
 ABANDONED = "sagactl.Abandoned"
-_RESTS = (wire.COMPENSATED, wire.PAUSED, wire.STUCK)
+_OWN_ENDINGS = (wire.COMPENSATED, wire.PAUSED, wire.STUCK)
 
 
 class Entry(NamedTuple):
@@ -48,14 +48,15 @@ class Remote:
         self.id = record.id
         self.run = replay(record, Definition.from_json(wire.unpack(entry.saga)), [])
         self.run.goes_on_by_itself = self.run.repairs_need_journal = True
-        # As the workers recorded them, with tokens and ciphertext. The run's are fit to show.
+        # The events as the workers recorded them, with tokens and ciphertext. `run.events` are
+        # masked.
         self.stored: list[Event] = []
         self.has_ended = False
-        # Why a worker turned its input away.
+        # Why a worker refused the execution's input.
         self.refusal: str | None = None
 
     async def read(self) -> list[Event]:
-        """The new events."""
+        """Reads on, and returns the new events."""
         known, history = len(self.stored), self.history
         if not self.has_ended:
             self._take(await history.read())
@@ -74,11 +75,11 @@ class Remote:
         return self.run.events[known:]
 
     async def note_abandonment(self, request: Abandon) -> None:
-        """For an execution that has ended, whose history can take no more."""
+        """Records the request in the register, as an ended execution's history takes no more."""
         await self._runs.claim(f"{self.id}-abandoned", {"at": time.time(), **request._asdict()})
 
     async def note_move(self, where: str, by: str) -> bool:
-        """Whether it is the first."""
+        """Records that the run has been exported. False if somebody else did so first."""
         ours = {"at": time.time(), "to": where, "by": by}
         self._take_move(first := await self._runs.claim(f"{self.id}-moved", ours))
         return first == ours
@@ -89,9 +90,9 @@ class Remote:
         update_record(self.run)
 
     def _abandonment(self, ending: Reply) -> Abandon | None:
-        """An execution that did not come to its own end has undone nothing more."""
+        """How an execution that was cut short abandons its run. None if it came to its own end."""
         error, cause = (details_of(ending).get(name) for name in ("error", "cause"))
-        if ending["type"] == "ExecutionSucceeded" or error in _RESTS:
+        if ending["type"] == "ExecutionSucceeded" or error in _OWN_ENDINGS:
             return None
         if error == wire.NOT_STARTED:
             self.refusal = cause
@@ -107,7 +108,7 @@ class Remote:
         return Abandon(by, note)
 
     def _unreported_starts(self) -> list[Event]:
-        """A worker tells of an attempt only as it ends, so this works out what it has begun."""
+        """Works out the starts of the attempts under way, as workers report only at the end."""
         events: list[Event] = []
         for (node, branch), (taken_at, task) in self.history.unanswered.items():
             chunks = map(wire.read_log, task.get("logs", []))
@@ -137,7 +138,7 @@ class Remote:
 
     @property
     def is_waiting(self) -> bool:
-        """No event says so, since no worker sees all the branches."""
+        """Whether every branch waits. No event says so, since no worker sees all the branches."""
         state, history = self.run.state, self.history
         if self.has_ended or history.is_busy or state.status not in ACTIVE:
             return False
@@ -145,7 +146,7 @@ class Remote:
         return bool(state.waiting) and all(path in history.tokens for path in asking)
 
     def as_it_stands(self) -> Run:
-        """With the events that no worker has recorded."""
+        """The run, plus the events that no worker has recorded: its wait, or attempts under way."""
         events, waiting = self.run.events, self.run.state.waiting
         if self.is_waiting:
             until = min((s.wake_at for s in waiting if s.wake_at is not None), default=None)

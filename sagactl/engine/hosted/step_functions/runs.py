@@ -29,7 +29,7 @@ class _Hold(NamedTuple):
 
 class Runs:
     def __init__(self, service: Service, is_for_list: bool = False) -> None:
-        """Listing is newest first, so it passes a run's notes before the run, and saves asking."""
+        """A list meets a run's later entries before the run, so it need not ask for any others."""
         self._service, self._register = service, Register(service, "runs", trusts_list=is_for_list)
 
     async def get(self, run_id: str) -> Remote | None:
@@ -82,7 +82,7 @@ class Runs:
         return await self._earlier(record), False
 
     async def _earlier(self, record: RunRecord) -> Remote:
-        """The last in the line of reruns has the key."""
+        """The run that has this record's key: the first to have it, or its latest rerun."""
         run_id = record.id
         if record.rerun_of:
             raise already_rerun(record.rerun_of, run_id)
@@ -99,8 +99,8 @@ class Runs:
         return earlier
 
     async def _machine_for(self, definition: Definition) -> str:
-        """One for each version of a saga, so that no running execution's is ever changed."""
-        # Before any call, so that a saga can be refused with no account at hand.
+        """Provides a state machine for this version of the saga, so that none is ever changed."""
+        # Compiled once before any call, so that a saga can be refused with no account at hand.
         states.to_text(states.state_machine(definition, wire.Resources()))
         service = self._service
         has_approvals = any("approval" in step for step in definition.steps())
@@ -111,14 +111,14 @@ class Runs:
         return name
 
     async def start(self, remote: Remote) -> None:
-        """Anyone may, as the process that wrote its entry may have died before it did."""
+        """Starts a registered run's execution. Anyone may, as its first process may have died."""
         entry = remote.entry
         if time.time() > entry.at + VOID_AFTER_S / 2:
             raise BusyError(f"run {remote.id} was not started in time; try again in three minutes")
         await self._service.start(entry.machine, remote.id, entry.given)
 
     async def _lock(self, record: RunRecord) -> None:
-        """The lock's entries are numbered, and whoever writes the next one has it."""
+        """Takes the run's lock, by being the first to write the next of its numbered entries."""
         if record.lock is None:
             return
         register = Register(self._service, "lock", record.lock)
@@ -127,7 +127,7 @@ class Runs:
         number = int(newest["name"]) if newest else 0
         last = await register.value(str(number)) if newest else None
         while True:
-            # The list may be behind.
+            # The list may lack the newest entries.
             while later := await register.get(str(number + 1)):
                 number, last = number + 1, later
             hold = _Hold(**last) if last else None

@@ -1,4 +1,4 @@
-"""Calls Step Functions, by boto3's own configuration, and says plainly what went wrong."""
+"""Calls AWS by boto3's own settings, and turns its errors into one-line messages."""
 
 import asyncio
 import json
@@ -59,7 +59,7 @@ class Service:
         self.name = os.environ.get(ACTIVITY) or "sagactl"
         if not re.fullmatch(rf"[\w-]{{1,{_LONGEST_ACTIVITY}}}", self.name, re.ASCII):
             raise UsageError(f"{ACTIVITY} takes up to {_LONGEST_ACTIVITY} letters, digits, - and _")
-        # All that an ARN has before the kind of resource.
+        # The start of every ARN here, up to the kind of resource.
         self._account = ""
         self._clients: dict[str, Any] = {}
         self._paces = {action: Pace(*bucket) for action, bucket in BUCKETS.items()}
@@ -105,7 +105,7 @@ class Service:
             raise ServiceError(str(error), may_pass=may_pass) from None
 
     async def call_once_found(self, action: str, **arguments: object) -> Reply:
-        """For what is known to exist."""
+        """Calls on a resource that is known to exist, retrying while AWS cannot find it yet."""
         for pause_s in _PAUSES_UNTIL_FOUND_S:
             with Ignoring("DoesNotExist"):
                 return await self.call(action, **arguments)
@@ -140,7 +140,7 @@ class Service:
         return await self.arn("activity", self.name)
 
     def machine_name(self, label: str, subject: str | None = None) -> str:
-        """It ends in a digest of the subject."""
+        """A state machine's name: the activity's, the label, and a digest of any subject."""
         start = f"{self.name}-{re.sub(r'[^A-Za-z0-9_-]+', '-', label)}"
         ending = "" if subject is None else f"-{sha256(subject.encode()).hexdigest()[:16]}"
         return start[: _LONGEST_NAME - len(ending)] + ending
@@ -149,7 +149,7 @@ class Service:
         return str((await self.call("create_activity", name=self.name))["activityArn"])
 
     async def queue_url(self) -> str:
-        """Of the queue that is told of approvals. It is made if it is missing."""
+        """The URL of the queue that is told of approvals, which is made if it is missing."""
         name = f"{self.name}-approvals"
         with Ignoring("NonExistentQueue", "QueueDoesNotExist"):
             return str((await self._call("sqs", "get_queue_url", QueueName=name))["QueueUrl"])
@@ -171,7 +171,7 @@ class Service:
         await self.call("create_state_machine", name=name, definition=definition, roleArn=role)
 
     async def start(self, machine: str, name: str, given: str) -> None:
-        """Does nothing if an execution of that state machine has the name."""
+        """Starts an execution, unless that state machine already has one of this name."""
         arn = await self.arn("stateMachine", machine)
         with Ignoring("ExecutionAlreadyExists"):
             await self.call_once_found(
@@ -180,7 +180,7 @@ class Service:
 
 
 def _in_thread(call: Callable[[], Reply]) -> "asyncio.Future[Reply]":
-    """An executor's threads are waited for at exit, and a poll would hold that up for a minute."""
+    """Calls in a daemon thread. An executor's would hold up the exit for a minute's poll."""
     future = Future[Reply]()
 
     def work() -> None:

@@ -1,4 +1,4 @@
-"""Runs that have been read from Step Functions, as a source of runs."""
+"""Serves the runs that have been fetched from Step Functions, and exports them to a journal."""
 
 from dataclasses import replace
 
@@ -41,7 +41,7 @@ class Executions(FetchedRuns):
         return replace(run, events=list(map(sealing.seal_event, exact)))
 
     def hand_over(self, record: RunRecord, where: str, is_named: bool) -> str | None:
-        """No journal can tell the service what it does to a run, so the export itself is noted."""
+        """Notes that the run has moved, since no journal can tell the service what it does."""
         remote = self._ended[record.id]
         run = remote.run
         if not run.moved:

@@ -66,7 +66,7 @@ def state_machine(definition: Definition, resources: wire.Resources = _USUAL_RES
 
 
 def to_text(machine: State, is_for_people: bool = False) -> str:
-    """Indentation gives way to the limit first, and then the comments."""
+    """The machine as JSON. To fit the size limit it drops its indentation, then its comments."""
     if is_for_people and _request_bytes(text := json.dumps(machine, indent=2)) <= MAX_REQUEST_BYTES:
         return text
     text = json.dumps(machine, separators=_COMPACT)
@@ -87,7 +87,7 @@ def _request_bytes(text: str) -> int:
 
 
 def _without_comment(fields: State) -> State:
-    """A step may be called Comment too."""
+    """Drops a comment, which is a text, but not the state of a step that is called Comment."""
     return {k: v for k, v in fields.items() if not (k == "Comment" and isinstance(v, str))}
 
 
@@ -112,7 +112,7 @@ class _Scope(NamedTuple):
     # Where a task goes when the run has stopped, and when its step has failed.
     end: str
     on_failure: str
-    # A variable may not have the name of one around it.
+    # How many branches it is inside. Variables end in this, as none may shadow an outer one.
     depth: int = 0
 
     def log(self, depth: int | None = None) -> str:
@@ -278,7 +278,7 @@ class _Printer:
         }
 
     def _wave(self, scope: _Scope, node: Node) -> str:
-        """Some branches or items at once, and then a task that hears from them all."""
+        """Adds a state that runs branches or items at once, and a task that joins their logs."""
         name, join = _name(node.name), _name(f"after {node.name}")
         state: State
         if node.step.kind is Kind.LOOP:
@@ -302,7 +302,7 @@ class _Printer:
         return name
 
     def _branch(self, outer: _Scope, flow: Flow, label: str, path: str) -> State:
-        """It succeeds however its steps end, since a branch that fails aborts the others."""
+        """The states of one branch. It always succeeds, since a failure would abort the others."""
         start, end = _name(f"{label}?"), _name(f"end {label}")
         scope = _Scope({}, end, end, outer.depth + 1)
         variables = {scope.log(): _EMPTY, f"branch{scope.depth}": _value(path)}
@@ -339,6 +339,7 @@ def _in_order(flow: Flow, after: str) -> Iterator[tuple[Node, str]]:
 
 
 def _taking(scope: _Scope, report: str) -> State:
+    """The fields of a state or catcher that take a task's report into the log and the output."""
     log = f"$substring(${scope.log()}, 0, {report}.keep) & {report}.tail"
     return {"Assign": {scope.log(): _value(log)}, "Output": _value(f"{report}.turn")}
 

@@ -37,7 +37,7 @@ _RETRIED = Outcome(Ending.UNAVAILABLE, error="it had no effect, and was tried ag
 async def perform(
     text: str, attempt: Attempt, clock: Callable[[], float] = time.time
 ) -> wire.Reply:
-    """If it raises, an attempt may have been made."""
+    """Does a task, and gives its reply. If this raises, an attempt may have been made."""
     task: wire.Task = from_stored_json(text)
     if task.get("redrives"):
         why = "a redrive could repeat an attempt that was under way; export the run to a journal"
@@ -67,6 +67,8 @@ async def perform(
 
 
 class _Work:
+    """The decisions of one task, before and after its attempt."""
+
     def __init__(self, task: wire.Task, clock: Callable[[], float]) -> None:
         self._task, self._clock = task, clock
         self.rebuilt = rebuilt = TaskRun(task)
@@ -75,14 +77,9 @@ class _Work:
         here = Whereabouts(os.uname().nodename, "Step Functions", " --step-functions")
         conditions = Conditions(math.inf, None, span, budget.MOST_STEPS, here)
         node, branch = task.get("node"), task.get("branch")
-        self.machine = TaskMachine(
-            rebuilt.run.state,
-            rebuilt.vault.secrets,
-            conditions,
-            node,
-            branch,
-            rebuilt.budget.check_size,
-        )
+        state, secrets, check = rebuilt.run.state, rebuilt.vault.secrets, rebuilt.budget.check_size
+        self.machine = TaskMachine(state, secrets, conditions, node, branch, check)
+        # Whether this task begins its step, and does not carry on one that an earlier task began.
         self._is_fresh = self.machine.step is None
 
     def _decide(self, now: float) -> Call | None:
@@ -90,7 +87,7 @@ class _Work:
         self.rebuilt.seal(events)
         return calls[0] if calls else None
 
-    def _mind_limits(self, now: float) -> None:
+    def _halt_at_limits(self, now: float) -> None:
         self.machine.minds_deadline = True
         if why := self.rebuilt.budget.why_not_forward:
             self.machine.halt(why, now)
@@ -112,9 +109,9 @@ class _Work:
             machine.minds_deadline = False
             machine.end_wait()
         else:
-            self._mind_limits(now)
+            self._halt_at_limits(now)
         call = self._decide(now)
-        # `Retry` keeps nothing of the attempts that it repeated but their number.
+        # `Retry` keeps only the number of the attempts that it repeated, so they are recorded now.
         retried = task_report.retried(self._task) if self._is_fresh else 0
         while call and call.attempt <= min(retried, call.action.retry.attempts - 1):
             machine.receive(Ended(call.step, _RETRIED), now)
@@ -122,20 +119,19 @@ class _Work:
             machine.end_wait()
             call = self._decide(now)
         if call is None:
-            self._mind_limits(now)
+            self._halt_at_limits(now)
             return self._decide(now)
         return call._replace(adopted=is_lost, seq=_number_of(call))
 
     def end(self, call: Call, outcome: Outcome) -> None:
         now = self._clock()
-        self.machine.receive(
-            Ended(call.step, self.rebuilt.budget.fitted(outcome, self.rebuilt.vault)), now
-        )
+        outcome = self.rebuilt.budget.fitted(outcome, self.rebuilt.vault)
+        self.machine.receive(Ended(call.step, outcome), now)
         self.machine.minds_deadline = True
         self._decide(now)
 
     def is_for_retry(self, call: Call, outcome: Outcome) -> bool:
-        """Whether the step is to be tried again, and nothing of this task need be remembered."""
+        """Whether the state's `Retry` can repeat the attempt, which keeps nothing of this task."""
         step = self.machine.step
         assert step is not None
         attempts = step.current
@@ -152,6 +148,6 @@ class _Work:
 
 
 def _number_of(call: Call) -> int:
-    """It names a command's files, and branches that run at once count their events alike."""
+    """A number to name a command's files by. Its `seq` will not do, as branches repeat those."""
     name = f"{call.key} {call.attempt}"
     return int.from_bytes(blake2b(name.encode(), digest_size=6).digest())

@@ -1,9 +1,9 @@
-"""The machine for one own of a run, on an engine that visits the steps itself.
+"""The usual machine, restricted to the one step that a task is for.
 
-Such an engine sends a task for each node of the saga's graph. The task's machine makes every move
+Step Functions sends a task for each node of the saga's graph. The task's machine makes every move
 that the usual one would, but begins only that node's step, and no branch of a concurrent block but
-its own. What it would have begun besides is `wanted`, and tells the engine where to go next. So a
-visit that comes at the wrong time does nothing, and the order of the calls is still the machine's.
+its own. What it would have begun besides is `wanted`, and tells the state machine where to go next.
+So a state that is visited out of turn does nothing, and no rule has to be written in JSONata.
 """
 
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ _COMPUTED = (
 
 class _InOrder(Turns):
     def stand_aside(self, step: StepState) -> None:
-        """The engine stays at a step's node for as long as it backs off."""
+        """Keeps the step's turn, as the execution stays at its node while it backs off."""
 
 
 class _TaskDecisions(Decisions):
@@ -53,7 +53,7 @@ class _TaskDecisions(Decisions):
                 return True
         if self.branch is None or self.branch in step.outwards():
             self.wanted.append(step)
-        # It takes its place in the block, which therefore cannot end.
+        # The step counts as busy in its block, so that the block cannot end without it.
         step.parent.busy_children += 1
         return False
 
@@ -72,7 +72,7 @@ class _TaskDecisions(Decisions):
 
 
 class TaskMachine(Machine):
-    """It leaves the state's counters unfit for any other machine."""
+    """It changes the counters of the blocks in its state, which no other machine may then use."""
 
     def __init__(
         self,
@@ -84,51 +84,52 @@ class TaskMachine(Machine):
         check_size: Callable[[object], None],
     ) -> None:
         """The state must hold no events of the branches beside its own."""
-        self._own = own = _TaskDecisions(state, secrets, conditions.boot_id, conditions.most_steps)
-        own.turns = _InOrder(own.ready)
-        own.node, own.wanted, own.check_size = node, [], check_size
-        own.step = next(iter([*state.in_flight, *state.waiting]), None)
-        own.branch = state.steps[branch] if branch else None
-        if own.branch and (block := own.branch.parent):
+        decisions = _TaskDecisions(state, secrets, conditions.boot_id, conditions.most_steps)
+        self._restricted = decisions
+        decisions.turns = _InOrder(decisions.ready)
+        decisions.node, decisions.wanted, decisions.check_size = node, [], check_size
+        decisions.step = next(iter([*state.in_flight, *state.waiting]), None)
+        decisions.branch = state.steps[branch] if branch else None
+        if decisions.branch and (block := decisions.branch.parent):
             # Only a task that has heard from all of the block's branches may end it.
             block.busy_children += 1
             is_undo = state.phase is Phase.COMPENSATION
-            block.cursor = list(block.children)[:: -1 if is_undo else 1].index(own.branch)
-        # Off while it works out what a lost task did, since that one may have been in time.
+            block.cursor = list(block.children)[:: -1 if is_undo else 1].index(decisions.branch)
+        # Set to False to work out what a lost task did, since that task may have met the deadline.
         self.minds_deadline = True
-        super().__init__(state, secrets, conditions, own)
+        super().__init__(state, secrets, conditions, decisions)
 
     @property
     def step(self) -> StepState | None:
-        """The one that it has begun or carried on."""
-        return self._own.step
+        """The step that this task has begun or carried on."""
+        return self._restricted.step
 
     @property
     def wanted(self) -> list[StepState]:
-        """One step, or some children of a concurrent block."""
-        return self._own.wanted
+        """What is to begin next: one step, or some children of a concurrent block."""
+        return self._restricted.wanted
 
     def end_wait(self) -> None:
-        """For an action whose backoff or interval the engine has already waited out."""
-        step = self._own.step
+        """Ends an action's backoff or interval, which the state machine has already waited out."""
+        step = self._restricted.step
         if step and step.plan.kind is Kind.ACTION and step.wake_at is not None:
             step.wake_at = 0.0
-            self._own.ready.append(step)
+            self._restricted.ready.append(step)
 
     def halt(self, error: str, now: float) -> None:
         """Stops the forward work, as a deadline does."""
         if self.state.phase is Phase.FORWARD and self.state.halt is None and not self.at_rest:
-            self._own.now = now
-            self._own.halt(self._saga_policy(), error)
+            self._restricted.now = now
+            self._restricted.halt(self._saga_policy(), error)
 
     def _deadline(self) -> float | None:
         return super()._deadline() if self.minds_deadline else None
 
     def _for_epilogue(self, status: RunStatus) -> Epilogue:
-        """Such an engine takes no repairs, and `history` says what to do in their place."""
+        """Suggests `history`, which says what to do, since Step Functions takes no repairs."""
         option = self._conditions.whereabouts.option
         command = f"sagactl history {self.state.identity.run_id}{option}"
         return super()._for_epilogue(status) | {"next": command}
 
     def _park_if_idle(self) -> None:
-        """The engine does the waiting."""
+        """Never parks the run, since the state machine does the waiting."""

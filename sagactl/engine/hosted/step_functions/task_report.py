@@ -27,7 +27,7 @@ def retried(task: wire.Task) -> int:
 
 
 def unfit(task: wire.Task, why: str) -> wire.Reply:
-    """Has the task offered again, later each time, with all that it was told."""
+    """The reply of a worker that cannot do a task: offer it again, after a wait that grows."""
     last = task.get("last", {})
     times = last.get("times_unfit", 0) + 1
     turn = last.copy()
@@ -43,7 +43,8 @@ def reply(task: wire.Task, rebuilt: TaskRun, machine: TaskMachine, now: float) -
     if "start" in task:
         report["record"] = wire.encode_record(rebuilt.run.record)
     text = json.dumps(report)
-    # An error only saves visits: from the next state too, the run comes to where it must.
+    # Failing the task is only a shortcut: the states that follow would lead the run to the same
+    # place.
     can_fail = "start" not in task and len(text) <= budget.MAX_CAUSE_CHARS
     return wire.Reply(text, _error(task, rebuilt, machine) if can_fail else None)
 
@@ -87,7 +88,7 @@ def _turn(run: Run, machine: TaskMachine, now: float) -> wire.Turn:
 
 
 def _verdict(run: Run) -> str:
-    """For whoever looks at a failed execution in the console."""
+    """Why the run ended and what it left, for whoever sees the failed execution in the console."""
     state, parts = run.state, [run.mask(run.state.trouble())[:_SHOWN_CHARS]]
     for heading, is_certain in (("in place", True), ("in doubt", False)):
         if paths := steps_left(state, is_certain):
@@ -97,6 +98,7 @@ def _verdict(run: Run) -> str:
 
 
 def _error(task: wire.Task, rebuilt: TaskRun, machine: TaskMachine) -> str | None:
+    """The error whose catcher leads straight to where the run goes next, if there is one."""
     state, step = rebuilt.run.state, machine.step
     if step and step.status in BUSY:
         return wire.NEEDS_ANSWER if step.plan.kind is Kind.APPROVAL else wire.AGAIN

@@ -1,4 +1,4 @@
-"""The run that a task belongs to: rebuilt from the task's logs, and sealed again for them."""
+"""Rebuilds a task's run from the logs in its input, and seals the events that the task adds."""
 
 from functools import lru_cache
 
@@ -41,7 +41,7 @@ class TaskRun:
         self.sealed += map(self._encrypted if self.keys else self.vault.seal_event, events)
 
     def _encrypted(self, event: Event) -> Event:
-        """A token for a sensitive result names an event's number, which a branch cannot know."""
+        """Encrypts sensitive results: a token would name an event's number, unknown in a branch."""
         assert self.keys is not None
         exact = self.vault.without_sensitive().seal_event(event).data
         derived = self.vault.take_unlisted()

@@ -26,7 +26,7 @@ def first_record(definition: Definition, start: object, vault: Vault) -> RunReco
 
 
 def _given_record(definition: Definition, text: str, vault: Vault) -> RunRecord:
-    """Whoever may start an execution may write one, so it is checked like any other input."""
+    """Checks a record like any other input, since whoever starts an execution may write one."""
     try:
         record = wire.read_record(text)
         inputs = dict(from_stored_json(record.inputs))

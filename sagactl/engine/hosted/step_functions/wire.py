@@ -17,7 +17,8 @@ from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.journal.records import RunRecord, request_json
 
 HEARTBEAT_S = 10
-# `Retry` repeats only these kinds of action, and so often. Other repeats go through a Wait state.
+# A state's `Retry` repeats only these kinds of action, this often at most. Other repeats go through
+# a Wait state.
 RETRIED_KINDS, MOST_RETRIES = ("http", "publish"), 20
 # An answer goes into the next task's input, beside the run's events, so a longer one is cut.
 MOST_ANSWER_BYTES = 8 * 2**10
@@ -26,7 +27,7 @@ LONG_ANSWER = "the answer is over the limit of 8 KiB on Step Functions"
 
 # How an execution fails. One that succeeds has completed.
 COMPENSATED, PAUSED, STUCK = "sagactl.Compensated", "sagactl.Paused", "sagactl.Stuck"
-# Its input was refused, and nothing was done.
+# The execution's input was refused, and nothing was done.
 NOT_STARTED = "sagactl.NotStarted"
 
 # How a task fails. The cause of each is a `Report`.
@@ -37,11 +38,11 @@ STOPPED = "sagactl.Stopped"
 # The step needs another task: after a sleep, for a poll, or to try again.
 AGAIN = "sagactl.Again"
 NEEDS_ANSWER = "sagactl.NeedsAnswer"
-# The causes of these two are plain text. An attempt had no effect, and `Retry` repeats it.
+# The next two have plain text for a cause. Here an attempt had no effect, and `Retry` repeats it.
 NO_EFFECT = "sagactl.NoEffect"
 # The worker cannot say what it did, which counts the same as its silence.
 LOST = "sagactl.Lost"
-# Nothing catches this one.
+# The execution was redriven. No state catches this, so it fails again.
 REDRIVEN = "sagactl.Redriven"
 
 
@@ -71,7 +72,7 @@ class Turn(TypedDict, total=False):
     error: str
     # A completed run's outputs, masked, as JSON.
     outputs: str
-    # Why the last worker could do nothing, and how many in a row could not.
+    # Why the last worker could not do the task, and how many in a row could not.
     unfit: str
     times_unfit: int
     # An earlier task for this step was taken, and never answered.
@@ -139,9 +140,9 @@ def unpack(packed: str) -> str:
 
 
 class Chunk(NamedTuple):
-    # How many tasks it took, by which the length of the history is known.
+    # How many tasks made these events, from which the length of the history is estimated.
     tasks: int
-    # Sealed. Their numbers mean nothing, as branches count each for itself.
+    # The events, sealed. Their numbers mean nothing, as each branch counts for itself.
     events: list[Event]
 
     def encode(self) -> str:
@@ -162,14 +163,14 @@ def numbered(events: Iterable[Event], after: int = 0) -> list[Event]:
 
 
 def read_report(text: str, error: str | None = None) -> Report | None:
-    """From an activity's output, or from its error and cause."""
+    """The report in an activity's output or in its failure's cause. None for other failures."""
     reported = (STEP_FAILED, STEP_IN_DOUBT, UNDO_FAILED, STOPPED, AGAIN, NEEDS_ANSWER)
     report: Report | None = json.loads(text) if error is None or error in reported else None
     return report
 
 
 def new_events(report: Report) -> list[Event]:
-    """Those of all its reports, in the order of the history and `numbered`, are a run's events."""
+    """The events that a task added. In the order of the history, these are the run's events."""
     return read_log(report["tail"]).events[-report["new"] :] if report["new"] else []
 
 

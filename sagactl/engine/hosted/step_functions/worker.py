@@ -1,4 +1,4 @@
-"""A process that takes the tasks of one activity, and makes their attempts."""
+"""The worker process: it polls one activity for tasks, does them and reports back."""
 
 import asyncio
 import os
@@ -36,8 +36,8 @@ class Worker:
         self._trouble = ""
 
     async def work(self, concurrency: int, drain_s: float, stop: asyncio.Event) -> None:
-        """A command that outlasts the drain is left for the next worker to adopt."""
-        read_keys()  # A bad one is refused at once.
+        """Works until `stop`. A command that outlasts the drain is left for the next worker."""
+        read_keys()  # So that a bad key is refused at once.
         arn, room = await self._service.make_activity(), asyncio.Semaphore(concurrency)
         self._observer.note(f"working on {self._service.place}")
         polls = [
@@ -81,7 +81,7 @@ class Worker:
             serving.add_done_callback(lambda _: room.release())
 
     async def _serve(self, token: str, text: str) -> None:
-        """If it ends with no reply, the state machine takes the task to be lost."""
+        """Does a task while sending heartbeats. With no reply, the state machine counts it lost."""
         calls: list[Call] = []
         performing = asyncio.create_task(self._perform(token, text, calls))
         try:
@@ -120,7 +120,7 @@ class Worker:
         try:
             return await task.perform(text, attempt)
         except Exception as error:
-            # Its text may hold a secret.
+            # The error's own text may hold a secret.
             why = f"sagactl failed during the task: {type(error).__name__}"
             self._observer.warn(why)
             return wire.Reply(why, wire.LOST)
@@ -136,7 +136,7 @@ class Worker:
     async def _retrying(
         self, call: Callable[[], Awaitable[T]], gives_up: Callable[[], bool]
     ) -> T | None:
-        """Through throttling and outages."""
+        """Repeats a call through throttling and outages. None if it gives up."""
         pause_s = 0.1
         while True:
             try:

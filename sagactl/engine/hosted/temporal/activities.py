@@ -1,4 +1,9 @@
-"""Makes attempts for workflows. Secrets are read here, and sealed before anything goes back."""
+"""The activities that make a workflow's attempts. Secrets are read here, and never go back.
+
+An activity names its attempt by step and `seq`. Its worker reads the run's events, puts the secrets
+back and renders the call, so no request is ever stored. It acts only once Temporal has recorded a
+heartbeat, so an activity that times out with none was never made, and is offered again.
+"""
 
 import asyncio
 import json
@@ -37,10 +42,10 @@ from sagactl.upgrades.calls import guarded
 
 _MOST_RUNS_KEPT = 256
 _HEARTBEAT_EVERY_S = 1.0
-# Every beat carries something, so that the workflow can tell whether there has been one.
+# Every heartbeat carries this, so that the workflow can tell whether there has been one.
 _TAKEN = True
-# Until then a command's files may be needed again, if its outcome never reached Temporal.
-_KEEP_TRACES_S = 60.0
+# A command's files are kept this long after its end, in case its outcome never reaches Temporal.
+_KEEP_FILES_S = 60.0
 
 
 class _Replica:
@@ -60,10 +65,10 @@ class _Replica:
 
     async def as_far_as(self, seq: int) -> Run:
         async with self._turn:
-            # Put back only when sound, so that a failure half way through starts afresh.
+            # The run is kept only if this succeeds, so that the call after a failure starts afresh.
             run, self._run = self._run, None
             if run and run.vault and read_secrets(run.definition.secrets) != run.vault.secrets:
-                run = None  # One has been rotated.
+                run = None  # A secret has been rotated.
             await self._execution.read_to_event(seq)
             if run is None:
                 start = self._execution.start
@@ -111,7 +116,7 @@ class Activities:
 
     @activity.defn(name=wire.READ_TARGETS)
     async def read_targets(self, seq: int) -> str:
-        """Only a worker that could run the commands has a say in where they go."""
+        """Hashes the variables that say where commands go, if this worker can run them."""
         with _beating(), self._or_unfit():
             await (replica := self._replica()).as_far_as(seq)
             assert replica.needs is not None
@@ -127,7 +132,7 @@ class Activities:
         assert run.vault is not None
         if call.action.is_command:
             self._ended[key := (run.record.id, call.seq)] = call
-            asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
+            asyncio.get_running_loop().call_later(_KEEP_FILES_S, self._forget, key)
         return _for_history(outcome, call, run.vault, keys, order.most_bytes)
 
     def _forget(self, key: tuple[str, int]) -> None:
@@ -158,7 +163,8 @@ class Activities:
             await self._check_targets(run, replica.needs)
         if activity.is_worker_shutdown():
             raise UsageError("the worker is stopping")
-        # Unlike the other beats, this one is waited for: nothing is done without one on record.
+        # Unlike the other heartbeats, this one is awaited: no attempt is made without one on
+        # record.
         token = activity.info().task_token
         await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
         return run, guarded(call, run.record, run.vault), keys
@@ -175,7 +181,7 @@ class Activities:
 
     @contextmanager
     def _or_unfit(self) -> Iterator[None]:
-        """For work that does nothing to the world, so that another worker may try it."""
+        """Fails the activity so that another worker may try it. Only for work with no effects."""
         try:
             yield
             return
@@ -191,7 +197,7 @@ class Activities:
 def _for_history(
     outcome: Outcome, call: Call, vault: Vault, keys: MultiFernet | None, most_bytes: int
 ) -> str:
-    """Secrets are sealed. Sensitive results are encrypted, since the machine must judge them."""
+    """The outcome as the history stores it: secrets sealed, and sensitive results encrypted."""
     text = limits.fit_for_history(outcome, vault.without_sensitive(), most_bytes)
     derived = vault.take_unlisted()
     if keys is None:

@@ -1,4 +1,4 @@
-"""Connects to Temporal by its own conventions, and says plainly what went wrong."""
+"""Connects to Temporal by the SDK's own settings, and turns its errors into one-line messages."""
 
 import logging
 import os

@@ -1,4 +1,7 @@
-"""Puts a workflow's questions to the machine. A replay reads the answers, and never gets here."""
+"""Asks the machine for a workflow's next decision, with tokens in place of secrets.
+
+A replay of the workflow reads the recorded decisions, and never gets here.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -21,7 +24,7 @@ class Question(NamedTuple):
     now: float
     # None if the run is not being driven, and the machine is to make no move.
     max_wait_s: float | None
-    # The run has been at rest until now.
+    # Whether the run has been at rest until now.
     sets_going: bool
     abandonment: dict[str, str] | None
 
@@ -45,7 +48,8 @@ class Decider:
         return limits.FORWARD_BUDGET
 
     def decide(self, question: Question) -> Decision:
-        # Put back only when sound. If the last decision was never recorded, it is ahead.
+        # The state is kept only if this decision succeeds. It is rebuilt if it is ahead of the
+        # events, which means that the last decision was never recorded.
         state, machine, self._state = self._state, self._machine, None
         if state is None or state.seq != len(self._events):
             definition, machine = self.definition(), None
@@ -98,7 +102,7 @@ class Decider:
 
 
 def _admit(step: str, origin: str, role: Role) -> bool:
-    """A call can wait for its turn after its start is recorded: a workflow is never lost."""
+    """Admits every call: the workflow makes it wait for a slot, after its start is recorded."""
     return True
 
 
@@ -106,7 +110,7 @@ def _attempt(call: Call) -> Attempt:
     action = call.action
     more_s = action.settle_s
     if action.sources:
-        # After a 401 its secrets are fetched again, and it is sent again.
+        # After a 401 the call's secrets are fetched again, and it is sent a second time.
         fetching_s = sum(source.action.timeout_s for source in action.sources.values())
         more_s += 2 * fetching_s + call.timeout_s + more_s
     return Attempt(call.step, call.seq, call.role, action.is_command, call.timeout_s, more_s)

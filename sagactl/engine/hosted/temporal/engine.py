@@ -1,4 +1,4 @@
-"""The engine that keeps runs as workflows. Workers drive them; this only asks and watches."""
+"""The engine that commands call for Temporal. It starts, signals and watches the workflows."""
 
 import asyncio
 import math
@@ -15,7 +15,7 @@ from sagactl.engine import operations
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import RefusedError, RerunStandsError, UnderWayError
 from sagactl.engine.hosted.engine import UNDER_WAY, HostedEngine, Show, fetch_all
-from sagactl.engine.hosted.source import FetchedRuns
+from sagactl.engine.hosted.source import FetchedRuns, is_too_new, is_too_old
 from sagactl.engine.hosted.temporal import wire
 from sagactl.engine.hosted.temporal.client import connect, failures_of
 from sagactl.engine.hosted.temporal.limits import refuse_unless_it_fits
@@ -38,7 +38,7 @@ _LACKS = {
     Feature.SENSITIVE_EXPORT: "on Temporal only the workers can decrypt sensitive results",
     Feature.OWN_ENVIRONMENT: "on Temporal steps get the secrets and variables of their worker",
 }
-# A filter that Temporal cannot apply is applied to so many of the latest runs.
+# A filter that Temporal cannot apply is applied here, to this many of the latest runs.
 _MOST_SEARCHED = 200
 _READ_AT_ONCE = 16
 
@@ -53,7 +53,7 @@ class TemporalEngine(HostedEngine[Remote]):
 
     @asynccontextmanager
     async def _server(self) -> AsyncIterator[Server]:
-        """It connects on first use, so that a saga can be refused with no server at hand."""
+        """Connects on first use, so that a saga can be refused with no server at hand."""
         with failures_of(self._address):
             self._connected = self._connected or Server(await connect(self._address))
             yield self._connected
@@ -80,18 +80,20 @@ class TemporalEngine(HostedEngine[Remote]):
         run, option = remote.run, self.settings.option
         neglect = remote.neglect and f"{remote.neglect} (next: sagactl worker{option})"
         run.holdup = neglect or remote.holdup
-        # Which is where a list of runs shows it.
+        # A list of runs shows only records, so the holdup goes there too.
         run.record = run.record._replace(error=run.record.error or run.holdup)
 
     async def _candidates(self, server: Server, filters: Filters, limit: int) -> list[str]:
         """Newest first: the runs that may pass the filters."""
 
         def is_wanted(run: Listed) -> bool:
-            is_recent = filters.step or (filters.since or 0) <= run.created_at
-            is_early = filters.until is None or run.created_at < filters.until
             is_in_state = not filters.statuses or run.status in filters.statuses
-            may_be = is_in_state or (needs_events and run.status not in FINISHED)
-            return bool(is_recent and is_early and may_be) and filters.saga in (None, run.saga)
+            return (
+                (is_in_state or (needs_events and run.status not in FINISHED))
+                and not is_too_old(run.created_at, filters)
+                and not is_too_new(run.created_at, filters)
+                and filters.saga in (None, run.saga)
+            )
 
         needs_events = bool(filters.statuses & {ASKING, OVERDUE})
         is_exact = not limit or not (filters.inputs or filters.text or filters.step or needs_events)
@@ -147,7 +149,7 @@ class TemporalEngine(HostedEngine[Remote]):
             return await self._outcome_of(server, self._remotes[new.id])
 
     async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
-        # Nobody would hear that it had been turned away, so it waits for as long as it takes.
+        # Nobody would hear if its lock turned a detached run away, so it waits without limit.
         record, is_new = await self.add(saga, new, math.inf)
         if not is_new:
             await self.current(record)
@@ -188,7 +190,7 @@ class TemporalEngine(HostedEngine[Remote]):
     async def run_batch(
         self, rows: CheckedRows, concurrency: int, wait_lock_s: float, watcher: Watcher
     ) -> BatchResult:
-        """Nothing but their keys ties the runs together, so starting them again resumes them."""
+        """No batch is stored: starting the same rows again resumes their runs, by their keys."""
         self._refuse_unless_all_fit(rows)
         remaining, counts = rows.runs(), Counter[str]()
 

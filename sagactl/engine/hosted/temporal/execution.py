@@ -28,15 +28,15 @@ class Execution:
         self.events = self._log.events
         # How many entries of the history have been read.
         self.length = 0
-        # Only for a history without decisions, whose memo does not say.
+        # Set only for a history with no recorded decisions, whose memo does not say why it waits.
         self.waiting: wire.Waiting | None = None
         self._unrecorded: list[HistoryEvent] = []
         self._replayed = 0
-        # By the entry that scheduled it: an activity's attempt, or None if it copies events.
+        # By the entry that scheduled an activity: its attempt's `seq`, or None if it copies events.
         self._scheduled: dict[int, int | None] = {}
 
     async def read(self, length: int | None = None) -> None:
-        """At least so many entries of the history, or all that it has now."""
+        """Reads at least `length` entries of the history, or else all that it has now."""
         length = length or (await self._handle.describe()).history_length
         while self.length < length:
             await self._read_page()
@@ -51,7 +51,7 @@ class Execution:
             self.waiting, self._replayed = saga.waiting if saga else wire.Waiting(), self.length
 
     async def read_to_event(self, seq: int) -> None:
-        """The run's event of that number must be in the history."""
+        """Reads as far as the run's event of this number, which must be in the history."""
         while len(self.events) < seq:
             if self.length and not self._is_recorded:
                 await self.read()

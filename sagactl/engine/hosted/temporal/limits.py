@@ -16,7 +16,7 @@ from sagactl.spec.definition import Definition
 
 MAX_START_BYTES = 2**20
 MAX_RESULT_BYTES = 256 * 2**10
-# Once the forward budget is spent, so that thousands of compensations still fit.
+# The limit for a result once the forward budget is spent, so that thousands of undos still fit.
 MAX_LATE_RESULT_BYTES = 8 * 2**10
 MAX_STEPS = 2500
 # Skipped steps count too: each has an event in the history.
@@ -44,7 +44,7 @@ MOST_EVENTS_IN_QUEUE = 500
 
 
 def payload_bytes(text: str) -> int:
-    """Temporal's converter makes a JSON string of it."""
+    """The size of a text as a payload, for which Temporal's converter makes a JSON string of it."""
     return len(to_json(text))
 
 
@@ -63,7 +63,7 @@ def refuse_unless_it_fits(definition: Definition, start: wire.Start) -> None:
 
 
 def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:
-    """Sealed, and with only the start of each text if the whole is too long."""
+    """Encodes an outcome with its secrets sealed, and its texts cut if the whole is too long."""
     whole = outcome.result and secrets.seal_result(outcome.result)
     sealed = outcome._replace(result=whole, error=secrets.seal(outcome.error))
     if outcome.result is None or payload_bytes(wire.encode_fields(sealed)) <= most_bytes:

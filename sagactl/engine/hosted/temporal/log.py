@@ -18,11 +18,11 @@ _PIECE_CHARS = 256 * 2**10
 
 
 class Standing(NamedTuple):
-    """All that the workflow knows of its run, and of the limits that the run is kept in."""
+    """All that the workflow knows of its run: its status, its timers and its limits."""
 
     status: str = "queued"
     at_rest: bool = True
-    # When to decide again with no notice: while it is driven, and while it is at rest.
+    # When to decide again unprompted: `wake_at` while the run is driven, `due_at` while it rests.
     wake_at: float | None = None
     due_at: float | None = None
     goes_forward: bool = True
@@ -41,7 +41,7 @@ class Attempt(NamedTuple):
     role: str
     is_command: bool
     timeout_s: float
-    # How much longer than that its worker may need.
+    # How much longer than the timeout its worker may need.
     more_s: float
 
 
@@ -65,7 +65,7 @@ class Log:
         self._attempt_of: dict[int, int] = {}
 
     def take_page(self, page: wire.Page) -> None:
-        """The events of an earlier execution."""
+        """Takes one page of the events of an earlier execution."""
         self._pages.append(page.text)
         if not page.has_more:
             text, self._pages = "".join(self._pages), []
@@ -79,7 +79,7 @@ class Log:
         return outcome
 
     def take_piece(self, piece: str) -> Decision | None:
-        """The decision, if this completes it."""
+        """Takes one piece of a recorded decision, and returns the decision after its last piece."""
         place, _, text = piece.partition(" ")
         number, count = map(int, place.split("/"))
         # A worker that was lost between two pieces leaves a decision that was never acted on.
@@ -96,11 +96,11 @@ class Log:
         return Decision(events, attempts, self.standing)
 
     def add(self, events: Iterable[Event]) -> None:
-        """Less those that it has already."""
+        """Adds the events that the log does not have yet."""
         self.events += [event for event in events if event.seq > len(self.events)]
 
     def in_pieces(self, decision: Decision) -> list[str]:
-        """It says what has changed since the last one, and brings any events not yet on record."""
+        """Encodes a decision, with the changes to the standing and any events not yet recorded."""
         known, events = self._known_standing, [*self.events[self._recorded :], *decision.events]
         changes = {k: v for k, v in decision.standing._asdict().items() if v != getattr(known, k)}
         rows = [self._row(event) for event in events]
@@ -125,7 +125,7 @@ class Log:
 
 
 def _as_time(value: Any) -> Any:
-    """A decision is read with exact numbers for its events' sake. Its own are times."""
+    """Numbers are read as decimals for the events' sake, but a decision's own times are floats."""
     return float(value) if isinstance(value, Decimal) else value
 
 

@@ -16,7 +16,8 @@ from temporalio.exceptions import ApplicationError, FailureError
 from sagactl.engine.hosted.temporal import limits, wire
 from sagactl.engine.hosted.temporal.log import Decision, Log
 
-# An entry goes when its workflow has the answer, or is dropped from the worker's cache.
+# The functions that `decide` may call. One goes when its workflow has the answer, or is dropped
+# from the worker's cache.
 _asked: WeakValueDictionary[str, Callable[[], str]] = WeakValueDictionary()
 
 
@@ -25,10 +26,10 @@ class UndecidedError(Exception):
 
 
 @activity.defn(name=wire.DECIDE)
-async def decide(permit: str) -> str:
+async def decide(name: str) -> str:
     try:
         # In a thread, so that a long decision holds up no heartbeat.
-        return await asyncio.to_thread(_asked[permit])
+        return await asyncio.to_thread(_asked[name])
     except Exception as error:
         raise ApplicationError(" ".join(str(error).split())[:500] or repr(error)) from error
 
@@ -45,12 +46,12 @@ async def recorded(log: Log, make: Callable[[], Decision]) -> Decision:
                 raise ValueError(f"its events take {size:,} bytes, and there is room for {room:,}")
         return pieces.pop(0)
 
-    permit = f"{workflow.info().run_id} {id(next_piece)}"
-    _asked[permit] = next_piece
+    name = f"{workflow.info().run_id} {id(next_piece)}"
+    _asked[name] = next_piece
     while True:
         asking = workflow.start_local_activity(
             wire.DECIDE,
-            permit,
+            name,
             start_to_close_timeout=timedelta(minutes=5),
             retry_policy=RetryPolicy(maximum_attempts=1),
         )

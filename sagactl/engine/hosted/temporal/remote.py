@@ -1,4 +1,4 @@
-"""Reads one run from the server, which takes no worker."""
+"""Reads one run from its workflow's history, with no need for a worker, and signals it."""
 
 import asyncio
 import time
@@ -55,11 +55,11 @@ class Remote:
         self.run = replay(start.record, Definition.from_json(start.definition), [])
         self.run.goes_on_by_itself = True
         self.events = self.run.events
-        # The same, but with the tokens that stand for secrets, as a journal would hold them.
+        # The events with the tokens that stand for secrets, as a journal would hold them.
         self.sealed: list[Event] = []
         self.is_resting = self.is_locked_out = self.is_read_once = False
         self.holdup: str | None = None
-        # Why the work that Temporal has for a worker is not getting done.
+        # Why no worker is taking the tasks that Temporal has for this run.
         self.neglect: str | None = None
         self._vault = Vault({})
         self._executions: dict[str, Execution] = {}
@@ -98,7 +98,7 @@ class Remote:
             self._moved_at = time.monotonic()
         await execution.read(about.history_length)
         if execution.start.earlier and not execution.events:
-            # No worker has copied its events yet.
+            # A reopened run: no worker has copied the earlier execution's events yet.
             await (earlier := self._execution(execution.start.earlier)).read()
             self._take(earlier.events[len(self.events) :])
         self._take(execution.events[len(self.events) :])
@@ -153,7 +153,7 @@ class Remote:
         if not offered:
             return None
         still_s = time.monotonic() - self._moved_at
-        if self.is_read_once:  # It has to trust that this clock agrees with the server's.
+        if self.is_read_once:  # One reading can only compare our clock with the server's.
             still_s = time.time() - min(at.ToMilliseconds() for at in offered) / 1000
         if still_s < _USUAL_ANSWER_S:
             return None
@@ -163,7 +163,7 @@ class Remote:
 
 
 async def workers_of(client: Client, task_queue: str) -> list[str]:
-    """The identities of those that have asked for work in the last few minutes."""
+    """The identities of the workers that have polled the task queue in the last few minutes."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=task_queue),

@@ -1,4 +1,7 @@
-"""Stands between the machine, which needs sensitive results as they are, and the history."""
+"""Decrypts sensitive results for the machine, and encrypts the events that the machine makes.
+
+The history holds such data masked, beside its ciphertext, so that a reader needs no key.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import cast
@@ -10,22 +13,22 @@ from sagactl.engine.hosted import encryption
 from sagactl.secrets.masking.tokens import shown, token_for
 from sagactl.secrets.masking.vault import Secrets, Vault
 
-# No later step depends on these.
+# The fields of an event that no later step depends on, and that can be masked for good.
 _ONLY_SHOWN = ("error", "prompt", "note", "request", "origin")
 
 
 class SensitiveCodec:
     def __init__(self, secrets: Iterable[str]) -> None:
-        # It knows no secret: here they are tokens already.
+        # The vault needs no secret, since a workflow sees only their tokens.
         self._vault = Vault({})
         self.tokens = Secrets({name: token_for(name) for name in secrets})
         self.tokens.vault = self._vault
-        # For each result that the machine has been given: itself, and its form in the history.
+        # By `id`: each result given to the machine, and its form in the history.
         self._stored: dict[int, tuple[object, Mapping[str, object]]] = {}
 
     def decode(self, event: Event) -> Event:
         event = encryption.decrypted_event(event, self._vault)
-        self._vault.seal_event(event)  # By which it learns a sensitive result.
+        self._vault.seal_event(event)  # This is how the vault learns a sensitive result.
         return event
 
     def decode_notice(self, notice: Notice) -> Notice:
@@ -44,7 +47,7 @@ class SensitiveCodec:
     def encode(self, events: list[Event]) -> list[Event]:
         keys, encoded = encryption.read_keys(), []
         for event in events:
-            # Taken first, or the vault would list them in a result, which keeps its stored form.
+            # Taken first, or sealing would list them in a result that must keep its stored form.
             derived = self._vault.take_unlisted()
             masked = shown(self._vault.seal_event(event).data)
             exact = dict(event.data)

@@ -26,7 +26,7 @@ from sagactl.journal.reruns import already_rerun
 from sagactl.spec.definition import Definition
 
 _RUNNING, _COMPLETED = WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.COMPLETED
-# A key is still found when so many runs that had it have passed out of Temporal's retention.
+# A key is still found when this many runs that had it have passed out of Temporal's retention.
 _MOST_FORGOTTEN = 3
 
 
@@ -38,7 +38,7 @@ class Listed(NamedTuple):
     status: str
     created_at: float
     inputs: str
-    # Its last event, unless it is under way.
+    # The number of its last event, or 0 while it is under way.
     rests_at: int
 
 
@@ -51,7 +51,10 @@ class Server:
         return Remote(self._client, *await wire.read_start(handle))
 
     async def refuse_without_key(self, definition: Definition) -> None:
-        """Only workers need the key. With none about yet, having it here shows there is one."""
+        """Refuses a sensitive saga unless a worker has a history key, or this process has one.
+
+        Only workers need the key, but one that is set here shows that a later worker can have it.
+        """
         if (step := definition.sensitive_step) and not encryption.read_keys():
             workers = await workers_of(self._client, task_queue())
             if not any(worker.endswith(encryption.HAS_KEY) for worker in workers):
@@ -92,7 +95,7 @@ class Server:
         return rerun
 
     async def _holder_of_key(self, first_id: str) -> Listed | None:
-        """The last in the line of its reruns, of which Temporal may have forgotten the first."""
+        """The latest rerun of a key's first run, or that run. Temporal may have forgotten it."""
         holder, ids = None, [first_id]
         while True:
             while len(ids) <= _MOST_FORGOTTEN:
@@ -133,7 +136,7 @@ class Server:
     async def send(
         self, remote: Remote, request: Request, max_wait_s: float, accept_env: bool
     ) -> None:
-        """A finished run's workflow has closed, so it gets another that reads its events."""
+        """Sends a request. If the workflow has closed, a new execution reads its events first."""
         request = sealed(remote.run, request)
         request = encryption.encrypted_request(remote.run, request, remote.start.is_guarded)
         arguments = [request_json(request), max_wait_s]
@@ -150,7 +153,7 @@ class Server:
         await self._start(start, remote.task_queue, reuse, memo, **signal)
 
     async def listed(self, run_id: str) -> Listed | None:
-        """A workflow that failed was turned away by its lock, and never was a run."""
+        """None for an unknown run, or a failed workflow: its lock turned it away before it ran."""
         execution = await self._describe(wire.workflow_id(run_id))
         if execution is None or execution.status is WorkflowExecutionStatus.FAILED:
             return None
@@ -193,7 +196,7 @@ class Server:
         return f"Temporal's namespace {self._client.namespace}, task queue {task_queue()}"
 
     async def last_to_lock(self, name: str) -> tuple[str | None, bool]:
-        """The run, if Temporal still remembers it, and whether it holds the lock now."""
+        """The last run to hold a lock, if Temporal remembers it, and whether it holds it still."""
         lock = await self._describe(wire.lock_id(name))
         return (await lock.memo_value("holder"), lock.status is _RUNNING) if lock else (None, False)
 

@@ -18,7 +18,7 @@ from sagactl.upgrades.attempts import outcome_of
 WORKFLOW, LOCK_WORKFLOW = "sagactl", "sagactl-lock"
 ATTEMPT, DECIDE, READ_EARLIER = "sagactl-attempt", "sagactl-decide", "sagactl-read-earlier"
 READ_TARGETS = "sagactl-read-targets"
-# An activity's failure of this type did nothing, and another worker may do better.
+# The type of an activity's failure that did nothing, so that another worker may try it.
 UNFIT = "UnfitWorker"
 
 Handle = WorkflowHandle[object, object]
@@ -78,7 +78,7 @@ class Page:
 
 
 class Waiting(NamedTuple):
-    """Why a workflow waits, which no event of its run says. It is kept in the memo."""
+    """Why a workflow waits. No event of its run says so, and it is kept in the memo."""
 
     # Nothing is being driven, and no request waits.
     is_resting: bool = False

@@ -1,4 +1,4 @@
-"""A process that hosts sagas' workflows and makes their attempts."""
+"""The worker process: it hosts the workflows, and the activities that make their attempts."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from sagactl.engine.observer import Observer
 async def work(
     address: str, observer: Observer, concurrency: int, drain_s: float, stop: asyncio.Event
 ) -> None:
-    """A command that outlasts the drain is left for the next worker to adopt."""
+    """Works until `stop` is set. A command that outlasts the drain is left for the next worker."""
     has_key = read_keys() is not None
     client = await connect(address)
     # Asked first, as it gives a plain error for a namespace that is missing or forbidden.
@@ -27,7 +27,7 @@ async def work(
     # Loaded now, as Temporal takes a workflow that stalls for two seconds to be deadlocked.
     import_module("sagactl.spec.language.evaluation")
     import_module("jsonschema")
-    # An unfit worker says why in a line of its own, and needs no traceback as well.
+    # A worker that cannot make an attempt says why in one line, and needs no traceback as well.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     attempts = HostedAttempts("temporal-attempts", observer)
     activities = Activities(attempts, observer)
@@ -41,9 +41,9 @@ async def work(
         graceful_shutdown_timeout=timedelta(seconds=drain_s),
         # So that another worker takes over soon when this one is lost.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
-        # Or the worker that has the workflow would be handed every attempt, fit for it or not.
+        # Otherwise the workflow's own worker would get every attempt, even one that it cannot make.
         disable_eager_activity_execution=True,
-        # By default most beats are dropped, which leaves two seconds between late and lost.
+        # By default most heartbeats are dropped, and one that is two seconds late would time out.
         max_heartbeat_throttle_interval=timedelta(seconds=2),
     ):
         observer.note(f"working on task queue {task_queue()} at {address}")

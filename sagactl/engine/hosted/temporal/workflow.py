@@ -33,7 +33,7 @@ from sagactl.engine.hosted.temporal.recording import UndecidedError, recorded
 from sagactl.journal.records import read_request
 from sagactl.upgrades.temporal_decisions import Unrecorded
 
-# A worker that has been silent for so long is taken to be lost.
+# A worker that sends no heartbeat for this long is taken to be lost.
 _HEARTBEAT = timedelta(seconds=10)
 _ONCE = RetryPolicy(maximum_attempts=1)
 _LOCKED_OUT = "another run holds its lock"
@@ -42,7 +42,7 @@ _TOO_FULL = "its workflow's history has come too near Temporal's limit"
 
 @workflow.defn(name=wire.LOCK_WORKFLOW, sandboxed=False)
 class Lock:
-    """Temporal lets one workflow run under an id, and ends this one with its parent."""
+    """Holds a lock. Only one workflow can have its id, and it ends with its parent, the run."""
 
     def __init__(self) -> None:
         self._is_released = False
@@ -69,13 +69,14 @@ class Saga:
         self._is_resting = self._is_locked_out = False
         self._mail: list[Request] = [] if self._start.earlier else [Resume()]
         self._abandonment: dict[str, str] | None = None
-        # By step; None is the whole run.
+        # Why the run cannot go on, by step. The key None is for the whole run.
         self._holdups: dict[str | None, str] = {}
         if workflow.info().continued_run_id:
             # Only a run that queues for its lock starts a fresh history, and it is queuing still.
             self._holdups[None] = _LOCKED_OUT
         self._nudges = 0
-        # Hashes of the variables that aim its commands. A worker with others is unfit.
+        # Hashes of the variables that say where commands go. A worker whose values differ runs
+        # none.
         self._targets: str = workflow.memo_value("targets", "")
         self._ended: list[Notice] = []
         self._attempts: set[asyncio.Task[None]] = set()
@@ -93,7 +94,7 @@ class Saga:
 
     @workflow.signal
     def accept_env(self) -> None:
-        """The worker that takes the next command says anew where commands go."""
+        """Forgets where commands go, so that the next command's worker records its own values."""
         self._targets = ""
         self._nudges += 1
 
@@ -183,7 +184,7 @@ class Saga:
         return None
 
     async def _serve(self) -> None:
-        """Until the run has finished. At rest it waits for a request, or for its time to come."""
+        """Drives the run at each request, and whenever it is due, until it has finished."""
         while self._mail or self._standing.status not in FINISHED:
             self._is_resting = True
             due_at = self._standing.due_at
@@ -198,7 +199,7 @@ class Saga:
             self._abandonment = None
 
     async def _drive(self, notices: list[Notice]) -> None:
-        """Until the run is at rest."""
+        """Makes decisions and starts their attempts until the run is at rest."""
         max_wait_s = self._max_wait_s
         decision = await self._decide(notices, max_wait_s, sets_going=True)
         while not self._standing.at_rest:
@@ -216,7 +217,7 @@ class Saga:
         sets_going: bool = False,
         abandonment: dict[str, str] | None = None,
     ) -> Decision:
-        """Its events become durable together with the activities that follow from them."""
+        """Records one decision. Its events become durable together with its activities."""
         question = Question(notices, self.now(), max_wait_s, sets_going, abandonment)
         decision = self._unrecorded.decide(question) if self._unrecorded else None
         pause_s = 0.3
@@ -249,7 +250,7 @@ class Saga:
         return [*notices, *mail]
 
     def _urgent_mail(self) -> list[Request]:
-        """The rest waits until the run is at rest."""
+        """The requests that a run takes while it is under way. Others wait until it rests."""
         kinds = () if self._standing.is_escalating else (Answer, Compensate)
         return [request for request in self._mail if isinstance(request, kinds)]
 
@@ -273,7 +274,7 @@ class Saga:
                 )
 
     def _publish(self) -> None:
-        """So that runs can be filtered and followed without asking a worker."""
+        """Updates the memo, by which runs are filtered and followed without asking a worker."""
         status = self._standing.status
         memo: dict[str, object] = {
             "status": status,
@@ -295,7 +296,7 @@ class Saga:
         self._ended.append(Ended(attempt.step, outcome or LOST))
 
     async def _send(self, attempt: Attempt, adopted: bool) -> Outcome | None:
-        """Offers it until a worker can make it. None if that worker was lost."""
+        """Offers an attempt until a worker can make it. None if that worker was lost."""
         standing, step, pause_s = self._standing, attempt.step, 0.3
         goes_forward = standing.goes_forward and attempt.role == Role.FORWARD and not adopted
 
@@ -331,7 +332,7 @@ class Saga:
         return None if adopted else Outcome(Ending.UNBUILT, error=_TOO_FULL)
 
     async def _learn_targets(self, attempt: Attempt) -> None:
-        """Before the first command, since a worker that is lost during one reports nothing."""
+        """Records where commands go before the first one, as a lost worker reports nothing."""
         targets = await workflow.execute_activity(
             wire.READ_TARGETS,
             attempt.seq,
@@ -358,7 +359,7 @@ class Saga:
 
 
 def _never_arrived(cause: BaseException | None) -> bool:
-    """Temporal can lose a task on its way to a worker. No worker acts before its first beat."""
+    """Whether the task was lost on its way to a worker, which acts only after a heartbeat."""
     return (
         isinstance(cause, ActivityTimeoutError)
         and cause.type is TimeoutType.HEARTBEAT
