@@ -18,7 +18,7 @@ class _AsFirstReleased(Decider):
         convert_plan(definition)
         return definition
 
-    def cloak(self, definition: Definition) -> None:
+    def codec(self, definition: Definition) -> None:
         """Whoever decides them again must come to the same events, with a key or without."""
 
     def forward_budget(self) -> limits.Budget:

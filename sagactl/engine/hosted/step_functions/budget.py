@@ -14,6 +14,7 @@ from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import StepState
 from sagactl.core.values.model import to_json
 from sagactl.engine.hosted.step_functions import wire
+from sagactl.journal.records import RunRecord
 from sagactl.secrets.masking.vault import Vault
 
 # A task takes five events, and the states around it up to about seven more.
@@ -25,11 +26,11 @@ FORWARD_S = FORWARD_DAYS * 24 * 3600
 TOO_LATE = f"a run on Step Functions must end within {FORWARD_DAYS} days"
 # A Map state runs no more items at once.
 MOST_AT_ONCE = 40
-# Of a task's input. Between the first two, results are still kept whole.
+# Sizes of a task's input, past which forward work stops, results are cut, and nothing is tried.
 FORWARD_BYTES, RESULTS_BYTES, ALL_BYTES = 120 * 2**10, 144 * 2**10, 232 * 2**10
 MAX_SAGA_BYTES = 48 * 2**10
 MAX_RECORD_BYTES = 32 * 2**10
-# Packed. With the events around it, it must fit in the cause of a failure.
+# The limit for one packed value. With the events around it, it must fit in a failure's cause.
 MAX_VALUE_BYTES, MAX_CAUSE_CHARS = 20 * 2**10, 32_768
 _LEAST_VALUE_BYTES = 512
 _TEXTS: tuple[Literal["text", "stdout", "stderr"], ...] = ("text", "stdout", "stderr")
@@ -41,11 +42,17 @@ def time_left_s(state: RunState, now: float) -> float:
     return (state.started_at or now) + FORWARD_S - now
 
 
+def refuse_large_inputs(record: RunRecord, error: type[Exception]) -> None:
+    if len(to_json(wire.encode_record(record))) > MAX_RECORD_BYTES:
+        limit = MAX_RECORD_BYTES // 2**10
+        raise error(f"the inputs are over the limit of {limit} KiB on Step Functions")
+
+
 class Budget:
     def __init__(
         self, task: wire.Task, tasks: Sequence[int], branch: StepState | None, encrypts: bool
     ) -> None:
-        """`tasks` counts those in each log. The branches beside this one may take as much."""
+        """`tasks` counts the tasks in each log. Each sibling branch is assumed to use as much."""
         blocks = list(branch.outwards())[:0:-1] if branch else []
         widths = [1]
         for block in blocks:
@@ -89,7 +96,7 @@ class Budget:
             raise ExpressionError(self._too_large())
 
     def fitted(self, outcome: Outcome, vault: Vault) -> Outcome:
-        """With only the start of each text if the whole is too long."""
+        """Cuts a result's texts, and then drops its headers, if it is too large."""
         if outcome.result is None or not self._is_too_large(outcome.result):
             return outcome
         result, kept_chars = outcome.result.copy(), self._value_bytes // 16

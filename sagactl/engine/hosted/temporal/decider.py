@@ -1,4 +1,7 @@
-"""Puts a workflow's questions to the machine. A replay reads the answers, and never gets here."""
+"""Asks the machine for a workflow's next decision, with tokens in place of secrets.
+
+A replay of the workflow reads the recorded decisions, and never gets here.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -10,7 +13,7 @@ from sagactl.core.notices import Abandon, Notice
 from sagactl.core.state import Phase, RunState
 from sagactl.engine.hosted.temporal import limits, wire
 from sagactl.engine.hosted.temporal.log import Attempt, Decision, Standing
-from sagactl.engine.hosted.temporal.sensitive import Cloak
+from sagactl.engine.hosted.temporal.sensitive import SensitiveCodec
 from sagactl.engine.run import replay, whereabouts
 from sagactl.secrets.masking.tokens import token_for
 from sagactl.spec.definition import Definition
@@ -22,7 +25,7 @@ class Question(NamedTuple):
     now: float
     # None if the run is not being driven, and the machine is to make no move.
     max_wait_s: float | None
-    # The run has been at rest until now.
+    # Whether the run has been at rest until now.
     sets_going: bool
     abandonment: dict[str, str] | None
 
@@ -36,27 +39,28 @@ class Decider:
         self._state: RunState | None = None
         self._machine: Machine | None = None
         self._tokens: Mapping[str, str] = {}
-        self._cloak: Cloak | None = None
+        self._codec: SensitiveCodec | None = None
 
     def definition(self) -> Definition:
         return read_definition(self._start.definition)
 
-    def cloak(self, definition: Definition) -> Cloak | None:
-        return Cloak(definition.secrets) if definition.sensitive_step else None
+    def codec(self, definition: Definition) -> SensitiveCodec | None:
+        return SensitiveCodec(definition.secrets) if definition.sensitive_step else None
 
     def forward_budget(self) -> limits.Budget:
         return limits.FORWARD_BUDGET
 
     def decide(self, question: Question) -> Decision:
-        # Put back only when sound. If the last decision was never recorded, it is ahead.
+        # The state is kept only if this decision succeeds. It is rebuilt if it is ahead of the
+        # events, which means that the last decision was never recorded.
         state, machine, self._state = self._state, self._machine, None
         if state is None or state.seq != len(self._events):
             definition, machine = self.definition(), None
-            self._cloak = cloak = self.cloak(definition)
-            past = map(cloak.uncover, self._events) if cloak else self._events
+            self._codec = codec = self.codec(definition)
+            past = map(codec.decode, self._events) if codec else self._events
             state = replay(self._start.record, definition, past).state
             tokens = {name: token_for(name) for name in definition.secrets}
-            self._tokens = cloak.tokens if cloak else tokens
+            self._tokens = codec.tokens if codec else tokens
         events: list[Event] = []
         calls: list[Call] = []
         if question.max_wait_s is None:
@@ -72,11 +76,11 @@ class Decider:
                 machine = self.machine_type(state, self._tokens, conditions)
             for item in question.notices:
                 machine.receive(
-                    self._cloak.uncover_notice(item) if self._cloak else item, question.now
+                    self._codec.decode_notice(item) if self._codec else item, question.now
                 )
             events, calls = machine.decide(question.now, _admit)
-        if self._cloak:
-            events = self._cloak.cover(events)
+        if self._codec:
+            events = self._codec.encode(events)
         self._state, self._machine = state, machine
         # A new machine would adopt the attempts under way, but the workflow still has them.
         attempts = [_attempt(call) for call in calls if not call.adopted]
@@ -101,7 +105,7 @@ class Decider:
 
 
 def _admit(step: str, origin: str, role: Role) -> bool:
-    """A call can wait for its turn after its start is recorded: a workflow is never lost."""
+    """Admits every call: the workflow makes it wait for a slot, after its start is recorded."""
     return True
 
 
@@ -109,7 +113,7 @@ def _attempt(call: Call) -> Attempt:
     action = call.action
     more_s = action.settle_s
     if action.sources:
-        # After a 401 its secrets are fetched again, and it is sent again.
+        # After a 401 the call's secrets are fetched again, and it is sent a second time.
         fetching_s = sum(source.action.timeout_s for source in action.sources.values())
         more_s += 2 * fetching_s + call.timeout_s + more_s
     return Attempt(call.step, call.seq, call.role, action.is_command, call.timeout_s, more_s)
