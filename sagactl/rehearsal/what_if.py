@@ -1,77 +1,86 @@
-"""What the real machine does when one step fails and all else succeeds.
+"""The table of `plan`: what the real machine does when one step fails and all others succeed.
 
-Running the whole saga for each step would take time that grows with the square of its length. But
-with no other fault, the neighbours on one side of a step all meet one fate. So the machine is given
-a saga in which each side, at each level, is a single step, and its answer is spread over them.
+Playing the whole saga for each step would take time that grows with the square of its length. But
+with no other fault, all the neighbours on one side of a step end alike. So the machine plays a
+folded saga: copies of the step and of the blocks around it, with one stand-in for the neighbours on
+each side at each level. What happens to a stand-in is then reported for all the steps behind it.
+
+A copy keeps every field except the few that `_folded` removes, so a new rule of the machine needs
+no change here. Steps whose folded sagas are equal share one play.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import fields, replace
 from functools import cache
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from sagactl.actions.script import changes as shell_reader
+from sagactl.actions.script import changes
 from sagactl.core.calls import Call, Role
 from sagactl.core.drive import drive
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.notices import Ended, Notice, Resume
+from sagactl.core.notices import Resume
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.core.plan import ORDERED, Action, ExpressionError, Kind, Names, Plan, Retry, Step
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Outline, OutlineStep
+from sagactl.rehearsal.paper_host import PaperHost
+from sagactl.spec.language.templates import Truth
 
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
 PAST_THRESHOLD = "past max_failures"
-_ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False, is_command=True)
-_TARGET = "target"
 _ENDINGS = {IN_DOUBT: Ending.UNCLEAR, HALFWAY: Ending.HALFWAY}
 _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.ASSERT: ("false",)}
 
+_ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
+_STAND_IN = Step("", Kind.ACTION, action=_ACTION, compensations=(_ACTION,))
+# What a copy leaves out, since it reads the run's values or differs from step to step to no effect.
+_NO_STEP_EXPRESSIONS: dict[str, Any] = dict.fromkeys(
+    ["when", "start_values", "sleep", "prompt", "condition", "outputs"]
+)
+_NO_TEXTS: dict[str, Any] = dict.fromkeys(
+    [
+        "expect",
+        "poll",
+        "absent",
+        "origin",
+        "sources",
+        "when_reads_code",
+        "program",
+        "watched_script",
+    ]
+)
+_values_of = attrgetter(*(field.name for field in fields(Step) if field.name != "spec"))
 
-class PaperHost:
-    """Nothing is sent and nothing is stored: each call ends at once, as `answer` says."""
 
-    def __init__(self, answer: Callable[[Call], Outcome]) -> None:
-        self._answer = answer
-        self._notices: list[Notice] = []
-        self._now = 0.0
+class _OneFault(PaperHost):
+    def __init__(self, target: str, fault: str) -> None:
+        super().__init__()
+        self._target, self._fault = target, fault
         self.events: list[Event] = []
-
-    def now(self) -> float:
-        return self._now
-
-    def admit(self, step: str, origin: str, role: Role) -> bool:
-        return True
 
     async def commit(self, events: Sequence[Event]) -> None:
         self.events += events
 
-    def launch(self, call: Call) -> None:
-        self._notices.append(Ended(call.step, self._answer(call)))
-
-    async def wait(self, until: float | None) -> Sequence[Notice]:
-        notices, self._notices = self._notices, []
-        self._now = self._now if notices or until is None else until
-        return notices
+    async def _attempt(self, call: Call) -> tuple[float, Outcome]:
+        is_undo = call.role is Role.COMPENSATION
+        if call.action.is_look:
+            return 0, Outcome(Ending.REFUSED, error="not there")
+        if call.step != self._target or (is_undo and not call.action.needs_own_result):
+            return 0, Outcome(Ending.DONE, {})
+        if is_undo:
+            return 0, Outcome(Ending.UNBUILT, error="no result")
+        return 0, Outcome(_ENDINGS.get(self._fault, Ending.REJECTED), error=self._fault)
 
 
 def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
     """The run's last state, and the steps that were undone, in order."""
-
-    def answer(call: Call) -> Outcome:
-        is_undo = call.role is Role.COMPENSATION
-        if call.action.is_look:
-            return Outcome(Ending.REFUSED, error="not there")
-        if call.step != target or (is_undo and not call.action.needs_own_result):
-            return Outcome(Ending.DONE, {})
-        if is_undo:
-            return Outcome(Ending.UNBUILT, error="no result")
-        return Outcome(_ENDINGS.get(fault, Ending.REJECTED), error=fault)
-
-    state, host = RunState(plan, Identity("0" * 12, "0" * 32), {}), PaperHost(answer)
+    state, host = RunState(plan, Identity("0" * 12, "0" * 32), {}), _OneFault(target, fault)
+    # The host never suspends, so no event loop is needed.
     with suppress(StopIteration):
         drive(Machine(state, {}, Conditions()), host, [Resume()]).send(None)
     ended = [e.step for e in host.events if e.type is EventType.STEP_COMPENSATED and e.step]
@@ -79,12 +88,12 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
     return state, [step.path for step in steps if step.plan.kind is Kind.ACTION and not step.kept]
 
 
-class _Side(NamedTuple):
-    """The leaves that one step of the small saga stands for."""
+class _Span(NamedTuple):
+    """The leaves that one step of a folded saga stands for, as a slice of `Outline.leaves`."""
 
     first: int
     end: int
-    # If given, they are those of the loop's items other than this one.
+    # The path of a loop's item, if the span stands for these leaves in all the other items.
     item: str = ""
 
 
@@ -110,7 +119,8 @@ class StepList(NamedTuple):
     def first(self, most: int) -> list[str]:
         names: list[str] = []
         for stretch in self.stretches:
-            names += stretch.names(slice(most - len(names)))
+            if len(names) < most:
+                names += stretch.names(slice(most - len(names)))
         return names
 
     def last(self) -> str:
@@ -118,32 +128,43 @@ class StepList(NamedTuple):
 
 
 class _Subset:
+    """The leaves that have some property, kept so that those in a span are found by bisection."""
+
     def __init__(self, leaves: list[OutlineStep], has: Callable[[OutlineStep], bool]) -> None:
         self._places = [place for place, leaf in enumerate(leaves) if has(leaf)]
         self._paths = [leaves[place].path for place in self._places]
 
-    def within(self, side: _Side) -> range:
-        return range(bisect_left(self._places, side.first), bisect_left(self._places, side.end))
+    def within(self, span: _Span) -> range:
+        return range(bisect_left(self._places, span.first), bisect_left(self._places, span.end))
 
-    def stretch(self, side: _Side, backwards: bool = False) -> _Stretch:
-        return _Stretch(self._paths, self.within(side)[:: -1 if backwards else 1], side.item)
+    def stretch(self, span: _Span, backwards: bool = False) -> _Stretch:
+        return _Stretch(self._paths, self.within(span)[:: -1 if backwards else 1], span.item)
+
+
+class _Level(NamedTuple):
+    """One of the blocks around the step that fails."""
+
+    block: Step
+    has_pivot_before: bool
+    has_pivot_after: bool
+    is_concurrent: bool
 
 
 class _Fate(NamedTuple):
-    """How a small saga ends: the steps of its lists, each with the leaves that count for it."""
+    """How a folded saga ends. Each entry is a span's number, and which of its leaves count."""
 
     status: str
-    undone: list[tuple[str, _Subset]]
-    in_place: list[tuple[str, _Subset]]
+    undone: list[tuple[int, _Subset]]
+    in_place: list[tuple[int, _Subset]]
 
 
 class WhatIf(NamedTuple):
-    """Its lists are made on request, since a long saga shows few of them."""
+    """One row of the table. Its lists are made on request, since a long saga shows few of them."""
 
     step: OutlineStep
     fault: str
     fate: _Fate
-    sides: dict[str, _Side]
+    spans: tuple[_Span, ...]
 
     @property
     def status(self) -> str:
@@ -151,110 +172,130 @@ class WhatIf(NamedTuple):
 
     @property
     def undone(self) -> StepList:
-        return StepList([of.stretch(self.sides[name], True) for name, of in self.fate.undone])
+        return StepList([of.stretch(self.spans[number], True) for number, of in self.fate.undone])
 
     @property
     def in_place(self) -> StepList:
         """All that is, or may be, still there afterwards."""
-        return StepList([of.stretch(self.sides[name]) for name, of in self.fate.in_place])
+        return StepList([of.stretch(self.spans[number]) for number, of in self.fate.in_place])
 
 
 class WhatIfs:
     def __init__(self, outline: Outline) -> None:
         leaves = outline.leaves
-        self._undoable = _Subset(leaves, lambda leaf: bool(_undos_of(leaf)))
+        self._undoable = _Subset(leaves, _is_undoable)
         self._lasting = _Subset(leaves, lambda leaf: leaves_a_mark(leaf.plan))
         self._permanent = _Subset(
-            leaves, lambda leaf: leaves_a_mark(leaf.plan) and not _undos_of(leaf)
+            leaves, lambda leaf: leaves_a_mark(leaf.plan) and not _is_undoable(leaf)
         )
         self._pivots = _Subset(leaves, lambda leaf: leaf.plan.pivot)
-        self._played: dict[tuple[object, ...], dict[str, _Fate]] = {}
-        self.cases: list[WhatIf] = []
+        self._copies: dict[object, Step] = {}
         # A child saga's steps are the same objects wherever it is used.
-        faults_of = cache(_faults_of)
+        faults_of, self._copy = cache(_faults_of), cache(self._shared_copy)
+        self._fate, self._around_block = cache(self._play), cache(self._around)
+        self.cases: list[WhatIf] = []
         for leaf in leaves:
-            self._add(leaf, faults_of(leaf.plan))
+            may_run = tuple(_may_run(undo, leaf) for undo in leaf.plan.compensations)
+            copy, (levels, spans) = self._copy(leaf.plan, may_run), self._around(leaf)
+            spans += (_Span(leaf.first, leaf.end),)
+            for fault in faults_of(leaf.plan):
+                self.cases.append(WhatIf(leaf, fault, self._fate(levels, copy, fault), spans))
         for loop, _ in outline.root.walk():
             if _can_pass_threshold(loop):
-                self._add(loop, (PAST_THRESHOLD,))
+                self._add_threshold(loop)
 
-    def _add(self, leaf: OutlineStep, faults: Sequence[str]) -> None:
-        root, sides = self._small_saga(leaf)
-        fates = self._played.setdefault(_shape(root), {})
-        for fault in faults:
-            if fault not in fates:
-                fates[fault] = self._fate(root, fault)
-            self.cases.append(WhatIf(leaf, fault, fates[fault], sides))
+    def _add_threshold(self, loop: OutlineStep) -> None:
+        """The threshold is taken to be passed by a last item, which leaves the most to undo."""
+        levels, spans = self._around(loop)
+        items, nothing = _Span(loop.first, loop.end), _Span(0, 0)
+        level = _Level(self._copy(loop.plan), bool(self._pivots.within(items)), False, True)
+        fate = self._fate((*levels, level), _STAND_IN, PAST_THRESHOLD)
+        self.cases.append(WhatIf(loop, PAST_THRESHOLD, fate, (*spans, items, nothing, nothing)))
 
-    def _fate(self, root: Step, fault: str) -> _Fate:
-        state, undone = play(Plan("", root), _TARGET, fault)
+    def _shared_copy(
+        self, step: Step, may_run: Sequence[bool] = (), is_strict: bool = False
+    ) -> Step:
+        """Equal copies are one object, so that plays can be looked up by identity."""
+        copy = _folded(step, may_run)
+        copy.max_failures = _none_may_fail if is_strict else None
+        return self._copies.setdefault(_values_of(copy), copy)
+
+    def _around(self, node: OutlineStep) -> tuple[tuple[_Level, ...], tuple[_Span, ...]]:
+        """The blocks around a step, from the root inwards, and the two spans beside it in each."""
+        if (block := node.parent) is None:
+            return (), ()
+        before, after = _Span(block.first, node.first), _Span(node.end, block.end)
+        if node.is_any_item:
+            before = _Span(node.first, node.end, node.path)
+        level = _Level(
+            self._copy(block.plan, (), block.max_failures == 0),
+            bool(self._pivots.within(before)),
+            bool(self._pivots.within(after)),
+            block.plan.concurrency > 1,
+        )
+        levels, spans = self._around_block(block)
+        return (*levels, level), (*spans, before, after)
+
+    def _play(self, levels: tuple[_Level, ...], step: Step, fault: str) -> _Fate:
+        """The id of each action in the folded saga is the number of its span."""
+        target = str(2 * len(levels))
+        step = replace(step, id=target)
+        for depth, level in reversed(list(enumerate(levels))):
+            before = replace(_STAND_IN, id=str(2 * depth), pivot=level.has_pivot_before)
+            after = replace(_STAND_IN, id=str(2 * depth + 1), pivot=level.has_pivot_after)
+            # What runs beside the step is taken to finish first, which leaves the most to undo.
+            children = (before, after, step) if level.is_concurrent else (before, step, after)
+            step = replace(level.block, id=f"block{depth}", children=children)
+        state, undone = play(Plan("", step), target, fault)
         in_place = [
-            (step.path, self._permanent if step.path in undone else self._lasting)
-            for step in state.root.descendants()
-            if step.path in undone or step.effect is not Effect.NONE
+            (int(each.path), self._permanent if each.path in undone else self._lasting)
+            for each in state.root.descendants()
+            if each.path in undone or each.effect is not Effect.NONE or each.kept
         ]
-        return _Fate(state.status, [(path, self._undoable) for path in undone], in_place)
-
-    def _small_saga(self, leaf: OutlineStep) -> tuple[Step, dict[str, _Side]]:
-        sides = {_TARGET: _Side(leaf.first, leaf.end)}
-        plan = leaf.plan
-        needs_result = any(undo.needs_own_result for undo in _undos_of(leaf))
-        step = _bare(plan, _TARGET, Kind.ACTION)
-        # A look is taken to find nothing in the way.
-        step.action, step.deletes_by_name = _ACTION, plan.deletes_by_name and not plan.looks_first
-        if plan.compensations:
-            step.compensations = (_ACTION._replace(needs_own_result=needs_result),)
-
-        def stand_in(side: _Side) -> tuple[Step, ...]:
-            if side.first == side.end:
-                return ()
-            sides[name := f"side{len(sides)}"] = side
-            undo = (_ACTION,) if self._undoable.within(side) else ()
-            pivot = bool(self._pivots.within(side))
-            return (Step(name, Kind.ACTION, action=_ACTION, compensations=undo, pivot=pivot),)
-
-        if plan.kind is Kind.LOOP:
-            # Its threshold is taken to be passed by its last item: the most to undo.
-            last = Step(_TARGET, Kind.ACTION, action=_ACTION)
-            step = _bare(plan, "loop", Kind.SEQUENCE)
-            step.children = (*stand_in(sides[_TARGET]), last)
-
-        node, depth = leaf, 0
-        while (block := _block_around(node)) is not None:
-            if node.is_any_item:
-                before = stand_in(_Side(node.first, node.end, node.path))
-                children = (*before, step)
-            else:
-                before = stand_in(_Side(block.first, node.first))
-                after = stand_in(_Side(node.end, block.end))
-                # What runs beside the step is taken to have finished first: the most to undo.
-                is_beside = block.plan.concurrency > 1
-                children = (*before, *after, step) if is_beside else (*before, step, *after)
-            kind = Kind.SEQUENCE if block.plan.kind in ORDERED else Kind.PARALLEL
-            step, node, depth = _bare(block.plan, f"block{depth}", kind), block, depth + 1
-            step.children = children
-            if block.max_failures == 0:
-                step.max_failures = _none_may_fail
-        return step, sides
+        return _Fate(state.status, [(int(path), self._undoable) for path in undone], in_place)
 
 
-def _block_around(node: OutlineStep) -> OutlineStep | None:
-    """Past those that only group steps, each of which would triple the small sagas to play."""
-    block = node.parent
-    while block is not None and block.parent is not None and block.plan.on_failure is None:
-        plans = block.plan, block.parent.plan
-        if any(plan.kind not in ORDERED or plan.continue_when_stuck for plan in plans):
-            break
-        block = block.parent
-    return block
+def _folded(step: Step, may_run: Sequence[bool]) -> Step:
+    """A copy with no name, no children and no expressions, which would have nothing to read.
+
+    A block runs its children one at a time, and a step that makes no call fails as an action does.
+    """
+    is_block = bool(step.children)
+    block_kind = Kind.SEQUENCE if step.kind in ORDERED else Kind.PARALLEL
+    undos = zip(step.compensations, may_run, strict=True)
+    return replace(
+        step,
+        id="",
+        kind=block_kind if is_block else Kind.ACTION,
+        action=None if is_block else _folded_action(step.action or _ACTION),
+        compensations=tuple(_folded_action(undo, runs) for undo, runs in undos),
+        probe=step.probe and _folded_action(step.probe),
+        look=step.look and _folded_action(step.look),
+        children=(),
+        cleanup=(),
+        concurrency=1,
+        **_NO_STEP_EXPRESSIONS,
+    )
+
+
+def _folded_action(action: Action, may_run: bool = True) -> Action:
+    """It is tried once: the fault stands for how the last of its attempts ends."""
+    when = None if may_run else _never()
+    return action._replace(render=_ACTION.render, retry=_ACTION.retry, when=when, **_NO_TEXTS)
+
+
+@cache
+def _never() -> Truth:
+    """Made on first use, since it loads Jinja."""
+    return Truth("false")
 
 
 def _faults_of(step: Step) -> tuple[str, ...]:
-    return _FAULTS.get(step.kind, ()) + (HALFWAY,) * can_stop_halfway(step)
+    return _FAULTS.get(step.kind, ()) + (HALFWAY,) * _can_stop_halfway(step)
 
 
 def _can_pass_threshold(loop: OutlineStep) -> bool:
-    """Otherwise than by one failure, which the rows of its steps show."""
+    """A threshold of 0 is left out: the rows of the loop's steps show what one failure does."""
     if loop.plan.max_failures is None or loop.first == loop.end or loop.max_failures == 0:
         return False
     return loop.items is None or (loop.max_failures or 0) < len(loop.items)
@@ -268,31 +309,20 @@ def leaves_a_mark(step: Step) -> bool:
     return step.kind is Kind.ACTION and not step.is_harmless
 
 
-def can_stop_halfway(step: Step) -> bool:
+def _can_stop_halfway(step: Step) -> bool:
     """Whether a failure of its script can leave the run to ask what to do."""
     action = step.action
     if action is None or action.is_halfway_a_doubt or not (step.compensations or step.pivot):
         return False
-    return bool(action.watched_script) and shell_reader.can_stop_halfway(action.watched_script)
+    return bool(action.watched_script) and changes.can_stop_halfway(action.watched_script)
 
 
-def _undos_of(leaf: OutlineStep) -> list[Action]:
-    """Less those that the inputs rule out."""
-
-    def may_run(undo: Action) -> bool:
-        with suppress(ExpressionError):
-            return undo.when is None or not undo.when.is_known(leaf.names) or undo.when(leaf.names)
-        return True
-
-    return list(filter(may_run, leaf.plan.compensations))
+def _is_undoable(leaf: OutlineStep) -> bool:
+    return any(_may_run(undo, leaf) for undo in leaf.plan.compensations)
 
 
-def _bare(plan: Step, name: str, kind: Kind) -> Step:
-    """With only what bears on a failure."""
-    return Step(name, kind, None, plan.on_failure, plan.continue_when_stuck, plan.pivot)
-
-
-def _shape(step: Step) -> tuple[object, ...]:
-    undo = tuple(action.needs_own_result for action in step.compensations)
-    own = (step.id, step.kind, step.on_failure, step.continue_when_stuck, step.pivot, undo)
-    return (*own, step.deletes_by_name, step.max_failures, *map(_shape, step.children))
+def _may_run(undo: Action, leaf: OutlineStep) -> bool:
+    """False only if the inputs are enough to rule the undo out."""
+    with suppress(ExpressionError):
+        return undo.when is None or not undo.when.is_known(leaf.names) or undo.when(leaf.names)
+    return True

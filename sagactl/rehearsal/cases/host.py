@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
+from heapq import heappush
 from typing import NamedTuple, cast
 
 from sagactl.actions.results import not_started
@@ -15,7 +15,7 @@ from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.notices import Compensate, Ended, Notice, Resume
+from sagactl.core.notices import Compensate, Notice, Resume
 from sagactl.core.outcomes import Ending, Outcome
 from sagactl.core.plan import ExpressionError, Kind
 from sagactl.core.rules.repair import objection_to
@@ -27,17 +27,12 @@ from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
 from sagactl.rehearsal.cases.names import Name, by_last_id, last_id
 from sagactl.rehearsal.cases.schema import Word
+from sagactl.rehearsal.paper_host import CannotPlayError, PaperHost
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
 
 RUN_ID, BY = "test00000000", "test"
-# 2030-01-01T00:00:00Z
-START = 1893456000.0
 MOST_ATTEMPTS = 10_000
-
-
-class CannotPlayError(Exception):
-    """The case cannot be played to an end."""
 
 
 @dataclass(eq=False)
@@ -73,21 +68,19 @@ class _Blank(dict[str, object]):
         return super().__getitem__(key)
 
 
-class CaseHost:
+class CaseHost(PaperHost):
     def __init__(self, suite: Suite, case: Case) -> None:
+        super().__init__()
         self._case = case
         self._layers = [by_last_id(of.given, lambda g: g.name.step) for of in (case, suite)]
         self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
         self.made: list[Made] = []
         self.mishaps: list[Mishap] = []
         self.most_at_once = 0
-        self._now = START
         self._stage = 0
         self._latest: dict[str, Made] = {}
         self._asked = Counter[tuple[Role, str]]()
         self._blanks: list[tuple[Made, _Blank]] = []
-        self._launched: list[Call] = []
-        self._due: list[tuple[float, int, Notice]] = []
 
     async def play(self) -> None:
         await self._carry_on(Resume(BY))
@@ -111,12 +104,6 @@ class CaseHost:
     def read_blanks(self) -> list[Made]:
         """The calls that were given no answer, and whose output the saga read."""
         return list(dict.fromkeys(made for made, blank in self._blanks if blank.was_read))
-
-    def now(self) -> float:
-        return self._now
-
-    def admit(self, step: str, origin: str, role: Role) -> bool:
-        return True
 
     async def commit(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -178,24 +165,10 @@ class CaseHost:
         heappush(self._due, (self._now, seq, notice))
 
     def launch(self, call: Call) -> None:
-        self._launched.append(call)
+        super().launch(call)
         self.most_at_once = max(self.most_at_once, len(self.state.in_flight))
 
-    async def wait(self, until: float | None) -> Sequence[Notice]:
-        calls, self._launched = self._launched, []
-        for call in calls:
-            took_s, outcome = await self._attempt(call)
-            heappush(self._due, (self._now + took_s, call.seq, Ended(call.step, outcome)))
-        times = [time for time in (until, self._due[0][0] if self._due else None) if time]
-        if not times:
-            raise CannotPlayError("the run waits for something that no answer brings")
-        self._now, news = max(self._now, min(times)), []
-        while self._due and self._due[0][0] <= self._now:
-            news.append(heappop(self._due)[2])
-        return news
-
     async def _attempt(self, call: Call) -> tuple[float, Outcome]:
-        """How long it takes, and how it ends."""
         made, took_s = self._latest[call.step], 0.0
         try:
             request = call.action.render(call.names)

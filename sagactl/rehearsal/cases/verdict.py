@@ -9,10 +9,11 @@ from sagactl.core.calls import Role
 from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
-from sagactl.rehearsal.cases.host import CannotPlayError, CaseHost, Made, Mishap
+from sagactl.rehearsal.cases.host import CaseHost, Made, Mishap
 from sagactl.rehearsal.cases.matching import mismatches, order_difference
 from sagactl.rehearsal.cases.names import Name, actions_of, by_last_id, last_id
 from sagactl.rehearsal.findings import Finding
+from sagactl.rehearsal.paper_host import CannotPlayError
 from sagactl.reports.words import counted
 from sagactl.spec.kinds.table import KINDS
 
