@@ -15,7 +15,7 @@ from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.model import from_json, to_printed_json
 from sagactl.engine import choosing, operations
 from sagactl.engine.observer import Observer
-from sagactl.engine.opening import engine_at, is_on_step_functions, journal_address, who
+from sagactl.engine.opening import broker_url, engine_at, is_on_step_functions, journal_address, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import SagactlError, UsageError
@@ -264,9 +264,8 @@ def _engine_for(journal: Path | None, temporal: str | None, max_wait_s: float) -
     if given is None:
         temporal = temporal or os.environ.get("SAGACTL_TEMPORAL") or None
     Waiter.handles_signals = False
-    return engine_at(
-        journal_address(given), temporal, step_functions, Settings(Observer(), who(), max_wait_s)
-    )
+    settings = Settings(Observer(), who(), max_wait_s, broker=broker_url())
+    return engine_at(journal_address(given), temporal, step_functions, settings)
 
 
 @asynccontextmanager

@@ -31,9 +31,9 @@ _LONGEST_QUOTE, _LONGEST_REASON = 16 * 2**10, 1000
 
 
 class Listener:
-    def __init__(self, runner: Runner, scheduler: Scheduler) -> None:
+    def __init__(self, broker_url: str, runner: Runner, scheduler: Scheduler) -> None:
         self._runner, self._scheduler = runner, scheduler
-        self._broker = Broker(only_publishes=False)
+        self._broker = Broker(broker_url, only_publishes=False)
         # Why the broker cannot be reached. Each reason is said once in an outage.
         self._reasons: set[str] = set()
 

@@ -43,8 +43,10 @@ def _names_of(scenarios: list[Scenario]) -> set[str]:
 
 
 class DrillSession(Session):
-    def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
-        super().__init__(max_wait=_NEVER, as_json=as_json, quiet=quiet, journal=journal)
+    def __init__(self, journal: str | None, broker: str | None, as_json: bool, quiet: bool) -> None:
+        super().__init__(
+            max_wait=_NEVER, as_json=as_json, quiet=quiet, broker=broker, journal=journal
+        )
         self.has_many_runs = True
         self.progress = Progress()
         self._drill: Drill | None = None

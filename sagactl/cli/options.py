@@ -31,13 +31,6 @@ def _complete_run(context: typer.Context, incomplete: str) -> list[tuple[str, st
     return [choice for choice in choices if choice[0].startswith(incomplete)]
 
 
-def _use_broker(url: str | None) -> str | None:
-    """Like a secret, it is read from the environment by whatever needs it."""
-    if url:
-        os.environ["SAGACTL_BROKER"] = url
-    return url
-
-
 def _use_env_files(files: list[str] | None) -> list[str] | None:
     """Before any other option is read, since the files may set those options' variables."""
     for file in files or ():
@@ -67,10 +60,7 @@ StepFunctions = Annotated[
     bool | None, typer.Option("--step-functions", help="Use AWS Step Functions.")
 ]
 Broker = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL", help="NATS, for events. Default: $SAGACTL_BROKER.", callback=_use_broker
-    ),
+    str | None, typer.Option(metavar="URL", help="NATS, for events. Default: $SAGACTL_BROKER.")
 ]
 EnvFile = Annotated[
     list[str] | None,

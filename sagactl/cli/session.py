@@ -27,7 +27,7 @@ from sagactl.engine.errors import (
     UnrecordedError,
 )
 from sagactl.engine.local.engine import LocalEngine
-from sagactl.engine.opening import engine_at, who
+from sagactl.engine.opening import broker_url, engine_at, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
@@ -66,6 +66,7 @@ class Session:
         step_functions: options.StepFunctions = None,
     ) -> None:
         self.location = Location(journal, temporal, step_functions)
+        self.broker = broker_url(broker)
         self.accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
@@ -101,7 +102,9 @@ class Session:
     @cached_property
     def engine(self) -> Engine:
         place = self.location
-        settings = Settings(self.progress, who(), self._max_wait_s, self.accept_env, place.option)
+        settings = Settings(
+            self.progress, who(), self._max_wait_s, self.accept_env, place.option, self.broker
+        )
         return engine_at(place.address, place.temporal, place.step_functions, settings)
 
     @property

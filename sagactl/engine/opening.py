@@ -18,6 +18,10 @@ def journal_address(given: str | None) -> str:
     return name if is_url(name) else os.path.realpath(os.path.expanduser(name))
 
 
+def broker_url(given: str | None = None) -> str | None:
+    return given or os.environ.get("SAGACTL_BROKER") or None
+
+
 def is_on_step_functions() -> bool:
     """Whether that is where runs are, unless a journal or Temporal is named."""
     is_on = os.environ.get("SAGACTL_STEP_FUNCTIONS", "").lower() not in ("", "0", "false", "no")

@@ -39,6 +39,8 @@ class Settings(NamedTuple):
     accept_env: bool = False
     # What a suggested command needs added to find the same runs.
     option: str = ""
+    # The URL of the NATS server, for sagas that publish events.
+    broker: str | None = None
 
 
 class Feature(StrEnum):

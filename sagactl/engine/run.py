@@ -86,8 +86,8 @@ class Run:
 class Replayer:
     """Rebuilds runs, keeping the latest definitions compiled and their secrets read."""
 
-    def __init__(self, journal: Reader) -> None:
-        self._journal = journal
+    def __init__(self, journal: Reader, broker: str | None = None) -> None:
+        self._journal, self.broker = journal, broker
         # The one that was used last comes last.
         self._definitions: dict[int, Definition] = {}
         self._secrets: dict[int, dict[str, str]] = {}
@@ -125,7 +125,7 @@ class Replayer:
         """Also checks that this machine has all else that the run needs."""
         if record.definition not in self._secrets:
             definition = self.definition(record)
-            check_machine(definition)
+            check_machine(definition, self.broker)
             self._secrets[record.definition] = read_secrets(definition.secrets)
         return self._secrets[record.definition]
 
@@ -225,17 +225,18 @@ def whereabouts(option: str, address: str) -> Whereabouts:
     return Whereabouts(os.uname().nodename, address, f" {option} {shlex.quote(address)}")
 
 
-def require_broker() -> None:
-    if not os.environ.get("SAGACTL_BROKER"):
+def require_broker(url: str | None) -> str:
+    if not url:
         raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
     with needing_extra("nats"):
-        import_module("sagactl.actions.nats.broker").Broker()  # It checks its settings.
+        import_module("sagactl.actions.nats.broker").Broker(url)  # It checks its settings.
+    return url
 
 
-def check_machine(definition: Definition) -> None:
+def check_machine(definition: Definition, broker: str | None) -> None:
     """Without its folder or its broker, a sound run would fail or be left stuck."""
     if definition.publishes:
-        require_broker()
+        require_broker(broker)
     for folder in definition.needed_folders():
         if not os.path.isdir(folder):
             raise UsageError(
@@ -246,12 +247,14 @@ def check_machine(definition: Definition) -> None:
 class ReadySaga:
     """Makes the records of a saga's runs, refusing what is wrong before they start."""
 
-    def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:
+    def __init__(
+        self, definition: Definition, is_for_elsewhere: bool = False, broker: str | None = None
+    ) -> None:
         """Runs for another process need their secrets only there."""
         self.definition = definition
         self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
         if definition.publishes and not is_for_elsewhere:
-            require_broker()
+            require_broker(broker)
         self._vault = Vault(self.secrets)
         self._home = definition.home_origin
         self._trace_id, _ = inherited_trace()

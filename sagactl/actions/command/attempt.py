@@ -62,6 +62,8 @@ class Commands:
         usual = dict(os.environ) if environ is None else environ
         # Takes a run's id. Set where runs keep environments of their own.
         self.environment_of: Callable[[str], dict[str, str]] = lambda _: usual
+        # The URL of the NATS server, for the sender of `publish`.
+        self.broker: str | None = None
         # Whether a cancelled attempt stops its command, or leaves it to be adopted.
         self.stop_when_cancelled = False
         # Set where a run can be taken from a process that is alive: whether none can have been.

@@ -103,10 +103,10 @@ def _why_not_connected(error: Exception) -> str:
 
 
 class Broker:
-    def __init__(self, only_publishes: bool = True) -> None:
+    def __init__(self, url: str, only_publishes: bool = True) -> None:
         self._only_publishes = only_publishes
-        self._servers = servers_in(os.environ["SAGACTL_BROKER"])
-        self.name = without_credentials(os.environ["SAGACTL_BROKER"])
+        self._servers = servers_in(url)
+        self.name = without_credentials(url)
         self.stream = os.environ.get("SAGACTL_STREAM") or "sagactl"
         if not re.fullmatch(r"[\w-]+", self.stream, re.ASCII):
             raise UsageError("SAGACTL_STREAM must be made of letters, digits, _ and -")

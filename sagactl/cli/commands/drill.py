@@ -60,10 +60,10 @@ def drill(
     Example:
       sagactl drill sagas/trip.yaml --verify 'python3 sagas/standins state'
     """
-    session = DrillSession(journal, as_json, quiet)
+    session = DrillSession(journal, broker, as_json, quiet)
     definition = load_saga(file)[0]
     values = GivenInputs(definition.inputs, input, inputs).resolve()
-    ready_saga = ReadySaga(drill_definition(definition, sample))
+    ready_saga = ReadySaga(drill_definition(definition, sample), broker=session.broker)
     ready_saga.record(values)  # For what it refuses.
     outline = Outline(definition.plan, values, most_items=-1)
     undos = Undos(definition)

@@ -34,15 +34,15 @@ def listen(
             raise UsageError(f"{file} has nothing to listen for: give it a trigger")
         if names.count(definition.name) > 1:
             raise UsageError(f"{file}: another of the files is also named '{definition.name}'")
-    require_broker()
+    broker = require_broker(session.broker)
     with needing_extra("nats"):
         from sagactl.choreography.listener import Listener
-    sagas = [ReadySaga(definition) for definition in definitions]
+    sagas = [ReadySaga(definition, broker=broker) for definition in definitions]
     at_once, drain_s = concurrency or USUAL_CONCURRENCY, seconds("--drain", drain)
     engine, reporter = session.local_engine, BatchReporter(session, is_sweep=True)
     tune_gc_for_many_runs()
     session.perform(
         lambda _: engine.serve(
-            at_once, drain_s, reporter, lambda *both: Listener(*both).listen(sagas)
+            at_once, drain_s, reporter, lambda *both: Listener(broker, *both).listen(sagas)
         )
     )

@@ -19,12 +19,13 @@ from sagactl.secrets.environment.reading import environment_for_commands
 
 
 class HostedAttempts:
-    def __init__(self, folder_name: str, observer: Observer) -> None:
+    def __init__(self, folder_name: str, observer: Observer, broker: str | None) -> None:
         # Where commands leave their traces, and what they inherit.
         self.folder = os.path.join(state_folder(), folder_name)
-        self.environ = environment_for_commands()
+        self.environ = environment_for_commands(broker)
         os.makedirs(self.folder, 0o700, exist_ok=True)
         commands = Commands(self.folder, site=None, is_one_of_many=True, environ=self.environ)
+        self.broker = commands.broker = broker
         self._actions, self._observer = Actions(commands), observer
         self.forget, self.close = self._actions.forget, self._actions.close
         # The secrets of the sagas that this worker has met.

@@ -68,10 +68,11 @@ class LocalEngine(Engine):
     async def __aenter__(self) -> Self:
         from sagactl.engine.local.runner import Runner
 
-        observer, _, max_wait_s, accept_env, _ = self.settings
+        observer, _, max_wait_s, accept_env, _, broker = self.settings
         self.journal = Writer(self._address)
         try:
-            self.runner = await Runner(self.journal, observer, max_wait_s, accept_env).__aenter__()
+            runner = Runner(self.journal, observer, max_wait_s, accept_env, broker)
+            self.runner = await runner.__aenter__()
         except BaseException:
             self.journal.close()
             raise
@@ -137,7 +138,7 @@ class LocalEngine(Engine):
             from sagactl.actions.command import launcher
 
             launcher.prepare()
-        return ReadySaga(definition, is_for_elsewhere=detach)
+        return ReadySaga(definition, is_for_elsewhere=detach, broker=self.settings.broker)
 
     def _store(self, definition: Definition) -> int:
         if self._loaded is None or self._loaded[0] is not definition:

@@ -34,7 +34,7 @@ class Environments:
         """With `accept`, each run takes the present environment for its own."""
         self._journal, self._runs, self._observer = journal, runs, observer
         self.accepts = accept
-        self.present = environment_for_commands()
+        self.present = environment_for_commands(runs.broker)
         # Set where the environment is for every saga's runs, as a worker's or a sweep's is.
         self.is_shared = False
         self._declared = inheritance.Declared(journal)

@@ -48,11 +48,16 @@ PLAIN = DriveOptions()
 
 class Runner:
     def __init__(
-        self, journal: Writer, observer: Observer, max_wait_s: float, accept_env: bool = False
+        self,
+        journal: Writer,
+        observer: Observer,
+        max_wait_s: float,
+        accept_env: bool = False,
+        broker: str | None = None,
     ) -> None:
         self.journal = journal
         self.observer = observer
-        self.runs = JournalSource(journal)
+        self.runs = JournalSource(journal, broker)
         self.limiters = OriginLimiters(max_wait_s)
         self.interrupt: Interrupt | None = None
         # Set by a worker: for so long after a signal, the runs under way may go on.
@@ -65,6 +70,7 @@ class Runner:
         folder, environ = journal.workspace.attempts, self.environments.present
         self._actions = Actions(Commands(folder, journal.site, journal.store.is_shared, environ))
         self._actions.commands.environment_of = self.environments.of
+        self._actions.commands.broker = broker
         if journal.store.is_shared:
             self._actions.commands.holds_lease = lambda: (
                 steady_time() < journal.store.lease_valid_until

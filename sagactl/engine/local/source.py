@@ -16,8 +16,8 @@ from sagactl.journal.writer import RunBusyError
 
 
 class JournalSource(Replayer, RunSource):
-    def __init__(self, journal: Reader) -> None:
-        super().__init__(journal)
+    def __init__(self, journal: Reader, broker: str | None = None) -> None:
+        super().__init__(journal, broker)
         self.place = journal.path
 
     def find(self, reference: str) -> RunRecord:

@@ -39,13 +39,14 @@ def read_secrets(names: Iterable[str]) -> dict[str, str]:
     return secrets
 
 
-def environment_for_commands() -> dict[str, str]:
+def environment_for_commands(broker: str | None = None) -> dict[str, str]:
     """Without sagactl's own credentials, which a step that printed them would put on record."""
     environ = dict(os.environ)
     if address := environ.pop("SAGACTL_JOURNAL", None):
         with suppress(UsageError):
             environ["SAGACTL_JOURNAL"] = without_password(address)
-    if address := environ.pop("SAGACTL_BROKER", None):
+    inherited = environ.pop("SAGACTL_BROKER", None)
+    if address := broker or inherited:
         with suppress(UsageError):
             environ["SAGACTL_BROKER"] = without_credentials(address)
     own = "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA", HISTORY_KEY, f"{HISTORY_KEY}_FILE"

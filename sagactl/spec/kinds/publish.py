@@ -65,7 +65,8 @@ class Publish(ActionKind[PublishSpec, Publication]):
         return [f"publish {preview['event']}", *detail_lines(preview, "data")]
 
     def sender(self, commands: "Commands") -> Sender[Publication]:
-        return _Publisher()
+        assert commands.broker is not None  # No run that publishes starts without one.
+        return _Publisher(commands.broker)
 
     def is_safe_to_repeat(self, around: Surroundings, is_undone_by_key: bool) -> bool:
         # Every try is the same event, with the same id.
@@ -73,10 +74,10 @@ class Publish(ActionKind[PublishSpec, Publication]):
 
 
 class _Publisher:
-    def __init__(self) -> None:
+    def __init__(self, url: str) -> None:
         from sagactl.actions.nats.broker import Broker
 
-        self._broker = Broker()
+        self._broker = Broker(url)
 
     async def attempt(self, call: Call, event: Publication, vault: Vault, _: object) -> Outcome:
         from sagactl.actions.nats.attempt import publish

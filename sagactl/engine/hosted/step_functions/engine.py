@@ -194,7 +194,8 @@ class StepFunctionsEngine(HostedEngine):
         from sagactl.engine.hosted.step_functions.worker import Worker
 
         self._stop_working = asyncio.Event()
-        await Worker(self._service, self._observer).work(concurrency, drain_s, self._stop_working)
+        worker = Worker(self._service, self._observer, self.settings.broker)
+        await worker.work(concurrency, drain_s, self._stop_working)
 
     async def _show_until_rest(self, remote: Remote) -> Run:
         with self._showing(remote.run) as show:

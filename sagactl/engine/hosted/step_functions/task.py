@@ -32,7 +32,7 @@ _RETRIED = Outcome(Ending.UNAVAILABLE, error="it had no effect, and was tried ag
 
 
 async def perform(
-    text: str, attempt: Attempt, clock: Callable[[], float] = time.time
+    text: str, attempt: Attempt, clock: Callable[[], float] = time.time, broker: str | None = None
 ) -> wire.Reply:
     """If it raises, an attempt may have been made."""
     task: wire.Task = from_stored_json(text)
@@ -40,7 +40,7 @@ async def perform(
         why = "a redrive could repeat an attempt that was under way; export the run to a journal"
         return wire.Reply(why, wire.REDRIVEN)
     try:
-        leg = _Leg(task, clock)
+        leg = _Leg(task, clock, broker)
         call = leg.next_call()
     except BadStartError as error:
         return wire.Reply(str(error)[: budget.MAX_CAUSE_CHARS], wire.NOT_STARTED)
@@ -65,9 +65,9 @@ async def perform(
 
 
 class _Leg:
-    def __init__(self, task: wire.Task, clock: Callable[[], float]) -> None:
+    def __init__(self, task: wire.Task, clock: Callable[[], float], broker: str | None) -> None:
         self._task, self._clock = task, clock
-        self.at = at = TaskRun(task)
+        self.at = at = TaskRun(task, broker)
         start = task.get("start")
         span = start.get("parent_span") if isinstance(start, dict) else None
         here = Whereabouts(os.uname().nodename, "Step Functions", " --step-functions")

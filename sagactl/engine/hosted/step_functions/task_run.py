@@ -27,9 +27,9 @@ def definition_in(packed: str) -> Definition:
 
 
 class TaskRun:
-    def __init__(self, task: wire.Task) -> None:
+    def __init__(self, task: wire.Task, broker: str | None) -> None:
         definition = definition_in(task["saga"])
-        check_machine(definition)
+        check_machine(definition, broker)
         self.vault = vault = Vault(read_secrets(definition.secrets))
         self.keys = encryption.read_keys() if definition.sensitive_step else None
         if definition.sensitive_step and not self.keys:
@@ -101,7 +101,9 @@ def _new_record(definition: Definition, start: object, vault: Vault) -> RunRecor
     inputs, faults = definition.inputs.resolve(*definition.inputs.as_arguments(given), environ={})
     _refuse(faults, vault)
     try:
-        return ReadySaga(definition).record(inputs)._replace(started_by="Step Functions")
+        # `TaskRun` has already checked this worker's secrets and broker.
+        record = ReadySaga(definition, is_for_elsewhere=True).record(inputs)
+        return record._replace(started_by="Step Functions")
     except UsageError as error:
         raise BadStartError(str(error)) from None
 

@@ -27,10 +27,10 @@ _LONGEST_PAUSE_S = 5.0
 
 
 class Worker:
-    def __init__(self, service: Service, observer: Observer) -> None:
+    def __init__(self, service: Service, observer: Observer, broker: str | None) -> None:
         self._service, self._observer = service, observer
         self._name = f"{os.uname().nodename}:{os.getpid()}"[-80:]
-        self._attempts = HostedAttempts("step-functions-attempts", observer)
+        self._attempts = HostedAttempts("step-functions-attempts", observer, broker)
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_stopping = False
         self._trouble = ""
@@ -116,7 +116,7 @@ class Worker:
             return outcome
 
         try:
-            return await task.perform(text, attempt)
+            return await task.perform(text, attempt, broker=self._attempts.broker)
         except Exception as error:
             # Its text may hold a secret.
             why = f"sagactl failed during the task: {type(error).__name__}"

@@ -46,8 +46,8 @@ _KEEP_TRACES_S = 60.0
 class _Replica:
     """A run, rebuilt on this worker with its secrets from the events in its history."""
 
-    def __init__(self, execution: Execution, folder: str) -> None:
-        self._execution, self._folder = execution, folder
+    def __init__(self, execution: Execution, attempts: HostedAttempts) -> None:
+        self._execution, self._folder, self._broker = execution, attempts.folder, attempts.broker
         self._run: Run | None = None
         self._turn = asyncio.Lock()
         self.needs: Needs | None = None
@@ -70,7 +70,7 @@ class _Replica:
                 self.needs = needs_of(definition)
                 self.sensitive_step = definition.sensitive_step
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
-            check_machine(run.definition)
+            check_machine(run.definition, self._broker)
             for event in self._execution.events[run.state.seq :]:
                 self._apply(run, event)
             self._run = run
@@ -138,9 +138,7 @@ class Activities:
     def _replica(self) -> _Replica:
         execution = activity.info().workflow_run_id
         replica = self._replicas.pop(execution, None)
-        self._replicas[execution] = replica or _Replica(
-            _execution(execution), self._attempts.folder
-        )
+        self._replicas[execution] = replica or _Replica(_execution(execution), self._attempts)
         if len(self._replicas) > _MOST_RUNS_KEPT:
             self._replicas.popitem(last=False)
         return self._replicas[execution]

@@ -259,7 +259,7 @@ class TemporalEngine(HostedEngine):
 
         self._stop_working = asyncio.Event()
         with failures_of(self._address):
-            await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
+            await work(self._address, self.settings, concurrency, drain_s, self._stop_working)
 
     async def _until_rest(self, remote: Remote, show: Callable[[list[Event]], None]) -> None:
         say_why = partial(self._say_why, remote.id)

@@ -13,11 +13,11 @@ from sagactl.engine.hosted.temporal.activities import Activities
 from sagactl.engine.hosted.temporal.client import connect, task_queue
 from sagactl.engine.hosted.temporal.recording import decide
 from sagactl.engine.hosted.temporal.workflow import Lock, Saga
-from sagactl.engine.observer import Observer
+from sagactl.engine.protocol import Settings
 
 
 async def work(
-    address: str, observer: Observer, concurrency: int, drain_s: float, stop: asyncio.Event
+    address: str, settings: Settings, concurrency: int, drain_s: float, stop: asyncio.Event
 ) -> None:
     """A command that outlasts the drain is left for the next worker to adopt."""
     has_key = read_keys() is not None
@@ -29,7 +29,8 @@ async def work(
     import_module("jsonschema")
     # An unfit worker says why in a line of its own, and needs no traceback as well.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    attempts = HostedAttempts("temporal-attempts", observer)
+    observer = settings.observer
+    attempts = HostedAttempts("temporal-attempts", observer, settings.broker)
     activities = Activities(attempts, observer)
     async with Worker(
         client,
