@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from sagactl.web.rendering import render
 
 # A browser cannot add a header as it follows a link, so it gets a script that asks again.
-_DOOR = '<!doctype html><script src="/static/unlock.js"></script>'
+_UNLOCKING_PAGE = '<!doctype html><script src="/static/unlock.js"></script>'
 
 
 def new_token() -> str:
@@ -30,7 +30,7 @@ class RequireToken:
             headers = Request(scope).headers
             given = headers.get("Authorization", "")
             if not given and "text/html" in headers.get("Accept", ""):
-                answer = HTMLResponse(_DOOR)
+                answer = HTMLResponse(_UNLOCKING_PAGE)
             elif not secrets.compare_digest(given.encode(), self._expected):
                 answer = HTMLResponse(
                     render("locked.html", {}), 401, {"WWW-Authenticate": "Bearer"}

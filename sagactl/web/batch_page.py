@@ -43,7 +43,7 @@ class Progress(NamedTuple):
 
     @property
     def outcome(self) -> tuple[str, str]:
-        """In a word or two, and the state whose colour it takes."""
+        """How the batch stands in a word or two, and the state whose colour that takes."""
         counts = self.counts
         if not counts:
             return "nothing new", "queued"
@@ -63,7 +63,7 @@ class Progress(NamedTuple):
 
 def progress_of(reader: Reader, batch: BatchRecord) -> Progress:
     counts = rows_by_status(reader, batch)
-    # Between two rows, or behind an open breaker, its process has only queued ones.
+    # Between two rows, or behind an open breaker, the batch's process holds only queued runs.
     queued = Filters(frozenset({RunStatus.QUEUED}), batch=batch.number)
     is_driven = any(counts[status] for status in ACTIVE) or (
         RunStatus.QUEUED in counts
@@ -101,7 +101,7 @@ def batch_page(
 
 
 def _needs_of(reader: Reader, batch: BatchRecord) -> Needed | None:
-    """Those of one unfinished row stand for all."""
+    """The variables that a resume needs, which are the same for every unfinished row."""
     unfinished = Filters(frozenset(RunStatus) - FINISHED, batch=batch.number)
     for record, _ in search(reader, unfinished, 1):
         with suppress(JournalError):

@@ -84,7 +84,7 @@ def _pieces(runs: Counter[str], full: int) -> list[Piece]:
 
 
 def trend_of(days: list[StepDay], first: int, last: int) -> list[float | None]:
-    """For each bar its failure rate, against the highest; None if the step did not end then."""
+    """Each bar's failure rate as a share of the highest; None if the step did not end then."""
     first = min(first, last - _FEWEST_BARS + 1)
     per_bar = (last - first) // _TREND_BARS + 1
     ended, failed = Counter[int](), Counter[int]()

@@ -15,7 +15,8 @@ from sagactl.reports.report import Report, item_of
 from sagactl.reports.step_words import tries_of
 from sagactl.reports.words import counted, duration
 
-# Every look that a step can have. Where only one of several can be shown, it is the first.
+# A "look" is how a step is drawn: its word, colour and sign. Where one must stand for several, the
+# earliest in this list wins.
 LOOKS = (
     *("stuck", "in doubt", "interrupted", "expired", "failed", "undoing", "running", "waiting"),
     *("abandoned", "in place", "rolled back", "cancelled", "undone", "completed", "skipped"),
@@ -31,10 +32,12 @@ _STRIP_CELLS = 60
 
 @dataclass(slots=True, eq=False)
 class Part:
+    """One box of the picture: a step, a block, or a row of like steps."""
+
     name: str
     look: str
     notes: list[str] = field(default_factory=list)
-    # Empty if it is no step, or the run does not have it yet.
+    # Empty unless the part is one step that the run already has.
     path: str = ""
     # It or a step in it is, or may be, still in the world, although the run is off course.
     is_left: bool = False
@@ -94,13 +97,14 @@ class Picture:
         if {"in_doubt", "halfway", "may_land", "not_undone", "kept"}.intersection(headings):
             return True
         remains = {"in_place", "no_undo", "undo_skipped"}.intersection(headings)
-        return bool(remains) and self._is_turned(step)
+        return bool(remains) and self._has_gone_wrong(step)
 
-    def _is_turned(self, step: StepState) -> bool:
+    def _has_gone_wrong(self, step: StepState) -> bool:
+        """Whether the run is off course, or a unit around the step has been rolled back."""
         return self._is_off_course or turned_back_around(step) is not None
 
     def _look(self, step: StepState) -> str:
-        """A block that is not at work looks no better than what is left in it."""
+        """An idle block takes the worst look among its own and those of the steps left in it."""
         own = self._own_look(step)
         if not step.children or step.status in BUSY:
             return own
@@ -109,16 +113,15 @@ class Picture:
         return min([own, *remains], key=LOOKS.index)
 
     def _own_look(self, step: StepState) -> str:
-        state = self._report.moment.state_of(step)
+        moment = self._report.moment
+        state = moment.state_of(step)
         if step.children and step.turned_back_at is not None and not step.owed:
             return "rolled back"
-        if state in ("completed", "compensated") and (
-            self._is_left(step) or (step.children and step.owed and self._is_turned(step))
-        ):
-            return "in place"
-        if state in ("failed", "cancelled", "interrupted") and self._report.moment.is_in_doubt(
-            step
-        ):
+        if state in ("completed", "compensated"):
+            owes_undos = step.children and step.owed and self._has_gone_wrong(step)
+            if owes_undos or self._is_left(step):
+                return "in place"
+        if state in ("failed", "cancelled", "interrupted") and moment.is_in_doubt(step):
             return "in doubt"
         return _RENAMED.get(state, state)
 
@@ -140,34 +143,23 @@ class Picture:
         return name if item is None else f"{name} ({self._report.run.mask(item)})"
 
     def _notes(self, step: StepState, look: str) -> list[str]:
-        plan, moment = step.plan, self._report.moment
+        moment = self._report.moment
         notes = [moment.state_of(step)] if look == "in doubt" and not step.children else []
         if step.children:
-            notes += self._tally(step)
+            notes += self._why_left(step)
         elif self._is_left(step):
             notes += [HEADINGS[name].label for name in self._headings[step]]
         elif step.kept:
             notes.append("kept")
         if moment.is_live and step.current and (start := step.current.open_attempt):
             notes.append(duration(moment.now - start.at))
-        if plan.kind is Kind.LOOP and step.inner:
-            notes.append(counted(len(step.children), "item"))
-            notes.append(f"{plan.concurrency:,} at a time" if plan.concurrency > 1 else "")
-        elif plan.kind not in (Kind.ACTION, Kind.SEQUENCE):
-            names = {Kind.PARALLEL: "in parallel", Kind.SAGA: "child saga", Kind.LOOP: "loop"}
-            notes.append(names.get(plan.kind, plan.kind.value))
-        notes.append("pivot" if plan.pivot else "")
-        if step.undo_attempts > 1:
-            notes.append(counted(step.undo_attempts, "undo attempt"))
-        elif step.forward and step.forward.count > 1 and not step.undo_attempts:
-            notes.append(tries_of(step))
-        return notes
+        return notes + _kind_and_tries(step)
 
-    def _tally(self, block: StepState) -> list[str]:
+    def _why_left(self, block: StepState) -> list[str]:
         """Why steps in it are still there, which a closed block shows in no other way."""
         left = (self._headings[step] for step in self._left.get(block, ()))
         labels = Counter(HEADINGS[name].label for names in left for name in names)
-        labels["kept"] += self._existed[block] if self._is_turned(block) else 0
+        labels["kept"] += self._existed[block] if self._has_gone_wrong(block) else 0
         return [f"{count:,} {label}" for label, count in labels.items() if count]
 
     def _fill(self, part: Part, block: StepState) -> None:
@@ -204,7 +196,7 @@ class Picture:
         return frozenset((s is step or s.plan, self._look(s), self._is_left(s)) for s in inside)
 
     def _rollback(self, block: StepState, steps: list[StepState]) -> list[int]:
-        """From the step that failed. One that was undone by itself beforehand is no part of it."""
+        """The way back from the step that failed, without steps that were undone alone earlier."""
         if (since := self._undo_began.get(block.path)) is None:
             return []
         began = [(self._undo_began.get(step.path, 0), index) for index, step in enumerate(steps)]
@@ -229,16 +221,32 @@ class Picture:
         kinds: dict[object, list[StepState]] = {}
         for item in items:
             kinds.setdefault(self._likeness(item), []).append(item)
-        gravest = sorted(kinds.values(), key=lambda alike: self._gravity(alike[0]))
-        shown = {alike[0]: len(alike) - 1 for alike in gravest[:_MOST_KINDS_OF_ITEM]}
+        worst_first = sorted(kinds.values(), key=lambda alike: self._severity(alike[0]))
+        shown = {alike[0]: len(alike) - 1 for alike in worst_first[:_MOST_KINDS_OF_ITEM]}
         for item in filter(shown.__contains__, items):
             part.parts.append(drawn := self._part(item))
             if shown[item]:
                 drawn.notes.insert(1, f"{shown[item]:,} more like it")
-        if others := sum(map(len, gravest[_MOST_KINDS_OF_ITEM:])):
+        if others := sum(map(len, worst_first[_MOST_KINDS_OF_ITEM:])):
             part.notes.append(f"{others:,} not drawn")
 
-    def _gravity(self, item: StepState) -> int:
+    def _severity(self, item: StepState) -> int:
         if item in self._chosen:
             return -1
         return min(LOOKS.index(self._look(step)) for step in (item, *item.descendants()))
+
+
+def _kind_and_tries(step: StepState) -> list[str]:
+    plan, notes = step.plan, []
+    if plan.kind is Kind.LOOP and step.inner:
+        notes.append(counted(len(step.children), "item"))
+        notes.append(f"{plan.concurrency:,} at a time" if plan.concurrency > 1 else "")
+    elif plan.kind not in (Kind.ACTION, Kind.SEQUENCE):
+        names = {Kind.PARALLEL: "in parallel", Kind.SAGA: "child saga", Kind.LOOP: "loop"}
+        notes.append(names.get(plan.kind, plan.kind.value))
+    notes.append("pivot" if plan.pivot else "")
+    if step.undo_attempts > 1:
+        notes.append(counted(step.undo_attempts, "undo attempt"))
+    elif step.forward and step.forward.count > 1 and not step.undo_attempts:
+        notes.append(tries_of(step))
+    return notes

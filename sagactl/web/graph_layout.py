@@ -13,7 +13,7 @@ from sagactl.web.graph import Part
 _HEAD = 44
 _NARROWEST, _USUAL, _LOOP_WIDTH = 150, 264, 440
 _PAD, _GAP, _LINK = 8, 12, 18
-# Beside a sequence, for its rollback; and beside a parallel block that is stacked, for its rail.
+# Room at the side, for a sequence's rollback arrows or the line that joins stacked branches.
 _MARGIN = 16
 _STRIP, _COUNT_WIDTH, _COUNT_HEIGHT = 22, 136, 20
 
@@ -30,7 +30,7 @@ class Box:
     counts: list[tuple[int, int]] = field(default_factory=list)
 
     def add_row(self, boxes: list["Box"]) -> list[int]:
-        """Below all that it has. Returns the middle of each."""
+        """Puts the boxes side by side below the present contents. Returns the middle of each."""
         width = sum(box.width + _GAP for box in boxes) - _GAP
         left, middles = -width // 2, []
         for box in boxes:
@@ -93,7 +93,7 @@ def _in_sequence(box: Box, room: int) -> None:
         passed = box.inside[min(start, end) : max(start, end) + 1]
         side = max(each.width for _, _, each in passed) // 2 + _MARGIN - 1
         (_, top, source), (_, goal_top, goal) = box.inside[start], box.inside[end]
-        # It leaves above where it arrives, so that a step's two arrows do not meet.
+        # An arrow leaves a step above where one arrives, so that the two do not meet.
         path = f"M{source.width // 2} {top + 14}H{side}V{goal_top + 30}H{goal.width // 2 + 2}"
         tip = f"M{goal.width // 2 + 1} {goal_top + 30}l8-5v10z"
         box.lines += [("back", path), ("tip", tip)]

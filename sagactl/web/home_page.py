@@ -31,7 +31,7 @@ from sagactl.web.urgent import urgent_count, urgent_runs
 _RANGE_DAYS = {"24h": 1, "7d": 7, "14d": 14, "90d": 90, "all": None}
 _DEFAULT_RANGE = "14d"
 # Any of these asks for a list of runs in place of the overview.
-_OF_A_LIST = "find status from to since until step drills before after list".split()
+_LIST_PARAMETERS = "find status from to since until step drills before after list".split()
 _RECENT_RUNS, _RUNS_PER_PAGE = 10, 25
 _RECENT_BATCHES, _BATCHES_PER_PAGE = 3, 15
 _STEPS_PER_PAGE = 12
@@ -41,7 +41,7 @@ def home_page(reader: Reader, query: Query, now: float) -> dict[str, object]:
     values = urgent_count(reader, now) | {"states": STATES, "sagas": saga_names(reader)}
     if query.text("list") == "batches":
         return values | {"view": "batches"} | _batches(reader, query, _BATCHES_PER_PAGE)
-    if any(map(query.text, _OF_A_LIST)):
+    if any(map(query.text, _LIST_PARAMETERS)):
         return values | {"view": "runs"} | _runs(reader, query, now, _RUNS_PER_PAGE)
     values |= {"view": "overview"} | urgent_runs(reader, now) | _figures(reader, query, now)
     values |= _runs(reader, query, now, _RECENT_RUNS)
@@ -75,7 +75,7 @@ def _figures(reader: Reader, query: Query, now: float) -> dict[str, object]:
 
 
 def _link_to_runs(since: float | None, until: float | None = None, **others: str) -> str:
-    """To the runs behind a count. Whole days go in the form's own fields."""
+    """A link to the runs behind a count. Whole days go in the search form's date fields."""
     if since is not None:
         others |= {"since": timestamp(since)} if since % DAY_S else {"from": timestamp(since)[:10]}
     if until is not None:

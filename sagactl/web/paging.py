@@ -1,4 +1,7 @@
-"""Pages of runs. Each starts from a run, so it stays put as new ones come, and costs the same."""
+"""Splits a list of runs into pages.
+
+A page starts from a run's number, so new runs do not shift it and a late page is no slower.
+"""
 
 from typing import NamedTuple
 
@@ -19,7 +22,7 @@ class Row(NamedTuple):
 
 class RunPage(NamedTuple):
     rows: list[Row]
-    # By their names, the parameters of the first, previous, next and last page, if there is one.
+    # For First, Previous, Next and Last: the parameters of that page, or None if there is none.
     links: dict[str, dict[str, str] | None]
 
 
@@ -49,12 +52,14 @@ def page_of(
     numbers = sorted(record.number for record, _ in found[:size]) or [0]
     has_more, has_skipped = len(found) > size, span.first > 1 or span.last < LAST - 1
     has_newer, has_older = (has_more, has_skipped)[:: 1 if span.is_oldest_first else -1]
-    ways = [
+    # The newest page, the next newer, the next older and the oldest.
+    links = [
         {"before": str(LAST), "after": ""} if has_newer else None,
         {"before": "", "after": str(numbers[-1])} if has_newer and found else None,
         {"before": str(numbers[0]), "after": ""} if has_older and found else None,
         {"before": "", "after": "0"} if has_older else None,
     ][:: -1 if is_oldest_first else 1]
-    ways[0] = ways[0] and {"before": "", "after": ""}
+    # The first page needs no parameters.
+    links[0] = links[0] and {"before": "", "after": ""}
     rows = rows_of(reader, sorted(found[:size], reverse=not is_oldest_first), now)
-    return RunPage(rows, dict(zip(("First", "Previous", "Next", "Last"), ways, strict=True)))
+    return RunPage(rows, dict(zip(("First", "Previous", "Next", "Last"), links, strict=True)))

@@ -1,4 +1,4 @@
-"""What an address asks for, and links that ask for something else."""
+"""Reads the parameters of a page's address, and makes links that change some of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -54,5 +54,5 @@ class Query:
         return Page(name, rows[skipped : skipped + size], number, last, skipped, len(rows))
 
     def link(self, **changes: object) -> str:
-        """To the same page. An empty value removes its parameter."""
+        """A link to the same page. An empty value removes its parameter."""
         return "?" + urlencode({k: v for k, v in (self._parameters | changes).items() if v})

@@ -24,7 +24,7 @@ def _as_text(value: object) -> object:
 
 
 def shortened(text: str) -> str:
-    """What it returns is short enough to be left alone."""
+    """Leaves out the middle of a long text. Shortening the result again changes nothing."""
     if (extra := len(text) - _HEAD_CHARS - _TAIL_CHARS) < _FEWEST_LEFT_OUT:
         return text
     gap = f"\n… {counted(extra, 'character')} left out …\n"
@@ -32,7 +32,7 @@ def shortened(text: str) -> str:
 
 
 def shortened_output(text: str) -> str:
-    """Of a long output only the ends are shown, so only they are decoded."""
+    """As a terminal would show it. Only the ends of a long output are shown, and so decoded."""
     if len(text) > 2 * _DECODED_CHARS and ("\x1b" in text or "\r" in text):
         gap = f"\n… the middle of {counted(len(text), 'character')} is left out …\n"
         head, tail = as_seen(text[:_DECODED_CHARS]), as_seen(text[-_DECODED_CHARS:])

@@ -1,6 +1,5 @@
 """What a run's page shows."""
 
-import re
 from collections.abc import Mapping
 
 from sagactl.core.event_data import STREAMS
@@ -16,7 +15,6 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.cascade import cascade_of, correlation_in
-from sagactl.reports.current import Question
 from sagactl.reports.lines import unstyled
 from sagactl.reports.live import live_output
 from sagactl.reports.needed import needed_by
@@ -47,7 +45,7 @@ def run_page(
     took = record.took_s(status, now)
     known = {"record": record, "status": status, "batch": batch, "took": took, "damage": None}
     try:
-        return known | _story(reader, record, status, query, journal_option)
+        return known | _replayed(reader, record, status, query, journal_option)
     except JournalError as error:
         return known | {"damage": str(error)}
     except (LookupError, TypeError, AttributeError) as error:
@@ -55,7 +53,7 @@ def run_page(
         return known | {"damage": str(unreadable_event(record, repr(error)))}
 
 
-def _story(
+def _replayed(
     reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str
 ) -> dict[str, object]:
     run = Replayer(reader).to_inspect(record)
@@ -73,10 +71,10 @@ def _story(
         "correlation": correlation,
         "cascade": cascade_of(reader, correlation) if correlation else [],
         "file": run.definition.file,
-        "questions": [_question(each, answers) for each in shown],
+        "questions": [(q, inputs_wanted_by(q.step.plan), answers.get(q.step.path)) for q in shown],
         "more_questions": len(questions) - len(shown),
         "activities": [
-            (each, label_of(run, each.step), _printed(reader, run, each.step))
+            (each, label_of(run, each.step), _live_output_of(reader, run, each.step))
             for each in activities[:_MOST_CURRENT]
         ],
         "more_activities": len(activities[_MOST_CURRENT:]),
@@ -121,26 +119,20 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     }
 
 
-def _printed(reader: Reader, run: Run, step: StepState) -> str:
+def _live_output_of(reader: Reader, run: Run, step: StepState) -> str:
     start = step.current and step.current.open_attempt
     return live_output(reader, run.record, run.events[start.seq - 1]) if start else ""
-
-
-def _question(question: Question, answers: dict[str, list[tuple[str, str]]]) -> tuple[object, ...]:
-    """A long text is shortened as it is drawn, so the prompt comes in pieces."""
-    step, pieces = question.step, re.findall("(?s).{1,4000}", question.prompt)
-    return question, pieces, inputs_wanted_by(step.plan), answers.get(step.path)
 
 
 def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
     losses = Losses()
     log = log_of(attempt, losses)
     if "text" in log and log["error"] and not log["unmet"]:
-        # Only a reply that failed was masked in pieces.
+        # Removing colours could join up a secret. Only failed replies were masked against that.
         log["text"] = without_colours(log["text"])
     for name in TEXT_FIELDS:
         if name in log:
-            # Now, so that only one is ever held whole.
+            # Shortened here and not in the template, so that only one text is ever held whole.
             log[name] = (shortened_output if name in STREAMS else shortened)(log[name])
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))

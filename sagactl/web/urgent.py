@@ -1,4 +1,4 @@
-"""What needs a person. No filter applies to it, so that none can hide trouble."""
+"""The runs that need a person. No filter applies to them, so that none can hide trouble."""
 
 from itertools import islice
 
@@ -15,7 +15,7 @@ from sagactl.web.paging import rows_of
 # Questions come first, since only they can expire.
 _STATES = (ASKING, *NEEDS_PERSON, OVERDUE)
 _MOST_SHOWN, _MOST_COUNTED = 4, 99
-# So many places are kept for other trouble, however many questions there are.
+# Questions take at most this many places while there is other trouble to show.
 _MOST_ASKING = 2
 
 
@@ -51,7 +51,7 @@ def _in_state(
 
 
 def _unattended(reader: Reader, now: float) -> RunRecord | None:
-    """A queued run to which nothing seems to be on its way."""
+    """A queued run that no worker, sweep or batch seems about to start."""
     if run := queued_in_paused_batch(reader):
         return run
     is_all_idle = not any(search(reader, Filters(ACTIVE), 1))
