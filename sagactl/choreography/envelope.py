@@ -1,4 +1,4 @@
-"""Reads a CloudEvent in JSON, as anyone may have sent it."""
+"""Reads and checks a CloudEvent in JSON, which any program may have sent."""
 
 from base64 import b64decode
 from hashlib import sha256
@@ -14,8 +14,8 @@ _LONGEST_CORRELATION = 200
 _DEEPEST = 64
 
 
-class Parcel(NamedTuple):
-    """A message, as the broker hands it over."""
+class Message(NamedTuple):
+    """As the broker delivers it."""
 
     payload: bytes
     headers: dict[str, str]
@@ -30,11 +30,11 @@ class Envelope(NamedTuple):
     own_id: str | None = None
 
 
-def open_envelope(parcel: Parcel, may_begin: bool) -> Envelope:
+def open_envelope(message: Message, may_begin: bool) -> Envelope:
     """An event that `may_begin` a cascade needs no correlation id: one is made from its own id."""
-    if "ce-specversion" in map(str.lower, parcel.headers):
+    if "ce-specversion" in map(str.lower, message.headers):
         raise UsageError("it is a CloudEvent in binary mode; send it in structured mode, as JSON")
-    event = _read_json(parcel.payload, "it")
+    event = _read_json(message.payload, "it")
     if not isinstance(event, dict) or not all(
         isinstance(event.get(name), str) for name in ("id", "type")
     ):
@@ -54,7 +54,7 @@ def open_envelope(parcel: Parcel, may_begin: bool) -> Envelope:
 
 
 def correlation_for(event_id: str, source: str | None) -> str:
-    """An id is unique only within its source."""
+    """The correlation id for an event that has none. An id is unique only within its source."""
     if source is None:
         return event_id
     text = f"{event_id}@{quote(source, safe='/:', errors='surrogatepass')}"

@@ -1,4 +1,4 @@
-"""Who reacts to what, read from the participants' files."""
+"""Which saga sends each event and which reacts to it, read from their files for `plan`."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sagactl.spec.definition import Definition
 
 
-class Sending(NamedTuple):
+class Sender(NamedTuple):
     saga: str
     # A step, its undo, or the run's failure.
     when: str
@@ -14,17 +14,18 @@ class Sending(NamedTuple):
     fields: list[str] | None
 
 
-class Hearing(NamedTuple):
+class Receiver(NamedTuple):
     saga: str
     # start or compensate.
     role: str
+    # The inputs that the event's data must hold.
     requires: list[str]
 
 
 class EventFlow(NamedTuple):
     event: str
-    sent_by: list[Sending]
-    heard_by: list[Hearing]
+    sent_by: list[Sender]
+    heard_by: list[Receiver]
 
 
 def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
@@ -40,16 +41,16 @@ def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
             required = [
                 n for n, schema in schemas.items() if not schema.keys() & {"default", "env"}
             ]
-            flow(trigger["start"]).heard_by.append(Hearing(name, "start", required))
+            flow(trigger["start"]).heard_by.append(Receiver(name, "start", required))
         for event, step_id, is_undo, fields in definition.publications():
             when = f"undo of {step_id}" if is_undo else step_id
-            flow(event).sent_by.append(Sending(name, when, fields))
+            flow(event).sent_by.append(Sender(name, when, fields))
     for definition in definitions:
         name, trigger = definition.name, definition.trigger
         if "failed" in trigger:
-            flow(trigger["failed"]).sent_by.append(Sending(name, "on failure", ["saga", "error"]))
+            flow(trigger["failed"]).sent_by.append(Sender(name, "on failure", ["saga", "error"]))
         if "compensate" in trigger:
-            flow(trigger["compensate"]).heard_by.append(Hearing(name, "compensate", []))
+            flow(trigger["compensate"]).heard_by.append(Receiver(name, "compensate", []))
     return _in_order(list(flows.values()))
 
 
@@ -70,7 +71,7 @@ def _in_order(flows: list[EventFlow]) -> list[EventFlow]:
 
 
 def _roles(flow: EventFlow) -> set[str]:
-    return {hearing.role for hearing in flow.heard_by}
+    return {receiver.role for receiver in flow.heard_by}
 
 
 def problems_in(flows: Sequence[EventFlow]) -> Iterator[str]:
@@ -79,13 +80,13 @@ def problems_in(flows: Sequence[EventFlow]) -> Iterator[str]:
             yield f"nobody here hears {event}, which {sent_by[0].saga} sends"
         if not sent_by:
             yield f"nobody here sends {event}, which {heard_by[0].saga} waits for"
-        for hearing in heard_by:
+        for receiver in heard_by:
             for saga, when, fields in sent_by:
                 if missing := [
-                    n for n in hearing.requires if fields is not None and n not in fields
+                    n for n in receiver.requires if fields is not None and n not in fields
                 ]:
                     yield (
-                        f"{hearing.saga} requires {', '.join(missing)} of {event}, "
+                        f"{receiver.saga} requires {', '.join(missing)} of {event}, "
                         f"which {saga} ({when}) does not send"
                     )
 

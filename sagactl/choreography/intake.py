@@ -1,10 +1,14 @@
-"""Takes events into the journal. Once that is committed, the broker may forget them."""
+"""Takes a batch of events into the journal, in one transaction.
+
+A start event queues a run whose key is the correlation id, and that key alone removes duplicates.
+A cancellation leaves a request in the run's inbox, or bars the key if there is no run yet.
+"""
 
 import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from sagactl.choreography.envelope import Envelope, Parcel, correlation_for, open_envelope
+from sagactl.choreography.envelope import Envelope, Message, correlation_for, open_envelope
 from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.notices import BY_EVENT, Compensate
 from sagactl.core.rules.repair import objection_to
@@ -15,6 +19,7 @@ from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Writer, atomic
 from sagactl.secrets.masking.vault import Vault
+from sagactl.upgrades.correlation_keys import ran_under_bare_id
 
 # In place of a status, for a key whose cancellation came before its start.
 _BARRED = "barred"
@@ -50,13 +55,13 @@ class Taken(NamedTuple):
 
 @atomic
 def take_in(
-    journal: Writer, participant: Participant, role: str, parcels: list[Parcel], is_idle: bool
+    journal: Writer, participant: Participant, role: str, messages: list[Message], is_idle: bool
 ) -> list[Taken]:
-    """`role` is `start` or `compensate`. A listener that `is_idle` has no run in hand."""
+    """`role` is `start` or `compensate`. A listener that `is_idle` has no unfinished run."""
     take, taken = _start if role == "start" else _cancel, []
-    for parcel in parcels:
+    for message in messages:
         try:
-            event = open_envelope(parcel, may_begin=role == "start")
+            event = open_envelope(message, may_begin=role == "start")
             taken.append(Taken(run=take(journal, participant, event)))
         except UsageError as error:
             taken.append(Taken(fault=participant.vault.mask(str(error))))
@@ -83,24 +88,16 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
     trace_id = trace_in(event.traceparent)[0] or new.trace_id
     by = BY_EVENT + participant.trigger["start"]
     new = new._replace(definition=participant.definition, trace_id=trace_id, started_by=by)
-    if event.own_id and _has_run(journal, new._replace(key=participant.stored_key(event.own_id))):
-        return None  # Journals hold runs that such an event started under its bare id.
+    if event.own_id and ran_under_bare_id(journal, new, participant.stored_key(event.own_id)):
+        return None
     try:
         created = journal.create(new, queue=True)
     except KeyUsedError:
         return None
     except UsageError:
-        message = f"correlation id {event.correlation} has already started a run with other inputs"
-        raise UsageError(message) from None
+        why = f"correlation id {event.correlation} has already started a run with other inputs"
+        raise UsageError(why) from None
     return created if created.id == new.id else None
-
-
-def _has_run(journal: Writer, run: RunRecord) -> bool:
-    """Whether its key has started a run with its inputs."""
-    try:
-        return journal.with_same_key(run) is not None
-    except UsageError as error:
-        return isinstance(error, KeyUsedError)
 
 
 def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRecord | None:
@@ -108,20 +105,11 @@ def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRe
     names = [event.correlation, correlation_for(event.correlation, event.source)]
     keys, saga = [participant.stored_key(name) for name in names], participant.name
     found = [run for key in keys if (run := journal.with_key(key, saga))]
-    # The run that began the cascade has the correlation id for its own.
+    # If a run began the cascade, the correlation id is that run's id.
     if (first := journal.with_id(event.correlation)) and first.saga == saga:
         found.append(first)
     if not found:
-        for key in keys:
-            if (used := journal.used_key(key, saga)) and used.status == RunStatus.COMPLETED:
-                raise UsageError(f"run {used.id} cannot be undone: it has been pruned")
-        for key in keys:
-            journal.use_up_key(key, saga, _BARRED)
-        if run := journal.with_key_prefix(f"{keys[0]}@", saga):
-            raise UsageError(
-                f"no run has the correlation id {event.correlation}; to cancel run {run.id}, "
-                f"which another source began, give {str(run.key).removeprefix(CORRELATION_KEY)}"
-            )
+        _bar_start(journal, saga, keys, event.correlation)
         return None
     record, request = found[0], Compensate(BY_EVENT + participant.trigger["compensate"])
     if record.status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
@@ -129,9 +117,23 @@ def _cancel(journal: Writer, participant: Participant, event: Envelope) -> RunRe
     # A damaged run gets the request all the same, and whoever takes it up says what is wrong.
     with suppress(JournalError):
         state = participant.runs.to_inspect(record).state
-        if state.unwinding:  # As is the run whose own failure this event announces.
+        if state.unwinding:  # For example, the run whose own failure this event announces.
             return None
         if objection := objection_to(state, request):
             raise UsageError(f"run {record.id} cannot be undone: {objection}")
     journal.leave_message(record, request)
     return record
+
+
+def _bar_start(journal: Writer, saga: str, keys: list[str], correlation: str) -> None:
+    """For a cancellation that finds no run: a start event that comes after it starts nothing."""
+    for key in keys:
+        if (used := journal.used_key(key, saga)) and used.status == RunStatus.COMPLETED:
+            raise UsageError(f"run {used.id} cannot be undone: it has been pruned")
+    for key in keys:
+        journal.use_up_key(key, saga, _BARRED)
+    if run := journal.with_key_prefix(f"{keys[0]}@", saga):
+        raise UsageError(
+            f"no run has the correlation id {correlation}; to cancel run {run.id}, "
+            f"which another source began, give {str(run.key).removeprefix(CORRELATION_KEY)}"
+        )

@@ -1,4 +1,7 @@
-"""Durable consumers: one for each event that each participant reacts to."""
+"""Fetches events from the broker beside a worker, with a durable pull consumer for each trigger.
+
+Events are acknowledged only after `intake.py` has committed them to the journal.
+"""
 
 import asyncio
 import json
@@ -13,7 +16,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
 from nats.js.errors import BadRequestError, NotFoundError
 
 from sagactl.actions.nats.broker import OUTAGES, Broker, RefusedError, TooLargeError, reason
-from sagactl.choreography.envelope import Parcel
+from sagactl.choreography.envelope import Message
 from sagactl.choreography.intake import Participant, take_in
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
@@ -22,9 +25,9 @@ from sagactl.errors import UsageError
 from sagactl.reports.words import clipped
 
 _EVENTS_PER_COMMIT = 64
-# So soon after a listener dies with an event in hand, another gets it.
+# If a listener dies before it acknowledges an event, another gets it after this long.
 _ACK_WAIT_S = 5.0
-# While it has so many runs in hand, a listener leaves new events to the others.
+# With more unfinished runs than this, a listener leaves new events to the others.
 _LONGEST_BACKLOG = 256
 # A dead letter must fit in a message, however large the event was.
 _LONGEST_QUOTE, _LONGEST_REASON = 16 * 2**10, 1000
@@ -67,7 +70,7 @@ class Listener:
                 await asyncio.sleep(0.25)
 
     async def _follow(self, participant: Participant, role: str) -> None:
-        """For as long as one connection lasts. A new consumer starts from the first event."""
+        """Takes events while one connection lasts. A new consumer starts from the first event."""
         broker, runner, event = self._broker, self._runner, participant.trigger[role]
         words = f"{participant.name} {role} {event}"
         name = f"{_token(words)[:60]}-{sha256(words.encode()).hexdigest()[:8]}"
@@ -97,16 +100,20 @@ class Listener:
 
     async def _handle(self, participant: Participant, role: str, messages: list[Msg]) -> None:
         journal = self._runner.journal
-        parcels = [Parcel(message.data, message.headers or {}) for message in messages]
-        taken = take_in(journal, participant, role, parcels, is_idle=not self._scheduler.backlog)
+        events = [Message(message.data, message.headers or {}) for message in messages]
+        taken = take_in(journal, participant, role, events, is_idle=not self._scheduler.backlog)
         runs = (run for _, run in taken if run)
         self._scheduler.feed(run for run in runs if role == "start" or not journal.is_driven(run))
         for message, (fault, _) in zip(messages, taken, strict=True):
             if fault is not None:
-                await self._bury(participant, message, clipped(fault, _LONGEST_REASON))
+                await self._send_to_dead_letters(
+                    participant, message, clipped(fault, _LONGEST_REASON)
+                )
             await message.ack()
 
-    async def _bury(self, participant: Participant, message: Msg, fault: str) -> None:
+    async def _send_to_dead_letters(
+        self, participant: Participant, message: Msg, fault: str
+    ) -> None:
         sequence = message.metadata.sequence.stream
         letter = {
             "reason": fault,
@@ -130,11 +137,11 @@ class Listener:
 
 
 async def _fetch(subscription: JetStreamContext.PullSubscription) -> list[Msg]:
-    """Waits for one, and adds those behind it. A fetch of many may wait for its batch to fill."""
+    """Waits for one message, then adds those behind it: a larger fetch may wait to be filled."""
     try:
         messages = await subscription.fetch(1, timeout=1)
     except TimeoutError:
-        await subscription.consumer_info()  # Raises if the broker has lost it.
+        await subscription.consumer_info()  # Raises if the broker has lost the consumer.
         return []
     if behind := min(messages[0].metadata.num_pending, _EVENTS_PER_COMMIT - 1):
         with suppress(TimeoutError):  # Another listener was quicker.

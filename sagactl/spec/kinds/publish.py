@@ -34,7 +34,7 @@ class Publish(ActionKind[PublishSpec, Publication]):
     key = "publish"
     schema = about("Publish an event, and keep trying until the broker confirms it.", _BODY)
     result_fields = ("event", "id", "sequence")
-    # The journal is its outbox.
+    # The journal needs no outbox table: the step is retried until the broker confirms it.
     never_gives_up = True
 
     def check(self, action: ActionSpec, path: Path, around: Surroundings) -> Iterator[Finding]:
