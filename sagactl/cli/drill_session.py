@@ -92,7 +92,7 @@ class DrillSession(Session):
 
     async def _go_through(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
         self._drill = drill
-        await drill.world.take_bearings()
+        await drill.world.take_baseline()
         for number, scenario in enumerate(report.scenarios, 1):
             if scenario.step in report.unreached:
                 continue
@@ -111,7 +111,7 @@ class DrillSession(Session):
                 await drill.world.reset(reset)
             elif result.left_something:
                 self._not_cleared_up.append(scenario.step)
-                await drill.world.take_bearings()
+                await drill.world.take_baseline()
             if result.findings and not result.was_reached:
                 self._why_stopped = f"The drill stopped, as no run gets as far as {scenario}."
                 return

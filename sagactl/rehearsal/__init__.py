@@ -1,1 +1,1 @@
-"""Proves a rollback before it is needed: `plan` on paper, `drill` for real."""
+"""Proves a rollback before it is needed: `plan` and `test` on paper, `drill` for real."""

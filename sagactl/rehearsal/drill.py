@@ -15,8 +15,8 @@ from sagactl.engine.local import repairs
 from sagactl.engine.local.runner import DriveOptions, Runner
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.tally import pattern_of
-from sagactl.rehearsal.exposures import Intruder, saboteur_for
-from sagactl.rehearsal.faults import BY, RunnerDiedError, Saboteur, approvals
+from sagactl.rehearsal.exposures import ExposureInjector, injector_for
+from sagactl.rehearsal.faults import BY, Injector, RunnerDiedError, approvals
 from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_stuck
 from sagactl.rehearsal.scenarios import EXPOSURES, Scenario
 from sagactl.rehearsal.world import World
@@ -41,18 +41,14 @@ class Result(NamedTuple):
 
 class Drill:
     def __init__(
-        self,
-        runner: Runner,
-        ready_saga: ReadySaga,
-        inputs: Fields,
-        verify: str,
-        past_pivot: bool,
+        self, runner: Runner, ready_saga: ReadySaga, inputs: Fields, verify: str, past_pivot: bool
     ) -> None:
         self._runner, self._journal = runner, runner.journal
-        self._new_runs, self._inputs, self._past_pivot = ready_saga, inputs, past_pivot
+        self._saga, self._inputs, self._past_pivot = ready_saga, inputs, past_pivot
         self._definition = self._journal.store_definition("drill", ready_saga.definition.to_json())
         runner.runs.remember(self._definition, ready_saga.definition, ready_saga.secrets)
         self.world = World(verify, Vault(ready_saga.secrets), lambda: self.is_interrupted)
+        # The steps that have run in some scenario which left nothing behind.
         self._cleared: set[str] = set()
         # The newest run, which is the one to look at if the drill is cut short.
         self.run: Run | None = None
@@ -64,7 +60,7 @@ class Drill:
         return self._runner.interrupt is not None
 
     def give_up_on(self, run: Run) -> None:
-        """Frees its lock for the next scenario."""
+        """Frees the run's lock for the next scenario."""
         if run.state.status not in FINISHED:
             repairs.abandon(self._journal, run.record, BY, "the drill went on without it")
         self.run = None
@@ -72,29 +68,29 @@ class Drill:
     async def rehearse(self, scenario: Scenario) -> Result | None:
         """None if a signal cuts it short."""
         started_at, world = time.monotonic(), self.world
-        saboteur = saboteur_for(scenario, self._past_pivot, world)
-        run, problems = await self._run_and_unwind(saboteur)
+        injector = injector_for(scenario, self._past_pivot, world)
+        run, problems = await self._run_and_unwind(injector)
         after = await world.look()
-        intruder = saboteur if isinstance(saboteur, Intruder) else None
+        exposure = injector if isinstance(injector, ExposureInjector) else None
         if self.is_interrupted:
-            self.not_cleared_up = intruder.struck if intruder and intruder.has_to_clear_up else None
+            self.not_cleared_up = exposure.struck if exposure and exposure.has_to_clear_up else None
             return None
-        findings = [*map(Finding, dict.fromkeys(problems)), *faulty_repeats(saboteur)]
-        findings += intruder.findings if intruder else ()
+        findings = [*map(Finding, dict.fromkeys(problems)), *faulty_repeats(injector)]
+        findings += exposure.findings if exposure else ()
         if left_something := after != world.before:
-            if intruder and intruder.struck:
-                problem = f"the drill did {intruder.struck} by itself, and could not clear up"
+            if exposure and exposure.struck:
+                problem = f"the drill did {exposure.struck} by itself, and could not clear up"
             else:
-                problem = why_changed(saboteur, run.state, self._cleared)
+                problem = why_changed(injector, run.state, self._cleared)
             findings.append(Finding(problem, difference(world.before, after)))
         else:
-            self._cleared.update(map(pattern_of, saboteur.sent))
-        was_reached = scenario.fault is None or saboteur.truth is not None
-        masked, seconds = _masked(findings, saboteur, run), time.monotonic() - started_at
+            self._cleared.update(map(pattern_of, injector.sent))
+        was_reached = scenario.fault is None or injector.real_outcome is not None
+        masked, seconds = _masked(findings, injector, run), time.monotonic() - started_at
         return Result(scenario, run, masked, was_reached, left_something, seconds)
 
-    async def _run_and_unwind(self, saboteur: Saboteur) -> tuple[Run, list[str]]:
-        new = self._new_runs.record(self._inputs)._replace(definition=self._definition, is_drill=1)
+    async def _run_and_unwind(self, injector: Injector) -> tuple[Run, list[str]]:
+        new = self._saga.record(self._inputs)._replace(definition=self._definition, is_drill=1)
         record = self._journal.create(new)
         problems: list[str] = []
         requests: list[Request] = [Resume(BY)]
@@ -102,59 +98,57 @@ class Drill:
         while True:
             try:
                 run = await self._runner.drive_claimed(
-                    record, requests, DriveOptions(wrap=saboteur.wrap)
+                    record, requests, DriveOptions(wrap=injector.wrap)
                 )
             except RunnerDiedError:
                 record, requests = self._journal.claim(record), [Resume(BY)]
                 continue
             self.run, state = run, run.state
-            if state.error and saboteur.truth is None and not (saboteur.stopped_at or problems):
+            is_undisturbed = injector.real_outcome is None and not injector.stopped_at
+            if state.error and is_undisturbed and not problems:
                 problems.append(f"the saga fails with no fault injected: {state.error}")
             if self.is_interrupted or state.status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
                 return run, problems
             if state.status is RunStatus.STUCK:
-                problems.append(why_stuck(saboteur, state))
+                problems.append(why_stuck(injector, state))
             if state.status is RunStatus.STUCK and state.unwinding:
-                if has_resolved or not (resolution := _resolution(saboteur, state)):
+                if has_resolved or not (resolution := _resolution(injector, state)):
                     return run, problems
                 requests, has_resolved = [resolution, Resume(BY)], True
             elif state.status is RunStatus.WAITING:
                 requests = [*approvals(state, time.time()), Resume(BY)]
             else:
-                requests = [_unwinding(saboteur, state)]
+                requests = [_unwinding(injector, state)]
             record = self._journal.claim(record)
 
 
-def _unwinding(saboteur: Saboteur, state: RunState) -> Compensate:
-    """Where the run asks whose a thing is, the drill answers with what it knows."""
-    undo, keep = [], []
+def _unwinding(injector: Injector, state: RunState) -> Compensate:
+    """Where the run asks whether a thing is its own to undo, the drill says what it knows."""
+    undo, keep = list[str](), list[str]()
     for step in awaiting_consent(state):
         if step.plan.if_exists is IfExists.ASK:
             is_own = False  # The drill has no better way to look than the run had.
-        elif step.path == saboteur.struck and saboteur.truth is not None:
-            is_own = saboteur.truth.effect is Effect.APPLIED
+        elif step.path == injector.struck and injector.real_outcome is not None:
+            is_own = injector.real_outcome.effect is Effect.APPLIED
         else:
             is_own = step.effect is Effect.PARTIAL
-        if is_own:
-            undo.append(step.path)
-        else:
-            keep.append(step.path)
+        (undo if is_own else keep).append(step.path)
     return Compensate(BY, force=True, undo=undo, keep=keep)
 
 
-def _resolution(saboteur: Saboteur, state: RunState) -> Resolve | None:
+def _resolution(injector: Injector, state: RunState) -> Resolve | None:
     """The drill knows what the step in doubt really did, and so can clear up after itself."""
-    step, truth = state.steps.get(saboteur.struck or ""), saboteur.truth
-    if step is None or truth is None or not step.effect.is_unsure:
+    step, real = state.steps.get(injector.struck or ""), injector.real_outcome
+    if step is None or real is None or not step.effect.is_unsure:
         return None
-    verdict = Verdict.DONE if truth.effect is Effect.APPLIED else Verdict.NOT_DONE
-    return Resolve(step.path, verdict, BY, "the drill hid this from the run", truth.result)
+    verdict = Verdict.DONE if real.effect is Effect.APPLIED else Verdict.NOT_DONE
+    return Resolve(step.path, verdict, BY, "the drill hid this from the run", real.result)
 
 
-def _masked(findings: list[Finding], saboteur: Saboteur, run: Run) -> list[Finding]:
+def _masked(findings: list[Finding], injector: Injector, run: Run) -> list[Finding]:
     assert run.vault is not None
     # A vault learns a sensitive result from the event that holds it.
-    for seq, outcome in enumerate(saboteur.sensitive, run.state.seq + 1):
+    for seq, outcome in enumerate(injector.sensitive, run.state.seq + 1):
         if outcome.result and outcome.effect is Effect.APPLIED:
             data = {"result": outcome.result, "sensitive": True}
             run.vault.seal_event(Event(seq, 0.0, EventType.ATTEMPT_SUCCEEDED, None, data))

@@ -13,7 +13,7 @@ _LONGEST_BACKOFF_S = 0.25
 
 
 def drill_definition(definition: Definition, sample: int) -> Definition:
-    """It is stored with the drill's runs, so `compensate` finds the same steps after a kill."""
+    """The drill's runs store this copy, so `compensate` finds the same steps after a kill."""
     copy = Definition.from_json(definition.to_json())
     for document in copy.documents.values():
         document.pop("key", None)
@@ -40,14 +40,14 @@ def _hurry(step: StepSpec, sample: int) -> None:
         )
     if "compensation_retry" in step:
         _shorten(step["compensation_retry"])
-    # The first items, and the last.
+    # A loop keeps `sample` items: the first ones, and the last.
     items = step.get("foreach")
     if isinstance(items, list):
         step["foreach"] = items[: sample - 1] + items[sample - 1 :][-1:]
     elif items is not None:
         whole = f"({bare_expression(items).source})"
         few = f"({whole} | list)[:{sample - 1}] + ({whole} | list)[{sample - 1}:][-1:]"
-        # What is no list must fail here too, and not be taken letter by letter.
+        # A text or a mapping must fail as it would in a real run, so it is not made into a list.
         step["foreach"] = (
             f"${{{{ {whole} if {whole} is string or {whole} is mapping else {few} }}}}"
         )

@@ -1,4 +1,4 @@
-"""The faults in which the drill acts behind the run's back, and so must clear up after itself.
+"""The faults `existing` and `late`, in which the drill sends calls itself and then undoes them.
 
 Each looks at the world once the run has done with the step, and before the earlier steps are
 undone, since their undos may sweep away what it is looking for.
@@ -22,28 +22,28 @@ from sagactl.core.transitions import BUSY, Status
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
-from sagactl.rehearsal.faults import OUT_OF_BAND, Saboteur, final
+from sagactl.rehearsal.faults import OUT_OF_BAND, Injector, final
 from sagactl.rehearsal.findings import Finding, difference
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
 from sagactl.reports.words import duration
 
 
-class Intruder(Saboteur):
+class ExposureInjector(Injector):
     def __init__(self, scenario: Scenario, past_pivot: bool, world: World) -> None:
         super().__init__(scenario, past_pivot, world)
         self.findings: list[Finding] = []
         # What the drill did by itself may still be there.
         self.has_to_clear_up = False
-        self._is_due = False
-        self._own_calls = 0
+        self._has_to_examine = False
+        self._calls_sent = 0
 
     @property
     def _step(self) -> StepState:
         return self._state.steps[self.struck or ""]
 
     def _is_past_limit(self, call: Call) -> bool:
-        """The steps after the struck one have nothing to add."""
+        """The run is stopped after the struck step, since later steps would show nothing more."""
         if self.struck is not None and self._step.status not in BUSY:
             return self._is_forward(call)
         return super()._is_past_limit(call)
@@ -53,8 +53,8 @@ class Intruder(Saboteur):
         return super().wrap(host, run)
 
     async def commit(self, events: Sequence[Event]) -> None:
-        # Before the commit, which may let go of the run and its lock. But a host sends nothing
-        # until a commit has shown that the run is its own.
+        # The world is examined before the commit, which may release the run and its lock. The
+        # first commit is the exception: a host sends nothing until one shows that it owns the run.
         if self._has_committed:
             await self._examine_if_due()
         await super().commit(events)
@@ -62,22 +62,22 @@ class Intruder(Saboteur):
         await self._examine_if_due()
 
     async def _examine_if_due(self) -> None:
-        if self._is_due and _is_done_with(self._step):
-            self._is_due = False
-            if await self._see_all_calls_end():
+        if self._has_to_examine and _is_done_with(self._step):
+            self._has_to_examine = False
+            if await self._wait_for_open_calls():
                 await self._examine()
 
     async def _examine(self) -> None:
         raise NotImplementedError
 
     async def _perform(self, call: Call) -> Outcome | None:
-        """The run does not hear of it. None if a signal comes first."""
+        """Makes a call, with retries, unknown to the run. None if a signal comes first."""
         for attempt in range(call.action.retry.attempts):
             if attempt:
                 await asyncio.sleep(call.action.retry.delay_s(attempt, jitter=0.0))
-            self._own_calls += 1
-            self._send(call._replace(seq=call.seq + self._own_calls * OUT_OF_BAND))
-            await self._see_all_calls_end()
+            self._calls_sent += 1
+            self._send(call._replace(seq=call.seq + self._calls_sent * OUT_OF_BAND))
+            await self._wait_for_open_calls()
             outcome = self._take(call)
             if outcome is None or not outcome.retryable:
                 break
@@ -85,8 +85,8 @@ class Intruder(Saboteur):
                 break
         return outcome
 
-    def _as(self, call: Call, role: Role, action: Action, index: int = 0) -> Call:
-        """Under a key that the run never uses, so that no service takes it for a repeat."""
+    def _own_call(self, call: Call, role: Role, action: Action, index: int = 0) -> Call:
+        """Its key is one that the run never uses, so that no service takes it for a repeat."""
         key = call.run.key(call.step, role, OUT_OF_BAND + index)
         return call._replace(role=role, action=action, key=key, timeout_s=action.timeout_s)
 
@@ -100,14 +100,14 @@ class Intruder(Saboteur):
         names = RunNames(self._state, self._secrets, stand_in, scope)
         for index, undo in enumerate(step.plan.compensations):
             if undo.when is None or _holds(undo.when, names):
-                call = self._as(made, Role.COMPENSATION, undo, index)._replace(names=names)
+                call = self._own_call(made, Role.COMPENSATION, undo, index)._replace(names=names)
                 undone = await self._perform(call)
                 if undone is None or undone.effect is not Effect.APPLIED:
                     return
         self.has_to_clear_up = False
 
 
-class Existing(Intruder):
+class Existing(ExposureInjector):
     """Does the step as someone else would have, just before the run comes to it."""
 
     _held: Call | None = None
@@ -129,30 +129,30 @@ class Existing(Intruder):
     async def wait(self, until: float | None) -> Sequence[Notice]:
         if (call := self._held) is not None:
             self._held = None
-            if await self._see_all_calls_end():
-                await self._plant(call)
+            if await self._wait_for_open_calls():
+                await self._make_beforehand(call)
             self._send(call)
         return await super().wait(until)
 
-    async def _plant(self, call: Call) -> None:
+    async def _make_beforehand(self, call: Call) -> None:
         # What is really there already must not be written over, and then cleared away.
         if call.role is Role.PROBE and not await self._is_absent(call):
             return
         action = self._step.plan.action
         assert action is not None
-        made = self._as(call, Role.FORWARD, action)
+        made = self._own_call(call, Role.FORWARD, action)
         self._made = made._replace(forward_key=made.key)
-        self._without = await self._world.look()
+        self._before = await self._world.look()
         self.has_to_clear_up = True
         if (outcome := await self._perform(self._made)) is None:
             return
-        self._outcome, self._with = outcome, await self._world.look()
-        self.has_to_clear_up = self._is_due = outcome.effect is not Effect.NONE
+        self._outcome, self._after = outcome, await self._world.look()
+        self.has_to_clear_up = self._has_to_examine = outcome.effect is not Effect.NONE
         if outcome.effect is Effect.APPLIED:
-            self.truth = Outcome(Ending.REJECTED)
+            self.real_outcome = Outcome(Ending.REJECTED)
 
     async def _is_absent(self, check: Call) -> bool:
-        outcome = await self._perform(self._as(check, Role.PROBE, check.action))
+        outcome = await self._perform(self._own_call(check, Role.PROBE, check.action))
         if outcome is None or outcome.effect is not Effect.APPLIED:
             return outcome is not None and outcome.ending is Ending.REFUSED
         names = RunNames(self._state, self._secrets, self._step, result=outcome.result or {})
@@ -160,11 +160,11 @@ class Existing(Intruder):
 
     async def _examine(self) -> None:
         now = await self._world.look()
-        lost = _reversed_part(self._without, self._with, now)
-        if lost and self.truth and self._was_undone:
+        lost = _reversed_part(self._before, self._after, now)
+        if lost and self.real_outcome and self._was_undone:
             problem = f"the undo of {self.struck} removes what was there before the run"
             self.findings.append(Finding(problem, lost, self._advice()))
-        if now == self._without != self._with:
+        if now == self._before != self._after:
             self.has_to_clear_up = False
         else:
             await self._clear_up(self._made, self._outcome)
@@ -176,12 +176,12 @@ class Existing(Intruder):
         return "add `if_exists: keep` or `fail` to the step; a command also needs a probe"
 
 
-class Late(Intruder):
+class Late(ExposureInjector):
     """Holds the step's request back until the run has given it up and undone it."""
 
     def _strike(self, call: Call) -> None:
-        self.struck, self.truth = call.step, Outcome(Ending.REJECTED)
-        self._late, self._is_due = call, True
+        self.struck, self.real_outcome = call.step, Outcome(Ending.REJECTED)
+        self._late, self._has_to_examine = call, True
         outcome = final(Ending.UNANSWERED, f"drill: {MEANINGS[Fault.LATE]}")
         self._invented.append(Ended(call.step, outcome))
 
@@ -209,13 +209,13 @@ class Late(Intruder):
         )
 
 
-def saboteur_for(scenario: Scenario, past_pivot: bool, world: World) -> Saboteur:
-    kinds: dict[Fault | None, type[Saboteur]] = {Fault.EXISTING: Existing, Fault.LATE: Late}
-    return kinds.get(scenario.fault, Saboteur)(scenario, past_pivot, world)
+def injector_for(scenario: Scenario, past_pivot: bool, world: World) -> Injector:
+    kinds: dict[Fault | None, type[Injector]] = {Fault.EXISTING: Existing, Fault.LATE: Late}
+    return kinds.get(scenario.fault, Injector)(scenario, past_pivot, world)
 
 
 def _is_done_with(step: StepState) -> bool:
-    """Whether the run will send nothing more for it. An undo that asks first is told no."""
+    """Whether the run will send no more for the step. An undo that needs consent gets none."""
     if step.status in BUSY:
         return False
     return not step.owed or step.status is Status.STUCK or undo_needs_consent(step)
@@ -228,7 +228,7 @@ def _holds(condition: Condition, names: RunNames) -> bool:
 
 
 def _reversed_part(before: str, after: str, now: str) -> tuple[str, ...]:
-    """What is gone of that change. Other steps may have changed other lines since."""
+    """How much of the change from `before` to `after` is gone `now`, ignoring other lines."""
     old, new, present = (Counter(text.splitlines()) for text in (before, after, now))
     gone, back = (new - old) & (new - present), (old - new) & (present - new)
     return difference("\n".join(gone.elements()), "\n".join(back.elements()))

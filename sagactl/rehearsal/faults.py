@@ -16,7 +16,7 @@ from sagactl.rehearsal.world import World
 from sagactl.spec.inputs.approvals import example_answer, inputs_asked_by
 
 BY = "drill"
-# A call that the run knows nothing of has files of its own, which go by this number.
+# Added to the `seq` of a call that the drill sends by itself, to give it files of its own.
 OUT_OF_BAND = 10**9
 
 
@@ -42,7 +42,7 @@ def approvals(state: RunState, now: float) -> list[Answer]:
     ]
 
 
-class Saboteur:
+class Injector:
     """One scenario's fault. It outlasts the run's hosts, as the run may need several."""
 
     def __init__(self, scenario: Scenario, past_pivot: bool, world: World) -> None:
@@ -50,8 +50,9 @@ class Saboteur:
         self._past_pivot, self._world = past_pivot, world
         # The step that the fault has struck, and what really came of it.
         self.struck: str | None = None
-        self.truth: Outcome | None = None
+        self.real_outcome: Outcome | None = None
         self.repeats: list[Repeat] = []
+        # The first step that the drill kept from being sent, such as a pivot.
         self.stopped_at: str | None = None
         # The steps whose action was really sent, in order.
         self.sent: dict[str, None] = {}
@@ -62,8 +63,11 @@ class Saboteur:
         assert run.vault is not None
         self._host, self._state, self._secrets = host, run.state, run.vault.secrets
         self.now, self.admit = host.now, host.admit
+        # Notices that the drill has made up, and the run is still to get.
         self._invented: list[Notice] = []
+        # The steps that have a call under way.
         self._open: set[str] = set()
+        # The call whose outcome is to be tampered with.
         self._watched: Call | None = None
         self._notices: list[Notice] = []
         return self
@@ -84,7 +88,7 @@ class Saboteur:
     def _strike(self, call: Call) -> None:
         fault = self.scenario.fault
         if fault in (Fault.REFUSED, Fault.DOUBT):
-            self.struck, self.truth = call.step, Outcome(Ending.REJECTED)
+            self.struck, self.real_outcome = call.step, Outcome(Ending.REJECTED)
             ending = Ending.UNBUILT if fault is Fault.REFUSED else Ending.UNCLEAR
             self._invented.append(Ended(call.step, final(ending, f"drill: {MEANINGS[fault]}")))
         else:
@@ -106,7 +110,7 @@ class Saboteur:
             and not call.adopted
             and pattern_of(call.step) == self.scenario.step
             and self.struck in (None, call.step)
-            and (call.action.idempotent if is_undo else self.truth is None)
+            and (call.action.idempotent if is_undo else self.real_outcome is None)
         )
 
     def _send(self, call: Call) -> None:
@@ -119,28 +123,29 @@ class Saboteur:
         if self._invented:
             invented, self._invented = self._invented, []
             return invented
-        # At once, as a slow step beside an approval could outlast its timeout.
+        # Approvals are answered at once, as a slow step beside one could outlast its timeout.
         now = self.now()
         if (until is None or until > now) and (answers := approvals(self._state, now)):
             return answers
         if not self._notices:
-            await self._listen(until)
+            await self._collect_notices(until)
         call = self._watched
         if call is not None and (outcome := self._take(call)) is not None:
             self._watched = None
-            # After a failure of its own, the fault waits for an attempt that acts.
+            # If the attempt failed by itself, the fault is kept for one that takes effect.
             if outcome.effect is Effect.APPLIED:
                 outcome = await self._tamper(call, outcome)
             self._notices.insert(0, Ended(call.step, outcome))
         notices, self._notices = self._notices, []
         return notices
 
-    async def _listen(self, until: float | None) -> None:
+    async def _collect_notices(self, until: float | None) -> None:
         notices = await self._host.wait(until)
         self._open -= {item.step for item in notices if isinstance(item, Ended)}
         self._notices += notices
 
     def _take(self, call: Call) -> Outcome | None:
+        """Removes the call's outcome, if it has come, from the notices that the run will get."""
         for item in self._notices:
             if isinstance(item, Ended) and item.step == call.step:
                 self._notices.remove(item)
@@ -151,7 +156,7 @@ class Saboteur:
 
     async def _tamper(self, call: Call, outcome: Outcome) -> Outcome:
         """What the run is told of a call that has taken effect."""
-        fault, self.truth = self.scenario.fault, outcome
+        fault, self.real_outcome = self.scenario.fault, outcome
         if fault is Fault.CRASH:
             raise RunnerDiedError
         if fault is not Fault.LOST:
@@ -162,25 +167,26 @@ class Saboteur:
 
     async def _deliver_again(self, call: Call, first: Outcome) -> Outcome:
         """The run hears nothing meanwhile, so any change in the world is this call's doing."""
-        if not await self._see_all_calls_end():
+        if not await self._wait_for_open_calls():
             return first
         before = await self._world.look()
         self._send(call._replace(seq=call.seq + OUT_OF_BAND, in_doubt=True))
-        await self._see_all_calls_end()
+        await self._wait_for_open_calls()
         if (second := self._take(call)) is None:
             return first
         error = None if second.effect is Effect.APPLIED else second.error or "failed"
         self.repeats.append(Repeat(call, error, before, await self._world.look()))
         return first if error else second
 
-    async def _see_all_calls_end(self) -> bool:
+    async def _wait_for_open_calls(self) -> bool:
         """False if a signal comes first."""
         while not any(isinstance(item, Interrupt) for item in self._notices):
             if not self._open:
                 return True
-            await self._listen(None)
+            await self._collect_notices(None)
         return False
 
 
 def final(ending: Ending, error: str) -> Outcome:
+    """An outcome that the run does not retry."""
     return Outcome(ending, error=error, is_final=True)

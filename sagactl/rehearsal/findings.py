@@ -1,4 +1,4 @@
-"""Puts a name to what went wrong in a scenario."""
+"""Words what went wrong in a drill's scenario, and names the step that is to blame."""
 
 from collections.abc import Iterator
 from difflib import unified_diff
@@ -12,7 +12,7 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import RunStatus, Status
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import some_of
-from sagactl.rehearsal.faults import Saboteur
+from sagactl.rehearsal.faults import Injector
 from sagactl.rehearsal.scenarios import Fault
 
 _MOST_DIFF_LINES = 40
@@ -32,22 +32,22 @@ def difference(before: str, after: str) -> tuple[str, ...]:
     return shown if next(changes, None) is None else (*shown, "…")
 
 
-def why_stuck(saboteur: Saboteur, state: RunState) -> str:
+def why_stuck(injector: Injector, state: RunState) -> str:
     for step in state.steps.values():
         if step.status is not Status.STUCK or step.current is None:
             continue
         error = step.compensation_error
         if step.lacks_result_for_undo and step.current.is_unbuilt:
             return f"the undo of {step.path} needs a result that was lost: {error}"
-        if step.path == saboteur.struck and step.path not in saboteur.sent:
+        if step.path == injector.struck and step.path not in injector.sent:
             return f"the undo of {step.path} fails when the step never happened: {error}"
         return f"the undo of {step.path} fails: {error}"
     failed = [step for step in state.top.descendants() if step.error]
     return "; ".join(f"the finally step {pattern_of(s.path)} fails: {s.error}" for s in failed)
 
 
-def faulty_repeats(saboteur: Saboteur) -> Iterator[Finding]:
-    for call, error, before, after in saboteur.repeats:
+def faulty_repeats(injector: Injector) -> Iterator[Finding]:
+    for call, error, before, after in injector.repeats:
         if error is None and before == after:
             continue
         how = "acts again when repeated" if error is None else f"fails when repeated: {error}"
@@ -60,15 +60,15 @@ def faulty_repeats(saboteur: Saboteur) -> Iterator[Finding]:
         yield Finding(problem, difference(before, after))
 
 
-def why_changed(saboteur: Saboteur, state: RunState, cleared: set[str]) -> str:
+def why_changed(injector: Injector, state: RunState, cleared: set[str]) -> str:
     """`cleared` are the steps that have run before and left nothing behind."""
     if state.status is not RunStatus.COMPENSATED:
         return "the world is not as it was"
-    step, fault = state.steps.get(saboteur.struck or ""), saboteur.scenario.fault
+    step, fault = state.steps.get(injector.struck or ""), injector.scenario.fault
     if step is not None and fault is Fault.LOST and _is_denied_by_probe(step):
         return f"the probe of {step.path} says that it never happened, but it did"
-    unproven = [state.steps[path] for path in saboteur.sent if pattern_of(path) not in cleared]
-    # One that is said to leave nothing is suspected last.
+    unproven = [state.steps[path] for path in injector.sent if pattern_of(path) not in cleared]
+    # A step that is said to leave nothing is suspected last.
     if suspects := [step for step in unproven if not step.plan.is_harmless] or unproven:
         return _blame(suspects)
     if step is None or fault is Fault.REFUSED:

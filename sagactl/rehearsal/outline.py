@@ -1,4 +1,4 @@
-"""A saga laid out before it runs, as far as its inputs tell."""
+"""The tree of steps that a run would have, worked out from its inputs before it starts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from sagactl.core.plan import (
     UnknownYetError,
     has_placeholder,
 )
+from sagactl.core.steps import Scope
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.results import View
 from sagactl.errors import UsageError
@@ -24,6 +25,8 @@ MOST_ITEMS_LAID_OUT = 5
 
 
 class _Known(Fields):
+    """Fields in which a missing value, or one with a placeholder, counts as not known yet."""
+
     def __getitem__(self, name: str) -> Value:
         if name not in self or has_placeholder(value := super().__getitem__(name)):
             raise UnknownYetError(name)
@@ -42,8 +45,8 @@ class KnownNames(View):
         self._names = names
 
     @classmethod
-    def of_step(cls, inputs: Fields, path: str, loop: Fields) -> "KnownNames":
-        return cls({"inputs": _Known(inputs), "step": _Known(id=path), **loop})
+    def of_step(cls, path: str, scope: Scope) -> "KnownNames":
+        return cls({"inputs": _Known(scope.inputs), "step": _Known(id=path), **(scope.loop or {})})
 
     def with_masks(self) -> "KnownNames":
         """Only for showing: nothing may be decided by what a mask compares to."""
@@ -65,11 +68,11 @@ class OutlineStep:
     # Its `when` is known to be false; or cannot be known yet.
     is_skipped: bool = False
     is_conditional: bool = False
-    # Of a loop, if they are known.
+    # A loop's items, if they are known.
     items: list[Value] | None = None
     # How many of them may fail, if there is a threshold and it is known.
     max_failures: int | None = None
-    # It stands for every item of its loop.
+    # The step is laid out once, as `[*]`, for every item of its loop.
     is_any_item: bool = False
     # Why it would fail before it starts.
     fault: str | None = None
@@ -89,35 +92,27 @@ class Outline:
         self._count = 0
         # The actions, sleeps and approvals that may run, in the order of the file.
         self.leaves: list[OutlineStep] = []
-        self._cleanups: list[tuple[Step, str, Fields]] = []
-        self.root = OutlineStep(plan.root, "", None, KnownNames.of_step(inputs, "", {}))
-        self._fill(self.root, "", inputs, {})
+        self._cleanups: list[tuple[Step, Scope]] = []
+        scope = Scope(inputs)
+        self.root = OutlineStep(plan.root, "", None, KnownNames.of_step("", scope))
+        self._fill(self.root, scope)
         self.root.end = len(self.leaves)
 
-        forward, self.leaves = self.leaves, []
-        escalation = [(step, "", inputs) for step in plan.escalation]
+        escalation = [(step, scope) for step in plan.escalation]
         self.epilogues: dict[str, OutlineStep] = {}
         for name, steps in (("finally", self._cleanups), ("escalate", escalation)):
             if steps:
-                top = self.epilogues[name] = OutlineStep(
-                    Step(name, Kind.SEQUENCE), "", None, self.root.names
-                )
-                top.children = [self._node(s, p + s.id, top, p, known, {}) for s, p, known in steps]
-        self.leaves = forward
+                top = OutlineStep(Step(name, Kind.SEQUENCE), "", None, self.root.names)
+                top.children = [self._node(step, top, its_scope) for step, its_scope in steps]
+                self.epilogues[name] = top
+        del self.leaves[self.root.end :]  # Those of `finally` and `escalate` do not count.
 
-    def _node(
-        self,
-        plan: Step,
-        path: str,
-        parent: OutlineStep,
-        prefix: str,
-        inputs: Fields,
-        loop: Fields,
-    ) -> OutlineStep:
+    def _node(self, plan: Step, parent: OutlineStep, scope: Scope, path: str = "") -> OutlineStep:
         self._count += 1
         if self._count > MAX_STEPS:
             raise UsageError(f"with its child sagas it has over the limit of {MAX_STEPS:,} steps")
-        names = KnownNames.of_step(inputs, path, loop)
+        path = path or scope.prefix + plan.id
+        names = KnownNames.of_step(path, scope)
         node = OutlineStep(plan, path, parent, names, first=len(self.leaves))
         try:
             if plan.when is not None:
@@ -130,19 +125,18 @@ class Outline:
         elif plan.kind in (Kind.ACTION, Kind.SLEEP, Kind.APPROVAL, Kind.ASSERT):
             self.leaves.append(node)
         elif plan.kind is Kind.LOOP:
-            self._fill_loop(node, inputs)
+            self._fill_loop(node, scope.inputs)
         elif plan.kind is Kind.SAGA:
             given = self._start_values(node).get("inputs")
-            self._fill(node, f"{path}.", given if isinstance(given, dict) else {}, {})
+            self._fill(node, Scope(given if isinstance(given, dict) else {}, prefix=f"{path}."))
         else:
-            self._fill(node, prefix, inputs, loop)
+            self._fill(node, scope)
         node.end = len(self.leaves)
         return node
 
-    def _fill(self, block: OutlineStep, prefix: str, inputs: Fields, loop: Fields) -> None:
-        self._cleanups[:0] = [(step, prefix, inputs) for step in block.plan.cleanup]
-        for step in block.plan.children:
-            block.children.append(self._node(step, prefix + step.id, block, prefix, inputs, loop))
+    def _fill(self, block: OutlineStep, scope: Scope) -> None:
+        self._cleanups[:0] = [(step, scope) for step in block.plan.cleanup]
+        block.children = [self._node(step, block, scope) for step in block.plan.children]
 
     def _fill_loop(self, node: OutlineStep, inputs: Fields) -> None:
         items = self._start_values(node).get("items")
@@ -156,15 +150,14 @@ class Outline:
             }
         for index, loop in loops.items():
             path = f"{node.path}[{index}]"
-            node.children.append(
-                self._node(node.plan.children[0], path, node, f"{path}.", inputs, loop)
-            )
+            scope = Scope(inputs, prefix=f"{path}.", loop=loop)
+            node.children.append(self._node(node.plan.children[0], node, scope, path))
             node.children[-1].is_any_item = index == "*"
 
     def _find_threshold(self, loop: OutlineStep) -> None:
         if (threshold := loop.plan.max_failures) is None:
             return
-        # Of a list that is not known, only a threshold that is the same for any length is.
+        # With unknown items, the threshold is known only if it is the same for any number of them.
         lengths = (0, MAX_STEPS) if loop.items is None else (len(loop.items),)
         try:
             found = {threshold(loop.names, length) for length in lengths}

@@ -1,4 +1,6 @@
-"""Each action as it would be sent, with placeholders for what is not known yet."""
+"""Describes each step as it would be sent, with placeholders for what is not known yet."""
+
+from collections.abc import Iterator
 
 from sagactl.core.plan import Action, ExpressionError, IfExists, Kind, Names, has_placeholder
 from sagactl.core.values.json_types import Fields
@@ -47,41 +49,51 @@ def as_lines(action: Fields, usual_folder: str) -> list[str]:
 
 
 def remarks(node: OutlineStep) -> list[str]:
-    """All about a step that is not its actions."""
+    """All that `plan` says of a step, apart from its actions."""
+    return [*_about_when(node), *_about_kind(node), *_about_ending(node)]
+
+
+def _about_when(node: OutlineStep) -> Iterator[str]:
+    if (when := node.plan.when) is None:
+        return
+    if when.source == "false":
+        yield "skipped"
+    elif node.is_skipped:
+        yield f"skipped: it runs only if {when.source}"
+    elif node.is_conditional:
+        yield f"only if {when.source}"
+
+
+def _about_kind(node: OutlineStep) -> Iterator[str]:
     plan = node.plan
-    found = []
-    if plan.when is not None and plan.when.source == "false":
-        found.append("skipped")
-    elif plan.when is not None and (node.is_skipped or node.is_conditional):
-        found.append(
-            f"{'skipped: it runs only if' if node.is_skipped else 'only if'} {plan.when.source}"
-        )
     if plan.kind is Kind.LOOP and not node.is_skipped:
         items = "items not known yet" if node.items is None else counted(len(node.items), "item")
-        found.append(items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else ""))
+        yield items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else "")
         if node.max_failures is not None:
-            found.append(f"{node.max_failures:,} may fail")
+            yield f"{node.max_failures:,} may fail"
         elif plan.max_failures:
-            found.append(f"{written(plan.children[0])['max_failures']} may fail")
+            yield f"{written(plan.children[0])['max_failures']} may fail"
     elif plan.kind in (Kind.PARALLEL, Kind.SAGA):
-        found.append("in parallel" if plan.kind is Kind.PARALLEL else "a child saga")
+        yield "in parallel" if plan.kind is Kind.PARALLEL else "a child saga"
     elif plan.condition is not None:
-        found.append(f"asserts {plan.condition.source}")
+        yield f"asserts {plan.condition.source}"
     elif plan.kind in (Kind.SLEEP, Kind.APPROVAL) and not node.is_skipped:
-        found.append(_wait(node))
+        yield _wait(node)
+
+
+def _about_ending(node: OutlineStep) -> Iterator[str]:
+    plan = node.plan
     if plan.action and plan.action.poll:
-        found.append(f"until {plan.action.poll.until.source}")
+        yield f"until {plan.action.poll.until.source}"
     if plan.action and plan.action.expect:
-        found.append(f"expecting {plan.action.expect.source}")
-    if plan.if_exists is IfExists.ASK and not node.is_skipped:
-        found.append("if it exists: its undo waits for a person")
-    elif plan.if_exists and not node.is_skipped:
-        found.append(f"if it exists: {plan.if_exists}")
+        yield f"expecting {plan.action.expect.source}"
+    if plan.if_exists and not node.is_skipped:
+        asks = plan.if_exists is IfExists.ASK
+        yield f"if it exists: {'its undo waits for a person' if asks else plan.if_exists}"
     if plan.on_failure is not None and plan.kind is not Kind.LOOP:
-        found.append(f"on failure: {plan.on_failure}")
+        yield f"on failure: {plan.on_failure}"
     if plan.pivot:
-        found.append("pivot")
-    return found
+        yield "pivot"
 
 
 def _wait(node: OutlineStep) -> str:

@@ -32,8 +32,8 @@ MEANINGS = {
     Fault.LATE: "its request lands after its undo",
     None: "the saga runs with no fault, and is undone",
 }
-# The first round takes in one more step at a time, so the first run to fail has one suspect. The
-# later rounds run the whole saga, and a repeat shows plainly what a crash would only hint at.
+# Each run of the first round gets one step further, so the first run to fail has one suspect. Later
+# rounds run the whole saga. Repeats come before crashes, as they show the same faults more plainly.
 _ROUNDS = (
     (Fault.REFUSED, Fault.LOST, Fault.DOUBT),
     (Fault.TWICE, Fault.UNDO_TWICE),
@@ -87,28 +87,32 @@ def left_out(outline: Outline, scenarios: list[Scenario]) -> dict[str, list[str]
 
 def _applies(fault: Fault, step: Step, undos: Undos) -> bool:
     if fault in EXPOSURES:
-        # The drill sends its own calls once, and cannot wait for work that goes on after them.
-        if step.action is None or any(a.poll for a in (step.action, *step.compensations)):
-            return False
-        if fault is Fault.EXISTING:
-            # An undo that restores could lose the original, if its step were done twice.
-            return undos.can_remove_what_was_there(step)
-        if is_download(written(step)):
-            return False  # Nothing is saved once its attempt has ended.
-        # A command is stopped before it is undone, and an undo with no result is never sent.
-        return step.action.kind == "http" and bool(step.compensations) and not needs_result(step)
+        return _can_expose(fault, step, undos)
     if fault is Fault.UNDO_TWICE:
         return any(undo.idempotent for undo in step.compensations)
     return step.action is not None and (step.action.idempotent or fault is not Fault.TWICE)
 
 
+def _can_expose(fault: Fault, step: Step, undos: Undos) -> bool:
+    # The drill sends its own calls once, and cannot wait for work that goes on after them.
+    if step.action is None or any(a.poll for a in (step.action, *step.compensations)):
+        return False
+    if fault is Fault.EXISTING:
+        # An undo that restores could lose the original, if its step were done twice.
+        return undos.can_remove_what_was_there(step)
+    if is_download(written(step)):
+        return False  # Nothing is saved once its attempt has ended.
+    # A command is stopped before it is undone, and an undo with no result is never sent.
+    return step.action.kind == "http" and bool(step.compensations) and not needs_result(step)
+
+
 def needs_result(step: Step) -> bool:
-    """Whether it cannot be undone once its reply is lost."""
+    """Whether the step cannot be undone once its reply is lost."""
     return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
 
 
 def _is_certain(node: OutlineStep | None) -> bool:
-    """Whether every run that gets so far comes to it, and goes no further."""
+    """Whether every run that gets so far comes to this pivot, so a drill stops there."""
     while node is not None:
         if node.is_conditional or node.plan.kind is Kind.PARALLEL or node.is_any_item:
             return False

@@ -1,4 +1,4 @@
-"""What in a saga can destroy a thing or do one twice, and what can only hold a rollback up."""
+"""Finds traps, which can destroy a thing or do one twice, and notes, which only hold undos up."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -32,7 +32,7 @@ class _Check(NamedTuple):
 
 
 def _is_repeated_on_trust(undos: Undos, step: Step) -> bool:
-    """Its `retry` alone has it repeated after a doubt, which is easily overlooked."""
+    """Whether `retry` alone makes it count as idempotent, which its author easily overlooks."""
     spec, action = written(step), step.action
     if action is None or not action.idempotent or step.is_harmless or step.is_undone_by_key:
         return False
@@ -90,7 +90,7 @@ def find_notes(outline: Outline, undos: Undos) -> list[Trap]:
 
 
 def traps_by_file(definition: Definition) -> Iterator[tuple[str, Finding]]:
-    """Of every step, whatever the inputs."""
+    """The traps in every step, whatever the inputs, as warnings for `validate`."""
     plan, undos = definition.plan, Undos(definition)
     steps: set[Step] = set()
     unseen = [plan.root, *plan.escalation]
@@ -113,7 +113,8 @@ def _found(checks: Sequence[_Check], outline: Outline, undos: Undos) -> list[Tra
     for kind, finds, problem, advice in checks:
         found = {step for step in steps if finds(undos, step)}
         paths = [pattern_of(leaf.path) for leaf in outline.leaves if leaf.plan in found]
-        traps += [Trap(kind, list(dict.fromkeys(paths)), problem, advice)] if paths else []
+        if paths:
+            traps.append(Trap(kind, list(dict.fromkeys(paths)), problem, advice))
     return traps
 
 

@@ -1,4 +1,4 @@
-"""What can be read from a step's compensations, as they are written, about what they would do."""
+"""Judges from the text of a step's compensations what they would remove, and what they rely on."""
 
 import re
 from collections.abc import Iterator
@@ -12,13 +12,7 @@ from sagactl.spec.kinds.http import headers_of, is_download, method_of, path_of
 from sagactl.spec.kinds.table import KINDS, kind_of
 from sagactl.spec.language.templates import references_in, without_placeholders
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
-from sagactl.spec.undoing import (
-    NOT_RESULTS,
-    needs_own_result,
-    words_of,
-    written,
-    written_undos,
-)
+from sagactl.spec.undoing import NOT_RESULTS, needs_own_result, words_of, written, written_undos
 from sagactl.spec.walking import all_steps
 
 _REMOVES = re.compile(
@@ -44,10 +38,11 @@ class Undos:
         return bool(self._removals(step))
 
     def removes_by_name_unasked(self, step: Step) -> bool:
-        """Nothing in the file makes sure that what it removes is the run's own."""
+        """Whether nothing in the file makes sure that what the undo removes is the run's own."""
         if is_download(written(step)) and not written(step)["http"].get("overwrite"):
             return False
-        # The run asks about such a request in doubt, unless a probe's yes is taken for its own.
+        # When such a request is in doubt, the run asks a person before it undoes it. With a probe
+        # it does not ask: if the probe finds the thing, the run takes it to be its own.
         is_asked_about = step.deletes_by_name and step.probe is None
         return (
             step.if_exists is None
@@ -59,6 +54,7 @@ class Undos:
         )
 
     def uses_login(self, step: Step) -> bool:
+        """Whether an undo sends a credential that another step's result supplied."""
         for undo in written_undos(step):
             for is_credential, value in self._parts(step, undo):
                 for other in self._results_in(step, value):
@@ -100,7 +96,7 @@ class Undos:
                     yield False, value
 
     def _results_in(self, step: Step, value: object) -> Iterator[StepSpec]:
-        """The other steps whose results it reads."""
+        """The other steps whose results the value reads."""
         _, steps = self._files[id(step.spec)]
         for root, *keys in references_in(value):
             is_result = root == "steps" and keys and NOT_RESULTS.isdisjoint(keys[1:2])
@@ -109,7 +105,7 @@ class Undos:
 
 
 def _commands_of(undo: ActionSpec) -> str:
-    """Those that can change something, one to a line, and so no comment or message."""
+    """The undo's commands that can change something, one to a line: no comment or message."""
     kind = kind_of(undo)
     if not isinstance(kind, CommandKind):
         return ""

@@ -9,8 +9,7 @@ A copy keeps every field except the few that `_folded` removes, so a new rule of
 no change here. Steps whose folded sagas are equal share one play.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
@@ -29,6 +28,7 @@ from sagactl.core.plan import ORDERED, Action, ExpressionError, Kind, Names, Pla
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.paper_host import PaperHost
+from sagactl.rehearsal.step_lists import Span, StepList, Subset
 from sagactl.spec.language.templates import Truth
 
 REFUSED, IN_DOUBT, HALFWAY, REJECTED = "refused", "in doubt", "stopped halfway", "rejected"
@@ -42,7 +42,7 @@ _STAND_IN = Step("", Kind.ACTION, action=_ACTION, compensations=(_ACTION,))
 _NO_STEP_EXPRESSIONS: dict[str, Any] = dict.fromkeys(
     ["when", "start_values", "sleep", "prompt", "condition", "outputs"]
 )
-_NO_TEXTS: dict[str, Any] = dict.fromkeys(
+_NO_ACTION_EXPRESSIONS: dict[str, Any] = dict.fromkeys(
     [
         "expect",
         "poll",
@@ -88,59 +88,6 @@ def play(plan: Plan, target: str, fault: str) -> tuple[RunState, list[str]]:
     return state, [step.path for step in steps if step.plan.kind is Kind.ACTION and not step.kept]
 
 
-class _Span(NamedTuple):
-    """The leaves that one step of a folded saga stands for, as a slice of `Outline.leaves`."""
-
-    first: int
-    end: int
-    # The path of a loop's item, if the span stands for these leaves in all the other items.
-    item: str = ""
-
-
-class _Stretch(NamedTuple):
-    paths: list[str]
-    indexes: range
-    item: str
-
-    def names(self, part: slice) -> list[str]:
-        other = self.item and self.item.removesuffix("[*]") + "[other]"
-        return [self.paths[index].replace(self.item, other) for index in self.indexes[part]]
-
-
-class StepList(NamedTuple):
-    """Some steps, in order, as stretches of one list; there may be too many to write out."""
-
-    stretches: list[_Stretch]
-
-    @property
-    def total(self) -> int:
-        return sum(len(stretch.indexes) for stretch in self.stretches)
-
-    def first(self, most: int) -> list[str]:
-        names: list[str] = []
-        for stretch in self.stretches:
-            if len(names) < most:
-                names += stretch.names(slice(most - len(names)))
-        return names
-
-    def last(self) -> str:
-        return [name for stretch in self.stretches for name in stretch.names(slice(-1, None))][-1]
-
-
-class _Subset:
-    """The leaves that have some property, kept so that those in a span are found by bisection."""
-
-    def __init__(self, leaves: list[OutlineStep], has: Callable[[OutlineStep], bool]) -> None:
-        self._places = [place for place, leaf in enumerate(leaves) if has(leaf)]
-        self._paths = [leaves[place].path for place in self._places]
-
-    def within(self, span: _Span) -> range:
-        return range(bisect_left(self._places, span.first), bisect_left(self._places, span.end))
-
-    def stretch(self, span: _Span, backwards: bool = False) -> _Stretch:
-        return _Stretch(self._paths, self.within(span)[:: -1 if backwards else 1], span.item)
-
-
 class _Level(NamedTuple):
     """One of the blocks around the step that fails."""
 
@@ -154,8 +101,8 @@ class _Fate(NamedTuple):
     """How a folded saga ends. Each entry is a span's number, and which of its leaves count."""
 
     status: str
-    undone: list[tuple[int, _Subset]]
-    in_place: list[tuple[int, _Subset]]
+    undone: list[tuple[int, Subset]]
+    in_place: list[tuple[int, Subset]]
 
 
 class WhatIf(NamedTuple):
@@ -164,7 +111,7 @@ class WhatIf(NamedTuple):
     step: OutlineStep
     fault: str
     fate: _Fate
-    spans: tuple[_Span, ...]
+    spans: tuple[Span, ...]
 
     @property
     def status(self) -> str:
@@ -183,12 +130,12 @@ class WhatIf(NamedTuple):
 class WhatIfs:
     def __init__(self, outline: Outline) -> None:
         leaves = outline.leaves
-        self._undoable = _Subset(leaves, _is_undoable)
-        self._lasting = _Subset(leaves, lambda leaf: leaves_a_mark(leaf.plan))
-        self._permanent = _Subset(
+        self._undoable = Subset(leaves, _is_undoable)
+        self._lasting = Subset(leaves, lambda leaf: leaves_a_mark(leaf.plan))
+        self._permanent = Subset(
             leaves, lambda leaf: leaves_a_mark(leaf.plan) and not _is_undoable(leaf)
         )
-        self._pivots = _Subset(leaves, lambda leaf: leaf.plan.pivot)
+        self._pivots = Subset(leaves, lambda leaf: leaf.plan.pivot)
         self._copies: dict[object, Step] = {}
         # A child saga's steps are the same objects wherever it is used.
         faults_of, self._copy = cache(_faults_of), cache(self._shared_copy)
@@ -197,7 +144,7 @@ class WhatIfs:
         for leaf in leaves:
             may_run = tuple(_may_run(undo, leaf) for undo in leaf.plan.compensations)
             copy, (levels, spans) = self._copy(leaf.plan, may_run), self._around(leaf)
-            spans += (_Span(leaf.first, leaf.end),)
+            spans += (Span(leaf.first, leaf.end),)
             for fault in faults_of(leaf.plan):
                 self.cases.append(WhatIf(leaf, fault, self._fate(levels, copy, fault), spans))
         for loop, _ in outline.root.walk():
@@ -207,7 +154,7 @@ class WhatIfs:
     def _add_threshold(self, loop: OutlineStep) -> None:
         """The threshold is taken to be passed by a last item, which leaves the most to undo."""
         levels, spans = self._around(loop)
-        items, nothing = _Span(loop.first, loop.end), _Span(0, 0)
+        items, nothing = Span(loop.first, loop.end), Span(0, 0)
         level = _Level(self._copy(loop.plan), bool(self._pivots.within(items)), False, True)
         fate = self._fate((*levels, level), _STAND_IN, PAST_THRESHOLD)
         self.cases.append(WhatIf(loop, PAST_THRESHOLD, fate, (*spans, items, nothing, nothing)))
@@ -215,18 +162,21 @@ class WhatIfs:
     def _shared_copy(
         self, step: Step, may_run: Sequence[bool] = (), is_strict: bool = False
     ) -> Step:
-        """Equal copies are one object, so that plays can be looked up by identity."""
+        """Equal copies are one object, so that plays can be looked up by identity.
+
+        `may_run` has an entry for each undo. A loop `is_strict` if none of its items may fail.
+        """
         copy = _folded(step, may_run)
         copy.max_failures = _none_may_fail if is_strict else None
         return self._copies.setdefault(_values_of(copy), copy)
 
-    def _around(self, node: OutlineStep) -> tuple[tuple[_Level, ...], tuple[_Span, ...]]:
+    def _around(self, node: OutlineStep) -> tuple[tuple[_Level, ...], tuple[Span, ...]]:
         """The blocks around a step, from the root inwards, and the two spans beside it in each."""
         if (block := node.parent) is None:
             return (), ()
-        before, after = _Span(block.first, node.first), _Span(node.end, block.end)
+        before, after = Span(block.first, node.first), Span(node.end, block.end)
         if node.is_any_item:
-            before = _Span(node.first, node.end, node.path)
+            before = Span(node.first, node.end, node.path)
         level = _Level(
             self._copy(block.plan, (), block.max_failures == 0),
             bool(self._pivots.within(before)),
@@ -281,7 +231,9 @@ def _folded(step: Step, may_run: Sequence[bool]) -> Step:
 def _folded_action(action: Action, may_run: bool = True) -> Action:
     """It is tried once: the fault stands for how the last of its attempts ends."""
     when = None if may_run else _never()
-    return action._replace(render=_ACTION.render, retry=_ACTION.retry, when=when, **_NO_TEXTS)
+    return action._replace(
+        render=_ACTION.render, retry=_ACTION.retry, when=when, **_NO_ACTION_EXPRESSIONS
+    )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The world as a drill knows it: through the commands `--verify` and `--reset`."""
+"""Runs a drill's `--verify` and `--reset`, which are all that it knows of the outside world."""
 
 import asyncio
 import subprocess
@@ -10,10 +10,10 @@ from typing import IO, NamedTuple
 from sagactl.errors import UsageError
 from sagactl.secrets.masking.vault import Vault
 
-_LOOK_EVERY_S = 0.05
+_CHECK_FOR_SIGNAL_S = 0.05
 
 
-class _Ending(NamedTuple):
+class _Exit(NamedTuple):
     code: int
     stdout: str
     stderr: str
@@ -24,15 +24,15 @@ class World:
 
     def __init__(self, verify: str, vault: Vault, is_interrupted: Callable[[], bool]) -> None:
         self._verify, self._vault, self._is_interrupted = verify, vault, is_interrupted
-        # How it must look after each scenario.
+        # What `--verify` must print after each scenario.
         self.before = ""
         self._latest = ""
-        # A command that never sees a change would pass any saga.
+        # A `--verify` that never sees a change would pass any saga.
         self.was_seen_to_change = False
 
-    async def take_bearings(self) -> None:
-        self.before = await self._demand("--verify", self._verify)
-        if await self._demand("--verify", self._verify) != self.before:
+    async def take_baseline(self) -> None:
+        self.before = await self._output_of("--verify", self._verify)
+        if await self._output_of("--verify", self._verify) != self.before:
             self._refuse("--verify prints something else each time, with nothing run in between")
 
     async def look(self) -> str:
@@ -44,13 +44,13 @@ class World:
         return self._latest
 
     async def reset(self, command: str) -> None:
-        """It may lead to another world than the first, such as an emptier one."""
-        await self._demand("--reset", command)
-        await self.take_bearings()
+        """Takes a new baseline, since the command may remove more than the drill made."""
+        await self._output_of("--reset", command)
+        await self.take_baseline()
         if self.before == self._latest:
             self._refuse("--reset changed nothing that --verify prints")
 
-    async def _demand(self, option: str, command: str) -> str:
+    async def _output_of(self, option: str, command: str) -> str:
         ending = await self._run(command)
         if ending.code:
             self._refuse(self._failure(option, ending))
@@ -60,13 +60,13 @@ class World:
         if not self._is_interrupted():
             raise UsageError(why)
 
-    def _failure(self, option: str, ending: _Ending) -> str:
+    def _failure(self, option: str, ending: _Exit) -> str:
         said = self._vault.mask(ending.stderr).strip().rpartition("\n")[2]
         return f"{option} exits {ending.code}" + (f": {said}" if said else "")
 
-    async def _run(self, command: str) -> _Ending:
+    async def _run(self, command: str) -> _Exit:
         if self._is_interrupted():
-            return _Ending(0, "", "")
+            return _Exit(0, "", "")
         # Files, so that a daemon which the command starts cannot keep it from ending.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             process = await asyncio.create_subprocess_shell(
@@ -76,8 +76,8 @@ class World:
                 with suppress(TimeoutError, ProcessLookupError):
                     if self._is_interrupted():
                         process.kill()
-                    await asyncio.wait_for(process.wait(), _LOOK_EVERY_S)
-            return _Ending(process.returncode, _text_of(stdout), _text_of(stderr))
+                    await asyncio.wait_for(process.wait(), _CHECK_FOR_SIGNAL_S)
+            return _Exit(process.returncode, _text_of(stdout), _text_of(stderr))
 
 
 def _text_of(file: IO[bytes]) -> str:

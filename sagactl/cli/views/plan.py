@@ -7,9 +7,10 @@ from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline, OutlineStep
 from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remarks
+from sagactl.rehearsal.step_lists import StepList
 from sagactl.rehearsal.traps import find_notes, find_traps
 from sagactl.rehearsal.undos import Undos
-from sagactl.rehearsal.what_if import IN_DOUBT, StepList, WhatIf, WhatIfs
+from sagactl.rehearsal.what_if import IN_DOUBT, WhatIf, WhatIfs
 from sagactl.reports.lines import Line, Span, columns, unstyled
 from sagactl.reports.words import counted, status_span
 from sagactl.secrets.environment.reading import available_secrets

@@ -1,4 +1,4 @@
-"""Turns a given answer into an attempt's outcome, by the code that judges real ones."""
+"""Turns a case's answer into an outcome, with the code in `actions` that judges real replies."""
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
@@ -161,7 +161,7 @@ def _of_command(call: Call, kind: SomeKind, answer: Answer) -> Outcome:
 
 
 def _of_any_kind(call: Call, kind: SomeKind, answer: Answer) -> Outcome:
-    """A kind with no codes to judge: its answer is its result."""
+    """For a kind with no status or exit code to judge, the given fields are the result."""
     if isinstance(answer, Word) and answer is not Word.OK:
         return Outcome(_ENDINGS.get(answer, Ending.UNCLEAR), error=str(answer))
     empty = {name: 0 if name in kind.number_fields else "" for name in kind.result_fields}

@@ -8,7 +8,7 @@ from sagactl.rehearsal.cases.names import Name
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.spec.definition import Definition
 
-# A fault, a person's word, or the fields of a reply.
+# A fault, a person's decision, or the fields of a reply.
 Answer = Word | Fields
 
 

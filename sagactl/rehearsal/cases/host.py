@@ -1,4 +1,4 @@
-"""Plays one case on the real machine. Time jumps ahead, and the case answers every call."""
+"""Plays one test case on the real machine, answering each call as the case says."""
 
 import math
 from collections import Counter
@@ -36,7 +36,7 @@ MOST_ATTEMPTS = 10_000
 
 
 @dataclass(eq=False)
-class Made:
+class MadeCall:
     """A step's action, probe or undo, with all its attempts; or its sleep or its question."""
 
     role: Role
@@ -50,15 +50,15 @@ class Made:
         return Name(self.role, self.step.path)
 
 
-class Mishap(NamedTuple):
+class RunError(NamedTuple):
     """An error of the run's, and the call that it is about."""
 
     error: str
-    call: Made | None
+    call: MadeCall | None
     is_unrendered: bool
 
 
-class _Blank(dict[str, object]):
+class _EmptyResult(dict[str, object]):
     """The result of a call that was given no answer. It notes whether its output is read."""
 
     was_read = False
@@ -72,15 +72,16 @@ class CaseHost(PaperHost):
     def __init__(self, suite: Suite, case: Case) -> None:
         super().__init__()
         self._case = case
+        # The case's own answers, and then those that it shares with the suite.
         self._layers = [by_last_id(of.given, lambda g: g.name.step) for of in (case, suite)]
         self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
-        self.made: list[Made] = []
-        self.mishaps: list[Mishap] = []
+        self.made: list[MadeCall] = []
+        self.errors: list[RunError] = []
         self.most_at_once = 0
         self._stage = 0
-        self._latest: dict[str, Made] = {}
+        self._latest: dict[str, MadeCall] = {}
         self._asked = Counter[tuple[Role, str]]()
-        self._blanks: list[tuple[Made, _Blank]] = []
+        self._empty_results: list[tuple[MadeCall, _EmptyResult]] = []
 
     async def play(self) -> None:
         await self._carry_on(Resume(BY))
@@ -101,9 +102,9 @@ class CaseHost(PaperHost):
             if state.status is RunStatus.WAITING and (self._due or state.due_at is not None):
                 news = [*await self.wait(state.due_at)] or [Resume(BY)]
 
-    def read_blanks(self) -> list[Made]:
+    def unanswered_but_read(self) -> list[MadeCall]:
         """The calls that were given no answer, and whose output the saga read."""
-        return list(dict.fromkeys(made for made, blank in self._blanks if blank.was_read))
+        return list(dict.fromkeys(made for made, result in self._empty_results if result.was_read))
 
     async def commit(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -112,7 +113,7 @@ class CaseHost(PaperHost):
                 self._stage += 1
             if error := data.get("error"):
                 call = self._latest.get(event.step or "")
-                self.mishaps.append(Mishap(str(error), call, data.get("ending") == Ending.UNBUILT))
+                self.errors.append(RunError(str(error), call, data.get("ending") == Ending.UNBUILT))
             if step is None:
                 continue
             if event.type is EventType.ATTEMPT_STARTED:
@@ -124,17 +125,17 @@ class CaseHost(PaperHost):
                 seconds = round(cast(float, data["until"]) - event.at)
                 self._note(Role.FORWARD, step).requests.append({"seconds": seconds})
 
-    def _note(self, role: Role, step: StepState) -> Made:
+    def _note(self, role: Role, step: StepState) -> MadeCall:
         made = self._latest.get(step.path)
         if made is None or (made.role, made.stage) != (role, self._stage):
-            made = self._latest[step.path] = Made(role, step, self._stage)
-            # sagactl's own look is a call only to a case that speaks of it.
+            made = self._latest[step.path] = MadeCall(role, step, self._stage)
+            # The look that sagactl adds before a PUT counts as a call only if the case names it.
             if not (step.current and step.current.action.drops_reply) or self._names_look(made):
                 self.made.append(made)
         return made
 
-    def _names_look(self, made: Made) -> bool:
-        """It goes by the name of the step's probe, if the step has none."""
+    def _names_look(self, made: MadeCall) -> bool:
+        """A case calls that look `probe STEP`, provided that the step has no real probe."""
         case = self._case
         names = [*(case.expect.calls or ()), *case.expect.sent]
         is_named = any(name.covers(made.role, made.step) for name in names)
@@ -178,7 +179,7 @@ class CaseHost(PaperHost):
         is_answered = self._given(call.role, made.step) is not None
         is_answered &= not (call.action.drops_reply and made.step.plan.probe)
         if not is_answered and call.action.is_look:
-            # Left to itself, a saga finds nothing in the way of what it is about to make.
+            # With no answer given, a look finds that the thing does not exist yet.
             return took_s, Outcome(Ending.REFUSED)
 
         def next_answer() -> Answer:
@@ -190,8 +191,8 @@ class CaseHost(PaperHost):
 
         outcome = await outcome_of(call, request, next_answer)
         if outcome.result is not None and not is_answered:
-            self._blanks.append((made, blank := _Blank(outcome.result)))
-            outcome = outcome._replace(result=cast(Result, blank))
+            self._empty_results.append((made, result := _EmptyResult(outcome.result)))
+            outcome = outcome._replace(result=cast(Result, result))
         return took_s, outcome
 
 

@@ -1,32 +1,30 @@
-"""Finds files of test cases, and checks each against its saga before anything is played."""
+"""Reads files of test cases, and checks each against its saga before anything is played."""
 
 import os
 from collections.abc import Callable, Iterable
-from glob import glob
 from typing import cast
 
 from sagactl.core.plan import ExpressionError, Step
 from sagactl.core.values.json_types import Fields, Value
-from sagactl.errors import UsageError, did_you_mean
+from sagactl.errors import did_you_mean
 from sagactl.rehearsal.cases.answers import objection_to
 from sagactl.rehearsal.cases.case import Answer, Case, Expectation, Given, Suite
+from sagactl.rehearsal.cases.files import entries_of, find_files, read_file, saga_of
 from sagactl.rehearsal.cases.matching import EXACTLY
-from sagactl.rehearsal.cases.names import Directory, Name
+from sagactl.rehearsal.cases.names import Name, StepIndex
 from sagactl.rehearsal.cases.schema import SCHEMA, Word
 from sagactl.spec.checking.schema_library import Draft202012Validator
 from sagactl.spec.checking.shape import check_shape
-from sagactl.spec.definition import Definition, absolute, folder_of, read_source
+from sagactl.spec.definition import Definition, absolute
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.loader import load_saga
 from sagactl.spec.problems import InvalidFileError, Problem
 from sagactl.spec.reading.document import Faults, data, data_for
 from sagactl.spec.reading.scalars import typed
-from sagactl.spec.reading.yaml_nodes import Node, read_yaml
+from sagactl.spec.reading.yaml_nodes import Node
 from sagactl.spec.walking import sources_of
 
-SUFFIX = ".test.yaml"
-_SUFFIXES = (SUFFIX, ".test.yml")
 _VALIDATOR = Draft202012Validator(SCHEMA)
 # Under any other key, `on`, `0755` and `1.10` stay as typed.
 _TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size", "overwrite")
@@ -34,7 +32,7 @@ _TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size
 
 def load_suites(arguments: Iterable[str]) -> list[Suite]:
     """The problems of all the files are reported at once."""
-    files = {absolute(file): file for argument in arguments for file in _find_files(argument)}
+    files = {absolute(file): file for argument in arguments for file in find_files(argument)}
     suites, problems = [], list[Problem]()
     for file in files.values():
         try:
@@ -46,54 +44,6 @@ def load_suites(arguments: Iterable[str]) -> list[Suite]:
     return suites
 
 
-def _find_files(argument: str) -> list[str]:
-    """The files of cases that a folder, a saga or such a file itself stands for."""
-    if os.path.isdir(argument):
-        if not (files := _files_in(argument, "**")):
-            raise UsageError(f"there is no *{SUFFIX} in {argument}")
-        return files
-    if argument.endswith(_SUFFIXES) or "steps" not in _entries(_read(argument)):
-        return [argument]
-    folder = folder_of(argument)
-    near = [*_files_in(folder), *_files_in(os.path.join(folder, "tests"))]
-    if not (files := [file for file in near if _is_about(file, argument)]):
-        name = os.path.splitext(os.path.basename(argument))[0] + SUFFIX
-        raise UsageError(
-            f"{argument} has no test cases; write {name}, beside it or in a folder named tests"
-        )
-    return files
-
-
-def _files_in(folder: str, *pattern: str) -> list[str]:
-    near = glob(os.path.join(*pattern, "*.test.*"), root_dir=folder or ".", recursive=True)
-    found = [file for file in near if file.endswith(_SUFFIXES)]
-    return sorted(os.path.normpath(os.path.join(folder, file)) for file in found)
-
-
-def _is_about(file: str, saga: str) -> bool:
-    """A file that names no saga is taken, so that its fault is reported and not passed over."""
-    named = _saga_of(file, _read(file))
-    return named is None or absolute(named) == absolute(saga)
-
-
-def _read(file: str) -> Node:
-    root, problems = read_yaml(read_source(file), file)
-    if problems:
-        raise InvalidFileError(problems)
-    return root
-
-
-def _saga_of(file: str, root: Node) -> str | None:
-    node = _entries(root).get("saga")
-    if node is None or not isinstance(node.value, str):
-        return None
-    return os.path.relpath(os.path.join(os.path.realpath(folder_of(file)), node.value))
-
-
-def _entries(node: Node | None) -> dict[str, Node]:
-    return node.value if node and isinstance(node.value, dict) else {}
-
-
 def _items(node: Node) -> list[Node]:
     return node.value if isinstance(node.value, list) else [node]
 
@@ -101,17 +51,17 @@ def _items(node: Node) -> list[Node]:
 def _fields(node: Node) -> Fields:
     return {
         key: data(child, typed if key in _TYPED_KEYS else str)
-        for key, child in _entries(node).items()
+        for key, child in entries_of(node).items()
     }
 
 
 def _load_suite(file: str) -> Suite:
-    root = _read(file)
+    root = read_file(file)
     faults = [
         (root.locate(f.path, f.at_key), f.message) for f in check_shape(data(root), _VALIDATOR)
     ]
     if not faults:
-        saga = str(_saga_of(file, root))
+        saga = str(saga_of(file, root))
         if os.path.isfile(saga):
             suite = _Reader(file, load_saga(saga)[0], faults).suite(root)
             if not faults:
@@ -122,14 +72,14 @@ def _load_suite(file: str) -> Suite:
 
 
 class _Reader:
-    """For a file that the schema has passed. It adds to `faults` what does not fit the saga."""
+    """Reads a file that has passed the schema, adding to `faults` what does not fit the saga."""
 
     def __init__(self, file: str, definition: Definition, faults: Faults) -> None:
         self._file, self._definition, self._faults = file, definition, faults
-        self._directory = Directory(definition.plan)
+        self._index = StepIndex(definition.plan)
 
     def suite(self, root: Node) -> Suite:
-        top, cases = _entries(root), dict[str, Case]()
+        top, cases = entries_of(root), dict[str, Case]()
         for node in _items(top["cases"]):
             case = self._case(node, top)
             if cases.setdefault(case.name, case) is not case:
@@ -137,9 +87,9 @@ class _Reader:
         return Suite(self._file, self._definition, self._given(top), list(cases.values()))
 
     def _case(self, node: Node, top: dict[str, Node]) -> Case:
-        own = _entries(node)
+        own = entries_of(node)
         inputs, secrets = (
-            _entries(top.get(key)) | _entries(own.get(key)) for key in ("inputs", "secrets")
+            entries_of(top.get(key)) | entries_of(own.get(key)) for key in ("inputs", "secrets")
         )
         stand_ins = self._secrets(secrets)
         return Case(
@@ -149,7 +99,7 @@ class _Reader:
             stand_ins,
             self._given(own),
             [str(word.value) for word in _items(own["then"])] if "then" in own else [],
-            self._expectation(_entries(own["expect"])),
+            self._expectation(entries_of(own["expect"])),
         )
 
     def _values(self, nodes: dict[str, Node], asked: Inputs, around: Node) -> Fields:
@@ -183,14 +133,14 @@ class _Reader:
 
     def _steps(self, name: Name, node: Node) -> list[Step]:
         try:
-            return self._directory.find(name)
+            return self._index.find(name)
         except ValueError as error:
             self._faults.append((node, str(error)))
             return []
 
     def _given(self, parent: dict[str, Node]) -> list[Given]:
         given = []
-        for text, node in _entries(parent.get("given")).items():
+        for text, node in entries_of(parent.get("given")).items():
             name, key = Name.read(text), node.key or node
             steps, answers = self._steps(name, key), list[Answer]()
             for item in _items(node):
@@ -198,7 +148,7 @@ class _Reader:
                 if steps and (why := objection_to(answer, steps, name.role)):
                     self._faults.append((item, f"{name}: {why}"))
                 elif steps and isinstance(answer, dict) and "inputs" in answer:
-                    nodes = _entries(_entries(item)["inputs"])
+                    nodes = entries_of(entries_of(item)["inputs"])
                     answer["inputs"] = self._values(nodes, inputs_asked_by(steps[0]), item)
                 answers.append(answer)
             given.append(Given(name, answers, f"{self._file}:{key.line}:{key.column}"))
@@ -224,7 +174,7 @@ class _Reader:
             cast("int | None", value("at_once")),
             outputs=cast("Fields | None", value("outputs")),
         )
-        for text, node in _entries(nodes.get("sent")).items():
+        for text, node in entries_of(nodes.get("sent")).items():
             name = self._name(text, node.key or node)
             for request in _items(node):
                 self._check_exactly(request, is_whole=True)
@@ -232,14 +182,14 @@ class _Reader:
                 expect.sent[name] = list(map(_fields, node.value))
             else:
                 expect.sent[name] = cast(int, data(node)) if node.is_plain else _fields(node)
-        for node in _entries(nodes.get("outputs")).values():
+        for node in entries_of(nodes.get("outputs")).values():
             self._check_exactly(node)
         outputs = self._definition.root.get("outputs", {})
-        self._refuse_unknown("output", _entries(nodes.get("outputs")), outputs)
+        self._refuse_unknown("output", entries_of(nodes.get("outputs")), outputs)
         return expect
 
     def _check_exactly(self, node: Node, is_whole: bool = False) -> None:
-        entries = _entries(node)
+        entries = entries_of(node)
         if EXACTLY in entries and (is_whole or len(entries) > 1):
             why = f"{EXACTLY} stands alone, for one value, as in `json: {{{EXACTLY}: {{id: 7}}}}`"
             self._faults.append((entries[EXACTLY].key or node, why))

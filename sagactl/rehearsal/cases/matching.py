@@ -1,12 +1,14 @@
 """Compares what a case expects with what happened: values in part, and calls in order."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
 
 from sagactl.core.values.json_types import Value
 from sagactl.core.values.model import to_readable_json
 from sagactl.errors import did_you_mean
-from sagactl.rehearsal.cases.host import Made
+from sagactl.rehearsal.cases.host import MadeCall
 from sagactl.rehearsal.cases.names import Name
 
 # Stands in a case for the step's idempotency key.
@@ -19,7 +21,7 @@ _CONTEXT_LINES = 3
 def mismatches(
     wanted: Value, got: Value, at: str, key: str = KEY, is_exact: bool = False
 ) -> Iterator[list[str]]:
-    """Each is a place, and then a difference. A mapping that lists some keys may have more."""
+    """Each is a place, then the lines that differ. `got` may have keys that `wanted` omits."""
     if isinstance(wanted, Mapping) and EXACTLY in wanted:
         yield from mismatches(wanted[EXACTLY], got, at, key, is_exact=True)
     elif isinstance(wanted, Mapping) and isinstance(got, Mapping):
@@ -53,26 +55,18 @@ def _is_same(wanted: Value, got: Value, key: str, is_exact: bool) -> bool:
 
 
 def _fits(pattern: str, text: str) -> bool:
-    """`*` stands for any text."""
-    first, *others = pattern.split("*")
-    if not others or not text.startswith(first):
-        return pattern == text
-    start = len(first)
-    for piece in others[:-1]:
-        if (found := text.find(piece, start)) < 0:
-            return False
-        start = found + len(piece)
-    return text[start:].endswith(others[-1])
+    """`*` stands for any text, and no other character is special."""
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", pattern))
 
 
-def order_difference(wanted: Sequence[Name], made: Sequence[Made]) -> tuple[str, ...]:
+def order_difference(wanted: Sequence[Name], made: Sequence[MadeCall]) -> tuple[str, ...]:
     """Nothing if the calls are as wanted, or differ only in what runs side by side."""
-    left, arranged, shown = list(made), list[Made](), list[str]()
+    left, arranged, shown = list(made), list[MadeCall](), list[str]()
     for name in wanted:
         place = next((n for n, c in enumerate(left) if name.covers(c.role, c.step)), None)
         shown.append(str(name if place is None else left[place].name))
         if place is not None:
-            # What had to come before it stays before it, where the difference will show it.
+            # Calls that had to precede this one stay before it, so the difference shows them.
             calls = [left.pop(place)]
             for earlier in reversed(range(place)):
                 if not all(_are_side_by_side(left[earlier], call) for call in calls):
@@ -92,7 +86,7 @@ def _difference(wanted: list[str], got: list[str]) -> list[str]:
     return lines
 
 
-def _are_side_by_side(one: Made, other: Made) -> bool:
+def _are_side_by_side(one: MadeCall, other: MadeCall) -> bool:
     if one.stage != other.stage:
         return False
     around = set(one.step.outwards())

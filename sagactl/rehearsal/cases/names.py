@@ -44,7 +44,7 @@ class Name(NamedTuple):
 
 
 def last_id(path: str) -> str:
-    """A name can cover only the steps whose paths have the same one."""
+    """The id that a path ends in. A name can cover only paths that end as it does."""
     return re.split(r"[\[#]", path.rpartition(".")[2])[0]
 
 
@@ -63,7 +63,7 @@ def actions_of(step: Step, role: Role) -> tuple[Action, ...]:
     return (action,) if action else ()
 
 
-class Directory:
+class StepIndex:
     """The steps of a plan, by id and by the pattern of their paths."""
 
     def __init__(self, plan: Plan) -> None:

@@ -6,7 +6,7 @@ from sagactl.spec.checking.schema_parts import TEXT, WORDS, Schema, hinted, list
 
 
 class Word(StrEnum):
-    """The answers that are no reply."""
+    """The answers that are written as a word, and not as the fields of a reply."""
 
     OK = "ok"
     REFUSED = "refused"

@@ -9,7 +9,7 @@ from sagactl.core.calls import Role
 from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.cases.case import Case, Expectation, Given, Suite
-from sagactl.rehearsal.cases.host import CaseHost, Made, Mishap
+from sagactl.rehearsal.cases.host import CaseHost, MadeCall, RunError
 from sagactl.rehearsal.cases.matching import mismatches, order_difference
 from sagactl.rehearsal.cases.names import Name, actions_of, by_last_id, last_id
 from sagactl.rehearsal.findings import Finding
@@ -38,7 +38,7 @@ async def try_suite(suite: Suite) -> list[Verdict]:
         findings = await _try_case(suite, case)
         took_s = time.monotonic() - started
         verdicts.append(Verdict(suite.file, case.line, case.name, findings, took_s))
-    # A case that has gone astray may be why an answer was not reached.
+    # A case that failed may be why an answer was not reached.
     if not any(verdict.findings for verdict in verdicts) and (unused := _unused(suite.given)):
         verdicts.append(Verdict(suite.file, 1, SHARED_ANSWERS, unused, 0.0))
     return verdicts
@@ -54,47 +54,50 @@ async def _try_case(suite: Suite, case: Case) -> list[Finding]:
         await host.play()
     except CannotPlayError as error:
         findings.append(Finding(str(error)))
-    # All else would only follow from it, and the run may end as expected for the wrong reason.
+    # A missing answer is reported alone: it causes the other differences, or even hides them.
     if gap := next(_gaps(host, case.expect), None):
         return [gap]
     if findings:
         return findings
     findings += _differences(host, case.expect)
-    if findings and (blanks := host.read_blanks()):
-        findings.append(Finding(_about_blanks(blanks)))
+    if findings and (unanswered := host.unanswered_but_read()):
+        findings.append(Finding(_about_unanswered(unanswered)))
     return findings + _unused(case.given)
 
 
 def _gaps(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
-    """The errors that come of a lack in the answers, unless the case expects that very error."""
-    for mishap in host.mishaps:
-        if expect.error and expect.error in mishap.error:
+    """The errors that are caused by a missing answer or field, unless the case expects them."""
+    for failure in host.errors:
+        if expect.error and expect.error in failure.error:
             continue
-        where = f"{mishap.call.name}: " if mishap.call else ""
-        absence = _ABSENCE.search(mishap.error)
-        if absence and (answer := _answer_lacking(mishap, absence)):
+        where = f"{failure.call.name}: " if failure.call else ""
+        absence = _ABSENCE.search(failure.error)
+        if absence and (answer := _answer_lacking(failure, absence)):
             advice = f"if the saga is right, add under given: {answer}"
-            yield Finding(where + mishap.error, (), advice)
-        elif mishap.is_unrendered and "has no result" not in mishap.error:
-            blanks = host.read_blanks()
-            yield Finding(where + mishap.error, (), _about_blanks(blanks) if blanks else "")
+            yield Finding(where + failure.error, (), advice)
+        elif failure.is_unrendered and "has no result" not in failure.error:
+            unanswered = host.unanswered_but_read()
+            yield Finding(
+                where + failure.error, (), _about_unanswered(unanswered) if unanswered else ""
+            )
 
 
-def _answer_lacking(mishap: Mishap, absence: re.Match[str]) -> str | None:
-    reads = _READ.findall(mishap.error[: absence.start()])
+def _answer_lacking(failure: RunError, absence: re.Match[str]) -> str | None:
+    """An answer, as a case would write it, with the field that the expression did not find."""
+    reads = _READ.findall(failure.error[: absence.start()])
     answers = []
     for step, field, rest in [r for r in reads if (absence[1] or "") in r[2]] or reads:
         shape = "…"
         for key, index in reversed(re.findall(r"\.(\w+)|\[([^]]*)\]", rest)):
             name = key or (index[1:-1] if index[:1] in "'\"" else "")
             shape = f"{{{name}: {shape}}}" if name else f"[{shape}]" if index.isdigit() else "…"
-        answers.append(f"`{step or (mishap.call and mishap.call.name)}: {{{field}: {shape}}}`")
+        answers.append(f"`{step or (failure.call and failure.call.name)}: {{{field}: {shape}}}`")
     return " or ".join(dict.fromkeys(answers))
 
 
-def _about_blanks(blanks: list[Made]) -> str:
-    names = list(dict.fromkeys(str(Name(made.role, made.step.plan.id)) for made in blanks))
-    field = KINDS[actions_of(blanks[0].step.plan, blanks[0].role)[0].kind].output_field
+def _about_unanswered(unanswered: list[MadeCall]) -> str:
+    names = list(dict.fromkeys(str(Name(made.role, made.step.plan.id)) for made in unanswered))
+    field = KINDS[actions_of(unanswered[0].step.plan, unanswered[0].role)[0].kind].output_field
     return (
         f"the saga read the output of {some_of(names)}, which is empty; "
         f"add under given, as in `{names[0]}: {{{field}: …}}`"
@@ -106,7 +109,7 @@ def _differences(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
     if state.status != expect.status:
         ending = f"+ {state.status}" + (f" ({error})" if error else "")
         yield Finding("status", (f"- {expect.status}", ending))
-    errors = [error, *(mishap.error for mishap in host.mishaps)]
+    errors = [error, *(failure.error for failure in host.errors)]
     if expect.error and not any(expect.error in text for text in errors):
         yield Finding("error", (f"- {expect.error}", f"+ {error or '(none)'}"))
     undos = [made for made in host.made if made.role is Role.COMPENSATION]
@@ -124,9 +127,9 @@ def _differences(host: CaseHost, expect: Expectation) -> Iterator[Finding]:
 
 
 def _sent_differences(
-    host: CaseHost, name: Name, calls: list[Made], wanted: int | Fields | list[Fields]
+    host: CaseHost, name: Name, calls: list[MadeCall], wanted: int | Fields | list[Fields]
 ) -> Iterator[Finding]:
-    # A wrong number would make it true that nothing was sent.
+    # With a mistyped item number, a case that expects no request would pass by accident.
     item = re.match(r".*\[\d+\]", name.step)
     if item and "*" not in item[0] and item[0] not in host.state.steps:
         yield Finding(f"sent by {name}: the run has no item {item[0]}")
@@ -134,12 +137,11 @@ def _sent_differences(
     sent = [(m, r) for m in calls if name.covers(m.role, m.step) for r in m.requests]
     if isinstance(wanted, dict):
         wanted = [wanted] * (len(sent) or 1)
-    elif isinstance(wanted, int):
-        wanted = [{}] * wanted if wanted == len(sent) else wanted
     count = wanted if isinstance(wanted, int) else len(wanted)
-    if isinstance(wanted, int) or count != len(sent):
+    if count != len(sent):
         lines = (f"- {counted(count, 'time')}", f"+ {counted(len(sent), 'time')}")
         yield Finding(f"sent by {name}", lines)
+    if count != len(sent) or isinstance(wanted, int):
         return
     for fields, (made, request) in zip(wanted, sent, strict=True):
         key = host.state.identity.key(made.step.path, Role.FORWARD)
