@@ -5,8 +5,8 @@ with no other fault, all the neighbours on one side of a step end alike. So the 
 folded saga: copies of the step and of the blocks around it, with one stand-in for the neighbours on
 each side at each level. What happens to a stand-in is then reported for all the steps behind it.
 
-A copy keeps every field except the few that `_folded` removes, so a new rule of the machine needs
-no change here. Steps whose folded sagas are equal share one play.
+A copy keeps every field except the few that `_folded` removes, so the machine's rules apply to it
+as they do to the real step. Steps whose folded sagas are equal share one play.
 """
 
 from collections.abc import Sequence
@@ -38,21 +38,12 @@ _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.AS
 
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _STAND_IN = Step("", Kind.ACTION, action=_ACTION, compensations=(_ACTION,))
-# What a copy leaves out, since it reads the run's values or differs from step to step to no effect.
-_NO_STEP_EXPRESSIONS: dict[str, Any] = dict.fromkeys(
-    ["when", "start_values", "sleep", "prompt", "condition", "outputs"]
+# The fields that a copy leaves out: they read a run's values, or are the text of a program.
+_LEFT_OUT_OF_STEP: dict[str, Any] = dict.fromkeys(
+    "when start_values sleep prompt condition outputs".split()
 )
-_NO_ACTION_EXPRESSIONS: dict[str, Any] = dict.fromkeys(
-    [
-        "expect",
-        "poll",
-        "absent",
-        "origin",
-        "sources",
-        "when_reads_code",
-        "program",
-        "watched_script",
-    ]
+_LEFT_OUT_OF_ACTION: dict[str, Any] = dict.fromkeys(
+    "expect poll absent origin sources when_reads_code program watched_script".split()
 )
 _values_of = attrgetter(*(field.name for field in fields(Step) if field.name != "spec"))
 
@@ -224,15 +215,18 @@ def _folded(step: Step, may_run: Sequence[bool]) -> Step:
         children=(),
         cleanup=(),
         concurrency=1,
-        **_NO_STEP_EXPRESSIONS,
+        **_LEFT_OUT_OF_STEP,
     )
 
 
 def _folded_action(action: Action, may_run: bool = True) -> Action:
     """It is tried once: the fault stands for how the last of its attempts ends."""
-    when = None if may_run else _never()
     return action._replace(
-        render=_ACTION.render, retry=_ACTION.retry, when=when, **_NO_ACTION_EXPRESSIONS
+        render=_ACTION.render,
+        timeout_s=_ACTION.timeout_s,
+        retry=_ACTION.retry,
+        when=None if may_run else _never(),
+        **_LEFT_OUT_OF_ACTION,
     )
 
 
