@@ -3,6 +3,7 @@
 import pytest
 
 from tests.choreography.stream import Stream
+from tests.engine.hosted.step_functions.account import Account
 from tests.engine.hosted.temporal.fleet import Fleet
 
 SAGA = """
@@ -39,5 +40,17 @@ def test_it_reaches_a_worker_on_temporal(cli, nats, temporal):
         cli.run(SAGA, code=0)
     finally:
         fleet.stop()
+    assert len(Stream(nats.url).events()) == 1
+    assert cli.lines("seen") == [nats.url]
+
+
+@pytest.mark.slow
+def test_it_reaches_a_worker_on_step_functions(cli, nats, localstack):
+    account = Account(cli, localstack)
+    try:
+        account.worker("--broker", nats.url)
+        cli.run(SAGA, code=0)
+    finally:
+        account.stop()
     assert len(Stream(nats.url).events()) == 1
     assert cli.lines("seen") == [nats.url]
