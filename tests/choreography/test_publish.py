@@ -177,5 +177,5 @@ def test_a_plain_run_loads_no_nats_library_and_has_no_cascade(cli, stage):
     result = cli.run(saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"})
     modules = set(re.findall(r"^import time:.*\| +([\w.]+)", result.stderr, re.MULTILINE))
     assert "sagactl.engine.dispatch" in modules
-    assert not {name for name in modules if re.search(r"\b(nats|broker|choreography)\b", name)}
+    assert not {name for name in modules if re.search(r"^nats\b|broker|choreography", name)}
     assert "cascade" not in cli("history", "--find", result.json["id"]).stdout
