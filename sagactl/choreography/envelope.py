@@ -2,7 +2,7 @@
 
 from base64 import b64decode
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import quote
 
 from sagactl.core.values.json_types import Fields, Value
@@ -77,11 +77,9 @@ def _data_of(event: Fields) -> Value:
     if data is not None:
         raise UsageError("it has both data and data_base64")
     try:
-        decoded = b64decode(encoded, validate=True) if isinstance(encoded, str) else None
-    except ValueError:
-        decoded = None
-    if decoded is None:
-        raise UsageError("its data_base64 is not Base64")
+        decoded = b64decode(cast(str, encoded), validate=True)
+    except (ValueError, TypeError):
+        raise UsageError("its data_base64 is not Base64") from None
     return _read_json(decoded, "its data_base64")
 
 

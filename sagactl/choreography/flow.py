@@ -37,10 +37,8 @@ def flows_of(definitions: Sequence[Definition]) -> list[EventFlow]:
     for definition in definitions:
         name, trigger = definition.name, definition.trigger
         if "start" in trigger:
-            schemas = {n: declared.schema for n, declared in definition.inputs.declared.items()}
-            required = [
-                n for n, schema in schemas.items() if not schema.keys() & {"default", "env"}
-            ]
+            inputs = definition.inputs
+            required = [n for n in inputs.required if "env" not in inputs.declared[n].schema]
             flow(trigger["start"]).heard_by.append(Receiver(name, "start", required))
         for event, step_id, is_undo, fields in definition.publications():
             when = f"undo of {step_id}" if is_undo else step_id

@@ -1,22 +1,16 @@
 """Runs a drill's `--verify` and `--reset`, which are all that it knows of the outside world."""
 
 import asyncio
-import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, NamedTuple
+from subprocess import DEVNULL, CompletedProcess
+from typing import IO
 
 from sagactl.errors import UsageError
 from sagactl.secrets.masking.vault import Vault
 
 _CHECK_FOR_SIGNAL_S = 0.05
-
-
-class _Exit(NamedTuple):
-    code: int
-    stdout: str
-    stderr: str
 
 
 class World:
@@ -38,7 +32,7 @@ class World:
     async def look(self) -> str:
         ending = await self._run(self._verify)
         self._latest = ending.stdout
-        if ending.code:
+        if ending.returncode:
             self._latest += f"\n({self._failure('--verify', ending)})\n"
         self.was_seen_to_change |= self._latest != self.before
         return self._latest
@@ -52,7 +46,7 @@ class World:
 
     async def _output_of(self, option: str, command: str) -> str:
         ending = await self._run(command)
-        if ending.code:
+        if ending.returncode:
             self._refuse(self._failure(option, ending))
         return ending.stdout
 
@@ -60,24 +54,24 @@ class World:
         if not self._is_interrupted():
             raise UsageError(why)
 
-    def _failure(self, option: str, ending: _Exit) -> str:
+    def _failure(self, option: str, ending: CompletedProcess[str]) -> str:
         said = self._vault.mask(ending.stderr).strip().rpartition("\n")[2]
-        return f"{option} exits {ending.code}" + (f": {said}" if said else "")
+        return f"{option} exits {ending.returncode}" + (f": {said}" if said else "")
 
-    async def _run(self, command: str) -> _Exit:
+    async def _run(self, command: str) -> CompletedProcess[str]:
         if self._is_interrupted():
-            return _Exit(0, "", "")
+            return CompletedProcess(command, 0, "", "")
         # Files, so that a daemon which the command starts cannot keep it from ending.
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             process = await asyncio.create_subprocess_shell(
-                command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+                command, stdin=DEVNULL, stdout=stdout, stderr=stderr
             )
             while process.returncode is None:
                 with suppress(TimeoutError, ProcessLookupError):
                     if self._is_interrupted():
                         process.kill()
                     await asyncio.wait_for(process.wait(), _CHECK_FOR_SIGNAL_S)
-            return _Exit(process.returncode, _text_of(stdout), _text_of(stderr))
+            return CompletedProcess(command, process.returncode, _text_of(stdout), _text_of(stderr))
 
 
 def _text_of(file: IO[bytes]) -> str:
