@@ -43,8 +43,10 @@ def _names_of(scenarios: list[Scenario]) -> set[str]:
 
 
 class DrillSession(Session):
-    def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
-        super().__init__(max_wait=_NEVER, as_json=as_json, quiet=quiet, journal=journal)
+    def __init__(self, journal: str | None, broker: str | None, as_json: bool, quiet: bool) -> None:
+        super().__init__(
+            max_wait=_NEVER, as_json=as_json, quiet=quiet, broker=broker, journal=journal
+        )
         self.has_many_runs = True
         self.progress = Progress()
         self._drill: Drill | None = None
@@ -90,7 +92,7 @@ class DrillSession(Session):
 
     async def _go_through(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
         self._drill = drill
-        await drill.world.take_bearings()
+        await drill.world.take_baseline()
         for number, scenario in enumerate(report.scenarios, 1):
             if scenario.step in report.unreached:
                 continue
@@ -109,7 +111,7 @@ class DrillSession(Session):
                 await drill.world.reset(reset)
             elif result.left_something:
                 self._not_cleared_up.append(scenario.step)
-                await drill.world.take_bearings()
+                await drill.world.take_baseline()
             if result.findings and not result.was_reached:
                 self._why_stopped = f"The drill stopped, as no run gets as far as {scenario}."
                 return

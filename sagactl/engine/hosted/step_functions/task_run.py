@@ -20,9 +20,9 @@ def definition_in(packed: str) -> Definition:
 
 
 class TaskRun:
-    def __init__(self, task: wire.Task) -> None:
+    def __init__(self, task: wire.Task, broker: str | None) -> None:
         definition = definition_in(task["saga"])
-        check_machine(definition)
+        check_machine(definition, broker)
         self.vault = vault = Vault(read_secrets(definition.secrets))
         self.keys = encryption.keys_for(definition.sensitive_step, encryption.ON_WORKER)
         if "record" in task:

@@ -51,8 +51,8 @@ _KEEP_FILES_S = 60.0
 class _Replica:
     """A run, rebuilt on this worker with its secrets from the events in its history."""
 
-    def __init__(self, execution: Execution, folder: str) -> None:
-        self._execution, self._folder = execution, folder
+    def __init__(self, execution: Execution, attempts: HostedAttempts) -> None:
+        self._execution, self._folder, self._broker = execution, attempts.folder, attempts.broker
         self._run: Run | None = None
         self._turn = asyncio.Lock()
         # Worked out once, as each takes a walk over all of the saga's steps.
@@ -76,7 +76,7 @@ class _Replica:
                 self.needs = needs_of(definition)
                 self.sensitive_step = definition.sensitive_step
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
-            check_machine(run.definition)
+            check_machine(run.definition, self._broker)
             for event in self._execution.events[run.state.seq :]:
                 self._apply(run, event)
             self._run = run
@@ -98,7 +98,7 @@ class Activities:
     def __init__(self, attempts: HostedAttempts, observer: Observer) -> None:
         self._attempts, self._observer, self._environ = attempts, observer, attempts.environ
         self._replica_of = lru_cache(_MOST_RUNS_KEPT)(
-            lambda execution: _Replica(_execution(execution), attempts.folder)
+            lambda execution: _Replica(_execution(execution), attempts)
         )
         self._ended: dict[tuple[str, int], Call] = {}
         # The lines of the executions that are being copied, a page at a time.

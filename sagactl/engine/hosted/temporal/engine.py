@@ -223,7 +223,7 @@ class TemporalEngine(HostedEngine[Remote]):
 
         self._stop_working = asyncio.Event()
         with failures_of(self._address):
-            await work(self._address, self._observer, concurrency, drain_s, self._stop_working)
+            await work(self._address, self.settings, concurrency, drain_s, self._stop_working)
 
     async def _watch(self, remote: Remote, show: Show) -> AsyncIterator[bool]:
         say_why = partial(self._say_why, remote.id)
