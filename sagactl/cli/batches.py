@@ -30,8 +30,9 @@ from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.reports.lines import Line, columns, unstyled
+from sagactl.reports.lines import Line, columns, next_rows, unstyled
 from sagactl.reports.report import Report, stored_json
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import counted, duration, tally
 
 if TYPE_CHECKING:
@@ -75,10 +76,10 @@ class BatchReporter(Watcher):
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)
-                add_to_job_summary(report.status, report.summary())
+                add_to_job_summary(report.status, Summary(report).lines())
             elif report.error is not None:
                 session.progress.trouble_in_brief(report)
-        elif report.status is RunStatus.COMPLETED and (doubts := report.doubts()):
+        elif report.status is RunStatus.COMPLETED and (doubts := Summary(report).doubts()):
             self._doubtful += 1
             if self._doubtful <= _MOST_IN_FULL:
                 session.progress.summary(doubts)
@@ -230,11 +231,7 @@ def _advice(result: BatchResult, option: str) -> list[Line]:
         for status in ("stuck", "paused", "waiting", "compensated")
         if counts[status]
     ]
-    rows: list[Line] = [
-        [("" if number else "next:", "cyan"), f"sagactl {command}{option}", f"# {why}"]
-        for number, (command, why) in enumerate(advice)
-    ]
-    return columns(rows, "  ")
+    return columns(next_rows([(f"sagactl {words}{option}", why) for words, why in advice]), "  ")
 
 
 def start_batch(

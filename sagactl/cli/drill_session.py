@@ -17,6 +17,7 @@ from sagactl.errors import ExitCode, SagactlError, UsageError, did_you_mean
 from sagactl.rehearsal.drill import Drill, Result
 from sagactl.rehearsal.scenarios import Fault, Scenario
 from sagactl.reports.report import Report
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import counted, duration
 
 # A run that parked would be left half done, so a drill sits out whatever waits are left.
@@ -133,7 +134,7 @@ class DrillSession(Session):
         assert self._drill is not None
         run, world = self._drill.run, self._drill.world
         if run is not None and run.state.status is not RunStatus.COMPENSATED:
-            ERR.show([[], *Report(run, self.location.option).summary()])
+            ERR.show([[], *Summary(Report(run, self.location.option)).lines()])
         self.progress.warn(self._why_stopped)
         for step in dict.fromkeys(
             filter(None, [*self._not_cleared_up, self._drill.not_cleared_up])

@@ -37,6 +37,7 @@ from sagactl.journal.reader import InTheWayError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import LockHeldError, RunBusyError
 from sagactl.reports.report import Report, bare_json
+from sagactl.reports.summary import Summary
 
 T = TypeVar("T")
 
@@ -230,18 +231,20 @@ class Session:
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
-        add_to_job_summary(report.status, report.summary())
+        summary = Summary(report)
+        lines = summary.lines()
+        add_to_job_summary(report.status, lines)
         if report.status is not goal:
             self.progress.trouble(report)
         elif not self.as_json and not self.quiet:
-            OUT.show(report.summary())
-        elif not self.as_json and (doubts := report.doubts()):
+            OUT.show(lines)
+        elif not self.as_json and (doubts := summary.doubts()):
             self.progress.summary(doubts)
         if self.as_json:
             OUT.write(to_printed_json(report.as_json()) + "\n")
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
-        return 0 if report.status is goal else report.exit_code
+        return 0 if report.status is goal else operations.exit_code_of(report.status)
 
     def announce_pruned(self, record: RunRecord) -> NoReturn:
         """All that is known of a key's run once it has been pruned is how it ended."""

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 # A piece of text, bare or with a rich style; a line is several.
 Span = str | tuple[str, str]
 Line = Sequence[Span]
+# The cells that `columns` lines up.
+Row = list[Span]
 
 # Controls, the marks that reorder text, bytes that were not UTF-8, and two that XML forbids.
 _UNSAFE = re.compile(
@@ -42,6 +44,15 @@ def _width(cell: Span) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def next_rows(commands: Sequence[tuple[str, str]]) -> list[Row]:
+    """The commands to type next, each with what it would do as a comment."""
+    width = max((len(command) for command, _ in commands), default=0)
+    return [
+        [("" if number else "next:", "cyan"), f"{command:{width}}  # {why}"]
+        for number, (command, why) in enumerate(commands)
+    ]
 
 
 def columns(rows: Sequence[Sequence[Span]], indent: str = "") -> list[Line]:

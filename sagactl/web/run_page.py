@@ -22,6 +22,7 @@ from sagactl.reports.live import live_output
 from sagactl.reports.needed import needed_by
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import inputs_wanted_by, tries_of
+from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe
 from sagactl.secrets.masking.screen import without_colours
@@ -81,7 +82,8 @@ def _story(
         ],
         "more_activities": len(activities[_MOST_CURRENT:]),
         "findings": [
-            (unstyled([label]).strip(":"), text) for label, text in report.findings(in_full=True)
+            (unstyled([label]).strip(":"), text)
+            for label, text in Summary(report).findings(in_full=True)
         ],
         "commands": commands,
         "is_driving": is_driving,

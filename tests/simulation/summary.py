@@ -1,5 +1,6 @@
 """What the summary of a finished run says, held against what the participants have."""
 
+from sagactl.reports.summary import Summary
 from tests.simulation.advice import report_of
 from tests.simulation.violations import require
 
@@ -33,7 +34,8 @@ def check_summary(world, state, units):
                 true |= _FOR_NO_UNDO
             require(said & true, "an effect is left and not named", path, said, true)
     if is_anything_left:
-        is_denied = any(_words(line) == ["in", "place:", "nothing"] for line in report.facts())
+        lines = Summary(report).lines()
+        is_denied = any(_words(line) == ["in", "place:", "nothing"] for line in lines)
         require(not is_denied, "the summary says that nothing is in place")
 
 

@@ -18,6 +18,7 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import Status
 from sagactl.reports import report
+from sagactl.reports.summary import Summary
 from sagactl.spec import compiler, undoing
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
 from tests.simulation import host, simulation
@@ -309,7 +310,7 @@ def test_a_summary_that_leaves_out_a_heading_is_caught(monkeypatch, heading, fir
 
 
 def test_saying_that_nothing_is_in_place_is_caught(monkeypatch):
-    monkeypatch.setattr(report.Report, "_effects", lambda *_, **__: [["in place:", "nothing"]])
+    monkeypatch.setattr(Summary, "_effects", lambda *_, **__: [["in place:", "nothing"]])
     assert caught(saga(o.named("a")), most_faults=1) == "the summary says that nothing is in place"
 
 

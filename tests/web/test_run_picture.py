@@ -9,6 +9,7 @@ from sagactl.core.transitions import ACTIVE
 from sagactl.engine.local.source import JournalSource
 from sagactl.journal.reader import Reader
 from sagactl.reports.report import Report
+from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.web.graph import LOOKS, Part, Picture
 from sagactl.web.graph_layout import lay_out
@@ -131,7 +132,7 @@ def test_at_any_moment_of_any_run_the_picture_marks_what_remains():
             whole = Picture(report).whole()
             assert graph({"wide": lay_out(whole, 736)}, None)
             assert all(each.took for each, _ in timeline_of(run.events, report.status, 2000.0))
-            assert report.summary()
+            assert Summary(report).lines()
             is_off_course = state.unwinding or report.status in ("stuck", "paused", "interrupted")
             for part in all_parts(whole):
                 seen.add(part.look)

@@ -15,6 +15,7 @@ from sagactl.engine.operations import goal_of
 from sagactl.engine.protocol import Feature
 from sagactl.errors import JournalError, UsageError
 from sagactl.reports.report import Report, bare_json
+from sagactl.reports.summary import Summary
 
 
 def _not_blank(note: str) -> str:
@@ -108,4 +109,4 @@ def abandon(
     if as_json:
         OUT.write(to_printed_json(report.as_json()) + "\n")
     else:
-        OUT.show(report.summary())
+        OUT.show(Summary(report).lines())

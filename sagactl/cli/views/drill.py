@@ -8,7 +8,7 @@ from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario
-from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.lines import Line, Row, Span, columns
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -62,7 +62,7 @@ class DrillReport:
         return not self.failures and "not run" not in map(self.verdict, self.scenarios)
 
     def _matrix(self) -> list[Line]:
-        rows: list[list[Span]] = [[(name, "dim") for name in ("step", *Fault)]]
+        rows: list[Row] = [[(name, "dim") for name in ("step", *Fault)]]
         cells: dict[Scenario, Span] = {s: _CELLS[self.verdict(s)] for s in self.scenarios}
         for step in dict.fromkeys(s.step for s in self.scenarios if s.fault):
             rows.append([step, *(cells.get(Scenario(step, f), ("-", "dim")) for f in Fault)])

@@ -15,7 +15,7 @@ from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.journal.search.finding import Filters, pruned_named
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.filter_words import filters_in_words
-from sagactl.reports.lines import Span, columns, safe
+from sagactl.reports.lines import Row, Span, columns, safe
 from sagactl.reports.report import stored_json
 from sagactl.reports.words import (
     clipped,
@@ -75,7 +75,7 @@ def show_table(
     if batch is not None:
         counts = tally(source.count_by_status(batch))
         ERR.say(f"{batch.saga} batch ", (batch.id, "bold"), ": ", *counts)
-    rows: list[list[Span]] = [
+    rows: list[Row] = [
         [
             (record.id, "bold"),
             _saga_of(record) if batch is None else str(record.line),
@@ -111,7 +111,7 @@ def show_pruned(reader: Reader, text: str) -> None:
 
 
 def show_cascade(reader: Reader, correlation: str) -> None:
-    rows: list[list[Span]] = [
+    rows: list[Row] = [
         [
             "  " * link.depth + (f"{link.heard} -> " if link.heard else "") + link.record.saga,
             (link.record.id, "bold"),

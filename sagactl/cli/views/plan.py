@@ -10,7 +10,7 @@ from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remar
 from sagactl.rehearsal.traps import find_notes, find_traps
 from sagactl.rehearsal.undos import Undos
 from sagactl.rehearsal.what_if import IN_DOUBT, StepList, WhatIf, WhatIfs
-from sagactl.reports.lines import Line, Span, columns, unstyled
+from sagactl.reports.lines import Line, Row, Span, columns, unstyled
 from sagactl.reports.words import counted, status_span
 from sagactl.secrets.environment.reading import available_secrets
 from sagactl.secrets.masking.vault import Vault
@@ -107,7 +107,7 @@ class PlanView:
         return lines
 
     def _table(self, in_full: bool) -> list[Line]:
-        rows: list[list[Span]] = [[(heading, "dim") for heading in _HEADINGS]]
+        rows: list[Row] = [[(heading, "dim") for heading in _HEADINGS]]
         if in_full or len(self.outline.leaves) <= _MOST_IN_FULL:
             return columns(rows + [_row(case, in_full) for case in self._what_ifs])
         alike: dict[tuple[str, str], list[WhatIf]] = {}

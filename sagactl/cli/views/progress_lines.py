@@ -12,6 +12,7 @@ from sagactl.engine.observer import Observer
 from sagactl.engine.run import Run
 from sagactl.reports.lines import Line, safe, unstyled
 from sagactl.reports.report import Report, label_of
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import describe, duration, timestamp
 from sagactl.secrets.masking.tokens import shown_data
 
@@ -47,7 +48,7 @@ class Progress(Observer):
 
     def trouble(self, report: Report) -> None:
         """A run has come to rest without completing."""
-        self.summary(report.summary())
+        self.summary(Summary(report).lines())
 
     def trouble_in_brief(self, report: Report) -> None:
         record = report.run.record

@@ -11,9 +11,10 @@ from sagactl.core.values.stored_text import Losses
 from sagactl.engine.run import Run
 from sagactl.journal.records import BatchRecord
 from sagactl.reports.cascade import correlation_in
-from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.lines import Line, Row, Span, columns
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import tries_of
+from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe, status_span, timestamp
 from sagactl.secrets.masking.tokens import shown_data
@@ -33,12 +34,12 @@ def show_run(run: Run, location: Location, as_json: bool, batch: BatchRecord | N
     else:
         story = columns([row for event in events for row in _event_rows(event)], "  ")
         OUT.show(_heading(report, location, batch))
-        now = columns(report.now_rows(), "  ") if report.moment.is_live else []
+        now = columns(Summary(report).now_rows(), "  ") if report.moment.is_live else []
         parts = {"now": now, "steps": _steps(report), "events": story}
         for title, lines in (*parts.items(), ("timeline", _timeline(report))):
             if lines:
                 OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
-        OUT.show([[], *report.summary(in_full=True)])
+        OUT.show([[], *Summary(report).lines(in_full=True)])
 
 
 def show_events(events: list[Event], as_json: bool) -> None:
@@ -57,7 +58,7 @@ def show_ending(run: Run, location: Location, as_json: bool) -> None:
     if as_json:
         OUT.write(to_printed_json(report.as_json()) + "\n")
     else:
-        OUT.show([[], *report.summary()])
+        OUT.show([[], *Summary(report).lines()])
 
 
 def _event_json(event: Event, losses: Losses) -> dict[str, object]:
@@ -88,7 +89,7 @@ def _heading(report: Report, location: Location, batch: BatchRecord | None) -> l
 
 
 def _steps(report: Report) -> list[Line]:
-    rows: list[list[Span]] = []
+    rows: list[Row] = []
     for step in report.steps:
         doubt = "in doubt" if report.moment.is_in_doubt(step) else ""
         name, state = label_of(report.run, step), report.moment.state_of(step)
@@ -102,7 +103,7 @@ def _timeline(report: Report) -> list[Line]:
         troubled = [pair for pair in placed if pair[0].is_attempt and pair[0].outcome != "ok"]
         kept = {*placed[:20], *troubled[-(_MOST_INTERVALS // 2) :], *placed[-20:]}
         placed = [pair for pair in placed if pair in kept]
-    rows: list[list[Span]] = []
+    rows: list[Row] = []
     for interval, (start, end) in placed:
         left = min(int(start * _BAR_WIDTH), _BAR_WIDTH - 1)
         bar = ("█" if interval.is_attempt else "░") * max(round(end * _BAR_WIDTH) - left, 1)
@@ -114,10 +115,10 @@ def _timeline(report: Report) -> list[Line]:
     return [*columns(rows, "  "), *([[(f"  and {left_out:,} more", "dim")]] if left_out else [])]
 
 
-def _event_rows(event: Event) -> list[list[Span]]:
+def _event_rows(event: Event) -> list[Row]:
     data = shown_data(event, without_result=True)
     text = describe(event, data)
     key = f" (key {event.data['key']})" if event.data.get("attempt") == 1 else ""
     row: list[Span] = [(timestamp(event.at, with_ms=True), "dim"), event.step or "", text + key]
-    diff: list[list[Span]] = [["", "", f"| {line}"] for line in data.get("diff", "").splitlines()]
+    diff: list[Row] = [["", "", f"| {line}"] for line in data.get("diff", "").splitlines()]
     return [row, *diff]

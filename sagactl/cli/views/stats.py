@@ -6,7 +6,7 @@ from typing import Any
 from sagactl.cli.terminal import OUT
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import SagactlError
-from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.lines import Line, Row, columns
 from sagactl.reports.stats import StepStats
 from sagactl.reports.words import STYLES, duration, timestamp
 
@@ -49,9 +49,9 @@ def as_json(
 
 def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
     states = [status for status in RunStatus if any(runs[status] for runs in periods.values())]
-    rows: list[list[Span]] = [[(word.upper(), "dim") for word in ("started (UTC)", *states)]]
+    rows: list[Row] = [[(word.upper(), "dim") for word in ("started (UTC)", *states)]]
     most = max((runs.total() for runs in periods.values()), default=1)
-    bars: list[list[Span]] = [[]]
+    bars: list[Row] = [[]]
     for start, runs in periods.items():
         name = timestamp(start)[: 16 if by_hour else 10].replace("T", " ")
         rows.append([name, *(f"{runs[status]:,}".rjust(len(status)) for status in states)])
@@ -67,7 +67,7 @@ def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
 
 def steps_table(steps: list[StepStats]) -> list[Line]:
     heading = "SAGA STEP ENDED SUCCESS RETRIED COMPENSATED P50 P95 FAILED STUCK TREND".split()
-    rows: list[list[Span]] = [[(word, "dim") for word in heading]]
+    rows: list[Row] = [[(word, "dim") for word in heading]]
     for step in steps:
         rates = ("-" if (rate := step.rate(m)) is None else f"{rate:.1%}" for m in _RATES.values())
         times = ("-" if (s := step.percentile_s(f)) is None else duration(s) for f in (0.5, 0.95))
