@@ -18,6 +18,7 @@ from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
 from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress_lines import TextLines
+from sagactl.cli.ways_out import ways_out
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
@@ -91,7 +92,7 @@ class BatchReporter(Watcher):
         self.on_account(Account(record.number, "busy" if is_busy else "skipped", ""))
         reason, advice = str(error), []
         if isinstance(error, OtherEnvironmentError):
-            reason, advice = error.reason, self._session.environment_advice(error)
+            reason, advice = error.reason, ways_out(error, self._session.location.option)
         self._reasons[reason] += 1
         if self._reasons[reason] <= _MOST_IN_FULL:
             skipped = f"skipped run {record.id} of {record.saga}: {reason}"

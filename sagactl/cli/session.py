@@ -20,22 +20,15 @@ from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine import operations
-from sagactl.engine.errors import (
-    OtherEnvironmentError,
-    RefusedError,
-    UnderWayError,
-    UnrecordedError,
-)
+from sagactl.engine.errors import RefusedError
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.opening import engine_at, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError
-from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
-from sagactl.journal.reader import InTheWayError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.journal.writer import RunBusyError
 from sagactl.reports.report import Report, bare_json
 from sagactl.reports.summary import Summary
 
@@ -280,47 +273,16 @@ class Session:
     def signal_code(self) -> int | None:
         return None if self._signal is None else 128 + self._signal
 
-    def environment_advice(self, error: OtherEnvironmentError) -> list[str]:
-        if not error.is_resume:
-            return [
-                "next: repeat this command with those variables as they were",
-                "  or: add --accept-env, if this environment reaches the same things",
-            ]
-        command = f"sagactl resume {error.run.id}{self.location.option}"
-        return [
-            f"next: {command}  # with those variables as they were",
-            f"  or: {command} --accept-env  # if this environment reaches the same things",
-        ]
-
     @contextmanager
     def advice(self) -> Iterator[None]:
         """Adds what to type next to the errors that leave something to do."""
         try:
             yield
         except SagactlError as error:
-            commands = []
-            if isinstance(error, BatchUnfinishedError):
-                commands = [f"resume {error.batch.id}"]
-            elif isinstance(error, BatchBusyError):
-                commands = [f"history {error.batch.id}"]
-            elif isinstance(error, UnrecordedError) and not hasattr(error, "__notes__"):
-                commands = [f"resume {error.run.id}"]
-            elif isinstance(error, RunBusyError | UnderWayError):
-                commands = [f"history {error.run.id} --follow"]
-            elif isinstance(error, LockHeldError):
-                verbs = ["history", "resume", "compensate"] if error.is_idle else ["history"]
-                commands = [f"{verb} {error.holder.id}" for verb in verbs]
-            elif isinstance(error, RefusedError):
-                commands = error.ways_out or [f"history {error.run.id}"]
-            elif isinstance(error, InTheWayError):
-                commands = error.ways_out
-            elif isinstance(error, OtherEnvironmentError):
-                for line in self.environment_advice(error):
-                    error.add_note(line)
-            for number, command in enumerate(commands):
-                error.add_note(
-                    f"{'  or' if number else 'next'}: sagactl {command}{self.location.option}"
-                )
+            from sagactl.cli.ways_out import ways_out
+
+            for line in ways_out(error, self.location.option):
+                error.add_note(line)
             if self.signal_code is not None:
                 error.exit_code = self.signal_code
             raise

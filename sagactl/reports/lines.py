@@ -10,15 +10,14 @@ Line = Sequence[Span]
 Row = list[Span]
 
 # Controls, the marks that reorder text, bytes that were not UTF-8, and two that XML forbids.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+# Compiled on first use, as that is slow and most commands never need it.
+_UNSAFE = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def safe(text: str) -> str:
     """One line, with nothing in it that a terminal or a CI system would obey."""
     if not text.isprintable():
-        text = _UNSAFE.sub(_spell_out, text)
+        text = re.sub(_UNSAFE, _spell_out, text)
     # CI systems obey these forms anywhere in a line; `::` only at the start, which is ours.
     return re.sub(r"(##(?:vso)?)\[", r"\1\\[", text) if "##" in text else text
 

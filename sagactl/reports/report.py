@@ -16,10 +16,8 @@ from sagactl.engine.protocol import RunSource
 from sagactl.engine.run import Run, undone_in
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.questions import urgency
 from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
-from sagactl.reports.moving import by_way_of_export
 from sagactl.reports.words import clipped, timestamp
 
 # The fields of a run's record that its JSON has only when they are set.
@@ -91,11 +89,14 @@ class Report:
     def questions(self) -> list[Question]:
         """The approvals that nobody has answered, the most urgent first."""
         run, moment = self.run, self.moment
-        asking = (step for step in self._state.waiting if step.prompt is not None)
+        asking = [step for step in self._state.waiting if step.prompt is not None]
+        if not asking or self._state.abandonment:
+            return []
+        from sagactl.journal.search.questions import urgency
+
         return [
             Question(s, label_of(run, s), run.mask(s.prompt), s.wake_at, moment.has_expired(s))
             for s in sorted(asking, key=lambda step: urgency(step.wake_at, moment.now))
-            if not self._state.abandonment
         ]
 
     def as_json(self) -> dict[str, Any]:
@@ -171,6 +172,8 @@ class Report:
     def next_commands(self) -> list[tuple[str, str]]:
         """Each command, and what it would do."""
         if self.run.repairs_need_journal:
+            from sagactl.reports.moving import by_way_of_export
+
             return by_way_of_export(self._advice, self.run, self._journal_option)
         return list(map(self._spelled, self._advice))
 
