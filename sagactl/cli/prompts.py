@@ -28,81 +28,91 @@ _LOOK_EVERY_S = 0.25
 
 
 def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | None:
-    state = report.run.state
+    """What the person asks of the run. None if it has no question, or they put it off."""
+    run, state = report.run, report.run.state
     if report.status is RunStatus.WAITING:
-        if not (questions := report.questions()):
-            return None
-        step = questions[0].step
-
-        def is_due() -> bool:
-            return state.due_at is not None and state.due_at <= time.time()
-
-        def is_overtaken() -> bool:
-            return is_due() or has_moved_on(report.run)
-
-        question = f"{step.path}: {report.run.mask(step.prompt)}"
-        choice = _choose(question, ["yes", "no", "later"], is_overtaken)
-        if choice == "no":
-            return Answer(step.path, False, who(), time.time())
-        asked = inputs_asked_by(step.plan)
-        texts = ask_for(asked, asked.declared, is_overtaken) if choice == "yes" else None
-        if texts is not None:
-            values, _ = asked.resolve({}, texts, {})
-            return Answer(step.path, True, who(), time.time(), inputs=values)
-        is_ours_to_wake = choice != "later" and is_due() and not has_moved_on(report.run)
-        return Resume(who()) if is_ours_to_wake else None
-
+        questions = report.questions()
+        return _ask_for_approval(run, questions[0].step, has_moved_on) if questions else None
     if (
         report.status is not RunStatus.PAUSED
         or state.signal is not None
-        or report.run.repairs_need_journal
+        or run.repairs_need_journal
     ):
         return None
-    can_undo = not state.pivots
-    if (undecided := awaiting_consent(state)) and state.undo_request is not None:
-        request = complete(state, Compensate(who(), state.undo_request["force"]))
+    undecided = awaiting_consent(state)
+    if undecided and state.undo_request is not None:
+        request = with_consent(state, Compensate(who(), state.undo_request["force"]))
         return request if request.undo or request.keep else None
-    outcomes = {step: step.current and step.current.outcome for step in report.needs_consent()}
-    lost = [
-        step for step, outcome in outcomes.items() if outcome and outcome.again is Again.FOR_FREE
-    ]
     if undecided and (unit := unit_in_question(state, undecided[0])):
-        choice = _ask_whose(undecided[:1], with_retry=True, only=unit)
+        choice = _ask_undo_or_keep(undecided[:1], with_retry=True, only=unit)
         if choice in ("undo", "keep"):
             return Resolve(undecided[0].path, Verdict(choice), who(), "answered at the prompt")
-        return Resume(who(), retry=True) if choice == "retry" else None
-    if undecided and can_undo:
-        paths = [step.path for step in undecided]
-        choices: dict[str, Request] = {
-            "undo": Compensate(who(), undo=paths),
-            "keep": Compensate(who(), keep=paths),
-            "retry": Resume(who(), retry=True),
-        }
-        return choices.get(_ask_whose(undecided, with_retry=True) or "")
-    if not lost:
+        return _request_for(choice, [])
+    if undecided and not state.pivots:
+        return _request_for(_ask_undo_or_keep(undecided, with_retry=True), undecided)
+    if not (lost := [step.path for step in report.needs_consent() if _was_lost(step)]):
         return None
-    names = some_of([step.path for step in lost])
-    question = f"{names} may have taken effect before the runner stopped, and is not idempotent."
-    choice = _choose(question, ["retry", *(["compensate"] if can_undo else []), "later"])
-    if choice == "retry":
-        return Resume(who(), retry=True)
-    return Compensate(who()) if choice == "compensate" else None
+    doubt = "may have taken effect before the runner stopped, and is not idempotent."
+    choices = ["retry", "later"] if state.pivots else ["retry", "compensate", "later"]
+    return _request_for(_choose(f"{some_of(lost)} {doubt}", choices), [])
 
 
-def complete(state: RunState, request: Compensate) -> Compensate:
-    """The request, with the person's word on each step whose undo needs it."""
+def _request_for(choice: str | None, steps: list[StepState]) -> Request | None:
+    paths = [step.path for step in steps]
+    requests: dict[str | None, Request] = {
+        "undo": Compensate(who(), undo=paths),
+        "keep": Compensate(who(), keep=paths),
+        "compensate": Compensate(who()),
+        "retry": Resume(who(), retry=True),
+    }
+    return requests.get(choice)
+
+
+def _was_lost(step: StepState) -> bool:
+    outcome = step.current.outcome if step.current else None
+    return outcome is not None and outcome.again is Again.FOR_FREE
+
+
+def _ask_for_approval(
+    run: Run, step: StepState, has_moved_on: Callable[[Run], bool]
+) -> Request | None:
+    def is_due() -> bool:
+        return run.state.due_at is not None and run.state.due_at <= time.time()
+
+    def is_outdated() -> bool:
+        return is_due() or has_moved_on(run)
+
+    choice = _choose(f"{step.path}: {run.mask(step.prompt)}", ["yes", "no", "later"], is_outdated)
+    if choice == "no":
+        return Answer(step.path, False, who(), time.time())
+    asked = inputs_asked_by(step.plan)
+    texts = ask_for(asked, asked.declared, is_outdated) if choice == "yes" else None
+    if texts is not None:
+        values, _ = asked.resolve({}, texts, {})
+        return Answer(step.path, True, who(), time.time(), inputs=values)
+    # The run fell due while the question was open, and no other process has taken it up.
+    must_resume = choice != "later" and is_due() and not has_moved_on(run)
+    return Resume(who()) if must_resume else None
+
+
+def with_consent(state: RunState, request: Compensate) -> Compensate:
+    """The request, after asking whether to undo or keep the steps whose undo needs consent."""
     chosen = {*request.undo, *request.keep}
-    undecided = [step for step in awaiting_consent(state) if step.path not in chosen]
-    undecided = [step for step in undecided if step.status not in BUSY]
+    undecided = [
+        s for s in awaiting_consent(state) if s.path not in chosen and s.status not in BUSY
+    ]
     if not undecided or (state.possible_pivot and not request.force):
         return request
-    paths, choice = [step.path for step in undecided], _ask_whose(undecided, with_retry=False)
+    paths, choice = (
+        [step.path for step in undecided],
+        _ask_undo_or_keep(undecided, with_retry=False),
+    )
     if choice == "undo":
         return request._replace(undo=[*request.undo, *paths])
     return request._replace(keep=[*request.keep, *paths]) if choice == "keep" else request
 
 
-def _ask_whose(
+def _ask_undo_or_keep(
     steps: list[StepState], with_retry: bool, only: StepState | None = None
 ) -> str | None:
     names = some_of([step.path for step in steps])
@@ -113,9 +123,8 @@ def _ask_whose(
         "keep": f"roll back the other steps{rest}, and leave {names} as it is",
         **({"retry": f"run {failed} again"} if with_retry else {}),
     }
-    about = [f"{step.path} {question_about(step)}." for step in steps[:5]]
-    lines = [*about, *(f"  {word:5}  {meaning}" for word, meaning in meanings.items())]
-    ERR.show([[(line, "bold" if line in about else "")] for line in lines])
+    ERR.show([(f"{step.path} {question_about(step)}.", "bold")] for step in steps[:5])
+    ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
     return _choose("", [*meanings, "later"])
 
 
@@ -124,13 +133,13 @@ def confirm(question: str) -> bool:
 
 
 def _choose(
-    question: str, choices: list[str], is_overtaken: Callable[[], bool] = bool
+    question: str, choices: list[str], is_outdated: Callable[[], bool] = bool
 ) -> str | None:
-    """None if events overtake the question. The last choice is for no answer at all."""
+    """None if the question becomes outdated. The end of the input picks the last choice."""
     if question:
         ERR.say((question, "bold"))
     while True:
-        typed = _read_line(f"{', '.join(choices[:-1])} or {choices[-1]}? ", is_overtaken)
+        typed = _read_line(f"{', '.join(choices[:-1])} or {choices[-1]}? ", is_outdated)
         if not typed:
             return None if typed is None else choices[-1]
         for choice in choices:
@@ -139,15 +148,15 @@ def _choose(
 
 
 def ask_for(
-    inputs: Inputs, names: Iterable[str], is_overtaken: Callable[[], bool] = bool
+    inputs: Inputs, names: Iterable[str], is_outdated: Callable[[], bool] = bool
 ) -> dict[str, str] | None:
-    """What was typed, without the inputs left at their default. None if the person leaves off."""
+    """What was typed, without the inputs left at their default. None if they are not all given."""
     texts = {}
     for name in names:
         asked = inputs.declared[name]
         ERR.say((name, "bold"), (about(asked), "dim"))
         while True:
-            if not (line := _read_line("> ", is_overtaken)):
+            if not (line := _read_line("> ", is_outdated)):
                 return None
             if not (text := line.strip()) and "default" in asked.schema:
                 break
@@ -159,12 +168,12 @@ def ask_for(
     return texts
 
 
-def _read_line(prompt: str, is_overtaken: Callable[[], bool]) -> str | None:
-    """With its line ending. Empty at the end of the input, and None if events overtake it."""
+def _read_line(prompt: str, is_outdated: Callable[[], bool]) -> str | None:
+    """With its line ending. Empty at the end of the input, and None if it becomes outdated."""
     ERR.write(prompt)
     try:
         while not select.select([0], [], [], _LOOK_EVERY_S)[0]:
-            if is_overtaken():
+            if is_outdated():
                 ERR.say()
                 return None
         typed = os.read(0, 2**16).decode(errors="replace")

@@ -41,6 +41,11 @@ class Stream:
                     select.select([], [self._fd], [])
         return len(text)
 
+    def write_json(self, value: object) -> None:
+        from sagactl.core.values.model import to_printed_json
+
+        self.write(to_printed_json(value) + "\n")
+
     def flush(self) -> None:
         pass
 

@@ -56,26 +56,28 @@ def intervals_of(events: Sequence[Event]) -> list[Interval]:
         if event.step is None:
             continue
         if interval := lasting.pop(event.step, None):
-            interval.end = max(event.at, interval.start)
-            if event.type in EFFECTS:
-                status = event.data.get("result", {}).get("status")
-                interval.outcome = _OUTCOMES[EFFECTS[event.type]]
-                interval.detail = shown(
-                    event.data.get("error") or (f"HTTP {status}" if status else "")
-                )
-                if (why := unmet.get(event.seq)) == NOT_YET:
-                    interval.outcome = NOT_YET
-                elif why:
-                    interval.outcome, interval.detail = "failed", why
-            elif interval.kind == "approval" and event.type is E.STEP_FAILED:
-                interval.outcome = "expired"
-            elif is_a(event, E.APPROVAL_ANSWERED):
-                verb = "approved" if event.data["approved"] else "rejected"
-                interval.detail = f"{verb} by {event.data['by']}"
+            _close(interval, event, unmet.get(event.seq))
         if kind := _kind_opened_by(event):
             lasting[event.step] = Interval(event, kind)
             intervals.append(lasting[event.step])
     return intervals
+
+
+def _close(interval: Interval, event: Event, shortfall: str | None) -> None:
+    interval.end = max(event.at, interval.start)
+    if event.type in EFFECTS:
+        status = event.data.get("result", {}).get("status")
+        interval.outcome = _OUTCOMES[EFFECTS[event.type]]
+        interval.detail = shown(event.data.get("error") or (f"HTTP {status}" if status else ""))
+        if shortfall == NOT_YET:
+            interval.outcome = NOT_YET
+        elif shortfall:
+            interval.outcome, interval.detail = "failed", shortfall
+    elif interval.kind == "approval" and event.type is E.STEP_FAILED:
+        interval.outcome = "expired"
+    elif is_a(event, E.APPROVAL_ANSWERED):
+        verb = "approved" if event.data["approved"] else "rejected"
+        interval.detail = f"{verb} by {event.data['by']}"
 
 
 def timeline_of(

@@ -11,7 +11,7 @@ from sagactl.reports.lines import Span
 from sagactl.secrets.masking.tokens import shown
 
 STYLES = {
-    **dict.fromkeys(["completed"], "green"),
+    "completed": "green",
     **dict.fromkeys(["running", "waiting", "queued"], "cyan"),
     **dict.fromkeys(["compensating", "compensated"], "magenta"),
     **dict.fromkeys(["paused", "interrupted", "in doubt", "cancelled", "expired"], "yellow"),
@@ -19,6 +19,10 @@ STYLES = {
     **dict.fromkeys(["pending", "skipped", "abandoned"], "dim"),
 }
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 15: "SIGTERM"}
+_WAITS = {"backoff": "retrying in", "poll": "not yet; asking again in"}
+_HAPPENED = {True: "it took effect", False: "it did not take effect", None: "no answer"}
+_EXISTS = {True: "it exists already", False: "it does not exist yet", None: "no answer"}
+_VERDICTS = {"undo": "undo asked for", "keep": "kept, as asked"}
 
 
 def status_span(status: str) -> tuple[str, str]:
@@ -59,12 +63,21 @@ def clipped(text: str, most: int) -> str:
 
 
 def describe(event: Event, data: dict[str, Any]) -> str:
-    """`data` is the event's, made fit to show."""
-    name = event.type.partition("_")[2].replace("_", " ")
+    """What happened, in a few words. `data` is the event's own, with its secrets masked."""
     error = f": {data['error']}" if data.get("error") else ""
     by = f" by {data['by']}" if data.get("by") else ""
     note = f": {data['note']}" if data.get("note") else ""
-    until = data.get("until")
+    name = event.type.partition("_")[2].replace("_", " ")
+    return (
+        _about_attempt(event, data, error)
+        or _about_step(event, data, error)
+        or _about_person(event, data, by, note)
+        or _about_run(event, data, error)
+        or f"{'' if event.step else 'run '}{name}{by}{error}{note}"
+    )
+
+
+def _about_attempt(event: Event, data: dict[str, Any], error: str) -> str | None:
     match event.type:
         case E.ATTEMPT_STARTED:
             what = "" if data["direction"] == "forward" else f"{data['direction']} "
@@ -73,58 +86,69 @@ def describe(event: Event, data: dict[str, Any]) -> str:
             return f"{what}attempt {data['attempt']} started"
         case E.ATTEMPT_SUCCEEDED if "error" in data:
             return f"attempt answered late{error}"
+        case E.ATTEMPT_SUCCEEDED if published := event.data.get("result", {}).get("event"):
+            return f"attempt succeeded: published {shown(published)}"
         case E.ATTEMPT_SUCCEEDED:
             result = data.get("result", {})
-            answer = f": HTTP {result['status']}" if "status" in result else ""
-            if published := event.data.get("result", {}).get("event"):
-                answer = f": published {shown(published)}"
-            return f"attempt succeeded{answer}"
-        case E.ATTEMPT_FAILED | E.ATTEMPT_IN_DOUBT:
-            return f"attempt {name}{error}"
+            return "attempt succeeded" + (
+                f": HTTP {result['status']}" if "status" in result else ""
+            )
+        case E.ATTEMPT_FAILED:
+            return f"attempt failed{error}"
+        case E.ATTEMPT_IN_DOUBT:
+            return f"attempt in doubt{error}"
+    return None
+
+
+def _about_step(event: Event, data: dict[str, Any], error: str) -> str | None:
+    match event.type:
         case E.STEP_STARTED if "items" in data:
             return f"started, with {counted(len(data['items']), 'item')}"
         case E.STEP_WAITING:
-            verb = {"backoff": "retrying in", "poll": "not yet; asking again in"}
-            return (
-                f"{verb.get(data['reason'], 'sleeping for')} {duration(data['until'] - event.at)}"
-            )
+            verb = _WAITS.get(data["reason"], "sleeping for")
+            return f"{verb} {duration(data['until'] - event.at)}"
         case E.STEP_HELD:
             return f"waiting for its turn at {data['origin']}"
         case E.STEP_PROBED:
-            finding = {True: "it took effect", False: "it did not take effect", None: "no answer"}
-            return f"probed: {finding[data['happened']]}"
+            return f"probed: {_HAPPENED[data['happened']]}"
         case E.STEP_CHECKED:
-            finding = {True: "it exists already", False: "it does not exist yet", None: "no answer"}
-            return f"probed: {finding[data['exists']]}"
+            return f"probed: {_EXISTS[data['exists']]}"
         case E.STEP_COMPENSATED if data.get("skipped"):
             return "left as it is: the `when` of its undo is false"
-        case E.STEP_RESOLVED if data["verdict"] in ("undo", "keep"):
-            return (
-                f"{'undo asked for' if data['verdict'] == 'undo' else 'kept, as asked'}{by}{note}"
-            )
         case E.STEP_DOOMED:
             return "stops going forward"
         case E.STEP_FAILED if data.get("owes"):
             return f"failed, and is to be undone{error}"
         case E.STEP_FAILED if data["tolerated"]:
             return f"failed, and the run goes on{error}"
+    return None
+
+
+def _about_person(event: Event, data: dict[str, Any], by: str, note: str) -> str | None:
+    match event.type:
         case E.APPROVAL_REQUESTED:
-            return f"asks: {data['prompt']}" + (f" (until {timestamp(until)})" if until else "")
+            until = f" (until {timestamp(data['until'])})" if data.get("until") else ""
+            return f"asks: {data['prompt']}{until}"
         case E.APPROVAL_ANSWERED:
             given = f" with {to_readable_json(data['inputs'])}" if "inputs" in data else ""
             return f"{'approved' if data['approved'] else 'rejected'}{by}{given}{note}"
         case E.COMPENSATION_REQUESTED:
             return f"compensation requested{by}{', with --force' if data['force'] else ''}{note}"
         case E.STEP_RESOLVED:
-            return f"resolved as {data['verdict']}{by}{note}"
+            return _VERDICTS.get(data["verdict"], f"resolved as {data['verdict']}") + by + note
+    return None
+
+
+def _about_run(event: Event, data: dict[str, Any], error: str) -> str | None:
+    match event.type:
         case E.REQUEST_REFUSED:
             return f"request refused{error}"
         case E.RUN_HALTED:
             return f"run stops going forward{error}"
         case E.RUN_FINALIZING:
             return "run starts its finally steps"
-        case E.RUN_WAITING if until:
-            return f"run waiting until {timestamp(until)}"
+        case E.RUN_WAITING if data.get("until"):
+            return f"run waiting until {timestamp(data['until'])}"
         case E.RUN_INTERRUPTED:
             return f"run interrupted by {_SIGNALS.get(data['signal'], 'a signal')}"
-    return f"{'' if event.step else 'run '}{name}{by}{error}{note}"
+    return None

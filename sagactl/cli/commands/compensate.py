@@ -57,20 +57,19 @@ def compensate(
     paths = undos_meant(run, step or []), undos_meant(run, keep or [])
     request = Compensate(who(), force, note, *paths)
     if session.can_ask and not dry_run:
-        request = prompts.complete(run.state, request)
+        request = prompts.with_consent(run.state, request)
     objection = objection_to(run.state, request)
-    is_completed = run.state.status is RunStatus.COMPLETED
-    if dry_run or (is_completed and session.can_ask and not (yes or objection)):
+    if dry_run:
         view = UndoView(run, request)
-        if dry_run:
-            if session.as_json:
-                OUT.write(view.as_json())
-            else:
-                OUT.show(view.lines())
-            if objection:
-                ERR.say((f"As it stands, this would be refused: {objection}", "yellow"))
-            return
-        ERR.show(view.lines(_MOST_SHOWN_TO_CONFIRM))
+        if session.as_json:
+            OUT.write_json(view.as_json())
+        else:
+            OUT.show(view.lines())
+        if objection:
+            ERR.say((f"As it stands, this would be refused: {objection}", "yellow"))
+        return
+    if run.state.status is RunStatus.COMPLETED and session.can_ask and not (yes or objection):
+        ERR.show(UndoView(run, request).lines(_MOST_SHOWN_TO_CONFIRM))
         if not prompts.confirm("This run has completed. Undo it?"):
             raise UsageError("nothing was undone")
     session.conclude(session.ask(run.record, request), goal=RunStatus.COMPENSATED)

@@ -1,6 +1,5 @@
 """`sagactl stats`."""
 
-import json
 import time
 from typing import Annotated
 
@@ -48,30 +47,25 @@ def stats(
     location = Location(journal)
     start = None if prometheus or since == "all" else moment("--since", since or "14d")
     period = figures.period_s(start, time.time())
+    shows_tables = not (check or prometheus or as_json)
     with location.reader() as reader:
         troubled, asking = figures.in_trouble(reader, saga), asking_runs(reader, saga)
-        if prometheus or as_json or not check:
+        if prometheus or as_json or shows_tables:
             runs = figures.run_counts(reader, start, period, saga)
             steps = figures.step_stats(reader, start, saga)
             if prometheus:
                 view.write_prometheus(runs, steps, output)
             elif as_json:
-                whole = view.as_json(figures.by_period(runs), steps, troubled, asking)
-                OUT.write(json.dumps(whole) + "\n")
+                OUT.write_json(view.as_json(figures.by_period(runs), steps, troubled, asking))
             elif runs or steps:
-                OUT.show(
-                    [
-                        *view.runs_table(figures.by_period(runs), period < DAY_S),
-                        [],
-                        *view.steps_table(steps),
-                    ]
-                )
+                OUT.show(view.runs_table(figures.by_period(runs), period < DAY_S))
+                OUT.show([[], *view.steps_table(steps)])
             else:
                 ERR.say(f"No runs in that time in {reader.path}; try --since all")
-    if asking and not (check or prometheus or as_json):
+    if asking and shows_tables:
         listing = f"sagactl history --status asking{location.option}"
         ERR.show([[f"asking for approval: {counted(asking, 'run')}"], [f"next: {listing}"]])
-    if troubled and (check or not (prometheus or as_json)):
+    if troubled and (check or shows_tables):
         listing = f"sagactl history --status {','.join(troubled)}{location.option}"
         ERR.show([["needs a person: ", *tally(troubled)], [f"next: {listing}"]])
     raise typer.Exit(ExitCode.NEEDS_PERSON if check and troubled else ExitCode.OK)

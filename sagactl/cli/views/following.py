@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 
+from sagactl.actions.command.live_file import LiveLine
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.logs import attempt_lines, events_of_step, printed_line, title_of
 from sagactl.core.events import Event, EventType
@@ -23,15 +24,19 @@ class _Running:
 
     def __init__(self, start: Event) -> None:
         self.start, self.next_line = start, 0
-        # For each stream, how many lines, and a hash of them.
+        # For each stream, how many lines have been shown, and a hash of them.
         self.shown: dict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
 
-    def note(self, stream: str, line: str) -> None:
-        count, digest = self.shown[stream]
-        self.shown[stream] = count + 1, hash((digest, line))
+    def show(self, lines: list[LiveLine]) -> None:
+        for number, stream, line in lines:
+            if missed := number - self.next_line:
+                OUT.say((f"  … {missed:,} lines left out …", "dim"))
+            OUT.say(*printed_line(stream, line))
+            count, digest = self.shown[stream]
+            self.shown[stream], self.next_line = (count + 1, hash((digest, line))), number + 1
 
     def rest_of(self, stream: str, lines: list[str]) -> list[str]:
-        """All of them, unless those that were shown are just their start."""
+        """The stream's final lines, less those already shown if it really starts with them."""
         count, digest = self.shown[stream][0], 0
         for line in lines[:count]:
             digest = hash((digest, line))
@@ -39,10 +44,10 @@ class _Running:
 
 
 def follow_logs(reader: Reader, record: RunRecord, step: str | None) -> None:
-    """Until the run has started and no process drives it."""
+    """Returns once the run has left the queue and no process drives it."""
     source, losses, seq, place = JournalSource(reader), Losses(), 0, ""
     running: dict[str | None, _Running] = {}
-    last_speaker = None
+    last_titled = None
     while True:
         record = reader.run(record.number)
         goes_on = record.status == RunStatus.QUEUED or reader.is_driven(record)
@@ -55,20 +60,16 @@ def follow_logs(reader: Reader, record: RunRecord, step: str | None) -> None:
             if event.type is EventType.ATTEMPT_STARTED:
                 running[event.step] = _Running(event)
             elif event.type in EFFECTS and event.step:
-                log, last_speaker = log_of(next(ended), losses), None
+                log, last_titled = log_of(next(ended), losses), None
                 OUT.show(attempt_lines(log, running.pop(event.step).rest_of))
         for attempt in running.values():
-            for number, stream, line in live_lines(reader, record, attempt.start):
-                if number < attempt.next_line:
-                    continue
-                if last_speaker is not attempt:
+            lines = live_lines(reader, record, attempt.start)
+            if lines := [line for line in lines if line.number >= attempt.next_line]:
+                if last_titled is not attempt:
                     title = title_of(attempt.start.step or "", attempt.start.data)
                     OUT.say(*title, ("running" if goes_on else "interrupted", "cyan"))
-                if missed := number - attempt.next_line:
-                    OUT.say((f"  … {missed:,} lines left out …", "dim"))
-                OUT.say(*printed_line(stream, line))
-                attempt.note(stream, line)
-                attempt.next_line, last_speaker = number + 1, attempt
+                attempt.show(lines)
+                last_titled = attempt
         if not goes_on:
             return losses.report()
         if running and not place and (place := elsewhere(reader, record)):

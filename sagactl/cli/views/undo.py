@@ -14,7 +14,6 @@ from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.rules.repair import question_about
 from sagactl.core.steps import StepState
 from sagactl.core.values.json_types import Fields
-from sagactl.core.values.model import to_printed_json
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
@@ -39,8 +38,8 @@ class UndoView:
             for step in reversed(actions)
             if step.path in request.undo or (_is_owed(step) and step.path not in request.keep)
         ]
-        self._undecided = [s for s in self.steps if undo_needs_consent(s)]
-        self._undecided = [s for s in self._undecided if s.path not in request.undo]
+        unasked = (step for step in self.steps if step.path not in request.undo)
+        self._undecided = list(filter(undo_needs_consent, unasked))
         groups = effects_of(state)
         headings = ("no_undo", "in_doubt", "not_undone", "halfway")
         left = [step for name in headings for step in groups[name]]
@@ -53,11 +52,11 @@ class UndoView:
                 data = {"result": shown(step.result), "sensitive": True}
                 self._vault.seal_event(Event(seq, 0.0, EventType.ATTEMPT_SUCCEEDED, None, data))
 
-    def as_json(self) -> str:
+    def as_json(self) -> dict[str, object]:
         undo = [{"step": step.path, "actions": list(self._actions(step))} for step in self.steps]
         undecided = [step.path for step in self._undecided]
-        whole = {"id": self._run.record.id, "undo": undo, "undecided": undecided}
-        return to_printed_json(whole | {"stays": self._staying}) + "\n"
+        run_id = self._run.record.id
+        return {"id": run_id, "undo": undo, "undecided": undecided, "stays": self._staying}
 
     def lines(self, most: int | None = None) -> list[Line]:
         record, folder = self._run.record, os.path.dirname(self._run.definition.file)
