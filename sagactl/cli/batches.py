@@ -122,7 +122,7 @@ class BatchReporter(Watcher):
         is_few = self._is_sweep and total <= _MOST_IN_FULL
         if isinstance(session.progress, TextLines) and (session.is_on_terminal or not is_few):
             session.progress.be_brief()
-        title = "due runs" if self._is_sweep else _name_of(batch)
+        title = "due runs" if self._is_sweep else f"batch {batch.id}" if batch else "batch"
         view = BatchView(title, total, self.counts, limiters, session.progress)
         showing = asyncio.create_task(view.show(session.is_on_terminal and not session.quiet))
         tune_gc_for_many_runs()
@@ -216,10 +216,6 @@ def _reporter_for(session: Session, rows: int, concurrency: int) -> BatchReporte
     if processes > 1 and isinstance(engine := session.engine, LocalEngine):
         engine.crew = fork_crew(processes, partial(_work_as_partner, session), reporter.on_account)
     return reporter
-
-
-def _name_of(batch: BatchRecord | None) -> str:
-    return f"batch {batch.id}" if batch else "batch"
 
 
 def _advice(result: BatchResult, option: str) -> list[Line]:

@@ -1,6 +1,5 @@
 """Takes a drill through its scenarios, and says how it went."""
 
-import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,7 +24,7 @@ _NEVER = "36500d"
 
 
 def chosen(scenarios: list[Scenario], every: list[Scenario], only: list[str]) -> list[Scenario]:
-    """Each of `only` is a step, or a step and a fault. `every` has those past pivots too."""
+    """The scenarios that `--only` names. `every` also has those that need `--past-pivot`."""
     wanted, known = [pattern_of(name) for name in only], _names_of(scenarios)
     for name in wanted:
         if name not in known:
@@ -69,7 +68,7 @@ class DrillSession(Session):
         if typed.strip().lower() not in ("y", "yes"):
             raise UsageError("nothing was run")
 
-    def hold(
+    def conduct(
         self,
         make: Callable[[Runner], Drill],
         report: DrillReport,
@@ -126,7 +125,7 @@ class DrillSession(Session):
 
     def _conclude(self, report: DrillReport, junit: str | None) -> None:
         if self.as_json:
-            OUT.write(json.dumps(report.as_json()) + "\n")
+            OUT.write_json(report.as_json())
         elif not (report.has_passed and self.quiet):
             ERR.write("\n" * (self.is_on_terminal and not self.quiet))
             OUT.show(report.lines())
@@ -136,9 +135,8 @@ class DrillSession(Session):
         if run is not None and run.state.status is not RunStatus.COMPENSATED:
             ERR.show([[], *Summary(Report(run, self.location.option)).lines()])
         self.progress.warn(self._why_stopped)
-        for step in dict.fromkeys(
-            filter(None, [*self._not_cleared_up, self._drill.not_cleared_up])
-        ):
+        steps = [*self._not_cleared_up, self._drill.not_cleared_up]
+        for step in dict.fromkeys(filter(None, steps)):
             warning = f"the drill did {step} by itself and could not clear up; undo that by hand"
             ERR.say(("warning: ", "yellow"), warning)
         if report.has_passed and not world.was_seen_to_change and _had_effects(report):
@@ -149,7 +147,7 @@ class DrillSession(Session):
 
 
 def _had_effects(report: DrillReport) -> bool:
-    """Whether the world was looked at just after a step that has something to undo."""
+    """Whether `--verify` ever ran just after a step that has something to undo."""
     return any(
         step.plan.compensations and pattern_of(step.path) == scenario.step
         for scenario, result in report.results.items()

@@ -13,28 +13,26 @@ class GivenInputs:
         self._inputs = inputs
         self.texts = assignments("-i", pairs)
         self.values: Fields = {}
-        self._file_of: dict[str, str] = {}
+        self._place_of: dict[str, str] = {}
         for file in files or ():
             from sagactl.spec.loader import load_inputs
 
-            values = load_inputs(file, inputs)
-            self.values |= values
-            self._file_of |= dict.fromkeys(values, file)
+            self.add(load_inputs(file, inputs), file)
 
-    def keep(self, values: Fields, place: str) -> None:
-        """Adds the inputs of an earlier run, whose faults are to name that place."""
+    def add(self, values: Fields, place: str) -> None:
+        """`place`, a file or an earlier run, is named if one of these values is refused."""
         self.values |= values
-        self._file_of |= dict.fromkeys(values, place)
+        self._place_of |= dict.fromkeys(values, place)
 
-    def resolve(self, are_all: bool = True) -> Fields:
-        """A batch supplies the missing inputs row by row, so for it `are_all` is False."""
+    def resolve(self, require_all: bool = True) -> Fields:
+        """A batch supplies the missing inputs row by row, so it does not `require_all`."""
         resolved, faults = self._inputs.resolve(self.values, self.texts, os.environ)
         lines = []
         for name, fault in faults:
-            is_from_file = name in self.values and name not in self.texts
-            place = f"{self._file_of[name]}: " if is_from_file else ""
+            has_place = name in self.values and name not in self.texts
+            place = f"{self._place_of[name]}: " if has_place else ""
             is_missing = name in self._inputs.declared and name not in resolved
-            if are_all or not is_missing:
+            if require_all or not is_missing:
                 hint = f"; add -i {name}=VALUE" if is_missing else ""
                 lines.append(f"{place}input {name}: {fault}{hint}")
         if lines:

@@ -34,10 +34,7 @@ COMMANDS = {
     "dashboard": ("dashboard", "Show runs in a browser: read-only, and to this machine alone."),
     "export": ("export", "Write whole runs as JSON Lines, for `import`."),
     "import": ("journal", "Add exported runs to the journal, or bring them up to date."),
-    "prune": (
-        "journal",
-        "Remove finished runs.",
-    ),
+    "prune": ("journal", "Remove finished runs."),
     "plan": ("plan", "Show what a run would send, and what each failure would undo."),
     "test": ("cases", "Play a saga's test cases, with given answers and no effects."),
     "drill": ("drill", "Run a saga under each fault, and check its rollback."),

@@ -18,7 +18,6 @@ from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress_lines import JsonLines, Progress, TextLines
 from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values.model import to_printed_json
 from sagactl.engine import operations
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.local.engine import LocalEngine
@@ -197,7 +196,7 @@ class Session:
 
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
-        report = Report(run, self.location.option)
+        record, report = run.record, Report(run, self.location.option)
         while self.can_ask:
             from sagactl.cli import prompts
 
@@ -207,16 +206,17 @@ class Session:
                 ERR.say()
                 self.announce(report, goal)
                 self.exit(128 + signal.SIGINT)
-            if request is None:
-                if report.status is not RunStatus.WAITING or not self._has_moved_on(report.run):
-                    break
-                report = Report(self.inspect(run.record.id), self.location.option)
-                continue
-            try:
-                report = Report(self.ask(run.record, request), self.location.option)
-            except (RefusedError, RunBusyError) as error:
-                self.progress.warn(str(error))
-                report = Report(self.inspect(run.record.id), self.location.option)
+            if request is not None:
+                try:
+                    run = self.ask(record, request)
+                except (RefusedError, RunBusyError) as error:
+                    self.progress.warn(str(error))
+                    run = self.inspect(record.id)
+            elif report.status is RunStatus.WAITING and self._has_moved_on(run):
+                run = self.inspect(record.id)
+            else:
+                break
+            report = Report(run, self.location.option)
         self.exit(self.announce(report, goal))
 
     def _has_moved_on(self, run: Run) -> bool:
@@ -234,7 +234,7 @@ class Session:
         elif not self.as_json and (doubts := summary.doubts()):
             self.progress.summary(doubts)
         if self.as_json:
-            OUT.write(to_printed_json(report.as_json()) + "\n")
+            OUT.write_json(report.as_json())
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
         return 0 if report.status is goal else operations.exit_code_of(report.status)
@@ -242,16 +242,15 @@ class Session:
     def announce_pruned(self, record: RunRecord) -> NoReturn:
         """All that is known of a key's run once it has been pruned is how it ended."""
         if self.as_json:
-            known = bare_json(record.id, record.saga, record.status, pruned=True)
-            OUT.write(to_printed_json(known) + "\n")
+            OUT.write_json(bare_json(record.id, record.saga, record.status, pruned=True))
         self.exit(operations.exit_code_of(RunStatus(record.status)))
 
     def announce_queued(self, saga: str, new_id: str, status: str, command: str) -> None:
         if self.as_json:
-            OUT.write(to_printed_json(bare_json(new_id, saga, status)) + "\n")
-        else:
-            OUT.say(new_id)
-        if not self.quiet and not self.as_json:
+            OUT.write_json(bare_json(new_id, saga, status))
+            return
+        OUT.say(new_id)
+        if not self.quiet:
             ERR.say(f"{saga} {new_id} {status}; next: sagactl {command}{self.location.option}")
 
     def announce_detached(self, run: Run) -> NoReturn:
@@ -259,7 +258,7 @@ class Session:
         if run.status in operations.AS_FAR_AS_IT_GOES:
             self.exit(self.announce(report))
         if self.as_json:
-            OUT.write(to_printed_json(report.as_json() | {"status": run.status}) + "\n")
+            OUT.write_json(report.as_json() | {"status": run.status})
         else:
             self.announce_queued(
                 record.saga, record.id, run.status, f"history {record.id} --follow"

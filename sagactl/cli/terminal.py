@@ -1,4 +1,4 @@
-"""Writes to streams that may have gone away."""
+"""Standard output and error, for a terminal or a pipe, either of which may have gone away."""
 
 import os
 from collections.abc import Iterable
@@ -10,6 +10,7 @@ from sagactl.reports.lines import Line, Span, safe, unstyled
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.live import Live
     from rich.text import Text
 
 
@@ -54,6 +55,18 @@ class Stream:
         from rich.console import Console
 
         return Console(file=self, highlight=False, markup=False, emoji=False)  # type: ignore[arg-type]
+
+    def live(self, transient: bool) -> "Live":
+        """A part of the screen that is redrawn in place. A `transient` one is wiped at the end."""
+        from rich.live import Live
+
+        return Live(
+            console=self.console,
+            transient=transient,
+            auto_refresh=False,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
 
     def show(self, lines: Iterable[Line], fit: bool = False) -> None:
         """`fit` cuts off the ends that a terminal would wrap. A pipe always gets whole lines."""

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
 
 # How long a process that is done waits for the collector.
-PATIENCE_S = 2.0
+_PATIENCE_S = 2.0
 _MOST_QUEUED = 20_000
 _SPANS_PER_REQUEST = 512
 
@@ -72,7 +72,7 @@ class Tracer:
             self._queue.put_nowait(None)
         # On a busy machine, loading the exporter would use up the collector's time.
         self._ready.wait()
-        self._thread.join(PATIENCE_S)
+        self._thread.join(_PATIENCE_S)
         return not self._thread.is_alive() and not self._has_lost
 
     def _send_all(self) -> None:
@@ -138,10 +138,7 @@ def _spans_of(run: Run, stretch: Sequence[Event]) -> Iterator[_Span]:
         if interval.is_attempt:
             outcome = "ok" if interval.outcome == NOT_YET else interval.outcome or "in doubt"
             attributes |= {f"saga.{name}": data[name] for name in ("attempt", "key")}
-            attributes |= {
-                "saga.direction": interval.kind,
-                "saga.outcome": outcome,
-            }
+            attributes |= {"saga.direction": interval.kind, "saga.outcome": outcome}
             error = None if outcome == "ok" else interval.detail or "interrupted"
         yield _Span(
             interval.step if interval.kind == "forward" else f"{interval.step} {interval.kind}",

@@ -9,7 +9,6 @@ from sagactl.cli.options import Json, UnusedJournal
 from sagactl.cli.terminal import OUT
 from sagactl.cli.views.cases import case_lines, cases_json, cases_junit
 from sagactl.cli.views.junit import write_junit
-from sagactl.core.values.model import to_printed_json
 from sagactl.errors import ExitCode
 from sagactl.rehearsal.cases.loader import load_suites
 from sagactl.rehearsal.cases.verdict import try_suite
@@ -35,7 +34,7 @@ def test(
     suites = load_suites(files)
     verdicts = [verdict for suite in suites for verdict in asyncio.run(try_suite(suite))]
     if as_json:
-        OUT.write(to_printed_json(cases_json(verdicts)) + "\n")
+        OUT.write_json(cases_json(verdicts))
     else:
         OUT.show(case_lines(verdicts, quiet))
     if junit:

@@ -1,11 +1,11 @@
-"""Prints a saga in another engine's language."""
+"""`sagactl compile`, which prints a saga in another engine's language."""
 
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import UnusedJournal
+from sagactl.cli.options import SagaFile, UnusedJournal
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.spec.definition import Definition
 from sagactl.spec.loader import load_saga
@@ -17,7 +17,7 @@ class Target(StrEnum):
 
 
 def compile(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The saga file.")],
+    file: SagaFile,
     to: Annotated[
         Target, typer.Option(help="A state machine for AWS, or a process for Camunda 8.")
     ],

@@ -86,7 +86,7 @@ def drill(
         strict,
     )
     session.exit(
-        session.hold(
+        session.conduct(
             lambda runner: Drill(runner, ready_saga, values, verify, past_pivot),
             report,
             reset,

@@ -2,28 +2,22 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Annotated
 
 import typer
 
+from sagactl.cli import options
 from sagactl.cli.ci import is_in_ci
 from sagactl.cli.export_file import has_content, write_export
-from sagactl.cli.options import (
-    Journal,
-    Location,
-    Saga,
-    Since,
-    Status,
-    StepFunctions,
-    Temporal,
-    filters_from,
-)
+from sagactl.cli.options import Location
 from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.terminal import ERR
 from sagactl.engine.protocol import Feature, RunSource
 from sagactl.engine.transfer import export_run
 from sagactl.errors import ExitCode, SagactlError, UsageError
+from sagactl.journal.records import RunRecord
 from sagactl.journal.search.finding import Filters
 
 # Well over what a runner takes to stop a command that ignores SIGTERM.
@@ -34,18 +28,18 @@ def export(
     run_ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Default: all that match.")
     ] = None,
-    status: Status = None,
-    saga: Saga = None,
-    since: Since = None,
+    status: options.Status = None,
+    saga: options.Saga = None,
+    since: options.Since = None,
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
     ] = None,
     include_sensitive: Annotated[
         bool, typer.Option("--include-sensitive", help="Put sensitive results in, in clear.")
     ] = False,
-    journal: Journal = None,
-    temporal: Temporal = None,
-    step_functions: StepFunctions = False,
+    journal: options.Journal = None,
+    temporal: options.Temporal = None,
+    step_functions: options.StepFunctions = False,
 ) -> None:
     """
     \b
@@ -56,17 +50,15 @@ def export(
     if run_ids and (status or saga or since):
         raise UsageError("give either ids or filters, not both")
     code: int = ExitCode.OK
-    engine, filters = (
-        engine_to_read(Location(journal, temporal, step_functions)),
-        filters_from(status, saga, since),
-    )
+    engine = engine_to_read(Location(journal, temporal, step_functions))
+    filters = options.filters_from(status, saga, since)
     if include_sensitive:
         engine.require(Feature.SENSITIVE_EXPORT)
     with read(engine, run_ids or (), filters) as source:
         if output and os.path.realpath(output) == source.place:
             raise UsageError("--output names the journal itself")
         ids = _oldest_first(source, run_ids, filters)
-        # As when a job's import has failed, and it exports over the artifact that it was given.
+        # A CI job whose import failed would otherwise overwrite the export that it was given.
         if not (ids or run_ids or status or saga or since) and output and has_content(output):
             raise UsageError(f"the journal has no runs, so {output} is left as it was")
         if is_in_ci():
@@ -93,23 +85,23 @@ def export(
     raise typer.Exit(code)
 
 
-def _oldest_first(source: RunSource, references: list[str] | None, filters: "Filters") -> list[str]:
+def _oldest_first(source: RunSource, references: list[str] | None, filters: Filters) -> list[str]:
     """The ids of the runs and batches referred to, or else of all runs that pass the filters."""
-    places: dict[str, tuple[int, float]] = {}
-    wanted: list[str | None] = [*references] if references else [None]
-    for reference in wanted:
-        batch = None if reference is None else source.find_batch(reference)
-        if reference is None or batch is not None:
-            found = source.search(filters._replace(batch=batch.number if batch else None), 0)
-            places |= {record.id: (record.number, record.created_at) for record, _ in found}
-        else:
-            record = source.find(reference)
-            places[record.id] = record.number, record.created_at
+
+    def search(batch: int | None) -> Iterator[RunRecord]:
+        return (record for record, _ in source.search(filters._replace(batch=batch), 0))
+
+    def named(reference: str) -> Iterable[RunRecord]:
+        batch = source.find_batch(reference)
+        return search(batch.number) if batch else [source.find(reference)]
+
+    records = chain.from_iterable(map(named, references)) if references else search(None)
+    places = {record.id: (record.number, record.created_at) for record in records}
     return sorted(places, key=places.__getitem__)
 
 
 def _wait_for_runners(source: RunSource, ids: list[str]) -> None:
-    """The step after a cancelled one begins while that one's runner is still stopping."""
+    """After a CI job is cancelled, its next step begins while `sagactl run` is still stopping."""
     give_up_at = time.monotonic() + _PATIENCE_IN_CI_S
     for run_id in ids:
         if time.monotonic() < give_up_at and source.may_be_stopping(source.find(run_id)):

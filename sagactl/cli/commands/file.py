@@ -45,7 +45,7 @@ def validate(
                 remark = f", with {counted(len(problems), 'warning')}" if problems else ""
                 OUT.say(f"{file}: ", ("ok", "green"), remark)
     if as_json:
-        OUT.write(json.dumps(verdicts) + "\n")
+        OUT.write_json(verdicts)
     raise typer.Exit(ExitCode.OK if all(v["valid"] for v in verdicts) else ExitCode.USAGE)
 
 

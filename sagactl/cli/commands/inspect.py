@@ -4,37 +4,22 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import (
-    EnvFile,
-    Journal,
-    Json,
-    Location,
-    MaybeRunId,
-    RunId,
-    Saga,
-    Since,
-    Status,
-    StepFunctions,
-    Temporal,
-    assignments,
-    filters_from,
-    moment,
-)
+from sagactl.cli import options
+from sagactl.cli.options import Location
 from sagactl.cli.reading import engine_to_read, read
 from sagactl.cli.views import history as history_view
 from sagactl.cli.views import run as run_view
 from sagactl.cli.views.logs import show_logs
 from sagactl.engine.protocol import NO_FILTERS, Feature
-from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
 from sagactl.journal.search.finding import parse_step
 
 
 def history(
-    run_id: MaybeRunId = None,
-    status: Status = None,
-    saga: Saga = None,
-    since: Since = None,
+    run_id: options.MaybeRunId = None,
+    status: options.Status = None,
+    saga: options.Saga = None,
+    since: options.Since = None,
     until: Annotated[
         str | None, typer.Option(metavar="WHEN", help="Only runs from before then.")
     ] = None,
@@ -58,12 +43,12 @@ def history(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep showing the run's events as they come.")
     ] = False,
-    as_json: Json = False,
+    as_json: options.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
-    env_file: EnvFile = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
-    step_functions: StepFunctions = False,
+    env_file: options.EnvFile = None,
+    journal: options.Journal = None,
+    temporal: options.Temporal = None,
+    step_functions: options.StepFunctions = False,
 ) -> None:
     """One run comes with its steps, a timeline and every transition. A batch's id lists its runs.
 
@@ -75,11 +60,11 @@ def history(
     """
     if as_json and as_csv:
         raise UsageError("give either --json or --csv")
-    inputs = tuple(assignments("--input", input).items())
-    filters = filters_from(status, saga, since)._replace(
+    inputs = tuple(options.assignments("--input", input).items())
+    filters = options.filters_from(status, saga, since)._replace(
         inputs=inputs,
         text=find,
-        until=moment("--until", until) if until else None,
+        until=options.moment("--until", until) if until else None,
         step=parse_step(step) if step else None,
     )
     location = Location(journal, temporal, step_functions)
@@ -91,14 +76,9 @@ def history(
                 raise UsageError("give either a run's id, or filters and --csv, not both")
             record = source.find(run_id)
             if follow:
-                run = wait_for(
-                    engine.follow(record, lambda new: run_view.show_events(new, as_json))
-                )
-                run_view.show_ending(run, location, as_json)
+                run_view.follow_run(engine, record, location, as_json)
             else:
-                run_view.show_run(
-                    source.inspect(record), location, as_json, source.batch_of(record)
-                )
+                run_view.show_run(source, record, location, as_json)
             return
         if follow:
             raise UsageError("--follow needs a run's id, or 'last'")
@@ -117,16 +97,16 @@ def history(
 
 
 def logs(
-    run_id: RunId,
+    run_id: options.RunId,
     step: Annotated[str | None, typer.Argument(metavar="[STEP]", help="Only this step.")] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep showing output as it comes.")
     ] = False,
-    as_json: Json = False,
-    env_file: EnvFile = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
-    step_functions: StepFunctions = False,
+    as_json: options.Json = False,
+    env_file: options.EnvFile = None,
+    journal: options.Journal = None,
+    temporal: options.Temporal = None,
+    step_functions: options.StepFunctions = False,
 ) -> None:
     """
     \b

@@ -6,24 +6,14 @@ from typing import Annotated
 import typer
 
 from sagactl.choreography import flow
+from sagactl.cli import options
 from sagactl.cli.given_inputs import GivenInputs
-from sagactl.cli.options import (
-    EnvFile,
-    From,
-    InputFile,
-    InputPairs,
-    Json,
-    Only,
-    Skip,
-    UnusedJournal,
-)
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.cli.views.flow import flow_json, flow_lines
 from sagactl.cli.views.plan import PlanView
 from sagactl.compile.lowering import lower
 from sagactl.compile.mermaid import flowchart
 from sagactl.core.values.json_types import Fields
-from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.choosing import chosen
 from sagactl.engine.run import ReadySaga
@@ -43,18 +33,18 @@ def plan(
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="A saga, or several that talk by events.")
     ],
-    input: InputPairs = None,
-    inputs: InputFile = None,
-    first: From = None,
-    only: Only = None,
-    skip: Skip = None,
+    input: options.InputPairs = None,
+    inputs: options.InputFile = None,
+    first: options.From = None,
+    only: options.Only = None,
+    skip: options.Skip = None,
     format: Annotated[PlanFormat, typer.Option(help="Mermaid draws the graph.")] = PlanFormat.TEXT,
     in_full: Annotated[
         bool, typer.Option("--all", help="Leave nothing out of a long saga.")
     ] = False,
-    as_json: Json = False,
-    env_file: EnvFile = None,
-    journal: UnusedJournal = None,
+    as_json: options.Json = False,
+    env_file: options.EnvFile = None,
+    journal: options.UnusedJournal = None,
 ) -> None:
     """Nothing is touched, not even the journal.
 
@@ -75,7 +65,7 @@ def plan(
         _plan_choreography([definition, *others], format, as_json)
         return
     definition, notes = chosen(definition, choice)
-    values = GivenInputs(definition.inputs, input, inputs).resolve(are_all=False)
+    values = GivenInputs(definition.inputs, input, inputs).resolve(require_all=False)
     show_plan(definition, values, notes, as_json, format, in_full)
 
 
@@ -88,7 +78,7 @@ def show_plan(
     in_full: bool = False,
 ) -> None:
     if as_json:
-        OUT.write(to_printed_json(PlanView(definition, inputs).as_json(in_full)) + "\n")
+        OUT.write_json(PlanView(definition, inputs).as_json(in_full))
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flowchart(lower(definition.plan))) + "\n")
     else:
@@ -101,7 +91,7 @@ def _plan_choreography(definitions: list[Definition], format: PlanFormat, as_jso
     if not (flows := flow.flows_of(definitions)):
         raise UsageError("these sagas neither publish nor hear events; plan them one at a time")
     if as_json:
-        OUT.write(to_printed_json(flow_json(flows)) + "\n")
+        OUT.write_json(flow_json(flows))
     elif format is PlanFormat.MERMAID:
         OUT.write("\n".join(flow.flowchart(flows)) + "\n")
     else:
@@ -118,10 +108,9 @@ def plan_batch(
 ) -> None:
     definition, notes = chosen(load_saga(file)[0], choice)
     given = GivenInputs(definition.inputs, pairs, inputs)
-    values = given.resolve(are_all=False)
+    values = given.resolve(require_all=False)
     # Like any plan, it needs no secrets.
-    rows = CheckedRows(
-        batch, ReadySaga(definition, is_for_elsewhere=True), given.values, given.texts
-    )
+    saga = ReadySaga(definition, is_for_elsewhere=True)
+    rows = CheckedRows(batch, saga, given.values, given.texts)
     show_plan(definition, values, [*notes, *rows.notes], as_json)
     ERR.say(f"{batch}: {counted(rows.count, 'row')} checked, and none started")

@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from sagactl.cli.options import EnvFile, Journal, Json, RunId, StepFunctions, Temporal, filled_in
+from sagactl.cli.options import RunId, filled_in
 from sagactl.cli.session import Session, with_session
 from sagactl.cli.terminal import OUT
 from sagactl.core.notices import Resolve, Verdict
-from sagactl.core.values.model import to_printed_json
 from sagactl.engine.choosing import result_fields, step_meant
 from sagactl.engine.opening import who
 from sagactl.engine.operations import goal_of
@@ -71,42 +70,27 @@ def resolve(
     session.conclude(session.ask(run.record, request), goal_of(run, request))
 
 
-def abandon(
-    run_id: RunId,
-    note: Why,
-    as_json: Json = False,
-    env_file: EnvFile = None,
-    journal: Journal = None,
-    temporal: Temporal = None,
-    step_functions: StepFunctions = False,
-) -> None:
+@with_session(without={"accept_env", "max_wait", "quiet", "log_format", "broker"})
+def abandon(session: Session, run_id: RunId, note: Why) -> None:
     """
     \b
     Example:
       sagactl abandon last --note "the staging cluster is gone"
     """
-    session = Session(
-        as_json=as_json,
-        quiet=True,
-        journal=journal,
-        temporal=temporal,
-        step_functions=step_functions,
-    )
+    session.quiet = True
     record = session.find(run_id)
     session.change(lambda engine: engine.abandon(record, note))
     try:
         run = session.inspect(record.id)
     except JournalError as damage:
         unknown = f"what it left in place is not known: {damage}"
-        if as_json:
-            OUT.write(
-                to_printed_json(bare_json(record.id, record.saga, "abandoned", unknown)) + "\n"
-            )
+        if session.as_json:
+            OUT.write_json(bare_json(record.id, record.saga, "abandoned", unknown))
         else:
             OUT.say(f"run {record.id} abandoned; {unknown}")
         return
     report = Report(run, session.location.option)
-    if as_json:
-        OUT.write(to_printed_json(report.as_json()) + "\n")
+    if session.as_json:
+        OUT.write_json(report.as_json())
     else:
         OUT.show(Summary(report).lines())

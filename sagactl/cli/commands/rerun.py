@@ -55,7 +55,7 @@ def rerun(
         choice = Choice.of(first, only or (), skip or ())
         again = Rerun(session.engine, old, file, choice, all_steps)
         given = GivenInputs(again.definition.inputs, input, inputs)
-        given.keep(again.kept_inputs({*given.values, *given.texts}), f"run {old.record.id}")
+        given.add(again.kept_inputs({*given.values, *given.texts}), f"run {old.record.id}")
         values = given.resolve()
         saga = session.engine.prepare(again.definition, detach or dry_run)
         new = again.record(saga, values, key)

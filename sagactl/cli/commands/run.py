@@ -66,10 +66,10 @@ def run(
     definition, notes = chosen(session.engine.load(file), choice)
     if batch is not None:
         session.engine.require(Feature.BATCH)
-    if batch is not None and definition.plan.key is None:
-        session.engine.require(Feature.STORED_BATCH)
+        if definition.plan.key is None:
+            session.engine.require(Feature.STORED_BATCH)
     given = GivenInputs(definition.inputs, input, inputs)
-    values = given.resolve(are_all=batch is None)
+    values = given.resolve(require_all=batch is None)
     saga = session.engine.prepare(definition, detach)
     session.tell_before_start(notes, detach)
     if batch is None:

@@ -27,22 +27,14 @@ class BatchView:
         limiters: OriginLimiters,
         progress: Progress,
     ) -> None:
-        self.counts = counts
+        self._counts = counts
         self._title, self._total, self._limiters, self._progress = title, total, limiters, progress
         self._started_at = time.monotonic()
 
     async def show(self, as_bar: bool) -> None:
         """Until it is cancelled."""
         if as_bar:
-            from rich.live import Live
-
-            with Live(
-                console=ERR.console,
-                transient=True,
-                auto_refresh=False,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            ) as live:
+            with ERR.live(transient=True) as live:
                 while True:
                     live.update(self._bar(), refresh=True)
                     await asyncio.sleep(_REDRAW_EVERY_S)
@@ -51,12 +43,12 @@ class BatchView:
             await asyncio.sleep(_REDRAW_EVERY_S)
             now_open = {limiter.origin for limiter in self._limiters.with_open_breaker()}
             if now_open != said_open or time.monotonic() - said_at >= _LINE_EVERY_S:
-                parts = filter(None, [self._pace(), tally(self.counts), *self._breakers()])
+                parts = filter(None, [self._pace(), tally(self._counts), *self._breakers()])
                 self._progress.note(f"{self._title}: {'; '.join(map(unstyled, parts))}")
                 said_at, said_open = time.monotonic(), now_open
 
     def _pace(self) -> Line:
-        done = self.counts.total()
+        done = self._counts.total()
         rate = done / max(time.monotonic() - self._started_at, 0.001)
         left = f", {duration((self._total - done) / rate)} left" if done else ""
         return [f"{done:,} of {self._total:,}, {rate:,.{int(rate < 10)}f} a second{left}"]
@@ -76,8 +68,8 @@ class BatchView:
         from rich.table import Table
 
         row = Table.grid(padding=(0, 1))
-        bar = ProgressBar(self._total, self.counts.total(), width=max(ERR.console.width // 5, 10))
+        bar = ProgressBar(self._total, self._counts.total(), width=max(ERR.console.width // 5, 10))
         row.add_row(styled([(self._title, "bold")]), bar, styled(self._pace()))
         return Group(
-            row, *(styled(["  ", *line]) for line in (tally(self.counts), *self._breakers()))
+            row, *(styled(["  ", *line]) for line in (tally(self._counts), *self._breakers()))
         )

@@ -1,4 +1,4 @@
-"""Lists runs."""
+"""Lists runs, as a table, JSON or CSV."""
 
 import csv
 import re
@@ -17,13 +17,7 @@ from sagactl.reports.cascade import cascade_of
 from sagactl.reports.filter_words import filters_in_words
 from sagactl.reports.lines import Row, Span, columns, safe
 from sagactl.reports.report import stored_json
-from sagactl.reports.words import (
-    clipped,
-    duration,
-    status_span,
-    tally,
-    timestamp,
-)
+from sagactl.reports.words import clipped, duration, status_span, tally, timestamp
 from sagactl.secrets.masking.screen import as_seen
 from sagactl.secrets.masking.tokens import shown
 
@@ -31,7 +25,7 @@ _CSV_COLUMNS = (
     "id saga status created_at updated_at key trace_id line inputs error started_by".split()
 )
 # The least width of a terminal whose list says who started each run.
-_ROOM_FOR_STARTER = 110
+_WIDTH_FOR_STARTED_BY = 110
 
 
 def write_json(source: RunSource, found: Iterable[Found], location: Location) -> None:
@@ -56,7 +50,7 @@ def write_csv(found: Iterable[Found]) -> None:
 
 
 def _as_text(cell: str) -> str:
-    """Nothing that a spreadsheet would run, even one that parts cells at `;` and not at `,`."""
+    """Nothing that a spreadsheet would run, even one that splits cells at `;` and not at `,`."""
     return re.sub(r"(^|[;\t])(?=[\s\"]*[-=+@])", r"\1'", safe(cell))
 
 
@@ -89,7 +83,7 @@ def show_table(
     titles = f"ID {'SAGA' if batch is None else 'LINE'} STATUS STARTED TOOK ERROR"
     heading: list[Span] = [(word, "dim") for word in titles.split()]
     # Never in a pipe, where a script may count the columns.
-    has_room = OUT.isatty() and shutil.get_terminal_size().columns >= _ROOM_FOR_STARTER
+    has_room = OUT.isatty() and shutil.get_terminal_size().columns >= _WIDTH_FOR_STARTED_BY
     if has_room and any(record.started_by for record, _ in found):
         heading.insert(-1, ("BY", "dim"))
         for row, (record, _) in zip(rows, found, strict=True):

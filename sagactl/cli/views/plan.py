@@ -32,13 +32,13 @@ class PlanView:
         self._definition = definition
         self._missing = [name for name in definition.inputs.declared if name not in inputs]
         inputs = inputs | {name: Placeholder(f"‹inputs.{name}›") for name in self._missing}
-        self.outline = Outline(definition.plan, inputs, MOST_ITEMS_LAID_OUT)
-        self._sections = {"steps": self.outline.root, **self.outline.epilogues}
+        self._outline = Outline(definition.plan, inputs, MOST_ITEMS_LAID_OUT)
+        self._sections = {"steps": self._outline.root, **self._outline.epilogues}
         # No secret is needed, but one that is set may have found its way into an input.
         self._mask = Vault(available_secrets(definition.secrets)).mask
-        self._what_ifs, undos = WhatIfs(self.outline).cases, Undos(definition)
-        self._traps = find_traps(self.outline, undos)
-        notes = find_notes(self.outline, undos)
+        self._what_ifs, undos = WhatIfs(self._outline).cases, Undos(definition)
+        self._traps = find_traps(self._outline, undos)
+        notes = find_notes(self._outline, undos)
         self._notes = [note._replace(problem=self._mask(note.problem)) for note in notes]
 
     def as_json(self, in_full: bool) -> Fields:
@@ -64,7 +64,7 @@ class PlanView:
         }
 
     def lines(self, in_full: bool) -> list[Line]:
-        size = counted(len(self.outline.leaves), "step")
+        size = counted(len(self._outline.leaves), "step")
         lines: list[Line] = [[(self._definition.name, "bold"), f": {size}. Nothing was run."]]
         if self._missing:
             lines.append([f"A run also needs these inputs: {', '.join(self._missing)}"])
@@ -108,7 +108,7 @@ class PlanView:
 
     def _table(self, in_full: bool) -> list[Line]:
         rows: list[Row] = [[(heading, "dim") for heading in _HEADINGS]]
-        if in_full or len(self.outline.leaves) <= _MOST_IN_FULL:
+        if in_full or len(self._outline.leaves) <= _MOST_IN_FULL:
             return columns(rows + [_row(case, in_full) for case in self._what_ifs])
         alike: dict[tuple[str, str], list[WhatIf]] = {}
         for case in self._what_ifs:

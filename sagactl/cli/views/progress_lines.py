@@ -17,7 +17,7 @@ from sagactl.reports.words import describe, duration, timestamp
 from sagactl.secrets.masking.tokens import shown_data
 
 # Each is followed at once by an event that says more.
-UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
+_UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
 _FINDINGS = {E.STEP_CHECKED: "exists", E.STEP_PROBED: "happened"}
 
 
@@ -31,7 +31,7 @@ def _worth_a_line(events: Sequence[Event]) -> list[Event]:
             failures[event.step] = event
         elif failure and event.type in _FINDINGS and event.data[_FINDINGS[event.type]] is False:
             kept.remove(failure)
-        if event.type not in UNREMARKABLE:
+        if event.type not in _UNREMARKABLE:
             kept.append(event)
     return kept
 

@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
 from rich.console import Group
-from rich.live import Live
 from rich.text import Text
 
 from sagactl.cli.terminal import ERR, styled
@@ -49,9 +48,7 @@ class LiveView(Progress):
         self._members: dict[StepState | None, dict[Status, dict[StepState, None]]] = {}
         for step in run.state.steps.values():
             self._track(step)
-        self._live = Live(
-            console=ERR.console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
-        )
+        self._live = ERR.live(transient=False)
         self._live.start()
         self._redrawing = asyncio.get_running_loop().create_task(self._redraw())
 

@@ -1,4 +1,4 @@
-"""Draws one run's story."""
+"""Shows one run in full: its steps, its events, a timeline and its summary."""
 
 import shlex
 
@@ -8,8 +8,9 @@ from sagactl.cli.views.logs import write_json_list
 from sagactl.core.events import Event
 from sagactl.core.values.model import to_printed_json, to_readable_json
 from sagactl.core.values.stored_text import Losses
-from sagactl.engine.run import Run
-from sagactl.journal.records import BatchRecord
+from sagactl.engine.protocol import Engine, RunSource
+from sagactl.engine.waiting import wait_for
+from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.reports.cascade import correlation_in
 from sagactl.reports.lines import Line, Row, Span, columns
 from sagactl.reports.report import Report, label_of
@@ -24,39 +25,44 @@ _MOST_INTERVALS = 200
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "in doubt": "yellow", "running": "cyan"}
 
 
-def show_run(run: Run, location: Location, as_json: bool, batch: BatchRecord | None = None) -> None:
+def show_run(source: RunSource, record: RunRecord, location: Location, as_json: bool) -> None:
+    run, batch = source.inspect(record), source.batch_of(record)
     report, events = Report(run, location.option), run.events
     if as_json:
         of_batch = {"batch": batch.id} if batch else {}
         losses, head = Losses(), to_printed_json(report.as_json() | of_batch)[:-1]
         write_json_list(f'{head}, "events": ', (_event_json(e, losses) for e in events), "}\n")
         losses.report()
-    else:
-        story = columns([row for event in events for row in _event_rows(event)], "  ")
-        OUT.show(_heading(report, location, batch))
-        now = columns(Summary(report).now_rows(), "  ") if report.moment.is_live else []
-        parts = {"now": now, "steps": _steps(report), "events": story}
-        for title, lines in (*parts.items(), ("timeline", _timeline(report))):
-            if lines:
-                OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
-        OUT.show([[], *Summary(report).lines(in_full=True)])
+        return
+    summary = Summary(report)
+    parts = {
+        "now": columns(summary.now_rows(), "  ") if report.moment.is_live else [],
+        "steps": _steps(report),
+        "events": columns([row for event in events for row in _event_rows(event)], "  "),
+        "timeline": _timeline(report),
+    }
+    OUT.show(_heading(report, location, batch))
+    for title, lines in parts.items():
+        if lines:
+            OUT.show([[], [(title, "dim")], *lines], fit=title == "timeline")
+    OUT.show([[], *summary.lines(in_full=True)])
 
 
-def show_events(events: list[Event], as_json: bool) -> None:
-    losses = Losses()
-    for event in events:
-        if as_json:
-            OUT.write(to_printed_json(_event_json(event, losses)) + "\n")
-        else:
-            OUT.show(columns(_event_rows(event)))
-    losses.report()
+def follow_run(engine: Engine, record: RunRecord, location: Location, as_json: bool) -> None:
+    """Shows the run's events as they come, and then how it ended."""
 
+    def show(events: list[Event]) -> None:
+        losses = Losses()
+        for event in events:
+            if as_json:
+                OUT.write_json(_event_json(event, losses))
+            else:
+                OUT.show(columns(_event_rows(event)))
+        losses.report()
 
-def show_ending(run: Run, location: Location, as_json: bool) -> None:
-    """After the events of a run that was followed."""
-    report = Report(run, location.option)
+    report = Report(wait_for(engine.follow(record, show)), location.option)
     if as_json:
-        OUT.write(to_printed_json(report.as_json()) + "\n")
+        OUT.write_json(report.as_json())
     else:
         OUT.show([[], *Summary(report).lines()])
 

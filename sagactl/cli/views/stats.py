@@ -6,6 +6,7 @@ from typing import Any
 from sagactl.cli.terminal import OUT
 from sagactl.core.transitions import RunStatus
 from sagactl.errors import SagactlError
+from sagactl.journal.search.counts import RunCount
 from sagactl.reports.lines import Line, Row, columns
 from sagactl.reports.stats import StepStats
 from sagactl.reports.words import STYLES, duration, timestamp
@@ -15,7 +16,7 @@ _TREND_STYLES: dict[str | None, str] = {"worse": "bold red", "better": "green"}
 _RATES = {"success": "completed", "retry": "retried", "compensation": "compensated"}
 
 
-def write_prometheus(runs: Any, steps: Any, file: str | None) -> None:
+def write_prometheus(runs: list[RunCount], steps: list[StepStats], file: str | None) -> None:
     from prometheus_client import generate_latest, write_to_textfile
 
     from sagactl.reports.prometheus import registry_of
@@ -56,12 +57,8 @@ def runs_table(periods: dict[int, Counter[str]], by_hour: bool) -> list[Line]:
         name = timestamp(start)[: 16 if by_hour else 10].replace("T", " ")
         rows.append([name, *(f"{runs[status]:,}".rjust(len(status)) for status in states)])
         widths = {s: max(round(runs[s] / most * _BAR_WIDTH), 1) for s in states if runs[s]}
-        bars.append(
-            [
-                "  ",
-                *(("█" * n if s == "completed" else "▒" * n, STYLES[s]) for s, n in widths.items()),
-            ]
-        )
+        bar = [("█" * n if s == "completed" else "▒" * n, STYLES[s]) for s, n in widths.items()]
+        bars.append(["  ", *bar])
     return [[*line, *bar] for line, bar in zip(columns(rows), bars, strict=True)]
 
 
