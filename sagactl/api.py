@@ -62,7 +62,7 @@ class RunResult:
 
     @property
     def exit_code(self) -> int:
-        """As the command would have ended."""
+        """The code that the command line would have exited with."""
         return 0 if self.status == self._goal else operations.exit_code_of(RunStatus(self.status))
 
 
@@ -94,7 +94,7 @@ def _result_of(run: Run) -> RunResult:
 
 
 def _as_json(what: str, value: object) -> str:
-    """So that a run sees the same value now as when it is read back."""
+    """Values go through JSON, so that a run sees the same now as when it is read back."""
     try:
         text = to_printed_json(value)
         from_json(text)
@@ -129,7 +129,7 @@ class Client:
         wait_lock_s: float = 0.0,
         detach: bool = False,
     ) -> RunResult:
-        """Starts a run, and returns it once it is at rest; to `detach`, once it is queued."""
+        """Starts a run, and returns it once it is at rest, or with `detach` once it is queued."""
         engine, choice = self._engine, Choice.of(from_step, only, skip)
         definition, _ = choosing.chosen(engine.load(os.fspath(path)), choice)
         values = _resolved(definition.inputs, inputs)
@@ -150,7 +150,7 @@ class Client:
         wait_lock_s: float = 0.0,
         detach: bool = False,
     ) -> RunResult:
-        """Starts a new run with a finished one's inputs, but for those given here."""
+        """Starts a new run with a finished one's inputs, except for those given here."""
         from sagactl.engine.rerun import Rerun
 
         engine, choice = self._engine, Choice.of(from_step, only, skip)
@@ -176,14 +176,14 @@ class Client:
         return _result_of(await operations.inspect(self._engine, run))
 
     async def wait(self, run: str) -> RunResult:
-        """Until whatever drives the run, or is to drive it, has brought it to rest."""
+        """Waits until the run is at rest, whichever process drives it."""
         record = await operations.find(self._engine, run)
         return _result_of(await self._engine.follow(record, lambda _: None))
 
     async def history(
         self, *, status: Iterable[str] = (), saga: str | None = None, limit: int = 20
     ) -> list[RunResult]:
-        """Newest first. A limit of zero is none."""
+        """Newest first. A limit of zero means no limit."""
         filters = Filters(parse_statuses([status] if isinstance(status, str) else status), saga)
         with closing(await self._engine.read((), filters, limit)) as source:
             return [_result_of(source.inspect(found)) for found, _ in source.search(filters, limit)]
@@ -225,10 +225,8 @@ class Client:
     async def resolve(
         self, run: str, step: str, verdict: str, *, note: str, result: object = None
     ) -> RunResult:
-        """`verdict` is `done`, `not-done` or `undone`."""
-        if verdict not in ("done", "not-done", "undone", "undo", "keep") or (
-            result is not None and verdict != "done"
-        ):
+        """`verdict` is `done`, `not-done`, `undone`, `undo` or `keep`."""
+        if verdict not in list(Verdict) or (result is not None and verdict != "done"):
             raise UsageError(
                 "the verdict is done, not-done, undone, undo or keep; a result goes with done"
             )

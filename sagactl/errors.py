@@ -1,4 +1,4 @@
-"""Every error that ends a command, and the exit codes."""
+"""The kinds of error that end a command, their exit codes, and help with wording them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ class ExitCode(IntEnum):
 
 
 class SagactlError(Exception):
-    """The root: its text is fit to show to the user."""
+    """The base of them all. Its text is fit to show to the user."""
 
     exit_code: int = ExitCode.INTERNAL
 
@@ -39,7 +39,7 @@ class BusyError(SagactlError):
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Around the import of what an optional extra installs."""
+    """Wraps the import of an optional library, to say how to install it if it is missing."""
     try:
         yield
     except ModuleNotFoundError as error:

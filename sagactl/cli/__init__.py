@@ -1,1 +1,1 @@
-"""The command line."""
+"""The command line: `commands` parse and call the engine, and `views` draw the result."""

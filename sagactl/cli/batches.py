@@ -1,4 +1,4 @@
-"""Reports on many runs at once: a batch, a sweep or a worker's."""
+"""Starts or resumes a batch, and reports on many runs: a batch's, a sweep's or a worker's."""
 
 import asyncio
 import gc
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _SEND_EVERY_S = 0.05
-# Past so many runs, only those in trouble are told of, and then in a line each.
+# Past so many runs, only those in trouble are reported, and with one line each.
 _MOST_IN_FULL = 20
 
 
@@ -52,7 +52,7 @@ def tune_gc_for_many_runs() -> None:
 
 
 class BatchReporter(Watcher):
-    """Tells of each run as it comes to rest."""
+    """Reports each run as it comes to rest. A sweep is `resume --due`, or a worker's round."""
 
     def __init__(self, session: Session, is_sweep: bool) -> None:
         self._session = session
@@ -73,7 +73,7 @@ class BatchReporter(Watcher):
         report = Report(run, session.location.option)
         printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
         self.on_account(Account(run.record.number, report.status, printed))
-        # Waiting is what a sweep is for, and a batch's last lines count it.
+        # A waiting run is no trouble: a sweep expects them, and a batch counts them at its end.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)

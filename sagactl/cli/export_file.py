@@ -1,4 +1,4 @@
-"""Where an export is written. One that is cut short must not pass for whole, nor replace one."""
+"""Writes an export so that an incomplete one never looks complete, or replaces a complete one."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ def has_content(file: str) -> bool:
 
 
 def write_export(file: str | None, lines: Iterable[Iterable[str] | None]) -> None:
-    """Each line comes in pieces. One that is None stands for a run that had to be left out."""
+    """Each line comes in pieces. A line that is None stands for a run that had to be left out."""
     try:
         if file and not _is_stream(file):
             _replace(file, lines)

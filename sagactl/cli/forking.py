@@ -1,4 +1,7 @@
-"""Starts the other processes of a large batch. Only the command does so, never the Python API."""
+"""Forks the other processes of a large batch, before the journal is opened.
+
+Only the command line does so, never the Python API.
+"""
 
 import gc
 import os
@@ -13,9 +16,10 @@ from sagactl.errors import ExitCode, SagactlError
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-# With less for each, a process costs more to start, and in smaller commits, than it gives.
+# With fewer rows or slots each, another process costs more than it gains: it must be started,
+# and all commits become smaller.
 _LEAST_ROWS, _LEAST_SLOTS = 500, 16
-# They take turns to commit, so more would only wait.
+# The processes take turns to commit, so more would only wait.
 _MOST_BY_DEFAULT = 4
 
 # What a new process does with its share. It returns the exit code.
@@ -23,7 +27,7 @@ Work = Callable[[Crew, "Connection", Share], int]
 
 
 def how_many(asked: int | None, rows: int, concurrency: int) -> int:
-    # Elsewhere the system's own libraries are not safe to use after a fork.
+    # Outside Linux, the system's libraries are not safe to use after a fork.
     if sys.platform != "linux":
         return 1
     if asked is not None:
@@ -77,7 +81,7 @@ def _live_as_partner(crew: Crew, connection: "Connection", work: Work) -> NoRetu
 
 def _show(lines: str) -> None:
     if ERR.isatty():
-        # Through the console, which keeps the bar below them.
+        # Through the console, which keeps the progress bar below these lines.
         ERR.show([line] for line in lines.splitlines())
     else:
         ERR.write(lines)

@@ -1,4 +1,7 @@
-"""The entry point, and the one place where an error becomes a message and an exit code."""
+"""The entry point, and the one place where an error becomes a message and an exit code.
+
+Imports are most of a short run's time, so only the command that is called is loaded.
+"""
 
 from importlib import import_module
 from inspect import getdoc
@@ -78,7 +81,7 @@ def _root(
 
 
 def _new_app(**settings: Any) -> typer.Typer:
-    # Its tracebacks can show local variables, and those hold secrets.
+    # Typer's own tracebacks can show local variables, and those hold secrets.
     return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, **settings)
 
 

@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share, and how their values are read."""
 
 import os
 import shlex
@@ -49,7 +49,7 @@ def _use_env_files(files: list[str] | None) -> list[str] | None:
 
 
 def filled_in(note: str) -> str:
-    """The commands that are suggested have this word where a person's reason goes."""
+    """Refuses the placeholder that suggested commands have for a note."""
     if note.strip() == "WHY":
         raise typer.BadParameter("write your reason in place of WHY")
     return note
@@ -96,6 +96,7 @@ WaitLock = Annotated[
 ]
 Detach = Annotated[bool, typer.Option("--detach", help="Only queue it, for a worker.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")]
+# Accepted everywhere, so that a script can pass the same option to every command.
 UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
 RunId = Annotated[str, typer.Argument(metavar="ID", help=_RUN_HELP, autocompletion=_complete_run)]
 MaybeRunId = Annotated[
@@ -161,7 +162,7 @@ class Location:
             raise UsageError("--journal is empty")
         self.address = journal_address(given)
         self.path = without_password(self.address)
-        # A suggested command has no password in it, and must work where the variable has one.
+        # Suggested commands leave the password out, so take it from the variable if that has one.
         usual = os.environ.get("SAGACTL_JOURNAL", "")
         with suppress(UsageError):
             if without_password(usual) == given:
@@ -170,7 +171,7 @@ class Location:
         self.full_option = f" --journal {shlex.quote(self.path)}"
         # What to add to a command that is suggested, so that it finds the same journal and secrets.
         self.option = self.full_option if given else ""
-        # An option wins over a variable, whichever of the two each names.
+        # Any option that says where the runs are wins over any variable that does.
         is_from_variable = temporal == os.environ.get("SAGACTL_TEMPORAL")
         is_named = bool(temporal and not is_from_variable)
         if is_named and given:
@@ -185,7 +186,7 @@ class Location:
             self.option = f" --temporal {shlex.quote(temporal or '')}"
         elif step_functions is not None and not given:
             self.step_functions = is_on_step_functions()
-        # A pipe cannot be read a second time.
+        # Only real files are suggested again, as a pipe cannot be read a second time.
         for file in filter(os.path.isfile, self.env_files):
             self.option += f" --env-file {shlex.quote(os.path.abspath(file))}"
 
@@ -201,7 +202,7 @@ class Location:
 
 
 def moment(option: str, text: str) -> float:
-    """A time, or a duration ago."""
+    """The option's value is a time, or a duration that is counted back from now."""
     from sagactl.spec.reading.durations import parse_duration_s, parse_time
 
     try:

@@ -62,9 +62,9 @@ class Session:
         self.accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
-        # A command sets this before it uses `progress`.
+        # Whether it is a batch, a sweep or a worker. Set this before `progress` is first used.
         self.has_many_runs = False
-        # How many a batch is to use, if the command was told.
+        # The value of `--processes`.
         self.processes: int | None = None
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
         self._log_format = log_format
@@ -116,7 +116,7 @@ class Session:
         return wait_for(operations.inspect(self.engine, reference))
 
     def change(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
-        """For what drives no run, and so may be ended by a signal at any point."""
+        """Runs an operation that drives no run, so a signal may end it at any point."""
 
         async def main() -> T:
             async with self.engine:
@@ -126,7 +126,7 @@ class Session:
             return wait_for(main())
 
     def perform(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
-        """For what drives runs. The engine decides what a signal means."""
+        """Runs an operation that drives runs. The engine decides what a signal means."""
         import uvloop
 
         async def main() -> T:

@@ -1,4 +1,4 @@
-"""What each attempt printed or answered, fit to show."""
+"""What each attempt printed or answered, with secrets masked."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ NOT_YET = "not yet"
 class Attempt(NamedTuple):
     start: EventOf[AttemptStart]
     end: Event
-    # See `shortfalls`.
+    # Why its answer was not accepted, although the attempt succeeded.
     shortfall: str | None = None
 
 
@@ -33,10 +33,10 @@ class AttemptLog(Result):
 
 
 def shortfalls(events: Iterable[Event]) -> dict[int, str]:
-    """Why attempts that were answered well were not accepted, by the `seq` of their ends.
+    """Why attempts that succeeded were not accepted, by the `seq` of their ends.
 
-    An `expect` or a poll's `until` is judged after the answer is recorded, so the step's next
-    event tells.
+    An `expect` or a poll's `until` is judged after the answer is recorded, so the reason is in
+    the step's next event.
     """
     found, answered = {}, dict[str | None, int]()
     for event in events:
@@ -60,7 +60,7 @@ def attempts_in(events: list[Event]) -> Iterator[Attempt]:
 
 
 def log_of(attempt: Attempt, losses: Losses) -> AttemptLog:
-    """It loads the attempt's long texts, so many logs are best made one at a time."""
+    """Loads the attempt's long texts, so many logs are best made one at a time."""
     start, end, shortfall = attempt
     data = shown_data(losses.loaded(end))
     result: Result = data.get("result", {}).copy()

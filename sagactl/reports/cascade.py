@@ -16,6 +16,8 @@ from sagactl.spec.definition import Definition
 
 
 class Link(NamedTuple):
+    """One run of a cascade."""
+
     record: RunRecord
     status: RunStatus
     # The event that started it, those that it has published, and the one that had it undone.
@@ -33,32 +35,32 @@ class Link(NamedTuple):
 
 def correlation_in(run: Run) -> str | None:
     """None for a run that has nothing to do with events."""
-    return correlation_of(run.record.id, run.record.key) if _takes_part(run.definition) else None
+    return correlation_of(run.record.id, run.record.key) if _uses_events(run.definition) else None
 
 
 def cascade_of(reader: Reader, correlation: str) -> list[Link]:
-    """Each run comes after the one whose event started it. Empty if none deals in events."""
+    """Each run comes after the one whose event started it. Empty if no run uses events."""
     correlation, runs, links = storable(correlation), Replayer(reader), []
     records = reader.all_with_key(CORRELATION_KEY + correlation)
-    if (first := reader.with_id(correlation)) and not _is_reaction(first):
+    if (first := reader.with_id(correlation)) and not _was_triggered(first):
         records.append(first)
     for record in sorted(records):
         link = Link(record, reader.status(record))
         # A damaged run is still a member, and its own page says what is wrong.
         with suppress(JournalError):
-            if not _takes_part(definition := runs.definition(record)):
+            if not _uses_events(definition := runs.definition(record)):
                 continue
-            heard = definition.trigger.get("start") if _is_reaction(record) else None
+            heard = definition.trigger.get("start") if _was_triggered(record) else None
             link = _with_events(reader, link._replace(heard=heard))
         links.append(link)
     return _as_tree(links)
 
 
-def _takes_part(definition: Definition) -> bool:
+def _uses_events(definition: Definition) -> bool:
     return bool(definition.trigger) or definition.publishes
 
 
-def _is_reaction(record: RunRecord) -> bool:
+def _was_triggered(record: RunRecord) -> bool:
     return correlation_of(record.id, record.key) != record.id
 
 

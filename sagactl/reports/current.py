@@ -30,7 +30,7 @@ class Activity(NamedTuple):
     # running, compensating or waiting.
     state: str
     what: str
-    # Of an attempt, and of a wait that has an end.
+    # When an attempt started, and when a wait will end.
     since: float | None = None
     until: float | None = None
 
@@ -43,12 +43,14 @@ class Activity(NamedTuple):
 
 
 class Moment:
+    """A run's state at the time `now`. It `is_live` if a process is driving it."""
+
     def __init__(self, state: RunState, status: RunStatus, now: float) -> None:
         self._state, self._status, self.now = state, status, now
         self.is_live = status in ACTIVE
 
     def is_under_way(self, step: StepState) -> bool:
-        """A live process is trying it, and nothing so far has left it in doubt."""
+        """Whether a live process is trying the step, and no earlier attempt left it in doubt."""
         return self.is_live and step.effect is Effect.NONE and step.possible_effect != step.effect
 
     def is_in_doubt(self, step: StepState) -> bool:
@@ -58,7 +60,7 @@ class Moment:
         return step.prompt is not None and step.wake_at is not None and step.wake_at <= self.now
 
     def state_of(self, step: StepState) -> str:
-        """Its status, unless that would say that something is at work which is not."""
+        """The step's status, or a truer word if that says it is busy and nothing runs."""
         state = self._state
         if step.status not in BUSY:
             return str(step.status)

@@ -1,4 +1,4 @@
-"""A search's filters in words, since one that is forgotten makes a run seem lost."""
+"""A search's filters in words, since a forgotten filter makes a run seem lost."""
 
 from sagactl.journal.search.finding import Filters
 from sagactl.reports.words import clipped, timestamp

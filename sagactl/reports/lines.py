@@ -1,4 +1,4 @@
-"""Lines of styled text, in which what came from outside stays text."""
+"""Lines of styled text, escaped so that no terminal or CI system takes them for commands."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def safe(text: str) -> str:
     """One line, with nothing in it that a terminal or a CI system would obey."""
     if not text.isprintable():
         text = re.sub(_UNSAFE, _spell_out, text)
-    # CI systems obey these forms anywhere in a line; `::` only at the start, which is ours.
+    # CI systems obey these forms anywhere in a line; `::` only at its start, which we write.
     return re.sub(r"(##(?:vso)?)\[", r"\1\\[", text) if "##" in text else text
 
 
@@ -36,7 +36,7 @@ def unstyled(line: Line) -> str:
 
 
 def _width(cell: Span) -> int:
-    """In a terminal's cells, of which a wide character takes two and a combining one none."""
+    """In a terminal's columns, of which a wide character takes two and a combining one none."""
     text = safe(_text(cell))
     if text.isascii():
         return len(text)  # So most commands need not load rich.

@@ -8,7 +8,7 @@ from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.workspace import process_of
 
-# Within what a page shows of one text.
+# Less than the dashboard shows of any one text, so that it cuts nothing more off.
 _MOST_CHARS = 5000
 
 

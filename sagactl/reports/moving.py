@@ -1,4 +1,4 @@
-"""What to type next on an engine from which a run must be moved to be repaired."""
+"""What to type next on an engine whose runs must be exported to a journal to be repaired."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,14 +12,14 @@ _REPAIRS = ("resume", "resolve", "compensate")
 def by_way_of_export(advice: Iterable[Advice], run: Run, option: str) -> list[tuple[str, str]]:
     """Each command, and what it would do."""
     run_id = run.record.id
-    here = [(command(each, run_id, option), each[2]) for each in _here(list(advice), run)]
+    here = [(command(each, run_id, option), each[2]) for each in _on_this_engine(list(advice), run)]
     if run.moved:
         there = f"sagactl history {run_id} --journal PATH"
         return [(there, "see it in the journal that imported it"), *here]
     return here
 
 
-def _here(advice: list[Advice], run: Run) -> Iterator[Advice]:
+def _on_this_engine(advice: list[Advice], run: Run) -> Iterator[Advice]:
     state = run.state
     if not run.moved and any(verb in _REPAIRS for verb, _, _ in advice):
         file = f"{run.record.id}.jsonl"
@@ -29,7 +29,7 @@ def _here(advice: list[Advice], run: Run) -> Iterator[Advice]:
     if state.status in IN_TROUBLE:
         frees = "; frees its lock" if state.plan.lock else ""
         yield "abandon", "--note WHY", f"once it is settled, there or by hand{frees}"
-    # One that was abandoned may have been finished elsewhere, and a rerun would do it all again.
+    # An abandoned run may have been finished elsewhere, and a rerun would do it all again.
     may_be_done = run.moved or (state.abandonment and state.started)
     left_out = (*_REPAIRS, "rerun") if may_be_done else _REPAIRS
     yield from (each for each in advice if each[0] not in left_out)

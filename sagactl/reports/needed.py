@@ -11,10 +11,10 @@ from sagactl.spec.definition import Definition
 
 
 class Needed(NamedTuple):
-    """Only their names."""
+    """The names of the variables, never their values."""
 
     secrets: list[str]
-    # Those that the run started with and depends on, and that were not saved with it.
+    # Other variables that the run depends on, and that were not saved with it.
     others: list[str]
 
 

@@ -34,7 +34,7 @@ class StepStats(NamedTuple):
     counts: Counter[str]
     # How many completed, by the class of their duration.
     durations: Counter[int]
-    # Each day on which it ended, in order.
+    # Each day on which the step ended at least once, in order.
     days: list[StepDay]
 
     @property
@@ -53,7 +53,7 @@ class StepStats(NamedTuple):
 
     @property
     def trend(self) -> str | None:
-        """`worse` or `better` only if chance is an unlikely cause. None if there is but one day."""
+        """`worse` or `better` only if chance is an unlikely cause. None with only one day."""
         (failed_then, then), (failed_now, now) = self.halves
         if not now:
             return None
@@ -64,7 +64,7 @@ class StepStats(NamedTuple):
         return "worse" if change > 0 else "better"
 
     def percentile_s(self, fraction: float) -> float | None:
-        """To within a tenth, from the step's start to its success, retries included."""
+        """The time from the step's start to its success, retries included, to within a tenth."""
         seen, wanted = 0, fraction * self.durations.total()
         for bucket in sorted(self.durations):
             seen += self.durations[bucket]
@@ -108,7 +108,7 @@ def by_status(counts: list[RunCount]) -> Counter[str]:
 
 
 def step_stats(reader: Reader, since: float | None, saga: str | None = None) -> list[StepStats]:
-    """Since the start of the day, in UTC, that `since` is in. A block only if it has failed."""
+    """Counts from the start of the UTC day of `since`. A block is listed only if it has failed."""
     steps: dict[tuple[str, str], StepStats] = {}
     rows = step_counts(reader, saga, since or 0)
     listed = {(name, step) for name, step, measure, _, _ in rows if measure != PASSED}
@@ -121,7 +121,7 @@ def step_stats(reader: Reader, since: float | None, saga: str | None = None) -> 
         if measure == "completed":
             steps[name, step].durations[bucket] += count
     for day, name, step, ended, failed in step_days(reader, saga, since or 0):
-        # It may have ended for the first time since the counts were read.
+        # A step may have ended for the first time since the counts were read.
         if (name, step) in steps:
             steps[name, step].days.append(StepDay(day, ended, failed))
     return list(steps.values())

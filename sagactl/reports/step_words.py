@@ -1,4 +1,4 @@
-"""How one step is put into words."""
+"""A step's attempts and an approval's inputs, in words."""
 
 from sagactl.core.plan import Step
 from sagactl.core.steps import StepState

@@ -49,7 +49,7 @@ class Interval:
 
 
 def intervals_of(events: Sequence[Event]) -> list[Interval]:
-    """Of sealed events. Whatever a step does next ends what it was doing."""
+    """The events are as stored, with secrets sealed. A step's next event ends its interval."""
     intervals, unmet = [], shortfalls(events)
     lasting: dict[str, Interval] = {}
     for event in events:
@@ -83,7 +83,7 @@ def _close(interval: Interval, event: Event, shortfall: str | None) -> None:
 def timeline_of(
     events: Sequence[Event], status: RunStatus, now: float
 ) -> list[tuple[Interval, tuple[float, float]]]:
-    """Each interval and its place. One that goes on counts up to now."""
+    """Each interval, and its place on the axis. An interval that is still open lasts until now."""
     intervals = intervals_of(events)
     for interval in intervals:
         if interval.end is not None:

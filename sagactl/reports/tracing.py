@@ -1,7 +1,8 @@
 """Sends runs to an OpenTelemetry collector, under the span ids that participants were given.
 
-Spans are made from committed events, a stretch at a time, and on a thread of their own. So a
-process sends those that a killed one could not, and no collector can hold a run up.
+Spans are made from committed events, a stretch at a time: from one rest of the run to the next.
+So a process also sends the spans that a killed one could not. They are sent on a thread of their
+own, so that no collector can hold a run up.
 """
 
 import logging
@@ -76,7 +77,7 @@ class Tracer:
         return not self._thread.is_alive() and not self._has_lost
 
     def _send_all(self) -> None:
-        # Its complaints would end up between the lines of a run's progress.
+        # The library's warnings would end up between the lines of a run's progress.
         logging.getLogger("opentelemetry").setLevel(logging.CRITICAL + 1)
         try:
             from opentelemetry.sdk.resources import Resource

@@ -83,6 +83,6 @@ def _answer(
     given = values(inputs_asked_by(waiter.plan)) if values else None
     answer = Answer(waiter.path, given is not None, who(), time.time(), note, given)
     run = session.ask(record, answer)
-    # A run that its own process is still driving has taken the answer, which was the aim.
+    # If another process is driving the run, delivering the answer counts as success.
     is_elsewhere = run.vault is None and run.state.status in ACTIVE
     session.conclude(run, run.state.status if is_elsewhere else RunStatus.COMPLETED)

@@ -1,4 +1,4 @@
-"""The commands about saga files."""
+"""The commands about saga files: `validate`, `schema` and `init`."""
 
 import json
 import os
@@ -55,7 +55,6 @@ def schema(journal: UnusedJournal = None) -> None:
     Example:
       sagactl schema > saga.schema.json
     """
-
     OUT.write(json.dumps(SCHEMA, indent=2) + "\n")
 
 

@@ -19,7 +19,7 @@ from sagactl.reports.words import counted
 
 
 class _Lines:
-    """The lines of some files, each with its place, as often as they are asked for."""
+    """The lines of some exports. An import reads them again if it loses its connection."""
 
     def __init__(self) -> None:
         self.files: list[tuple[str, IO[bytes]]] = []

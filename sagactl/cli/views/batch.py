@@ -32,7 +32,7 @@ class BatchView:
         self._started_at = time.monotonic()
 
     async def show(self, as_bar: bool) -> None:
-        """Until it is cancelled."""
+        """Goes on until its task is cancelled."""
         if as_bar:
             with ERR.live(transient=True) as live:
                 while True:

@@ -37,7 +37,8 @@ class DrillReport:
 
     def add(self, result: Result) -> None:
         self.results[result.scenario] = result
-        # These can miss a step that does run: its undo has a `when`, or its thing is there.
+        # These faults may not strike even though the step runs: its undo has a `when`, or what
+        # it makes exists already.
         can_miss = result.scenario.fault in (Fault.UNDO_TWICE, *EXPOSURES)
         if not (result.was_reached or result.findings or can_miss):
             self.unreached.add(result.scenario.step)

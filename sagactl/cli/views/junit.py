@@ -11,7 +11,7 @@ from sagactl.reports.lines import Line, safe, unstyled
 class JunitCase(NamedTuple):
     name: str
     seconds: float
-    # The element inside it. One that has passed needs none.
+    # The element inside `<testcase>`. A case that has passed needs none.
     tag: Literal["failure", "skipped", "system-out"] | None = None
     message: str = ""
     details: Sequence[Line] = ()

@@ -47,14 +47,14 @@ def events_of_step(
 
 
 def _within(plan: Step) -> Iterator[Step]:
-    """With a loop's body, which has no state until the loop starts."""
+    """The step and all inside it. The run's state lacks a loop's body until the loop starts."""
     yield plan
     for child in plan.children:
         yield from _within(child)
 
 
 def write_json_list(before: str, items: Iterable[object], after: str) -> None:
-    """An item at a time, as all of them together may not fit in memory."""
+    """Writes an item at a time, as all of them together may not fit in memory."""
     text = f"{before}["
     for number, item in enumerate(items):
         text += (", " if number else "") + to_printed_json(item)

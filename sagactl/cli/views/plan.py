@@ -17,7 +17,7 @@ from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.definition import Definition
 from sagactl.spec.undoing import written
 
-# Past so many steps, the middle of the list is left out and like failures share a row.
+# Past so many steps, the middle of the list is left out and similar failures share a row.
 _MOST_IN_FULL = 60
 _FIRST_SHOWN, _LAST_SHOWN = 10, 5
 _WIDEST_LIST = 40

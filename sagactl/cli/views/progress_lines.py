@@ -16,13 +16,13 @@ from sagactl.reports.summary import Summary
 from sagactl.reports.words import describe, duration, timestamp
 from sagactl.secrets.masking.tokens import shown_data
 
-# Each is followed at once by an event that says more.
+# Each of these is followed at once by an event that says more.
 _UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
 _FINDINGS = {E.STEP_CHECKED: "exists", E.STEP_PROBED: "happened"}
 
 
 def _worth_a_line(events: Sequence[Event]) -> list[Event]:
-    """A probe's "no" is stored as a failed attempt, but the finding after it says all."""
+    """A probe's "no" is stored as a failed attempt, which is left out: the next event says it."""
     kept: list[Event] = []
     failures: dict[str | None, Event] = {}
     for event in events:
@@ -37,8 +37,9 @@ def _worth_a_line(events: Sequence[Event]) -> list[Event]:
 
 
 class Progress(Observer):
-    """Shows only how runs end."""
+    """Shows only warnings and how runs end, as under `--quiet`."""
 
+    # Set when tracing. It is given a run's events from one rest to the next.
     on_stretch: Callable[[Run, Sequence[Event]], None] | None = None
 
     def stretch_ended(self, run: Run, events: Sequence[Event]) -> None:
@@ -68,7 +69,7 @@ class TextLines(Progress):
     wants_output = True
 
     def be_brief(self) -> None:
-        """Of many runs at once, each event and each line of output would be too much."""
+        """Stops showing events and output, which would be too much for many runs at once."""
         self.wants_output = False
 
     def committed(self, run: Run, events: Sequence[Event]) -> None:

@@ -127,7 +127,7 @@ class LiveView(Progress):
                 yield f"… {self._tally(block)}", depth
         for child in children:
             if child.plan.id == FAILED_STEP and child.status is Status.SKIPPED:
-                continue  # Nobody wrote this step, and it had nothing to do.
+                continue  # The compiler added this step, and it had nothing to do.
             yield child, depth
             if child.status in BUSY or child.status in _TROUBLED:
                 yield from self._entries(child, depth + 1, most, room)

@@ -25,7 +25,8 @@ from sagactl.reports.words import counted
 from sagactl.secrets.masking.tokens import map_leaves, shown
 from sagactl.secrets.masking.vault import Vault
 
-# The run is only looked at, so it holds tokens and marks for its secrets, and a URL encodes those.
+# A run that is only inspected has placeholders for its secrets. In a URL they are percent-encoded,
+# and must be decoded again to be shown as masked.
 _ENCODED_TOKEN = re.compile("%EE%80%8[02].*?%EE%80%8[13]")
 
 
@@ -45,7 +46,7 @@ class UndoView:
         left = [step for name in headings for step in groups[name]]
         undone = set(self.steps)
         self._staying = [step.path for step in left if step not in undone]
-        # An undo may be given a sensitive result, which a vault learns from its event.
+        # An undo may use a sensitive result. The vault masks those whose events it has seen.
         self._vault = Vault({})
         for seq, step in enumerate(actions):
             if step.result and step.plan.action and step.plan.action.sensitive:
