@@ -73,7 +73,7 @@ class BatchReporter(Watcher):
         report = Report(run, session.location.option)
         printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
         self.on_account(Account(run.record.number, report.status, printed))
-        # A waiting run is no trouble: a sweep expects them, and a batch counts them at its end.
+        # Waiting is what a sweep is for, and a batch's last lines count it.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)

@@ -16,7 +16,6 @@ from sagactl import __version__
 from sagactl.cli.options import Location, UnusedJournal
 from sagactl.cli.terminal import ERR, OUT, reopen_closed_streams
 from sagactl.errors import SagactlError
-from sagactl.spec.problems import InvalidFileError
 
 # Each command's module, which is imported only when it is called, and its line in the help. The
 # rest of its help is its function's docstring.
@@ -125,6 +124,8 @@ def run_command(arguments: list[str]) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     except SagactlError as error:
+        from sagactl.spec.problems import InvalidFileError
+
         # A file's problems start with their place, as editors expect.
         label = "" if isinstance(error, InvalidFileError) else "error: "
         ERR.show([(label, "bold red"), line] for line in str(error).split("\n"))

@@ -16,6 +16,7 @@ from sagactl.engine.protocol import RunSource
 from sagactl.engine.run import Run, undone_in
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
+from sagactl.journal.search.questions import urgency
 from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.words import clipped, timestamp
@@ -89,14 +90,11 @@ class Report:
     def questions(self) -> list[Question]:
         """The approvals that nobody has answered, the most urgent first."""
         run, moment = self.run, self.moment
-        asking = [step for step in self._state.waiting if step.prompt is not None]
-        if not asking or self._state.abandonment:
-            return []
-        from sagactl.journal.search.questions import urgency
-
+        asking = (step for step in self._state.waiting if step.prompt is not None)
         return [
             Question(s, label_of(run, s), run.mask(s.prompt), s.wake_at, moment.has_expired(s))
             for s in sorted(asking, key=lambda step: urgency(step.wake_at, moment.now))
+            if not self._state.abandonment
         ]
 
     def as_json(self) -> dict[str, Any]:

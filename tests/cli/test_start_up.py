@@ -28,6 +28,14 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
     assert "asyncio" not in loaded_by(cli, "history", "last")
 
 
+def test_a_run_that_succeeds_loads_no_words_for_trouble(cli):
+    saga = cli.write("steps: [{id: a, shell: 'true'}]")
+    cli("run", saga, code=0)
+    loaded = cli("run", saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "sagactl.reports.summary" in loaded
+    assert not re.findall(r"sagactl\.(?:cli\.ways_out|reports\.(?:moving|step_words))", loaded)
+
+
 @pytest.mark.slow
 def test_a_request_needs_only_its_two_libraries(cli, server):
     saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")

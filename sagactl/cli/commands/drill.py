@@ -64,7 +64,7 @@ def drill(
     definition = load_saga(file)[0]
     values = GivenInputs(definition.inputs, input, inputs).resolve()
     ready_saga = ReadySaga(drill_definition(definition, sample))
-    ready_saga.record(values)  # Only so that what it would refuse is refused now.
+    ready_saga.record(values)  # For what it refuses.
     outline = Outline(definition.plan, values, most_items=-1)
     undos = Undos(definition)
     every = scenarios_of(outline, undos, past_pivot=True)
