@@ -1,4 +1,4 @@
-"""Reports on many runs at once: a batch, a sweep or a worker's."""
+"""Starts or resumes a batch, and reports on many runs: a batch's, a sweep's or a worker's."""
 
 import asyncio
 import gc
@@ -18,6 +18,7 @@ from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
 from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress_lines import TextLines
+from sagactl.cli.ways_out import ways_out
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
@@ -30,15 +31,16 @@ from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.reports.lines import Line, columns, unstyled
+from sagactl.reports.lines import Line, columns, next_rows, unstyled
 from sagactl.reports.report import Report, stored_json
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import counted, duration, tally
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _SEND_EVERY_S = 0.05
-# Past so many runs, only those in trouble are told of, and then in a line each.
+# Past so many runs, only those in trouble are reported, and with one line each.
 _MOST_IN_FULL = 20
 
 
@@ -50,7 +52,7 @@ def tune_gc_for_many_runs() -> None:
 
 
 class BatchReporter(Watcher):
-    """Tells of each run as it comes to rest."""
+    """Reports each run as it comes to rest. A sweep is `resume --due`, or a worker's round."""
 
     def __init__(self, session: Session, is_sweep: bool) -> None:
         self._session = session
@@ -75,10 +77,10 @@ class BatchReporter(Watcher):
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)
-                add_to_job_summary(report.status, report.summary())
+                add_to_job_summary(report.status, Summary(report).lines())
             elif report.error is not None:
                 session.progress.trouble_in_brief(report)
-        elif report.status is RunStatus.COMPLETED and (doubts := report.doubts()):
+        elif report.status is RunStatus.COMPLETED and (doubts := Summary(report).doubts()):
             self._doubtful += 1
             if self._doubtful <= _MOST_IN_FULL:
                 session.progress.summary(doubts)
@@ -90,7 +92,7 @@ class BatchReporter(Watcher):
         self.on_account(Account(record.number, "busy" if is_busy else "skipped", ""))
         reason, advice = str(error), []
         if isinstance(error, OtherEnvironmentError):
-            reason, advice = error.reason, self._session.environment_advice(error)
+            reason, advice = error.reason, ways_out(error, self._session.location.option)
         self._reasons[reason] += 1
         if self._reasons[reason] <= _MOST_IN_FULL:
             skipped = f"skipped run {record.id} of {record.saga}: {reason}"
@@ -120,7 +122,7 @@ class BatchReporter(Watcher):
         is_few = self._is_sweep and total <= _MOST_IN_FULL
         if isinstance(session.progress, TextLines) and (session.is_on_terminal or not is_few):
             session.progress.be_brief()
-        title = "due runs" if self._is_sweep else _name_of(batch)
+        title = "due runs" if self._is_sweep else f"batch {batch.id}" if batch else "batch"
         view = BatchView(title, total, self.counts, limiters, session.progress)
         showing = asyncio.create_task(view.show(session.is_on_terminal and not session.quiet))
         tune_gc_for_many_runs()
@@ -216,10 +218,6 @@ def _reporter_for(session: Session, rows: int, concurrency: int) -> BatchReporte
     return reporter
 
 
-def _name_of(batch: BatchRecord | None) -> str:
-    return f"batch {batch.id}" if batch else "batch"
-
-
 def _advice(result: BatchResult, option: str) -> list[Line]:
     batch, counts, advice = result.batch, result.counts, []
     if batch and any(count and status not in FINISHED for status, count in counts.items()):
@@ -230,11 +228,7 @@ def _advice(result: BatchResult, option: str) -> list[Line]:
         for status in ("stuck", "paused", "waiting", "compensated")
         if counts[status]
     ]
-    rows: list[Line] = [
-        [("" if number else "next:", "cyan"), f"sagactl {command}{option}", f"# {why}"]
-        for number, (command, why) in enumerate(advice)
-    ]
-    return columns(rows, "  ")
+    return columns(next_rows([(f"sagactl {words}{option}", why) for words, why in advice]), "  ")
 
 
 def start_batch(

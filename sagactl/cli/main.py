@@ -1,4 +1,7 @@
-"""The entry point, and the one place where an error becomes a message and an exit code."""
+"""The entry point, and the one place where an error becomes a message and an exit code.
+
+Imports are most of a short run's time, so only the command that is called is loaded.
+"""
 
 from importlib import import_module
 from inspect import getdoc
@@ -13,7 +16,6 @@ from sagactl import __version__
 from sagactl.cli.options import Location, UnusedJournal
 from sagactl.cli.terminal import ERR, OUT, reopen_closed_streams
 from sagactl.errors import SagactlError
-from sagactl.spec.problems import InvalidFileError
 
 # Each command's module, which is imported only when it is called, and its line in the help. The
 # rest of its help is its function's docstring.
@@ -34,10 +36,7 @@ COMMANDS = {
     "dashboard": ("dashboard", "Show runs in a browser: read-only, and to this machine alone."),
     "export": ("export", "Write whole runs as JSON Lines, for `import`."),
     "import": ("journal", "Add exported runs to the journal, or bring them up to date."),
-    "prune": (
-        "journal",
-        "Remove finished runs.",
-    ),
+    "prune": ("journal", "Remove finished runs."),
     "plan": ("plan", "Show what a run would send, and what each failure would undo."),
     "test": ("cases", "Play a saga's test cases, with given answers and no effects."),
     "drill": ("drill", "Run a saga under each fault, and check its rollback."),
@@ -81,7 +80,7 @@ def _root(
 
 
 def _new_app(**settings: Any) -> typer.Typer:
-    # Its tracebacks can show local variables, and those hold secrets.
+    # Typer's own tracebacks can show local variables, and those hold secrets.
     return typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, **settings)
 
 
@@ -125,6 +124,8 @@ def run_command(arguments: list[str]) -> int:
     except SystemExit as ending:
         return int(ending.code or 0)
     except SagactlError as error:
+        from sagactl.spec.problems import InvalidFileError
+
         # A file's problems start with their place, as editors expect.
         label = "" if isinstance(error, InvalidFileError) else "error: "
         ERR.show([(label, "bold red"), line] for line in str(error).split("\n"))

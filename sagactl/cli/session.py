@@ -18,25 +18,18 @@ from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress_lines import JsonLines, Progress, TextLines
 from sagactl.core.notices import Request
 from sagactl.core.transitions import RunStatus
-from sagactl.core.values.model import to_printed_json
 from sagactl.engine import operations
-from sagactl.engine.errors import (
-    OtherEnvironmentError,
-    RefusedError,
-    UnderWayError,
-    UnrecordedError,
-)
+from sagactl.engine.errors import RefusedError
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.opening import broker_url, engine_at, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError
-from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
-from sagactl.journal.reader import InTheWayError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.journal.writer import RunBusyError
 from sagactl.reports.report import Report, bare_json
+from sagactl.reports.summary import Summary
 
 T = TypeVar("T")
 
@@ -70,9 +63,9 @@ class Session:
         self.accept_env = accept_env
         self.as_json = as_json
         self.quiet = quiet
-        # A command sets this before it uses `progress`.
+        # Whether it is a batch, a sweep or a worker. Set this before `progress` is first used.
         self.has_many_runs = False
-        # How many a batch is to use, if the command was told.
+        # The value of `--processes`.
         self.processes: int | None = None
         self.is_on_terminal = ERR.isatty() and log_format is LogFormat.TEXT
         self._log_format = log_format
@@ -126,7 +119,7 @@ class Session:
         return wait_for(operations.inspect(self.engine, reference))
 
     def change(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
-        """For what drives no run, and so may be ended by a signal at any point."""
+        """Runs an operation that drives no run, so a signal may end it at any point."""
 
         async def main() -> T:
             async with self.engine:
@@ -136,7 +129,7 @@ class Session:
             return wait_for(main())
 
     def perform(self, operation: Callable[[Engine], Awaitable[T]]) -> T:
-        """For what drives runs. The engine decides what a signal means."""
+        """Runs an operation that drives runs. The engine decides what a signal means."""
         import uvloop
 
         async def main() -> T:
@@ -206,7 +199,7 @@ class Session:
 
     def conclude(self, run: Run, goal: RunStatus = RunStatus.COMPLETED) -> NoReturn:
         """Asks a person at the terminal what only they can say, and then reports on the run."""
-        report = Report(run, self.location.option)
+        record, report = run.record, Report(run, self.location.option)
         while self.can_ask:
             from sagactl.cli import prompts
 
@@ -216,16 +209,17 @@ class Session:
                 ERR.say()
                 self.announce(report, goal)
                 self.exit(128 + signal.SIGINT)
-            if request is None:
-                if report.status is not RunStatus.WAITING or not self._has_moved_on(report.run):
-                    break
-                report = Report(self.inspect(run.record.id), self.location.option)
-                continue
-            try:
-                report = Report(self.ask(run.record, request), self.location.option)
-            except (RefusedError, RunBusyError) as error:
-                self.progress.warn(str(error))
-                report = Report(self.inspect(run.record.id), self.location.option)
+            if request is not None:
+                try:
+                    run = self.ask(record, request)
+                except (RefusedError, RunBusyError) as error:
+                    self.progress.warn(str(error))
+                    run = self.inspect(record.id)
+            elif report.status is RunStatus.WAITING and self._has_moved_on(run):
+                run = self.inspect(record.id)
+            else:
+                break
+            report = Report(run, self.location.option)
         self.exit(self.announce(report, goal))
 
     def _has_moved_on(self, run: Run) -> bool:
@@ -233,32 +227,33 @@ class Session:
 
     def announce(self, report: Report, goal: RunStatus = RunStatus.COMPLETED) -> int:
         """Says how the run ended, and returns its exit code."""
-        add_to_job_summary(report.status, report.summary())
+        summary = Summary(report)
+        lines = summary.lines()
+        add_to_job_summary(report.status, lines)
         if report.status is not goal:
             self.progress.trouble(report)
         elif not self.as_json and not self.quiet:
-            OUT.show(report.summary())
-        elif not self.as_json and (doubts := report.doubts()):
+            OUT.show(lines)
+        elif not self.as_json and (doubts := summary.doubts()):
             self.progress.summary(doubts)
         if self.as_json:
-            OUT.write(to_printed_json(report.as_json()) + "\n")
+            OUT.write_json(report.as_json())
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
-        return 0 if report.status is goal else report.exit_code
+        return 0 if report.status is goal else operations.exit_code_of(report.status)
 
     def announce_pruned(self, record: RunRecord) -> NoReturn:
         """All that is known of a key's run once it has been pruned is how it ended."""
         if self.as_json:
-            known = bare_json(record.id, record.saga, record.status, pruned=True)
-            OUT.write(to_printed_json(known) + "\n")
+            OUT.write_json(bare_json(record.id, record.saga, record.status, pruned=True))
         self.exit(operations.exit_code_of(RunStatus(record.status)))
 
     def announce_queued(self, saga: str, new_id: str, status: str, command: str) -> None:
         if self.as_json:
-            OUT.write(to_printed_json(bare_json(new_id, saga, status)) + "\n")
-        else:
-            OUT.say(new_id)
-        if not self.quiet and not self.as_json:
+            OUT.write_json(bare_json(new_id, saga, status))
+            return
+        OUT.say(new_id)
+        if not self.quiet:
             ERR.say(f"{saga} {new_id} {status}; next: sagactl {command}{self.location.option}")
 
     def announce_detached(self, run: Run) -> NoReturn:
@@ -266,7 +261,7 @@ class Session:
         if run.status in operations.AS_FAR_AS_IT_GOES:
             self.exit(self.announce(report))
         if self.as_json:
-            OUT.write(to_printed_json(report.as_json() | {"status": run.status}) + "\n")
+            OUT.write_json(report.as_json() | {"status": run.status})
         else:
             self.announce_queued(
                 record.saga, record.id, run.status, f"history {record.id} --follow"
@@ -280,47 +275,16 @@ class Session:
     def signal_code(self) -> int | None:
         return None if self._signal is None else 128 + self._signal
 
-    def environment_advice(self, error: OtherEnvironmentError) -> list[str]:
-        if not error.is_resume:
-            return [
-                "next: repeat this command with those variables as they were",
-                "  or: add --accept-env, if this environment reaches the same things",
-            ]
-        command = f"sagactl resume {error.run.id}{self.location.option}"
-        return [
-            f"next: {command}  # with those variables as they were",
-            f"  or: {command} --accept-env  # if this environment reaches the same things",
-        ]
-
     @contextmanager
     def advice(self) -> Iterator[None]:
         """Adds what to type next to the errors that leave something to do."""
         try:
             yield
         except SagactlError as error:
-            commands = []
-            if isinstance(error, BatchUnfinishedError):
-                commands = [f"resume {error.batch.id}"]
-            elif isinstance(error, BatchBusyError):
-                commands = [f"history {error.batch.id}"]
-            elif isinstance(error, UnrecordedError) and not hasattr(error, "__notes__"):
-                commands = [f"resume {error.run.id}"]
-            elif isinstance(error, RunBusyError | UnderWayError):
-                commands = [f"history {error.run.id} --follow"]
-            elif isinstance(error, LockHeldError):
-                verbs = ["history", "resume", "compensate"] if error.is_idle else ["history"]
-                commands = [f"{verb} {error.holder.id}" for verb in verbs]
-            elif isinstance(error, RefusedError):
-                commands = error.ways_out or [f"history {error.run.id}"]
-            elif isinstance(error, InTheWayError):
-                commands = error.ways_out
-            elif isinstance(error, OtherEnvironmentError):
-                for line in self.environment_advice(error):
-                    error.add_note(line)
-            for number, command in enumerate(commands):
-                error.add_note(
-                    f"{'  or' if number else 'next'}: sagactl {command}{self.location.option}"
-                )
+            from sagactl.cli.ways_out import ways_out
+
+            for line in ways_out(error, self.location.option):
+                error.add_note(line)
             if self.signal_code is not None:
                 error.exit_code = self.signal_code
             raise

@@ -1,4 +1,4 @@
-"""The commands about saga files."""
+"""The commands about saga files: `validate`, `schema` and `init`."""
 
 import json
 import os
@@ -45,7 +45,7 @@ def validate(
                 remark = f", with {counted(len(problems), 'warning')}" if problems else ""
                 OUT.say(f"{file}: ", ("ok", "green"), remark)
     if as_json:
-        OUT.write(json.dumps(verdicts) + "\n")
+        OUT.write_json(verdicts)
     raise typer.Exit(ExitCode.OK if all(v["valid"] for v in verdicts) else ExitCode.USAGE)
 
 
@@ -55,7 +55,6 @@ def schema(journal: UnusedJournal = None) -> None:
     Example:
       sagactl schema > saga.schema.json
     """
-
     OUT.write(json.dumps(SCHEMA, indent=2) + "\n")
 
 

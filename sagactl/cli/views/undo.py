@@ -14,7 +14,6 @@ from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.rules.repair import question_about
 from sagactl.core.steps import StepState
 from sagactl.core.values.json_types import Fields
-from sagactl.core.values.model import to_printed_json
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
@@ -26,7 +25,8 @@ from sagactl.reports.words import counted
 from sagactl.secrets.masking.tokens import map_leaves, shown
 from sagactl.secrets.masking.vault import Vault
 
-# The run is only looked at, so it holds tokens and marks for its secrets, and a URL encodes those.
+# A run that is only inspected has placeholders for its secrets. In a URL they are percent-encoded,
+# and must be decoded again to be shown as masked.
 _ENCODED_TOKEN = re.compile("%EE%80%8[02].*?%EE%80%8[13]")
 
 
@@ -39,25 +39,25 @@ class UndoView:
             for step in reversed(actions)
             if step.path in request.undo or (_is_owed(step) and step.path not in request.keep)
         ]
-        self._undecided = [s for s in self.steps if undo_needs_consent(s)]
-        self._undecided = [s for s in self._undecided if s.path not in request.undo]
+        unasked = (step for step in self.steps if step.path not in request.undo)
+        self._undecided = list(filter(undo_needs_consent, unasked))
         groups = effects_of(state)
         headings = ("no_undo", "in_doubt", "not_undone", "halfway")
         left = [step for name in headings for step in groups[name]]
         undone = set(self.steps)
         self._staying = [step.path for step in left if step not in undone]
-        # An undo may be given a sensitive result, which a vault learns from its event.
+        # An undo may use a sensitive result. The vault masks those whose events it has seen.
         self._vault = Vault({})
         for seq, step in enumerate(actions):
             if step.result and step.plan.action and step.plan.action.sensitive:
                 data = {"result": shown(step.result), "sensitive": True}
                 self._vault.seal_event(Event(seq, 0.0, EventType.ATTEMPT_SUCCEEDED, None, data))
 
-    def as_json(self) -> str:
+    def as_json(self) -> dict[str, object]:
         undo = [{"step": step.path, "actions": list(self._actions(step))} for step in self.steps]
         undecided = [step.path for step in self._undecided]
-        whole = {"id": self._run.record.id, "undo": undo, "undecided": undecided}
-        return to_printed_json(whole | {"stays": self._staying}) + "\n"
+        run_id = self._run.record.id
+        return {"id": run_id, "undo": undo, "undecided": undecided, "stays": self._staying}
 
     def lines(self, most: int | None = None) -> list[Line]:
         record, folder = self._run.record, os.path.dirname(self._run.definition.file)
