@@ -30,7 +30,7 @@ IN_POSTGRES = (
 )
 
 
-@pytest.mark.parametrize("dump", ["journal/format_1.sql", "released/format_1/sqlite/journal.sql"])
+@pytest.mark.parametrize("dump", ["journal/format_1.sql", "upgrades/format_1/sqlite/journal.sql"])
 def test_in_sqlite(tmp_path, dump):
     Writer(str(tmp_path / "new.db")).close()
     with (
