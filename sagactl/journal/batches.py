@@ -8,6 +8,7 @@ from sagactl.errors import BusyError, UsageError
 from sagactl.journal.environments import Stamp, stamp_queued
 from sagactl.journal.reader import UNFINISHED, KeyUsedError, Reader
 from sagactl.journal.records import (
+    LAST,
     BatchRecord,
     RunRecord,
     ids_starting,
@@ -52,7 +53,7 @@ def newest_batches(
 ) -> list[BatchRecord]:
     where, values = ("", []) if saga is None else ("saga = ? AND", [storable(saga)])
     order = "number < ? ORDER BY number DESC LIMIT ?"
-    return _batches(reader, f"{where} {order}", [*values, before or 2**62, most])
+    return _batches(reader, f"{where} {order}", [*values, before or LAST, most])
 
 
 def queued_in_paused_batch(reader: Reader) -> RunRecord | None:

@@ -1,16 +1,28 @@
-"""The journal's tables. A released migration never changes: a new format adds another."""
+"""The journal's tables. A released migration never changes: a new format adds another.
+
+PostgreSQL's tables are derived from SQLite's. `upgrades` converts the rows of an older journal.
+
+| Table | Holds |
+|---|---|
+| `definitions` | Checked sagas, as JSON |
+| `runs` | Each run's inputs, owner and epoch, and a cache of its status |
+| `events` | What happened, in order of `seq`; never updated |
+| `texts` | Long replies and output, compressed; the event holds a checksum and their tokens |
+| `inbox` | Requests for runs that another process is driving |
+| `batches` | Each batch's id, and a digest of its rows |
+| `owners`, `format` | Only in PostgreSQL: each process's lease and count of commits; the version |
+
+The other tables are described where they are created.
+"""
 
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
 from sqlite_utils import Database, Migrations
 
-from sagactl.journal.records import CREATED_SECOND, STARTED_AT, read_event
-from sagactl.journal.search import indexes
-from sagactl.journal.search.indexes import DAY_S, HOUR_S
-from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION, Row, Tables
+from sagactl.journal.store import APPLICATION_ID, FORMAT_VERSION, Cursor, Row, Tables
+from sagactl.upgrades.journal_tables import fill_format_2
 from sagactl.upgrades.search_terms import reindex
 
 _MIGRATIONS = Migrations("sagactl")
@@ -21,12 +33,15 @@ def migrate(connection: sqlite3.Connection) -> None:
     _MIGRATIONS.apply(Database(connection, execute_plugins=False, recursive_triggers=False))
 
 
-class _Upgrading:
+class _SqliteTables:
     def __init__(self, db: Database) -> None:
         self._connection: sqlite3.Connection = db.conn
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         return self._connection.execute(sql, parameters).fetchall()
+
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> Cursor:
+        return self._connection.execute(sql, parameters)
 
     def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> object:
         return self._connection.executemany(sql, rows)
@@ -100,13 +115,13 @@ def format_1(db: Database) -> None:
     _create_keyed(db, "terms", {"term": int, "run": int})
     # Every distinct error of a run, masked and in lower case.
     _create_keyed(db, "errors", {"run": int, "text": str})
-    # The first run to be created in each hour.
+    # The first run to be created in each hour. Format 2 adds the last.
     _create_keyed(db, "hours", {"hour": int}, run=int)
     # Finished runs, by the hour of their creation. Counts outlast a prune.
     _create_keyed(db, "run_counts", {"hour": int, "saga": str, "status": str}, count=int)
     counted = {"day": int, "saga": str, "step": str, "measure": str, "bucket": int}
     _create_keyed(db, "step_counts", counted, count=int)
-    # What is left of a pruned run that had a key.
+    # What is left of a pruned run that had a key, and the keys that a cancellation has barred.
     _create_keyed(db, "used_keys", {"key": str, "saga": str}, id=str, inputs=str, status=str)
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
@@ -126,8 +141,7 @@ _FORMAT_2 = (
         PRIMARY KEY (run, seq, field)
     )""",
     "ALTER TABLE runs ADD started_at FLOAT",
-    f"UPDATE runs SET started_at = {STARTED_AT}",
-    # PostgreSQL keeps equal values in no order of its own accord.
+    # Unlike SQLite, PostgreSQL does not sort an index's equal values by their rows' numbers.
     "DROP INDEX idx_runs_status",
     "DROP INDEX idx_runs_saga",
     "DROP INDEX runs_by_batch",
@@ -135,19 +149,16 @@ _FORMAT_2 = (
     "CREATE INDEX runs_by_saga ON runs (saga, number)",
     "CREATE INDEX runs_by_batch ON runs (batch, number) WHERE batch IS NOT NULL",
     "ALTER TABLE hours ADD last_run BIGINT NOT NULL DEFAULT 0",
-    f"""INSERT INTO hours SELECT {CREATED_SECOND} / {HOUR_S}, min(number), max(number) FROM runs
-        WHERE 1 = 1 GROUP BY 1 ON CONFLICT (hour) DO UPDATE SET last_run = excluded.last_run""",
     # Most errors repeat, so a piece of one is looked for among those that differ.
     "CREATE TABLE error_texts (text TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
     "CREATE INDEX errors_by_text ON errors (text, run)",
-    "INSERT INTO error_texts SELECT DISTINCT text FROM errors",
+    # The names under which runs have terms.
     "CREATE TABLE input_names (name TEXT NOT NULL PRIMARY KEY) WITHOUT ROWID",
     # The event of each approval that is open.
     """CREATE TABLE questions (
         run BIGINT NOT NULL, step TEXT NOT NULL, seq BIGINT NOT NULL, PRIMARY KEY (run, step)
     ) WITHOUT ROWID""",
-    f"INSERT INTO questions {indexes.OPEN_QUESTIONS}",
-    # The runs behind `step_counts`, for all but successes.
+    # The runs in which each step failed, got stuck, was retried or was undone.
     """CREATE TABLE step_runs (
         step TEXT NOT NULL, measure TEXT NOT NULL, saga TEXT NOT NULL, run BIGINT NOT NULL,
         day BIGINT NOT NULL, PRIMARY KEY (step, measure, saga, run, day)
@@ -156,50 +167,30 @@ _FORMAT_2 = (
 )
 
 
-def _fill_format_2(db: Tables) -> None:
-    """The part of its indexes that SQL cannot work out from what format 1 holds."""
-    names = indexes.names_in(db.rows(indexes.SAMPLE_INPUTS))
-    db.executemany("INSERT INTO input_names VALUES (?)", list(zip(names)))
-    sql = """SELECT saga, run, seq, at, type, step, data FROM events CROSS JOIN runs
-        WHERE number = run AND is_drill = 0 AND (
-            type IN ('step_failed', 'step_stuck', 'step_compensated')
-            OR type = 'attempt_started' AND data LIKE '%"attempt":2%')"""
-    troubles: list[Row] = []
-    for saga, run, *row in db.rows(sql):
-        with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged run.
-            if measure := indexes.measure_of(event := read_event(*row)):
-                step = indexes.pattern_of(str(event.step))
-                troubles.append((step, measure, saga, run, int(event.at // DAY_S)))
-    db.executemany(indexes.INSERT_TROUBLE, troubles)
+_FORMAT_3 = ("CREATE INDEX used_keys_by_id ON used_keys (id)",)
+# By format: the changes to the tables of the one before, and what then converts their rows.
+_UPGRADES = {2: (_FORMAT_2, fill_format_2), 3: (_FORMAT_3, reindex)}
+
+
+def _upgrade_sqlite(db: Database, version: int) -> None:
+    statements, convert = _UPGRADES[version]
+    for statement in statements:
+        db.execute(statement)
+    convert(_SqliteTables(db))
+    db.execute(f"PRAGMA user_version = {version}")
 
 
 @_MIGRATIONS()
 def format_2(db: Database) -> None:
     """It also has events and definitions that a reader of format 1 would misread."""
-    for statement in _FORMAT_2:
-        db.execute(statement)
-    _fill_format_2(_Upgrading(db))
-    db.execute("PRAGMA user_version = 2")
-
-
-_FORMAT_3 = ("CREATE INDEX used_keys_by_id ON used_keys (id)", "DELETE FROM terms")
+    _upgrade_sqlite(db, 2)
 
 
 @_MIGRATIONS()
 def format_3(db: Database) -> None:
     """Its attempts record their endings and facts, which a reader of format 2 would misread."""
-    for statement in _FORMAT_3:
-        db.execute(statement)
-    reindex(_Upgrading(db))
-    db.execute("PRAGMA user_version = 3")
+    _upgrade_sqlite(db, 3)
 
-
-# By format: what brings a journal in PostgreSQL to it from the one before.
-_POSTGRES_MIGRATIONS = {
-    2: ";\n".join([*_FORMAT_2, "UPDATE format SET version = 2"]),
-    3: ";\n".join([*_FORMAT_3, "UPDATE format SET version = 3"]),
-}
-_FILLS = {2: _fill_format_2, 3: reindex}
 
 _TO_POSTGRES = (
     (r"INTEGER PRIMARY KEY( AUTOINCREMENT)?", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
@@ -220,16 +211,15 @@ CREATE TRIGGER events_never_change BEFORE UPDATE ON events EXECUTE FUNCTION refu
 CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version"""
 
 
-def postgres_migration(version: int) -> bytes:
-    """From this format to the present one."""
-    later = range(version + 1, FORMAT_VERSION + 1)
-    return _for_postgres(";\n".join(_POSTGRES_MIGRATIONS[number] for number in later)).encode()
-
-
-def fill_postgres(db: Tables, version: int) -> None:
-    """What that migration's SQL cannot work out."""
-    for number in range(version + 1, FORMAT_VERSION + 1):
-        _FILLS[number](db)
+def upgrade_postgres(db: Tables, version: int) -> None:
+    """From this format to the present one, in the transaction that is under way."""
+    upgrades = [_UPGRADES[number] for number in range(version + 1, FORMAT_VERSION + 1)]
+    for statements, _ in upgrades:
+        for statement in statements:
+            db.execute(_for_postgres(statement))
+    for _, convert in upgrades:
+        convert(db)
+    db.execute(f"UPDATE format SET version = {FORMAT_VERSION}")
 
 
 def _for_postgres(statements: str) -> str:

@@ -11,6 +11,7 @@ from sagactl.errors import UsageError, needing_extra
 from sagactl.journal import texts
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
+    RUN_COLUMNS,
     Message,
     PrunedRun,
     RunRecord,
@@ -20,10 +21,9 @@ from sagactl.journal.records import (
     marks,
     read_event,
     read_request,
-    run_columns,
     unreadable_event,
 )
-from sagactl.journal.store import Store
+from sagactl.journal.store import FORMAT_VERSION, Store
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
@@ -60,17 +60,23 @@ class Reader:
         self.path = store.name
         self.workspace = store.workspace
         self.rows = store.rows
-        self.run_columns = run_columns(store.version)
 
     @classmethod
     def open(cls, address: str) -> "Reader":
+        store: Store
         if is_url(address):
             with needing_extra("postgres"):
                 from sagactl.journal.postgres.store import Postgres
-            return Reader(Postgres(address), address)
-        from sagactl.journal.sqlite import Sqlite
+            store = Postgres(address)
+        else:
+            from sagactl.journal.sqlite import Sqlite
 
-        return Reader(Sqlite(address), address)
+            store = Sqlite(address)
+        if 0 < store.version < FORMAT_VERSION:
+            from sagactl.upgrades.journal_views import OlderJournal
+
+            store = OlderJournal(store)
+        return Reader(store, address)
 
     def close(self) -> None:
         self._is_closed = True
@@ -84,7 +90,7 @@ class Reader:
 
     def runs(self, where: str, parameters: Sequence[object] = ()) -> list[RunRecord]:
         """It takes SQL, so like `rows` and `oldest_first` it is only for this package."""
-        rows = self.rows(f"SELECT {self.run_columns} FROM runs WHERE {where}", parameters)
+        rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
         return [RunRecord(*row) for row in rows]
 
     def run(self, number: int) -> RunRecord:

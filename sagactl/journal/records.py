@@ -17,8 +17,8 @@ _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
 # A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
 CREATED_SECOND = """(CAST(created_at AS BIGINT)
     - CAST(CAST(created_at AS BIGINT) > created_at AS INT))"""
-STARTED_AT = """(SELECT at FROM events WHERE events.run = runs.number AND type = 'run_started'
-    ORDER BY seq LIMIT 1)"""
+# Greater than any row's number.
+LAST = 2**62
 
 
 class RunRecord(NamedTuple):
@@ -47,7 +47,6 @@ class RunRecord(NamedTuple):
     # The process that drives it. Each claim raises the epoch, which every append must match.
     owner: str | None = None
     epoch: int = 0
-    # Format 1 has none of the rest.
     started_by: str | None = None
     # The options that left some of its steps out.
     choice: str | None = None
@@ -66,13 +65,7 @@ class RunRecord(NamedTuple):
         return (now if status in (*ACTIVE, "waiting") else self.updated_at) - self.started_at
 
 
-def run_columns(version: int) -> str:
-    """A reader takes a journal in the format that it finds."""
-    fields = RunRecord._fields
-    columns = [f"runs.{name}" for name in fields]
-    if version == 1:
-        columns[fields.index("started_by") :] = ["NULL, NULL, NULL, NULL, ''", STARTED_AT]
-    return ", ".join(columns)
+RUN_COLUMNS = ", ".join(f"runs.{name}" for name in RunRecord._fields)
 
 
 class BatchRecord(NamedTuple):

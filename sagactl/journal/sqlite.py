@@ -21,7 +21,7 @@ _BUSY_TIMEOUT_S = 30.0
 
 
 class Sqlite:
-    is_shared = False
+    is_shared, has_item_terms = False, True
 
     def __init__(self, path: str) -> None:
         self.name = path

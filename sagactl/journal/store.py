@@ -33,6 +33,8 @@ class Store(Protocol):
     is_shared: bool
     # Its format, or 0 if there is no journal yet.
     version: int
+    # Whether runs can be found by the items of their loops.
+    has_item_terms: bool
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
 
@@ -45,6 +47,8 @@ class Tables(Protocol):
     """What it takes to fill the indexes, in a transaction that is under way."""
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]: ...
+
+    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> Cursor: ...
 
     def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> object: ...
 
@@ -60,8 +64,6 @@ class WritableStore(Store, Tables, Protocol):
 
     def transaction(self) -> AbstractContextManager[None]:
         """Writers take turns. It is durable on leaving, or it raises and nothing is written."""
-
-    def execute(self, sql: str, parameters: Sequence[object] = (), /) -> Cursor: ...
 
     def insert(self, sql: str, parameters: Sequence[object]) -> int:
         """Returns the new row's `number`."""

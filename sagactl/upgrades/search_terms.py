@@ -7,9 +7,9 @@ from itertools import groupby
 from sagactl.core.events import RESTS, Event
 from sagactl.core.events import EventType as E
 from sagactl.journal import texts
-from sagactl.journal.records import RunRecord, read_event, run_columns
+from sagactl.journal.records import RUN_COLUMNS, RunRecord, read_event
 from sagactl.journal.search.indexes import Changes, StepCount, count_of
-from sagactl.journal.store import FORMAT_VERSION, Tables
+from sagactl.journal.store import Tables
 
 _RUNS_AT_ONCE = 200
 _DAMAGE = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError)
@@ -18,11 +18,12 @@ _EVENTS = """SELECT run, seq, at, type, step, data FROM events WHERE run BETWEEN
 
 
 def reindex(db: Tables) -> None:
-    """Into an empty table of terms. A damaged run gets what can be read of it."""
+    """Replaces every term. A damaged run gets those that can be read from it."""
+    db.execute("DELETE FROM terms")
     # Those formats counted every action and nothing else, and kept the counts of pruned runs.
     counted = set(db.rows("SELECT DISTINCT saga, day, step FROM step_counts"))
-    columns, after = run_columns(FORMAT_VERSION), 0
-    sql = f"SELECT {columns} FROM runs WHERE number > ? ORDER BY number LIMIT {_RUNS_AT_ONCE}"
+    sql = f"SELECT {RUN_COLUMNS} FROM runs WHERE number > ? ORDER BY number LIMIT {_RUNS_AT_ONCE}"
+    after = 0
     while runs := {row[0]: RunRecord(*row) for row in db.rows(sql, [after])}:
         changes, after = Changes(), max(runs)
         for run in runs.values():
@@ -39,7 +40,7 @@ def reindex(db: Tables) -> None:
 
 
 def _tally(events: list[Event]) -> list[StepCount]:
-    """Up to the run's last rest. What follows that is counted at its next one."""
+    """The counts up to the run's last rest. Later events are counted when it next rests."""
     counts, closed, blocks = list[StepCount](), 0, set[str | None]()
     started_at: dict[str | None, float] = {}
     for event in events:

@@ -8,7 +8,9 @@ from sagactl.engine.local.source import JournalSource
 from sagactl.engine.run import split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.journal.reader import Reader
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search import counts
+from sagactl.journal.search.finding import Filters, saga_names
+from sagactl.journal.search.questions import questions_of, soonest_asking
 from sagactl.journal.writer import Writer
 from tests.journal.stores.test_set_up import alter, contents
 from tests.upgrades.test_recordings import runs as runs
@@ -74,3 +76,32 @@ def test_a_damaged_run_does_not_hold_up_the_upgrade(cli, runs):
         source = JournalSource(writer)
         assert cases_found(source, runs, "case=paused") == {"paused"}
         assert "waiting" in cases_found(source, runs, "small")
+
+
+@pytest.mark.parametrize(
+    ("version", "form"), [(1, "sqlite"), pytest.param(1, "postgres", marks=SLOW)]
+)
+def test_a_reader_of_format_1_gets_the_answers_that_the_upgrade_gives(cli, runs):
+    def answers(reader):
+        records, source = reader.newest(100), JournalSource(reader)
+        asking = questions_of(reader, records, 0)
+        assert asking
+        return [
+            records,
+            asking,
+            soonest_asking(reader, 0, 9),
+            saga_names(reader),
+            counts.asking_runs(reader, None),
+            counts.needing_a_person(reader, 0, 99),
+            sorted(counts.unfinished_runs(reader, 3600, None, 3600)),
+            cases_found(source, runs, "HTTP 4"),
+            cases_found(source, runs, "stuck", since=1, statuses=frozenset({"stuck", "asking"})),
+        ]
+
+    refusal = cli("history", "--csv", "--step", "gate=failed", code=2)
+    assert "has no index of steps yet" in refusal.stderr
+    assert refusal.stdout == ""
+    with Reader.open(str(cli.journal)) as reader:
+        before = answers(reader)
+        with Writer(str(cli.journal)) as writer:
+            assert answers(writer) == answers(reader) == before

@@ -75,7 +75,7 @@ logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
 class Postgres:
-    is_shared = True
+    is_shared = has_item_terms = True
 
     def __init__(self, url: str) -> None:
         self.name = without_password(url)
@@ -205,7 +205,7 @@ class WritablePostgres(Postgres):
         threading.Thread(target=self._keep_lease, daemon=True).start()
 
     def _migrate(self) -> None:
-        from sagactl.journal.migrations import fill_postgres, postgres_migration, postgres_schema
+        from sagactl.journal.migrations import postgres_schema, upgrade_postgres
 
         try:
             self._begin()
@@ -219,8 +219,7 @@ class WritablePostgres(Postgres):
             elif version < FORMAT_VERSION:
                 owners = [owner for (owner,) in self.rows("SELECT id FROM owners")]
                 refuse_if_in_use(self.name, filter(self.is_alive, owners))
-                self._connection.execute(postgres_migration(version))
-                fill_postgres(self, version)
+                upgrade_postgres(self, version)
             self._link.run("COMMIT", self._wait)
         except BaseException:
             self._link.roll_back()

@@ -7,9 +7,13 @@ from typing import NamedTuple
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import CREATED_SECOND, BatchRecord, marks, storable
-from sagactl.journal.search.finding import OVERDUE_AFTER_S, numbers_between, numbers_of_batch
+from sagactl.journal.search.finding import (
+    IS_ASKING,
+    OVERDUE_AFTER_S,
+    numbers_between,
+    numbers_of_batch,
+)
 from sagactl.journal.search.indexes import DAY_S, HOUR_S
-from sagactl.journal.search.questions import questions_table
 
 _STORED = ", ".join(f"'{status}'" for status in RunStatus)
 # Listed, since `NOT IN` could not use the index.
@@ -98,7 +102,7 @@ def rows_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
 
 def asking_runs(reader: Reader, saga: str | None) -> int:
     clause, parameters = _of_saga(saga)
-    sql = f"""SELECT count(DISTINCT run) FROM {questions_table(reader)} AS asked CROSS JOIN runs
+    sql = f"""SELECT count(DISTINCT run) FROM questions CROSS JOIN runs
         WHERE number = run AND is_drill = 0 {clause}"""
     return sum(runs for (runs,) in reader.rows(sql, parameters))
 
@@ -110,7 +114,7 @@ def needing_a_person(reader: Reader, now: float, most: int) -> int:
     offers = [
         "status IN ('stuck', 'paused')",
         "status = 'waiting' AND due_at < ?",
-        f"number IN (SELECT run FROM {questions_table(reader)} AS asked)",
+        IS_ASKING,
         f"status IN ('running', 'compensating') AND coalesce(owner, '') IN ({marks(dead)})",
     ][: 4 if dead else 3]
     union = " UNION ".join(

@@ -4,18 +4,25 @@ import heapq
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from sagactl.core.identity import spell_id
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import PrunedRun, RunRecord, ids_starting, marks, storable
+from sagactl.journal.records import (
+    LAST,
+    RUN_COLUMNS,
+    PrunedRun,
+    RunRecord,
+    ids_starting,
+    marks,
+    storable,
+)
 from sagactl.journal.search import indexes
 from sagactl.journal.search.indexes import DAY_S, HOUR_S, TROUBLES
 from sagactl.journal.search.meanings import Pasted
-from sagactl.journal.search.questions import questions_table
 from sagactl.journal.search.terms import has_input, term, terms_for
 
 # Besides a state, a search can ask for an open approval, or a wait that ended long ago.
@@ -23,7 +30,7 @@ ASKING, OVERDUE = "asking", "overdue"
 STATES = (*RunStatus, ASKING, OVERDUE)
 # Longer than the usual pause between sweeps.
 OVERDUE_AFTER_S = 900
-LAST = 2**62
+IS_ASKING = "number IN (SELECT run FROM questions)"
 # Counting this many entries of an index takes a fraction of a millisecond.
 _BROAD = 1000
 # More distinct errors than this are quicker to find by reading all, newest first.
@@ -93,24 +100,29 @@ def search(
     reader: Reader, filters: Filters, limit: int, span: Span = _ALL
 ) -> Iterator[tuple[RunRecord, RunStatus]]:
     """Newest first, unless the span says otherwise. A limit of zero is none."""
-    return islice(_Search(reader, filters, span).found(), min(limit, LAST) or None)
+    found = islice(_Search(reader, filters, span).found(), min(limit, LAST) or None)
+    # The first is read now, so that a search is refused before its caller has printed anything.
+    return chain(list(islice(found, 1)), found)
 
 
 def numbers_between(reader: Reader, since: float | None, until: float | None) -> tuple[int, int]:
     """No run that was created between them has a number outside these."""
     if since is None and until is None:
         return 0, LAST
-    last = LAST if reader.store.version == 1 else "max(last_run)"
     hours = [int((since or 0) // HOUR_S), LAST if until is None else int(until // HOUR_S)]
-    rows = reader.rows(f"SELECT min(run), {last} FROM hours WHERE hour BETWEEN ? AND ?", hours)
-    return (rows[0][0], rows[0][1]) if rows and rows[0][0] else (LAST, 0)
+    sql = "SELECT min(run), max(last_run) FROM hours WHERE hour BETWEEN ? AND ?"
+    return _ends(reader.rows(sql, hours))
 
 
 def numbers_of_batch(reader: Reader, batch: int) -> tuple[int, int]:
     """Its runs were added in one transaction, so no other lies between them."""
     ends = (f"(SELECT {end}(number) FROM runs WHERE batch = ?)" for end in ("min", "max"))
-    rows = reader.rows(f"SELECT {', '.join(ends)}", [batch, batch])
-    return (rows[0][0], rows[0][1]) if rows and rows[0][0] else (LAST, 0)
+    return _ends(reader.rows(f"SELECT {', '.join(ends)}", [batch, batch]))
+
+
+def _ends(rows: list[tuple[int, int]]) -> tuple[int, int]:
+    """With no runs, a range that holds no number."""
+    return rows[0] if rows and rows[0][0] else (LAST, 0)
 
 
 def saga_names(reader: Reader) -> list[str]:
@@ -150,7 +162,6 @@ class _Search:
         self._reader, self._filters, self._now = reader, filters, time.time()
         wanted = filters.statuses - {ASKING, OVERDUE}
         self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
-        self._is_asking = f"number IN (SELECT run FROM {questions_table(reader)} AS asked)"
         self._is_oldest_first = span.is_oldest_first
         bounds = [(span.first, span.last)]
         if filters.step is None:
@@ -171,7 +182,7 @@ class _Search:
                 not wanted
                 or status in wanted
                 or (OVERDUE in wanted and is_overdue(run, self._now))
-                or (ASKING in wanted and self._has(f"number = ? AND {self._is_asking}", run.number))
+                or (ASKING in wanted and self._has(f"number = ? AND {IS_ASKING}", run.number))
             ):
                 yield run, status
 
@@ -183,7 +194,7 @@ class _Search:
         filters = self._filters
         if filters.statuses:
             stored = [*self._statuses, "waiting" if OVERDUE in filters.statuses else ""]
-            asking = f" OR {self._is_asking}" if ASKING in filters.statuses else ""
+            asking = f" OR {IS_ASKING}" if ASKING in filters.statuses else ""
             yield f"(status || '' IN ({marks(stored)}){asking})", stored
         if filters.saga is not None:
             yield "runs.saga || '' = ?", [storable(filters.saga)]
@@ -204,11 +215,6 @@ class _Search:
             yield "created_at < ?", [filters.until]
 
     def _of_step(self, step: tuple[str, str]) -> tuple[str, list[object]]:
-        if self._reader.store.version == 1:
-            raise UsageError(
-                f"{self._reader.path} has no index of steps yet; the next command that writes "
-                "to it adds one"
-            )
         since, until = self._filters.since, self._filters.until
         days = [int((since or 0) // DAY_S), LAST if until is None else int(-(-until // DAY_S))]
         return "step = ? AND measure = ? AND day >= ? AND day < ?", [*step, *days]
@@ -239,7 +245,7 @@ class _Search:
     def _by_status(self) -> list[_Source]:
         sources = [_Source("runs", "status = ?", [status]) for status in self._statuses]
         if ASKING in self._filters.statuses:
-            sources.append(_Source(questions_table(self._reader), "1 = 1"))
+            sources.append(_Source("questions", "1 = 1"))
         if OVERDUE in self._filters.statuses:
             late = [self._now - OVERDUE_AFTER_S]
             sources.append(_Source("runs", "status = 'waiting' AND due_at < ?", late))
@@ -285,7 +291,7 @@ class _Search:
     def _by_text(self, pasted: Pasted) -> list[_Source]:
         reader = self._reader
         numbers = _starting(reader, "runs", pasted.ids)
-        choices = pasted.term_choices(indexes.input_names(reader.store))
+        choices = pasted.term_choices([name for (name,) in reader.rows(indexes.INPUT_NAMES)])
         for trace in pasted.traces:
             own = [spell_id(int(trace[:15], 16)), trace]
             numbers += [run.number for run in reader.runs("id = ? AND trace_id = ?", own)]
@@ -305,17 +311,14 @@ class _Search:
         return sources if is_named else sources + self._by_error(pasted)
 
     def _by_error(self, pasted: Pasted) -> list[_Source]:
-        is_indexed = self._reader.store.version > 1
-        sql = f"""SELECT text FROM {"error_texts" if is_indexed else "errors"} WHERE {_LIKE}
-            LIMIT {_MOST_ERROR_TEXTS + 1}"""
+        sql = f"SELECT text FROM error_texts WHERE {_LIKE} LIMIT {_MOST_ERROR_TEXTS + 1}"
         for pieces, item_terms in pasted.error_patterns:
             like = "%".join(["", *(re.sub(r"([\\%_])", r"\\\1", piece) for piece in pieces), ""])
             if texts := self._reader.rows(sql, [like]):
-                is_few = is_indexed and len(texts) <= _MOST_ERROR_TEXTS
+                is_few = len(texts) <= _MOST_ERROR_TEXTS
                 where, values = ("text = ?", texts) if is_few else (_LIKE, [(like,)])
                 terms: list[int] = []
-                # Earlier formats have no terms for items.
-                if item_terms and self._reader.store.version > 2:
+                if item_terms and self._reader.store.has_item_terms:
                     has_item, terms = _has_term(item_terms, "lead.run")
                     where += f" AND {has_item}"
                 return [_Source("errors", where, [*value, *terms]) for value in values]
@@ -328,7 +331,7 @@ class _Search:
         if source.table != "runs":
             tables = f"{source.table} AS lead CROSS JOIN runs"
             conditions.append(("number = lead.run", []))
-        sql = f"""SELECT {self._reader.run_columns} FROM {tables}
+        sql = f"""SELECT {RUN_COLUMNS} FROM {tables}
             WHERE {" AND ".join(where for where, _ in conditions)} AND {order} BETWEEN ? AND ?
             ORDER BY {order} {"ASC" if self._is_oldest_first else "DESC"} LIMIT ?"""
         values = [value for _, values in conditions for value in values]

@@ -6,18 +6,16 @@ They are written in the same transaction as the events that they follow from.
 import math
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
 from sagactl.core.transitions import FINISHED
-from sagactl.core.values.model import from_stored_json
 from sagactl.journal import texts
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search.terms import FAILED_ATTEMPTS, WITH_VALUES, Terms, searchable, texts_of
-from sagactl.journal.store import Store, Tables, WritableStore
+from sagactl.journal.store import Tables, WritableStore
 
 HOUR_S, DAY_S = 3600, 86400
 # Durations fall into classes that each end a quarter of a doubling later, from a millisecond up.
@@ -36,14 +34,8 @@ PASSED = "passed"
 _WITH_TEXTS = frozenset({"error", "prompt", "note"})
 INSERT_TROUBLE = "INSERT INTO step_runs VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _ENDS_QUESTION = {E.APPROVAL_ANSWERED, E.STEP_FAILED, E.STEP_CANCELLED, E.STEP_RESOLVED}
-# For a journal of format 1: what `questions` would hold, and runs that have every input's name.
-OPEN_QUESTIONS = """SELECT run, step, seq FROM runs CROSS JOIN events e
-    WHERE status IN ('running', 'compensating', 'waiting', 'paused', 'stuck')
-    AND run = number AND type = 'approval_requested' AND NOT EXISTS (
-        SELECT 1 FROM events later WHERE later.run = e.run AND later.seq > e.seq
-        AND later.step = e.step)"""
-SAMPLE_INPUTS = """SELECT inputs FROM runs
-    WHERE number IN (SELECT max(number) FROM runs GROUP BY definition)"""
+# The names of runs' inputs and outputs, and of their approvals' inputs.
+INPUT_NAMES = "SELECT name FROM input_names"
 
 
 class StepCount(NamedTuple):
@@ -87,21 +79,6 @@ def bucket_of(seconds: float) -> int:
 def pattern_of(path: str) -> str:
     """The same for every item of a loop, and for every pass of `finally` or `escalate`."""
     return re.sub(r"#\d+", "", re.sub(r"\[\d+\]", "[*]", path))
-
-
-def names_in(inputs: Iterable[tuple[str, ...]]) -> set[str]:
-    names = set[str]()
-    for (text,) in inputs:
-        with suppress(ValueError, TypeError):  # A damaged run must not hide the others.
-            names.update(from_stored_json(text))
-    return names
-
-
-def input_names(db: Store) -> set[str]:
-    """Since format 3, also those of outputs and of approvals' inputs."""
-    if db.version == 1:
-        return names_in(db.rows(SAMPLE_INPUTS))
-    return {name for (name,) in db.rows("SELECT name FROM input_names")}
 
 
 def _add_terms(db: Tables, terms: Terms) -> None:

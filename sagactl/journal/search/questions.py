@@ -7,7 +7,6 @@ from typing import NamedTuple
 from sagactl.core.values.model import from_stored_json
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, marks, read_event, unreadable_event
-from sagactl.journal.search.indexes import OPEN_QUESTIONS
 from sagactl.secrets.masking.tokens import shown
 
 
@@ -23,16 +22,12 @@ def urgency(until: float | None, now: float) -> tuple[bool, float]:
     return until is not None and until <= now, until or math.inf
 
 
-def questions_table(reader: Reader) -> str:
-    return f"({OPEN_QUESTIONS})" if reader.store.version == 1 else "questions"
-
-
 def questions_of(
     reader: Reader, runs: Sequence[RunRecord], now: float
 ) -> dict[int, list[Question]]:
     """By the number of the run, for those that have any. The most urgent come first."""
     by_number = {run.number: run for run in runs}
-    sql = f"""SELECT e.run, e.seq, at, type, e.step, data FROM {questions_table(reader)} AS q
+    sql = f"""SELECT e.run, e.seq, at, type, e.step, data FROM questions q
         CROSS JOIN events e WHERE q.run IN ({marks(by_number)}) AND e.run = q.run AND e.seq = q.seq
         ORDER BY e.seq"""
     found: dict[int, list[Question]] = {}
@@ -52,7 +47,7 @@ def questions_of(
 
 def soonest_asking(reader: Reader, now: float, most: int) -> list[RunRecord]:
     """The runs with the most urgent questions, but for drills. Of like ones, the oldest."""
-    sql = f"""SELECT e.run, data FROM {questions_table(reader)} AS q CROSS JOIN events e
+    sql = """SELECT e.run, data FROM questions q CROSS JOIN events e
         CROSS JOIN runs WHERE e.run = q.run AND e.seq = q.seq AND number = q.run AND is_drill = 0"""
     ranked = sorted((urgency(_deadline_in(data), now), run) for run, data in reader.rows(sql))
     return [reader.run(number) for number in [*dict.fromkeys(run for _, run in ranked)][:most]]
