@@ -21,7 +21,8 @@ from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.finding import Filters, parse_statuses
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import parse_statuses
 from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
 from sagactl.spec.choice import Choice

@@ -9,7 +9,8 @@ from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.notices import BY_EVENT, Compensate
 from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import RunStatus
-from sagactl.engine.run import ReadySaga, Replayer, trace_in
+from sagactl.engine.run import ReadySaga, Replayer
+from sagactl.engine.traces import trace_in
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord, storable

@@ -15,7 +15,7 @@ from sagactl.errors import UsageError
 
 if TYPE_CHECKING:
     from sagactl.journal.reader import Reader
-    from sagactl.journal.search.finding import Filters
+    from sagactl.journal.search.filters import Filters
     from sagactl.journal.writer import Writer
 
 
@@ -213,7 +213,8 @@ def moment(option: str, text: str) -> float:
 
 
 def filters_from(statuses: list[str] | None, saga: str | None, since: str | None) -> "Filters":
-    from sagactl.journal.search.finding import Filters, parse_statuses
+    from sagactl.journal.search.filters import Filters
+    from sagactl.journal.search.finding import parse_statuses
 
     return Filters(
         parse_statuses(statuses or ()), saga, moment("--since", since) if since else None

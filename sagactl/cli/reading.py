@@ -7,7 +7,7 @@ from sagactl.cli.options import Location
 from sagactl.cli.views.progress_lines import Progress
 from sagactl.engine.opening import engine_at
 from sagactl.engine.protocol import NO_FILTERS, Engine, RunSource, Settings
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 
 
 def engine_to_read(location: Location) -> Engine:

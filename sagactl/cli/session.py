@@ -32,10 +32,9 @@ from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError
-from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.reader import InTheWayError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError, LockHeldError, RunBusyError
 from sagactl.reports.report import Report, bare_json
 
 T = TypeVar("T")

@@ -9,20 +9,11 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import from_json, to_printed_json
+from sagactl.engine.operations import LOOK_EVERY_S, inspect
+from sagactl.engine.protocol import Engine
 from sagactl.engine.run import Run
+from sagactl.engine.waiting import sleep
 from sagactl.errors import UsageError, did_you_mean
-from sagactl.spec.choice import Choice
-from sagactl.spec.definition import Definition
-
-
-def chosen(definition: Definition, choice: Choice | None) -> tuple[Definition, list[str]]:
-    """The saga with only the chosen steps, and what to tell whoever starts it."""
-    if choice is None:
-        return definition, []  # Which spares a plain run the parsers.
-    from sagactl.spec.leaving_out import leave_out
-
-    definition, _, notes = leave_out(definition, choice)
-    return definition, notes
 
 
 def approval_meant(run: Run, name: str | None) -> StepState:
@@ -116,3 +107,18 @@ def result_fields(text: str, step: StepState) -> Fields:
 def _no_action(run: Run, name: str) -> UsageError:
     hint = did_you_mean(name, [path for path, step in run.state.steps.items() if step.plan.action])
     return UsageError(f"run {run.record.id} has no action '{name}'{hint}")
+
+
+async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
+    """A participant may call back before the run has got as far as waiting for it."""
+    run, settings, has_told = await inspect(engine, reference), engine.settings, False
+    while step and is_on_its_way(run, settings.max_wait_s) and is_approval_ahead(run, step):
+        if run.status not in ACTIVE and not has_told:
+            has_told = True
+            settings.observer.note(
+                f"run {run.record.id} is {run.status}; waiting for a worker or `sagactl resume` "
+                f"to take it as far as {step}"
+            )
+        await sleep(4 * LOOK_EVERY_S)
+        run = await inspect(engine, run.record.id)
+    return run

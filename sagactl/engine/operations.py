@@ -8,9 +8,8 @@ from contextlib import closing
 from sagactl.core.events import EventType
 from sagactl.core.notices import FREELY_TYPED, Compensate, Request, Resolve, Resume
 from sagactl.core.rules.repair import objection_to
-from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
+from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_json
-from sagactl.engine.choosing import is_approval_ahead, is_on_its_way
 from sagactl.engine.errors import RefusedError
 from sagactl.engine.protocol import Engine
 from sagactl.engine.run import ReadySaga, Run
@@ -66,21 +65,6 @@ async def find(engine: Engine, reference: str) -> RunRecord:
 async def inspect(engine: Engine, reference: str) -> Run:
     with closing(await engine.read([reference])) as source:
         return source.inspect(source.find(reference))
-
-
-async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
-    """A participant may call back before the run has got as far as waiting for it."""
-    run, settings, has_told = await inspect(engine, reference), engine.settings, False
-    while step and is_on_its_way(run, settings.max_wait_s) and is_approval_ahead(run, step):
-        if run.status not in ACTIVE and not has_told:
-            has_told = True
-            settings.observer.note(
-                f"run {run.record.id} is {run.status}; waiting for a worker or `sagactl resume` "
-                f"to take it as far as {step}"
-            )
-        await sleep(4 * LOOK_EVERY_S)
-        run = await inspect(engine, run.record.id)
-    return run
 
 
 async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: float) -> Run:

@@ -17,7 +17,7 @@ from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from sagactl.spec.definition import Definition
 
 if TYPE_CHECKING:

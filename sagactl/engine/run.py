@@ -1,17 +1,15 @@
 """A run, rebuilt from the journal or about to be added to it."""
 
 import os
-import re
 import shlex
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sagactl.core.events import RESTS, Event, EventType
-from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
+from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.core.machine import Whereabouts
 from sagactl.core.plan import Action, ExpressionError, Template
 from sagactl.core.state import RunState
@@ -20,6 +18,7 @@ from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.core.values.stored_text import unsealed
 from sagactl.engine.people import starter
+from sagactl.engine.traces import inherited_trace
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable
@@ -29,14 +28,9 @@ from sagactl.secrets.masking.vault import ChangedSecretError, Vault
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
 
-# A later version may add fields, which are to be passed over.
-_TRACEPARENT = (
-    r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?"
-)
-_TRACE_MEMBER = r"[a-z0-9][-a-z0-9_*/@]{0,255}=[ -+\--<>-~]{1,256}"
-_MOST_TRACE_MEMBERS = 32
-# The only flag besides "sampled" that has a meaning. The others must not be passed on.
-_RANDOM_TRACE_ID = 2
+if TYPE_CHECKING:
+    from sagactl.spec.choice import Choice
+
 # A plan can take megabytes, and a worker may meet any number of sagas.
 _MOST_DEFINITIONS = 16
 
@@ -187,40 +181,6 @@ def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
     return events[:end], events[end:]
 
 
-def inherited_trace() -> tuple[str | None, str | None]:
-    """The trace that this process was started in, and the text of its `Parent` there."""
-    match = re.fullmatch(_TRACEPARENT, os.environ.get("TRACEPARENT", "").strip())
-    if not match:
-        return None, Parent(ratio=_sampled_share(None)).to_text() or None
-    flags = int(match[3], 16)
-    ratio = _sampled_share(bool(flags & 1))
-    return match[1], Parent(match[2], flags & _RANDOM_TRACE_ID, ratio, _trace_state()).to_text()
-
-
-def trace_in(traceparent: str) -> tuple[str | None, str | None]:
-    match = re.fullmatch(_TRACEPARENT, traceparent.strip())
-    return (match[1], match[2]) if match else (None, None)
-
-
-def _trace_state() -> str:
-    parts = (part.strip(" \t") for part in os.environ.get("TRACESTATE", "").split(","))
-    members = [part for part in parts if re.fullmatch(_TRACE_MEMBER, part)]
-    return ",".join(members[:_MOST_TRACE_MEMBERS])
-
-
-def _sampled_share(is_parent_sampled: bool | None) -> float:
-    """By OpenTelemetry's variables. Values that are not understood count as unset."""
-    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower()
-    if is_parent_sampled is not None and sampler not in ("always_on", "always_off", "traceidratio"):
-        return float(is_parent_sampled)
-    sampler = sampler.removeprefix("parentbased_")
-    if sampler == "traceidratio":
-        with suppress(ValueError):
-            if 0 <= (ratio := float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", ""))) <= 1:
-                return ratio
-    return 0.0 if sampler == "always_off" else 1.0
-
-
 def whereabouts(option: str, address: str) -> Whereabouts:
     return Whereabouts(os.uname().nodename, address, f" {option} {shlex.quote(address)}")
 
@@ -288,3 +248,13 @@ class ReadySaga:
         if not (text := template(names)).strip():
             raise ExpressionError(f"the {what} is empty")
         return storable(self._vault.seal(text))
+
+
+def chosen(definition: Definition, choice: "Choice | None") -> tuple[Definition, list[str]]:
+    """The saga with only the chosen steps, and what to tell whoever starts it."""
+    if choice is None:
+        return definition, []  # Which spares a plain run the parsers.
+    from sagactl.spec.leaving_out import leave_out
+
+    definition, _, notes = leave_out(definition, choice)
+    return definition, notes

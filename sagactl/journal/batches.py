@@ -4,48 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from sagactl.errors import BusyError, UsageError
 from sagactl.journal.environments import Stamp, stamp_queued
 from sagactl.journal.reader import UNFINISHED, KeyUsedError, Reader
 from sagactl.journal.records import (
     LAST,
     BatchRecord,
     RunRecord,
-    ids_starting,
     insert_sql,
     marks,
     storable,
 )
 from sagactl.journal.search import indexes
-from sagactl.journal.search.finding import numbers_of_batch
-from sagactl.journal.writer import Writer, atomic
+from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError, Writer, atomic
 
 _RUNS_PER_INSERT = 500
-
-
-class BatchUnfinishedError(UsageError):
-    def __init__(self, batch: BatchRecord) -> None:
-        super().__init__(f"these rows are batch {batch.id}, which has not finished")
-        self.batch = batch
-
-
-class BatchBusyError(BusyError):
-    def __init__(self, batch: BatchRecord) -> None:
-        super().__init__(f"batch {batch.id} is being run by another process")
-        self.batch = batch
-
-
-def find_batch(reader: Reader, reference: str) -> BatchRecord | None:
-    """The batch with this id or this start of one, if no run's id starts so too."""
-    where, bounds = ids_starting(reference)
-    found = _batches(reader, f"{where} LIMIT 2", bounds)
-    if found and len(found) + len(reader.runs(f"{where} LIMIT 2", bounds)) > 1:
-        raise UsageError(f"'{reference}' starts several ids; type more of it")
-    return found[0] if found else None
-
-
-def batch_numbered(reader: Reader, number: int) -> BatchRecord:
-    return _batches(reader, "number = ?", [number])[0]
 
 
 def newest_batches(
@@ -53,25 +25,15 @@ def newest_batches(
 ) -> list[BatchRecord]:
     where, values = ("", []) if saga is None else ("saga = ? AND", [storable(saga)])
     order = "number < ? ORDER BY number DESC LIMIT ?"
-    return _batches(reader, f"{where} {order}", [*values, before or LAST, most])
+    return reader.batches(f"{where} {order}", [*values, before or LAST, most])
 
 
 def queued_in_paused_batch(reader: Reader) -> RunRecord | None:
-    for batch in _batches(reader, "paused = 1", []):
-        numbers = numbers_of_batch(reader, batch.number)
+    for batch in reader.batches("paused = 1"):
+        numbers = reader.numbers_of_batch(batch.number)
         for run in reader.runs("status = 'queued' AND number BETWEEN ? AND ? LIMIT 1", numbers):
             return run
     return None
-
-
-def _batches(reader: Reader, where: str, parameters: Sequence[object]) -> list[BatchRecord]:
-    sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
-    return [BatchRecord(*row) for row in reader.rows(sql, parameters)]
-
-
-def count_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
-    sql = "SELECT status, count(*) FROM runs WHERE batch = ? GROUP BY status"
-    return Counter(dict(reader.rows(sql, [batch.number])))
 
 
 def refuse_if_driven(reader: Reader, batch: BatchRecord) -> None:
@@ -92,7 +54,7 @@ def enqueue(
 
     Also returns the earlier runs that some rows' keys stand for, and counts those now pruned.
     """
-    for earlier in _batches(writer, "digest = ?", [batch.digest]):
+    for earlier in writer.batches("digest = ?", [batch.digest]):
         if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
             refuse_if_driven(writer, earlier)
             raise BatchUnfinishedError(earlier)

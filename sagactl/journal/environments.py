@@ -89,9 +89,7 @@ def unstamp_queued(writer: Writer, run_or_batch_ids: list[str]) -> None:
 
 
 def queued_stamp(reader: Reader, run: RunRecord) -> Stamp | None:
-    known_as = run.id
-    if run.batch is not None:
-        [(known_as,)] = reader.rows("SELECT id FROM batches WHERE number = ?", [run.batch])
+    known_as = run.id if run.batch is None else reader.batch(run.batch).id
     found = reader.definitions_like(_QUEUED + known_as)
     return _parsed(found[0][1], run) if found else None
 

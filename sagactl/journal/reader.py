@@ -1,5 +1,6 @@
 """Questions to the journal. They never write, and never hold up a writer."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache
@@ -11,7 +12,9 @@ from sagactl.errors import UsageError, needing_extra
 from sagactl.journal import texts
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
+    LAST,
     RUN_COLUMNS,
+    BatchRecord,
     Message,
     PrunedRun,
     RunRecord,
@@ -130,6 +133,35 @@ class Reader:
         """Only those that had a key are known. A key that was only barred has no id."""
         sql = f"SELECT id, saga, key, status FROM used_keys WHERE {where} AND id != '' LIMIT 10"
         return [PrunedRun(*row) for row in self.rows(sql, parameters)]
+
+    def batches(self, where: str, parameters: Sequence[object] = ()) -> list[BatchRecord]:
+        sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
+        return [BatchRecord(*row) for row in self.rows(sql, parameters)]
+
+    def batch(self, number: int) -> BatchRecord:
+        return self.batches("number = ?", [number])[0]
+
+    def find_batch(self, reference: str) -> BatchRecord | None:
+        """The batch with this id or this start of one, if no run's id starts so too."""
+        where, bounds = ids_starting(reference)
+        found = self.batches(f"{where} LIMIT 2", bounds)
+        if found and len(found) + len(self.runs(f"{where} LIMIT 2", bounds)) > 1:
+            raise UsageError(f"'{reference}' starts several ids; type more of it")
+        return found[0] if found else None
+
+    def count_by_status(self, batch: BatchRecord) -> Counter[str]:
+        sql = "SELECT status, count(*) FROM runs WHERE batch = ? GROUP BY status"
+        return Counter(dict(self.rows(sql, [batch.number])))
+
+    def numbers_of_batch(self, batch: int) -> tuple[int, int]:
+        """Its first and last run. They were added in one transaction, so no other lies between."""
+        ends = (f"(SELECT {end}(number) FROM runs WHERE batch = ?)" for end in ("min", "max"))
+        return self.number_range(f"SELECT {', '.join(ends)}", [batch, batch])
+
+    def number_range(self, sql: str, parameters: Sequence[object]) -> tuple[int, int]:
+        """The two numbers that the query gives, or a range that holds none."""
+        rows = self.rows(sql, parameters)
+        return rows[0] if rows and rows[0][0] else (LAST, 0)
 
     def of_batch(self, batch: int) -> Iterator[RunRecord]:
         return self.oldest_first("batch = ?", [batch])

@@ -9,10 +9,10 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Request
 from sagactl.core.transitions import FINISHED
 from sagactl.errors import BusyError, UsageError, needing_extra
-from sagactl.journal import reruns
 from sagactl.journal.address import is_url
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import (
+    BatchRecord,
     Message,
     RunRecord,
     StatusRow,
@@ -39,6 +39,18 @@ class RunBusyError(BusyError):
         pid = process_of(str(run.owner))
         super().__init__(f"run {run.id} is held by another process (pid {pid})")
         self.run = run
+
+
+class BatchUnfinishedError(UsageError):
+    def __init__(self, batch: BatchRecord) -> None:
+        super().__init__(f"these rows are batch {batch.id}, which has not finished")
+        self.batch = batch
+
+
+class BatchBusyError(BusyError):
+    def __init__(self, batch: BatchRecord) -> None:
+        super().__init__(f"batch {batch.id} is being run by another process")
+        self.batch = batch
 
 
 class LockHeldError(BusyError):
@@ -154,7 +166,9 @@ class Writer(Reader):
         This process owns it, and it has its lock, unless it is only to `queue` for a worker.
         """
         if run.rerun_of:
-            reruns.make_way(self, self.store, run)
+            from sagactl.journal.reruns import make_way
+
+            make_way(self, self.store, run)
         elif existing := self.with_same_key(run):
             return existing
         if queue:

@@ -1,6 +1,6 @@
 """A search's filters in words, since one that is forgotten makes a run seem lost."""
 
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from sagactl.reports.words import clipped, timestamp
 
 _LONGEST_TEXT_CHARS = 80

@@ -13,7 +13,6 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sagactl.errors import JournalError, UsageError
-from sagactl.journal.batches import find_batch
 from sagactl.journal.reader import PrunedError, Reader
 from sagactl.web.access import RequireToken
 from sagactl.web.batch_page import batch_page
@@ -64,7 +63,7 @@ def create_app(
     def batch(request: Request) -> Response:
         reference = request.path_params["reference"]
         with open_reader() as reader:
-            if (found := find_batch(reader, reference)) is None:
+            if (found := reader.find_batch(reference)) is None:
                 return problem(request, HTTPStatus.NOT_FOUND, f"no batch '{reference}' in {name}")
             query = Query(request.query_params)
             values = batch_page(reader, found, query, journal_option, time.time())

@@ -11,7 +11,8 @@ from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.journal.search.counts import rows_by_status
-from sagactl.journal.search.finding import Filters, parse_statuses, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import parse_statuses, search
 from sagactl.reports.needed import Needed, needed_by
 from sagactl.reports.stats import NEEDS_PERSON
 from sagactl.secrets.masking.tokens import shown

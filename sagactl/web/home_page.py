@@ -6,11 +6,11 @@ It replays no run, so its cost does not grow with theirs.
 from urllib.parse import urlencode
 
 from sagactl.errors import UsageError
-from sagactl.journal.batches import batch_numbered, newest_batches
+from sagactl.journal.batches import newest_batches
 from sagactl.journal.reader import Reader
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.search.finding import (
     STATES,
-    Filters,
     batches_named,
     parse_statuses,
     parse_step,
@@ -103,7 +103,7 @@ def _runs(reader: Reader, query: Query, now: float, size: int) -> dict[str, obje
     page = page_of(reader, filters, query, now, size)
     named = batches_named(reader, filters.text)[:_RECENT_BATCHES] if filters.text else []
     numbers = {row.record.batch for row in page.rows if row.record.batch}
-    batches = {number: batch_numbered(reader, number) for number in {*numbers, *named}}
+    batches = {number: reader.batch(number) for number in {*numbers, *named}}
     return {
         "runs": page,
         "is_filtered": filters != Filters(),

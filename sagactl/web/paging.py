@@ -5,7 +5,8 @@ from typing import NamedTuple
 from sagactl.core.transitions import RunStatus
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import LAST, RunRecord
-from sagactl.journal.search.finding import Filters, Span, is_overdue, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import Span, is_overdue, search
 from sagactl.journal.search.questions import Question, questions_of
 from sagactl.web.query import Query
 

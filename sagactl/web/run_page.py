@@ -11,7 +11,6 @@ from sagactl.core.values.model import to_readable_json
 from sagactl.core.values.stored_text import TEXT_FIELDS, Losses
 from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
-from sagactl.journal.batches import batch_numbered
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
@@ -43,7 +42,7 @@ def run_page(
     reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
 ) -> dict[str, object]:
     status = reader.status(record)
-    batch = batch_numbered(reader, record.batch) if record.batch else None
+    batch = reader.batch(record.batch) if record.batch else None
     took = record.took_s(status, now)
     known = {"record": record, "status": status, "batch": batch, "took": took, "damage": None}
     try:

@@ -3,11 +3,12 @@
 from itertools import islice
 
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.journal.batches import batch_numbered, queued_in_paused_batch
+from sagactl.journal.batches import queued_in_paused_batch
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search.counts import needing_a_person
-from sagactl.journal.search.finding import ASKING, OVERDUE, OVERDUE_AFTER_S, Filters, Span, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import ASKING, OVERDUE, OVERDUE_AFTER_S, Span, search
 from sagactl.journal.search.questions import soonest_asking
 from sagactl.reports.stats import NEEDS_PERSON
 from sagactl.web.paging import rows_of
@@ -36,9 +37,7 @@ def urgent_runs(reader: Reader, now: float) -> dict[str, object]:
     return {
         "urgent": sorted(rows_of(reader, chosen, now), key=lambda row: not row.questions),
         "unattended": unattended,
-        "unattended_batch": unattended
-        and unattended.batch
-        and batch_numbered(reader, unattended.batch),
+        "unattended_batch": unattended and unattended.batch and reader.batch(unattended.batch),
         "has_journal": bool(reader.store.version),
     }
 

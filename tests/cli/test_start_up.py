@@ -28,6 +28,16 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
     assert "asyncio" not in loaded_by(cli, "history", "last")
 
 
+def test_a_plain_run_loads_nothing_for_searches_batches_or_upgrades(cli):
+    saga = cli.write("steps: [{id: a, exec: ['true']}]")
+    cli("run", saga, code=0)
+    report = cli("run", saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = set(re.findall(r"\| +sagactl\.(\S+)", report))
+    assert "journal.writer" in loaded
+    journal = "search.finding search.meanings search.questions batches reruns migrations".split()
+    assert not loaded & {*(f"journal.{name}" for name in journal), "engine.choosing"}
+
+
 @pytest.mark.slow
 def test_a_request_needs_only_its_two_libraries(cli, server):
     saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")

@@ -12,7 +12,7 @@ from sagactl.core.values.stored_text import loaded
 from sagactl.engine.hosted.source import FetchedRuns
 from sagactl.engine.local.source import JournalSource
 from sagactl.journal.reader import Reader
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from tests.engine.test_contract import place as place
 from tests.support.cli import Cli, wait_until
 

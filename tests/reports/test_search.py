@@ -10,7 +10,8 @@ from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.journal.pruning import prune
 from sagactl.journal.records import RunRecord, StatusRow
-from sagactl.journal.search.finding import Filters, Span, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import Span, search
 from sagactl.journal.search.indexes import StepCount
 from sagactl.journal.writer import Append, Writer
 

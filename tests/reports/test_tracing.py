@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otl
 from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from sagactl.core.identity import Parent
-from sagactl.engine.run import inherited_trace
+from sagactl.engine.traces import inherited_trace
 from sagactl.reports.lines import unstyled
 from tests.support.processes import HELD, held_pid, kill, let_go
 

@@ -9,7 +9,8 @@ from sagactl.engine.run import split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.journal.reader import Reader
 from sagactl.journal.search import counts
-from sagactl.journal.search.finding import Filters, saga_names
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import saga_names
 from sagactl.journal.search.questions import questions_of, soonest_asking
 from sagactl.journal.writer import Writer
 from tests.journal.stores.test_set_up import alter, contents

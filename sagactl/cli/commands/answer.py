@@ -13,9 +13,8 @@ from sagactl.cli.session import Session, with_session
 from sagactl.core.notices import Answer, Resume
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values.json_types import Fields
-from sagactl.engine.choosing import approval_meant
+from sagactl.engine.choosing import approval_meant, when_asking
 from sagactl.engine.opening import who
-from sagactl.engine.operations import when_asking
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
 from sagactl.spec.inputs.approvals import inputs_asked_by

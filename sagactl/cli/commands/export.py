@@ -24,7 +24,7 @@ from sagactl.cli.terminal import ERR
 from sagactl.engine.protocol import Feature, RunSource
 from sagactl.engine.transfer import export_run
 from sagactl.errors import ExitCode, SagactlError, UsageError
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 
 # Well over what a runner takes to stop a command that ignores SIGTERM.
 _PATIENCE_IN_CI_S = 15.0

@@ -25,8 +25,7 @@ from sagactl.compile.mermaid import flowchart
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
-from sagactl.engine.choosing import chosen
-from sagactl.engine.run import ReadySaga
+from sagactl.engine.run import ReadySaga, chosen
 from sagactl.errors import UsageError
 from sagactl.reports.words import counted
 from sagactl.spec.choice import Choice

@@ -9,9 +9,8 @@ from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, seconds
 from sagactl.cli.session import Session, with_session
 from sagactl.engine import operations
-from sagactl.engine.choosing import chosen
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
-from sagactl.engine.run import ReadySaga
+from sagactl.engine.run import ReadySaga, chosen
 from sagactl.errors import UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord

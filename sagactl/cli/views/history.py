@@ -12,7 +12,8 @@ from sagactl.core.values.model import from_stored_json, to_printed_json, to_read
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search.finding import Filters, pruned_named
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import pruned_named
 from sagactl.reports.cascade import cascade_of
 from sagactl.reports.filter_words import filters_in_words
 from sagactl.reports.lines import Span, columns, safe

@@ -12,7 +12,8 @@ from sagactl.engine.run import Run
 from sagactl.engine.tally import count_steps
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.finding import ASKING, OVERDUE, Filters, is_overdue
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import ASKING, OVERDUE, is_overdue
 from sagactl.journal.search.indexes import DAY_S
 from sagactl.journal.search.meanings import Pasted, fits
 from sagactl.journal.search.terms import Terms, has_input, searchable, texts_of

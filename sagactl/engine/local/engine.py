@@ -6,7 +6,6 @@ supervisor for commands can get ready meanwhile.
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -32,12 +31,10 @@ from sagactl.engine.protocol import (
 )
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
-from sagactl.journal import batches
 from sagactl.journal.environments import create_stamped
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.reruns import standing_rerun
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.writer import RunBusyError, Writer
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
 
@@ -228,6 +225,8 @@ class LocalEngine(Engine):
     def _rerun_at_risk(self, record: RunRecord, request: Request) -> str | None:
         is_undoing = isinstance(request, Compensate) and not request.force
         if is_undoing and record.status == RunStatus.COMPLETED:
+            from sagactl.journal.reruns import standing_rerun
+
             return standing_rerun(self.journal, record)
         return None
 
@@ -286,15 +285,13 @@ class LocalEngine(Engine):
         return BatchDriver(self.runner, request, watcher, wait_lock_s, self.crew)
 
     async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
+        from sagactl.journal.batches import enqueue
+
         new, number = rows.batch(concurrency), self._store_for_worker(rows.saga)
-        return [batches.enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
+        return [enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
 
     async def resume_batch(self, batch: BatchRecord, retry: bool, watcher: Watcher) -> BatchResult:
-        batches.refuse_if_driven(self.journal, batch)
-        if batch.paused:
-            batches.set_paused(self.journal, batch.number, False)
-        driver = self._batch_driver(Resume(self.settings.by, retry), watcher, 0.0)
-        return await driver.drive(batch, [], Counter())
+        return await self._batch_driver(Resume(self.settings.by, retry), watcher, 0.0).resume(batch)
 
     def has_due_runs(self) -> bool:
         with Reader.open(self._address) as reader:

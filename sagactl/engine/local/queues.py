@@ -74,9 +74,15 @@ class BatchDriver:
         stamp = self._runner.environments.stamp_for(next(runs()))
         batch, known, pruned = batches.enqueue(journal, new, runs, journal.owner, stamp)
         self._watcher.on_queued(batch, rows.count, len(known) + pruned.total())
-        return await self.drive(batch, known, pruned)
+        return await self._drive(batch, known, pruned)
 
-    async def drive(
+    async def resume(self, batch: BatchRecord) -> BatchResult:
+        batches.refuse_if_driven(self._journal, batch)
+        if batch.paused:
+            batches.set_paused(self._journal, batch.number, False)
+        return await self._drive(batch, [], Counter())
+
+    async def _drive(
         self, batch: BatchRecord, known: list[int], pruned: Counter[str]
     ) -> BatchResult:
         """`known` and `pruned` are the earlier runs that some rows' keys stand for."""
@@ -95,7 +101,7 @@ class BatchDriver:
         if runner.interrupt is not None and runner.interrupt.pause:
             batches.set_paused(journal, batch.number, True)
 
-        counts, abandoned = batches.count_by_status(journal, batch) + pruned, []
+        counts, abandoned = journal.count_by_status(batch) + pruned, []
         for record in map(journal.run, known):
             counts[record.status] += 1
             if record.status == RunStatus.ABANDONED:

@@ -11,8 +11,7 @@ from sagactl.core.rules import amend as amend_rules
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import Number, from_stored_json, to_json
-from sagactl.engine.choosing import chosen
-from sagactl.engine.run import Replayer, open_attempts, replay, split_at_last_rest
+from sagactl.engine.run import Replayer, chosen, open_attempts, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.records import RunRecord, StatusRow, storable

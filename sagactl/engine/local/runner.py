@@ -20,7 +20,8 @@ from sagactl.engine.local.run_environments import Environments
 from sagactl.engine.local.source import JournalSource
 from sagactl.engine.observer import Observer
 from sagactl.engine.operations import is_due
-from sagactl.engine.run import Run, inherited_trace, open_attempts, whereabouts
+from sagactl.engine.run import Run, open_attempts, whereabouts
+from sagactl.engine.traces import inherited_trace
 from sagactl.errors import JournalError, SagactlError
 from sagactl.journal.group_commit import GroupCommit
 from sagactl.journal.records import Message, RunRecord

@@ -8,10 +8,9 @@ from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.engine.run import Replayer, Run
 from sagactl.errors import BusyError
-from sagactl.journal import batches
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.search.finding import Filters, search
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.writer import RunBusyError
 
 
@@ -33,6 +32,8 @@ class JournalSource(Replayer, RunSource):
         return run
 
     def search(self, filters: Filters, limit: int) -> Iterator[Found]:
+        from sagactl.journal.search.finding import search
+
         return search(self._journal, filters, limit)
 
     def to_export(self, record: RunRecord) -> Run:
@@ -43,13 +44,13 @@ class JournalSource(Replayer, RunSource):
         return self.to_inspect(record)
 
     def find_batch(self, reference: str) -> BatchRecord | None:
-        return batches.find_batch(self._journal, reference)
+        return self._journal.find_batch(reference)
 
     def batch_of(self, record: RunRecord) -> BatchRecord | None:
-        return batches.batch_numbered(self._journal, record.batch) if record.batch else None
+        return self._journal.batch(record.batch) if record.batch else None
 
     def count_by_status(self, batch: BatchRecord) -> Counter[str]:
-        return batches.count_by_status(self._journal, batch)
+        return self._journal.count_by_status(batch)
 
     def may_be_stopping(self, record: RunRecord) -> bool:
         """A runner records a signal and lets the run go, and only then stops its commands."""

@@ -11,7 +11,6 @@ from sagactl.journal.search.finding import (
     IS_ASKING,
     OVERDUE_AFTER_S,
     numbers_between,
-    numbers_of_batch,
 )
 from sagactl.journal.search.indexes import DAY_S, HOUR_S
 
@@ -87,7 +86,7 @@ def step_days(
 
 def rows_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
     """Read from the index of states, but for the few rows that are under way."""
-    numbers = numbers_of_batch(reader, batch.number)
+    numbers = reader.numbers_of_batch(batch.number)
     sql = f"""SELECT status, count(*) FROM runs
         WHERE status IN ({_STORED}) AND number BETWEEN ? AND ? GROUP BY status"""
     counts = Counter[str](dict(reader.rows(sql, numbers)))

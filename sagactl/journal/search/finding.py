@@ -21,6 +21,7 @@ from sagactl.journal.records import (
     storable,
 )
 from sagactl.journal.search import indexes
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.search.indexes import DAY_S, HOUR_S, TROUBLES
 from sagactl.journal.search.meanings import Pasted
 from sagactl.journal.search.terms import has_input, term, terms_for
@@ -37,21 +38,6 @@ _BROAD = 1000
 _MOST_ERROR_TEXTS = 32
 _TERMS_AT_ONCE = 500
 _LIKE = "text LIKE ? ESCAPE '\\'"
-
-
-class Filters(NamedTuple):
-    statuses: frozenset[str] = frozenset()
-    saga: str | None = None
-    # When the run was created. With `step`, the days on which that happened to the step.
-    since: float | None = None
-    inputs: tuple[tuple[str, str], ...] = ()
-    # Whatever a person has pasted.
-    text: str | None = None
-    batch: int | None = None
-    until: float | None = None
-    # A step, named with no loop index, and one of `TROUBLES`.
-    step: tuple[str, str] | None = None
-    has_drills: bool = True
 
 
 class Span(NamedTuple):
@@ -111,18 +97,7 @@ def numbers_between(reader: Reader, since: float | None, until: float | None) ->
         return 0, LAST
     hours = [int((since or 0) // HOUR_S), LAST if until is None else int(until // HOUR_S)]
     sql = "SELECT min(run), max(last_run) FROM hours WHERE hour BETWEEN ? AND ?"
-    return _ends(reader.rows(sql, hours))
-
-
-def numbers_of_batch(reader: Reader, batch: int) -> tuple[int, int]:
-    """Its runs were added in one transaction, so no other lies between them."""
-    ends = (f"(SELECT {end}(number) FROM runs WHERE batch = ?)" for end in ("min", "max"))
-    return _ends(reader.rows(f"SELECT {', '.join(ends)}", [batch, batch]))
-
-
-def _ends(rows: list[tuple[int, int]]) -> tuple[int, int]:
-    """With no runs, a range that holds no number."""
-    return rows[0] if rows and rows[0][0] else (LAST, 0)
+    return reader.number_range(sql, hours)
 
 
 def saga_names(reader: Reader) -> list[str]:
@@ -167,7 +142,7 @@ class _Search:
         if filters.step is None:
             bounds.append(numbers_between(reader, filters.since, filters.until))
         if filters.batch is not None:
-            bounds.append(numbers_of_batch(reader, filters.batch))
+            bounds.append(reader.numbers_of_batch(filters.batch))
         self._first, self._last = max(b[0] for b in bounds), min(b[1] for b in bounds)
         self._conditions = list(self._each_condition())
 

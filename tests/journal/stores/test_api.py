@@ -10,7 +10,8 @@ from sagactl.errors import JournalError, UsageError
 from sagactl.journal import batches, pruning
 from sagactl.journal.reader import KeyUsedError, Reader
 from sagactl.journal.records import BatchRecord, StatusRow
-from sagactl.journal.search.finding import Filters, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import search
 from sagactl.journal.writer import Append, LockHeldError, RunBusyError, Writer
 from sagactl.reports import stats
 from tests.journal.stores.journals import event, on_both, record

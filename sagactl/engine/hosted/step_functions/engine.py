@@ -22,7 +22,7 @@ from sagactl.engine.protocol import NO_FILTERS, Feature, RunSource, Settings, Wa
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import UsageError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.writer import LockHeldError
 
 _ON_A_JOURNAL = (

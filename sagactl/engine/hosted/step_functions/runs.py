@@ -13,7 +13,7 @@ from sagactl.engine.hosted.step_functions import budget, states, wire
 from sagactl.engine.hosted.step_functions.register import Register
 from sagactl.engine.hosted.step_functions.remote import VOID_AFTER_S, Entry, Remote
 from sagactl.engine.hosted.step_functions.service import Service
-from sagactl.engine.run import inherited_trace
+from sagactl.engine.traces import inherited_trace
 from sagactl.engine.transfer import refuse_if_moved
 from sagactl.errors import BusyError, UsageError
 from sagactl.journal.reader import InTheWayError, refuse_other_inputs

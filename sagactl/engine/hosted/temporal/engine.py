@@ -30,11 +30,13 @@ from sagactl.engine.protocol import (
     Settings,
     Watcher,
 )
-from sagactl.engine.run import ReadySaga, Run, inherited_trace
+from sagactl.engine.run import ReadySaga, Run
+from sagactl.engine.traces import inherited_trace
 from sagactl.engine.waiting import together
 from sagactl.errors import BusyError, JournalError, UsageError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.finding import ASKING, OVERDUE, Filters
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import ASKING, OVERDUE
 from sagactl.journal.writer import LockHeldError
 from sagactl.secrets.masking.tokens import shown
 
