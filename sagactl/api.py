@@ -17,7 +17,7 @@ from sagactl.engine import choosing, operations
 from sagactl.engine.observer import Observer
 from sagactl.engine.opening import engine_at, is_on_step_functions, journal_address, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
-from sagactl.engine.run import ReadySaga, Run
+from sagactl.engine.run import ReadySaga, Run, chosen
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
@@ -132,7 +132,7 @@ class Client:
     ) -> RunResult:
         """Starts a run, and returns it once it is at rest; to `detach`, once it is queued."""
         engine, choice = self._engine, Choice.of(from_step, only, skip)
-        definition, _ = choosing.chosen(engine.load(os.fspath(path)), choice)
+        definition, _ = chosen(engine.load(os.fspath(path)), choice)
         values = _resolved(definition.inputs, inputs)
         saga = engine.prepare(definition, detach)
         return await self._start(saga, saga.record(values, key), wait_lock_s, detach)
@@ -216,7 +216,7 @@ class Client:
         note: str = "",
     ) -> RunResult:
         """Approves or rejects. Once the approval has expired, it only carries the run on."""
-        found = await operations.when_asking(self._engine, run, step)
+        found = await choosing.when_asking(self._engine, run, step)
         waiter, now = choosing.approval_meant(found, step), time.time()
         if waiter.wake_at is not None and waiter.wake_at <= now:
             return await self._ask(found, Resume(self._by))

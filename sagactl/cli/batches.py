@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
-from sagactl.cli.forking import fork_crew, how_many
+from sagactl.cli.forking import fork_children, how_many
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.reading import read
 from sagactl.cli.session import Session
@@ -22,7 +22,7 @@ from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import OtherEnvironmentError
-from sagactl.engine.local.batch_processes import Account, Crew, Share
+from sagactl.engine.local.batch_processes import BatchProcesses, RunSummary, Share
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.operations import most_urgent
@@ -60,17 +60,17 @@ class BatchReporter(Watcher):
         self._doubtful = 0
         self._started_at = time.monotonic()
 
-    def on_account(self, account: Account) -> None:
-        if account.counted_as:
-            self.counts[account.counted_as] += 1
-        if account.printed:
-            OUT.write(account.printed)
+    def on_summary(self, summary: RunSummary) -> None:
+        if summary.counted_as:
+            self.counts[summary.counted_as] += 1
+        if summary.printed:
+            OUT.write(summary.printed)
 
     def on_rest(self, run: Run) -> None:
         session = self._session
         report = Report(run, session.location.option)
         printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
-        self.on_account(Account(run.record.number, report.status, printed))
+        self.on_summary(RunSummary(run.record.number, report.status, printed))
         # Waiting is what a sweep is for, and a batch's last lines count it.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
@@ -87,7 +87,7 @@ class BatchReporter(Watcher):
 
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)
-        self.on_account(Account(record.number, "busy" if is_busy else "skipped", ""))
+        self.on_summary(RunSummary(record.number, "busy" if is_busy else "skipped", ""))
         reason, advice = str(error), []
         if isinstance(error, OtherEnvironmentError):
             reason, advice = error.reason, self._session.environment_advice(error)
@@ -101,7 +101,7 @@ class BatchReporter(Watcher):
     def on_left_alone(self, source: RunSource, record: RunRecord) -> None:
         if self._session.as_json:
             row = stored_json(source, record, self._session.location.option, line=record.line)
-            self.on_account(Account(record.number, None, to_printed_json(row) + "\n"))
+            self.on_summary(RunSummary(record.number, None, to_printed_json(row) + "\n"))
 
     def on_queued(self, batch: BatchRecord, rows: int, repeats: int) -> None:
         self._started_at, note = time.monotonic(), self._session.progress.note
@@ -165,18 +165,18 @@ class BatchReporter(Watcher):
         return session.signal_code or code
 
 
-class _PartnersReporter(BatchReporter):
+class _ChildReporter(BatchReporter):
     """Leaves the counting and the standard output to the first process."""
 
     def __init__(self, session: Session, connection: "Connection") -> None:
         super().__init__(session, is_sweep=False)
         self._connection = connection
-        self._unsent: list[Account] = []
+        self._unsent: list[RunSummary] = []
 
-    def on_account(self, account: Account) -> None:
+    def on_summary(self, summary: RunSummary) -> None:
         if not self._unsent:
             asyncio.get_running_loop().call_later(_SEND_EVERY_S, self.send)
-        self._unsent.append(account)
+        self._unsent.append(summary)
 
     def send(self) -> None:
         with suppress(OSError):
@@ -184,9 +184,11 @@ class _PartnersReporter(BatchReporter):
         self._unsent = []
 
 
-def _work_as_partner(session: Session, crew: Crew, connection: "Connection", share: Share) -> int:
-    engine, reporter = session.local_engine, _PartnersReporter(session, connection)
-    engine.crew = crew
+def _work_as_child(
+    session: Session, processes: BatchProcesses, connection: "Connection", share: Share
+) -> int:
+    engine, reporter = session.local_engine, _ChildReporter(session, connection)
+    engine.batch_processes = processes
     if isinstance(session.progress, TextLines):
         session.progress.be_brief()
 
@@ -212,7 +214,9 @@ def _reporter_for(session: Session, rows: int, concurrency: int) -> BatchReporte
     reporter = BatchReporter(session, is_sweep=False)
     processes = how_many(session.processes, rows, concurrency)
     if processes > 1 and isinstance(engine := session.engine, LocalEngine):
-        engine.crew = fork_crew(processes, partial(_work_as_partner, session), reporter.on_account)
+        engine.batch_processes = fork_children(
+            processes, partial(_work_as_child, session), reporter.on_summary
+        )
     return reporter
 
 

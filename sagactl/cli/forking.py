@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from sagactl.cli.terminal import ERR
-from sagactl.engine.local.batch_processes import Account, Crew, Partner, Share
+from sagactl.engine.local.batch_processes import BatchProcesses, ChildProcess, RunSummary, Share
 from sagactl.errors import ExitCode, SagactlError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _LEAST_ROWS, _LEAST_SLOTS = 500, 16
 _MOST_BY_DEFAULT = 4
 
 # What a new process does with its share. It returns the exit code.
-Work = Callable[[Crew, "Connection", Share], int]
+Work = Callable[[BatchProcesses, "Connection", Share], int]
 
 
 def how_many(asked: int | None, rows: int, concurrency: int) -> int:
@@ -32,14 +32,16 @@ def how_many(asked: int | None, rows: int, concurrency: int) -> int:
     return min(cores, rows // _LEAST_ROWS, concurrency // _LEAST_SLOTS, _MOST_BY_DEFAULT)
 
 
-def fork_crew(processes: int, work: Work, on_account: Callable[[Account], None]) -> Crew | None:
+def fork_children(
+    processes: int, work: Work, on_summary: Callable[[RunSummary], None]
+) -> BatchProcesses | None:
     """Only while no journal is open and no event loop runs: neither survives a fork."""
     from multiprocessing.connection import Pipe
 
     from sagactl.engine.local.shared_limits import LimitsTable
 
     try:
-        table, partners = LimitsTable(processes), list[Partner]()
+        table, children = LimitsTable(processes), list[ChildProcess]()
     except OSError:
         return None  # Fewer processes do the same work.
     gc.freeze()  # A collection would make each process copy the memory that they share.
@@ -50,25 +52,25 @@ def fork_crew(processes: int, work: Work, on_account: Callable[[Account], None])
         except OSError:
             break
         if not pid:
-            # A partner learns that the first process has died when this end closes.
-            for connection in (ours, *(partner.connection for partner in partners)):
+            # A child process learns that the first process has died when this end closes.
+            for connection in (ours, *(child.connection for child in children)):
                 connection.close()
-            for fd in (stderr, *(partner.stderr for partner in partners)):
+            for fd in (stderr, *(child.stderr for child in children)):
                 os.close(fd)
             os.dup2(their_stderr, 2)
             table.column = column
-            _live_as_partner(Crew(table), theirs, work)
+            _run_child(BatchProcesses(table), theirs, work)
         theirs.close()
         os.close(their_stderr)
-        partners.append(Partner(pid, ours, stderr, on_account, _show))
-    return Crew(table, partners)
+        children.append(ChildProcess(pid, ours, stderr, on_summary, _show))
+    return BatchProcesses(table, children)
 
 
-def _live_as_partner(crew: Crew, connection: "Connection", work: Work) -> NoReturn:
+def _run_child(batch: BatchProcesses, connection: "Connection", work: Work) -> NoReturn:
     code: int = ExitCode.INTERNAL
     try:
         share = connection.recv()
-        code = work(crew, connection, share) if share and share.numbers else ExitCode.OK
+        code = work(batch, connection, share) if share and share.numbers else ExitCode.OK
     except SagactlError as error:
         ERR.show([line] for line in str(error).split("\n"))
     finally:

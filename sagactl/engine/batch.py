@@ -34,7 +34,7 @@ class CheckedRows:
         self._digest = sha256(storable(ready_saga.definition.name).encode())
         self._digest.update(ready_saga.definition.root.get("choice", "").encode())
         self._chunks = self.count = 0
-        # What the file has that is ignored.
+        # Tell the user of the parts of the file that are ignored.
         self.notes: list[str] = []
 
         faults: list[str] = []

@@ -1,4 +1,4 @@
-"""Works out which steps a person means, from the names that they give."""
+"""Works out which step a person means by a name, and waits for an approval that is yet to ask."""
 
 import re
 import time
@@ -17,7 +17,7 @@ from sagactl.errors import UsageError, did_you_mean
 
 
 def approval_meant(run: Run, name: str | None) -> StepState:
-    """It needs no name if only one is waiting."""
+    """The approval to answer. It needs no name if only one is waiting."""
     asking = [waiter for waiter in run.state.waiting if waiter.prompt is not None]
     meant = [waiter for waiter in asking if name in (None, waiter.path, waiter.plan.id)]
     if len(meant) != 1:
@@ -29,7 +29,7 @@ def approval_meant(run: Run, name: str | None) -> StepState:
 
 
 def is_on_its_way(run: Run, max_wait_s: float) -> bool:
-    """Whether it goes on soon with no word from a person, given a worker."""
+    """Whether a worker would carry the run on soon, without a person's help."""
     state = run.state
     if run.status is RunStatus.WAITING:
         is_asking = any(waiter.prompt is not None for waiter in state.waiting)
@@ -110,7 +110,7 @@ def _no_action(run: Run, name: str) -> UsageError:
 
 
 async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
-    """A participant may call back before the run has got as far as waiting for it."""
+    """The run once it has reached the approval: a service may call back before it has."""
     run, settings, has_told = await inspect(engine, reference), engine.settings, False
     while step and is_on_its_way(run, settings.max_wait_s) and is_approval_ahead(run, step):
         if run.status not in ACTIVE and not has_told:

@@ -46,7 +46,7 @@ def checksum_and_size(head: Mapping[str, object], events: Iterable[Event]) -> tu
 
 
 def line_of(head: Mapping[str, object], events: list[Event]) -> Iterator[str]:
-    """In pieces. Whatever is wrong with the run is raised before the first."""
+    """A run's line, in pieces. Whatever is wrong with the run is raised before the first."""
     checksum, size = checksum_and_size(head, events)
     end = f',"checksum":"{checksum}"}}\n'
     if size + len(end) > MAX_LINE_BYTES:
@@ -67,7 +67,7 @@ class Line(NamedTuple):
         return os.pread(self.file.fileno(), end - start, start)
 
     def read(self) -> dict[str, Any]:
-        """Its `events` are yet to go through `events`."""
+        """The line's JSON, with None for each event that has a long text. `events` reads those."""
         outside = b"null".join(map(self._part, range(0, len(self.bounds) - 1, 2)))
         whole: dict[str, Any] = from_stored_json(outside.decode("utf-8-sig"))
         return whole
@@ -89,7 +89,7 @@ class Line(NamedTuple):
 
 
 def lines_in(name: str, copy: IO[bytes]) -> Iterator[Line]:
-    """Of a file that `copy_export` has written."""
+    """The lines, other than blank ones, of a file that `copy_export` has written."""
     position = copy.seek(0)
     for number in count(1):
         bounds, is_blank = [position], True

@@ -29,7 +29,7 @@ def is_on_step_functions() -> bool:
 def engine_at(
     journal: str, temporal: str | None, step_functions: bool, settings: "Settings"
 ) -> "Engine":
-    """It opens nothing yet."""
+    """The engine for these options. It opens no file or connection yet."""
     if step_functions:
         with needing_extra("aws"):
             from sagactl.engine.hosted.step_functions.engine import StepFunctionsEngine

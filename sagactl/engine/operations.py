@@ -1,4 +1,4 @@
-"""What can be asked of a run, by the same rules on every engine."""
+"""The rules for starting runs, keys, locks, requests and exit codes, the same on every engine."""
 
 import time
 from collections import Counter
@@ -74,8 +74,8 @@ async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: fl
     while True:
         try:
             record, is_new = await engine.add(saga, new, wait_lock_s)
-        except LockHeldError as held:
-            holder = held.holder
+        except LockHeldError as conflict:
+            holder = conflict.holder
             if stands_for(engine, holder, new):
                 note(f"run {holder.id} holds the lock for this same job")
                 try:
@@ -86,7 +86,7 @@ async def start(engine: Engine, saga: ReadySaga, new: RunRecord, wait_lock_s: fl
                 raise
             if waiting_for != holder.id:
                 waiting_for = holder.id
-                note(f"waiting: {held}")
+                note(f"waiting: {conflict}")
             await sleep(LOOK_EVERY_S)
             continue
         if is_new:
@@ -119,7 +119,7 @@ def stands_for(engine: Engine, holder: RunRecord, new: RunRecord) -> bool:
 
 
 async def ask(engine: Engine, record: RunRecord, request: Request) -> Run:
-    """The run once it has done as asked, and is at rest or in other hands."""
+    """Makes a request of a run. Returns when it is at rest, or another process has the request."""
     while True:
         run = await engine.current(record)
         record, known = run.record, run.state.seq
@@ -143,18 +143,20 @@ def _is_moot(run: Run, request: Request) -> bool:
 
 def _raise_if_too_late(run: Run, known: int, request: Request) -> None:
     """A run that another process drives may have moved on before the request reached it."""
-    for event in () if _is_moot(run, request) else run.events[known:]:
+    if _is_moot(run, request):
+        return
+    for event in run.events[known:]:
         is_refusal = event.type is EventType.REQUEST_REFUSED
-        if is_refusal and _gist(event.data["request"]) == _gist(request._asdict()):
+        if is_refusal and _comparable(event.data["request"]) == _comparable(request._asdict()):
             raise RefusedError(run.record, request, event.data["error"], run.state)
 
 
 def sealed(run: Run, request: Request) -> Request:
-    """For a request that is stored on its way. Only a secret that is set here can be found."""
+    """Seals a request's free text before it is stored. Only secrets set here can be found in it."""
     typed = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
     return request._replace(**Vault(available_secrets(run.definition.secrets)).seal(typed))
 
 
-def _gist(request: Mapping[str, object]) -> str:
-    """Without what a person typed freely, which is sealed on its way into the history."""
+def _comparable(request: Mapping[str, object]) -> str:
+    """The request without its free text, which the history stores sealed and so cannot match."""
     return to_json({k: request[k] for k in sorted(request) if k not in FREELY_TYPED})

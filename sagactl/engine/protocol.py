@@ -1,6 +1,7 @@
 """What an engine offers. `local` keeps runs in a journal, and the others on a service.
 
-An engine has only the steps that differ from one to the other. `requests.py` puts them together.
+An engine has only the steps that differ from one to the other. `operations.py` puts them together.
+It lists what it `lacks`, with the reason, so nothing outside it asks which engine it is.
 """
 
 from collections import Counter
@@ -69,7 +70,7 @@ class OnSignal(Enum):
 
 
 class RunSource(Protocol):
-    """Runs that can be read without waiting."""
+    """Runs that can be read without an event loop."""
 
     # Where they are, in words.
     place: str
@@ -78,10 +79,10 @@ class RunSource(Protocol):
         """The run with this id or this start of an id, or the `last` one."""
 
     def events(self, record: RunRecord) -> list[Event]:
-        """Even those of a run whose definition is damaged."""
+        """The run's events, even if its definition is damaged."""
 
     def inspect(self, record: RunRecord) -> Run:
-        """With its events."""
+        """The run, replayed without its secrets, and with all of its events."""
 
     def search(self, filters: Filters, limit: int) -> Iterator[Found]:
         """Newest first. A limit of zero is none."""
@@ -90,7 +91,7 @@ class RunSource(Protocol):
         """Refuses a run that may still change here."""
 
     def hand_over(self, record: RunRecord, where: str, is_named: bool) -> str | None:
-        """Just before its export is written there. Gives what to tell whoever exports it."""
+        """Called just before the run's export is written to `where`. Gives a note for the user."""
         return None
 
     def find_batch(self, reference: str) -> BatchRecord | None:
@@ -110,18 +111,18 @@ class RunSource(Protocol):
 
 
 class Watcher(Protocol):
-    """Hears of many runs as they come to rest."""
+    """Is told of the runs of a batch, a sweep or a worker as they come to rest."""
 
     def showing(
         self, batch: BatchRecord | None, total: int, limiters: "OriginLimiters"
     ) -> AbstractAsyncContextManager[None]:
-        """Around the driving of a known number of runs."""
+        """Shows progress while a known number of runs are driven."""
 
     def on_queued(self, batch: BatchRecord, rows: int, repeats: int) -> None:
         """`repeats` of the rows had the key of an earlier run."""
 
     def on_stop(self) -> None:
-        """A worker that tells of its runs has drained."""
+        """The worker has finished its last runs. Only one that calls `on_rest` calls this."""
 
     def on_rest(self, run: Run) -> None: ...
 
@@ -140,7 +141,7 @@ class BatchResult(NamedTuple):
 
 
 class Engine(Protocol):
-    """Reading needs nothing more. All else is done inside `async with`, which can be repeated."""
+    """Reading works at any time. All else is done inside `async with`, which can be repeated."""
 
     settings: Settings
     # For each feature that it lacks, what to do instead.
@@ -169,7 +170,7 @@ class Engine(Protocol):
     async def read(
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
     ) -> RunSource:
-        """Has at least the runs referred to, or else the newest that pass. The caller closes it."""
+        """A source with the runs referred to, or else the newest that match. Close it after use."""
 
     def read_now(self, references: Sequence[str], filters: Filters, limit: int) -> RunSource:
         """The same, for a caller that has no event loop."""
@@ -197,7 +198,7 @@ class Engine(Protocol):
         """
 
     async def drive(self, new: RunRecord) -> Run:
-        """Until a run that was just added is at rest."""
+        """Drives a run that was just added until it is at rest."""
 
     async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
         """Like `add`, but leaves the run to a worker."""

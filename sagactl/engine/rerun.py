@@ -53,7 +53,7 @@ class Rerun:
         self._vault = Vault(available_secrets(self.definition.secrets))
 
     def kept_inputs(self, given: Collection[str]) -> Fields:
-        """The old run's, but for those that are given anew or are no longer declared."""
+        """The old run's inputs, except those that are given anew or are no longer declared."""
         old: Fields = from_stored_json(self._old.record.inputs)
         declared, run_id = self.definition.inputs.declared, self._old.record.id
         gone = ", ".join(name for name in old if name not in declared)
@@ -92,7 +92,7 @@ class Rerun:
         return new
 
     def _has_its_sagas_key(self) -> bool:
-        """As opposed to one from `--key`. The saga's own follows the inputs."""
+        """Whether the old key came from the saga, and so follows the inputs, or from `--key`."""
         record, template = self._old.record, self._old.definition.plan.key
         with suppress(ExpressionError):
             inputs = from_stored_json(record.inputs)

@@ -1,4 +1,4 @@
-"""A run, rebuilt from the journal or about to be added to it."""
+"""A run, rebuilt by replaying its events or about to be added to the journal."""
 
 import os
 import shlex
@@ -54,7 +54,7 @@ class Run:
     goes_on_by_itself: bool = False
     # Why a service's workers are not carrying it on, which none of its events says.
     holdup: str | None = None
-    # Where it is, it cannot be resumed, resolved or compensated.
+    # Its engine cannot resume, resolve or compensate it: it has to move to a journal first.
     repairs_need_journal: bool = False
     # Where such a run was exported to, and by whom. What has happened since is not known here.
     moved: str | None = None
@@ -140,7 +140,7 @@ class Replayer:
             events = (unsealed(event, vault) for event in sealed)
             run = replay(record, self.definition(record), events, vault)
             run.stretch, run.journal = split_at_last_rest(sealed)[1], self._journal
-            run.undone = undone_in(sealed)
+            run.undone = undone_in(sealed) if sealed else []
             for place, event in enumerate(sealed if run.state.in_flight else ()):
                 if event.type is EventType.RUN_AMENDED and "earlier" in event.data:
                     earlier = Definition.from_json(event.data["earlier"])
@@ -167,7 +167,7 @@ def replay(
 
 
 def open_attempts(state: RunState) -> dict[int, Action]:
-    """By the `seq` of their starts."""
+    """The actions of the attempts that have not ended, by the `seq` of their starts."""
     attempts = (step.current for step in state.in_flight)
     return {a.open_attempt.seq: a.action for a in attempts if a and a.open_attempt}
 
@@ -177,7 +177,9 @@ def undone_in(events: Iterable[Event]) -> list[str | None]:
 
 
 def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
-    end = next((n for n in range(len(events), 0, -1) if events[n - 1].type in RESTS), 0)
+    end = len(events)
+    while end and events[end - 1].type not in RESTS:
+        end -= 1
     return events[:end], events[end:]
 
 
@@ -207,7 +209,7 @@ class ReadySaga:
     """Makes the records of a saga's runs, refusing what is wrong before they start."""
 
     def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:
-        """Runs for another process need their secrets only there."""
+        """With `is_for_elsewhere`, another process drives the runs, so secrets may be unset."""
         self.definition = definition
         self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
         if definition.publishes and not is_for_elsewhere:
@@ -218,7 +220,7 @@ class ReadySaga:
         self._started_by = storable(self._vault.mask(starter()))
 
     def record(self, inputs: Fields, key: str | None = None, line: int | None = None) -> RunRecord:
-        """It has no number yet, and neither has its definition."""
+        """A new run's row. The journal gives numbers to the run and its definition later."""
         plan, names = self.definition.plan, {"inputs": inputs}
         try:
             self._home.check_before_run(inputs, self.secrets)
@@ -253,7 +255,7 @@ class ReadySaga:
 def chosen(definition: Definition, choice: "Choice | None") -> tuple[Definition, list[str]]:
     """The saga with only the chosen steps, and what to tell whoever starts it."""
     if choice is None:
-        return definition, []  # Which spares a plain run the parsers.
+        return definition, []  # A plain run does not load the parsers.
     from sagactl.spec.leaving_out import leave_out
 
     definition, _, notes = leave_out(definition, choice)

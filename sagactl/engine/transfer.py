@@ -22,7 +22,7 @@ from sagactl.spec.definition import Definition
 
 EXPORT_FORMAT = 3
 _RUN_FIELDS = ("id", "saga", "trace_id", "created_at", "key", "lock", "is_drill")
-# Those that a run may lack.
+# The fields that are written only if the run has them.
 _NOTED_FIELDS = ("started_by", "choice", "rerun_of", "rerun_as")
 _ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
 
@@ -49,14 +49,14 @@ def export_run(run: Run, with_sensitive: bool) -> Iterator[str]:
 
 
 def refuse_if_moved(run: Run) -> None:
-    """It may have been finished or undone since, so nothing can rest on how it stands here."""
+    """A run that was exported may since have been finished or undone elsewhere."""
     if run.moved:
         message = f"run {run.record.id} has moved {run.moved}; only the journal that imported it"
         raise InTheWayError(f"{message} knows what is in place", f"history {run.record.id}")
 
 
 def _needed_sensitive_step(run: Run) -> str | None:
-    """One that has a result, and that an expression names, itself or through a block around it."""
+    """A sensitive step whose result an expression reads, by its id or that of a block around it."""
     read = [path for part in run.definition.expressions() for path in part.references()]
     # A step that is picked by another expression could be any.
     is_any = ("steps",) in read
@@ -87,7 +87,7 @@ def _without_sensitive(event: Event) -> Event:
 
 @atomic
 def import_runs(journal: Writer, lines: Iterable[Line], folder: str | None) -> Counter[str]:
-    """All of them or none. Counts what came of them.
+    """Imports all the lines or none, and counts the runs added, updated and unchanged.
 
     The lines are gone through again if the connection to the journal is lost.
     """
@@ -96,7 +96,10 @@ def import_runs(journal: Writer, lines: Iterable[Line], folder: str | None) -> C
     for line in lines:
         try:
             run, events = _read(line, folder, definitions)
-            outcomes[_take_in(journal, run, events, folder)] += 1
+            if found := journal.with_id(run.record.id):
+                outcomes[_update(journal, found, run, events, folder)] += 1
+            else:
+                outcomes[_add(journal, run, events)] += 1
         except SagactlError as error:
             error.args = (f"{line.place}: {error}\nnothing was imported",)
             raise
@@ -144,58 +147,68 @@ def _read(
         raise UsageError(f"{NOT_A_RUN} ({cause})") from None
 
 
-def _take_in(journal: Writer, run: Run, events: list[Event], folder: str | None) -> str:
-    record, known = run.record, []
-    found = journal.with_id(record.id)
-    definition: Definition | None = run.definition
-    if found:
-        if record.rerun_as:
-            reruns.link(journal.store, record.id, record.rerun_as)
-        known = journal.events(found)
-        for ours, theirs in zip(known, events, strict=False):
-            if _without_sensitive(loaded(ours)) != _without_sensitive(loaded(theirs)):
-                raise UsageError(
-                    f"run {record.id} has gone another way here since event {ours.seq - 1}: both "
-                    "machines have driven it"
-                )
-        definition = _redefinition(journal, found, run, events[len(known) :], folder)
-        if len(events) <= len(known) and definition is None:
+def _add(journal: Writer, run: Run, events: list[Event]) -> str:
+    """Imports a run that the journal does not have."""
+    record = run.record._replace(status=run.state.status)
+    record = reruns.fit_imported(journal, journal.store, record)._replace(status=run.record.status)
+    try:
+        if not record.key_passed_by and (other := journal.with_same_key(record)):
+            raise UsageError(f"key '{record.key}' belongs to run {other.id} here")
+    except KeyUsedError as used:
+        if used.run.id == record.id:
             return "unchanged"
-        if not (claimed := journal.claim_idle([found])):
-            raise RunBusyError(found)
-        record = claimed[0]
-    else:
-        fitted = reruns.fit_imported(
-            journal, journal.store, record._replace(status=run.state.status)
-        )
-        record = fitted._replace(status=record.status)
-        try:
-            if not record.key_passed_by and (other := journal.with_same_key(record)):
-                raise UsageError(f"key '{record.key}' belongs to run {other.id} here")
-        except KeyUsedError as used:
-            if used.run.id == record.id:
-                return "unchanged"
-            raise
+        raise
+    record = journal.insert(record._replace(definition=_store(journal, run.definition)))
+    if events:
+        _append(journal, record, run, events, [])
+    return "added"
+
+
+def _update(
+    journal: Writer, found: RunRecord, run: Run, events: list[Event], folder: str | None
+) -> str:
+    """Imports what has happened elsewhere to a run that the journal has."""
+    if run.record.rerun_as:
+        reruns.link(journal.store, found.id, run.record.rerun_as)
+    known = journal.events(found)
+    for ours, theirs in zip(known, events, strict=False):
+        if _without_sensitive(loaded(ours)) != _without_sensitive(loaded(theirs)):
+            raise UsageError(
+                f"run {found.id} has gone another way here since event {ours.seq - 1}: both "
+                "machines have driven it"
+            )
     new = events[len(known) :]
+    definition = _redefinition(journal, found, run, new, folder)
+    if not new and definition is None:
+        return "unchanged"
+    if not (claimed := journal.claim_idle([found])):
+        raise RunBusyError(found)
+    record = claimed[0]
     if definition is not None:
-        # Never under a file's fingerprint: it has not been through this release's checks.
-        number = journal.store_definition("imported", definition.to_json())
-        if found:
-            inputs = run.record.inputs if new else record.inputs
-            journal.redefine(record, record._replace(definition=number, inputs=inputs))
-        else:
-            record = journal.insert(record._replace(definition=number))
+        number, inputs = _store(journal, definition), run.record.inputs if new else record.inputs
+        journal.redefine(record, record._replace(definition=number, inputs=inputs))
     if new:
-        if run.state.status not in FINISHED and run.state.started:
-            journal.take_lock(record, force=True)
-        counted = split_at_last_rest(events)[0][len(split_at_last_rest(known)[0]) :]
-        stored = [journal.store_texts(record, loaded(event)) for event in new]
-        journal.append(
-            [Append(record, stored, run.status_row(), (), True, count_steps(run.state, counted))]
-        )
-    elif found:
+        _append(journal, record, run, events, known)
+    else:
         journal.release(record)
-    return "updated" if found else "added"
+    return "updated"
+
+
+def _store(journal: Writer, definition: Definition) -> int:
+    """Never under a file's fingerprint: it has not been through this release's checks."""
+    return journal.store_definition("imported", definition.to_json())
+
+
+def _append(
+    journal: Writer, record: RunRecord, run: Run, events: list[Event], known: list[Event]
+) -> None:
+    """Appends the events that follow the known ones, and lets the run go."""
+    if run.state.status not in FINISHED and run.state.started:
+        journal.take_lock(record, force=True)
+    counted = split_at_last_rest(events)[0][len(split_at_last_rest(known)[0]) :]
+    stored = [journal.store_texts(record, loaded(event)) for event in events[len(known) :]]
+    tally = count_steps(run.state, counted)
+    journal.append([Append(record, stored, run.status_row(), release=True, tally=tally)])
 
 
 def _redefinition(

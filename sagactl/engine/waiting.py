@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def wait_for(result: Awaitable[T], new_loop: "Callable[[], AbstractEventLoop] | None" = None) -> T:
-    """Under `asyncio.run`, Ctrl-C would not interrupt a call that blocks."""
+    """Like `asyncio.run`, under which Ctrl-C would not interrupt a call that blocks."""
     import asyncio
 
     with asyncio.Runner(loop_factory=new_loop) as runner:

@@ -104,7 +104,7 @@ def in_order(reader: Reader, numbers: Sequence[int]) -> Iterator[RunRecord]:
 
 @atomic
 def take_over(writer: Writer, numbers: Sequence[int], owner: str) -> None:
-    """Those of the runs that `owner` has queued and now hands on. It never starts them itself."""
+    """Takes those of the runs that `owner` has queued and hands on, and so will never start."""
     for chunk in _chunks(numbers):
         sql = f"UPDATE runs SET owner = ? WHERE number IN ({marks(chunk)}) AND owner = ?"
         writer.store.execute(sql, [writer.owner, *chunk, owner])

@@ -24,7 +24,7 @@ Stamp = dict[str, Any]
 # A run that has no event yet has its stamp, or its batch's, among the definitions.
 _QUEUED = "environment of "
 _MAY_HAVE_STAMP = """step IS NULL AND data LIKE '%"environment":{"salt":%'"""
-# Found in the text, so that a damaged event neither stops a prune nor loses its file.
+# The JSON is not parsed, so that a damaged event neither stops a prune nor loses its file.
 _FILE = re.compile(r'"file":"(\w+)"')
 _RUNS_PER_QUERY = 2000
 
@@ -95,7 +95,7 @@ def queued_stamp(reader: Reader, run: RunRecord) -> Stamp | None:
 
 
 def recorded_stamp(reader: Reader, run: RunRecord) -> Stamp | None:
-    """The latest in the run's events."""
+    """The latest stamp in the run's events."""
     sql = f"SELECT data FROM events WHERE run = ? AND {_MAY_HAVE_STAMP} ORDER BY seq DESC"
     stamps = (_parsed(data, run).get("environment") for (data,) in reader.rows(sql, [run.number]))
     return next(filter(None, stamps), None)

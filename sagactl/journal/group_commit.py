@@ -1,4 +1,4 @@
-"""Lets many runs share one sync."""
+"""Lets the commits of many runs share one sync of the disk."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class GroupCommit:
         return done
 
     def _gather(self, known: int) -> None:
-        """While more keep coming, it lets the loop turn again. A lone run waits for nobody."""
+        """Puts the commit off while more appends keep coming. A lone append does not wait."""
         if len(self._queue) > max(known, 1):
             call_soon = asyncio.get_running_loop().call_soon
             # Two turns: one for a reply to wake its run, and one for that run to ask.

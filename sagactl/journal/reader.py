@@ -1,4 +1,4 @@
-"""Questions to the journal. They never write, and never hold up a writer."""
+"""Reads the journal. A reader never writes, and never holds up a writer."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -92,7 +92,7 @@ class Reader:
         self.close()
 
     def runs(self, where: str, parameters: Sequence[object] = ()) -> list[RunRecord]:
-        """It takes SQL, so like `rows` and `oldest_first` it is only for this package."""
+        """Like `rows` and every other method that takes SQL, it is only for this package."""
         rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
         return [RunRecord(*row) for row in rows]
 
@@ -102,7 +102,7 @@ class Reader:
         raise UsageError("the run has been removed from the journal")
 
     def numbered(self, numbers: Sequence[int]) -> list[RunRecord]:
-        """Those that still exist, in no particular order."""
+        """The runs with these numbers that still exist, in no particular order."""
         return self.runs(f"number IN ({marks(numbers)})", numbers)
 
     def newest(self, count: int) -> list[RunRecord]:
@@ -112,12 +112,12 @@ class Reader:
         return self._first("id = ?", [run_id])
 
     def with_key(self, key: str, saga: str) -> RunRecord | None:
-        """The one that holds it now."""
+        """The run that holds the key now, and has not passed it to a rerun."""
         runs = self.runs("key = ? AND saga = ?", [key, saga])
         return next((run for run in runs if not run.key_passed_by), None)
 
     def all_with_key(self, key: str) -> list[RunRecord]:
-        """Of any saga."""
+        """The runs of any saga that have or had the key."""
         return self.runs("key = ?", [key])
 
     def with_key_prefix(self, prefix: str, saga: str) -> RunRecord | None:
@@ -130,7 +130,7 @@ class Reader:
         return next((UsedKey(*row) for row in self.rows(sql, [key, saga])), None)
 
     def pruned(self, where: str, parameters: Sequence[object]) -> list[PrunedRun]:
-        """Only those that had a key are known. A key that was only barred has no id."""
+        """A pruned run is known only if it had a key. A key that was only barred has no id."""
         sql = f"SELECT id, saga, key, status FROM used_keys WHERE {where} AND id != '' LIMIT 10"
         return [PrunedRun(*row) for row in self.rows(sql, parameters)]
 
@@ -205,7 +205,7 @@ class Reader:
             raise unreadable_event(run, error) from None
 
     def attached(self, run: RunRecord, stored: Event) -> Event:
-        """With a `StoredText` for each of its long texts, which outlives this reader."""
+        """The event with a `StoredText` for each long text, which outlives this reader."""
         return texts.attached(run, stored, self._text_body)
 
     def _text_body(self, run: int, seq: int, field: str) -> object:
@@ -263,7 +263,7 @@ class Reader:
         return self._first("number = (SELECT run FROM locks WHERE name = ?)", [name])
 
     def holds_lock(self, run: RunRecord) -> bool:
-        """Of the last run to take a lock. A finished one holds it again while it is claimed."""
+        """Whether the last run to take a lock has it. A finished one does while it is claimed."""
         return run.status not in FINISHED or self.is_driven(run)
 
     def oldest_first(self, where: str, parameters: Sequence[object]) -> Iterator[RunRecord]:

@@ -1,5 +1,6 @@
 """The journal's rows, and how events and messages are written in them."""
 
+import math
 from collections.abc import Sequence, Sized
 from hashlib import sha256
 from typing import NamedTuple, get_args
@@ -53,13 +54,13 @@ class RunRecord(NamedTuple):
     # The ids of the run that it repeats, and of the one that repeats it.
     rerun_of: str | None = None
     rerun_as: str | None = None
-    # Its own id, once a rerun has taken over its key. So only one run can hold a key.
+    # Its own id, once a rerun has taken over its key. It is part of the unique index of keys.
     key_passed_by: str = ""
     # When it left the queue.
     started_at: float | None = None
 
     def took_s(self, status: str, now: float) -> float | None:
-        """So far, if it is under way. The stored status cannot tell that it was interrupted."""
+        """How long it ran, or has so far. Only the caller's status shows an interruption."""
         if self.started_at is None:
             return None
         return (now if status in (*ACTIVE, "waiting") else self.updated_at) - self.started_at
@@ -123,13 +124,13 @@ def unreadable_event(run: RunRecord, why: object) -> JournalError:
 
 
 def inputs_digest(run: RunRecord) -> str:
-    """With its choice of steps: a run that takes other steps is not the same job."""
+    """It covers the choice of steps too: a run that takes other steps is not the same job."""
     text = fingerprint_json(from_stored_json(run.inputs)) + (run.choice or "")
     return sha256(text.encode()).hexdigest()[:32]
 
 
 def marks(values: Sized) -> str:
-    """A parameter for each of them."""
+    """An SQL placeholder for each value."""
     return ", ".join("?" * len(values))
 
 
@@ -168,3 +169,8 @@ def ids_starting(reference: str) -> tuple[str, list[str]]:
 def storable(text: str) -> str:
     """For a column that is searched, not replayed: databases refuse NULs and broken Unicode."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def urgency(until: float | None, now: float) -> tuple[bool, float]:
+    """Sorts open approvals: the nearest deadline first, and those that have expired last."""
+    return until is not None and until <= now, until or math.inf

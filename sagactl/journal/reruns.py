@@ -55,7 +55,7 @@ def key_is_kept(new: RunRecord, holder_id: str, status: str) -> InTheWayError:
 
 
 def make_way(reader: Reader, db: WritableStore, new: RunRecord) -> None:
-    """For a rerun that is about to be added."""
+    """Links a rerun that is about to be added to its old run, and frees its key."""
     if old := reader.with_id(str(new.rerun_of)):
         is_undoing = old.status in FINISHED and reader.is_driven(old)
         refuse_unless_rerunnable(old, RunStatus.COMPENSATING if is_undoing else reader.status(old))
@@ -81,7 +81,10 @@ def link(db: WritableStore, old_id: str, new_id: str) -> None:
 
 
 def fit_imported(reader: Reader, db: WritableStore, run: RunRecord) -> RunRecord:
-    """Runs come in any order. Its status is the one that it will have."""
+    """Links an imported run to its reruns and settles who holds its key, in any order of import.
+
+    The record must have the status that the run will have once its events are added.
+    """
     if reruns := reader.runs("rerun_of = ?", [run.id]):
         run = run._replace(rerun_as=run.rerun_as or reruns[0].id)
     holder = None if run.key is None else reader.with_key(run.key, run.saga)

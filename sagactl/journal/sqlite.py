@@ -1,4 +1,8 @@
-"""The journal as one SQLite file. One that this release must not touch is refused."""
+"""The journal as one SQLite file, in WAL mode with each commit synced.
+
+A newer or foreign file is refused untouched. A writer upgrades an older one, unless an older
+process is using it.
+"""
 
 import math
 import os
@@ -78,7 +82,7 @@ class WritableSqlite(Sqlite):
         return connection
 
     def _refuse_if_moved(self) -> None:
-        """A commit to a file that nobody else can find is no record."""
+        """A commit to a file that has been removed or replaced would be lost."""
         for file, inode in self._inodes.items():
             with suppress(FileNotFoundError):
                 if os.stat(file).st_ino == inode:

@@ -1,4 +1,4 @@
-"""The table of long texts. Each is compressed, and its event holds a note of it in its place."""
+"""The table of long texts. Each is compressed, and its event holds a checksum in its place."""
 
 from collections.abc import Callable
 from functools import partial

@@ -23,7 +23,7 @@ def tell(what: str) -> None:
 class Waiter:
     """Once one wait has been given up, so are all: each write on the way out would wait afresh."""
 
-    # Not as a guest in another program, whose signals are its own.
+    # False under the Python API, which leaves signals to the program that calls it.
     handles_signals = True
 
     def __init__(self, what: str) -> None:

@@ -1,4 +1,7 @@
-"""A journal's private folder on this machine: the write lock, the owners, commands' output."""
+"""A journal's private folder on this machine: the write lock, the owners, commands' output.
+
+Each process holds a `flock` while it lives, which tells live owners from dead ones with no timeout.
+"""
 
 import fcntl
 import os
@@ -34,7 +37,7 @@ class Workspace:
         return self._lock
 
     def own_files(self, owner: str) -> list[str]:
-        """Those by which other processes know of this one."""
+        """The files by which other processes know of this one."""
         return [os.path.join(self._owners, owner), os.path.join(self.folder, "write.lock")]
 
     def enrol(self, host: str = "") -> str:
@@ -76,7 +79,7 @@ class Workspace:
         self.forget_those(set(run_ids).__contains__)
 
     def forget_those(self, is_over: Callable[[str], bool]) -> None:
-        """It lists before it asks, so the files of a run that is taken up again are safe."""
+        """Files are listed before `is_over` is asked, so a run that is taken up keeps new ones."""
         files = defaultdict(list)
         for name in os.listdir(self.attempts):
             files[name.partition("-")[0]].append(os.path.join(self.attempts, name))

@@ -1,8 +1,12 @@
-"""Changes to the journal. Each is durable by the time its method returns."""
+"""Changes to the journal. Each is durable by the time its method returns.
+
+Claiming a run raises its epoch and every append checks it, so only the latest owner can write.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, wraps
+from itertools import repeat
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from sagactl.core.events import Event
@@ -89,23 +93,23 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, appends: Sequence[Append], db: WritableStore) -> "_Rows":
-        changes, texts = indexes.Changes(), [row for append in appends for row in append.texts]
+        rows = events, texts, answered, changes = cls([], [], [], indexes.Changes())
 
         def fetch(run: int, seq: int, field: str) -> object:
             at_hand = (row.body for row in texts if row[:3] == (run, seq, field))
             return next(at_hand, None) or stored_body(db, run, seq, field)
 
         for append in appends:
-            changes.note_events(append.run, append.events, fetch)
-            changes.note_tally(append.run, append.tally)
+            run = append.run
+            events += map(event_row, repeat(run.number), append.events)
+            texts += append.texts
+            answered += zip(append.answered)
+            changes.note_events(run, append.events, fetch)
+            if append.tally:
+                changes.note_tally(run, append.tally)
             if append.status_row and append.status_row.error:
-                changes.note_error(append.run, append.status_row.error)
-        return cls(
-            [event_row(append.run.number, event) for append in appends for event in append.events],
-            texts,
-            [(number,) for append in appends for number in append.answered],
-            changes,
-        )
+                changes.note_error(run, append.status_row.error)
+        return rows
 
 
 class Appended(NamedTuple):
@@ -115,7 +119,7 @@ class Appended(NamedTuple):
 
 
 def atomic(change: Callable[Concatenate["Writer", P], T]) -> Callable[Concatenate["Writer", P], T]:
-    """Makes it one transaction, or part of the one under way. It is redone if that is cut off."""
+    """Makes a change one transaction, or part of the one under way. A lost connection redoes it."""
 
     @wraps(change)
     def in_transaction(writer: "Writer", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -143,7 +147,7 @@ class Writer(Reader):
 
             super().__init__(WritableSqlite(address), address)
         self.owner, self.site = self.store.owner, self.store.site
-        # No later process drives a run whose runner was killed just after its last commit.
+        # A runner that is killed just after its last commit leaves files that no resume removes.
         self.workspace.forget_those(self._has_finished)
 
     def _has_finished(self, run_id: str) -> bool:
@@ -285,14 +289,14 @@ class Writer(Reader):
         return Appended(lost, inbox)
 
     def store_texts(self, run: RunRecord, event: Event) -> Event:
-        """Returns what is left to append, in the transaction that is under way."""
+        """Stores an event's long texts, and returns it without them. Only inside a transaction."""
         stored, texts = set_apart(run, event)
         if texts:
             self.store.executemany(INSERT_TEXT, texts)
         return stored
 
     def redefine(self, run: RunRecord, amended: RunRecord) -> None:
-        """Gives a claimed run the other's definition and inputs. Only inside a transaction."""
+        """Gives a claimed run the amended definition and inputs. Only inside a transaction."""
         sql = "UPDATE runs SET definition = ?, inputs = ? WHERE number = ?"
         self.store.execute(sql, (amended.definition, amended.inputs, run.number))
         indexes.remove_terms(self.store, [run])

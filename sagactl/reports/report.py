@@ -23,8 +23,7 @@ from sagactl.engine.protocol import RunSource
 from sagactl.engine.run import Run, undone_in
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import JournalError, some_of
-from sagactl.journal.records import RunRecord
-from sagactl.journal.search.questions import urgency
+from sagactl.journal.records import RunRecord, urgency
 from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.lines import Line, Span, columns

@@ -8,7 +8,7 @@ from sagactl.core.events import RESTS, Event
 from sagactl.core.events import EventType as E
 from sagactl.journal import texts
 from sagactl.journal.records import RUN_COLUMNS, RunRecord, read_event
-from sagactl.journal.search.indexes import Changes, StepCount, count_of
+from sagactl.journal.search.indexes import MEASURES, Changes, StepCount, count_of
 from sagactl.journal.store import Tables
 
 _RUNS_AT_ONCE = 200
@@ -50,7 +50,8 @@ def _tally(events: list[Event]) -> list[StepCount]:
             blocks.add(event.step)
         elif event.type in (E.STEP_WAITING, E.APPROVAL_REQUESTED):
             started_at.setdefault(event.step, event.at)
-        elif event.type in (E.STEP_COMPLETED, E.STEP_FAILED):
-            count = count_of(event, event.step in blocks, started_at.get(event.step))
+        elif event.type in (E.STEP_COMPLETED, E.STEP_FAILED) and event.step:
+            is_block = event.step in blocks
+            count = count_of(event, MEASURES[event.type], is_block, started_at.get(event.step))
             counts += [count] if count else []
     return counts[:closed]

@@ -1,4 +1,7 @@
-"""The other processes of a batch, as the first sees them, and what passes between them."""
+"""The child processes of a large batch, as their parent sees them, and the messages between them.
+
+Each child drives a share of the rows with a scheduler of its own. Only the parent counts and shows.
+"""
 
 import asyncio
 import os
@@ -19,48 +22,48 @@ class Share(NamedTuple):
 
     numbers: list[int]
     slots: int
-    # Those of the whole batch.
+    # The slots of all the batch's processes together.
     concurrency: int
     request: Resume
     wait_lock_s: float
-    # The first process, which owns the rows that it has queued.
-    first: str
+    # The parent's name as an owner: it owns the rows that it has queued.
+    parent: str
     # By definition. A secret's file may be a pipe, which only one process can read.
     secrets: dict[int, dict[str, str]]
 
 
-class Account(NamedTuple):
-    """What there is to tell of one run. It is sent whole, so a kill cannot count a run twice."""
+class RunSummary(NamedTuple):
+    """How to count one run and what to print. It is one message, so a kill cannot split the two."""
 
     number: int
     counted_as: str | None
     printed: str
 
 
-class Partner:
+class ChildProcess:
     def __init__(
         self,
         pid: int,
         connection: "Connection",
         stderr: int,
-        on_account: Callable[[Account], None],
+        on_summary: Callable[[RunSummary], None],
         on_lines: Callable[[str], None],
     ) -> None:
         self.pid, self.connection, self.stderr = pid, connection, stderr
-        self._on_account, self._on_lines = on_account, on_lines
+        self._on_summary, self._on_lines = on_summary, on_lines
         self._half_line = b""
-        # The runs of its share that it has not told of.
-        self.untold: set[int] = set()
+        # The runs of its share for which it has sent no summary.
+        self.unreported: set[int] = set()
         self._code: int | None = None
         os.set_blocking(stderr, False)
 
     def give(self, share: Share) -> None:
-        self.untold = set(share.numbers)
+        self.unreported = set(share.numbers)
         with suppress(OSError):
             self.connection.send(share)
 
     def dismiss(self) -> None:
-        """It stops as it would if this process died."""
+        """Makes the child stop as it would if this process died."""
         with suppress(OSError):
             self.connection.send(None)
 
@@ -69,7 +72,7 @@ class Partner:
             os.kill(self.pid, number)
 
     async def end(self) -> int:
-        """Passes on what it tells until it has ended, and returns its exit code."""
+        """Passes on the child's summaries and output until it exits, and returns its exit code."""
         if self._code is None:
             loop, ended = asyncio.get_running_loop(), asyncio.Event()
             loop.add_reader(self.connection.fileno(), self._receive, ended)
@@ -86,13 +89,13 @@ class Partner:
 
     def _receive(self, ended: asyncio.Event) -> None:
         try:
-            accounts = self.connection.recv()
+            summaries = self.connection.recv()
         except (EOFError, OSError):
             ended.set()
             return
-        for account in accounts:
-            self.untold.discard(account.number)
-            self._on_account(account)
+        for summary in summaries:
+            self.unreported.discard(summary.number)
+            self._on_summary(summary)
 
     def _relay(self) -> bool:
         """Whole lines only, so that those of two processes never mix."""
@@ -106,7 +109,7 @@ class Partner:
         return bool(data)
 
 
-class Crew(NamedTuple):
+class BatchProcesses(NamedTuple):
     table: "LimitsTable"
-    # In the order of the table's columns, after the first process's. A partner itself has none.
-    partners: Sequence[Partner] = ()
+    # In the order of the table's columns, after the parent's. A child has no children.
+    children: Sequence[ChildProcess] = ()

@@ -40,7 +40,7 @@ from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint
 
 if TYPE_CHECKING:
     from sagactl.engine.batch import CheckedRows
-    from sagactl.engine.local.batch_processes import Crew, Share
+    from sagactl.engine.local.batch_processes import BatchProcesses, Share
     from sagactl.engine.local.queues import BatchDriver
     from sagactl.engine.local.runner import Runner
     from sagactl.engine.local.worker import Beside
@@ -60,7 +60,7 @@ class LocalEngine(Engine):
         # The definition that was loaded last, and its number, if the journal had it.
         self._loaded: tuple[Definition, int] | None = None
         # Set by the command, if it has forked other processes for a batch.
-        self.crew: Crew | None = None
+        self.batch_processes: BatchProcesses | None = None
 
     async def __aenter__(self) -> Self:
         from sagactl.engine.local.runner import Runner
@@ -80,8 +80,8 @@ class LocalEngine(Engine):
 
     def stop(self, signal: int) -> OnSignal:
         self.runner.stop(signal)
-        for partner in self.crew.partners if self.crew else ():
-            partner.signal(signal)
+        for child in self.batch_processes.children if self.batch_processes else ():
+            child.signal(signal)
         return OnSignal.WAIT
 
     @property
@@ -94,7 +94,7 @@ class LocalEngine(Engine):
         return self.read_now(references, filters, limit)
 
     def read_now(self, references: Sequence[str], filters: Filters, limit: int) -> RunSource:
-        """Looks without writing, so that a mistyped path makes no journal."""
+        """Opens the journal only to read, so that a mistyped path creates none."""
         return JournalSource(Reader.open(self._address))
 
     async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
@@ -138,7 +138,7 @@ class LocalEngine(Engine):
 
     def _store(self, definition: Definition) -> int:
         if self._loaded is None or self._loaded[0] is not definition:
-            # One that leaves steps out must not be taken for its file by the next `load`.
+            # A saga with steps left out must not be taken for its file by the next `load`.
             name = definition.fingerprint + ("-part" if "choice" in definition.root else "")
             number = self.journal.store_definition(name, definition.to_json())
             self._loaded = definition, number
@@ -191,14 +191,16 @@ class LocalEngine(Engine):
             raise RunBusyError(record)
         if (message := self.journal.post(record, sealed(run, request))) is None:
             return None
-        if await self._see_it_taken(record, message, until_rest=isinstance(request, Compensate)):
+        if await self._wait_until_taken(
+            record, message, until_rest=isinstance(request, Compensate)
+        ):
             return await self.current(record)
         # Its process died first. The message is still there for whoever drives the run next.
         # A request to compensate is made again, as a resume would leave a completed run alone.
         return await ask(self, record, Resume(request.by)) if isinstance(request, Answer) else None
 
     def _claim(self, run: Run, request: Request) -> RunRecord | None:
-        """None if another process has had the run since it was read."""
+        """The claimed run, or None if another process has had it since it was read."""
         record = run.record
         self.runner.runs.secrets(record)
         try:
@@ -239,8 +241,8 @@ class LocalEngine(Engine):
             error.ways_out = [f"resume {run.record.id}"]
             raise error
 
-    async def _see_it_taken(self, record: RunRecord, message: int, until_rest: bool) -> bool:
-        """Whether the run's process took the message, as opposed to dying."""
+    async def _wait_until_taken(self, record: RunRecord, message: int, until_rest: bool) -> bool:
+        """Whether the run's process took the message. False if it died first."""
         journal = self.journal
         self.settings.observer.note(f"run {record.id} is live; its process has been told")
         give_up_at = time.monotonic() + _PATIENCE_S
@@ -282,7 +284,7 @@ class LocalEngine(Engine):
     def _batch_driver(self, request: Resume, watcher: Watcher, wait_lock_s: float) -> "BatchDriver":
         from sagactl.engine.local.queues import BatchDriver
 
-        return BatchDriver(self.runner, request, watcher, wait_lock_s, self.crew)
+        return BatchDriver(self.runner, request, watcher, wait_lock_s, self.batch_processes)
 
     async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
         from sagactl.journal.batches import enqueue

@@ -1,4 +1,4 @@
-"""The asyncio host of one run."""
+"""The asyncio host of one run: it commits the run's events, makes its attempts, and waits."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from sagactl.engine.dispatch import Actions
 from sagactl.engine.errors import UnrecordedError, unrecorded_effects
 from sagactl.engine.local.limits import OriginLimiters, RunPermits
 from sagactl.engine.observer import Observer
-from sagactl.engine.run import Run, split_at_last_rest, undone_in
+from sagactl.engine.run import Run, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import BusyError, JournalError
 from sagactl.journal.environments import Stamp
@@ -32,8 +32,10 @@ from sagactl.upgrades.calls import guarded
 
 # A sleep counts no time that the machine spends suspended, so the clock is read this often.
 _LONGEST_SLEEP_S = 30.0
-# So much of its first long texts a run keeps, which spares most runs from reading any again.
+# A run keeps this much of its long texts in memory, so that most runs never read one again.
 _CHARS_AT_HAND = 2**18
+# Looking a member up in its enum is slow.
+_COMPENSATED = EventType.STEP_COMPENSATED
 
 
 class Shared(NamedTuple):
@@ -71,7 +73,7 @@ class RunHost:
         self.is_released = False
         # Set while requests wait for an escalation to end.
         self.has_more_to_do = False
-        # Of the environment that the run's commands have from now on.
+        # The stamp of the environment that the run's commands have, until an event records it.
         self.unrecorded_stamp: Stamp | None = None
 
     now = staticmethod(time.time)
@@ -81,40 +83,30 @@ class RunHost:
         sealed = list(map(self._vault.seal_event, events))
         if self.unrecorded_stamp is not None:
             self._add_stamp(sealed)
-        stored, texts = sealed.copy(), list[TextRow]()
-        for place, event in enumerate(sealed):
-            if "result" in event.data:
-                stored[place], rows = set_apart(run.record, event)
-                texts += rows
-        run.stretch += stored
-        run.undone += undone_in(stored)
-        status_row, closed = None, list[Event]()
-        # Only these events bear on the run's own row.
-        if at_rest or [event for event in sealed if event.step is None or "error" in event.data]:
-            status_row = run.status_row()
-            if any(event.type in RESTS for event in sealed):
-                closed, run.stretch = split_at_last_rest(run.stretch)
         lets_go = at_rest and not self.has_more_to_do
+        stored, texts, changes_row = self._to_store(sealed)
+        run.stretch += stored
+        status_row = closed = tally = None
+        if at_rest or changes_row:
+            status_row = run.status_row()
+            if not RESTS.isdisjoint([event.type for event in sealed]):
+                closed, run.stretch = split_at_last_rest(run.stretch)
+                tally = count_steps(run.state, closed)
         if lets_go and self._on_resting and not self._mail:
             self._on_resting()
-        for event in events:
-            if event.type is EventType.ATTEMPT_STARTED and "site" in event.data:
-                self._actions.commands.announce(run.record.id, event.seq)
-        tally = count_steps(run.state, closed) if closed else ()
         try:
             self._lease_valid_until = await self._commits.commit(
-                Append(run.record, stored, status_row, self._answered, lets_go, tally, texts)
+                Append(run.record, stored, status_row, self._answered, lets_go, tally or (), texts)
             )
         except JournalError as cause:
             raise UnrecordedError(run, cause, sealed) from cause
         except BusyError as taken:
-            # Only this process knows how they ended, and whoever resolves the run needs to.
+            # Only this process knows how its attempts ended, and whoever resolves the run needs to.
             raise BusyError("\n".join([str(taken), *unrecorded_effects(sealed)])) from None
-        for event, as_sealed, as_stored in (
-            zip(events, sealed, stored, strict=True) if texts else ()
-        ):
-            if as_stored is not as_sealed:
-                self._let_go_of_texts(event, as_sealed, as_stored)
+        if texts:
+            for event, as_sealed, as_stored in zip(events, sealed, stored, strict=True):
+                if as_stored is not as_sealed:
+                    self._let_go_of_texts(event, as_sealed, as_stored)
         self._answered = []
         self.is_released = lets_go and not self._mail
         while self._unrecorded:
@@ -123,8 +115,30 @@ class RunHost:
         if closed:
             self._observer.stretch_ended(run, closed)
 
+    def _to_store(self, sealed: list[Event]) -> tuple[list[Event], list[TextRow], bool]:
+        """The events as stored, their long texts, and whether they bear on the run's own row.
+
+        Every event of every run passes here, so all that is done for each is done in one loop.
+        """
+        run, changes_row = self._run, False
+        stored: list[Event] = []
+        texts: list[TextRow] = []
+        for event in sealed:
+            data = event.data
+            if event.step is None or "error" in data:
+                changes_row = True
+            if "result" in data:
+                event, rows = set_apart(run.record, event)
+                texts += rows
+            if event.type is _COMPENSATED:
+                run.undone.append(event.step)
+            elif "site" in data and event.type is EventType.ATTEMPT_STARTED:
+                self._actions.commands.announce(run.record.id, event.seq)
+            stored.append(event)
+        return stored, texts, changes_row
+
     def _let_go_of_texts(self, event: Event, sealed: Event, stored: Event) -> None:
-        """Once they are committed, the state needs only the way to read them again."""
+        """Replaces committed long texts in the run's state with a way to read them again."""
         run, result = self._run, event.data["result"]
         assert run.journal is not None and event.step is not None
         texts = texts_in(run.journal.attached(run.record, stored), StoredText)
@@ -141,7 +155,7 @@ class RunHost:
         run.state.steps[event.step].swap_result(result, light)
 
     def _add_stamp(self, events: list[Event]) -> None:
-        """To the event that sets the run going, so that it is durable before any command starts."""
+        """Adds it to the event that sets the run going, to be durable before a command starts."""
         for place, event in enumerate(events):
             if event.step is None:
                 data = event.data | {"environment": self.unrecorded_stamp}
@@ -150,14 +164,14 @@ class RunHost:
 
     def launch(self, call: Call) -> None:
         if call.adopted:
-            # It is judged and masked as the saga that started it says.
+            # An adopted attempt is judged and masked by the saga as it was before any amendment.
             call = call._replace(action=self._run.started_as.get(call.seq, call.action))
         # A command started after a signal would be killed at once, and be in doubt for nothing.
         if self._interrupt is None or call.adopted:
             self._attempts[call.step] = self._loop.create_task(self._attempt(call))
 
     async def wait(self, until: float | None) -> Sequence[Notice]:
-        self._permits.settle(self._run.state.held)
+        self._permits.drop_unwanted(self._run.state.held)
         park_at = None if self._attempts else self._permits.park_at()
         # A run that has declined to park, for a timer of its own, would decline again and again.
         if park_at is not None and not (self._was_told_to_park and park_at <= time.time()):
@@ -168,13 +182,12 @@ class RunHost:
             self._waiter = self._loop.create_future()
             timer = None
             if until is not None:
-                timer = self._loop.call_later(
-                    min(until - time.time(), _LONGEST_SLEEP_S), self._wake
-                )
+                delay_s = min(until - time.time(), _LONGEST_SLEEP_S)
+                timer = self._loop.call_later(delay_s, self._wake)
             await self._waiter
             if timer is not None:
                 timer.cancel()
-        due_at = None if self._attempts else self._permits.parking()
+        due_at = None if self._attempts else self._permits.parked_until()
         self._was_told_to_park = due_at is not None
         if due_at is not None:
             self._notices.append(Park(due_at))
@@ -209,7 +222,7 @@ class RunHost:
         self._wake()
 
     async def abandon_attempts(self) -> None:
-        """They stay open in the journal, for whoever resumes the run to look into."""
+        """Cancels the attempts. They stay open in the journal, for whoever resumes the run."""
         if attempts := list(self._attempts.values()):
             for attempt in attempts:
                 attempt.cancel()
@@ -238,7 +251,7 @@ class RunHost:
                 if on_output:
                     on_output.close(call.adopted)
         else:
-            # Its lease may have run out. The next commit finds out whether the run is still ours.
+            # The lease may have run out. The next commit finds out whether the run is still ours.
             outcome = HELD_UP
         del self._attempts[call.step]
         self._permits.hand_back(call.step, outcome)

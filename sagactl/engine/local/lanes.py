@@ -23,11 +23,11 @@ class Lane:
         self.unread: deque[tuple[int, int]] = deque()
         self.read: deque[tuple[int, RunRecord]] = deque()
         self.active = 0
-        # Only its latest entry in the heap counts.
+        # Marks the lane's latest entry in the heap. Its earlier entries are stale.
         self.turn = 0
 
     def is_blocked(self) -> bool:
-        """With none under way, one run may start, to be the call that tests the origin."""
+        """Whether a breaker is open. After its cooldown one run may start, to test the origin."""
         return any(g.open_since is not None and (g.is_shut or self.active) for g in self.limiters)
 
     def overdue_until(self, max_wait_s: float) -> float | None:
@@ -48,9 +48,8 @@ class Lanes:
         self._places = self._turns = 0
 
     def add(self, number: int, limiters: list[OriginLimiter]) -> None:
-        lane = self._lanes.get(key := frozenset(limiters)) or self._lanes.setdefault(
-            key, Lane(limiters)
-        )
+        if (lane := self._lanes.get(key := frozenset(limiters))) is None:
+            lane = self._lanes[key] = Lane(limiters)
         self._places += 1
         lane.unread.append((self._places, number))
         if len(lane.unread) == 1:

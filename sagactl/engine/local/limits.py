@@ -1,4 +1,7 @@
-"""A bulkhead and a circuit breaker for each HTTP origin."""
+"""A bulkhead and a circuit breaker for each HTTP origin.
+
+The machine asks its host to admit each request, so a call that is held back is not yet an attempt.
+"""
 
 import asyncio
 import time
@@ -66,7 +69,7 @@ class OriginLimiter:
             return
         self._free += 1
         self._is_testing &= not permit.is_test
-        if outcome is not None and outcome.again is not Again.NEVER and self._breaker is not None:
+        if self._breaker is not None and outcome is not None and outcome.again is not Again.NEVER:
             if outcome.retryable:
                 self._note_failure(permit)
             else:
@@ -99,7 +102,7 @@ class OriginLimiter:
 
     def _end_cooldown(self, test_at: float) -> None:
         if self.test_at == test_at:
-            # The loop's timer, not the wall clock, has the last word on when that is.
+            # The cooldown is over when the loop's timer says so, whatever the wall clock says.
             self.test_at = min(test_at, time.time())
             self._let_through()
 
@@ -147,7 +150,7 @@ class RunPermits:
     ) -> None:
         self._limiters = limiters
         self._limits = limits
-        # Tells this run from the others, in whichever process they are.
+        # Identifies this run among those of all the batch's processes.
         self.mark = getrandbits(63)
         # Called with a step that should ask again.
         self.on_change = on_change
@@ -158,11 +161,12 @@ class RunPermits:
         permit = self._unused.get(step)
         if permit is not None and permit.limiter.origin != origin:
             self._unused.pop(step).limiter.leave(permit, None)
-        if step not in self._unused:
+            permit = None
+        if permit is None:
             limiter = self._limiters.of(origin, self._limits)
-            self._unused[step] = Permit(limiter, self, step)
-            limiter.enter(self._unused[step], role)
-        if not self._unused[step].is_granted:
+            permit = self._unused[step] = Permit(limiter, self, step)
+            limiter.enter(permit, role)
+        if not permit.is_granted:
             return False
         self._in_use[step] = self._unused.pop(step)
         return True
@@ -171,15 +175,15 @@ class RunPermits:
         if permit := self._in_use.pop(step, None):
             permit.limiter.leave(permit, outcome)
 
-    def settle(self, held: Collection[StepState]) -> None:
+    def drop_unwanted(self, held_back: Collection[StepState]) -> None:
         """Gives up the permits of steps that no longer want them, as after a failure elsewhere."""
-        if len(self._unused) > len(held):
-            for path in self._unused.keys() - {step.path for step in held}:
+        if len(self._unused) > len(held_back):
+            for path in self._unused.keys() - {step.path for step in held_back}:
                 permit = self._unused.pop(path)
                 permit.limiter.leave(permit, None)
 
     def park_at(self) -> float | None:
-        """When the run will have been held too long, if only open breakers hold it."""
+        """When the run will have waited too long, if it waits only for open breakers."""
         latest = None
         for permit in self._unused.values():
             if permit.is_granted or permit.limiter.open_since is None:
@@ -187,8 +191,8 @@ class RunPermits:
             latest = max(latest or 0.0, permit.limiter.open_since + self._limiters.max_wait_s)
         return latest
 
-    def parking(self) -> float | None:
-        """If it has been, when to try again."""
+    def parked_until(self) -> float | None:
+        """When to try again, if the run has already waited too long for open breakers."""
         park_at = self.park_at()
         if park_at is None or time.time() < park_at:
             return None

@@ -1,4 +1,4 @@
-"""Gives a scheduler the runs of a batch, or of a sweep."""
+"""Gives a scheduler the runs of a sweep, or those of a batch, which child processes may share."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from itertools import accumulate, chain, starmap
 from sagactl.core.notices import Resume
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.batch import CheckedRows
-from sagactl.engine.local.batch_processes import Crew, Share
+from sagactl.engine.local.batch_processes import BatchProcesses, Share
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
 from sagactl.engine.operations import is_due
@@ -23,7 +23,7 @@ from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.secrets.environment.reading import read_secrets
 from sagactl.spec.walking import sources_of
 
-# A partner that a signal has stopped adds its number to this, for its exit code.
+# A child process that a signal has stopped exits with this plus the signal's number.
 _SIGNALLED = 128
 
 
@@ -45,7 +45,7 @@ def _can_resume(record: RunRecord) -> bool:
 
 
 def _divide(slots: int, sizes: list[int]) -> list[int]:
-    """In proportion, but one at least for each process that has a run."""
+    """Divides the slots in proportion to the sizes. Each process that has a run gets one."""
     spare, total = slots - sum(map(bool, sizes)), sum(sizes) or 1
     marks = [spare * so_far // total for so_far in accumulate(sizes, initial=0)]
     return [bool(size) + marks[n + 1] - marks[n] for n, size in enumerate(sizes)]
@@ -58,16 +58,16 @@ class BatchDriver:
         request: Resume,
         watcher: Watcher,
         wait_lock_s: float,
-        crew: Crew | None = None,
+        processes: BatchProcesses | None = None,
     ) -> None:
         self._runner, self._journal = runner, runner.journal
         self._request, self._watcher, self._wait_lock_s = request, watcher, wait_lock_s
-        self._crew, self._partners = crew, crew.partners if crew else ()
+        self._batch_processes, self._children = processes, processes.children if processes else ()
         self._started_at = time.time()
         # By definition: the secrets, if its runs can be left to another process.
         self._secrets: dict[int, dict[str, str] | None] = {}
-        if crew is not None:
-            runner.limiters.make = crew.table.limiter
+        if processes is not None:
+            runner.limiters.make = processes.table.limiter
 
     async def start(self, rows: CheckedRows, definition: int, concurrency: int) -> BatchResult:
         journal, new, runs = self._journal, rows.batch(concurrency), partial(rows.runs, definition)
@@ -88,7 +88,7 @@ class BatchDriver:
         """`known` and `pruned` are the earlier runs that some rows' keys stand for."""
         runner, journal, watcher = self._runner, self._journal, self._watcher
         scheduler = self._scheduler(self._request, batch.concurrency, _can_resume)
-        dealt: list[list[int]] = [[] for _ in self._partners]
+        dealt: list[list[int]] = [[] for _ in self._children]
         scheduler.add(self._deal(self._to_drive(batch, known), dealt))
         sizes = [scheduler.count, *map(len, dealt)]
         own_slots, *slots = _divide(batch.concurrency, sizes)
@@ -97,7 +97,7 @@ class BatchDriver:
         common = batch.concurrency, self._request, self._wait_lock_s, journal.owner, secrets
         shares = [Share(hand, slots[index], *common) for index, hand in enumerate(dealt)]
         async with watcher.showing(batch, sum(sizes), runner.limiters):
-            await self._run_with_partners(scheduler, shares)
+            await self._run_with_children(scheduler, shares)
         if runner.interrupt is not None and runner.interrupt.pause:
             batches.set_paused(journal, batch.number, True)
 
@@ -109,9 +109,9 @@ class BatchDriver:
         return BatchResult(batch, counts, abandoned)
 
     async def drive_share(self, share: Share) -> None:
-        """In a partner's process."""
+        """Called in a child process."""
         journal, runs = self._journal, self._runner.runs
-        batches.take_over(journal, share.numbers, share.first)
+        batches.take_over(journal, share.numbers, share.parent)
         scheduler = self._scheduler(share.request, share.concurrency, _can_resume)
         scheduler.limit_to(share.slots)
         for record in batches.in_order(journal, share.numbers):
@@ -119,7 +119,7 @@ class BatchDriver:
                 secrets = self._secrets[record.definition] = read_secrets([])
                 secrets.update(share.secrets.get(record.definition, {}))
                 runs.remember(record.definition, runs.definition(record), secrets)
-                runs.newly_noticed_drift(record)  # The first process tells of that.
+                runs.newly_noticed_drift(record)  # Only the parent reports a changed file.
             scheduler.add([record])
         await scheduler.run()
 
@@ -140,7 +140,10 @@ class BatchDriver:
                 yield record
 
     def _can_hand_on(self, record: RunRecord) -> bool:
-        """A second fetch of a secret may void the first, and a host takes few logins at once."""
+        """Runs that fetch secrets or use ssh stay in this process.
+
+        A second fetch of a secret may void the first, and a host takes few logins at once.
+        """
         if record.definition not in self._secrets:
             self._secrets[record.definition] = None
             with suppress(SagactlError):  # It is reported when the run's turn comes.
@@ -150,38 +153,39 @@ class BatchDriver:
                     self._secrets[record.definition] = self._runner.runs.secrets(record)
         return self._secrets[record.definition] is not None
 
-    async def _run_with_partners(self, scheduler: Scheduler, shares: list[Share]) -> None:
-        """A failure here stops them all."""
+    async def _run_with_children(self, scheduler: Scheduler, shares: list[Share]) -> None:
+        """A failure in this process stops the children too."""
         try:
-            await together([scheduler.run(), *starmap(self._see_through, enumerate(shares))])
+            await together([scheduler.run(), *starmap(self._supervise_child, enumerate(shares))])
         finally:
-            for partner in self._partners:
-                partner.dismiss()
-            await asyncio.gather(*(partner.end() for partner in self._partners))
+            for child in self._children:
+                child.dismiss()
+            await asyncio.gather(*(child.end() for child in self._children))
 
-    async def _see_through(self, index: int, share: Share) -> None:
-        """Waits for a partner. If it dies, this process takes its slots and what it has left."""
-        assert self._crew is not None
-        runner, partner = self._runner, self._partners[index]
-        partner.give(share)
-        code = await partner.end()
-        self._crew.table.clear(index + 1)
+    async def _supervise_child(self, index: int, share: Share) -> None:
+        """Waits for a child. If it dies, this process takes over its slots and its runs."""
+        assert self._batch_processes is not None
+        runner, child = self._runner, self._children[index]
+        child.give(share)
+        code = await child.end()
+        self._batch_processes.table.clear(index + 1)
         if code > _SIGNALLED:
             runner.stop(code - _SIGNALLED)
-            for other in self._partners:
+            for other in self._children:
                 other.signal(code - _SIGNALLED)
-        if not (0 != code < _SIGNALLED and partner.untold):
+        has_died = code != 0 and code < _SIGNALLED
+        if not (has_died and child.unreported):
             return
         if not runner.is_stopping:
             fate = f"was killed by signal {-code}" if code < 0 else "has failed"
-            runner.observer.warn(f"process {partner.pid} {fate}; this one carries on its runs")
+            runner.observer.warn(f"process {child.pid} {fate}; this one carries on its runs")
 
         def is_left(record: RunRecord) -> bool:
             return is_due(record) or (_can_resume(record) and record.updated_at < self._started_at)
 
-        # `--retry` was said of the doubts that a person had seen, not of those that a kill leaves.
+        # `--retry` covers the steps that a person saw in doubt, not those that the kill left so.
         scheduler = self._scheduler(Resume(share.request.by), share.slots, is_left)
-        for record in batches.in_order(self._journal, sorted(partner.untold)):
+        for record in batches.in_order(self._journal, sorted(child.unreported)):
             if is_left(record):
                 scheduler.add([record])
             else:

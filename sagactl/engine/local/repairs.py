@@ -25,7 +25,7 @@ from sagactl.spec.definition import Definition
 
 @contextmanager
 def _claimed(journal: Writer, record: RunRecord) -> Iterator[RunRecord]:
-    """An unfinished run that nobody drives. Only inside a transaction."""
+    """Claims an unfinished run that nobody drives, for a while. Only inside a transaction."""
     record = journal.run(record.number)
     if record.status in FINISHED:
         raise UsageError(f"run {record.id} is already {record.status}")
@@ -52,7 +52,7 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
 
 @atomic
 def pause_after_fault(journal: Writer, record: RunRecord, error: str) -> None:
-    """Of a claimed run. It needs no replay, which may be the very thing that fails."""
+    """Pauses a claimed run without a replay, which may be the very thing that fails."""
     if journal.run(record.number).status not in FINISHED:
         seq = journal.last_seq(record) + 1
         event = Event(seq, time.time(), EventType.RUN_PAUSED, None, {"error": error})

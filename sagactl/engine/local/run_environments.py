@@ -1,4 +1,4 @@
-"""Gives each run's commands the environment that the run started with, or keeps them from it."""
+"""Gives each run's commands the environment that the run started with, or refuses the run."""
 
 import os
 from collections.abc import Container
@@ -25,7 +25,7 @@ from sagactl.secrets.environment.reading import environment_for_commands
 
 class _Settled(NamedTuple):
     environ: dict[str, str]
-    # What the present environment would have aimed elsewhere.
+    # The variables whose present values would have aimed its commands at another target.
     overruled: list[str]
 
 
@@ -42,14 +42,14 @@ class Environments:
         self._of_run: dict[str, dict[str, str]] = {}
         self._told: set[str] = set()
         self._told_of: set[str] = set()
-        # These spare the runs of a batch all work but the first's. Definitions go by number.
+        # Caches, so that only a batch's first run does the work. Definitions go by number.
         self._needs: dict[int, Needs | None] = {}
         self._captured: dict[int, Stamp] = {}
         self._settled: dict[tuple[int, str], _Settled] = {}
         self._of_batch: dict[int, Stamp | None] = {}
 
     def forget(self) -> None:
-        """So that a process that lives long notices a rotated secret, or a pruned file."""
+        """Empties the caches, so that a worker notices a rotated secret or a pruned file."""
         for known in (self._captured, self._settled, self._of_batch, self._to_mask):
             known.clear()
         self._declared.forget()
@@ -113,7 +113,7 @@ class Environments:
     def _allowed(
         self, environ: dict[str, str], needs: Needs, targets: Container[str] = ()
     ) -> dict[str, str]:
-        """Without other sagas' secrets, but for the `targets` that the run was started with."""
+        """Removes other sagas' secrets, except the `targets` that the run was started with."""
         if not self.is_shared:
             return environ
         foreign = inheritance.foreign(environ, needs, self._declared.names)
@@ -130,7 +130,7 @@ class Environments:
         return self._needs[record.definition]
 
     def _stamp_of(self, record: RunRecord) -> tuple[Stamp | None, bool]:
-        """And whether it is in the run's events."""
+        """The run's stamp, and whether its events already record it."""
         journal = self._journal
         if record.status != "queued":
             return environments.recorded_stamp(journal, record), True

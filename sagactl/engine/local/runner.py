@@ -29,8 +29,8 @@ from sagactl.journal.store import steady_time
 from sagactl.journal.writer import Writer
 
 _INBOX_EVERY_S = 0.1
-# No process can post a message and have its effect seen elsewhere in less. Many runs at
-# once commit, and so read the inbox, often enough to allow a little more.
+# A reading of the inbox is reused for so long, as no process could post a message and act on it
+# sooner. With many runs it is reused a little longer, since each of their commits reads the inbox.
 _INBOX_FRESH_S = 0.002
 
 
@@ -40,7 +40,7 @@ class DriveOptions(NamedTuple):
     is_sweep: bool = False
     # Called just before the last commit, so that another run's start can share it.
     on_resting: Callable[[], None] | None = None
-    # Puts something between the run and the world.
+    # Wraps the run's host, as a drill does to inject its faults.
     wrap: Callable[[Host, Run], Host] | None = None
 
 
@@ -124,7 +124,7 @@ class Runner:
             try:
                 driven = options.wrap(host, run) if options.wrap else host
                 if machine.is_escalating:
-                    # An earlier process left this unfinished, which is all that made the run due.
+                    # An earlier process left the escalation unfinished, which made the run due.
                     host.has_more_to_do = not options.is_sweep
                     await drive(machine, driven, host.take_notices())
                     requests = requests if host.has_more_to_do and not self.interrupt else ()
@@ -132,7 +132,7 @@ class Runner:
                 while requests or host.has_mail:
                     await drive(machine, driven, host.take_notices(requests))
                     requests = ()
-                # One that a person has resolved is never adopted, and its output may hold secrets.
+                # Nothing adopts an attempt that a person resolved, and its output may hold secrets.
                 for seq in orphans and orphans - open_attempts(run.state).keys():
                     Spool(self.journal.workspace.attempts, record.id, seq).remove()
             finally:
@@ -152,7 +152,7 @@ class Runner:
                     self.journal.release(record)
 
     def _paused_by(self, error: Exception, record: RunRecord) -> SagactlError:
-        """Left as it is, the run would be taken up again and again, and fail each process."""
+        """Pauses a run after a bug, or each process would take it up again and fail."""
         from traceback import extract_tb
 
         from sagactl.engine.local.repairs import pause_after_fault
@@ -166,19 +166,19 @@ class Runner:
         return failure
 
     def orphan_of(self, run: Run, path: str) -> Spool | None:
-        """Where a command of the step's would be, had it outlived the process that started it."""
+        """The files of the step's open attempt, whose command may have outlived its runner."""
         step = run.state.steps.get(path)
         attempt = step.current.open_attempt if step and step.current else None
         return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
 
     def stop(self, number: int) -> None:
-        """Reacts as to the signal of this number."""
+        """Stops as the signal of this number asks. A worker first lets its runs drain."""
         was_stopping, self.is_stopping = self.is_stopping, True
         if self.drain_s is not None and not was_stopping:
             self.observer.note(f"stopping: the runs under way have {self.drain_s:g}s to end")
             asyncio.get_running_loop().call_later(self.drain_s, self.stop, number)
         elif self.interrupt is None:
-            # Whoever stops a worker has nothing against its runs.
+            # Ctrl-C pauses a run, but a worker's runs are left for the next worker.
             pause = number == signal.SIGINT and self.drain_s is None
             self.interrupt = Interrupt(int(number), pause)
             self._actions.commands.stop_when_cancelled = number != signal.SIGHUP

@@ -1,4 +1,4 @@
-"""Drives many runs at once: a batch, or all that a sweep finds due."""
+"""Drives many runs at once, each in a task: a batch, or all that a sweep finds due."""
 
 import asyncio
 import time
@@ -57,7 +57,7 @@ class Scheduler:
         limiters.usual_concurrency = max(limiters.usual_concurrency, concurrency)
 
     def limit_to(self, slots: int) -> None:
-        """Before it runs. The rest of the concurrency is left to other processes."""
+        """Call it before `run`. The rest of the concurrency is left to other processes."""
         self._free = slots
 
     def add(self, records: Iterable[RunRecord]) -> None:
@@ -90,8 +90,8 @@ class Scheduler:
             self.add([record])
         self._changed.set()
 
-    def share(self) -> None:
-        """Leaves to other processes what it had claimed ahead when last asked, and not started."""
+    def release_unstarted(self) -> None:
+        """Gives up the runs that were claimed ahead at the last call and have still not started."""
         if late := self._lanes.unread_again(self._ahead):
             self._journal.release(*filter(self._owns, late))
         self._ahead = {record.number for record in self._lanes.unstarted() if self._owns(record)}
@@ -110,7 +110,7 @@ class Scheduler:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            if owned := [r for r in self._lanes.unstarted() if r.owner == self._journal.owner]:
+            if owned := list(filter(self._owns, self._lanes.unstarted())):
                 with suppress(SagactlError):
                     self._journal.release(*owned)
 
@@ -133,32 +133,35 @@ class Scheduler:
 
     def _take(self, lane: Lane) -> RunRecord | None:
         """The lane's next run, claimed; None if another process has it."""
-        journal = self._journal
         if not lane.read:
-            size = min(_READ_AHEAD, len(lane.unread))
-            places = {
-                number: place for place, number in (lane.unread.popleft() for _ in range(size))
-            }
-            found = journal.numbered(list(places))
-            is_alive = cache(journal.is_alive)
-            idle = (r for r in found if self._owns(r) or not is_alive(r.owner))
-            records = {record.number: record for record in idle if self._can_drive(record)}
-            # Queued runs are claimed ahead, so that each does not cost a commit of its own.
-            if ahead := [r for r in records.values() if r.status == "queued" and not self._owns(r)]:
-                for record in ahead:
-                    del records[record.number]
-                records |= {record.number: record for record in journal.claim_idle(ahead)}
-            self._fed -= places.keys() - records.keys()
-            if dropped := [r for r in found if r.number not in records and self._owns(r)]:
-                journal.release(*(r for r in dropped if r.status == "queued"))
-            lane.read += [(place, records[n]) for n, place in places.items() if n in records]
+            self._read_ahead(lane)
         if not lane.read:
             return None
         record = lane.read.popleft()[1]
-        claimed = [record] if self._owns(record) else journal.claim_idle([record])
-        if not claimed:
-            self._fed.discard(record.number)
-        return next(iter(claimed), None)
+        if self._owns(record):
+            return record
+        for claimed in self._journal.claim_idle([record]):
+            return claimed
+        self._fed.discard(record.number)
+        return None
+
+    def _read_ahead(self, lane: Lane) -> None:
+        """Reads the lane's next runs, and drops those that this process cannot drive."""
+        journal, size = self._journal, min(_READ_AHEAD, len(lane.unread))
+        places = {number: place for place, number in (lane.unread.popleft() for _ in range(size))}
+        found = journal.numbered(list(places))
+        is_alive = cache(journal.is_alive)
+        idle = (r for r in found if self._owns(r) or not is_alive(r.owner))
+        records = {record.number: record for record in idle if self._can_drive(record)}
+        # Queued runs are claimed ahead, so that each does not cost a commit of its own.
+        if ahead := [r for r in records.values() if r.status == "queued" and not self._owns(r)]:
+            for record in ahead:
+                del records[record.number]
+            records |= {record.number: record for record in journal.claim_idle(ahead)}
+        self._fed -= places.keys() - records.keys()
+        if dropped := [r for r in found if r.number not in records and self._owns(r)]:
+            journal.release(*(r for r in dropped if r.status == "queued"))
+        lane.read += [(place, records[n]) for n, place in places.items() if n in records]
 
     def _can_drive(self, record: RunRecord) -> bool:
         """Asked before a claim, so that a machine that lacks something leaves the run to others."""
@@ -241,7 +244,7 @@ class Scheduler:
                 self._failure = error
 
     async def _work_under_lock(self, record: RunRecord, options: DriveOptions) -> None:
-        """A lock that is held elsewhere is waited for if asked."""
+        """Waits up to `wait_lock_s` for a lock that another process holds."""
         give_up_at = time.monotonic() + self._wait_lock_s
         while not self._runner.is_stopping:
             try:

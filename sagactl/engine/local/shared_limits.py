@@ -1,4 +1,4 @@
-"""Makes each origin's bulkhead and breaker one for all the processes of a batch.
+"""Shares each origin's bulkhead and breaker among all the processes of a batch.
 
 The rules stay in `limits.py`. Here a limiter reads its state from a table in memory before it
 applies them, and writes it back afterwards, under a lock that dies with its holder.

@@ -1,4 +1,4 @@
-"""A sweep that never ends."""
+"""A worker: it keeps looking for due runs, and feeds them to one scheduler until it is stopped."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ _LOOK_EVERY_S = 0.25
 # How long a run that cannot be carried on here is left to other workers.
 _LEAVE_ALONE_S = 60.0
 _HOUR_S = 3600.0
-# More for a worker to do meanwhile, which may feed runs to its scheduler.
+# A further task of a worker, such as a listener, which may feed runs to its scheduler.
 Beside = Callable[[Runner, Scheduler], Coroutine[None, None, None]]
 
 
@@ -65,7 +65,7 @@ class Worker:
             self._runner.environments.forget()
             self._holder_of.cache_clear()
             self._skipped = {n: s for n, s in self._skipped.items() if s[1] > started_at - _HOUR_S}
-            self._scheduler.share()
+            self._scheduler.release_unstarted()
             self._scheduler.feed(filter(self._is_wanted, journal.due(time.time())))
             # However much there is to look through, looking takes a tenth of the time at most.
             await asyncio.sleep(max(_LOOK_EVERY_S, 10 * (time.monotonic() - started_at)))
@@ -74,15 +74,15 @@ class Worker:
         is_left_alone = time.monotonic() < self._skipped.get(record.number, ("", 0.0))[1]
         if is_left_alone:
             return False
-        # Looked at here, since finding out by a claim would cost commits at every look.
-        held = self._holder_of(record.lock) if record.lock else None
-        if held and held.holder.number != record.number:
-            self._skip(record, held)
+        # The lock is read here, since finding out by a claim would cost commits at every look.
+        conflict = self._holder_of(record.lock) if record.lock else None
+        if conflict and conflict.holder.number != record.number:
+            self._skip(record, conflict)
             return False
         return is_due(record) or self._runner.journal.has_message(record)
 
     def _find_holder(self, lock: str) -> LockHeldError | None:
-        """Not one that is driven here: the scheduler itself passes a lock on."""
+        """A holder in this process does not count: the scheduler passes its lock on."""
         journal = self._runner.journal
         last = journal.last_to_lock(lock)
         if last is None or last.owner == journal.owner or not journal.holds_lock(last):
@@ -94,7 +94,7 @@ class Worker:
         self._on_rest(run)
 
     def _skip(self, record: RunRecord, error: SagactlError) -> None:
-        """Says why, once."""
+        """Leaves the run alone for a while, and reports each reason once."""
         reason = "its lock" if isinstance(error, LockHeldError) else str(error)
         if self._skipped.get(record.number, ("", 0.0))[0] != reason:
             self._on_skip(record, error)

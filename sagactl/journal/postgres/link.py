@@ -87,7 +87,7 @@ class Link:
                 connection.close()
 
     def _leave_unfit(self) -> NoReturn:
-        """To its callers this is a lost connection, which they wait out."""
+        """Hangs up on a standby. Callers take that for a lost connection, which they wait out."""
         self.connection.close()
         raise psycopg.OperationalError(_UNFIT)
 
@@ -141,7 +141,7 @@ class Link:
 
 
 def _connect(options: dict[str, Any], is_unfit: str) -> tuple[psycopg.Connection[Row], int]:
-    """To the first host that is fit. Also gives the number of the session there."""
+    """Connects to the first host that is fit. Also gives the number of the session there."""
     is_asked = options["target_session_attrs"] in _IS_UNFIT
     ways: list[Any] = (
         conninfo_attempts(options | {"target_session_attrs": "any"}) if is_asked else []

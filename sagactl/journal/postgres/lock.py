@@ -12,7 +12,7 @@ from sagactl.journal.store import APPLICATION_ID
 from sagactl.journal.workspace import process_of
 
 TAKE_LOCK = f"SELECT pg_advisory_xact_lock({APPLICATION_ID})"
-# Those that hold it or wait for it.
+# The sessions that hold the lock or wait for it.
 AT_LOCK = f"""(SELECT * FROM pg_locks JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND objid = {APPLICATION_ID}
 AND datname = current_database()) AS sessions"""
@@ -23,7 +23,7 @@ _OWNER = f"SELECT owners.id FROM owners JOIN {AT_LOCK} ON {IS_OWNERS_SESSION} WH
 
 
 class Lookout:
-    """Asks in a thread, since a pooler may have no session for it until the wait is over."""
+    """Finds out who holds the lock, in a thread: a pooler may have no session for it meanwhile."""
 
     def __init__(self, connect: Callable[[], Link]) -> None:
         self.sees = "the server has not answered"

@@ -1,4 +1,9 @@
-"""The journal in PostgreSQL, for several machines at once."""
+"""Reads and writes a journal in PostgreSQL.
+
+Writers take turns at an advisory lock, and a lease shows that an owner is alive. Each commit renews
+the lease and raises a count, by which a commit whose reply was lost is recognised. A call is
+launched only within half a lease of the commit that recorded it.
+"""
 
 import logging
 import os
@@ -58,7 +63,7 @@ _CONNECTION_DEFAULTS = {
     "target_session_attrs": "primary",
 }
 _EXPIRY = f"clock_timestamp() + interval '{LEASE_S} seconds'"
-# No call rests on what follows this, so it goes on while a standby is away.
+# For writes on which no call depends: they commit even while a standby is away.
 _UNREPLICATED = "SELECT set_config('synchronous_commit', 'local', true)"
 # A process that was frozen in the middle of a transaction must not hold up the others for ever.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM {AT_LOCK} JOIN owners ON {IS_OWNERS_SESSION}
@@ -70,7 +75,7 @@ _IS_LEASED = f"""greatest(expires_at, pg_postmaster_start_time() + interval '{LE
 # So a lease that was running at the old primary's last commit holds until a writer extends it.
 _IS_CUT_OFF = f"""(NOT pg_is_in_recovery() AND pg_last_xact_replay_timestamp()
 BETWEEN expires_at - interval '{LEASE_S} seconds' AND expires_at)"""
-# It warns of a pipeline that a lost connection has cut short, which is dealt with here.
+# psycopg warns of a pipeline that a lost connection has cut short, which is dealt with here.
 logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
@@ -82,7 +87,7 @@ class Postgres:
         try:
             self._settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(url)
         except (psycopg.Error, ValueError):
-            raise BadUrlError from None  # Its own words may quote the password.
+            raise BadUrlError from None  # psycopg's message may quote the password.
         self._settings |= {"application_name": "sagactl", "client_encoding": "UTF8"}
         self._outages = Outages(self.name)
         self._trusts_all_until = 0.0
@@ -249,7 +254,7 @@ class WritablePostgres(Postgres):
         self._link.rows(sql.encode(), [old, self._settings["application_name"]])
 
     def _renewal(self) -> str:
-        """It also counts the commits, by which one whose reply was lost is recognised."""
+        """Renews the lease and records the count of commits, which `_confirm` checks."""
         site = "NULL" if self.site is None else f"'{self.site}'"
         return f"""INSERT INTO owners VALUES ('{self.owner}', {site}, {_EXPIRY}, {self._commits})
         ON CONFLICT (id)
@@ -259,7 +264,7 @@ class WritablePostgres(Postgres):
         return f"UPDATE owners SET expires_at = {_EXPIRY} WHERE id = '{self.owner}'"
 
     def _grace(self) -> str:
-        """Gives those that a failover cut off one lease from now."""
+        """Gives the owners that a failover cut off one lease from now."""
         return f"""UPDATE owners SET expires_at = {_EXPIRY}
         WHERE id IN (SELECT id FROM owners WHERE {self._is_cut_off} FOR UPDATE SKIP LOCKED)"""
 
@@ -330,7 +335,7 @@ class WritablePostgres(Postgres):
                     raise
 
     def executemany(self, sql: str, rows: Iterable[Sequence[object]], /) -> None:
-        """Rows to insert go many to a statement, as one for each would cost more than all."""
+        """Inserts many rows with each statement, which is much quicker than one at a time."""
         rows = list(rows)
         if marks := re.search(r"(?<=VALUES )\([?, ]+\)", sql):
             for chunk in _in_usual_sizes(rows):

@@ -32,7 +32,7 @@ def _of_saga(saga: str | None) -> tuple[str, list[str]]:
 
 
 def unfinished_runs(reader: Reader, period: int, saga: str | None, since: int) -> list[RunCount]:
-    """Those created since the start of an hour."""
+    """Counts the runs created from `since` on, which must be the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
         f"""SELECT {CREATED_SECOND} / {period} * {period}, saga, status, owner, count(*)
@@ -48,7 +48,7 @@ def unfinished_runs(reader: Reader, period: int, saga: str | None, since: int) -
 
 
 def finished_runs(reader: Reader, period: int, saga: str | None, since: int) -> list[RunCount]:
-    """Those created since the start of an hour."""
+    """Counts the runs created from `since` on, which must be the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
         f"""SELECT hour * {HOUR_S} / {period} * {period}, saga, status, sum(count) FROM run_counts

@@ -1,4 +1,9 @@
-"""Finds runs by what a person knows of them. Each search starts from its narrowest index."""
+"""Finds runs by what a person knows of them.
+
+A search counts what each filter's index offers, and starts from the narrowest. Idempotency keys and
+a run's own trace id need no index: their first 60 bits are the run's id. A page starts from a run's
+number, so a late page costs what the first does.
+"""
 
 import heapq
 import re
@@ -92,7 +97,7 @@ def search(
 
 
 def numbers_between(reader: Reader, since: float | None, until: float | None) -> tuple[int, int]:
-    """No run that was created between them has a number outside these."""
+    """A range of numbers that holds every run created between the two times."""
     if since is None and until is None:
         return 0, LAST
     hours = [int((since or 0) // HOUR_S), LAST if until is None else int(until // HOUR_S)]
@@ -165,7 +170,7 @@ class _Search:
         return bool(self._reader.rows(f"SELECT 1 FROM runs WHERE {where} LIMIT 1", values))
 
     def _each_condition(self) -> Iterator[tuple[str, Sequence[object]]]:
-        """Joined to nothing, a column cannot lure the planner from the index that was chosen."""
+        """The `|| ''` and `+ 0` keep the planner from using another index than the chosen one."""
         filters = self._filters
         if filters.statuses:
             stored = [*self._statuses, "waiting" if OVERDUE in filters.statuses else ""]
@@ -241,7 +246,7 @@ class _Search:
         return total
 
     def _known(self, terms: set[int]) -> set[int]:
-        """Those that some run has."""
+        """Those of the terms that some run has."""
         known, remaining = set[int](), iter(terms)
         while chunk := list(islice(remaining, _TERMS_AT_ONCE)):
             sql = f"""WITH wanted (hash) AS (VALUES {", ".join(["(?)"] * len(chunk))})

@@ -1,10 +1,12 @@
 """The tables that keep searches and counts quick on a large journal.
 
-They are written in the same transaction as the events that they follow from.
+They are written in the same transaction as the events that they follow from, so neither a search
+nor a count replays a run.
 """
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -29,11 +31,12 @@ MEASURES = {
 }
 # The measures whose runs can be listed. Successes are too many to be worth a row each.
 TROUBLES = [measure for measure in MEASURES.values() if measure != "completed"]
-# A block that completes. It says how often the block could have failed by itself.
+# The measure of a block that completes. Its own failures are set against this count.
 PASSED = "passed"
 _WITH_TEXTS = frozenset({"error", "prompt", "note"})
 INSERT_TROUBLE = "INSERT INTO step_runs VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 _ENDS_QUESTION = {E.APPROVAL_ANSWERED, E.STEP_FAILED, E.STEP_CANCELLED, E.STEP_RESOLVED}
+_INDEXED = {*WITH_VALUES, *_ENDS_QUESTION, E.APPROVAL_REQUESTED, E.RUN_ABANDONED}
 # The names of runs' inputs and outputs, and of their approvals' inputs.
 INPUT_NAMES = "SELECT name FROM input_names"
 
@@ -51,24 +54,27 @@ class StepCount(NamedTuple):
 
 def measure_of(event: Event) -> str | None:
     """A step counts as retried once, at its second attempt."""
-    data = event.data
-    if event.type is E.ATTEMPT_STARTED and (
+    measure, data = MEASURES.get(event.type), event.data
+    if measure == "retried" and (
         data["attempt"] != 2 or data["direction"] != "forward" or "round" in data
     ):
         return None
-    return MEASURES.get(event.type)
+    return measure
 
 
-def count_of(event: Event, is_block: bool, started_at: float | None) -> StepCount | None:
+def count_of(
+    event: Event, measure: str, is_block: bool, started_at: float | None
+) -> StepCount | None:
     """A block fails only by an error of its own: what happens to its steps is counted for them."""
-    if event.step is None or (measure := measure_of(event)) is None:
-        return None
-    if is_block and measure == "completed":
-        measure = PASSED
+    at, bucket = event.at, 0
+    if measure == "completed":
+        if is_block:
+            measure = PASSED
+        elif started_at:
+            bucket = bucket_of(at - started_at)
     elif is_block and not (measure == "failed" and event.data.get("error")):
         return None
-    bucket = bucket_of(event.at - (started_at or event.at)) if measure == "completed" else 0
-    return StepCount(int(event.at // DAY_S), pattern_of(event.step), measure, bucket)
+    return StepCount(int(at // DAY_S), pattern_of(event.step or ""), measure, bucket)
 
 
 def bucket_of(seconds: float) -> int:
@@ -105,7 +111,10 @@ def add_run(db: WritableStore, *runs: RunRecord) -> None:
 def remove_terms(
     db: WritableStore, runs: Iterable[RunRecord], events: Iterable[tuple[int, Event]] = ()
 ) -> None:
-    """Each event comes with the number of its run. An index by run would slow every write."""
+    """Works the terms out again, since an index of them by run would slow every write.
+
+    Each event comes with the number of its run.
+    """
     terms = Terms()
     for run in runs:
         terms.note_run(run)
@@ -115,7 +124,7 @@ def remove_terms(
 
 
 def count_runs(db: WritableStore, moves: Iterable[tuple[RunRecord, str, str]]) -> None:
-    """Each comes with its status before and after."""
+    """Moves runs between the counts. Each comes with its status before and after."""
     counts: dict[tuple[int, str, str], int] = {}
     for run, before, after in moves:
         for status, change in ((before, -1), (after, 1)):
@@ -136,13 +145,15 @@ class Changes:
     def __init__(self) -> None:
         self.terms = Terms()
         self._errors: set[tuple[int, str]] = set()
-        self._steps: dict[tuple[str, StepCount], int] = {}
+        self._steps: defaultdict[tuple[str, StepCount], int] = defaultdict(int)
         self._troubles: set[tuple[str, str, str, int, int]] = set()
-        # By run and step: the event that asks, or None once the step can be asking no longer.
+        # By run and step: the `seq` of the event that asks, or None once the question is closed.
         self._questions: dict[tuple[int, str | None], int | None] = {}
 
     def note_events(self, run: RunRecord, events: Sequence[Event], fetch: texts.Fetch) -> None:
         for event in events:
+            if event.type not in _INDEXED and _WITH_TEXTS.isdisjoint(event.data):
+                continue  # As for most events.
             self.note_for_search(run, event, fetch)
             if event.type is E.APPROVAL_REQUESTED:
                 self._questions[run.number, event.step] = event.seq
@@ -159,9 +170,10 @@ class Changes:
             self._errors.update((run.number, text) for text in texts_of(whole))
 
     def note_tally(self, run: RunRecord, tally: Sequence[StepCount]) -> None:
-        for count in () if run.is_drill else tally:
-            key = run.saga, count
-            self._steps[key] = self._steps.get(key, 0) + 1
+        if run.is_drill:
+            return
+        for count in tally:
+            self._steps[run.saga, count] += 1
             if count.measure in TROUBLES:
                 self._troubles.add((count.step, count.measure, run.saga, run.number, count.day))
 
@@ -169,7 +181,8 @@ class Changes:
         self._errors.add((run.number, searchable(text)))
 
     def write(self, db: Tables) -> None:
-        _add_terms(db, self.terms)
+        if self.terms.rows:
+            _add_terms(db, self.terms)
         if self._errors:
             db.executemany("INSERT INTO errors VALUES (?, ?) ON CONFLICT DO NOTHING", self._errors)
             distinct = zip({text for _, text in self._errors})

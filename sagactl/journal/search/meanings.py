@@ -27,7 +27,7 @@ _ID = re.compile(rf"\b[{ALPHABET}]{{{ID_LENGTH}}}\b")
 _ID_START = re.compile(f"[{ALPHABET}]{{3,{ID_LENGTH}}}")
 _LABELLED = re.compile(r"""["']?([\w.-]+)["']?(?:\s*[:=]|\s\s|\t)\s*(.+)""", re.DOTALL)
 _QUOTED = re.compile(r"""["'`“‘](.+)["'`”’][,;]?""", re.DOTALL)  # noqa: RUF001
-# These are left for `re` to compile, since every run imports this module.
+# Few searches need the patterns below, so `re` compiles them on first use.
 _FIELD = r'(?:inputs\b)?[{,\s]*"([^"]+)":\s*'
 # The columns and the words that a summary, an event or the timeline puts before an error or a note.
 _HEADING = (
@@ -101,7 +101,7 @@ class Pasted(NamedTuple):
 
     @property
     def error_patterns(self) -> list[ErrorPattern]:
-        """The first that any error fits is used.
+        """The patterns to look for among errors. The first that any error fits is used.
 
         The later ones are for an error as it was shown: with its item, cut short, rewrapped or
         without its colours. The last is for a note.
@@ -132,7 +132,7 @@ def fits(error: str, pieces: list[str]) -> bool:
 
 
 def _readings(text: str) -> list[str]:
-    """The last has no quotes."""
+    """The text as given and, if it is quoted, without its escapes and, last, without its quotes."""
     if not (quoted := _QUOTED.fullmatch(text)):
         return [text]
     readings = [text, quoted[1]]
@@ -143,7 +143,7 @@ def _readings(text: str) -> list[str]:
 
 
 def _fields_in(text: str) -> Iterator[tuple[str, Value]]:
-    """Of a JSON object, or of a stretch of one."""
+    """The names and values in a JSON object, or in a piece of one."""
     at = 0
     with suppress(ValueError, RecursionError):
         while name := re.compile(_FIELD).match(text, at):

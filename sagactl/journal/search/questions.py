@@ -1,12 +1,11 @@
 """The approvals that nobody has answered yet."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sagactl.core.values.model import from_stored_json
 from sagactl.journal.reader import Reader
-from sagactl.journal.records import RunRecord, marks, read_event, unreadable_event
+from sagactl.journal.records import RunRecord, marks, read_event, unreadable_event, urgency
 from sagactl.secrets.masking.tokens import shown
 
 
@@ -15,11 +14,6 @@ class Question(NamedTuple):
     prompt: str
     asked_at: float
     until: float | None
-
-
-def urgency(until: float | None, now: float) -> tuple[bool, float]:
-    """To sort by. The nearest deadline comes first, and what can no longer be answered last."""
-    return until is not None and until <= now, until or math.inf
 
 
 def questions_of(
@@ -46,7 +40,7 @@ def questions_of(
 
 
 def soonest_asking(reader: Reader, now: float, most: int) -> list[RunRecord]:
-    """The runs with the most urgent questions, but for drills. Of like ones, the oldest."""
+    """The runs with the most urgent questions, except drills. Among equals the oldest is first."""
     sql = """SELECT e.run, data FROM questions q CROSS JOIN events e
         CROSS JOIN runs WHERE e.run = q.run AND e.seq = q.seq AND number = q.run AND is_drill = 0"""
     ranked = sorted((urgency(_deadline_in(data), now), run) for run, data in reader.rows(sql))

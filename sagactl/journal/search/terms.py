@@ -1,6 +1,7 @@
 """What a run can be found by: the hashes of its values, and the texts of its errors.
 
-Both come from what people are shown, so a search tells nothing of a secret or a sensitive result.
+A term is a hash of a value's name and its text, without letter case or spacing. Terms and texts
+come from what people are shown, so a search tells nothing of a secret or a sensitive result.
 """
 
 import re
@@ -79,7 +80,7 @@ def _meanings(text: str) -> list[Value]:
 
 
 def terms_for(names: Collection[str], *values: Value) -> set[int]:
-    """A run that has such a value under one of the names has one of them. Text may be any type."""
+    """The terms to look up for these values under these names. A text may stand for any type."""
     spellings = set[str]()
     for value in values:
         if not isinstance(value, str):
@@ -93,7 +94,7 @@ def terms_for(names: Collection[str], *values: Value) -> set[int]:
 
 
 def has_input(run: RunRecord, name: str, text: str) -> bool:
-    """Unlike a term, this minds the letter case and takes no part for the whole."""
+    """Whether the input has exactly this value. A term ignores case, and matches parts too."""
     try:
         inputs = shown(from_stored_json(run.inputs))
         return name in inputs and _exact(inputs[name]) in map(_exact, _meanings(text))
@@ -110,7 +111,7 @@ def _parts(value: Value) -> Iterator[Value]:
 
 
 class Terms:
-    """A value is looked up under every name, so it needs no term of its own."""
+    """Collects runs' terms. A bare value is looked up under every name, so each has a name."""
 
     def __init__(self) -> None:
         # Each with the number of its run.
@@ -121,7 +122,7 @@ class Terms:
         self._note_fields(run.number, from_stored_json(run.inputs), _MOST_INPUT_PARTS)
         if not run.trace_id.startswith(id_in_hex(run.id)):
             self.rows.add((term("trace", run.trace_id), run.number))
-        # The index of keys finds any other.
+        # A key that is already in its folded form is found by the index of keys.
         if run.key and folded(key := shown(run.key)) != run.key:
             self._note(run.number, "key", key)
         if run.lock:
