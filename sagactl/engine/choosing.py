@@ -90,11 +90,8 @@ def result_fields(text: str, step: StepState) -> Fields:
     fields: Fields = (
         {"exit_code": 0, "stderr": ""} if is_command else {"status": 200, "headers": {}}
     )
-    if (
-        isinstance(value, dict)
-        and {body, "json"} & value.keys()
-        and value.keys() <= {*fields, body, "json"}
-    ):
+    bodies = {body, "json"}
+    if isinstance(value, dict) and bodies & value.keys() and value.keys() <= {*fields, *bodies}:
         fields |= {
             name: value[name] for name in fields if type(value.get(name)) is type(fields[name])
         }

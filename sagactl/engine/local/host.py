@@ -172,10 +172,10 @@ class RunHost:
 
     async def wait(self, until: float | None) -> Sequence[Notice]:
         self._permits.drop_unwanted(self._run.state.held)
-        park_at = None if self._attempts else self._permits.park_at()
-        # A run that has declined to park, for a timer of its own, would decline again and again.
-        if park_at is not None and not (self._was_told_to_park and park_at <= time.time()):
-            until = min(until or park_at, park_at)
+        if not self._attempts and (park_at := self._permits.park_at()) is not None:
+            # A run that has declined to park, for a timer of its own, would decline again.
+            has_declined = self._was_told_to_park and park_at <= time.time()
+            until = until if has_declined else min(until or park_at, park_at)
         if not (
             self._notices or self._interrupt or (self._mail and not self._machine.is_escalating)
         ):

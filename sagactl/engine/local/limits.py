@@ -69,10 +69,10 @@ class OriginLimiter:
             return
         self._free += 1
         self._is_testing &= not permit.is_test
-        if self._breaker is not None and outcome is not None and outcome.again is not Again.NEVER:
-            if outcome.retryable:
+        if self._breaker is not None and outcome is not None:
+            if (again := outcome.again) is Again.ON_RETRY:
                 self._note_failure(permit)
-            else:
+            elif self._failures and again is not Again.NEVER:
                 # Even a refusal shows that the service is there.
                 self._failures, self._first_to_fail, self.open_since = 0, 0, None
         self._let_through()
