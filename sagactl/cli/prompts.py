@@ -50,7 +50,7 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
         return _request_for(choice, [])
     if undecided and not state.pivots:
         return _request_for(_ask_undo_or_keep(undecided, with_retry=True), undecided)
-    if not (lost := [step.path for step in report.needs_consent() if _was_lost(step)]):
+    if not (lost := [s.path for s in report.needs_consent() if s.current and s.current.was_lost]):
         return None
     doubt = "may have taken effect before the runner stopped, and is not idempotent."
     choices = ["retry", "later"] if state.pivots else ["retry", "compensate", "later"]
@@ -66,11 +66,6 @@ def _request_for(choice: str | None, steps: list[StepState]) -> Request | None:
         "retry": Resume(who(), retry=True),
     }
     return requests.get(choice)
-
-
-def _was_lost(step: StepState) -> bool:
-    outcome = step.current.outcome if step.current else None
-    return outcome is not None and outcome.again is Again.FOR_FREE
 
 
 def _ask_for_approval(

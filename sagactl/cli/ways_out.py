@@ -7,7 +7,7 @@ from sagactl.engine.errors import (
     UnrecordedError,
 )
 from sagactl.errors import SagactlError
-from sagactl.journal.batches import BatchBusyError, BatchUnfinishedError
+from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.reader import InTheWayError
 from sagactl.journal.writer import LockHeldError, RunBusyError
 

@@ -184,6 +184,7 @@ def _is_past_threshold(state: RunState) -> bool:
 
 
 def _answers(state: RunState, now: float) -> Iterator[Advice]:
+    """The nearest deadline first, which is how a report lists the questions."""
     asking = [step for step in state.waiting if step.prompt is not None]
     for step in sorted(asking, key=lambda step: step.wake_at or float("inf")):
         if step.wake_at is not None and step.wake_at <= now:

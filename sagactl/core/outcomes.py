@@ -127,7 +127,7 @@ class Outcome(NamedTuple):
     @classmethod
     def from_event(cls, event: Event | EventOf[AttemptEnd]) -> "Outcome":
         data: Mapping[str, Any] = event.data
-        ending = Ending(data["ending"]) if "ending" in data else Ending.DONE
+        ending = Ending(data.get("ending", Ending.DONE))
         more = data.get("result"), data.get("error"), data.get("retry_after_s"), "is_final" in data
         return cls(ending, *more)
 

@@ -112,11 +112,13 @@ def _attempt_ended(tree: StepTree, step: StepState, event: EventOf[d.AttemptEnd]
     assert attempts is not None
     del tree.in_flight[step]
     attempts.open_attempt = None
-    attempts.outcome = outcome = Outcome.from_event(event)
-    data, effect, activity = event.data, Effect.APPLIED, Activity.ENDED
+    data, effect, activity, is_loss = event.data, Effect.APPLIED, Activity.ENDED, False
     if "ending" in data:
+        attempts.outcome = outcome = Outcome.from_event(event)
         effect, activity = Effect(data["effect"]), Activity(data["activity"])
-    is_loss = outcome.again is Again.FOR_FREE
+        is_loss = attempts.was_lost
+    else:
+        attempts.outcome = outcome = Outcome(Ending.DONE, data.get("result"))
     attempts.losses = attempts.losses + 1 if is_loss else 0
     attempts.failures += effect is not Effect.APPLIED and not is_loss
     if effect is not Effect.NONE:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+from sagactl.core.outcomes import Again
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
@@ -73,6 +74,11 @@ class Attempts:
     @property
     def is_unbuilt(self) -> bool:
         return self.outcome is not None and self.outcome.ending is Ending.UNBUILT
+
+    @property
+    def was_lost(self) -> bool:
+        """Whether the latest one ended in a trouble of sagactl's own, such as a crash."""
+        return self.outcome is not None and self.outcome.again is Again.FOR_FREE
 
     def may_land_after(self, time: float) -> bool:
         is_open = self.activity is Activity.MAY_LAND

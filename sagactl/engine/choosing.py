@@ -1,4 +1,4 @@
-"""Works out which steps a person means, from the names that they give."""
+"""Works out which step a person means by a name, and waits for an approval that is yet to ask."""
 
 import re
 import time
@@ -9,24 +9,15 @@ from sagactl.core.steps import StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import from_json, to_printed_json
+from sagactl.engine.operations import LOOK_EVERY_S, inspect
+from sagactl.engine.protocol import Engine
 from sagactl.engine.run import Run
+from sagactl.engine.waiting import sleep
 from sagactl.errors import UsageError, did_you_mean
-from sagactl.spec.choice import Choice
-from sagactl.spec.definition import Definition
-
-
-def chosen(definition: Definition, choice: Choice | None) -> tuple[Definition, list[str]]:
-    """The saga with only the chosen steps, and what to tell whoever starts it."""
-    if choice is None:
-        return definition, []  # Which spares a plain run the parsers.
-    from sagactl.spec.leaving_out import leave_out
-
-    definition, _, notes = leave_out(definition, choice)
-    return definition, notes
 
 
 def approval_meant(run: Run, name: str | None) -> StepState:
-    """It needs no name if only one is waiting."""
+    """The approval to answer. It needs no name if only one is waiting."""
     asking = [waiter for waiter in run.state.waiting if waiter.prompt is not None]
     meant = [waiter for waiter in asking if name in (None, waiter.path, waiter.plan.id)]
     if len(meant) != 1:
@@ -38,7 +29,7 @@ def approval_meant(run: Run, name: str | None) -> StepState:
 
 
 def is_on_its_way(run: Run, max_wait_s: float) -> bool:
-    """Whether it goes on soon with no word from a person, given a worker."""
+    """Whether a worker would carry the run on soon, without a person's help."""
     state = run.state
     if run.status is RunStatus.WAITING:
         is_asking = any(waiter.prompt is not None for waiter in state.waiting)
@@ -99,11 +90,8 @@ def result_fields(text: str, step: StepState) -> Fields:
     fields: Fields = (
         {"exit_code": 0, "stderr": ""} if is_command else {"status": 200, "headers": {}}
     )
-    if (
-        isinstance(value, dict)
-        and {body, "json"} & value.keys()
-        and value.keys() <= {*fields, body, "json"}
-    ):
+    bodies = {body, "json"}
+    if isinstance(value, dict) and bodies & value.keys() and value.keys() <= {*fields, *bodies}:
         fields |= {
             name: value[name] for name in fields if type(value.get(name)) is type(fields[name])
         }
@@ -116,3 +104,18 @@ def result_fields(text: str, step: StepState) -> Fields:
 def _no_action(run: Run, name: str) -> UsageError:
     hint = did_you_mean(name, [path for path, step in run.state.steps.items() if step.plan.action])
     return UsageError(f"run {run.record.id} has no action '{name}'{hint}")
+
+
+async def when_asking(engine: Engine, reference: str, step: str | None) -> Run:
+    """The run once it has reached the approval: a service may call back before it has."""
+    run, settings, has_told = await inspect(engine, reference), engine.settings, False
+    while step and is_on_its_way(run, settings.max_wait_s) and is_approval_ahead(run, step):
+        if run.status not in ACTIVE and not has_told:
+            has_told = True
+            settings.observer.note(
+                f"run {run.record.id} is {run.status}; waiting for a worker or `sagactl resume` "
+                f"to take it as far as {step}"
+            )
+        await sleep(4 * LOOK_EVERY_S)
+        run = await inspect(engine, run.record.id)
+    return run

@@ -1,5 +1,6 @@
-"""Questions to the journal. They never write, and never hold up a writer."""
+"""Reads the journal. A reader never writes, and never holds up a writer."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache
@@ -11,6 +12,9 @@ from sagactl.errors import UsageError, needing_extra
 from sagactl.journal import texts
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
+    LAST,
+    RUN_COLUMNS,
+    BatchRecord,
     Message,
     PrunedRun,
     RunRecord,
@@ -20,10 +24,9 @@ from sagactl.journal.records import (
     marks,
     read_event,
     read_request,
-    run_columns,
     unreadable_event,
 )
-from sagactl.journal.store import Store
+from sagactl.journal.store import FORMAT_VERSION, Store
 
 UNFINISHED = "status NOT IN ('completed', 'compensated', 'abandoned')"
 _PAUSED_BATCHES = "SELECT number FROM batches WHERE paused = 1"
@@ -60,17 +63,23 @@ class Reader:
         self.path = store.name
         self.workspace = store.workspace
         self.rows = store.rows
-        self.run_columns = run_columns(store.version)
 
     @classmethod
     def open(cls, address: str) -> "Reader":
+        store: Store
         if is_url(address):
             with needing_extra("postgres"):
                 from sagactl.journal.postgres.store import Postgres
-            return Reader(Postgres(address), address)
-        from sagactl.journal.sqlite import Sqlite
+            store = Postgres(address)
+        else:
+            from sagactl.journal.sqlite import Sqlite
 
-        return Reader(Sqlite(address), address)
+            store = Sqlite(address)
+        if 0 < store.version < FORMAT_VERSION:
+            from sagactl.upgrades.journal_views import OlderJournal
+
+            store = OlderJournal(store)
+        return Reader(store, address)
 
     def close(self) -> None:
         self._is_closed = True
@@ -83,8 +92,8 @@ class Reader:
         self.close()
 
     def runs(self, where: str, parameters: Sequence[object] = ()) -> list[RunRecord]:
-        """It takes SQL, so like `rows` and `oldest_first` it is only for this package."""
-        rows = self.rows(f"SELECT {self.run_columns} FROM runs WHERE {where}", parameters)
+        """Like `rows` and every other method that takes SQL, it is only for this package."""
+        rows = self.rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE {where}", parameters)
         return [RunRecord(*row) for row in rows]
 
     def run(self, number: int) -> RunRecord:
@@ -93,7 +102,7 @@ class Reader:
         raise UsageError("the run has been removed from the journal")
 
     def numbered(self, numbers: Sequence[int]) -> list[RunRecord]:
-        """Those that still exist, in no particular order."""
+        """The runs with these numbers that still exist, in no particular order."""
         return self.runs(f"number IN ({marks(numbers)})", numbers)
 
     def newest(self, count: int) -> list[RunRecord]:
@@ -103,12 +112,12 @@ class Reader:
         return self._first("id = ?", [run_id])
 
     def with_key(self, key: str, saga: str) -> RunRecord | None:
-        """The one that holds it now."""
+        """The run that holds the key now, and has not passed it to a rerun."""
         runs = self.runs("key = ? AND saga = ?", [key, saga])
         return next((run for run in runs if not run.key_passed_by), None)
 
     def all_with_key(self, key: str) -> list[RunRecord]:
-        """Of any saga."""
+        """The runs of any saga that have or had the key."""
         return self.runs("key = ?", [key])
 
     def with_key_prefix(self, prefix: str, saga: str) -> RunRecord | None:
@@ -121,9 +130,38 @@ class Reader:
         return next((UsedKey(*row) for row in self.rows(sql, [key, saga])), None)
 
     def pruned(self, where: str, parameters: Sequence[object]) -> list[PrunedRun]:
-        """Only those that had a key are known. A key that was only barred has no id."""
+        """A pruned run is known only if it had a key. A key that was only barred has no id."""
         sql = f"SELECT id, saga, key, status FROM used_keys WHERE {where} AND id != '' LIMIT 10"
         return [PrunedRun(*row) for row in self.rows(sql, parameters)]
+
+    def batches(self, where: str, parameters: Sequence[object] = ()) -> list[BatchRecord]:
+        sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
+        return [BatchRecord(*row) for row in self.rows(sql, parameters)]
+
+    def batch(self, number: int) -> BatchRecord:
+        return self.batches("number = ?", [number])[0]
+
+    def find_batch(self, reference: str) -> BatchRecord | None:
+        """The batch with this id or this start of one, if no run's id starts so too."""
+        where, bounds = ids_starting(reference)
+        found = self.batches(f"{where} LIMIT 2", bounds)
+        if found and len(found) + len(self.runs(f"{where} LIMIT 2", bounds)) > 1:
+            raise UsageError(f"'{reference}' starts several ids; type more of it")
+        return found[0] if found else None
+
+    def count_by_status(self, batch: BatchRecord) -> Counter[str]:
+        sql = "SELECT status, count(*) FROM runs WHERE batch = ? GROUP BY status"
+        return Counter(dict(self.rows(sql, [batch.number])))
+
+    def numbers_of_batch(self, batch: int) -> tuple[int, int]:
+        """Its first and last run. They were added in one transaction, so no other lies between."""
+        ends = (f"(SELECT {end}(number) FROM runs WHERE batch = ?)" for end in ("min", "max"))
+        return self.number_range(f"SELECT {', '.join(ends)}", [batch, batch])
+
+    def number_range(self, sql: str, parameters: Sequence[object]) -> tuple[int, int]:
+        """The two numbers that the query gives, or a range that holds none."""
+        rows = self.rows(sql, parameters)
+        return rows[0] if rows and rows[0][0] else (LAST, 0)
 
     def of_batch(self, batch: int) -> Iterator[RunRecord]:
         return self.oldest_first("batch = ?", [batch])
@@ -167,7 +205,7 @@ class Reader:
             raise unreadable_event(run, error) from None
 
     def attached(self, run: RunRecord, stored: Event) -> Event:
-        """With a `StoredText` for each of its long texts, which outlives this reader."""
+        """The event with a `StoredText` for each long text, which outlives this reader."""
         return texts.attached(run, stored, self._text_body)
 
     def _text_body(self, run: int, seq: int, field: str) -> object:
@@ -225,7 +263,7 @@ class Reader:
         return self._first("number = (SELECT run FROM locks WHERE name = ?)", [name])
 
     def holds_lock(self, run: RunRecord) -> bool:
-        """Of the last run to take a lock. A finished one holds it again while it is claimed."""
+        """Whether the last run to take a lock has it. A finished one does while it is claimed."""
         return run.status not in FINISHED or self.is_driven(run)
 
     def oldest_first(self, where: str, parameters: Sequence[object]) -> Iterator[RunRecord]:

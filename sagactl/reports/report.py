@@ -16,7 +16,7 @@ from sagactl.engine.protocol import RunSource
 from sagactl.engine.run import Run, undone_in
 from sagactl.errors import JournalError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.questions import urgency
+from sagactl.journal.records import urgency
 from sagactl.reports.current import Moment, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.words import clipped, timestamp

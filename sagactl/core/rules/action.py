@@ -239,7 +239,7 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
         probe_rules.ask(decisions, step, step.plan.probe)
     elif undo_needs_consent(step):
         decisions.ask(step, error)
-    elif attempts.outcome.again is Again.FOR_FREE:
+    elif attempts.was_lost:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         decisions.ask(step, error, Policy.PAUSE if policy_for(step) is Policy.UNDO else None)
     else:
@@ -253,8 +253,7 @@ def will_ask_again(step: StepState) -> bool:
         return False
     if units.turned_back_around(step):
         return False  # It was reopened for its undo.
-    is_lost = attempts.outcome is not None and attempts.outcome.again is Again.FOR_FREE
-    is_question = is_lost or undo_needs_consent(step) or step.activity is Activity.RUNNING
+    is_question = attempts.was_lost or undo_needs_consent(step) or step.activity is Activity.RUNNING
     return is_question and repeat_needs_consent(step) and policy_for(step) is not Policy.CONTINUE
 
 

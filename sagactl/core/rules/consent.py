@@ -36,6 +36,8 @@ def facts_of(step: StepState, outcome: Outcome) -> AttemptEnd:
     """What the event that ends the step's open attempt records."""
     attempts, ending = step.current, outcome.ending
     assert attempts is not None
+    if ending is Ending.DONE and step.plan.if_exists is None and outcome.result:
+        return {"result": outcome.result}  # As nearly always, and as the rest would have it.
     action, (effect, _, activity, owner) = attempts.action, MEANINGS[ending]
     if ending is Ending.LOST and action.kind == "http":
         activity = Activity.MAY_LAND

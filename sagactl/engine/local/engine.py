@@ -6,7 +6,6 @@ supervisor for commands can get ready meanwhile.
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -32,19 +31,17 @@ from sagactl.engine.protocol import (
 )
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
-from sagactl.journal import batches
 from sagactl.journal.environments import create_stamped
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.journal.reruns import standing_rerun
-from sagactl.journal.search.finding import Filters
+from sagactl.journal.search.filters import Filters
 from sagactl.journal.writer import RunBusyError, Writer
 from sagactl.spec.definition import Definition, absolute, digest_of, fingerprint, read_source
 from sagactl.upgrades.definitions import read_definition
 
 if TYPE_CHECKING:
     from sagactl.engine.batch import CheckedRows
-    from sagactl.engine.local.batch_processes import Crew, Share
+    from sagactl.engine.local.batch_processes import BatchProcesses, Share
     from sagactl.engine.local.queues import BatchDriver
     from sagactl.engine.local.runner import Runner
     from sagactl.engine.local.worker import Beside
@@ -64,7 +61,7 @@ class LocalEngine(Engine):
         # The definition that was loaded last, and its number, if the journal had it.
         self._loaded: tuple[Definition, int] | None = None
         # Set by the command, if it has forked other processes for a batch.
-        self.crew: Crew | None = None
+        self.batch_processes: BatchProcesses | None = None
 
     async def __aenter__(self) -> Self:
         from sagactl.engine.local.runner import Runner
@@ -85,8 +82,8 @@ class LocalEngine(Engine):
 
     def stop(self, signal: int) -> OnSignal:
         self.runner.stop(signal)
-        for partner in self.crew.partners if self.crew else ():
-            partner.signal(signal)
+        for child in self.batch_processes.children if self.batch_processes else ():
+            child.signal(signal)
         return OnSignal.WAIT
 
     @property
@@ -99,7 +96,7 @@ class LocalEngine(Engine):
         return self.read_now(references, filters, limit)
 
     def read_now(self, references: Sequence[str], filters: Filters, limit: int) -> RunSource:
-        """Looks without writing, so that a mistyped path makes no journal."""
+        """Opens the journal only to read, so that a mistyped path creates none."""
         return JournalSource(Reader.open(self._address))
 
     async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
@@ -143,7 +140,7 @@ class LocalEngine(Engine):
 
     def _store(self, definition: Definition) -> int:
         if self._loaded is None or self._loaded[0] is not definition:
-            # One that leaves steps out must not be taken for its file by the next `load`.
+            # A saga with steps left out must not be taken for its file by the next `load`.
             name = definition.fingerprint + ("-part" if "choice" in definition.root else "")
             number = self.journal.store_definition(name, definition.to_json())
             self._loaded = definition, number
@@ -196,14 +193,16 @@ class LocalEngine(Engine):
             raise RunBusyError(record)
         if (message := self.journal.post(record, sealed(run, request))) is None:
             return None
-        if await self._see_it_taken(record, message, until_rest=isinstance(request, Compensate)):
+        if await self._wait_until_taken(
+            record, message, until_rest=isinstance(request, Compensate)
+        ):
             return await self.current(record)
         # Its process died first. The message is still there for whoever drives the run next.
         # A request to compensate is made again, as a resume would leave a completed run alone.
         return await ask(self, record, Resume(request.by)) if isinstance(request, Answer) else None
 
     def _claim(self, run: Run, request: Request) -> RunRecord | None:
-        """None if another process has had the run since it was read."""
+        """The claimed run, or None if another process has had it since it was read."""
         record = run.record
         self.runner.runs.secrets(record)
         try:
@@ -230,6 +229,8 @@ class LocalEngine(Engine):
     def _rerun_at_risk(self, record: RunRecord, request: Request) -> str | None:
         is_undoing = isinstance(request, Compensate) and not request.force
         if is_undoing and record.status == RunStatus.COMPLETED:
+            from sagactl.journal.reruns import standing_rerun
+
             return standing_rerun(self.journal, record)
         return None
 
@@ -242,8 +243,8 @@ class LocalEngine(Engine):
             error.ways_out = [f"resume {run.record.id}"]
             raise error
 
-    async def _see_it_taken(self, record: RunRecord, message: int, until_rest: bool) -> bool:
-        """Whether the run's process took the message, as opposed to dying."""
+    async def _wait_until_taken(self, record: RunRecord, message: int, until_rest: bool) -> bool:
+        """Whether the run's process took the message. False if it died first."""
         journal = self.journal
         self.settings.observer.note(f"run {record.id} is live; its process has been told")
         give_up_at = time.monotonic() + _PATIENCE_S
@@ -285,18 +286,16 @@ class LocalEngine(Engine):
     def _batch_driver(self, request: Resume, watcher: Watcher, wait_lock_s: float) -> "BatchDriver":
         from sagactl.engine.local.queues import BatchDriver
 
-        return BatchDriver(self.runner, request, watcher, wait_lock_s, self.crew)
+        return BatchDriver(self.runner, request, watcher, wait_lock_s, self.batch_processes)
 
     async def queue_batch(self, rows: "CheckedRows", concurrency: int) -> list[str]:
+        from sagactl.journal.batches import enqueue
+
         new, number = rows.batch(concurrency), self._store_for_worker(rows.saga)
-        return [batches.enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
+        return [enqueue(self.journal, new, lambda: rows.runs(number), owner=None)[0].id]
 
     async def resume_batch(self, batch: BatchRecord, retry: bool, watcher: Watcher) -> BatchResult:
-        batches.refuse_if_driven(self.journal, batch)
-        if batch.paused:
-            batches.set_paused(self.journal, batch.number, False)
-        driver = self._batch_driver(Resume(self.settings.by, retry), watcher, 0.0)
-        return await driver.drive(batch, [], Counter())
+        return await self._batch_driver(Resume(self.settings.by, retry), watcher, 0.0).resume(batch)
 
     def has_due_runs(self) -> bool:
         with Reader.open(self._address) as reader:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import CREATED_SECOND, BatchRecord, marks, storable
-from sagactl.journal.search.finding import OVERDUE_AFTER_S, numbers_between, numbers_of_batch
+from sagactl.journal.search.finding import (
+    IS_ASKING,
+    OVERDUE_AFTER_S,
+    numbers_between,
+)
 from sagactl.journal.search.indexes import DAY_S, HOUR_S
-from sagactl.journal.search.questions import questions_table
 
 _STORED = ", ".join(f"'{status}'" for status in RunStatus)
 # Listed, since `NOT IN` could not use the index.
@@ -29,7 +32,7 @@ def _of_saga(saga: str | None) -> tuple[str, list[str]]:
 
 
 def unfinished_runs(reader: Reader, period: int, saga: str | None, since: int) -> list[RunCount]:
-    """Those created since the start of an hour."""
+    """Counts the runs created from `since` on, which must be the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
         f"""SELECT {CREATED_SECOND} / {period} * {period}, saga, status, owner, count(*)
@@ -45,7 +48,7 @@ def unfinished_runs(reader: Reader, period: int, saga: str | None, since: int) -
 
 
 def finished_runs(reader: Reader, period: int, saga: str | None, since: int) -> list[RunCount]:
-    """Those created since the start of an hour."""
+    """Counts the runs created from `since` on, which must be the start of an hour."""
     clause, parameters = _of_saga(saga)
     rows = reader.rows(
         f"""SELECT hour * {HOUR_S} / {period} * {period}, saga, status, sum(count) FROM run_counts
@@ -83,7 +86,7 @@ def step_days(
 
 def rows_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
     """Read from the index of states, but for the few rows that are under way."""
-    numbers = numbers_of_batch(reader, batch.number)
+    numbers = reader.numbers_of_batch(batch.number)
     sql = f"""SELECT status, count(*) FROM runs
         WHERE status IN ({_STORED}) AND number BETWEEN ? AND ? GROUP BY status"""
     counts = Counter[str](dict(reader.rows(sql, numbers)))
@@ -98,7 +101,7 @@ def rows_by_status(reader: Reader, batch: BatchRecord) -> Counter[str]:
 
 def asking_runs(reader: Reader, saga: str | None) -> int:
     clause, parameters = _of_saga(saga)
-    sql = f"""SELECT count(DISTINCT run) FROM {questions_table(reader)} AS asked CROSS JOIN runs
+    sql = f"""SELECT count(DISTINCT run) FROM questions CROSS JOIN runs
         WHERE number = run AND is_drill = 0 {clause}"""
     return sum(runs for (runs,) in reader.rows(sql, parameters))
 
@@ -110,7 +113,7 @@ def needing_a_person(reader: Reader, now: float, most: int) -> int:
     offers = [
         "status IN ('stuck', 'paused')",
         "status = 'waiting' AND due_at < ?",
-        f"number IN (SELECT run FROM {questions_table(reader)} AS asked)",
+        IS_ASKING,
         f"status IN ('running', 'compensating') AND coalesce(owner, '') IN ({marks(dead)})",
     ][: 4 if dead else 3]
     union = " UNION ".join(
