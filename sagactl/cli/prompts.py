@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from sagactl.cli.terminal import ERR
 from sagactl.core.advice import unit_in_question
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
-from sagactl.core.outcomes import Again
 from sagactl.core.rules.consent import awaiting_consent
 from sagactl.core.rules.repair import question_about
 from sagactl.core.state import RunState

@@ -7,9 +7,8 @@ from sagactl.engine.errors import (
     UnrecordedError,
 )
 from sagactl.errors import SagactlError
-from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError
 from sagactl.journal.reader import InTheWayError
-from sagactl.journal.writer import LockHeldError, RunBusyError
+from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError, LockHeldError, RunBusyError
 
 
 def ways_out(error: SagactlError, option: str) -> list[str]:

@@ -27,7 +27,7 @@ IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
 _UNDO_INSTEAD = "compensate", "", "undo it instead"
 
 
-class Keeping(NamedTuple):
+class Circumstances(NamedTuple):
     """What the advice depends on, besides the run's events."""
 
     now: float
@@ -46,7 +46,7 @@ def command(advice: Advice, run_id: str, option: str) -> str:
 
 def first_step(state: RunState, status: RunStatus, now: float) -> Advice:
     """For an alert, whose reader has not seen the choices: nothing that a person must vouch for."""
-    advice = next(advice_for(state, status, bool(state.error), Keeping(now)), None)
+    advice = next(advice_for(state, status, bool(state.error), Circumstances(now)), None)
     if advice is not None and advice[0] in ("resume", "logs") and not advice[1]:
         return advice
     return "history", "", "see the run, and what can be done"
@@ -64,28 +64,28 @@ def descriptions(state: RunState) -> dict[str, str]:
 
 
 def advice_for(
-    state: RunState, status: RunStatus, has_error: bool, keeping: Keeping
+    state: RunState, status: RunStatus, has_error: bool, given: Circumstances
 ) -> Iterator[Advice]:
     # A step that was interrupted while being tried is asked about once it has been wound up.
     undecided = [step for step in awaiting_consent(state) if step.status not in BUSY]
-    if keeping.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
+    if given.is_drill and not state.unwinding and status not in (*ACTIVE, RunStatus.ABANDONED):
         flags = (naming("--step", undecided) + _force(state)).strip()
         yield "compensate", flags, "undo what the drill left"
         return
     if status in FINISHED:
-        yield from _after_the_end(state, status, undecided, keeping.rerun_as)
+        yield from _after_the_end(state, status, undecided, given.rerun_as)
     elif status is RunStatus.PAUSED:
-        yield from _when_paused(state, undecided, keeping)
+        yield from _when_paused(state, undecided, given)
     elif status is RunStatus.STUCK:
-        yield from _retries(state, keeping)
+        yield from _retries(state, given)
         yield from _resolutions(_in_the_way(state), is_finally=state.ending is not None)
         if not (state.unwinding or state.ending or state.possible_pivot):
             yield _UNDO_INSTEAD
     else:
-        yield from _when_untroubled(state, status, keeping)
+        yield from _when_untroubled(state, status, given)
     if status in (RunStatus.COMPENSATED, *IN_TROUBLE) and has_error:
         yield "logs", "", "see what the steps said"
-    if keeping.needs_rerun and status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
+    if given.needs_rerun and status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
         yield "rerun", "", "start again, as a new run"
 
 
@@ -107,7 +107,9 @@ def _after_the_end(
         yield "compensate", naming("--step", left_out), why
 
 
-def _when_paused(state: RunState, undecided: list[StepState], keeping: Keeping) -> Iterator[Advice]:
+def _when_paused(
+    state: RunState, undecided: list[StepState], given: Circumstances
+) -> Iterator[Advice]:
     """Past a pivot, the ways on come before the ways back."""
     in_the_way, by_itself = _in_the_way(state), state.signal is None
     doubtful = undecided or [step for step in in_the_way if step.effect.is_unsure]
@@ -116,7 +118,7 @@ def _when_paused(state: RunState, undecided: list[StepState], keeping: Keeping) 
     if undecided and not state.possible_pivot:
         yield from _choices(undecided, "")
     if not (undecided and by_itself and state.undo_request is not None):
-        yield from _retries(state, keeping)
+        yield from _retries(state, given)
     yield from _resolutions(in_the_way, is_finally=state.ending is not None)
     if undecided:
         yield from _choices(undecided, " --force") if state.possible_pivot else ()
@@ -125,11 +127,11 @@ def _when_paused(state: RunState, undecided: list[StepState], keeping: Keeping) 
         yield forced if state.possible_pivot else _UNDO_INSTEAD
 
 
-def _when_untroubled(state: RunState, status: RunStatus, keeping: Keeping) -> Iterator[Advice]:
+def _when_untroubled(state: RunState, status: RunStatus, given: Circumstances) -> Iterator[Advice]:
     """For a run that is queued, waiting, under way or interrupted."""
-    answers = list(_answers(state, keeping.now)) if status in (RunStatus.WAITING, *ACTIVE) else []
+    answers = list(_answers(state, given.now)) if status in (RunStatus.WAITING, *ACTIVE) else []
     yield from answers
-    if status in ACTIVE or (status is RunStatus.QUEUED and keeping.goes_on_by_itself):
+    if status in ACTIVE or (status is RunStatus.QUEUED and given.goes_on_by_itself):
         yield "history", "--follow", "watch it"
     elif status is not RunStatus.WAITING:
         yield from _carrying_on(state)
@@ -137,7 +139,7 @@ def _when_untroubled(state: RunState, status: RunStatus, keeping: Keeping) -> It
             yield _UNDO_INSTEAD
     elif answers:
         return
-    elif keeping.goes_on_by_itself:
+    elif given.goes_on_by_itself:
         yield "history", "", "see where it is; a worker carries it on when due"
     elif any(step.prompt is not None for step in state.waiting):
         yield "resume", "", "carry on; the approval that has expired fails its step"
@@ -195,7 +197,7 @@ def _answers(state: RunState, now: float) -> Iterator[Advice]:
         yield "reject", name, "say no"
 
 
-def _retries(state: RunState, keeping: Keeping) -> Iterator[Advice]:
+def _retries(state: RunState, given: Circumstances) -> Iterator[Advice]:
     """The ways to resume a run that is paused or stuck."""
     if unsafe := needing_consent(state):
         what = "the undo of " * all(step.status is Status.STUCK for step in unsafe)
@@ -206,7 +208,7 @@ def _retries(state: RunState, keeping: Keeping) -> Iterator[Advice]:
         return
     in_the_way, is_past_threshold = _in_the_way(state), _is_past_threshold(state)
     # The engines whose runs go on by themselves cannot amend one.
-    can_amend = not keeping.goes_on_by_itself
+    can_amend = not given.goes_on_by_itself
     if is_past_threshold and can_amend:
         yield "resume", "--amend FILE", "carry on with a higher max_failures"
     is_futile = is_past_threshold and not any(step.error for step in in_the_way)

@@ -9,7 +9,7 @@ from sagactl.core.calls import Role
 from sagactl.core.events import Data, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Verdict
-from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
+from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
 from sagactl.core.plan import IfExists, Kind, Policy
 from sagactl.core.steps import Attempts, Kept, StepState
 from sagactl.core.transitions import Status

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from sagactl.core.outcomes import Again
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
-from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
+from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
 from sagactl.core.plan import Action, Policy, Step
 from sagactl.core.transitions import Status
 from sagactl.core.values.json_types import Fields

@@ -42,7 +42,7 @@ class Activity(NamedTuple):
         return f"{duration(self.until - now)} left" if self.until > now else "due"
 
 
-class Moment:
+class Present:
     """A run's state at the time `now`. It `is_live` if a process is driving it."""
 
     def __init__(self, state: RunState, status: RunStatus, now: float) -> None:

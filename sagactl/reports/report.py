@@ -15,9 +15,8 @@ from sagactl.core.values.json_types import Value
 from sagactl.engine.protocol import RunSource
 from sagactl.engine.run import Run, undone_in
 from sagactl.errors import JournalError
-from sagactl.journal.records import RunRecord
-from sagactl.journal.records import urgency
-from sagactl.reports.current import Moment, Question
+from sagactl.journal.records import RunRecord, urgency
+from sagactl.reports.current import Present, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.words import clipped, timestamp
 
@@ -75,7 +74,7 @@ class Report:
         self._journal_option = journal_option
         was_signalled = state.signal is not None and state.status in ACTIVE
         self.status = status or (RunStatus.INTERRUPTED if was_signalled else run.status)
-        self.moment = Moment(state, self.status, time.time())
+        self.present = Present(state, self.status, time.time())
 
     @cached_property
     def steps(self) -> list[StepState]:
@@ -89,11 +88,11 @@ class Report:
 
     def questions(self) -> list[Question]:
         """The approvals that nobody has answered, the most urgent first."""
-        run, moment = self.run, self.moment
+        run, present = self.run, self.present
         asking = (step for step in self._state.waiting if step.prompt is not None)
         return [
-            Question(s, label_of(run, s), run.mask(s.prompt), s.wake_at, moment.has_expired(s))
-            for s in sorted(asking, key=lambda step: urgency(step.wake_at, moment.now))
+            Question(s, label_of(run, s), run.mask(s.prompt), s.wake_at, present.has_expired(s))
+            for s in sorted(asking, key=lambda step: urgency(step.wake_at, present.now))
             if not self._state.abandonment
         ]
 
@@ -129,11 +128,11 @@ class Report:
         if step.plan.kind is Kind.ACTION:
             effect = Effect.IN_DOUBT if step.possible_effect.is_unsure else step.possible_effect
             fields |= {"effect": effect, "attempts": attempts_of(step)}
-            if self.moment.is_under_way(step):
+            if self.present.is_under_way(step):
                 fields["effect"] = "under_way"
             if step.undo_attempts:
                 fields["undo_attempts"] = step.undo_attempts
-            if self.moment.is_live and step.current and (start := step.current.open_attempt):
+            if self.present.is_live and step.current and (start := step.current.open_attempt):
                 fields["running_since"] = timestamp(start.at, with_ms=True)
         if step.plan.id in self.descriptions:
             fields["description"] = self.run.mask(step.plan.spec.get("description"))
@@ -159,7 +158,7 @@ class Report:
     def groups(self) -> dict[str, list[StepState]]:
         """The steps under each of `HEADINGS`."""
         groups = effects_of(self._state)
-        groups["in_doubt"] = list(filter(self.moment.is_in_doubt, groups["in_doubt"]))
+        groups["in_doubt"] = list(filter(self.present.is_in_doubt, groups["in_doubt"]))
         turns = {path: n for n, path in enumerate(self.run.undone or undone_in(self.run.events))}
         groups["undone"].sort(key=lambda step: turns.get(step.path, 0))
         return {name: groups[name] for name in HEADINGS}
@@ -192,14 +191,14 @@ class Report:
     def _advice(self) -> list[advice.Advice]:
         run, record = self.run, self.run.record
         needs_rerun = bool(record.key or record.batch) and not (record.rerun_as or record.is_drill)
-        keeping = advice.Keeping(
-            self.moment.now,
+        given = advice.Circumstances(
+            self.present.now,
             bool(record.is_drill),
             run.goes_on_by_itself,
             needs_rerun,
             record.rerun_as,
         )
-        return list(advice.advice_for(self._state, self.status, bool(self.error), keeping))
+        return list(advice.advice_for(self._state, self.status, bool(self.error), given))
 
 
 def _question_json(question: Question) -> dict[str, object]:

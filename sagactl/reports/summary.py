@@ -61,15 +61,15 @@ class Summary:
 
     def now_rows(self) -> list[Row]:
         """What is running, and what is waited for."""
-        state, moment = self._state, self._report.moment
+        state, present = self._state, self._report.present
         if state.abandonment:
             return []
         questions = self._report.questions()
         asking = [each for each in questions if not each.is_expired]
         texts = {
             ("running:", "cyan"): [
-                f"{label_of(self._run, each.step)}, {each.what}, {each.timing(moment.now)}"
-                for each in moment.activities()
+                f"{label_of(self._run, each.step)}, {each.what}, {each.timing(present.now)}"
+                for each in present.activities()
                 if each.since is not None
             ],
             ("waiting:", "cyan"): [
@@ -80,7 +80,7 @@ class Summary:
             ],
             ("input:", "cyan"): _inputs_wanted(asking) if asking else [],
             ("expired:", "yellow"): [
-                f"{each.label} had no answer by {timestamp(each.until or moment.now)}"
+                f"{each.label} had no answer by {timestamp(each.until or present.now)}"
                 for each in questions
                 if each.is_expired
             ],
@@ -171,7 +171,7 @@ class Summary:
         """`only_surprises` leaves out what anyone would expect of a run that has completed."""
         report, state, groups = self._report, self._state, dict(self._report.groups)
         is_clean = not any(steps for name, steps in groups.items() if name != "undone")
-        is_clean &= not any(map(report.moment.is_under_way, state.in_flight))
+        is_clean &= not any(map(report.present.is_under_way, state.in_flight))
         if report.status is RunStatus.WAITING and not state.unwinding:
             del groups["no_undo"]
         for name in groups.keys() - {*DOUBTS, "existed"} if only_surprises else ():

@@ -113,15 +113,15 @@ class Picture:
         return min([own, *remains], key=LOOKS.index)
 
     def _own_look(self, step: StepState) -> str:
-        moment = self._report.moment
-        state = moment.state_of(step)
+        present = self._report.present
+        state = present.state_of(step)
         if step.children and step.turned_back_at is not None and not step.owed:
             return "rolled back"
         if state in ("completed", "compensated"):
             owes_undos = step.children and step.owed and self._has_gone_wrong(step)
             if owes_undos or self._is_left(step):
                 return "in place"
-        if state in ("failed", "cancelled", "interrupted") and moment.is_in_doubt(step):
+        if state in ("failed", "cancelled", "interrupted") and present.is_in_doubt(step):
             return "in doubt"
         return _RENAMED.get(state, state)
 
@@ -143,16 +143,16 @@ class Picture:
         return name if item is None else f"{name} ({self._report.run.mask(item)})"
 
     def _notes(self, step: StepState, look: str) -> list[str]:
-        moment = self._report.moment
-        notes = [moment.state_of(step)] if look == "in doubt" and not step.children else []
+        present = self._report.present
+        notes = [present.state_of(step)] if look == "in doubt" and not step.children else []
         if step.children:
             notes += self._why_left(step)
         elif self._is_left(step):
             notes += [HEADINGS[name].label for name in self._headings[step]]
         elif step.kept:
             notes.append("kept")
-        if moment.is_live and step.current and (start := step.current.open_attempt):
-            notes.append(duration(moment.now - start.at))
+        if present.is_live and step.current and (start := step.current.open_attempt):
+            notes.append(duration(present.now - start.at))
         return notes + _kind_and_tries(step)
 
     def _why_left(self, block: StepState) -> list[str]:

@@ -61,7 +61,7 @@ def _replayed(
     chosen = run.state.steps.get(query.text("step"))
     picture = Picture(report, chosen).whole()
     correlation = correlation_in(run)
-    activities = list(report.moment.activities())
+    activities = list(report.present.activities())
     questions, answers = report.questions(), report.answers()
     shown = [q for n, q in enumerate(questions) if n < _MOST_QUESTIONS or q.step is chosen]
     beside_questions = {command for both in answers.values() for command in both}
@@ -94,7 +94,7 @@ def _replayed(
 
 def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str, object]:
     """The long lists, of all steps or of those that are asked for."""
-    run, moment = report.run, report.moment
+    run, present = report.run, report.present
     events, steps = run.events, report.steps
     troubled = {event.step for event in events if event.step and event.data.get("error")}
     if chosen or query.text("only") == "trouble":
@@ -105,11 +105,11 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     event_page = query.page("events", events, _ROWS_PER_PAGE)
     attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
     event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
-    timeline = timeline_of(events, report.status, moment.now)
+    timeline = timeline_of(events, report.status, present.now)
     return {
         "chosen": chosen and chosen.path,
         "has_trouble": bool(troubled),
-        "moment": moment,
+        "moment": present,
         "timeline": query.page("timeline", timeline, _ROWS_PER_PAGE),
         "steps": step_page,
         "step_rows": [(step, label_of(run, step), tries_of(step)) for step in step_page.rows],

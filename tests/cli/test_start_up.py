@@ -34,6 +34,8 @@ def test_a_run_that_succeeds_loads_no_words_for_trouble(cli):
     loaded = cli("run", saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "sagactl.reports.summary" in loaded
     assert not re.findall(r"sagactl\.(?:cli\.ways_out|reports\.(?:moving|step_words))", loaded)
+
+
 def test_a_plain_run_loads_nothing_for_searches_batches_or_upgrades(cli):
     saga = cli.write("steps: [{id: a, exec: ['true']}]")
     cli("run", saga, code=0)

@@ -19,7 +19,7 @@ def test_answers_go_with_their_own_question_whatever_the_deadlines(cli):
     cli.run(ASKING, code=5)
     with Reader.open(str(cli.journal)) as reader:
         report = Report(JournalSource(reader).inspect(reader.find("last")), "")
-    report.moment.now += 90 * 60
+    report.present.now += 90 * 60
     answers = report.answers()
     assert [path.rpartition(".")[2] for path in answers] == ["soon", "late", "never"]
     for path, both in answers.items():

@@ -36,7 +36,7 @@ def show_run(source: RunSource, record: RunRecord, location: Location, as_json: 
         return
     summary = Summary(report)
     parts = {
-        "now": columns(summary.now_rows(), "  ") if report.moment.is_live else [],
+        "now": columns(summary.now_rows(), "  ") if report.present.is_live else [],
         "steps": _steps(report),
         "events": columns([row for event in events for row in _event_rows(event)], "  "),
         "timeline": _timeline(report),
@@ -97,14 +97,14 @@ def _heading(report: Report, location: Location, batch: BatchRecord | None) -> l
 def _steps(report: Report) -> list[Line]:
     rows: list[Row] = []
     for step in report.steps:
-        doubt = "in doubt" if report.moment.is_in_doubt(step) else ""
-        name, state = label_of(report.run, step), report.moment.state_of(step)
+        doubt = "in doubt" if report.present.is_in_doubt(step) else ""
+        name, state = label_of(report.run, step), report.present.state_of(step)
         rows.append([name, status_span(state), (tries_of(step), "dim"), status_span(doubt)])
     return columns(rows, "  ")
 
 
 def _timeline(report: Report) -> list[Line]:
-    placed = whole = timeline_of(report.run.events, report.status, report.moment.now)
+    placed = whole = timeline_of(report.run.events, report.status, report.present.now)
     if len(placed) > _MOST_INTERVALS:
         troubled = [pair for pair in placed if pair[0].is_attempt and pair[0].outcome != "ok"]
         kept = {*placed[:20], *troubled[-(_MOST_INTERVALS // 2) :], *placed[-20:]}
