@@ -20,9 +20,10 @@ def attempt(kind, request, folder="", secrets=None, in_doubt=False, role=Role.FO
     on_output, timeout_s = options.pop("on_output", None), options.pop("timeout_s", 30)
     options["is_command"] = isinstance(request, Command)
     action = Action(kind, lambda _: request, timeout_s, Retry(1), idempotent=True, **options)
-    key = RUN.key("step", role)
-    # Processes are found by their attempt's number, so tests that run at once must not share one.
+    # A command's processes are found by their attempt's number and by their key, anywhere on the
+    # machine. Tests that run at once must share neither, or one would stop the other's script.
     seq = 1 if kind == "http" else random.SystemRandom().getrandbits(48)
+    key = RUN.key("step" if kind == "http" else f"step{seq}", role)
     call = Call(RUN, "step", role, action, names, key, key, 1, seq, timeout_s, in_doubt)
 
     async def main():
