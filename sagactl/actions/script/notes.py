@@ -4,7 +4,9 @@ The script travels in a variable, so that its text is in no process's arguments,
 would find it. Commands are noted as written and not as expanded, so the notes hold no secret.
 """
 
+import re
 import shlex
+from functools import lru_cache
 from typing import NamedTuple
 
 # The script sees neither variable.
@@ -50,6 +52,20 @@ trap '{{ ((_sagactl_trap={EXITING})); ((_sagactl_trap=0, 1)); }} 2>/dev/null' EX
 set -ET
 trap '{{ _sagactl_note "${{PIPESTATUS[*]-}}" "$LINENO" "$_"; }} 2>/dev/null' DEBUG"""
 
+# Tracing adds a third to a short script's time. A script that is one plain pipeline starts all of
+# its commands, so their notes are written beforehand, and only a failure's exit codes are added.
+_NOTE_FAILURE = rf"""
+trap '{{ builtin printf "%s\0" "0,0,${{PIPESTATUS[*]}}," 0,{FAILED},, >>"$_sagactl_notes"; }} \
+  2>/dev/null' ERR"""
+_VARIABLE = r"\$(?:\w|\{\w+\})"
+# A command with nothing in it that could run another, or that could give a `|` another meaning.
+_PLAIN_COMMAND = rf"""(?ax)(?:
+    [\w\ \t%+,./:=@~*?^-] | {_VARIABLE} | >&\d | >(?!\|) | <(?!<)
+  | '[^']*'
+  | "(?:[^"\\`$] | \\. | {_VARIABLE})*"
+)+"""
+_LONGEST_PIPELINE_CHARS = 4096
+
 
 class Note(NamedTuple):
     process: str
@@ -68,8 +84,25 @@ def is_worth_tracing(script: str) -> bool:
 
 def variables(script: str, notes_file: str | None = None) -> dict[str, str]:
     """For a shell that runs `STARTER`, which must be bash if there are to be notes."""
-    trace = f"; _sagactl_notes={shlex.quote(notes_file)}{_TRACE}" if notes_file else ""
+    trace = f"; _sagactl_notes={shlex.quote(notes_file)}{_tracing(script)}" if notes_file else ""
     return {PRELUDE: _TAKE + trace, SCRIPT: script}
+
+
+@lru_cache
+def _tracing(script: str) -> str:
+    script = script.strip(" \t\n")
+    if "|" not in script or len(script) > _LONGEST_PIPELINE_CHARS:
+        return _TRACE
+    commands = re.findall(_PLAIN_COMMAND, script)
+    if len(commands) < 2 or "|".join(commands) != script:
+        return _TRACE
+    notes = shlex.join([_FIRST, *(f"0,0,,{command.strip()}" for command in commands)])
+    # A function from the environment may stand behind any name, and only tracing looks inside it.
+    return rf"""
+if builtin compgen -A function >/dev/null 2>&1; then builtin eval {shlex.quote(_TRACE)}; else
+{{ builtin printf '%s\0' {notes} >|"$_sagactl_notes" || : >|"$_sagactl_notes" || :; }} 2>/dev/null
+{_NOTE_FAILURE}
+fi"""
 
 
 def parse(text: str) -> list[Note] | None:

@@ -1,5 +1,6 @@
 import pytest
 
+from sagactl.actions.script import notes
 from sagactl.core.outcomes import Ending
 from tests.support.attempts import execute
 
@@ -79,6 +80,41 @@ def test_a_script_that_fails_before_any_change_is_a_refusal(tmp_path, script):
     assert outcome.ending is Ending.FAILED
 
 
+@pytest.mark.parametrize(
+    ("script", "is_plain", "ending"),
+    [
+        ("ls | rmdir missing", True, Ending.FAILED),
+        ("rmdir missing 2>&1 | grep 'a|(b);' | cat\n", True, Ending.FAILED),
+        ('ls "$PWD/a|b" "${HOME}" | cat', True, Ending.FAILED),
+        ("tar xf missing.tar | cat", True, Ending.FAILED),
+        ("ls | rmdir $UNSET", True, Ending.FAILED),
+        ("time ls | rmdir missing", True, Ending.FAILED),
+        ("mkdir made | grep nope", True, Ending.HALFWAY),
+        ("rmdir missing | rmdir missing", True, Ending.HALFWAY),
+        ("rmdir missing | cat > made", True, Ending.HALFWAY),
+        ("ls | eval 'mkdir made; false'", True, Ending.HALFWAY),
+        ("mkdir made | | cat", True, Ending.HALFWAY),
+        ("mkdir made || rmdir missing | cat; false", False, Ending.HALFWAY),
+        ("rmdir missing || false", False, Ending.FAILED),
+        ('rmdir "$(mktemp -p .)" missing | cat', False, Ending.HALFWAY),
+        ("rmdir missing >| made", False, Ending.HALFWAY),
+        ("rmdir missing # | mkdir made", False, Ending.FAILED),
+        ("rmdir ${PWD//|/}/missing | cat", False, Ending.FAILED),
+    ],
+)
+def test_a_plain_pipeline_is_judged_as_if_it_were_traced(tmp_path, script, is_plain, ending):
+    assert (notes._tracing(script) != notes._TRACE) is is_plain
+    for name, text in {"alone": script, "traced": f"true; {script}"}.items():
+        (tmp_path / name).mkdir()
+        assert watched(tmp_path / name, text).ending is ending, name
+
+
+def test_a_pipeline_is_traced_if_a_name_may_be_an_inherited_function(tmp_path):
+    script = "cat missing | rmdir missing"
+    env = {"BASH_FUNC_cat%%": "() { mkdir made; }"}
+    assert execute(tmp_path, script, env, watched_script=script).ending is Ending.HALFWAY
+
+
 def test_watching_changes_nothing_that_a_script_can_see(tmp_path):
     script = """echo last; echo $_ $LINENO
         false | true || echo ${PIPESTATUS[@]} $?
@@ -103,6 +139,9 @@ def test_watching_changes_nothing_that_a_script_can_see(tmp_path):
         ('out=$(env sleep 9); echo "$out" | cat', Ending.UNCLEAR),
         ('env A="$(date)" sleep 9 | cat; mkdir b', Ending.UNCLEAR),
         ("{ sleep 9; } > f; true", Ending.UNCLEAR),
+        ("sleep 9 | cat", Ending.UNAVAILABLE),
+        ("env sleep 9 | cat", Ending.UNCLEAR),
+        ("env sleep 9 | mkdir a", Ending.UNFINISHED),
     ],
 )
 def test_a_script_that_is_cut_short_is_judged_by_how_far_it_got(tmp_path, script, ending):
