@@ -108,7 +108,7 @@ class Http:
 
     async def close(self) -> None:
         for transport in self._transports.values():
-            transport.close()
+            await transport.close()
 
 
 async def _upload(call: Call, spec: HttpRequest, send: Send, request: WireRequest) -> Outcome:

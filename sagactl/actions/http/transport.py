@@ -218,9 +218,9 @@ class Transport:
             exchange.curl.close()
         return reply
 
-    def close(self) -> None:
+    async def close(self) -> None:
         if self._pool:
-            self._pool.close()
+            await self._pool.close()
 
 
 def _milliseconds(seconds: float) -> int:
