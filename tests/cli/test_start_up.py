@@ -29,10 +29,10 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
 
 
 @pytest.mark.slow
-def test_a_request_needs_only_its_two_libraries(cli, server):
+def test_a_request_with_nothing_to_encode_needs_only_libcurl(cli, server):
     saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")
     cli("run", saga, code=0)
-    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == HTTP
+    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == {"pycurl"}
 
 
 @pytest.mark.slow

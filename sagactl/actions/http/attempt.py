@@ -49,6 +49,8 @@ class Http:
             transport = self._transport(spec.tls, call.action.timeout_s)
         except ValueError as error:
             return not_started(f"cannot build the request: {error}")
+        except ImportError as error:
+            return Outcome(Ending.PUT_OFF, error=f"sagactl cannot load its own code: {error}")
         send: Send = partial(self._exchange, call, spec, vault, transport)
         if spec.paging:
             from sagactl.actions.http.pages import PageSender, read_pages

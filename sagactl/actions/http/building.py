@@ -1,10 +1,13 @@
-"""From what a step asks for to the request that is sent."""
+"""Builds the request that is sent from what a step asks for.
+
+httpx checks and encodes URLs, queries and forms. Loading it adds a third to a short run, so it is
+imported only for a request that has something to encode.
+"""
 
 import re
+from base64 import b64encode
 from functools import lru_cache
 from typing import Any
-
-import httpx
 
 from sagactl.actions.http.transport import WireRequest
 from sagactl.core.calls import Call
@@ -13,11 +16,24 @@ from sagactl.core.values.model import JsonWriter
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+# A URL that httpx would accept and leave exactly as it is.
+_PLAIN_URL = re.compile(
+    rf"""
+    https?:// (?: (?!xn--)[a-z][a-z0-9._-]* | {_OCTET}(?:\.{_OCTET}){{3}} )
+    (?: :(?!80\b|443\b)[1-9]\d{{0,4}} )?
+    (?: /(?!\.)[\w~.%:@,=+-]* )*
+    (?: \?[\w~.%:@,=+&/-]+ )?
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_LONGEST_PLAIN_URL = 2048
 _to_json = JsonWriter(is_ascii=False, is_compact=True, allow_nan=False)
 
 
 def build(call: Call, spec: HttpRequest) -> WireRequest:
-    address, login = _parse_url(spec.url)
+    is_plain = len(spec.url) <= _LONGEST_PLAIN_URL and _PLAIN_URL.fullmatch(spec.url)
+    address, login = (str.__str__(spec.url), None) if is_plain else _parse_url(spec.url)
     headers = {
         "idempotency-key": call.key,
         "saga-forward-key": call.forward_key,
@@ -30,13 +46,9 @@ def build(call: Call, spec: HttpRequest) -> WireRequest:
     if call.run.trace_state and "traceparent" not in map(str.lower, spec.headers):
         headers["tracestate"] = call.run.trace_state
     if spec.query:
-        url, added = httpx.URL(address), str(httpx.QueryParams(spec.query)).encode()
-        try:
-            address = str(url.copy_with(query=b"&".join(filter(None, (url.query, added)))))
-        except httpx.InvalidURL as error:
-            raise _bad_url(error) from None
+        address = _with_query(address, spec)
     if login := spec.auth or login:
-        headers["authorization"] = _basic(*login)
+        headers["authorization"] = f"Basic {b64encode(b':'.join(map(str.encode, login))).decode()}"
     content_type, body = _encode(spec.payload)
     if content_type:
         headers["content-type"] = content_type
@@ -58,6 +70,8 @@ def _encode(payload: dict[str, Any]) -> tuple[str | None, bytes]:
     if "json" in payload:
         return "application/json", _to_json(payload["json"]).encode(errors="surrogateescape")
     if "form" in payload:
+        import httpx
+
         form = httpx.Request("POST", "", data=payload["form"])
         # httpx gives an empty form no type.
         return form.headers.get("content-type", "application/x-www-form-urlencoded"), form.read()
@@ -67,6 +81,8 @@ def _encode(payload: dict[str, Any]) -> tuple[str | None, bytes]:
 @lru_cache(maxsize=256)
 def _parse_url(text: str) -> tuple[str, tuple[str, str] | None]:
     """The URL less its user and password, and those two."""
+    import httpx
+
     try:
         url = httpx.URL(text)
         if url.scheme not in ("http", "https") or not url.host:
@@ -78,10 +94,14 @@ def _parse_url(text: str) -> tuple[str, tuple[str, str] | None]:
         raise _bad_url(error) from None
 
 
-@lru_cache(maxsize=16)
-def _basic(username: str, password: str) -> str:
-    flow = httpx.BasicAuth(username, password).auth_flow(httpx.Request("GET", ""))
-    return next(flow).headers["authorization"]
+def _with_query(address: str, spec: HttpRequest) -> str:
+    import httpx
+
+    url, added = httpx.URL(address), str(httpx.QueryParams(spec.query)).encode()
+    try:
+        return str(url.copy_with(query=b"&".join(filter(None, (url.query, added)))))
+    except httpx.InvalidURL as error:
+        raise _bad_url(error) from None
 
 
 def _bad_url(error: Exception) -> ValueError:

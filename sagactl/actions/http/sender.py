@@ -22,7 +22,7 @@ class HttpSender:
             if self._commands.holds_lease and not self._commands.holds_lease():
                 return HELD_UP
             outcome = await self._http.attempt(call, request, vault)
-        if outcome.ending is Ending.PUT_OFF:  # There is no room for its file.
+        if outcome.ending is Ending.PUT_OFF:  # As when there is no room for its file.
             await self._backoff.wait()
             return outcome
         is_unsent = outcome.effect is Effect.NONE and outcome.result is None

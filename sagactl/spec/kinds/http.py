@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -185,8 +184,6 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
         ]
 
     def sender(self, commands: "Commands") -> Sender[HttpRequest]:
-        # httpx loads twice as fast if its own command line, which is optional, cannot be imported.
-        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
         from sagactl.actions.http.sender import HttpSender
 
         return HttpSender(commands)
