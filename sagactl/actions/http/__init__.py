@@ -1,1 +1,1 @@
-"""Requests. httpx builds each one, and libcurl sends it."""
+"""Requests. httpx encodes their URLs and forms, and libcurl sends them."""

@@ -1,4 +1,4 @@
-"""A reply's body that goes to a file, which appears whole or not at all."""
+"""Streams a reply's body to a file, which appears whole or not at all."""
 
 import asyncio
 import errno
@@ -6,11 +6,12 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import cast
 
+from sagactl.actions.http.transport import Send, WireRequest
 from sagactl.actions.results import not_started, without_effect
 from sagactl.core.calls import Call
 from sagactl.core.event_data import Result
@@ -21,13 +22,13 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
 
 
 class Download:
-    def __init__(self, call: Call, destination: Destination, only_reads: bool) -> None:
-        self._call, self._only_reads = call, only_reads
+    def __init__(self, call: Call, destination: Destination, request: WireRequest) -> None:
+        self._call, self._request, self._only_reads = call, request, request.method == "GET"
         self._path, self._may_replace = destination
         self._size, self._digest = 0, hashlib.sha256()
         self._fault: OSError | None = None
 
-    async def attempt(self, send: Callable[["Download"], Awaitable[Outcome]]) -> Outcome:
+    async def attempt(self, send: Send) -> Outcome:
         if os.path.lexists(self._path) and not (self._may_replace or self._may_be_own()):
             return self._taken(was_sent=False)
         try:
@@ -37,7 +38,7 @@ class Download:
         except ValueError as error:
             return not_started(f"cannot save to {self._path}: {error}")
         try:
-            return await self._finish(await send(self))
+            return await self._finish(await send(self._request._replace(sink=self)))
         finally:
             os.close(self._fd)
             with suppress(OSError):
@@ -147,7 +148,7 @@ class Download:
 
 
 def _sync_folder(folder: str) -> None:
-    with suppress(PermissionError):  # A drop box can be written and not opened.
+    with suppress(PermissionError):  # A folder may be writable and not readable.
         fd = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(fd)

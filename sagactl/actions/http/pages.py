@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote_plus
 import httpx
 
 from sagactl.actions.http.building import build
-from sagactl.actions.http.transport import WireRequest
+from sagactl.actions.http.transport import Send, WireRequest
 from sagactl.actions.results import TOO_LONG, without_effect
 from sagactl.core.calls import Call
 from sagactl.core.event_data import Result
@@ -41,14 +41,14 @@ _to_json = JsonWriter(is_ascii=False, is_compact=True)
 
 
 class PageSender:
-    """Asks for a page again, since a retry of the whole attempt would die at the same place."""
+    """Retries a page by itself, as a retry of the whole attempt could fail at the same page."""
 
     def __init__(
         self,
         call: Call,
         spec: HttpRequest,
         request: WireRequest,
-        send: Callable[[WireRequest], Awaitable[Outcome]],
+        send: Send,
         sleep: Callable[[float], Awaitable[None]],
     ) -> None:
         self._call, self._renewed, self._request = call, spec.renewed, request
@@ -118,12 +118,7 @@ async def read_pages(
         outcome = await ask(url, number := len(seen))
         page = outcome.result
         if page is None or outcome.effect is not Effect.APPLIED:
-            if number > 1:
-                outcome = outcome._replace(error=f"page {number}: {outcome.error}")
-            if number > 1 and outcome.ending is Ending.REFUSED:
-                # A probe would take a refusal to mean that the list is not there.
-                outcome = outcome._replace(ending=Ending.REJECTED)
-            return without_effect(outcome)
+            return without_effect(_on_later_page(outcome, number) if number > 1 else outcome)
         if number > 1 and page["status"] >= 300:
             return Outcome(Ending.REJECTED, page, f"page {number}: HTTP {page['status']}")
         if page["status"] >= 300:
@@ -148,6 +143,12 @@ async def read_pages(
         seen.add(url := following)
     whole: Result = {"status": page["status"], "headers": page["headers"], "pages": number}
     return outcome._replace(result=whole | {"text": f"[{','.join(texts)}]"})
+
+
+def _on_later_page(failure: Outcome, number: int) -> Outcome:
+    # A probe would take a refusal to mean that the list is not there.
+    ending = Ending.REJECTED if failure.ending is Ending.REFUSED else failure.ending
+    return failure._replace(ending=ending, error=f"page {number}: {failure.error}")
 
 
 def _items(page: Result, paging: Paging) -> list[Value]:

@@ -1,6 +1,7 @@
 """libcurl's pool of connections, which pycurl drives from the event loop."""
 
 import asyncio
+from typing import cast
 
 import pycurl
 
@@ -28,7 +29,7 @@ class Pool:
         try:
             await transfer
         except pycurl.error as error:
-            return error.args
+            return cast("tuple[int, str]", error.args)
         return None
 
     async def close(self) -> None:

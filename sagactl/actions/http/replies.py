@@ -35,7 +35,7 @@ class Reply(NamedTuple):
     def text(self) -> tuple[str, str | None]:
         """The body as text, and the reason if that text is only fit to be looked at."""
         body = self.body
-        # Only otherwise does the charset matter.
+        # Plain ASCII reads the same in every charset. NUL and ESC may be UTF-16 or ISO-2022.
         if body.isascii() and b"\0" not in body and b"\x1b" not in body:
             return body.decode(), None
         declared = _CHARSET.search(self.headers.get("content-type", ""))
@@ -71,7 +71,7 @@ class Collector:
         return int(head[1]), int(length) if length.isdecimal() else 0
 
     def take(self, error: str | None = None) -> Reply:
-        """Leaves it empty for the next reply. `error` is why the transfer ended early."""
+        """Empties the collector for the next reply. `error` is why the transfer ended early."""
         head, body = _HEAD.search(b"".join(self.head)), b"".join(self._chunks)
         self.head.clear()
         self._chunks, self._size = [], 0
@@ -93,10 +93,7 @@ class Collector:
 def _headers(raw: bytes) -> dict[str, str]:
     if b"\n " in raw or b"\n\t" in raw:
         raw = _FOLD.sub(b" ", raw)
-    try:
-        lines = raw.decode().split("\n")
-    except UnicodeDecodeError:
-        lines = list(map(_header_text, raw.split(b"\n")))
+    lines = raw.decode().split("\n") if raw.isascii() else [*map(_header_text, raw.split(b"\n"))]
     headers: dict[str, str] = {}
     for line in lines[:-1]:
         name, _, value = line.partition(":")

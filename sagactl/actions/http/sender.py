@@ -1,4 +1,4 @@
-"""Sends requests as far as this process has connections for them."""
+"""Makes HTTP attempts, and holds back those that this process has no descriptors for yet."""
 
 from sagactl.actions.command.attempt import HELD_UP, Commands, OnOutput
 from sagactl.actions.descriptors import Backoff, Connections, is_shortage
@@ -19,7 +19,7 @@ class HttpSender:
     ) -> Outcome:
         async with self._connections:
             # The wait may have been long enough for the run to pass to another process.
-            if self._commands.holds_lease and not self._commands.holds_lease():
+            if not self._commands.holds_lease():
                 return HELD_UP
             outcome = await self._http.attempt(call, request, vault)
         if outcome.ending is Ending.PUT_OFF:  # As when there is no room for its file.

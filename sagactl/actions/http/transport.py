@@ -1,12 +1,14 @@
 """Sends requests with libcurl, and never mistakes a dropped request for an unsent one.
 
+libcurl calls back just before it sends, so a failure before that call counts as never sent.
 httpx's own transport slows with the square of its connections, and refuses replies that curl reads.
 """
 
 import math
 import os
 import re
-from functools import cache, lru_cache
+from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import NamedTuple, Protocol
 from urllib.request import getproxies_environment
 
@@ -16,6 +18,7 @@ from sagactl import __version__
 from sagactl.actions.http.pool import IDLE_S, Pool
 from sagactl.actions.http.replies import Collector, Reply
 from sagactl.actions.http.trust import tls_options
+from sagactl.core.outcomes import Outcome
 from sagactl.core.rendered import Tls
 
 # In TLS 1.3 a server turns a client's certificate down only after the client has begun to send.
@@ -37,7 +40,6 @@ _OPTIONS = {
     pycurl.NOSIGNAL: True,
     pycurl.PATH_AS_IS: True,
 }
-_title = lru_cache(maxsize=256)(str.title)
 
 
 class NotConnectedError(Exception):
@@ -54,7 +56,7 @@ class Source(Protocol):
     size: int
 
     def read(self, most: int) -> bytes | None:
-        """None ends the transfer."""
+        """Returning None ends the transfer."""
 
 
 class Sink(Protocol):
@@ -80,6 +82,9 @@ class WireRequest(NamedTuple):
     may_ask_first: bool = True
 
 
+Send = Callable[[WireRequest], Awaitable[Outcome]]
+
+
 class _Exchange:
     """A libcurl handle, which makes one request at a time and is kept for the next."""
 
@@ -100,9 +105,7 @@ class _Exchange:
         method, url, headers, body, timeout_s, source, sink, may_ask_first = request
         setopt = self.curl.setopt
         # To libcurl, `Name;` is an empty header, and `Name:` keeps it from adding its own.
-        lines = [
-            f"{_title(n)}: {value}" if value else f"{_title(n)};" for n, value in headers.items()
-        ]
+        lines = [f"{n.title()}: {v}" if v else f"{n.title()};" for n, v in headers.items()]
         if source:
             self._read_from(source)
             lines += [] if may_ask_first else ["expect:"]

@@ -1,4 +1,4 @@
-"""Whom a request trusts, and as whom it comes, in libcurl's terms."""
+"""libcurl's options for the authorities that a request trusts, and for its own certificate."""
 
 import os
 import sys

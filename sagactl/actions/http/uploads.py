@@ -1,4 +1,4 @@
-"""A request's body that is read from files as it is sent."""
+"""Streams a request's body from files."""
 
 import hashlib
 import os
@@ -18,7 +18,7 @@ _CHUNK_BYTES = 2**18
 
 
 class _File:
-    """Never gives its last bytes once it has changed, so no service gets a whole, torn body."""
+    """Reading fails once the file has changed, so no service gets a mix of two versions whole."""
 
     def __init__(self, path: str, opened: ExitStack) -> None:
         self._path, self.digest = path, hashlib.sha256()
@@ -56,7 +56,7 @@ class Upload:
     def __init__(self, call: Call, payload: Fields, opened: ExitStack) -> None:
         self._file: _File | None = None
         self._fault: str | None = None
-        self._held = memoryview(b"")
+        self._unsent = memoryview(b"")
         self._boundary = ""
         self._chunks: Iterator[bytes]
         if "body_file" in payload:
@@ -94,12 +94,12 @@ class Upload:
 
     def read(self, most: int) -> bytes | None:
         try:
-            held = self._held or memoryview(next(self._chunks, b""))
+            chunk = self._unsent or memoryview(next(self._chunks, b""))
         except ValueError as error:
             self._fault = str(error)
             return None
-        self._held = held[most:]
-        return bytes(held[:most])
+        self._unsent = chunk[most:]
+        return bytes(chunk[:most])
 
     def judge(self, outcome: Outcome) -> Outcome:
         if self._fault:

@@ -1,7 +1,6 @@
 """Requests that follow one another on one connection."""
 
 import asyncio
-from contextlib import closing
 
 import pytest
 
@@ -13,8 +12,11 @@ from tests.support.server import drop
 
 def using_transport(work):
     async def main():
-        with closing(Transport(Tls(), 10)) as transport:
+        transport = Transport(Tls(), 10)
+        try:
             return await work(transport.send)
+        finally:
+            await transport.close()
 
     return asyncio.run(main())
 
