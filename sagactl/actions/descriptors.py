@@ -27,7 +27,7 @@ _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.05, 30.0
 
 
 def most_commands() -> int:
-    """These are the supervisor's descriptors, and none of the runner's."""
+    """A command takes descriptors in the supervisor, and none in the runner."""
     return max((most_descriptors() - FDS_RESERVED) // FDS_PER_COMMAND, 1)
 
 
@@ -36,6 +36,7 @@ def most_connections(limit: int | None = None) -> int:
 
 
 def most_piped() -> int:
+    """How many commands that fetch secrets may run at once."""
     return max((original_limit() - _RESERVED) // _PER_PIPED, 1)
 
 
@@ -44,7 +45,7 @@ def is_shortage(error: str) -> bool:
 
 
 def with_original_limit(argv: list[str]) -> list[str]:
-    """For a command that the runner starts itself. Bash passes on variables of any name."""
+    """Wraps a command to undo a raised limit. Unlike dash, bash passes on variables of any name."""
     if resource.getrlimit(resource.RLIMIT_NOFILE)[0] == original_limit():
         return argv
     script = f'ulimit -Sn {original_limit()}; exec "$@"'
@@ -52,7 +53,7 @@ def with_original_limit(argv: list[str]) -> list[str]:
 
 
 class Connections(asyncio.Semaphore):
-    """It raises the process's soft limit only once the requests at hand do not fit in it."""
+    """Limits the requests in flight. The soft limit is raised only once they do not fit in it."""
 
     def __init__(self) -> None:
         self._size = most_connections(original_limit())

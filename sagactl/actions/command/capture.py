@@ -2,7 +2,7 @@
 
 The first file has the start of the stream. What follows goes to two more files in turn, each of
 which begins with its position in the stream. They are only appended to, or replaced whole, so they
-can be read at any moment.
+can be read at any moment. So the first 4 MiB are kept, and the last 1 to 2 MiB.
 """
 
 import os

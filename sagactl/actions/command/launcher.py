@@ -32,24 +32,24 @@ def prepare() -> None:
             _spares.append(launch())
 
 
-def _leave_spares() -> None:
+def _close_spares_in_child() -> None:
     """A supervisor serves one runner, and ends only when its socket is closed everywhere."""
     while _spares:
         process, ours = _spares.pop()
-        process.poll()  # It finds that this is no child of its own, and so does not warn of it.
+        process.poll()  # So that `Popen` does not warn of a child that is still running.
         last_words(process)
         ours.close()
 
 
 def last_words(process: "subprocess.Popen[bytes]") -> str:
-    """The last line of its errors, which says why it died if it did. It can be asked only once."""
+    """The last line of a supervisor's stderr, which says why it died. This closes the pipe."""
     assert process.stderr is not None
     with process.stderr as errors:
         os.set_blocking(errors.fileno(), False)
         return (errors.read() or b"").decode(errors="replace").strip().rpartition("\n")[2]
 
 
-os.register_at_fork(after_in_child=_leave_spares)
+os.register_at_fork(after_in_child=_close_spares_in_child)
 
 
 def launch() -> Launched:

@@ -31,7 +31,7 @@ class LiveLine(NamedTuple):
 
 
 def live_files(base: str) -> tuple[str, str]:
-    """The one to read, and the one that takes its place."""
+    """The file to read, and the temporary one that is renamed over it."""
     return f"{base}.live", f"{base}.live.new"
 
 
@@ -71,7 +71,7 @@ class LiveFile:
         self._write_soon()
 
     def redraw(self, stream: str, open_line: Callable[[], str]) -> None:
-        """It is asked for only as the file is written, since it takes a while to mask."""
+        """`open_line` gives the unfinished line. Masking is slow, so only a write calls it."""
         self._open_lines[stream] = open_line
         self._write_soon()
 

@@ -1,4 +1,4 @@
-"""What the end of a command means, whether it ran here, over ssh or in a case."""
+"""What the end of a command means, whether it ran here, over ssh or in a rehearsal."""
 
 import os
 from collections.abc import Iterable
@@ -12,6 +12,10 @@ from sagactl.secrets.masking.screen import as_seen
 from sagactl.secrets.masking.split_secrets import learn_pieces
 from sagactl.secrets.masking.vault import Vault
 
+# Why a stream is not whole.
+NOT_KEPT = "sagactl could not keep it: the disk was full, or its file was removed"
+STILL_OPEN = "a filter, as in `> >(…)`, had not finished with it when the step ended"
+WITHHELD = "it was withheld, as it may hold the earlier value of a secret that has changed"
 # A shell gives 128 plus the signal that ended a program.
 _SIGNALLED = range(129, 193)
 # These may come before the work has begun: git gives SIGHUP's code for a mistake in its arguments,
@@ -21,10 +25,14 @@ _HANGUP_OR_PIPE = (129, 141)
 _REPORTERS = {124: ("timeout", "gtimeout"), 255: ("ssh",)}
 
 
-def result_of(exit_code: int | None, streams: Iterable[tuple[str, str | None]]) -> Result:
-    """Each stream is its text, and why that is not whole."""
+def result_of(
+    exit_code: int | None, streams: Iterable[tuple[str, str | None]], is_maskable: bool = True
+) -> Result:
+    """Each stream is its text, and why that is not whole. Text that cannot be masked is dropped."""
     result: Result = {"exit_code": exit_code}
     for name, (text, fault) in zip(STREAMS, streams, strict=True):
+        if text and not is_maskable:
+            text, fault = "", WITHHELD
         ending = "\r\n" if text.endswith("\r\n") else "\n" if text.endswith("\n") else ""
         result[name] = text.removesuffix(ending)
         if name == "stdout" and ending != ("\n" if result[name] else ""):
@@ -32,6 +40,16 @@ def result_of(exit_code: int | None, streams: Iterable[tuple[str, str | None]]) 
         if fault:
             result.setdefault("incomplete", {})[name] = fault
     return result
+
+
+def is_safe_to_show(result: Result) -> bool:
+    """Output that was cut off by a full disk may end in half a secret."""
+    return NOT_KEPT not in result.get("incomplete", {}).values()
+
+
+def is_failure(action: Action, code: int | None) -> bool:
+    """An exit code that the saga lists, even as a refusal, is an ordinary end."""
+    return code != 0 and code not in action.ok and code not in action.refused
 
 
 def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
@@ -98,5 +116,5 @@ def may_be_running(what: str, result: Result | None) -> Outcome:
 
 
 def unasked(why: str) -> Outcome:
-    """Of an adopted script, whose host cannot be asked about it."""
+    """The outcome of an adopted script whose host cannot be asked about it."""
     return may_be_running(f"{why}; its host was not asked, so it", None)

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from sagactl.actions.command.capture import HEAD_BYTES, PIECE_BYTES, POSITION_BYTES, pieces_of
 from sagactl.actions.command.live_file import LiveFile, OnOutput
+from sagactl.actions.command.outcomes import NOT_KEPT
 from sagactl.actions.results import KEPT_CHARS, MAX_RESULT_BYTES, TOO_LONG, start_of_unfinished
 from sagactl.secrets.masking.open_line import open_line
 from sagactl.secrets.masking.screen import as_seen
@@ -16,10 +17,8 @@ from sagactl.secrets.masking.vault import Vault
 
 _LONGEST_LINE_CHARS = 8 * 2**10
 _LONGEST_BACKLOG_BYTES = PIECE_BYTES
-# So far apart can the pieces of a secret be.
+# The pieces of a secret are recognised up to this far apart.
 _RECENT_CHARS = 8 * 2**10
-NOT_KEPT = "sagactl could not keep it: the disk was full, or its file was removed"
-STILL_OPEN = "a filter, as in `> >(…)`, had not finished with it when the step ended"
 
 
 def read_output(
@@ -49,10 +48,11 @@ class Follower:
         self._position = 0
         # The rest of the current line is not to be shown.
         self._skipping = False
-        # As printed: the last of what has been handed out, and of all that has been read.
+        # Unmasked: the end of what has been handed out, and the end of all that has been read.
         self._recent = self._seen = ""
         # Whether `_seen` has the start of its last line.
         self._has_start = True
+        # The command's other stream, which may hold another piece of the same secret.
         self._other: Follower | None = None
 
     @classmethod
@@ -110,7 +110,7 @@ class Follower:
         return open_line(self._seen, other, self._vault, self._has_start and not self._skipping)
 
     def _masked(self, whole: list[bytes], may_wait: bool) -> list[str]:
-        """Of secrets in pieces. Lines that end in the start of one are left for the next look."""
+        """Masks secrets that come in pieces. Lines that may end in the start of one can wait."""
         start, vault = len(self._recent), self._vault
         text = self._recent + _decode(b"\n".join(whole)) + "\n"
         end = len(text)
@@ -140,7 +140,7 @@ def _size(path: str) -> int:
 
 
 def _read(path: str, start: int, length: int) -> bytes:
-    """It stops short at a part that is not stored."""
+    """Reads a span of the stream, up to the first part that is not stored."""
     if length <= 0:
         return b""
     parts = []

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from sagactl.actions.command import launcher
 from sagactl.actions.command.supervisor import WITNESS_FD
+from sagactl.upgrades.commands import KEY_IN_ENVIRONMENT
 
-# Names a command's attempt, after those of the runs that its own run is a step of.
+# Names a command's attempt. If sagactl itself runs as a step, the outer attempts come first.
 MARKER = "SAGA_ATTEMPT_IDS"
 _MARKED = re.compile(rb"\0%b=([^\0]*)" % MARKER.encode())
-# All that the first release's commands can be known by.
-_KEYED = re.compile(rb"\0SAGA_IDEMPOTENCY_KEY=([^\0]*)")
 _WITNESS = re.compile(r".*/(\w+-\d+)\.out(?: \(deleted\))?")
 _GONE_OR_PRIVATE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
@@ -73,7 +72,7 @@ class Table:
 
 def _marks(pid: int) -> list[str]:
     environment = b"\0" + _read(f"/proc/{pid}/environ")
-    if found := _MARKED.search(environment) or _KEYED.search(environment):
+    if found := _MARKED.search(environment) or KEY_IN_ENVIRONMENT.search(environment):
         return found[1].decode(errors="replace").split()
     try:
         witness = _WITNESS.fullmatch(os.readlink(f"/proc/{pid}/fd/{WITNESS_FD}"))

@@ -11,7 +11,10 @@ runs. Any later process can wait for the lock and read the real result.
     unfinished 1|2            a filter still held that stream open
     ended CODE BYTES BYTES    with the sizes of both outputs, followed by those that are short
 
-The first release wrote only the process id and then the exit code.
+Only a file that is there proves anything: with none, the attempt is in doubt. A runner that adopts
+a waiting command withdraws it, under the lock that the supervisor takes to start it. If a secret
+has changed since the start, the output cannot be masked and is withheld. The files are removed once
+the outcome is in the journal.
 """
 
 import fcntl
@@ -27,6 +30,7 @@ from sagactl.actions.command.live_file import live_files
 from sagactl.actions.command.supervisor import UNFINISHED, WAITING
 from sagactl.actions.script.notes import MOST_BYTES
 from sagactl.locks import is_locked
+from sagactl.upgrades.commands import current_status
 
 _WITHDRAWN = b"withdrawn\n"
 
@@ -48,16 +52,12 @@ class Status(NamedTuple):
     stderr: Printed = Printed()
 
 
-_UNKNOWN = Status()
-
-
 def parse_status(data: bytes) -> Status:
     lines, _, ending = data.partition(b"ended ")
-    numbers = [int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()]
-    pid, exit_code = [*numbers, None, None][:2]
+    pid = next((int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()), None)
     line, is_whole, shorts = ending.partition(b"\n")
-    streams = []
-    if is_whole and len(fields := line.split()) == 3 and all(map(bytes.isdigit, fields)):
+    exit_code, streams = None, []
+    if is_whole and len(fields := line.split()) in (1, 3) and all(map(bytes.isdigit, fields)):
         exit_code, *sizes = map(int, fields)
         for number, size in enumerate(sizes, 1):
             content = None
@@ -77,9 +77,9 @@ class Spool:
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
         self._is_announced = False
-        # Whoever runs the command knows better, which spares `remove` most of its work.
+        # Updated as the command runs, so that `remove` skips the files that were never made.
         self.is_traced = True
-        self.last_status = _UNKNOWN
+        self.last_status = Status()
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
@@ -110,7 +110,7 @@ class Spool:
             return False
 
     def _end_waiting(self, line: bytes) -> bytes:
-        """What the file held before."""
+        """Adds `line` if the command is still waiting. Returns what the file held before."""
         with open(self._status, "r+b", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             content = file.read(64)
@@ -122,7 +122,7 @@ class Spool:
         try:
             _write(self._status, os.O_APPEND, b"stopped\n")
         except OSError:
-            # With no file it is in doubt as well.
+            # A missing file also keeps a later runner from believing the exit code.
             with suppress(OSError):
                 os.unlink(self._status)
 
@@ -148,11 +148,10 @@ class Spool:
 
     def can_be_masked(self, secrets: Mapping[str, str]) -> bool:
         """Whether the secrets that the command was given are all among these."""
-        first, *lines = self._read_status().split(b"\n", 2)
+        _, *lines = self._read_status().split(b"\n", 2)
         if lines and lines[0].startswith(b"starting"):
             return set(lines[0].decode().split()[1:]) <= set(self.digests(secrets))
-        # The first release noted no secrets, and its commands' results must still be usable.
-        return first.isdigit() or not secrets
+        return not secrets
 
     def notes(self) -> str:
         with suppress(OSError), open(self.trace, errors="replace", newline="") as file:
@@ -165,9 +164,10 @@ class Spool:
     def _read_status(self) -> bytes:
         try:
             with open(self._status, "rb") as file:
-                return file.read()
+                data = file.read()
         except FileNotFoundError:
             return b""
+        return current_status(data) if data[:1].isdigit() else data
 
     def remove(self) -> None:
         out, err = self.last_status.stdout.size, self.last_status.stderr.size

@@ -1,4 +1,9 @@
-"""Stops all that a command started, so that nothing races a retry or a compensation."""
+"""Stops all that a command started, so that nothing races a retry or a compensation.
+
+On Linux its processes are found by a variable in their environment, by an inherited descriptor, by
+session and by descent. Elsewhere only its process group is signalled, and a lock on that descriptor
+shows whether anything else is alive.
+"""
 
 import asyncio
 import os
@@ -16,19 +21,20 @@ GRACE_S = 3.0
 _KILL_S = 0.5
 _LOOK_EVERY_S = 0.02
 # A process that forks and exits during one look hides its child from that look.
-_LOOKS_TO_BE_SURE = 2
+LOOKS_TO_BE_SURE = 2
 
 
 class Search:
-    """For the processes of one attempt."""
+    """Finds and signals the processes of one attempt, until none is left."""
 
-    def __init__(self, spool: Spool, key: str, job: Job | None, since: int) -> None:
+    def __init__(self, spool: Spool, key: str, job: Job | None, minds_strays: bool) -> None:
         """There is no `job` for a command that was adopted."""
-        self._spool, self._key, self._job, self.since = spool, key, job, since
+        self._spool, self._key, self._job = spool, key, job
+        self.since = job.since if job else 0
         self._recorded_pid = None if job else spool.status().pid
         self._known: list[Process] = []
         # Whether to wait for an orphan that could as well have come from another command.
-        self.minds_strays = True
+        self._minds_strays = minds_strays
         self._kill_at: float | None = None
         self._give_up_at: float | None = None
         self._empty_looks = self._looks_since_kill = 0
@@ -40,11 +46,11 @@ class Search:
         return self._job.pid if self._job and self._job.pid else self._recorded_pid
 
     def advance(self, table: Table | None) -> None:
-        targets, left = self._without_table() if table is None else self._in(table)
+        targets, left = self._without_table() if table is None else self._with_table(table)
         if left is None and self._spool.has_survivors():
             left = "a process that it started"
         self._empty_looks = 0 if left else self._empty_looks + 1
-        if self._empty_looks >= _LOOKS_TO_BE_SURE:
+        if self._empty_looks >= LOOKS_TO_BE_SURE:
             self.answer.set_result(None)
         now = time.monotonic()
         if left is None:
@@ -56,7 +62,7 @@ class Search:
             _signal(targets, signal.SIGKILL)
             self._looks_since_kill += 1
             self._give_up_at = self._give_up_at or now + _KILL_S
-            if now >= self._give_up_at and self._looks_since_kill > _LOOKS_TO_BE_SURE:
+            if now >= self._give_up_at and self._looks_since_kill > LOOKS_TO_BE_SURE:
                 self.answer.set_result(left)
 
     def _without_table(self) -> tuple[list[int], str | None]:
@@ -70,7 +76,7 @@ class Search:
                 return [-self._pid], f"process group {self._pid}"
         return [], None
 
-    def _in(self, table: Table) -> tuple[list[int], str | None]:
+    def _with_table(self, table: Table) -> tuple[list[int], str | None]:
         """What to signal, as `kill` takes it, and what is left in words."""
         found = [*table.by_mark.get(self._spool.name, ()), *table.by_mark.get(self._key, ())]
         for known in self._known:
@@ -82,7 +88,7 @@ class Search:
             if job.supervisor.only_job is job:
                 found += table.by_parent.get(job.supervisor.pid, ())
         members, sessions = self._family(table, found)
-        if job and self.minds_strays and not members:
+        if job and self._minds_strays and not members:
             strays = [
                 process
                 for process in table.unmarked_by_parent.get(job.supervisor.pid, ())
@@ -96,7 +102,7 @@ class Search:
         return list(dict.fromkeys(targets)), f"process {left[0].pid}" if left else None
 
     def _family(self, table: Table, found: list[Process]) -> tuple[list[Process], set[int]]:
-        """With their descendants, and all else in the sessions that they made."""
+        """Adds their descendants and all in the sessions that they lead, which it also returns."""
         members: dict[int, Process] = {}
         sessions: set[int] = set()
         while found:
@@ -132,7 +138,7 @@ class Stopper:
         return await asyncio.shield(search.answer)
 
     async def finish(self) -> None:
-        """An attempt that is cancelled while it stops its command leaves the rest to this."""
+        """Waits for the searches of attempts that were cancelled while stopping their commands."""
         if self._task is not None:
             await self._task
 

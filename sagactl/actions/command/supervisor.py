@@ -1,11 +1,12 @@
 """The process that starts a runner's commands, stores their output and records how they end.
 
-It outlives its runner for as long as a command runs, or a daemon holds one of its pipes. It loads
-little, as a run's first command waits for it. `spool.py` describes the files, and `supervision.py`
-is the runner's end of the socket that is this process's standard input.
+It starts each command in a session of its own, and outlives its runner for as long as a command
+runs or a daemon holds one of its pipes. It imports little, as a run's first command waits for it.
+`spool.py` describes the files, and `supervisor_link.py` is the runner's end of the socket that is
+this process's standard input.
 """
 
-# `signal` is this and some enumerations, which would take a third of the time to start.
+# `signal` only adds enumerations to this, and importing those would take a third of the start.
 import _signal as signal  # type: ignore[import-not-found]
 import errno
 import fcntl
@@ -29,11 +30,11 @@ _MOST_FDS_IF_UNLIMITED = 10240
 # For output that is still on its way when a command exits. It is short, as a daemon may hold a pipe
 # for good, unless the output goes through a filter, as with `exec > >(tee log)`.
 LINGER_S, FILTER_LINGER_S = 0.1, 5.0
-# Before `ended`, with the number of a stream whose filter had not finished.
+# A line of the status file, with the number of a stream whose filter had not finished.
 UNFINISHED = b"unfinished %d\n"
 _PR_SET_CHILD_SUBREAPER = 36
 _RUNNER = 0
-# Then it reports those that have ended, so that the runner has work while it starts the rest.
+# After this many starts it reports the commands that have ended, so that the runner has work.
 _STARTS_A_TURN = 24
 
 # An attempt's files without their suffix, the program's path, its arguments, its own variables,
@@ -77,7 +78,7 @@ class _Command:
         self.exit_code: int | None = None
 
     def note(self, line: bytes) -> None:
-        """The runner is told as well, and without the line an adopter is merely in doubt."""
+        """Adds a line to the status file. If that fails, only a later runner is left in doubt."""
         try:  # noqa: SIM105
             write_all(self.status, line)
         except OSError:
@@ -124,7 +125,7 @@ class _Supervisor:
         for fd in (self._signals, _RUNNER):
             self._poll.register(fd, select.POLLIN)
         while self._has_runner or self._orders or self._running or self._writers:
-            for fd, _ in self._poll.poll(self._patience_ms()):
+            for fd, _ in self._poll.poll(self._poll_timeout_ms()):
                 if fd == _RUNNER:
                     self._take_orders()
                 elif fd == self._signals:
@@ -136,7 +137,7 @@ class _Supervisor:
             self._start_some()
             self._flush()
 
-    def _patience_ms(self) -> float | None:
+    def _poll_timeout_ms(self) -> float | None:
         if self._orders:
             return 0
         soonest = min(self._lingering.values(), default=None)

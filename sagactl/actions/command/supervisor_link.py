@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any
 
-from sagactl.actions.command import launcher
+from sagactl.actions.command import launcher, processes
 from sagactl.actions.command.supervisor import Order, pack, unpack
 
 _ANSWER_S = 30.0
@@ -18,6 +18,8 @@ class Job:
 
     def __init__(self, supervisor: "Supervisor") -> None:
         self.supervisor = supervisor
+        # No process of the command's can have started before this clock tick.
+        self.since = processes.ticks()
         self.pid: int | None = None
         # Set once the supervisor has no more to say about it, or has died.
         self.is_done = False
@@ -28,7 +30,7 @@ class Job:
         # fault was sagactl's, that number and the cause in words.
         self.refusal: tuple[int, bool] | None = None
         self.trouble: tuple[int | None, str] | None = None
-        # The time that it spends in the supervisor's queue is not its own, up to a point.
+        # Its timeout counts from here, so that a wait in the supervisor's queue is left out.
         self.started_by = time.monotonic() + _ANSWER_S
         self._waiter: asyncio.Future[None] | None = None
 
@@ -80,7 +82,7 @@ class Supervisor:
         return job
 
     def close(self) -> None:
-        """Its commands go on, and it ends after the last of them."""
+        """The commands go on, and the supervisor exits after the last of them."""
         self.takes_orders, self.only_job = False, None
         if self._socket.fileno() < 0:
             return

@@ -21,7 +21,7 @@ from sagactl.errors import UsageError
 OUTAGES = (NatsError, OSError)
 # For a connection, and for each reply. The client does not fail a call whose connection has gone.
 _PATIENCE_S = 5
-# The client has put it in lower case.
+# The client puts the server's errors in lower case.
 _DENIAL = r'permissions violation for (publish|subscription) to "(.*?)"'
 
 
@@ -45,7 +45,7 @@ class _Client(Client):
         super().__init__()
         self.trouble: Exception | None = None
         self.denied: str | None = None
-        self._is_deaf = False
+        self._cannot_subscribe = False
         self._waiting: dict[asyncio.Timeout, str] = {}
 
     async def note(self, error: Exception) -> None:
@@ -53,7 +53,7 @@ class _Client(Client):
         if not (denial := re.search(_DENIAL, str(error))):
             return
         if denial[1] == "subscription":
-            self._is_deaf = True
+            self._cannot_subscribe = True
             waiting = list(self._waiting)
         else:
             self.denied = denial[2]
@@ -75,7 +75,7 @@ class _Client(Client):
         except TimeoutError:
             if not cutoff.expired():
                 raise
-        if self._is_deaf:
+        if self._cannot_subscribe:
             raise RefusedError("its user may not subscribe to _INBOX.>, where confirmations come")
         raise _DeniedError(f"its user may not publish to {subject}")
 
@@ -95,7 +95,7 @@ def reason(error: BaseException) -> str:
 
 
 def _why_not_connected(error: Exception) -> str:
-    """A server that refuses a log-in hangs up at once, and its reset often overtakes its words."""
+    """A server that refuses a log-in hangs up at once, often before its error can be read."""
     is_reset = isinstance(error, ConnectionResetError | BrokenPipeError)
     if is_reset or "authorization violation" in str(error).lower():
         return "it hung up at the log-in; check the credentials in its URL, or NATS_CREDS"
@@ -178,7 +178,7 @@ class Broker:
             )
 
     def refuse_if_denied(self) -> None:
-        """For what is sent with no reply to wait for, such as an acknowledgement."""
+        """Raises if the server denied a message that gets no reply, such as an acknowledgement."""
         if self._client is not None and self._client.denied:
             subject = re.sub(
                 r"^\$js\.(ack|api\.consumer\.msg\.next)",

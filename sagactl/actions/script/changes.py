@@ -3,9 +3,8 @@
 This loads a parser, so it is imported only where there is a question for it.
 """
 
-from sagactl.actions.script import notes as script_notes
 from sagactl.actions.script.harmless import Script, is_in_function
-from sagactl.actions.script.notes import EXITING, FAILED, Note
+from sagactl.actions.script.notes import EXITING, FAILED, Note, parse_notes
 from sagactl.actions.script.syntax import Command, commands_in
 
 # Whatever these run, or write to, has a note of its own.
@@ -15,7 +14,7 @@ _SYNTAX_ERROR = 2
 
 
 def changing_commands(script: str) -> list[list[str]] | None:
-    """The words of each, as written. None if the script is not understood."""
+    """The words of each command that may change something. None if it is not understood."""
     if (read := Script.read(script)) is None:
         return None
     found = []
@@ -31,25 +30,25 @@ def can_stop_halfway(script: str) -> bool:
 
 
 def stopped_halfway(script: str, notes: str) -> bool:
-    """Of a script that has failed: False if all that it did was read, or fail in one program."""
+    """Whether a failed script may have done more than read, and fail in one program."""
     if (read := Script.read(script)) is None:
         return True
     if read.is_all_or_nothing():
         return False
-    noted = script_notes.parse(notes) or []
+    noted = parse_notes(notes) or []
     changes = _changes_noted(read, noted)
     return changes is None or not _changed_nothing(read, noted, changes)
 
 
 def has_only_read(script: str, notes: str) -> bool:
-    """Of a script that was cut short."""
-    noted = script_notes.parse(notes)
+    """Whether the notes prove that a script which was cut short had changed nothing."""
+    noted = parse_notes(notes)
     return bool(noted and (read := Script.read(script)) and _changes_noted(read, noted) == {})
 
 
 def got_past_a_change(script: str, notes: str) -> bool:
-    """Of a script that was cut short: whether it was seen to go on after a possible change."""
-    noted = [note for note in script_notes.parse(notes) or () if not note.trap]
+    """Whether a script that was cut short was seen to go on after a possible change."""
+    noted = [note for note in parse_notes(notes) or () if not note.trap]
     if not (noted and (read := Script.read(script)) and (changes := _changes_noted(read, noted))):
         return False
     first = next(n for n, note in enumerate(noted) if note.text in changes)
@@ -59,7 +58,7 @@ def got_past_a_change(script: str, notes: str) -> bool:
 
 
 def _changes_noted(script: Script, notes: list[Note]) -> dict[str, Command] | None:
-    """By the text of the note. None if the notes may not show them all."""
+    """The noted commands that may change something, by their text. None if some may be missing."""
     # No note shows the redirection of a group, a loop or a function.
     if not notes or any(each.writes and each.kind != "simple" for each in script.commands):
         return None
@@ -92,7 +91,7 @@ def _changed_nothing(script: Script, notes: list[Note], changes: dict[str, Comma
 
 
 def _places_of(script: Script, noted: Command) -> list[Command]:
-    """A note's spacing is bash's own, so it is matched by its words."""
+    """Where the script has a noted command. Bash changes the spacing, so words are compared."""
     return [each for each in script.changes() if _gist(each) == _gist(noted)]
 
 
@@ -102,6 +101,7 @@ def _ends_notes(command: Command) -> bool:
 
 
 def _gist(command: Command) -> list[str]:
+    """Its words, with a blank for each that bash may rewrite in a note."""
     return [
         "" if any(map(word.text.__contains__, ("(", "`", "$'", '$"', "\\\n"))) else word.text
         for word in command.words
@@ -109,7 +109,7 @@ def _gist(command: Command) -> list[str]:
 
 
 def _failed_by_itself(script: Script, command: Command, notes: list[Note]) -> bool:
-    """`notes` are those of the process that started it, from its own onwards."""
+    """`notes` are those of the process that started the command, from its note onwards."""
     pipeline = command.pipeline
     rest = pipeline[pipeline.index(command) :]
     is_noted = all(each.kind == "simple" for each in rest) and len(notes) > len(rest)

@@ -18,6 +18,7 @@ _SHELLS = frozenset("ash bash dash ksh sh zsh".split())
 # These run commands that the text does not show, or change what a name means.
 _RUNNERS = frozenset(". alias builtin enable eval hash source trap".split())
 _FORMATS = ("+", "-I", "--iso", "--rfc", "--date=")
+_RUN_ONCE = ("simple", "case_statement", "compound_statement", "if_statement", "subshell")
 _DEEPEST = 3
 
 
@@ -102,7 +103,7 @@ class Script:
         return [c for c in self.commands if c.writes or not self.runs_nothing_harmful(c)]
 
     def runs_nothing_harmful(self, command: Command) -> bool:
-        """Apart from its redirections, and from the commands inside it or in its function."""
+        """Leaves out its redirections and the commands within it, which are judged separately."""
         name, arguments = command.name, command.words[1:]
         if command.kind != "simple" or not command.words:
             return True
@@ -168,16 +169,16 @@ class Script:
             others = [each for each in command.pipeline if each is not command]
             if command.pipeline[0].is_negated or not all(map(self._cannot_fail, others)):
                 return False
-        for command in self.commands:
-            if command.name == "trap":
-                handler = self.inner_script(command)
-                if not handler or not all(map(handler._cannot_fail, handler.commands)):
-                    return False
-            elif command.name == "exec" and command.may_not_start and command is not change:
-                return False  # It may leave `echo` nowhere to write to.
-            elif command.start > change.start and not self._cannot_fail(command):
-                return False
-        return self.is_one_program(change)
+        can_fail_later = any(self._can_fail_after(change, each) for each in self.commands)
+        return not can_fail_later and self.is_one_program(change)
+
+    def _can_fail_after(self, change: Command, command: Command) -> bool:
+        if command.name == "trap":
+            handler = self.inner_script(command)
+            return not handler or not all(map(handler._cannot_fail, handler.commands))
+        if command.name == "exec" and command.may_not_start and command is not change:
+            return True  # It may leave `echo` nowhere to write to.
+        return command.start > change.start and not self._cannot_fail(command)
 
     def _cannot_fail(self, command: Command) -> bool:
         if any(each.kind == "substitution" for each in (command, *command.ancestors())):
@@ -191,9 +192,6 @@ class Script:
         return command.kind == "simple" and (is_echo or values == ["exit", "0"])
 
 
-_RUN_ONCE = ("simple", "case_statement", "compound_statement", "if_statement", "subshell")
-
-
 def is_in_function(command: Command) -> bool:
     return any(each.kind == "function_definition" for each in command.ancestors())
 
@@ -203,7 +201,7 @@ def _always_runs_here(command: Command) -> bool:
 
 
 def _program_name(word: Word) -> str | None:
-    """Without its folder, which may be a variable."""
+    """The name without its folder, which may be a variable."""
     name = (word.value or word.text).rpartition("/")[2]
     if word.value is not None:
         return name
@@ -213,7 +211,7 @@ def _program_name(word: Word) -> str | None:
 
 
 def _shell_arguments(command: Command) -> list[str | None] | None:
-    """If it starts a shell, also through another program, as in `sudo sh`."""
+    """The arguments of the shell that it starts, if any, even by way of another program."""
     for number, word in enumerate(command.words):
         if _program_name(word) in _SHELLS:
             return [word.value for word in command.words[number + 1 :]]
@@ -233,7 +231,7 @@ def _has_c(value: str | None) -> bool:
 
 
 def _may_change_path(command: Command) -> bool:
-    """Or another variable that decides which code a program's name stands for."""
+    """Whether it may set PATH, or another variable that decides what a program's name runs."""
     names, words = list(command.assigns), command.words[1:]
     if command.name == "printf":
         words = words[:2] if words and words[0].text.lstrip("'\"").startswith("-v") else []

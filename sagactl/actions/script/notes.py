@@ -21,7 +21,7 @@ _MOST_TURNS = 200
 MOST_BYTES = 2**24
 FAILED, EXITING = "1", "2"
 
-# A note that cannot be written empties the file, and notes that lack the first are not whole.
+# A note that cannot be written empties the file, which then lacks its first note and is ignored.
 # Tracing stops before a command that would show it, or that it would upset. A script's own ERR
 # trap is not passed on to functions, unless the script has asked for that.
 # The traps' last words keep `$_` as it was, and their redirections keep them out of `set -x`.
@@ -78,12 +78,12 @@ class Note(NamedTuple):
 
 
 def is_worth_tracing(script: str) -> bool:
-    """Without these it is one command, of which the notes would say no more than the text."""
+    """The notes of a single command would say no more than its text."""
     return any(map(script.strip().__contains__, ";&|(`\n"))
 
 
 def variables(script: str, notes_file: str | None = None) -> dict[str, str]:
-    """For a shell that runs `STARTER`, which must be bash if there are to be notes."""
+    """The variables for a shell that runs `STARTER`. Only bash can be given a `notes_file`."""
     trace = f"; _sagactl_notes={shlex.quote(notes_file)}{_tracing(script)}" if notes_file else ""
     return {PRELUDE: _TAKE + trace, SCRIPT: script}
 
@@ -105,8 +105,8 @@ if builtin compgen -A function >/dev/null 2>&1; then builtin eval {shlex.quote(_
 fi"""
 
 
-def parse(text: str) -> list[Note] | None:
-    """None unless they tell all that the script did."""
+def parse_notes(text: str) -> list[Note] | None:
+    """None unless the notes cover all that the script did."""
     first, *records = text.split("\0")
     if first != _FIRST or records[-1:] != [""] or len(text) >= MOST_BYTES:
         return None

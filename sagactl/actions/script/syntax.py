@@ -60,7 +60,7 @@ class Command:
     start: int
     parent: "Command | None"
     pipeline: "list[Command]"
-    # Of a function's definition, its name.
+    # For a function's definition, just its name.
     words: list[Word] = field(default_factory=list)
     assigns: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
@@ -93,7 +93,7 @@ def extends_path(assignment: str) -> bool:
 
 
 def commands_in(script: str) -> list[Command] | None:
-    """All of them, at any depth, each before those inside it. None if it is not understood."""
+    """Every command at any depth, each before those inside it. None if it is not understood."""
     source = script.encode(errors="replace") + b"\n"
     for _ in range(_MOST_REPAIRS):
         if (root := _parse(source)) is None:

@@ -11,27 +11,29 @@ import time
 from contextlib import suppress
 from hashlib import blake2b
 
-from sagactl.actions.command.attempt import (
-    HELD_UP,
-    UNSTARTED,
-    WITHHELD,
-    Commands,
-    OnOutput,
-    has_filter,
-    variables_of,
-)
+from sagactl.actions.command.attempt import HELD_UP, UNSTARTED, Commands, OnOutput
+from sagactl.actions.command.invocation import has_filter, variables_of
 from sagactl.actions.command.launcher import original_limit
 from sagactl.actions.command.live_file import is_wanted
-from sagactl.actions.command.outcomes import by_progress, judge, may_be_running, result_of, unasked
-from sagactl.actions.command.output import NOT_KEPT, STILL_OPEN, Follower
+from sagactl.actions.command.outcomes import (
+    NOT_KEPT,
+    STILL_OPEN,
+    by_progress,
+    is_failure,
+    is_safe_to_show,
+    judge,
+    may_be_running,
+    result_of,
+    unasked,
+)
+from sagactl.actions.command.output import Follower
 from sagactl.actions.command.supervisor import FILTER_LINGER_S, LINGER_S
 from sagactl.actions.descriptors import Backoff, is_shortage
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG, not_started, start_of_unfinished
-from sagactl.actions.script import notes as script_notes
-from sagactl.actions.ssh import record as ssh_record
-from sagactl.actions.ssh import stopping as ssh_stopping
+from sagactl.actions.script.notes import is_worth_tracing
+from sagactl.actions.ssh import stopping
 from sagactl.actions.ssh.link import Destination, Link, LinkError, Route, Routes
-from sagactl.actions.ssh.record import TRAILER, Record
+from sagactl.actions.ssh.record import READ_NOTES, TRAILER, Record, parse_record, start_script
 from sagactl.core.calls import Call
 from sagactl.core.event_data import STREAMS, Result
 from sagactl.core.outcomes import LOST, Ending, Outcome
@@ -55,7 +57,7 @@ class RemoteScripts:
         commands.forget_remote = self._forget
         self._routes, self._backoff = Routes(), Backoff()
         self._room = asyncio.Semaphore(max(original_limit() // _FDS_PER_SCRIPT - 5, 1))
-        # Where the attempts that have ended have records, until their outcomes are committed.
+        # By an ended attempt's name, the host that has its record, until its outcome is committed.
         self._ended: dict[str, Route] = {}
         self._tidying: asyncio.Task[None] | None = None
 
@@ -93,13 +95,13 @@ class RemoteScripts:
             raise ValueError(f"cannot start: there is no file {remote.config}")
         given = {"-F": remote.config, "-l": remote.user, "-p": remote.port}
         options = [word for pair in given.items() if pair[1] for word in pair]
-        # Only plain text can be sent, and a value may be of a class derived from it.
+        # uvloop refuses subclasses of `str`, which rendered values may be.
         argv = tuple(map(str.__str__, [os.path.abspath(program), *options, "--", remote.host]))
         cwd = str.__str__(os.path.dirname(remote.config)) or "/"
         return Destination(argv, cwd, tuple(environ.items()))
 
     def _forget(self, name: str) -> None:
-        """The next step on its host removes the record, or failing that a visit of its own."""
+        """The next step on that host removes the record. If none comes, `_tidy_later` does."""
         if route := self._ended.pop(name, None):
             route.spent.add(name)
             if self._tidying is None or self._tidying.done():
@@ -113,7 +115,7 @@ class RemoteScripts:
             overdue = {route: old for route, old in waiting.items() if route.spent & old}
             await asyncio.gather(*map(self._tidy, overdue))
             for route, old in overdue.items():
-                route.spent -= old  # A host that has gone for good is not tried for good.
+                route.spent -= old  # A host that cannot be reached is tried only once.
 
     async def _tidy(self, route: Route, is_last: bool = False) -> None:
         async with self._room:
@@ -156,7 +158,7 @@ class _Attempt:
         self._record = Record()
         self._outputs = {name: bytearray() for name in STREAMS}
         self._followers = Follower.of_streams(dict.fromkeys(STREAMS, ""), vault)
-        # While the shell that started it lives, no other process can get its session's id.
+        # While the shell that started the script lives, its session's id cannot be reused.
         self._starter: Link | None = None
         self._seen_at = float("-inf")
         self._timed_out = self._is_unfinished = self.was_sent = self.leaves_record = False
@@ -166,7 +168,7 @@ class _Attempt:
         try:
             if not self._call.adopted and (unsent := await self._send()):
                 return unsent
-            return await self._see_through()
+            return await self._outcome()
         except asyncio.CancelledError:
             if self._commands.stop_when_cancelled and (self.was_sent or self._call.adopted):
                 with suppress(TimeoutError, LinkError, OSError):
@@ -192,16 +194,15 @@ class _Attempt:
         self.leaves_record = True
         if fault:
             return Outcome(Ending.REJECTED, error=f"cannot keep a record on {self._host}: {fault}")
-        holds_lease = self._commands.holds_lease
-        if (holds_lease and not holds_lease()) or not self._spool.begin():
-            self.leaves_record = False  # It may be what bars this process.
+        if not self._commands.holds_lease() or not self._spool.begin():
+            self.leaves_record = (
+                False  # The run's new owner may need the record, to bar this start.
+            )
             return HELD_UP
-        command, script = self._command, str(self._command.program)
-        is_traced = self._call.action.watched_script and script_notes.is_worth_tracing(script)
+        command = self._command
+        is_traced = self._call.action.watched_script and is_worth_tracing(str(command.program))
         trace = f"{folder}/trace" if is_traced else None
-        order = ssh_record.start(
-            script, trace, self._variables, command.cwd, command.stdin, self._digest
-        )
+        order = start_script(command, trace, self._variables, self._digest)
         self.was_sent, self._starter = True, link
         try:
             if (await link.ask(order))[0]:
@@ -215,7 +216,7 @@ class _Attempt:
         return None
 
     async def _connect(self) -> tuple[Link, str, str]:
-        """With the record's folder, and why it could not be made."""
+        """Returns the link, the record's folder, and the error if that could not be made."""
         backoff, tries = Backoff(), 1
         while True:
             try:
@@ -240,7 +241,8 @@ class _Attempt:
             self._link.close()
         self._link = None
 
-    async def _see_through(self) -> Outcome:
+    async def _outcome(self) -> Outcome:
+        """Follows the script to its end, and reconnects whenever the host drops out."""
         self.leaves_record = False
         self._heard_at, lost_at, delay_s = time.monotonic(), None, 0.1
         while True:
@@ -266,14 +268,14 @@ class _Attempt:
             delay_s = min(2 * delay_s, _RECONNECT_EVERY_S)
 
     async def _follow(self, link: Link) -> None:
-        """Until it has ended and its output is in, or it is to be given up."""
+        """Returns once the script has ended and its output is in, or it is lost or timed out."""
         every_s, ended_at = _FIRST_LOOK_S, None
         while True:
             await self._look()
             record, now = self._record, time.monotonic()
             if record.exit_code is not None:
                 ended_at = ended_at or now
-                is_whole = all(self._is_in(output) for output in self._outputs.values())
+                is_whole = all(map(_has_arrived, self._outputs.values()))
                 self._is_unfinished = has_filter(self._command) and not record.is_drained
                 linger_s = LINGER_S if is_whole and not self._is_unfinished else FILTER_LINGER_S
                 if record.is_drained or not record.is_watched or now > ended_at + linger_s:
@@ -296,7 +298,7 @@ class _Attempt:
         places = " ".join(str(len(output) + 1) for output in self._outputs.values())
         wanted = "1" if wants_output or is_wanted(self._on_output) else "''"
         facts, *news = await self._link.ask(f"_look {places} {wanted} 2>/dev/null", 3)
-        self._record = ssh_record.parse_record(facts)
+        self._record = parse_record(facts)
         if self._link is self._starter:
             self._seen_at = time.monotonic()
         for output, new in zip(self._outputs.values(), news, strict=True):
@@ -311,15 +313,14 @@ class _Attempt:
         if record.lacks_folder:
             self.leaves_record = True
             return not_started(f"cannot start in {self._command.cwd} on {self._host}")
-        is_failure = code != 0 and code not in action.ok and code not in action.refused
         notes = b""
-        if is_failure and not record.has_rebooted:
+        if is_failure(action, code) and not record.has_rebooted:
             link = await self._reconnect()  # The shell that started it is among what is stopped.
             left = await self._stop()
             await self._look(wants_output=True)
             if action.watched_script:
                 # Only now can nothing in the background add to them. A restart may have cut them.
-                [notes] = await link.ask(f"{ssh_record.READ_NOTES} 2>/dev/null")
+                [notes] = await link.ask(f"{READ_NOTES} 2>/dev/null")
         outcome = self._judge(code)
         if left is not None:
             return may_be_running(f"{outcome.error}, and {left} on {self._host}", outcome.result)
@@ -335,11 +336,11 @@ class _Attempt:
         if self._record.session and self._record.exit_code is None:
             await self._link.ask("_note stopped")
         is_fresh = time.monotonic() - self._seen_at < _LEAST_PATIENCE_S
-        return await ssh_stopping.stop(self._link, self._record.session, is_fresh)
+        return await stopping.stop(self._link, self._record.session, is_fresh)
 
     def _judge(self, code: int | None) -> Outcome:
         result = self._result(code)
-        if NOT_KEPT not in result.get("incomplete", {}).values():
+        if is_safe_to_show(result):
             self._show(is_last=True)
         if code is not None or self._timed_out:
             return judge(self._call, result, self._timed_out, self._vault)
@@ -352,23 +353,18 @@ class _Attempt:
         # It counts against the step, since a script may restart its own host.
         return Outcome(Ending.UNCLEAR, result, error)
 
-    @staticmethod
-    def _is_in(output: bytearray) -> bool:
-        return TRAILER in output or len(output) > MAX_RESULT_BYTES
-
     def _result(self, code: int | None) -> Result:
         streams: list[tuple[str, str | None]] = []
         for output in self._outputs.values():
             data = output.replace(TRAILER, b"")
             text = data.decode(errors="surrogateescape")
             fault = STILL_OPEN if self._is_unfinished else None
-            if len(data) > MAX_RESULT_BYTES or (
-                TRAILER not in output and (data or code is not None)
-            ):
-                fault = TOO_LONG if len(data) > MAX_RESULT_BYTES else NOT_KEPT
+            is_too_long = len(data) > MAX_RESULT_BYTES
+            if is_too_long or (TRAILER not in output and (data or code is not None)):
+                fault = TOO_LONG if is_too_long else NOT_KEPT
                 text = f"{start_of_unfinished(text, self._vault)}\n[… the rest was not kept …]"
-            streams.append((text, fault) if not text or self._is_maskable else ("", WITHHELD))
-        return result_of(code, streams)
+            streams.append((text, fault))
+        return result_of(code, streams, self._is_maskable)
 
     @property
     def _is_maskable(self) -> bool:
@@ -380,3 +376,7 @@ class _Attempt:
                 content = bytes(output.replace(TRAILER, b""))
                 is_whole = is_last and TRAILER in output
                 self._followers[name].show(self._on_output, name, is_whole, content)
+
+
+def _has_arrived(output: bytearray) -> bool:
+    return TRAILER in output or len(output) > MAX_RESULT_BYTES

@@ -11,7 +11,7 @@ from contextlib import suppress
 from hashlib import blake2b
 from typing import NamedTuple, cast
 
-from sagactl.actions.ssh import record as ssh_record
+from sagactl.actions.ssh import record
 
 # Each applies unless the user's configuration has a value other than ssh's own.
 _UNLESS_SET = {"connecttimeout": ("none", "10"), "serveraliveinterval": ("0", "5")}
@@ -25,9 +25,9 @@ _ALWAYS = (
 )
 # How long a connection outlives its last use, and so a runner that was killed.
 _PERSIST_S = 30
-# For a host to say anything at all, when it has been asked.
+# How long a host that has been asked something may stay silent.
 _SILENCE_S = 60.0
-_MOST_SAID_BYTES = 2**13
+_MOST_STDERR_BYTES = 2**13
 _WILL_NOT_PASS = re.compile(
     "Permission denied|Host key verification failed|Too many authentication|Unable to negotiate"
     "|Could not resolve hostname(?!.*Temporary)|Bad |bad configuration|Can't open user config"
@@ -58,10 +58,10 @@ class Link(asyncio.SubprocessProtocol):
 
     def __init__(self) -> None:
         self.nonce = os.urandom(12).hex()
-        self._printed, self._said = bytearray(), bytearray()
+        self._stdout, self._stderr = bytearray(), bytearray()
         self._parts: list[bytes] = []
         self._news = asyncio.Event()
-        self._has_exited = self._has_rung = False
+        self._has_exited = self._script_has_ended = False
 
     @classmethod
     async def start(cls, to: Destination, options: list[str], *command: str) -> "Link":
@@ -83,16 +83,16 @@ class Link(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
             ending = f"\n{self.nonce}\n".encode()
-            start = max(len(self._printed) - len(ending), 0)
-            self._printed += data
-            while (end := self._printed.find(ending, start)) >= 0:
-                self._parts.append(bytes(self._printed[:end]))
-                del self._printed[: end + len(ending)]
+            start = max(len(self._stdout) - len(ending), 0)
+            self._stdout += data
+            while (end := self._stdout.find(ending, start)) >= 0:
+                self._parts.append(bytes(self._stdout[:end]))
+                del self._stdout[: end + len(ending)]
                 start = 0
         else:
-            said, ring = self._said + data, f"{self.nonce}\n".encode()
-            self._has_rung |= ring in said
-            self._said = said.replace(ring, b"")[-_MOST_SAID_BYTES:]
+            said, end_mark = self._stderr + data, f"{self.nonce}\n".encode()
+            self._script_has_ended |= end_mark in said
+            self._stderr = said.replace(end_mark, b"")[-_MOST_STDERR_BYTES:]
         self._news.set()
 
     def process_exited(self) -> None:
@@ -112,29 +112,29 @@ class Link(asyncio.SubprocessProtocol):
             if self._has_exited:
                 raise self._failure()
             unsent = pipe.get_write_buffer_size()
-            if not await self._hear(_SILENCE_S) and pipe.get_write_buffer_size() == unsent:
+            if not await self._wait_for_news(_SILENCE_S) and pipe.get_write_buffer_size() == unsent:
                 raise LinkError(f"it did not answer for {_SILENCE_S:g}s")
         answer, self._parts = self._parts, []
         return answer
 
     async def wait(self, seconds: float) -> None:
-        """Or less, if the script that this shell started ends, or the connection does."""
+        """Returns sooner if the script that this shell started ends, or the connection does."""
         until = time.monotonic() + seconds
-        while not (self._has_rung or self._has_exited) and (left_s := until - time.monotonic()) > 0:
-            await self._hear(left_s)
-        self._has_rung = False
+        while not (self._script_has_ended or self._has_exited) and time.monotonic() < until:
+            await self._wait_for_news(until - time.monotonic())
+        self._script_has_ended = False
 
     async def output(self) -> str:
-        """Of an `ssh` that ends by itself."""
+        """Waits for an `ssh` that ends by itself, and returns what it printed."""
         await self.wait(_SILENCE_S)
         if self._process.get_returncode() != 0:
             raise self._failure()
-        return self._printed.decode(errors="replace")
+        return self._stdout.decode(errors="replace")
 
     def close(self) -> None:
         self._process.close()
 
-    async def _hear(self, seconds: float) -> bool:
+    async def _wait_for_news(self, seconds: float) -> bool:
         self._news.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -142,13 +142,13 @@ class Link(asyncio.SubprocessProtocol):
         return self._news.is_set()
 
     def _failure(self) -> LinkError:
-        lines = (self._said or self._printed[-500:]).decode(errors="replace").strip().splitlines()
+        lines = (self._stderr or self._stdout[-500:]).decode(errors="replace").strip().splitlines()
         said = "; ".join(line.strip().removeprefix("ssh: ") for line in lines[-2:])
         return LinkError(said or f"ssh exited with {self._process.get_returncode()}")
 
 
 class Route:
-    """The way to one destination."""
+    """Opens shells at one destination, over a connection that they share."""
 
     def __init__(self, to: Destination, sockets: str) -> None:
         self._to, self._sockets = to, sockets
@@ -182,12 +182,12 @@ class Route:
 
     async def _open(self, name: str, commands: str, is_starter: bool) -> tuple[Link, list[bytes]]:
         # Any login shell understands this, and after it only a POSIX shell is involved.
-        shell = f"exec sh -s {ssh_record.tag_of(name) if is_starter else 'sagactl'}"
+        shell = f"exec sh -s {record.tag_of(name) if is_starter else 'sagactl'}"
         link, spent = await Link.start(self._to, self._options, shell), set(self.spent)
         try:
             # The first part is whatever the login shell's own files print.
-            greeting = f'{ssh_record.removal(spent)}; _part; printf %s "$_dir"; _part'
-            prelude = ssh_record.prelude(name, link.nonce)
+            greeting = f'{record.removal(spent)}; _part; printf %s "$_dir"; _part'
+            prelude = record.prelude(name, link.nonce)
             _, *answer = await link.ask(f"{prelude}{greeting}; {commands}", 3)
         except BaseException:
             link.close()
@@ -221,10 +221,10 @@ class Route:
             link.close()
 
     async def tidy(self) -> None:
-        """Removes the spent records that no later step has."""
+        """Removes the spent records that no later step has removed."""
         if self.spent:
             with suppress(LinkError, OSError):
-                (await self.open("none", f"{ssh_record.SWEEP} 2>/dev/null"))[0].close()
+                (await self.open("none", f"{record.SWEEP} 2>/dev/null"))[0].close()
 
     async def disconnect(self) -> None:
         if self._socket and os.path.exists(self._socket):

@@ -20,7 +20,8 @@ from shlex import quote
 from typing import NamedTuple
 
 from sagactl.actions.results import MAX_RESULT_BYTES
-from sagactl.actions.script import notes as script_notes
+from sagactl.actions.script import notes
+from sagactl.core.rendered import Command
 
 # For a record that no runner came back to remove.
 _KEPT_DAYS = 30
@@ -97,18 +98,17 @@ def removal(names: Iterable[str]) -> str:
     return f"rm -rf {folders}" if folders else ":"
 
 
-def start(
-    script: str, trace: str | None, env: Mapping[str, str], cwd: str, stdin: str | None, digest: str
-) -> str:
-    """`trace` is the file for notes, which only bash can make."""
-    for_sh = script_notes.variables(script)
-    for_bash = script_notes.variables(script, trace)[script_notes.PRELUDE]
+def start_script(command: Command, trace: str | None, env: Mapping[str, str], digest: str) -> str:
+    """The shell code that starts it. `trace` is the file for notes, which only bash can make."""
+    script, cwd, stdin = str(command.program), command.cwd, command.stdin
+    for_sh = notes.variables(script)
+    for_bash = notes.variables(script, trace)[notes.PRELUDE]
     exports = " ".join(quote(f"{name}={value}") for name, value in {**env, **for_sh}.items())
     folder = quote(cwd)
     if not cwd.startswith("/"):
         below = "" if cwd == "~" else cwd.removeprefix("~/")
         folder = f'"$HOME"/{quote(below)}'
-    feed, starter = "", quote(script_notes.STARTER)
+    feed, starter = "", quote(notes.STARTER)
     if stdin is not None:
         escaped = stdin.replace("\\", "\\\\").replace("\0", "\\0000")
         feed = f"_put {quote(escaped)} | "
@@ -118,7 +118,7 @@ def start(
       if _shell=$(command -v bash); then set -- --norc -euo pipefail -c {starter} bash
       else _shell=$(command -v sh); set -- -euc {starter} sh; fi
       export {exports}
-      [ "$1" != --norc ] || {script_notes.PRELUDE}={quote(for_bash)}
+      [ "$1" != --norc ] || {notes.PRELUDE}={quote(for_bash)}
       {feed}exec "$_shell" "$@"
     }}; _start {digest}"""
 

@@ -5,13 +5,11 @@ import re
 import time
 from typing import NamedTuple
 
-from sagactl.actions.command.stopping import GRACE_S
+from sagactl.actions.command.stopping import GRACE_S, LOOKS_TO_BE_SURE
 from sagactl.actions.ssh.link import Link
 
 _KILL_S = 1.0
 _LOOK_EVERY_S = 0.05
-# A process that forks and exits during one look hides its child from that look.
-_LOOKS_TO_BE_SURE = 2
 # A small Linux has no `ps`, and only /proc shows a process that has left its parent and its group.
 _LIST = """echo $$; _part
 if [ -r /proc/self/stat ]; then
@@ -38,7 +36,7 @@ async def stop(link: Link, session: int | None, is_fresh: bool) -> str | None:
     """
     sessions = {session} if session and is_fresh else set()
     kill_at, empty_looks = None, 0
-    while empty_looks < _LOOKS_TO_BE_SURE:
+    while empty_looks < LOOKS_TO_BE_SURE:
         own, rows, tagged = await link.ask(_LIST, 3)
         table = _table(rows)
         if int(own) not in table:
@@ -46,7 +44,7 @@ async def stop(link: Link, session: int | None, is_fresh: bool) -> str | None:
         # Some servers start all their shells in one session, which must not be stopped whole.
         spared, pid = {0, 1, table[int(own)].session}, int(own)
         while pid in table:
-            pid = table.pop(pid).parent  # The way in is never stopped, whoever started it.
+            pid = table.pop(pid).parent  # Never stop this shell, or the sshd above it.
         others = list(table.values())
         members = _family(others, set(map(int, re.findall(rb"\d+", tagged))), sessions, spared)
         if not members:
@@ -79,7 +77,7 @@ def _table(rows: bytes) -> dict[int, _Process]:
 def _family(
     processes: list[_Process], pids: set[int], sessions: set[int], spared: set[int]
 ) -> list[_Process]:
-    """Those given, their descendants, and all in the sessions that they lead, which it adds."""
+    """`pids`, their descendants, and all in the sessions that they lead. Extends `sessions`."""
     members: list[_Process] = []
     sessions -= spared
     while found := [

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from sagactl.actions.command.attempt import HELD_UP, WITHHELD, Commands, OnOutput, path_of
-from sagactl.actions.command.outcomes import unasked
+from sagactl.actions.command.attempt import HELD_UP, Commands, OnOutput
+from sagactl.actions.command.invocation import path_of
+from sagactl.actions.command.outcomes import WITHHELD, unasked
 from sagactl.actions.results import last_line, not_started
 from sagactl.core.calls import Call, Role
 from sagactl.core.event_data import STREAMS, Result
@@ -38,7 +39,7 @@ T = TypeVar("T")
 Send = Callable[[Call, Any, Vault, OnOutput | None], Awaitable[Outcome]]
 
 _MAX_VALUE_CHARS = 64 * 2**10
-_WITHHELD = "it may hold a value that a secret had when the command started"
+_MAY_BE_STALE = "it may hold a value that a secret had when the command started"
 _UNMASKABLE = (
     "it may hold the value of secret {0} that an earlier process sent, and this one cannot "
     "fetch; if {0} is a token that expires, give its source a `ttl`"
@@ -86,7 +87,7 @@ class Credentials:
         return outcome._replace(result=result, error=vault.withhold(outcome.error))
 
     def _handed_over(self, secrets: CallSecrets) -> dict[str, str]:
-        """The secrets that the call's other end may keep, unlike one that only lets it in."""
+        """The secrets that the service or command may store, unlike one that is only a login."""
         request, named = secrets.request, set[str]()
         if isinstance(request, HttpRequest):
             request = request.url, request.query, request.payload
@@ -94,7 +95,7 @@ class Credentials:
             named = request.words()
         found = self._fetched.found_in("\0".join(texts_of(request, with_keys=True)))
         named.update(map(self._fetched.name_of, found))
-        return {n: check_of(n, value) for n, (value, _) in secrets.held.items() if n in named}
+        return {n: check_of(n, text) for n, (text, _) in secrets.obtained.items() if n in named}
 
     async def close(self) -> None:
         tasks = [fetch.task for fetch in self._fetches.values()]
@@ -112,13 +113,13 @@ class Credentials:
             except (FetchError, ExpressionError) as error:
                 return unasked(str(error))
             return await self._send(call, request, vault.giving(secrets.at_hand), on_output)
-        if await self._fetch_as_given(secrets):
+        if await self._fetch_for_adopted(secrets):
             # It withholds the output itself, if a value is not the one that the command got.
             return await self._commands.adopt(call, vault.giving(secrets.at_hand), on_output)
-        return _without_output(await self._commands.adopt(call, vault, None), _WITHHELD)
+        return _without_output(await self._commands.adopt(call, vault, None), _MAY_BE_STALE)
 
-    async def _fetch_as_given(self, secrets: CallSecrets) -> bool:
-        """Whether the secrets of an adopted command are to hand, and can be compared."""
+    async def _fetch_for_adopted(self, secrets: CallSecrets) -> bool:
+        """Whether an adopted command's secrets were fetched, to compare with those that it got."""
         with suppress(NeededError, ExpressionError):
             request_of(secrets)
             return True
@@ -137,29 +138,29 @@ class Credentials:
         on_output: OnOutput | None,
     ) -> Outcome:
         async def renewed() -> Any:
-            for _, fetch in secrets.held.values():
+            for _, fetch in secrets.obtained.values():
                 self._discard(fetch)
-            secrets.held.clear()
+            secrets.obtained.clear()
             return await self._rendered(render, secrets)
 
         request = await self._rendered(render, secrets)
-        for is_first in (True, False):
+        for may_renew in (True, False):
             # A fetch takes time, in which the run may have passed to another process.
-            if self._commands.holds_lease and not self._commands.holds_lease():
+            if not self._commands.holds_lease():
                 return HELD_UP
-            if isinstance(request, HttpRequest) and request.paging and secrets.held:
+            if isinstance(request, HttpRequest) and request.paging and secrets.obtained:
                 # Only the page that was refused is asked for again.
-                request, is_first = request._replace(renewed=renewed), False
+                request, may_renew = request._replace(renewed=renewed), False
             vault = secrets.vault.giving(secrets.at_hand)
             outcome = await self._send(call, request, vault, on_output)
             is_401 = outcome.effect is Effect.NONE and (outcome.result or {}).get("status") == 401
-            if not (is_first and is_401 and secrets.held):
+            if not (may_renew and is_401 and secrets.obtained):
                 break
             request = await renewed()
         return outcome
 
     def _discard(self, fetch: Fetch) -> None:
-        # Unless another call has found it wanting too, and has already replaced it.
+        # Another call may have been refused too, and have replaced it already.
         if self._fetches.get(fetch.key) is fetch:
             del self._fetches[fetch.key]
 
@@ -170,7 +171,7 @@ class Credentials:
             except NeededError as needed:
                 name, *advice = needed.args
             try:
-                secrets.held[name] = await self._obtain(name, secrets)
+                secrets.obtained[name] = await self._obtain(name, secrets)
             except (ExpressionError, ValueError, FetchError) as error:
                 why = secrets.vault.mask(str(error))
                 message = "; ".join([f"cannot fetch secret {name}: {why}", *advice])
@@ -184,19 +185,19 @@ class Credentials:
             request = request._replace(env=self._environment(request, secrets))
         key = repr(request)
         # A user name and a password from one source must come from one answer.
-        fetch = next((held for _, held in user.held.values() if held.key == key), None)
+        fetch = next((own for _, own in user.obtained.values() if own.key == key), None)
         if fetch is None:
             fetch = self._fetches.get(key)
-            if fetch is None or fetch.is_spent(source, secrets.names):
+            if fetch is None or fetch.has_expired(source, secrets.names):
                 fetch = self._fetches[key] = self._start(key, request, source, secrets)
         result = await asyncio.shield(fetch.task)
         try:
             value = await self._rendered(partial(_value, source, result), user.afresh())
             text = _as_secret(value)
-            fetch.is_spent(source, secrets.names)  # A `ttl` that has no value fails now.
+            fetch.has_expired(source, secrets.names)  # A `ttl` that has no value fails now.
         except (ExpressionError, ValueError) as error:
             self._discard(fetch)
-            why = _knowing(result, user.vault).mask(str(error))
+            why = _vault_with_answer(result, user.vault).mask(str(error))
             raise FetchError(why, source.action.idempotent) from None
         self._fetched.add(name, text)
         return text, fetch
@@ -243,7 +244,7 @@ class Credentials:
 async def _run(command: Command, source: Source, vault: Vault) -> Result:
     result = await run_piped(command, source.action.timeout_s)
     if (code := result["exit_code"]) and code not in source.action.ok:
-        said = last_line(str(result["stderr"]).strip(), _knowing(result, vault))
+        said = last_line(str(result["stderr"]).strip(), _vault_with_answer(result, vault))
         raise FetchError(f"exit {code}{said}", source.action.idempotent)
     return result
 
@@ -266,8 +267,8 @@ def _as_secret(value: object) -> str:
     return text
 
 
-def _knowing(result: Result, vault: Vault) -> Vault:
-    """For an error about a fetch, whose answer may hold a secret though none was taken from it."""
+def _vault_with_answer(result: Result, vault: Vault) -> Vault:
+    """Masks an error about a fetch, whose answer may hold a secret though none was taken."""
     answer = str(result.get("text", result.get("stdout", "")))[:_MAX_VALUE_CHARS]
     wider = Vault({**vault.secrets, "": answer} if answer.strip() else vault.secrets)
     wider.fetched = vault.fetched

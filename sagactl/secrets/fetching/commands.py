@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import cast
 from weakref import WeakValueDictionary
 
-from sagactl.actions.command.attempt import argv_and_env, has_filter
-from sagactl.actions.command.output import STILL_OPEN
+from sagactl.actions.command.invocation import argv_and_env, has_filter
+from sagactl.actions.command.outcomes import STILL_OPEN
 from sagactl.actions.descriptors import Backoff, is_shortage, most_piped, with_original_limit
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 from sagactl.core.event_data import Result
@@ -17,7 +17,7 @@ from sagactl.core.rendered import Command
 
 # A daemon that the command started may hold its pipes open for good.
 _DRAIN_S = 1.0
-# For each event loop that has such commands under way.
+# Limits how many run at once, for each event loop that has some under way.
 _rooms: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
 

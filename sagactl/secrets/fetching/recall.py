@@ -68,7 +68,10 @@ def _tried(step: StepState) -> Iterator[tuple[Action, Attempts | None]]:
 
 
 class Derivations:
-    """For sagas that fetch nothing. A result lists what its call derived, so few are left."""
+    """Recalls derived texts for sagas that fetch nothing.
+
+    A result lists what its call derived, so only the calls without one are rendered again.
+    """
 
     def __init__(self, takes_turns: bool) -> None:
         self._takes_turns = takes_turns
@@ -85,8 +88,8 @@ class Derivations:
                     earlier.action.render(earlier.names)
 
 
-class _Earlier(CallSecrets):
-    """It is never sent, so a mask can stand in for a secret, and the rest be rendered."""
+class _EarlierSecrets(CallSecrets):
+    """An earlier call is rendered and not sent, so a mask can stand in for a missing secret."""
 
     def __init__(self, call: Call, vault: Vault) -> None:
         super().__init__(call, vault)
@@ -97,14 +100,14 @@ class _Earlier(CallSecrets):
 
 
 class Recall:
-    """For one run of a saga with fetched secrets."""
+    """Recalls the fetched secrets of one run."""
 
     def __init__(self, obtain: Obtain, fetched: Fetched, takes_turns: bool) -> None:
         self._obtain, self._fetched = obtain, fetched
         self._lock, self._calls = asyncio.Lock(), _EarlierCalls(takes_turns)
         self._unfetchable: set[str] = set()
         self._checked: set[tuple[str, str]] = set()
-        # A secret whose value those calls left somewhere, and which this process cannot mask.
+        # A secret that an earlier call handed over, with a value that this process cannot learn.
         self._unmaskable: str | None = None
 
     async def catch_up(self, user: CallSecrets) -> str | None:
@@ -115,12 +118,13 @@ class Recall:
                 result = attempts.outcome.result if attempts and attempts.outcome else None
                 handed = (result or {}).get("handed", {})
                 is_unknown = bool(attempts and result is None and _may_have_acted(attempts, call))
-                await self._render(request_of, _Earlier(earlier, vault), bool(handed) or is_unknown)
+                secrets = _EarlierSecrets(earlier, vault)
+                await self._render(request_of, secrets, bool(handed) or is_unknown)
                 self.note_unmaskable(handed.items(), user)
-            # These include what was handed over by actions whose results the state has let go.
+            # These include what was handed over by actions whose results the state no longer has.
             for name, check in sorted(vault.handed - self._checked):
                 if name in user.sources and not self._fetched.has(name, check):
-                    await self._render(itemgetter(name), _Earlier(call, vault), True)
+                    await self._render(itemgetter(name), _EarlierSecrets(call, vault), True)
                 self.note_unmaskable([(name, check)], user)
                 self._checked.add((name, check))
         return self._unmaskable
@@ -132,7 +136,10 @@ class Recall:
                 self._unmaskable = name
 
     async def _render(
-        self, render: Callable[[CallSecrets], object], earlier: _Earlier, may_have_handed: bool
+        self,
+        render: Callable[[CallSecrets], object],
+        earlier: _EarlierSecrets,
+        may_have_handed: bool,
     ) -> None:
         while True:
             try:
@@ -148,12 +155,12 @@ class Recall:
             is_wanted = may_have_handed or source.action.idempotent or name in handed
             if is_wanted and name not in self._unfetchable:
                 with suppress(ExpressionError, ValueError, FetchError):
-                    earlier.held[name] = await self._obtain(name, earlier)
+                    earlier.obtained[name] = await self._obtain(name, earlier)
                     continue
                 self._unfetchable.add(name)
             earlier.left_out.add(name)
             # The login was itself a call, which sent secrets of its own.
-            login = _Earlier(earlier.call, earlier.vault)
+            login = _EarlierSecrets(earlier.call, earlier.vault)
             await self._render(partial(source_request, source), login, False)
 
 

@@ -18,7 +18,7 @@ from sagactl.secrets.masking.vault import Secrets, Vault
 
 
 class NeededError(BaseException):
-    """A template has come to a secret that is not to hand. No expression may catch this."""
+    """A template needs a secret that has not been fetched yet. No expression may catch this."""
 
 
 class FetchError(Exception):
@@ -36,7 +36,7 @@ class Fetch(NamedTuple):
     # By the wall clock, which goes on while a laptop sleeps.
     started_at: float
 
-    def is_spent(self, source: Source, names: RunNames) -> bool:
+    def has_expired(self, source: Source, names: RunNames) -> bool:
         task = self.task
         if not task.done():
             return False
@@ -50,24 +50,25 @@ class Fetch(NamedTuple):
 
 
 class CallSecrets(View):
-    """The secrets of one call. It keeps to a value that it has been given, however old."""
+    """The secrets of one call. A value that it has obtained is kept, even if that expires."""
 
     def __init__(self, call: Call, vault: Vault) -> None:
         self.call, self.vault, self.sources = call, vault, call.action.sources or {}
-        self.held: dict[str, tuple[str, Fetch]] = {}
+        self.obtained: dict[str, tuple[str, Fetch]] = {}
         # The call as it was last rendered.
         self.request: object = None
 
     def __getitem__(self, name: str) -> str:
         if name not in self.sources:
             return self.vault.secrets[name]
-        if name not in self.held:
+        if name not in self.obtained:
             raise NeededError(name)
-        return self.held[name][0]
+        return self.obtained[name][0]
 
     @property
     def at_hand(self) -> Secrets:
-        known = Secrets(self.vault.secrets | {name: held[0] for name, held in self.held.items()})
+        fetched = {name: value for name, (value, _) in self.obtained.items()}
+        known = Secrets(self.vault.secrets | fetched)
         known.vault = self.vault
         return known
 
@@ -96,7 +97,7 @@ def request_of(secrets: CallSecrets) -> object:
         sent = _with_named_inputs(request)
     texts = texts_of(sent, with_keys=True)
     for name in (name for text in texts for name in marked_in(unquote(text))):
-        if name in secrets.sources and name not in secrets.held:
+        if name in secrets.sources and name not in secrets.obtained:
             raise NeededError(name)  # It may have the same value now.
         raise ExpressionError(
             f"it uses a result that held a value of secret {name} which this process cannot put "
@@ -108,7 +109,7 @@ def request_of(secrets: CallSecrets) -> object:
 def source_request(source: Source, secrets: CallSecrets) -> object:
     request = source.action.render(secrets.names.for_source())
     if isinstance(request, Command):
-        # With every input, no two runs of a batch could share it.
+        # If it got every input, no two runs of a batch could share its answer.
         return _with_variables(_with_named_inputs(request), list(source.variables), secrets)
     return request
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from sagactl.actions.command.output import STILL_OPEN
+from sagactl.actions.command.outcomes import STILL_OPEN
 from sagactl.core.rendered import Command, Remote
 from tests.support.attempts import attempt
 from tests.support.sshd import sshd as sshd

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from sagactl.actions.command import programs
+from sagactl.actions.command import invocation
 from sagactl.core.outcomes import Ending
 from sagactl.core.rendered import Command, Remote
 from tests.support.attempts import attempt
@@ -57,7 +57,7 @@ def test_under_bash(tmp_path):
 @pytest.mark.parametrize("name", ["dash", pytest.param("busybox", marks=pytest.mark.slow)])
 def test_under_sh(tmp_path, monkeypatch, name):
     (tmp_path / "sh").symlink_to(find_program(name))
-    monkeypatch.setattr(programs, "shell", lambda: [str(tmp_path / "sh"), "-eu"])
+    monkeypatch.setattr(invocation, "shell", lambda: [str(tmp_path / "sh"), "-eu"])
     check(tmp_path, name, 0.3)
 
 

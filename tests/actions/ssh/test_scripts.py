@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sagactl.actions.ssh import stopping as ssh_stopping
+from sagactl.actions.ssh import stopping
 from sagactl.core.outcomes import Effect, Ending
 from sagactl.core.rendered import Command, Remote
 from tests.support.attempts import attempt
@@ -130,7 +130,7 @@ def test_a_timeout_stops_all_that_it_started(run, sshd, shell):
 
 
 def test_a_host_without_proc_is_asked_through_ps(run, sshd, monkeypatch):
-    monkeypatch.setattr(ssh_stopping, "_LIST", ssh_stopping._LIST.replace("/proc/self", "/none"))
+    monkeypatch.setattr(stopping, "_LIST", stopping._LIST.replace("/proc/self", "/none"))
     outcome = run("sleep 100 & echo $! > pid; wait", timeout_s=2)
     assert outcome.error == "timed out after 2s"
     assert not is_alive(*sshd.lines("pid"))
