@@ -14,7 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sagactl.actions.command import processes
-from sagactl.actions.command.invocation import USE_STDIN, order_for
+from sagactl.actions.command.invocation import USE_STDIN, notes_of, order_for
 from sagactl.actions.command.live_file import OnOutput as OnOutput
 from sagactl.actions.command.live_file import is_wanted
 from sagactl.actions.command.outcomes import (
@@ -200,8 +200,9 @@ class Commands:
         outcome = judge(call, result, timed_out, vault)
         if left is not None:
             return may_be_running(f"{outcome.error}, and {left}", outcome.result)
-        needs_notes = call.action.watched_script and outcome.ending is not Ending.DONE
-        return by_progress(call, outcome, spool.notes()) if needs_notes else outcome
+        if (script := call.action.watched_script) and outcome.ending is not Ending.DONE:
+            return by_progress(call, outcome, notes_of(script, spool))
+        return outcome
 
     async def _stop(
         self, call: Call, spool: Spool, job: Job | None, was_cut_short: bool

@@ -30,12 +30,26 @@ def order_for(
     if isinstance(script := command.program, str):
         is_watched = bool(call.action.watched_script) and path.endswith("bash")
         spool.is_traced = is_watched and notes.is_worth_tracing(script)
-        own |= notes.variables(str.__str__(script), spool.trace if spool.is_traced else None)
+        trace = spool.trace if spool.is_traced else None
+        may_skip_tracing = spool.is_traced and not _may_define_functions([*inherited, *own])
+        own |= notes.variables(str.__str__(script), trace, may_skip_tracing)
     argv = list(map(str.__str__, argv))
     path, cwd = str.__str__(path), os.path.abspath(command.cwd)
     digests, stdin = spool.digests(vault.secrets), command.stdin
     data = None if stdin is None else os.fsencode(stdin)
     return spool.base, path, argv, own, str.__str__(cwd), digests, data, has_filter(command)
+
+
+def _may_define_functions(variables: list[str]) -> bool:
+    """An inherited function may stand behind any name, and only tracing looks inside it."""
+    return "BASH_ENV" in variables or "BASH_FUNC_" in " ".join(variables)
+
+
+def notes_of(script: str, spool: Spool) -> str:
+    """What bash noted, or what it would have noted of a pipeline that it did not trace."""
+    if (written := spool.notes()) is not None:
+        return written
+    return notes.pipeline_notes(script) if shell()[0].endswith("bash") else ""
 
 
 def has_filter(command: Command) -> bool:

@@ -153,10 +153,13 @@ class Spool:
             return set(lines[0].decode().split()[1:]) <= set(self.digests(secrets))
         return not secrets
 
-    def notes(self) -> str:
-        with suppress(OSError), open(self.trace, errors="replace", newline="") as file:
-            return file.read(MOST_BYTES)
-        return ""
+    def notes(self) -> str | None:
+        """None if bash made no file."""
+        try:
+            with open(self.trace, errors="replace", newline="") as file:
+                return file.read(MOST_BYTES)
+        except OSError as error:
+            return None if isinstance(error, FileNotFoundError) else ""
 
     def status(self) -> Status:
         return parse_status(self._read_status())

@@ -53,10 +53,7 @@ set -ET
 trap '{{ _sagactl_note "${{PIPESTATUS[*]-}}" "$LINENO" "$_"; }} 2>/dev/null' DEBUG"""
 
 # Tracing adds a third to a short script's time. A script that is one plain pipeline starts all of
-# its commands, so their notes are written beforehand, and only a failure's exit codes are added.
-_NOTE_FAILURE = rf"""
-trap '{{ builtin printf "%s\0" "0,0,${{PIPESTATUS[*]}}," 0,{FAILED},, >>"$_sagactl_notes"; }} \
-  2>/dev/null' ERR"""
+# its commands, so its text gives their notes, and it need write only if it fails.
 _VARIABLE = r"\$(?:\w|\{\w+\})"
 # A command with nothing in it that could run another, or that could give a `|` another meaning.
 _PLAIN_COMMAND = rf"""(?ax)(?:
@@ -82,27 +79,39 @@ def is_worth_tracing(script: str) -> bool:
     return any(map(script.strip().__contains__, ";&|(`\n"))
 
 
-def variables(script: str, notes_file: str | None = None) -> dict[str, str]:
-    """The variables for a shell that runs `STARTER`. Only bash can be given a `notes_file`."""
-    trace = f"; _sagactl_notes={shlex.quote(notes_file)}{_tracing(script)}" if notes_file else ""
-    return {PRELUDE: _TAKE + trace, SCRIPT: script}
+def variables(
+    script: str, notes_file: str | None = None, may_skip_tracing: bool = False
+) -> dict[str, str]:
+    """The variables for a shell that runs `STARTER`. Only bash can be given a `notes_file`.
+
+    Whoever sets `may_skip_tracing` must use `pipeline_notes` if the file is never made.
+    """
+    prelude = _TAKE
+    if notes_file:
+        trace = (may_skip_tracing and _failure_trap(script)) or _TRACE
+        prelude += f"; _sagactl_notes={shlex.quote(notes_file)}{trace}"
+    return {PRELUDE: prelude, SCRIPT: script}
+
+
+def pipeline_notes(script: str) -> str:
+    """What tracing would note as a plain pipeline starts. Empty for any other script."""
+    script = script.strip(" \t\n")
+    if "|" not in script or len(script) > _LONGEST_PIPELINE_CHARS:
+        return ""
+    commands = re.findall(_PLAIN_COMMAND, script)
+    if len(commands) < 2 or "|".join(commands) != script:
+        return ""
+    return f"{_FIRST}\0" + "".join(f"0,0,,{command.strip()}\0" for command in commands)
 
 
 @lru_cache
-def _tracing(script: str) -> str:
-    script = script.strip(" \t\n")
-    if "|" not in script or len(script) > _LONGEST_PIPELINE_CHARS:
-        return _TRACE
-    commands = re.findall(_PLAIN_COMMAND, script)
-    if len(commands) < 2 or "|".join(commands) != script:
-        return _TRACE
-    notes = shlex.join([_FIRST, *(f"0,0,,{command.strip()}" for command in commands)])
-    # A function from the environment may stand behind any name, and only tracing looks inside it.
-    return rf"""
-if builtin compgen -A function >/dev/null 2>&1; then builtin eval {shlex.quote(_TRACE)}; else
-{{ builtin printf '%s\0' {notes} >|"$_sagactl_notes" || : >|"$_sagactl_notes" || :; }} 2>/dev/null
-{_NOTE_FAILURE}
-fi"""
+def _failure_trap(script: str) -> str | None:
+    """Has a plain pipeline that fails write its notes, with the exit codes."""
+    if not (notes := pipeline_notes(script)):
+        return None
+    records = shlex.join(notes.split("\0")[:-1]) + f' "0,0,${{PIPESTATUS[*]}}," 0,{FAILED},,'
+    write = rf"""builtin printf '%s\0' {records} >|"$_sagactl_notes" || : >|"$_sagactl_notes" """
+    return f"; trap {shlex.quote(f'{{ {write}; }} 2>/dev/null')} ERR"
 
 
 def parse_notes(text: str) -> list[Note] | None:

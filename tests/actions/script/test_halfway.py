@@ -103,7 +103,7 @@ def test_a_script_that_fails_before_any_change_is_a_refusal(tmp_path, script):
     ],
 )
 def test_a_plain_pipeline_is_judged_as_if_it_were_traced(tmp_path, script, is_plain, ending):
-    assert (notes._tracing(script) != notes._TRACE) is is_plain
+    assert bool(notes.pipeline_notes(script)) is is_plain
     for name, text in {"alone": script, "traced": f"true; {script}"}.items():
         (tmp_path / name).mkdir()
         assert watched(tmp_path / name, text).ending is ending, name
