@@ -219,7 +219,7 @@ class Commands:
         began_at = time.monotonic()
         self._waiting_count += 1
         try:
-            while not job.is_done if job else spool.is_watched():
+            while not job.end.done() if job else spool.is_watched():
                 since = max(began_at, job.started_by) if job else began_at
                 left_s = timeout_s - max(time.monotonic() - since, 0)
                 if left_s <= 0:
@@ -227,8 +227,8 @@ class Commands:
                 if look or not job:
                     every_s = max(_LOOK_EVERY_S, self._waiting_count / _MOST_LOOKS_A_SECOND)
                     left_s = min(left_s, every_s)
-                await (job.wait(left_s) if job else asyncio.sleep(left_s))
-                if look and not (job and job.is_done):
+                await (asyncio.wait([job.end], timeout=left_s) if job else asyncio.sleep(left_s))
+                if look and not (job and job.end.done()):
                     look()
             return True
         finally:

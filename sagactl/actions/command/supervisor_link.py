@@ -21,8 +21,8 @@ class Job:
         # No process of the command's can have started before this clock tick.
         self.since = processes.ticks()
         self.pid: int | None = None
-        # Set once the supervisor has no more to say about it, or has died.
-        self.is_done = False
+        # Resolved once the supervisor has no more to say about it, or has died.
+        self.end: asyncio.Future[None] = supervisor.loop.create_future()
         # The last line of its status file, and what follows it.
         self.record: bytes | None = None
         self.has_left_nothing = False
@@ -32,23 +32,6 @@ class Job:
         self.trouble: tuple[int | None, str] | None = None
         # Its timeout counts from here, so that a wait in the supervisor's queue is left out.
         self.started_by = time.monotonic() + _ANSWER_S
-        self._waiter: asyncio.Future[None] | None = None
-
-    async def wait(self, most_s: float) -> None:
-        self._waiter = self.supervisor.loop.create_future()
-        timer = self.supervisor.loop.call_later(most_s, self._wake)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
-
-    def finish(self) -> None:
-        self.is_done = True
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
 
 
 class Supervisor:
@@ -91,7 +74,7 @@ class Supervisor:
         self._socket.close()
         self.last_words = launcher.last_words(self._process)
         while self._jobs:
-            self._jobs.popitem()[1].finish()
+            self._jobs.popitem()[1].end.set_result(None)
         threading.Thread(target=self._process.wait, daemon=True).start()
 
     def _send(self) -> None:
@@ -139,4 +122,4 @@ class Supervisor:
             # Daemons hold its descriptors, so further commands need another supervisor.
             self.takes_orders &= details[0] != errno.EMFILE
         del self._jobs[base]
-        job.finish()
+        job.end.set_result(None)
