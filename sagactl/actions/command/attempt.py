@@ -194,7 +194,7 @@ class Commands:
             status = _status(spool, job)._replace(exit_code=None)
         elif is_failure(call.action, code):
             left = await self._stop(call, spool, job, may_be_cut_short(code))
-        result, spool.last_status = _result(spool, status, vault, is_maskable), status
+        result = _result(spool, status, vault, is_maskable)
         if show and is_safe_to_show(result):
             show(status)
         outcome = judge(call, result, timed_out, vault)

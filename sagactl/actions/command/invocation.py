@@ -26,12 +26,10 @@ def order_for(
     own |= path_of(command, own if "PATH" in own else inherited)
     own[processes.MARKER] = processes.marker_for(spool.name)
     path, argv = _program(command, own if "PATH" in own else inherited)
-    spool.is_traced = False
     if isinstance(script := command.program, str):
         is_watched = bool(call.action.watched_script) and path.endswith("bash")
-        spool.is_traced = is_watched and notes.is_worth_tracing(script)
-        trace = spool.trace if spool.is_traced else None
-        may_skip_tracing = spool.is_traced and not _may_define_functions([*inherited, *own])
+        trace = spool.trace if is_watched and notes.is_worth_tracing(script) else None
+        may_skip_tracing = trace is not None and not _may_define_functions([*inherited, *own])
         own |= notes.variables(str.__str__(script), trace, may_skip_tracing)
     argv = list(map(str.__str__, argv))
     path, cwd = str.__str__(path), os.path.abspath(command.cwd)

@@ -25,7 +25,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from sagactl.actions.command import processes
-from sagactl.actions.command.capture import HEAD_BYTES, SHORT_BYTES, pieces_of, write_all
+from sagactl.actions.command.capture import SHORT_BYTES, pieces_of, write_all
 from sagactl.actions.command.live_file import live_files
 from sagactl.actions.command.supervisor import UNFINISHED, WAITING
 from sagactl.actions.script.notes import MOST_BYTES
@@ -77,9 +77,6 @@ class Spool:
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
         self._is_announced = False
-        # Updated as the command runs, so that `remove` skips the files that were never made.
-        self.is_traced = True
-        self.last_status = Status()
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
@@ -173,17 +170,10 @@ class Spool:
         return current_status(data) if data[:1].isdigit() else data
 
     def remove(self) -> None:
-        out, err = self.last_status.stdout.size, self.last_status.stderr.size
-        paths = [] if out is not None and out <= HEAD_BYTES else [*pieces_of(self.stdout)]
-        paths += [] if err == 0 else [*pieces_of(self.stderr), self.stderr]
-        # Earlier releases left a command's input in a file.
-        paths += [self.trace, self._stdin] if self.is_traced else ()
-        paths += live_files(self.base) if out is None else ()
-        for path in (*paths, self.stdout, self._status):
-            try:  # noqa: SIM105 (`suppress` would double the cost)
+        outputs = (*pieces_of(self.stdout), *pieces_of(self.stderr), self.stderr, self.stdout)
+        for path in (self.trace, self._stdin, *live_files(self.base), *outputs, self._status):
+            with suppress(OSError):
                 os.unlink(path)
-            except OSError:
-                pass
 
 
 def _write(path: str, flags: int, data: bytes) -> None:
