@@ -47,10 +47,10 @@ def test_a_plain_run_loads_nothing_for_searches_batches_or_upgrades(cli):
 
 
 @pytest.mark.slow
-def test_a_request_needs_only_its_two_libraries(cli, server):
+def test_a_request_with_nothing_to_encode_needs_only_libcurl(cli, server):
     saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")
     cli("run", saga, code=0)
-    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == HTTP
+    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == {"pycurl"}
 
 
 @pytest.mark.slow

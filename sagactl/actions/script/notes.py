@@ -4,7 +4,9 @@ The script travels in a variable, so that its text is in no process's arguments,
 would find it. Commands are noted as written and not as expanded, so the notes hold no secret.
 """
 
+import re
 import shlex
+from functools import lru_cache
 from typing import NamedTuple
 
 # The script sees neither variable.
@@ -19,7 +21,7 @@ _MOST_TURNS = 200
 MOST_BYTES = 2**24
 FAILED, EXITING = "1", "2"
 
-# A note that cannot be written empties the file, and notes that lack the first are not whole.
+# A note that cannot be written empties the file, which then lacks its first note and is ignored.
 # Tracing stops before a command that would show it, or that it would upset. A script's own ERR
 # trap is not passed on to functions, unless the script has asked for that.
 # The traps' last words keep `$_` as it was, and their redirections keep them out of `set -x`.
@@ -50,6 +52,17 @@ trap '{{ ((_sagactl_trap={EXITING})); ((_sagactl_trap=0, 1)); }} 2>/dev/null' EX
 set -ET
 trap '{{ _sagactl_note "${{PIPESTATUS[*]-}}" "$LINENO" "$_"; }} 2>/dev/null' DEBUG"""
 
+# Tracing adds a third to a short script's time. A script that is one plain pipeline starts all of
+# its commands, so its text gives their notes, and it need write only if it fails.
+_VARIABLE = r"\$(?:\w|\{\w+\})"
+# A command with nothing in it that could run another, or that could give a `|` another meaning.
+_PLAIN_COMMAND = rf"""(?ax)(?:
+    [\w\ \t%+,./:=@~*?^-] | {_VARIABLE} | >&\d | >(?!\|) | <(?!<)
+  | '[^']*'
+  | "(?:[^"\\`$] | \\. | {_VARIABLE})*"
+)+"""
+_LONGEST_PIPELINE_CHARS = 4096
+
 
 class Note(NamedTuple):
     process: str
@@ -62,18 +75,47 @@ class Note(NamedTuple):
 
 
 def is_worth_tracing(script: str) -> bool:
-    """Without these it is one command, of which the notes would say no more than the text."""
+    """The notes of a single command would say no more than its text."""
     return any(map(script.strip().__contains__, ";&|(`\n"))
 
 
-def variables(script: str, notes_file: str | None = None) -> dict[str, str]:
-    """For a shell that runs `STARTER`, which must be bash if there are to be notes."""
-    trace = f"; _sagactl_notes={shlex.quote(notes_file)}{_TRACE}" if notes_file else ""
-    return {PRELUDE: _TAKE + trace, SCRIPT: script}
+def variables(
+    script: str, notes_file: str | None = None, may_skip_tracing: bool = False
+) -> dict[str, str]:
+    """The variables for a shell that runs `STARTER`. Only bash can be given a `notes_file`.
+
+    Whoever sets `may_skip_tracing` must use `pipeline_notes` if the file is never made.
+    """
+    prelude = _TAKE
+    if notes_file:
+        trace = (may_skip_tracing and _failure_trap(script)) or _TRACE
+        prelude += f"; _sagactl_notes={shlex.quote(notes_file)}{trace}"
+    return {PRELUDE: prelude, SCRIPT: script}
 
 
-def parse(text: str) -> list[Note] | None:
-    """None unless they tell all that the script did."""
+def pipeline_notes(script: str) -> str:
+    """What tracing would note as a plain pipeline starts. Empty for any other script."""
+    script = script.strip(" \t\n")
+    if "|" not in script or len(script) > _LONGEST_PIPELINE_CHARS:
+        return ""
+    commands = re.findall(_PLAIN_COMMAND, script)
+    if len(commands) < 2 or "|".join(commands) != script:
+        return ""
+    return f"{_FIRST}\0" + "".join(f"0,0,,{command.strip()}\0" for command in commands)
+
+
+@lru_cache
+def _failure_trap(script: str) -> str | None:
+    """Has a plain pipeline that fails write its notes, with the exit codes."""
+    if not (notes := pipeline_notes(script)):
+        return None
+    records = shlex.join(notes.split("\0")[:-1]) + f' "0,0,${{PIPESTATUS[*]}}," 0,{FAILED},,'
+    write = rf"""builtin printf '%s\0' {records} >|"$_sagactl_notes" || : >|"$_sagactl_notes" """
+    return f"; trap {shlex.quote(f'{{ {write}; }} 2>/dev/null')} ERR"
+
+
+def parse_notes(text: str) -> list[Note] | None:
+    """None unless the notes cover all that the script did."""
     first, *records = text.split("\0")
     if first != _FIRST or records[-1:] != [""] or len(text) >= MOST_BYTES:
         return None
