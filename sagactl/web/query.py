@@ -42,10 +42,10 @@ class Query:
         if not (text := self.text(name)):
             return None
         try:
-            present = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text)
         except ValueError:
             raise UsageError(f"{name} must be a date, such as 2030-01-31") from None
-        return present.replace(tzinfo=present.tzinfo or UTC).timestamp()
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
     def page(self, name: str, rows: Sequence[T], size: int) -> Page[T]:
         last = max(-(-len(rows) // size), 1)

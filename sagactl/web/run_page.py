@@ -109,7 +109,7 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     return {
         "chosen": chosen and chosen.path,
         "has_trouble": bool(troubled),
-        "moment": present,
+        "present": present,
         "timeline": query.page("timeline", timeline, _ROWS_PER_PAGE),
         "steps": step_page,
         "step_rows": [(step, label_of(run, step), tries_of(step)) for step in step_page.rows],

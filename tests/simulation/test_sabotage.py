@@ -2,7 +2,7 @@
 
 import pytest
 
-from sagactl.actions.http import attempt as http
+from sagactl.actions.http import outcomes as http_outcomes
 from sagactl.core import effects, machine, step_changes
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
@@ -198,7 +198,7 @@ def mean(monkeypatch, ending, as_if):
 
 
 def test_taking_a_bare_503_for_not_handled_is_caught(monkeypatch):
-    monkeypatch.setattr(http, "_NOT_NOW", (503,))
+    monkeypatch.setitem(http_outcomes._ENDINGS, 503, Ending.UNAVAILABLE)
     assert caught(saga(o.numbered("a")), most_faults=1) == DOUBLED
 
 
