@@ -64,7 +64,7 @@ class Http:
 
     async def close(self) -> None:
         for transport in self._transports.values():
-            await transport.close()
+            transport.close()
 
 
 async def _exchange(

@@ -221,9 +221,9 @@ class Transport:
             exchange.curl.close()
         return reply
 
-    async def close(self) -> None:
+    def close(self) -> None:
         if self._pool:
-            await self._pool.close()
+            self._pool.close()
 
 
 def _milliseconds(seconds: float) -> int:
