@@ -197,6 +197,8 @@ class Commands:
         elif is_failure(call.action, code):
             left = await self._stop(call, spool, job, may_be_cut_short(code))
         result = _result(spool, status, vault, is_maskable)
+        if job:
+            spool.last_status = status
         if show and is_safe_to_show(result):
             show(status)
         outcome = judge(call, result, timed_out, vault)

@@ -77,6 +77,8 @@ class Spool:
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
         self._is_announced = False
+        # Set by the runner that started the command, once that has ended.
+        self.last_status = Status()
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
@@ -170,8 +172,13 @@ class Spool:
         return current_status(data) if data[:1].isdigit() else data
 
     def remove(self) -> None:
-        outputs = (*pieces_of(self.stdout), *pieces_of(self.stderr), self.stderr, self.stdout)
-        for path in (self.trace, self._stdin, *live_files(self.base), *outputs, self._status):
+        """A command that printed little has few files, and each that is tried costs a call."""
+        paths = [self.trace]
+        if self.last_status.stdout.content is None or self.last_status.stderr.content is None:
+            paths += [*pieces_of(self.stdout), *pieces_of(self.stderr), *live_files(self.base)]
+            paths.append(self._stdin)
+        paths += [self.stderr] * (self.last_status.stderr.size != 0)
+        for path in (*paths, self.stdout, self._status):
             with suppress(OSError):
                 os.unlink(path)
 
