@@ -15,13 +15,14 @@ from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.model import from_json, to_printed_json
 from sagactl.engine import choosing, operations
 from sagactl.engine.observer import Observer
-from sagactl.engine.opening import engine_at, is_on_step_functions, journal_address, who
+from sagactl.engine.opening import broker_url, engine_at, is_on_step_functions, journal_address, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
-from sagactl.engine.run import ReadySaga, Run
+from sagactl.engine.run import ReadySaga, Run, chosen
 from sagactl.errors import SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
-from sagactl.journal.search.finding import Filters, parse_statuses
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import parse_statuses
 from sagactl.journal.waiting import Waiter
 from sagactl.reports.report import Report
 from sagactl.spec.choice import Choice
@@ -62,7 +63,7 @@ class RunResult:
 
     @property
     def exit_code(self) -> int:
-        """As the command would have ended."""
+        """The code that the command line would have exited with."""
         return 0 if self.status == self._goal else operations.exit_code_of(RunStatus(self.status))
 
 
@@ -94,7 +95,7 @@ def _result_of(run: Run) -> RunResult:
 
 
 def _as_json(what: str, value: object) -> str:
-    """So that a run sees the same value now as when it is read back."""
+    """Values go through JSON, so that a run sees the same now as when it is read back."""
     try:
         text = to_printed_json(value)
         from_json(text)
@@ -129,9 +130,9 @@ class Client:
         wait_lock_s: float = 0.0,
         detach: bool = False,
     ) -> RunResult:
-        """Starts a run, and returns it once it is at rest; to `detach`, once it is queued."""
+        """Starts a run, and returns it once it is at rest, or with `detach` once it is queued."""
         engine, choice = self._engine, Choice.of(from_step, only, skip)
-        definition, _ = choosing.chosen(engine.load(os.fspath(path)), choice)
+        definition, _ = chosen(engine.load(os.fspath(path)), choice)
         values = _resolved(definition.inputs, inputs)
         saga = engine.prepare(definition, detach)
         return await self._start(saga, saga.record(values, key), wait_lock_s, detach)
@@ -150,7 +151,7 @@ class Client:
         wait_lock_s: float = 0.0,
         detach: bool = False,
     ) -> RunResult:
-        """Starts a new run with a finished one's inputs, but for those given here."""
+        """Starts a new run with a finished one's inputs, except for those given here."""
         from sagactl.engine.rerun import Rerun
 
         engine, choice = self._engine, Choice.of(from_step, only, skip)
@@ -176,14 +177,14 @@ class Client:
         return _result_of(await operations.inspect(self._engine, run))
 
     async def wait(self, run: str) -> RunResult:
-        """Until whatever drives the run, or is to drive it, has brought it to rest."""
+        """Waits until the run is at rest, whichever process drives it."""
         record = await operations.find(self._engine, run)
         return _result_of(await self._engine.follow(record, lambda _: None))
 
     async def history(
         self, *, status: Iterable[str] = (), saga: str | None = None, limit: int = 20
     ) -> list[RunResult]:
-        """Newest first. A limit of zero is none."""
+        """Newest first. A limit of zero means no limit."""
         filters = Filters(parse_statuses([status] if isinstance(status, str) else status), saga)
         with closing(await self._engine.read((), filters, limit)) as source:
             return [_result_of(source.inspect(found)) for found, _ in source.search(filters, limit)]
@@ -215,7 +216,7 @@ class Client:
         note: str = "",
     ) -> RunResult:
         """Approves or rejects. Once the approval has expired, it only carries the run on."""
-        found = await operations.when_asking(self._engine, run, step)
+        found = await choosing.when_asking(self._engine, run, step)
         waiter, now = choosing.approval_meant(found, step), time.time()
         if waiter.wake_at is not None and waiter.wake_at <= now:
             return await self._ask(found, Resume(self._by))
@@ -225,10 +226,8 @@ class Client:
     async def resolve(
         self, run: str, step: str, verdict: str, *, note: str, result: object = None
     ) -> RunResult:
-        """`verdict` is `done`, `not-done` or `undone`."""
-        if verdict not in ("done", "not-done", "undone", "undo", "keep") or (
-            result is not None and verdict != "done"
-        ):
+        """`verdict` is `done`, `not-done`, `undone`, `undo` or `keep`."""
+        if verdict not in list(Verdict) or (result is not None and verdict != "done"):
             raise UsageError(
                 "the verdict is done, not-done, undone, undo or keep; a result goes with done"
             )
@@ -264,9 +263,8 @@ def _engine_for(journal: Path | None, temporal: str | None, max_wait_s: float) -
     if given is None:
         temporal = temporal or os.environ.get("SAGACTL_TEMPORAL") or None
     Waiter.handles_signals = False
-    return engine_at(
-        journal_address(given), temporal, step_functions, Settings(Observer(), who(), max_wait_s)
-    )
+    settings = Settings(Observer(), who(), max_wait_s, broker=broker_url())
+    return engine_at(journal_address(given), temporal, step_functions, settings)
 
 
 @asynccontextmanager

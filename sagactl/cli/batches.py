@@ -1,4 +1,4 @@
-"""Reports on many runs at once: a batch, a sweep or a worker's."""
+"""Starts or resumes a batch, and reports on many runs: a batch's, a sweep's or a worker's."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
-from sagactl.cli.forking import fork_crew, how_many
+from sagactl.cli.forking import fork_children, how_many
 from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.reading import read
 from sagactl.cli.session import Session
@@ -18,11 +18,12 @@ from sagactl.cli.terminal import OUT
 from sagactl.cli.views.batch import BatchView
 from sagactl.cli.views.job_summary import add_to_job_summary
 from sagactl.cli.views.progress_lines import TextLines
+from sagactl.cli.ways_out import ways_out
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_printed_json
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.errors import OtherEnvironmentError
-from sagactl.engine.local.batch_processes import Account, Crew, Share
+from sagactl.engine.local.batch_processes import BatchProcesses, RunSummary, Share
 from sagactl.engine.local.engine import LocalEngine
 from sagactl.engine.local.limits import OriginLimiters
 from sagactl.engine.operations import most_urgent
@@ -30,15 +31,16 @@ from sagactl.engine.protocol import BatchResult, RunSource, Watcher
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.errors import BusyError, ExitCode, SagactlError
 from sagactl.journal.records import BatchRecord, RunRecord
-from sagactl.reports.lines import Line, columns, unstyled
+from sagactl.reports.lines import Line, columns, next_rows, unstyled
 from sagactl.reports.report import Report, stored_json
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import counted, duration, tally
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _SEND_EVERY_S = 0.05
-# Past so many runs, only those in trouble are told of, and then in a line each.
+# Past so many runs, only those in trouble are reported, and with one line each.
 _MOST_IN_FULL = 20
 
 
@@ -50,7 +52,7 @@ def tune_gc_for_many_runs() -> None:
 
 
 class BatchReporter(Watcher):
-    """Tells of each run as it comes to rest."""
+    """Reports each run as it comes to rest. A sweep is `resume --due`, or a worker's round."""
 
     def __init__(self, session: Session, is_sweep: bool) -> None:
         self._session = session
@@ -60,25 +62,25 @@ class BatchReporter(Watcher):
         self._doubtful = 0
         self._started_at = time.monotonic()
 
-    def on_account(self, account: Account) -> None:
-        if account.counted_as:
-            self.counts[account.counted_as] += 1
-        if account.printed:
-            OUT.write(account.printed)
+    def on_summary(self, summary: RunSummary) -> None:
+        if summary.counted_as:
+            self.counts[summary.counted_as] += 1
+        if summary.printed:
+            OUT.write(summary.printed)
 
     def on_rest(self, run: Run) -> None:
         session = self._session
         report = Report(run, session.location.option)
         printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
-        self.on_account(Account(run.record.number, report.status, printed))
+        self.on_summary(RunSummary(run.record.number, report.status, printed))
         # Waiting is what a sweep is for, and a batch's last lines count it.
         if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)
-                add_to_job_summary(report.status, report.summary())
+                add_to_job_summary(report.status, Summary(report).lines())
             elif report.error is not None:
                 session.progress.trouble_in_brief(report)
-        elif report.status is RunStatus.COMPLETED and (doubts := report.doubts()):
+        elif report.status is RunStatus.COMPLETED and (doubts := Summary(report).doubts()):
             self._doubtful += 1
             if self._doubtful <= _MOST_IN_FULL:
                 session.progress.summary(doubts)
@@ -87,10 +89,10 @@ class BatchReporter(Watcher):
 
     def on_skip(self, record: RunRecord, error: SagactlError) -> None:
         is_busy = isinstance(error, BusyError)
-        self.on_account(Account(record.number, "busy" if is_busy else "skipped", ""))
+        self.on_summary(RunSummary(record.number, "busy" if is_busy else "skipped", ""))
         reason, advice = str(error), []
         if isinstance(error, OtherEnvironmentError):
-            reason, advice = error.reason, self._session.environment_advice(error)
+            reason, advice = error.reason, ways_out(error, self._session.location.option)
         self._reasons[reason] += 1
         if self._reasons[reason] <= _MOST_IN_FULL:
             skipped = f"skipped run {record.id} of {record.saga}: {reason}"
@@ -101,7 +103,7 @@ class BatchReporter(Watcher):
     def on_left_alone(self, source: RunSource, record: RunRecord) -> None:
         if self._session.as_json:
             row = stored_json(source, record, self._session.location.option, line=record.line)
-            self.on_account(Account(record.number, None, to_printed_json(row) + "\n"))
+            self.on_summary(RunSummary(record.number, None, to_printed_json(row) + "\n"))
 
     def on_queued(self, batch: BatchRecord, rows: int, repeats: int) -> None:
         self._started_at, note = time.monotonic(), self._session.progress.note
@@ -120,7 +122,7 @@ class BatchReporter(Watcher):
         is_few = self._is_sweep and total <= _MOST_IN_FULL
         if isinstance(session.progress, TextLines) and (session.is_on_terminal or not is_few):
             session.progress.be_brief()
-        title = "due runs" if self._is_sweep else _name_of(batch)
+        title = "due runs" if self._is_sweep else f"batch {batch.id}" if batch else "batch"
         view = BatchView(title, total, self.counts, limiters, session.progress)
         showing = asyncio.create_task(view.show(session.is_on_terminal and not session.quiet))
         tune_gc_for_many_runs()
@@ -165,18 +167,18 @@ class BatchReporter(Watcher):
         return session.signal_code or code
 
 
-class _PartnersReporter(BatchReporter):
+class _ChildReporter(BatchReporter):
     """Leaves the counting and the standard output to the first process."""
 
     def __init__(self, session: Session, connection: "Connection") -> None:
         super().__init__(session, is_sweep=False)
         self._connection = connection
-        self._unsent: list[Account] = []
+        self._unsent: list[RunSummary] = []
 
-    def on_account(self, account: Account) -> None:
+    def on_summary(self, summary: RunSummary) -> None:
         if not self._unsent:
             asyncio.get_running_loop().call_later(_SEND_EVERY_S, self.send)
-        self._unsent.append(account)
+        self._unsent.append(summary)
 
     def send(self) -> None:
         with suppress(OSError):
@@ -184,9 +186,11 @@ class _PartnersReporter(BatchReporter):
         self._unsent = []
 
 
-def _work_as_partner(session: Session, crew: Crew, connection: "Connection", share: Share) -> int:
-    engine, reporter = session.local_engine, _PartnersReporter(session, connection)
-    engine.crew = crew
+def _work_as_child(
+    session: Session, processes: BatchProcesses, connection: "Connection", share: Share
+) -> int:
+    engine, reporter = session.local_engine, _ChildReporter(session, connection)
+    engine.batch_processes = processes
     if isinstance(session.progress, TextLines):
         session.progress.be_brief()
 
@@ -212,12 +216,10 @@ def _reporter_for(session: Session, rows: int, concurrency: int) -> BatchReporte
     reporter = BatchReporter(session, is_sweep=False)
     processes = how_many(session.processes, rows, concurrency)
     if processes > 1 and isinstance(engine := session.engine, LocalEngine):
-        engine.crew = fork_crew(processes, partial(_work_as_partner, session), reporter.on_account)
+        engine.batch_processes = fork_children(
+            processes, partial(_work_as_child, session), reporter.on_summary
+        )
     return reporter
-
-
-def _name_of(batch: BatchRecord | None) -> str:
-    return f"batch {batch.id}" if batch else "batch"
 
 
 def _advice(result: BatchResult, option: str) -> list[Line]:
@@ -230,11 +232,7 @@ def _advice(result: BatchResult, option: str) -> list[Line]:
         for status in ("stuck", "paused", "waiting", "compensated")
         if counts[status]
     ]
-    rows: list[Line] = [
-        [("" if number else "next:", "cyan"), f"sagactl {command}{option}", f"# {why}"]
-        for number, (command, why) in enumerate(advice)
-    ]
-    return columns(rows, "  ")
+    return columns(next_rows([(f"sagactl {words}{option}", why) for words, why in advice]), "  ")
 
 
 def start_batch(

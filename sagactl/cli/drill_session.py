@@ -1,6 +1,5 @@
 """Takes a drill through its scenarios, and says how it went."""
 
-import json
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +16,7 @@ from sagactl.errors import ExitCode, SagactlError, UsageError, did_you_mean
 from sagactl.rehearsal.drill import Drill, Result
 from sagactl.rehearsal.scenarios import Fault, Scenario
 from sagactl.reports.report import Report
+from sagactl.reports.summary import Summary
 from sagactl.reports.words import counted, duration
 
 # A run that parked would be left half done, so a drill sits out whatever waits are left.
@@ -24,7 +24,7 @@ _NEVER = "36500d"
 
 
 def chosen(scenarios: list[Scenario], every: list[Scenario], only: list[str]) -> list[Scenario]:
-    """Each of `only` is a step, or a step and a fault. `every` has those past pivots too."""
+    """The scenarios that `--only` names. `every` also has those that need `--past-pivot`."""
     wanted, known = [pattern_of(name) for name in only], _names_of(scenarios)
     for name in wanted:
         if name not in known:
@@ -43,8 +43,10 @@ def _names_of(scenarios: list[Scenario]) -> set[str]:
 
 
 class DrillSession(Session):
-    def __init__(self, journal: str | None, as_json: bool, quiet: bool) -> None:
-        super().__init__(max_wait=_NEVER, as_json=as_json, quiet=quiet, journal=journal)
+    def __init__(self, journal: str | None, broker: str | None, as_json: bool, quiet: bool) -> None:
+        super().__init__(
+            max_wait=_NEVER, as_json=as_json, quiet=quiet, broker=broker, journal=journal
+        )
         self.has_many_runs = True
         self.progress = Progress()
         self._drill: Drill | None = None
@@ -68,7 +70,7 @@ class DrillSession(Session):
         if typed.strip().lower() not in ("y", "yes"):
             raise UsageError("nothing was run")
 
-    def hold(
+    def conduct(
         self,
         make: Callable[[Runner], Drill],
         report: DrillReport,
@@ -90,7 +92,7 @@ class DrillSession(Session):
 
     async def _go_through(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
         self._drill = drill
-        await drill.world.take_bearings()
+        await drill.world.take_baseline()
         for number, scenario in enumerate(report.scenarios, 1):
             if scenario.step in report.unreached:
                 continue
@@ -109,7 +111,7 @@ class DrillSession(Session):
                 await drill.world.reset(reset)
             elif result.left_something:
                 self._not_cleared_up.append(scenario.step)
-                await drill.world.take_bearings()
+                await drill.world.take_baseline()
             if result.findings and not result.was_reached:
                 self._why_stopped = f"The drill stopped, as no run gets as far as {scenario}."
                 return
@@ -125,7 +127,7 @@ class DrillSession(Session):
 
     def _conclude(self, report: DrillReport, junit: str | None) -> None:
         if self.as_json:
-            OUT.write(json.dumps(report.as_json()) + "\n")
+            OUT.write_json(report.as_json())
         elif not (report.has_passed and self.quiet):
             ERR.write("\n" * (self.is_on_terminal and not self.quiet))
             OUT.show(report.lines())
@@ -133,11 +135,10 @@ class DrillSession(Session):
         assert self._drill is not None
         run, world = self._drill.run, self._drill.world
         if run is not None and run.state.status is not RunStatus.COMPENSATED:
-            ERR.show([[], *Report(run, self.location.option).summary()])
+            ERR.show([[], *Summary(Report(run, self.location.option)).lines()])
         self.progress.warn(self._why_stopped)
-        for step in dict.fromkeys(
-            filter(None, [*self._not_cleared_up, self._drill.not_cleared_up])
-        ):
+        steps = [*self._not_cleared_up, self._drill.not_cleared_up]
+        for step in dict.fromkeys(filter(None, steps)):
             warning = f"the drill did {step} by itself and could not clear up; undo that by hand"
             ERR.say(("warning: ", "yellow"), warning)
         if report.has_passed and not world.was_seen_to_change and _had_effects(report):
@@ -148,7 +149,7 @@ class DrillSession(Session):
 
 
 def _had_effects(report: DrillReport) -> bool:
-    """Whether the world was looked at just after a step that has something to undo."""
+    """Whether `--verify` ever ran just after a step that has something to undo."""
     return any(
         step.plan.compensations and pattern_of(step.path) == scenario.step
         for scenario, result in report.results.items()

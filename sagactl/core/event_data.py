@@ -142,6 +142,8 @@ class Hold(ActionName):
 class Check(TypedDict):
     # None if the probe could not tell.
     exists: bool | None
+    # Only of a snapshot.
+    moment: NotRequired[str]
 
 
 class Finding(TypedDict):

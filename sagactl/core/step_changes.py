@@ -9,7 +9,7 @@ from sagactl.core.calls import Role
 from sagactl.core.events import Data, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Verdict
-from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
+from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
 from sagactl.core.plan import IfExists, Kind, Moment, Policy
 from sagactl.core.steps import Attempts, Kept, Reading, Readings, StepState
 from sagactl.core.transitions import Status
@@ -121,11 +121,13 @@ def _attempt_ended(tree: StepTree, step: StepState, event: EventOf[d.AttemptEnd]
     assert attempts is not None
     del tree.in_flight[step]
     attempts.open_attempt = None
-    attempts.outcome = outcome = Outcome.from_event(event)
-    data, effect, activity = event.data, Effect.APPLIED, Activity.ENDED
+    data, effect, activity, is_loss = event.data, Effect.APPLIED, Activity.ENDED, False
     if "ending" in data:
+        attempts.outcome = outcome = Outcome.from_event(event)
         effect, activity = Effect(data["effect"]), Activity(data["activity"])
-    is_loss = outcome.again is Again.FOR_FREE
+        is_loss = attempts.was_lost
+    else:
+        attempts.outcome = outcome = Outcome(Ending.DONE, data.get("result"))
     attempts.losses = attempts.losses + 1 if is_loss else 0
     attempts.failures += effect is not Effect.APPLIED and not is_loss
     if effect is not Effect.NONE:

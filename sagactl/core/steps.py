@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
-from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
+from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
 from sagactl.core.plan import Action, Moment, Policy, Step
 from sagactl.core.transitions import Status
 from sagactl.core.values.json_types import Fields
@@ -78,6 +78,11 @@ class Attempts:
     @property
     def is_unbuilt(self) -> bool:
         return self.outcome is not None and self.outcome.ending is Ending.UNBUILT
+
+    @property
+    def was_lost(self) -> bool:
+        """Whether the latest one ended in a trouble of sagactl's own, such as a crash."""
+        return self.outcome is not None and self.outcome.again is Again.FOR_FREE
 
     def may_land_after(self, time: float) -> bool:
         is_open = self.activity is Activity.MAY_LAND

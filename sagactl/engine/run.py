@@ -1,17 +1,15 @@
-"""A run, rebuilt from the journal or about to be added to it."""
+"""A run, rebuilt by replaying its events or about to be added to the journal."""
 
 import os
-import re
 import shlex
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sagactl.core.events import RESTS, Event, EventType
-from sagactl.core.identity import Identity, Parent, id_in_hex, spell_id
+from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.core.machine import Whereabouts
 from sagactl.core.plan import Action, ExpressionError, Template
 from sagactl.core.state import RunState
@@ -20,6 +18,7 @@ from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.core.values.stored_text import unsealed
 from sagactl.engine.people import starter
+from sagactl.engine.traces import inherited_trace
 from sagactl.errors import JournalError, UsageError, needing_extra
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, StatusRow, storable
@@ -30,14 +29,9 @@ from sagactl.spec.definition import Definition
 from sagactl.upgrades.attempts import replay_any_format
 from sagactl.upgrades.definitions import read_definition
 
-# A later version may add fields, which are to be passed over.
-_TRACEPARENT = (
-    r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})(-.*)?"
-)
-_TRACE_MEMBER = r"[a-z0-9][-a-z0-9_*/@]{0,255}=[ -+\--<>-~]{1,256}"
-_MOST_TRACE_MEMBERS = 32
-# The only flag besides "sampled" that has a meaning. The others must not be passed on.
-_RANDOM_TRACE_ID = 2
+if TYPE_CHECKING:
+    from sagactl.spec.choice import Choice
+
 # A plan can take megabytes, and a worker may meet any number of sagas.
 _MOST_DEFINITIONS = 16
 
@@ -61,7 +55,7 @@ class Run:
     goes_on_by_itself: bool = False
     # Why a service's workers are not carrying it on, which none of its events says.
     holdup: str | None = None
-    # Where it is, it cannot be resumed, resolved or compensated.
+    # Its engine cannot resume, resolve or compensate it: it has to move to a journal first.
     repairs_need_journal: bool = False
     # Where such a run was exported to, and by whom. What has happened since is not known here.
     moved: str | None = None
@@ -87,8 +81,8 @@ class Run:
 class Replayer:
     """Rebuilds runs, keeping the latest definitions compiled and their secrets read."""
 
-    def __init__(self, journal: Reader) -> None:
-        self._journal = journal
+    def __init__(self, journal: Reader, broker: str | None = None) -> None:
+        self._journal, self.broker = journal, broker
         # The one that was used last comes last.
         self._definitions: dict[int, Definition] = {}
         self._secrets: dict[int, dict[str, str]] = {}
@@ -126,7 +120,7 @@ class Replayer:
         """Also checks that this machine has all else that the run needs."""
         if record.definition not in self._secrets:
             definition = self.definition(record)
-            check_machine(definition)
+            check_machine(definition, self.broker)
             self._secrets[record.definition] = read_secrets(definition.secrets)
         return self._secrets[record.definition]
 
@@ -147,7 +141,7 @@ class Replayer:
             events = (unsealed(event, vault) for event in sealed)
             run = replay(record, self.definition(record), events, vault)
             run.stretch, run.journal = split_at_last_rest(sealed)[1], self._journal
-            run.undone = undone_in(sealed)
+            run.undone = undone_in(sealed) if sealed else []
             for place, event in enumerate(sealed if run.state.in_flight else ()):
                 if event.type is EventType.RUN_AMENDED and "earlier" in event.data:
                     earlier = read_definition(event.data["earlier"])
@@ -168,13 +162,15 @@ def replay(
         inputs = from_stored_json(record.inputs)
     except ValueError:
         raise JournalError(f"run {record.id} is damaged: its inputs are unreadable") from None
+    if vault and definition.text_if_it_has_snapshots:
+        vault.expect_readings(definition.text_if_it_has_snapshots, record.inputs)
     identity = Identity(record.id, record.trace_id, record.key)
     state = RunState(definition.plan, identity, vault.unseal(inputs) if vault else inputs)
     return Run(record, definition, replay_any_format(state, events), vault)
 
 
 def open_attempts(state: RunState) -> dict[int, Action]:
-    """By the `seq` of their starts."""
+    """The actions of the attempts that have not ended, by the `seq` of their starts."""
     attempts = (step.current for step in state.in_flight)
     return {a.open_attempt.seq: a.action for a in attempts if a and a.open_attempt}
 
@@ -184,59 +180,28 @@ def undone_in(events: Iterable[Event]) -> list[str | None]:
 
 
 def split_at_last_rest(events: list[Event]) -> tuple[list[Event], list[Event]]:
-    end = next((n for n in range(len(events), 0, -1) if events[n - 1].type in RESTS), 0)
+    end = len(events)
+    while end and events[end - 1].type not in RESTS:
+        end -= 1
     return events[:end], events[end:]
-
-
-def inherited_trace() -> tuple[str | None, str | None]:
-    """The trace that this process was started in, and the text of its `Parent` there."""
-    match = re.fullmatch(_TRACEPARENT, os.environ.get("TRACEPARENT", "").strip())
-    if not match:
-        return None, Parent(ratio=_sampled_share(None)).to_text() or None
-    flags = int(match[3], 16)
-    ratio = _sampled_share(bool(flags & 1))
-    return match[1], Parent(match[2], flags & _RANDOM_TRACE_ID, ratio, _trace_state()).to_text()
-
-
-def trace_in(traceparent: str) -> tuple[str | None, str | None]:
-    match = re.fullmatch(_TRACEPARENT, traceparent.strip())
-    return (match[1], match[2]) if match else (None, None)
-
-
-def _trace_state() -> str:
-    parts = (part.strip(" \t") for part in os.environ.get("TRACESTATE", "").split(","))
-    members = [part for part in parts if re.fullmatch(_TRACE_MEMBER, part)]
-    return ",".join(members[:_MOST_TRACE_MEMBERS])
-
-
-def _sampled_share(is_parent_sampled: bool | None) -> float:
-    """By OpenTelemetry's variables. Values that are not understood count as unset."""
-    sampler = os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower()
-    if is_parent_sampled is not None and sampler not in ("always_on", "always_off", "traceidratio"):
-        return float(is_parent_sampled)
-    sampler = sampler.removeprefix("parentbased_")
-    if sampler == "traceidratio":
-        with suppress(ValueError):
-            if 0 <= (ratio := float(os.environ.get("OTEL_TRACES_SAMPLER_ARG", ""))) <= 1:
-                return ratio
-    return 0.0 if sampler == "always_off" else 1.0
 
 
 def whereabouts(option: str, address: str) -> Whereabouts:
     return Whereabouts(os.uname().nodename, address, f" {option} {shlex.quote(address)}")
 
 
-def require_broker() -> None:
-    if not os.environ.get("SAGACTL_BROKER"):
+def require_broker(url: str | None) -> str:
+    if not url:
         raise UsageError("events need a broker: give --broker URL, or set SAGACTL_BROKER")
     with needing_extra("nats"):
-        import_module("sagactl.actions.nats.broker").Broker()  # It checks its settings.
+        import_module("sagactl.actions.nats.broker").Broker(url)  # It checks its settings.
+    return url
 
 
-def check_machine(definition: Definition) -> None:
+def check_machine(definition: Definition, broker: str | None) -> None:
     """Without its folder or its broker, a sound run would fail or be left stuck."""
     if definition.publishes:
-        require_broker()
+        require_broker(broker)
     for folder in definition.needed_folders():
         if not os.path.isdir(folder):
             raise UsageError(
@@ -247,19 +212,21 @@ def check_machine(definition: Definition) -> None:
 class ReadySaga:
     """Makes the records of a saga's runs, refusing what is wrong before they start."""
 
-    def __init__(self, definition: Definition, is_for_elsewhere: bool = False) -> None:
-        """Runs for another process need their secrets only there."""
+    def __init__(
+        self, definition: Definition, is_for_elsewhere: bool = False, broker: str | None = None
+    ) -> None:
+        """With `is_for_elsewhere`, another process drives the runs, so secrets may be unset."""
         self.definition = definition
         self.secrets = (available_secrets if is_for_elsewhere else read_secrets)(definition.secrets)
         if definition.publishes and not is_for_elsewhere:
-            require_broker()
+            require_broker(broker)
         self._vault = Vault(self.secrets)
         self._home = definition.home_origin
         self._trace_id, _ = inherited_trace()
         self._started_by = storable(self._vault.mask(starter()))
 
     def record(self, inputs: Fields, key: str | None = None, line: int | None = None) -> RunRecord:
-        """It has no number yet, and neither has its definition."""
+        """A new run's row. The journal gives numbers to the run and its definition later."""
         plan, names = self.definition.plan, {"inputs": inputs}
         try:
             self._home.check_before_run(inputs, self.secrets)
@@ -289,3 +256,13 @@ class ReadySaga:
         if not (text := template(names)).strip():
             raise ExpressionError(f"the {what} is empty")
         return storable(self._vault.seal(text))
+
+
+def chosen(definition: Definition, choice: "Choice | None") -> tuple[Definition, list[str]]:
+    """The saga with only the chosen steps, and what to tell whoever starts it."""
+    if choice is None:
+        return definition, []  # A plain run does not load the parsers.
+    from sagactl.spec.leaving_out import leave_out
+
+    definition, _, notes = leave_out(definition, choice)
+    return definition, notes

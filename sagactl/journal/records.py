@@ -1,5 +1,6 @@
 """The journal's rows, and how events and messages are written in them."""
 
+import math
 from collections.abc import Sequence, Sized
 from hashlib import sha256
 from typing import NamedTuple, get_args
@@ -17,8 +18,8 @@ _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
 # A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
 CREATED_SECOND = """(CAST(created_at AS BIGINT)
     - CAST(CAST(created_at AS BIGINT) > created_at AS INT))"""
-STARTED_AT = """(SELECT at FROM events WHERE events.run = runs.number AND type = 'run_started'
-    ORDER BY seq LIMIT 1)"""
+# Greater than any row's number.
+LAST = 2**62
 
 
 class RunRecord(NamedTuple):
@@ -47,32 +48,25 @@ class RunRecord(NamedTuple):
     # The process that drives it. Each claim raises the epoch, which every append must match.
     owner: str | None = None
     epoch: int = 0
-    # Format 1 has none of the rest.
     started_by: str | None = None
     # The options that left some of its steps out.
     choice: str | None = None
     # The ids of the run that it repeats, and of the one that repeats it.
     rerun_of: str | None = None
     rerun_as: str | None = None
-    # Its own id, once a rerun has taken over its key. So only one run can hold a key.
+    # Its own id, once a rerun has taken over its key. It is part of the unique index of keys.
     key_passed_by: str = ""
     # When it left the queue.
     started_at: float | None = None
 
     def took_s(self, status: str, now: float) -> float | None:
-        """So far, if it is under way. The stored status cannot tell that it was interrupted."""
+        """How long it ran, or has so far. Only the caller's status shows an interruption."""
         if self.started_at is None:
             return None
         return (now if status in (*ACTIVE, "waiting") else self.updated_at) - self.started_at
 
 
-def run_columns(version: int) -> str:
-    """A reader takes a journal in the format that it finds."""
-    fields = RunRecord._fields
-    columns = [f"runs.{name}" for name in fields]
-    if version == 1:
-        columns[fields.index("started_by") :] = ["NULL, NULL, NULL, NULL, ''", STARTED_AT]
-    return ", ".join(columns)
+RUN_COLUMNS = ", ".join(f"runs.{name}" for name in RunRecord._fields)
 
 
 class BatchRecord(NamedTuple):
@@ -130,13 +124,13 @@ def unreadable_event(run: RunRecord, why: object) -> JournalError:
 
 
 def inputs_digest(run: RunRecord) -> str:
-    """With its choice of steps: a run that takes other steps is not the same job."""
+    """It covers the choice of steps too: a run that takes other steps is not the same job."""
     text = fingerprint_json(from_stored_json(run.inputs)) + (run.choice or "")
     return sha256(text.encode()).hexdigest()[:32]
 
 
 def marks(values: Sized) -> str:
-    """A parameter for each of them."""
+    """An SQL placeholder for each value."""
     return ", ".join("?" * len(values))
 
 
@@ -175,3 +169,8 @@ def ids_starting(reference: str) -> tuple[str, list[str]]:
 def storable(text: str) -> str:
     """For a column that is searched, not replayed: databases refuse NULs and broken Unicode."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def urgency(until: float | None, now: float) -> tuple[bool, float]:
+    """Sorts open approvals: the nearest deadline first, and those that have expired last."""
+    return until is not None and until <= now, until or math.inf

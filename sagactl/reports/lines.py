@@ -1,4 +1,4 @@
-"""Lines of styled text, in which what came from outside stays text."""
+"""Lines of styled text, escaped so that no terminal or CI system takes them for commands."""
 
 import re
 from collections.abc import Sequence
@@ -6,18 +6,19 @@ from collections.abc import Sequence
 # A piece of text, bare or with a rich style; a line is several.
 Span = str | tuple[str, str]
 Line = Sequence[Span]
+# The cells that `columns` lines up.
+Row = list[Span]
 
 # Controls, the marks that reorder text, bytes that were not UTF-8, and two that XML forbids.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+# Compiled on first use, as that is slow and most commands never need it.
+_UNSAFE = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def safe(text: str) -> str:
     """One line, with nothing in it that a terminal or a CI system would obey."""
     if not text.isprintable():
-        text = _UNSAFE.sub(_spell_out, text)
-    # CI systems obey these forms anywhere in a line; `::` only at the start, which is ours.
+        text = re.sub(_UNSAFE, _spell_out, text)
+    # CI systems obey these forms anywhere in a line; `::` only at its start, which we write.
     return re.sub(r"(##(?:vso)?)\[", r"\1\\[", text) if "##" in text else text
 
 
@@ -35,13 +36,22 @@ def unstyled(line: Line) -> str:
 
 
 def _width(cell: Span) -> int:
-    """In a terminal's cells, of which a wide character takes two and a combining one none."""
+    """In a terminal's columns, of which a wide character takes two and a combining one none."""
     text = safe(_text(cell))
     if text.isascii():
         return len(text)  # So most commands need not load rich.
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def next_rows(commands: Sequence[tuple[str, str]]) -> list[Row]:
+    """The commands to type next, each with what it would do as a comment."""
+    width = max((len(command) for command, _ in commands), default=0)
+    return [
+        [("" if number else "next:", "cyan"), f"{command:{width}}  # {why}"]
+        for number, (command, why) in enumerate(commands)
+    ]
 
 
 def columns(rows: Sequence[Sequence[Span]], indent: str = "") -> list[Line]:

@@ -1,6 +1,5 @@
 """What a run's page shows."""
 
-import re
 from collections.abc import Mapping
 
 from sagactl.core.event_data import STREAMS
@@ -11,17 +10,16 @@ from sagactl.core.values.model import to_readable_json
 from sagactl.core.values.stored_text import TEXT_FIELDS, Losses
 from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
-from sagactl.journal.batches import batch_numbered
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
 from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.cascade import cascade_of, correlation_in
-from sagactl.reports.current import Question
 from sagactl.reports.lines import unstyled
 from sagactl.reports.live import live_output
 from sagactl.reports.needed import needed_by
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import inputs_wanted_by, tries_of
+from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe
 from sagactl.secrets.masking.screen import without_colours
@@ -43,11 +41,11 @@ def run_page(
     reader: Reader, record: RunRecord, query: Query, journal_option: str, now: float
 ) -> dict[str, object]:
     status = reader.status(record)
-    batch = batch_numbered(reader, record.batch) if record.batch else None
+    batch = reader.batch(record.batch) if record.batch else None
     took = record.took_s(status, now)
     known = {"record": record, "status": status, "batch": batch, "took": took, "damage": None}
     try:
-        return known | _story(reader, record, status, query, journal_option)
+        return known | _replayed(reader, record, status, query, journal_option)
     except JournalError as error:
         return known | {"damage": str(error)}
     except (LookupError, TypeError, AttributeError) as error:
@@ -55,7 +53,7 @@ def run_page(
         return known | {"damage": str(unreadable_event(record, repr(error)))}
 
 
-def _story(
+def _replayed(
     reader: Reader, record: RunRecord, status: RunStatus, query: Query, option: str
 ) -> dict[str, object]:
     run = Replayer(reader).to_inspect(record)
@@ -63,7 +61,7 @@ def _story(
     chosen = run.state.steps.get(query.text("step"))
     picture = Picture(report, chosen).whole()
     correlation = correlation_in(run)
-    activities = list(report.moment.activities())
+    activities = list(report.present.activities())
     questions, answers = report.questions(), report.answers()
     shown = [q for n, q in enumerate(questions) if n < _MOST_QUESTIONS or q.step is chosen]
     beside_questions = {command for both in answers.values() for command in both}
@@ -73,15 +71,16 @@ def _story(
         "correlation": correlation,
         "cascade": cascade_of(reader, correlation) if correlation else [],
         "file": run.definition.file,
-        "questions": [_question(each, answers) for each in shown],
+        "questions": [(q, inputs_wanted_by(q.step.plan), answers.get(q.step.path)) for q in shown],
         "more_questions": len(questions) - len(shown),
         "activities": [
-            (each, label_of(run, each.step), _printed(reader, run, each.step))
+            (each, label_of(run, each.step), _live_output_of(reader, run, each.step))
             for each in activities[:_MOST_CURRENT]
         ],
         "more_activities": len(activities[_MOST_CURRENT:]),
         "findings": [
-            (unstyled([label]).strip(":"), text) for label, text in report.findings(in_full=True)
+            (unstyled([label]).strip(":"), text)
+            for label, text in Summary(report).findings(in_full=True)
         ],
         "commands": commands,
         "is_driving": is_driving,
@@ -95,7 +94,7 @@ def _story(
 
 def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str, object]:
     """The long lists, of all steps or of those that are asked for."""
-    run, moment = report.run, report.moment
+    run, present = report.run, report.present
     events, steps = run.events, report.steps
     troubled = {event.step for event in events if event.step and event.data.get("error")}
     if chosen or query.text("only") == "trouble":
@@ -106,11 +105,11 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     event_page = query.page("events", events, _ROWS_PER_PAGE)
     attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
     event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
-    timeline = timeline_of(events, report.status, moment.now)
+    timeline = timeline_of(events, report.status, present.now)
     return {
         "chosen": chosen and chosen.path,
         "has_trouble": bool(troubled),
-        "moment": moment,
+        "present": present,
         "timeline": query.page("timeline", timeline, _ROWS_PER_PAGE),
         "steps": step_page,
         "step_rows": [(step, label_of(run, step), tries_of(step)) for step in step_page.rows],
@@ -121,26 +120,20 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     }
 
 
-def _printed(reader: Reader, run: Run, step: StepState) -> str:
+def _live_output_of(reader: Reader, run: Run, step: StepState) -> str:
     start = step.current and step.current.open_attempt
     return live_output(reader, run.record, run.events[start.seq - 1]) if start else ""
-
-
-def _question(question: Question, answers: dict[str, list[tuple[str, str]]]) -> tuple[object, ...]:
-    """A long text is shortened as it is drawn, so the prompt comes in pieces."""
-    step, pieces = question.step, re.findall("(?s).{1,4000}", question.prompt)
-    return question, pieces, inputs_wanted_by(step.plan), answers.get(step.path)
 
 
 def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
     losses = Losses()
     log = log_of(attempt, losses)
     if "text" in log and log["error"] and not log["unmet"]:
-        # Only a reply that failed was masked in pieces.
+        # Removing colours could join up a secret. Only failed replies were masked against that.
         log["text"] = without_colours(log["text"])
     for name in TEXT_FIELDS:
         if name in log:
-            # Now, so that only one is ever held whole.
+            # Shortened here and not in the template, so that only one text is ever held whole.
             log[name] = (shortened_output if name in STREAMS else shortened)(log[name])
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))

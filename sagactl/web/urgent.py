@@ -1,13 +1,14 @@
-"""What needs a person. No filter applies to it, so that none can hide trouble."""
+"""The runs that need a person. No filter applies to them, so that none can hide trouble."""
 
 from itertools import islice
 
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.journal.batches import batch_numbered, queued_in_paused_batch
+from sagactl.journal.batches import queued_in_paused_batch
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search.counts import needing_a_person
-from sagactl.journal.search.finding import ASKING, OVERDUE, OVERDUE_AFTER_S, Filters, Span, search
+from sagactl.journal.search.filters import Filters
+from sagactl.journal.search.finding import ASKING, OVERDUE, OVERDUE_AFTER_S, Span, search
 from sagactl.journal.search.questions import soonest_asking
 from sagactl.reports.stats import NEEDS_PERSON
 from sagactl.web.paging import rows_of
@@ -15,7 +16,7 @@ from sagactl.web.paging import rows_of
 # Questions come first, since only they can expire.
 _STATES = (ASKING, *NEEDS_PERSON, OVERDUE)
 _MOST_SHOWN, _MOST_COUNTED = 4, 99
-# So many places are kept for other trouble, however many questions there are.
+# Questions take at most this many places while there is other trouble to show.
 _MOST_ASKING = 2
 
 
@@ -36,9 +37,7 @@ def urgent_runs(reader: Reader, now: float) -> dict[str, object]:
     return {
         "urgent": sorted(rows_of(reader, chosen, now), key=lambda row: not row.questions),
         "unattended": unattended,
-        "unattended_batch": unattended
-        and unattended.batch
-        and batch_numbered(reader, unattended.batch),
+        "unattended_batch": unattended and unattended.batch and reader.batch(unattended.batch),
         "has_journal": bool(reader.store.version),
     }
 
@@ -51,7 +50,7 @@ def _in_state(
 
 
 def _unattended(reader: Reader, now: float) -> RunRecord | None:
-    """A queued run to which nothing seems to be on its way."""
+    """A queued run that no worker, sweep or batch seems about to start."""
     if run := queued_in_paused_batch(reader):
         return run
     is_all_idle = not any(search(reader, Filters(ACTIVE), 1))

@@ -28,11 +28,29 @@ def test_a_command_loads_only_the_libraries_that_it_needs(cli):
     assert "asyncio" not in loaded_by(cli, "history", "last")
 
 
+def test_a_run_that_succeeds_loads_no_words_for_trouble(cli):
+    saga = cli.write("steps: [{id: a, shell: 'true'}]")
+    cli("run", saga, code=0)
+    loaded = cli("run", saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "sagactl.reports.summary" in loaded
+    assert not re.findall(r"sagactl\.(?:cli\.ways_out|reports\.(?:moving|step_words))", loaded)
+
+
+def test_a_plain_run_loads_nothing_for_searches_batches_or_upgrades(cli):
+    saga = cli.write("steps: [{id: a, exec: ['true']}]")
+    cli("run", saga, code=0)
+    report = cli("run", saga, code=0, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = set(re.findall(r"\| +sagactl\.(\S+)", report))
+    assert "journal.writer" in loaded
+    journal = "search.finding search.meanings search.questions batches reruns migrations".split()
+    assert not loaded & {*(f"journal.{name}" for name in journal), "engine.choosing"}
+
+
 @pytest.mark.slow
-def test_a_request_needs_only_its_two_libraries(cli, server):
+def test_a_request_with_nothing_to_encode_needs_only_libcurl(cli, server):
     saga = cli.write(f"steps: [{{id: a, http: {{url: '{server.url}/a', json: {{n: 1}}}}}}]")
     cli("run", saga, code=0)
-    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == HTTP
+    assert loaded_by(cli, "run", saga) & {*HTTP, *FILES, "rich"} == {"pycurl"}
 
 
 @pytest.mark.slow

@@ -6,15 +6,17 @@ from operator import attrgetter
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.state import RunState
-from sagactl.core.steps import Attempts, StepState
+from sagactl.core.steps import Attempts, Readings, StepState
 from tests.core.bench import IDENTITY
 from tests.core.documents import INPUTS
 from tests.simulation.violations import require
 
 # Links are followed by path instead, and a cursor is only a shortcut.
-_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "current", "forward"}
+_ATTEMPTS = ("current", "forward", "undo")
+_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "readings", *_ATTEMPTS}
 _of_step = attrgetter(*(field.name for field in fields(StepState) if field.name not in _LEFT_OUT))
 _of_track = attrgetter(*(field.name for field in fields(Attempts)))
+_of_readings = attrgetter(*(field.name for field in fields(Readings)))
 
 
 class Journal:
@@ -50,7 +52,8 @@ def _snapshot(state):
     """Takes in every field, so that one added later is compared too."""
     snapshot = {name: _plain(value) for name, value in vars(state).items() if name != "steps"}
     for step in (state.root, state.top, *state.steps.values()):
-        tracks = [attempts and _of_track(attempts) for attempts in (step.current, step.forward)]
+        tracks = [attempts and _of_track(attempts) for attempts in attrgetter(*_ATTEMPTS)(step)]
+        tracks.append(step.readings and _of_readings(step.readings))
         snapshot["step", step.path, step is state.root] = _of_step(step), tracks
     return snapshot
 

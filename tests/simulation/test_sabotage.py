@@ -2,7 +2,7 @@
 
 import pytest
 
-from sagactl.actions.http import attempt as http
+from sagactl.actions.http import outcomes as http_outcomes
 from sagactl.core import effects, machine, step_changes
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import Identity
@@ -18,6 +18,7 @@ from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
 from sagactl.core.transitions import Status
 from sagactl.reports import report
+from sagactl.reports.summary import Summary
 from sagactl.spec import compiler, undoing
 from tests.core.documents import FILE, NEVER, bare, command, saga, step
 from tests.simulation import host, simulation
@@ -197,7 +198,7 @@ def mean(monkeypatch, ending, as_if):
 
 
 def test_taking_a_bare_503_for_not_handled_is_caught(monkeypatch):
-    monkeypatch.setattr(http, "_NOT_NOW", (503,))
+    monkeypatch.setitem(http_outcomes._ENDINGS, 503, Ending.UNAVAILABLE)
     assert caught(saga(o.numbered("a")), most_faults=1) == DOUBLED
 
 
@@ -309,7 +310,7 @@ def test_a_summary_that_leaves_out_a_heading_is_caught(monkeypatch, heading, fir
 
 
 def test_saying_that_nothing_is_in_place_is_caught(monkeypatch):
-    monkeypatch.setattr(report.Report, "_effects", lambda *_, **__: [["in place:", "nothing"]])
+    monkeypatch.setattr(Summary, "_effects", lambda *_, **__: [["in place:", "nothing"]])
     assert caught(saga(o.named("a")), most_faults=1) == "the summary says that nothing is in place"
 
 

@@ -11,7 +11,10 @@ runs. Any later process can wait for the lock and read the real result.
     unfinished 1|2            a filter still held that stream open
     ended CODE BYTES BYTES    with the sizes of both outputs, followed by those that are short
 
-The first release wrote only the process id and then the exit code.
+Only a file that is there proves anything: with none, the attempt is in doubt. A runner that adopts
+a waiting command withdraws it, under the lock that the supervisor takes to start it. If a secret
+has changed since the start, the output cannot be masked and is withheld. The files are removed once
+the outcome is in the journal.
 """
 
 import fcntl
@@ -22,11 +25,12 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from sagactl.actions.command import processes
-from sagactl.actions.command.capture import HEAD_BYTES, SHORT_BYTES, pieces_of, write_all
+from sagactl.actions.command.capture import SHORT_BYTES, pieces_of, write_all
 from sagactl.actions.command.live_file import live_files
 from sagactl.actions.command.supervisor import UNFINISHED, WAITING
 from sagactl.actions.script.notes import MOST_BYTES
 from sagactl.locks import is_locked
+from sagactl.upgrades.commands import current_status
 
 _WITHDRAWN = b"withdrawn\n"
 
@@ -48,16 +52,12 @@ class Status(NamedTuple):
     stderr: Printed = Printed()
 
 
-_UNKNOWN = Status()
-
-
 def parse_status(data: bytes) -> Status:
     lines, _, ending = data.partition(b"ended ")
-    numbers = [int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()]
-    pid, exit_code = [*numbers, None, None][:2]
+    pid = next((int(line) for line in lines.split(b"\n")[:-1] if line.isdigit()), None)
     line, is_whole, shorts = ending.partition(b"\n")
-    streams = []
-    if is_whole and len(fields := line.split()) == 3 and all(map(bytes.isdigit, fields)):
+    exit_code, streams = None, []
+    if is_whole and len(fields := line.split()) in (1, 3) and all(map(bytes.isdigit, fields)):
         exit_code, *sizes = map(int, fields)
         for number, size in enumerate(sizes, 1):
             content = None
@@ -77,9 +77,8 @@ class Spool:
         self.trace = f"{base}.trace"
         self._stdin, self._status = f"{base}.in", f"{base}.status"
         self._is_announced = False
-        # Whoever runs the command knows better, which spares `remove` most of its work.
-        self.is_traced = True
-        self.last_status = _UNKNOWN
+        # Set by the runner that started the command, once that has ended.
+        self.last_status = Status()
 
     def announce(self) -> None:
         """Leaves proof that the command has not started, which lasts until it does."""
@@ -110,7 +109,7 @@ class Spool:
             return False
 
     def _end_waiting(self, line: bytes) -> bytes:
-        """What the file held before."""
+        """Adds `line` if the command is still waiting. Returns what the file held before."""
         with open(self._status, "r+b", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             content = file.read(64)
@@ -122,7 +121,7 @@ class Spool:
         try:
             _write(self._status, os.O_APPEND, b"stopped\n")
         except OSError:
-            # With no file it is in doubt as well.
+            # A missing file also keeps a later runner from believing the exit code.
             with suppress(OSError):
                 os.unlink(self._status)
 
@@ -148,16 +147,18 @@ class Spool:
 
     def can_be_masked(self, secrets: Mapping[str, str]) -> bool:
         """Whether the secrets that the command was given are all among these."""
-        first, *lines = self._read_status().split(b"\n", 2)
+        _, *lines = self._read_status().split(b"\n", 2)
         if lines and lines[0].startswith(b"starting"):
             return set(lines[0].decode().split()[1:]) <= set(self.digests(secrets))
-        # The first release noted no secrets, and its commands' results must still be usable.
-        return first.isdigit() or not secrets
+        return not secrets
 
-    def notes(self) -> str:
-        with suppress(OSError), open(self.trace, errors="replace", newline="") as file:
-            return file.read(MOST_BYTES)
-        return ""
+    def notes(self) -> str | None:
+        """None if bash made no file."""
+        try:
+            with open(self.trace, errors="replace", newline="") as file:
+                return file.read(MOST_BYTES)
+        except OSError as error:
+            return None if isinstance(error, FileNotFoundError) else ""
 
     def status(self) -> Status:
         return parse_status(self._read_status())
@@ -165,22 +166,21 @@ class Spool:
     def _read_status(self) -> bytes:
         try:
             with open(self._status, "rb") as file:
-                return file.read()
+                data = file.read()
         except FileNotFoundError:
             return b""
+        return current_status(data) if data[:1].isdigit() else data
 
     def remove(self) -> None:
-        out, err = self.last_status.stdout.size, self.last_status.stderr.size
-        paths = [] if out is not None and out <= HEAD_BYTES else [*pieces_of(self.stdout)]
-        paths += [] if err == 0 else [*pieces_of(self.stderr), self.stderr]
-        # Earlier releases left a command's input in a file.
-        paths += [self.trace, self._stdin] if self.is_traced else ()
-        paths += live_files(self.base) if out is None else ()
+        """A command that printed little has few files, and each that is tried costs a call."""
+        paths = [self.trace]
+        if self.last_status.stdout.content is None or self.last_status.stderr.content is None:
+            paths += [*pieces_of(self.stdout), *pieces_of(self.stderr), *live_files(self.base)]
+            paths.append(self._stdin)
+        paths += [self.stderr] * (self.last_status.stderr.size != 0)
         for path in (*paths, self.stdout, self._status):
-            try:  # noqa: SIM105 (`suppress` would double the cost)
+            with suppress(OSError):
                 os.unlink(path)
-            except OSError:
-                pass
 
 
 def _write(path: str, flags: int, data: bytes) -> None:

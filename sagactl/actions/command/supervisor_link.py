@@ -7,7 +7,7 @@ import threading
 import time
 from typing import Any
 
-from sagactl.actions.command import launcher
+from sagactl.actions.command import launcher, processes
 from sagactl.actions.command.supervisor import Order, pack, unpack
 
 _ANSWER_S = 30.0
@@ -18,9 +18,11 @@ class Job:
 
     def __init__(self, supervisor: "Supervisor") -> None:
         self.supervisor = supervisor
+        # No process of the command's can have started before this clock tick.
+        self.since = processes.ticks()
         self.pid: int | None = None
-        # Set once the supervisor has no more to say about it, or has died.
-        self.is_done = False
+        # Resolved once the supervisor has no more to say about it, or has died.
+        self.end: asyncio.Future[None] = supervisor.loop.create_future()
         # The last line of its status file, and what follows it.
         self.record: bytes | None = None
         self.has_left_nothing = False
@@ -28,25 +30,8 @@ class Job:
         # fault was sagactl's, that number and the cause in words.
         self.refusal: tuple[int, bool] | None = None
         self.trouble: tuple[int | None, str] | None = None
-        # The time that it spends in the supervisor's queue is not its own, up to a point.
+        # Its timeout counts from here, so that a wait in the supervisor's queue is left out.
         self.started_by = time.monotonic() + _ANSWER_S
-        self._waiter: asyncio.Future[None] | None = None
-
-    async def wait(self, most_s: float) -> None:
-        self._waiter = self.supervisor.loop.create_future()
-        timer = self.supervisor.loop.call_later(most_s, self._wake)
-        try:
-            await self._waiter
-        finally:
-            timer.cancel()
-
-    def finish(self) -> None:
-        self.is_done = True
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
 
 
 class Supervisor:
@@ -80,7 +65,7 @@ class Supervisor:
         return job
 
     def close(self) -> None:
-        """Its commands go on, and it ends after the last of them."""
+        """The commands go on, and the supervisor exits after the last of them."""
         self.takes_orders, self.only_job = False, None
         if self._socket.fileno() < 0:
             return
@@ -89,7 +74,7 @@ class Supervisor:
         self._socket.close()
         self.last_words = launcher.last_words(self._process)
         while self._jobs:
-            self._jobs.popitem()[1].finish()
+            self._jobs.popitem()[1].end.set_result(None)
         threading.Thread(target=self._process.wait, daemon=True).start()
 
     def _send(self) -> None:
@@ -137,4 +122,4 @@ class Supervisor:
             # Daemons hold its descriptors, so further commands need another supervisor.
             self.takes_orders &= details[0] != errno.EMFILE
         del self._jobs[base]
-        job.finish()
+        job.end.set_result(None)

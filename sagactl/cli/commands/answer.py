@@ -13,9 +13,8 @@ from sagactl.cli.session import Session, with_session
 from sagactl.core.notices import Answer, Resume
 from sagactl.core.transitions import ACTIVE, RunStatus
 from sagactl.core.values.json_types import Fields
-from sagactl.engine.choosing import approval_meant
+from sagactl.engine.choosing import approval_meant, when_asking
 from sagactl.engine.opening import who
-from sagactl.engine.operations import when_asking
 from sagactl.engine.waiting import wait_for
 from sagactl.errors import UsageError
 from sagactl.spec.inputs.approvals import inputs_asked_by
@@ -83,6 +82,6 @@ def _answer(
     given = values(inputs_asked_by(waiter.plan)) if values else None
     answer = Answer(waiter.path, given is not None, who(), time.time(), note, given)
     run = session.ask(record, answer)
-    # A run that its own process is still driving has taken the answer, which was the aim.
+    # If another process is driving the run, delivering the answer counts as success.
     is_elsewhere = run.vault is None and run.state.status in ACTIVE
     session.conclude(run, run.state.status if is_elsewhere else RunStatus.COMPLETED)

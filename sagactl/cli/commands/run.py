@@ -9,9 +9,8 @@ from sagactl.cli.given_inputs import GivenInputs
 from sagactl.cli.options import Concurrency, InputFile, InputPairs, SagaFile, seconds
 from sagactl.cli.session import Session, with_session
 from sagactl.engine import operations
-from sagactl.engine.choosing import chosen
 from sagactl.engine.protocol import USUAL_CONCURRENCY, Feature
-from sagactl.engine.run import ReadySaga
+from sagactl.engine.run import ReadySaga, chosen
 from sagactl.errors import UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
@@ -66,10 +65,10 @@ def run(
     definition, notes = chosen(session.engine.load(file), choice)
     if batch is not None:
         session.engine.require(Feature.BATCH)
-    if batch is not None and definition.plan.key is None:
-        session.engine.require(Feature.STORED_BATCH)
+        if definition.plan.key is None:
+            session.engine.require(Feature.STORED_BATCH)
     given = GivenInputs(definition.inputs, input, inputs)
-    values = given.resolve(are_all=batch is None)
+    values = given.resolve(require_all=batch is None)
     saga = session.engine.prepare(definition, detach)
     session.tell_before_start(notes, detach)
     if batch is None:

@@ -8,7 +8,7 @@ from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.drill import Result
 from sagactl.rehearsal.scenarios import EXPOSURES, MEANINGS, Fault, Scenario
-from sagactl.reports.lines import Line, Span, columns
+from sagactl.reports.lines import Line, Row, Span, columns
 
 _CELLS = {
     "passed": ("ok", "green"),
@@ -37,7 +37,8 @@ class DrillReport:
 
     def add(self, result: Result) -> None:
         self.results[result.scenario] = result
-        # These can miss a step that does run: its undo has a `when`, or its thing is there.
+        # These faults may not strike even though the step runs: its undo has a `when`, or what
+        # it makes exists already.
         can_miss = result.scenario.fault in (Fault.UNDO_TWICE, *EXPOSURES)
         if not (result.was_reached or result.findings or can_miss):
             self.unreached.add(result.scenario.step)
@@ -62,7 +63,7 @@ class DrillReport:
         return not self.failures and "not run" not in map(self.verdict, self.scenarios)
 
     def _matrix(self) -> list[Line]:
-        rows: list[list[Span]] = [[(name, "dim") for name in ("step", *Fault)]]
+        rows: list[Row] = [[(name, "dim") for name in ("step", *Fault)]]
         cells: dict[Scenario, Span] = {s: _CELLS[self.verdict(s)] for s in self.scenarios}
         for step in dict.fromkeys(s.step for s in self.scenarios if s.fault):
             rows.append([step, *(cells.get(Scenario(step, f), ("-", "dim")) for f in Fault)])

@@ -42,7 +42,7 @@ def _leave_if(place: Place, question: str, answer: str, condition: str) -> Figur
 
 
 def _incident(status: str) -> Shape:
-    """Nothing catches its error, so the instance stays open, for a person to see."""
+    """An end event whose error nothing catches, so the instance stays open for a person to see."""
     return Shape("endEvent", status, status, detail=xml.error(f"SAGA_{status.upper()}"))
 
 
@@ -51,7 +51,7 @@ def _or_halted(place: Place, condition: str) -> str:
 
 
 def _unless_stopped(block: Place) -> Figure:
-    """Before a further item or branch. Those go on past a failure that only pauses."""
+    """The check before a further item or branch, which goes on past a failure that only pauses."""
     condition = _or_halted(block, feel.has_failed(block.path, but_for_pauses=True))
     return _leave_if(block, "stopped?", "yes", condition)
 
@@ -103,8 +103,8 @@ class _Printer:
             *parts, single(Shape("endEvent", status, status, outputs={"status": f'"{status}"'}))
         )
 
-    def _forward_flow(self, block: Place, flow: Flow, is_all: bool = False) -> Figure:
-        """With `is_all`, it is one step whose exits are about to come back anyway."""
+    def _forward_flow(self, block: Place, flow: Flow, is_rejoined: bool = False) -> Figure:
+        """With `is_rejoined`, the flow is one step whose failure the caller checks for."""
         is_beside_others = not block.ending and any(node.is_concurrent for node in block.nodes)
         parts: list[Figure] = []
         for node in flow.nodes:
@@ -114,10 +114,10 @@ class _Printer:
             figure = self._forward(place)
             goes_on = step.on_failure is Policy.CONTINUE
             parts.append(rejoined(figure) if goes_on else figure)
-            has_kept_failures = step.kind in (Kind.LOOP, Kind.PARALLEL) or (
+            may_hide_failure = step.kind in (Kind.LOOP, Kind.PARALLEL) or (
                 goes_on and step.kind not in LEAVES
             )
-            if has_kept_failures and not is_all:
+            if may_hide_failure and not is_rejoined:
                 condition = _or_halted(place, feel.has_failed(node.path))
                 parts.append(_leave_if(place, "failed?", "yes", condition))
         return row(*parts)
@@ -127,9 +127,7 @@ class _Printer:
         figure = self._leaf(place) if step.kind in LEAVES else self._block(place)
         if step.when is None:
             return figure
-        return _only_if(
-            place, "when", step.when, figure, jobs.failed_by_itself(place, "failure.error")
-        )
+        return _only_if(place, "when", step.when, figure, jobs.failed_with_no_effect(place))
 
     def _block(self, place: Place) -> Figure:
         node, step = place.node, place.node.step
@@ -169,7 +167,7 @@ class _Printer:
             outputs = _verdict(place, feel.TRUTH, '"its assertion is false"')
             task = jobs.value_job(place, "assert", step.condition.source, outputs)
             task.documentation = str(step.spec.get("description", ""))
-            failed = jobs.failed_by_itself(place, "failure.error")
+            failed = jobs.failed_with_no_effect(place)
             return row(jobs.caught(task, failed), _unless_completed(place, "holds?"))
         assert step.action is not None
         done = feel.record(place.path, state='"completed"', result=feel.result_of(step, "result"))
@@ -189,7 +187,7 @@ def _value(
     place: Place, name: str, source: str, kept: str = "value", policy: Policy | None = None
 ) -> Figure:
     task = jobs.value_job(place, name, source, feel.keep_value(place.path, name, kept))
-    return jobs.caught(task, jobs.failed_by_itself(place, "failure.error", policy))
+    return jobs.caught(task, jobs.failed_with_no_effect(place, policy=policy))
 
 
 def _only_if(
@@ -246,7 +244,7 @@ def _approval(place: Place) -> Figure:
         return row(prompt, single(task), _unless_completed(place, "approved?"))
     late = Shape("boundaryEvent", f"{task.stem}_late")
     late.detail = xml.timer(False, _duration(step.timeout_s))
-    late.outputs = jobs.failed_by_itself(place, '"nobody answered in time"')
+    late.outputs = jobs.failed_with_no_effect(place, '"nobody answered in time"')
     return row(prompt, layout.with_boundary(task, late), _unless_completed(place, "approved?"))
 
 
@@ -296,12 +294,12 @@ def _undo_flow(block: Place, flow: Flow) -> Figure:
     for node in flow.nodes:
         place, step = block.of(node), node.step
         figure = _undo(place)
-        # Whether it holds up the undos after it is then known only from `stuck`.
-        is_kept = step.kind in (Kind.LOOP, Kind.PARALLEL) or any(
+        # Such an undo ends normally even when it is stuck, so the variable `stuck` must be checked.
+        may_hide_stuck = step.kind in (Kind.LOOP, Kind.PARALLEL) or any(
             action.needs_own_result for action in step.compensations
         )
-        parts.append(rejoined(figure) if is_kept or step.continue_when_stuck else figure)
-        if is_kept and not step.continue_when_stuck and _is_followed(place, flow):
+        parts.append(rejoined(figure) if may_hide_stuck or step.continue_when_stuck else figure)
+        if may_hide_stuck and not step.continue_when_stuck and _is_followed(place, flow):
             parts.append(_leave_if(place, "stuck?", "yes", feel.is_held(node.path)))
     return row(*parts)
 

@@ -28,8 +28,7 @@ _UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]
 def job(job_type: str, retries: int, headers: Mapping[str, str]) -> list[Element]:
     listed = Element("zeebe:taskHeaders")
     listed.extend(Element("zeebe:header", key=key, value=text) for key, text in headers.items())
-    definition = Element("zeebe:taskDefinition", type=job_type, retries=str(retries))
-    return [definition, listed] if headers else [definition]
+    return [Element("zeebe:taskDefinition", type=job_type, retries=str(retries)), listed]
 
 
 def user_task() -> list[Element]:
@@ -61,7 +60,7 @@ def _expression(parent: Element, tag: str, text: str) -> None:
 
 
 def _as_text(text: str) -> str:
-    """Camunda's tools take whatever starts with `=` for FEEL."""
+    """Puts a space before a leading `=`, which Camunda's tools would take for FEEL."""
     return f" {text}" if text.startswith("=") else text
 
 
@@ -100,7 +99,7 @@ class _Writer:
         self._uses = Counter[str]()
 
     def _name(self, part: Shape | Flow, stem: str) -> None:
-        """A stem has no hyphen, so a numbered id is never another's stem."""
+        """Gives a part a unique id. A stem has no hyphen, so a numbered id is never a stem."""
         self._uses[stem] += 1
         self._ids[part] = stem if self._uses[stem] == 1 else f"{stem}-{self._uses[stem]}"
         if self._ids[part] == self._process_id:

@@ -279,17 +279,11 @@ def _give_up(decisions: Decisions, step: StepState, attempts: Attempts, error: s
         probe_rules.ask(decisions, step, step.plan.probe)
     elif undo_needs_consent(step):
         decisions.ask(step, error)
-    elif _is_lost(step):
+    elif attempts.was_lost and not step.readings:
         # A crash is no reason to undo a saga: a person chooses between repeating and unwinding.
         decisions.ask(step, error, Policy.PAUSE if policy_for(step) is Policy.UNDO else None)
     else:
         decisions.fail(step, error)
-
-
-def _is_lost(step: StepState) -> bool:
-    """Whether sagactl did not see its action end, and has no snapshot to go by."""
-    outcome = step.forward.outcome if step.forward else None
-    return outcome is not None and outcome.again is Again.FOR_FREE and not step.readings
 
 
 def will_ask_again(step: StepState) -> bool:
@@ -299,7 +293,8 @@ def will_ask_again(step: StepState) -> bool:
         return False
     if units.turned_back_around(step):
         return False  # It was reopened for its undo.
-    is_question = _is_lost(step) or undo_needs_consent(step) or step.activity is Activity.RUNNING
+    is_lost = attempts.was_lost and not step.readings
+    is_question = is_lost or undo_needs_consent(step) or step.activity is Activity.RUNNING
     return is_question and repeat_needs_consent(step) and policy_for(step) is not Policy.CONTINUE
 
 

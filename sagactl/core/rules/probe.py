@@ -67,7 +67,7 @@ def conclude(
     if not attempts.action.is_look:
         _conclude_after(decisions, step, attempts, is_there)
         return False
-    decisions.record(E.STEP_CHECKED, step, exists=is_there)
+    snapshot_rules.record_reading(decisions, step, attempts, is_there)
     if is_there is None and step.plan.snapshot:
         decisions.fail(step, f"its snapshot cannot be read: {error}")
     elif is_there is None and if_exists in (IfExists.KEEP, IfExists.FAIL):

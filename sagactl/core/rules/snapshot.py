@@ -9,7 +9,7 @@
 | After the undo   | N ≠ B   | The undo has failed                                    |
 """
 
-from sagactl.core.event_data import Finding, StuckStep
+from sagactl.core.event_data import Check, Finding, StuckStep
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import ExpressionError, Moment, Retry
@@ -20,6 +20,15 @@ from sagactl.core.values.comparing import Compared, named
 # A setting may take a moment to show, so an undo that does not is read again before it has failed.
 _REREADS = Retry(attempts=4)
 _ACCEPTED = 202
+
+
+def record_reading(
+    decisions: Decisions, step: StepState, attempts: Attempts, exists: bool | None
+) -> None:
+    data: Check = {"exists": exists}
+    if attempts.action.moment:
+        data["moment"] = attempts.action.moment
+    decisions.record(E.STEP_CHECKED, step, **data)
 
 
 def finding_of(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Finding:
@@ -54,7 +63,7 @@ def check(
     if readings.after is None and (has_acted or (has_acted is None and readings.is_overruled)):
         decisions.record(E.STEP_PROBED, step, happened=True, exists=exists)
     else:
-        decisions.record(E.STEP_CHECKED, step, exists=exists)
+        record_reading(decisions, step, attempts, exists)
     if has_acted is False:
         decisions.record(E.STEP_COMPENSATED, step, verified=True)
     elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
@@ -97,7 +106,7 @@ def _verify(
         until = decisions.now + _REREADS.delay_s(attempts.count, jitter=0.0)
         decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
         return
-    decisions.record(E.STEP_CHECKED, step, exists=exists)
+    record_reading(decisions, step, attempts, exists)
     if left:
         _give_up(decisions, step, f"its undo has run, but did not put back {named(left)}")
     else:

@@ -11,8 +11,7 @@ from sagactl.core.rules import amend as amend_rules
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import Number, from_stored_json, to_json
-from sagactl.engine.choosing import chosen
-from sagactl.engine.run import Replayer, open_attempts, replay, split_at_last_rest
+from sagactl.engine.run import Replayer, chosen, open_attempts, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import JournalError, UsageError
 from sagactl.journal.records import RunRecord, StatusRow, storable
@@ -26,7 +25,7 @@ from sagactl.spec.definition import Definition
 
 @contextmanager
 def _claimed(journal: Writer, record: RunRecord) -> Iterator[RunRecord]:
-    """An unfinished run that nobody drives. Only inside a transaction."""
+    """Claims an unfinished run that nobody drives, for a while. Only inside a transaction."""
     record = journal.run(record.number)
     if record.status in FINISHED:
         raise UsageError(f"run {record.id} is already {record.status}")
@@ -53,7 +52,7 @@ def abandon(journal: Writer, record: RunRecord, by: str, note: str) -> None:
 
 @atomic
 def pause_after_fault(journal: Writer, record: RunRecord, error: str) -> None:
-    """Of a claimed run. It needs no replay, which may be the very thing that fails."""
+    """Pauses a claimed run without a replay, which may be the very thing that fails."""
     if journal.run(record.number).status not in FINISHED:
         seq = journal.last_seq(record) + 1
         event = Event(seq, time.time(), EventType.RUN_PAUSED, None, {"error": error})

@@ -1,10 +1,10 @@
-"""Plays one case on the real machine. Time jumps ahead, and the case answers every call."""
+"""Plays one test case on the real machine, answering each call as the case says."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
+from heapq import heappush
 from typing import NamedTuple, cast
 
 from sagactl.actions.results import not_started
@@ -15,7 +15,7 @@ from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
-from sagactl.core.notices import Compensate, Ended, Notice, Resume
+from sagactl.core.notices import Compensate, Notice, Resume
 from sagactl.core.outcomes import Ending, Outcome
 from sagactl.core.plan import ExpressionError, Kind
 from sagactl.core.rules.repair import objection_to
@@ -27,21 +27,16 @@ from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
 from sagactl.rehearsal.cases.names import Name, by_last_id, last_id
 from sagactl.rehearsal.cases.schema import Word
+from sagactl.rehearsal.paper_host import CannotPlayError, PaperHost
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
 
 RUN_ID, BY = "test00000000", "test"
-# 2030-01-01T00:00:00Z
-START = 1893456000.0
 MOST_ATTEMPTS = 10_000
 
 
-class CannotPlayError(Exception):
-    """The case cannot be played to an end."""
-
-
 @dataclass(eq=False)
-class Made:
+class MadeCall:
     """A step's action, probe or undo, with all its attempts; or its sleep or its question."""
 
     role: Role
@@ -55,15 +50,15 @@ class Made:
         return Name(self.role, self.step.path)
 
 
-class Mishap(NamedTuple):
+class RunError(NamedTuple):
     """An error of the run's, and the call that it is about."""
 
     error: str
-    call: Made | None
+    call: MadeCall | None
     is_unrendered: bool
 
 
-class _Blank(dict[str, object]):
+class _EmptyResult(dict[str, object]):
     """The result of a call that was given no answer. It notes whether its output is read."""
 
     was_read = False
@@ -73,21 +68,20 @@ class _Blank(dict[str, object]):
         return super().__getitem__(key)
 
 
-class CaseHost:
+class CaseHost(PaperHost):
     def __init__(self, suite: Suite, case: Case) -> None:
+        super().__init__()
         self._case = case
+        # The case's own answers, and then those that it shares with the suite.
         self._layers = [by_last_id(of.given, lambda g: g.name.step) for of in (case, suite)]
         self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
-        self.made: list[Made] = []
-        self.mishaps: list[Mishap] = []
+        self.made: list[MadeCall] = []
+        self.errors: list[RunError] = []
         self.most_at_once = 0
-        self._now = START
         self._stage = 0
-        self._latest: dict[str, Made] = {}
+        self._latest: dict[str, MadeCall] = {}
         self._asked = Counter[tuple[Role, str]]()
-        self._blanks: list[tuple[Made, _Blank]] = []
-        self._launched: list[Call] = []
-        self._due: list[tuple[float, int, Notice]] = []
+        self._empty_results: list[tuple[MadeCall, _EmptyResult]] = []
 
     async def play(self) -> None:
         await self._carry_on(Resume(BY))
@@ -108,15 +102,9 @@ class CaseHost:
             if state.status is RunStatus.WAITING and (self._due or state.due_at is not None):
                 news = [*await self.wait(state.due_at)] or [Resume(BY)]
 
-    def read_blanks(self) -> list[Made]:
+    def unanswered_but_read(self) -> list[MadeCall]:
         """The calls that were given no answer, and whose output the saga read."""
-        return list(dict.fromkeys(made for made, blank in self._blanks if blank.was_read))
-
-    def now(self) -> float:
-        return self._now
-
-    def admit(self, step: str, origin: str, role: Role) -> bool:
-        return True
+        return list(dict.fromkeys(made for made, result in self._empty_results if result.was_read))
 
     async def commit(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -125,7 +113,7 @@ class CaseHost:
                 self._stage += 1
             if error := data.get("error"):
                 call = self._latest.get(event.step or "")
-                self.mishaps.append(Mishap(str(error), call, data.get("ending") == Ending.UNBUILT))
+                self.errors.append(RunError(str(error), call, data.get("ending") == Ending.UNBUILT))
             if step is None:
                 continue
             if event.type is EventType.ATTEMPT_STARTED:
@@ -137,17 +125,17 @@ class CaseHost:
                 seconds = round(cast(float, data["until"]) - event.at)
                 self._note(Role.FORWARD, step).requests.append({"seconds": seconds})
 
-    def _note(self, role: Role, step: StepState) -> Made:
+    def _note(self, role: Role, step: StepState) -> MadeCall:
         made = self._latest.get(step.path)
         if made is None or (made.role, made.stage) != (role, self._stage):
-            made = self._latest[step.path] = Made(role, step, self._stage)
-            # sagactl's own look is a call only to a case that speaks of it.
+            made = self._latest[step.path] = MadeCall(role, step, self._stage)
+            # The look that sagactl adds before a PUT counts as a call only if the case names it.
             if not (step.current and step.current.action.drops_reply) or self._names_look(made):
                 self.made.append(made)
         return made
 
-    def _names_look(self, made: Made) -> bool:
-        """It goes by the name of the step's probe, if the step has none."""
+    def _names_look(self, made: MadeCall) -> bool:
+        """A case calls that look `probe STEP`, provided that the step has no real probe."""
         case = self._case
         names = [*(case.expect.calls or ()), *case.expect.sent]
         is_named = any(name.covers(made.role, made.step) for name in names)
@@ -178,24 +166,10 @@ class CaseHost:
         heappush(self._due, (self._now, seq, notice))
 
     def launch(self, call: Call) -> None:
-        self._launched.append(call)
+        super().launch(call)
         self.most_at_once = max(self.most_at_once, len(self.state.in_flight))
 
-    async def wait(self, until: float | None) -> Sequence[Notice]:
-        calls, self._launched = self._launched, []
-        for call in calls:
-            took_s, outcome = await self._attempt(call)
-            heappush(self._due, (self._now + took_s, call.seq, Ended(call.step, outcome)))
-        times = [time for time in (until, self._due[0][0] if self._due else None) if time]
-        if not times:
-            raise CannotPlayError("the run waits for something that no answer brings")
-        self._now, news = max(self._now, min(times)), []
-        while self._due and self._due[0][0] <= self._now:
-            news.append(heappop(self._due)[2])
-        return news
-
     async def _attempt(self, call: Call) -> tuple[float, Outcome]:
-        """How long it takes, and how it ends."""
         made, took_s = self._latest[call.step], 0.0
         try:
             request = call.action.render(call.names)
@@ -205,7 +179,7 @@ class CaseHost:
         is_answered = self._given(call.role, made.step) is not None
         is_answered &= not (call.action.drops_reply and made.step.plan.probe)
         if not is_answered and call.action.is_look:
-            # Left to itself, a saga finds nothing in the way of what it is about to make.
+            # With no answer given, a look finds that the thing does not exist yet.
             return took_s, Outcome(Ending.REFUSED)
 
         def next_answer() -> Answer:
@@ -217,8 +191,8 @@ class CaseHost:
 
         outcome = await outcome_of(call, request, next_answer)
         if outcome.result is not None and not is_answered:
-            self._blanks.append((made, blank := _Blank(outcome.result)))
-            outcome = outcome._replace(result=cast(Result, blank))
+            self._empty_results.append((made, result := _EmptyResult(outcome.result)))
+            outcome = outcome._replace(result=cast(Result, result))
         return took_s, outcome
 
 

@@ -1,4 +1,4 @@
-"""Runs that have been read from Step Functions, as a source of runs."""
+"""Serves the runs that have been fetched from Step Functions, and exports them to a journal."""
 
 from dataclasses import replace
 
@@ -29,22 +29,19 @@ class Executions(FetchedRuns):
                 f"run {record.id} is {run.status}, and would go on both on Step Functions and "
                 "where it is imported; wait until its execution has ended"
             )
-        stored, step = self._sealed[run], run.definition.sensitive_step
-        if step is None:
+        stored = self._sealed[run]
+        if not encryption.keys_for(run.definition.sensitive_step, encryption.HERE):
             return replace(run, events=stored)
-        if not encryption.read_keys():
-            raise encryption.missing_key(step, "here, to the workers' key")
         secrets = read_secrets(run.definition.secrets)
         opening, sealing = Vault(secrets), Vault(secrets)
         try:
             exact = [opening.unseal_event(encryption.decrypted_event(e, sealing)) for e in stored]
         except ChangedSecretError as error:
-            why = f"run {record.id} holds the value that secret {error} had before"
-            raise UsageError(f"{why}; set it to that value") from None
+            raise UsageError(encryption.changed_secret(error, f"run {record.id}")) from None
         return replace(run, events=list(map(sealing.seal_event, exact)))
 
     def hand_over(self, record: RunRecord, where: str, is_named: bool) -> str | None:
-        """No journal can tell the service what it does to a run, so the export itself is noted."""
+        """Notes that the run has moved, since no journal can tell the service what it does."""
         remote = self._ended[record.id]
         run = remote.run
         if not run.moved:

@@ -44,11 +44,7 @@ _SILENCE = ["States.HeartbeatTimeout", "States.Timeout", wire.LOST, wire.NO_EFFE
 _USUAL_RESOURCES = wire.Resources()
 
 
-def state_machine(
-    definition: Definition,
-    resources: wire.Resources = _USUAL_RESOURCES,
-    heartbeat_s: int = wire.HEARTBEAT_S,
-) -> State:
+def state_machine(definition: Definition, resources: wire.Resources = _USUAL_RESOURCES) -> State:
     refuse_for_step_functions(definition)
     graph, saga = lower(definition.plan), wire.pack(definition.to_json())
     count = sum(1 for _ in graph.forward.walk())
@@ -65,12 +61,12 @@ def state_machine(
     return {
         "Comment": comment(vault, (), f"{definition.name}, compiled by sagactl. {about}"),
         "QueryLanguage": "JSONata",
-        **_Printer(graph, resources, heartbeat_s, vault).whole(saga),
+        **_Printer(graph, resources, vault).whole(saga),
     }
 
 
 def to_text(machine: State, is_for_people: bool = False) -> str:
-    """Indentation gives way to the limit first, and then the comments."""
+    """The machine as JSON. To fit the size limit it drops its indentation, then its comments."""
     if is_for_people and _request_bytes(text := json.dumps(machine, indent=2)) <= MAX_REQUEST_BYTES:
         return text
     text = json.dumps(machine, separators=_COMPACT)
@@ -91,7 +87,7 @@ def _request_bytes(text: str) -> int:
 
 
 def _without_comment(fields: State) -> State:
-    """A step may be called Comment too."""
+    """Drops a comment, which is a text, but not the state of a step that is called Comment."""
     return {k: v for k, v in fields.items() if not (k == "Comment" and isinstance(v, str))}
 
 
@@ -116,7 +112,7 @@ class _Scope(NamedTuple):
     # Where a task goes when the run has stopped, and when its step has failed.
     end: str
     on_failure: str
-    # A variable may not have the name of one around it.
+    # How many branches it is inside. Variables end in this, as none may shadow an outer one.
     depth: int = 0
 
     def log(self, depth: int | None = None) -> str:
@@ -124,11 +120,8 @@ class _Scope(NamedTuple):
 
 
 class _Printer:
-    def __init__(
-        self, graph: Graph, resources: wire.Resources, heartbeat_s: int, vault: Vault
-    ) -> None:
-        self._vault = vault
-        self._graph, self._resources, self._heartbeat_s = graph, resources, heartbeat_s
+    def __init__(self, graph: Graph, resources: wire.Resources, vault: Vault) -> None:
+        self._graph, self._resources, self._vault = graph, resources, vault
         self._undos = {node.path: node for node in graph.undo.walk()}
 
     def whole(self, saga: str) -> State:
@@ -243,7 +236,7 @@ class _Printer:
         scope.states[name] = task = {
             "Type": "Task",
             "Resource": self._resources.activity_arn,
-            "HeartbeatSeconds": self._heartbeat_s,
+            "HeartbeatSeconds": wire.HEARTBEAT_S,
             "Arguments": arguments,
             **_taking(scope, "$states.result"),
             "Catch": [
@@ -285,7 +278,7 @@ class _Printer:
         }
 
     def _wave(self, scope: _Scope, node: Node) -> str:
-        """Some branches or items at once, and then a task that hears from them all."""
+        """Adds a state that runs branches or items at once, and a task that joins their logs."""
         name, join = _name(node.name), _name(f"after {node.name}")
         state: State
         if node.step.kind is Kind.LOOP:
@@ -309,7 +302,7 @@ class _Printer:
         return name
 
     def _branch(self, outer: _Scope, flow: Flow, label: str, path: str) -> State:
-        """It succeeds however its steps end, since a branch that fails aborts the others."""
+        """The states of one branch. It always succeeds, since a failure would abort the others."""
         start, end = _name(f"{label}?"), _name(f"end {label}")
         scope = _Scope({}, end, end, outer.depth + 1)
         variables = {scope.log(): _EMPTY, f"branch{scope.depth}": _value(path)}
@@ -346,6 +339,7 @@ def _in_order(flow: Flow, after: str) -> Iterator[tuple[Node, str]]:
 
 
 def _taking(scope: _Scope, report: str) -> State:
+    """The fields of a state or catcher that take a task's report into the log and the output."""
     log = f"$substring(${scope.log()}, 0, {report}.keep) & {report}.tail"
     return {"Assign": {scope.log(): _value(log)}, "Output": _value(f"{report}.turn")}
 

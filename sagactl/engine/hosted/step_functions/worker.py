@@ -1,4 +1,4 @@
-"""A process that takes the tasks of one activity, and makes their attempts."""
+"""The worker process: it polls one activity for tasks, does them and reports back."""
 
 import asyncio
 import os
@@ -27,17 +27,17 @@ _LONGEST_PAUSE_S = 5.0
 
 
 class Worker:
-    def __init__(self, service: Service, observer: Observer) -> None:
+    def __init__(self, service: Service, observer: Observer, broker: str | None) -> None:
         self._service, self._observer = service, observer
         self._name = f"{os.uname().nodename}:{os.getpid()}"[-80:]
-        self._attempts = HostedAttempts("step-functions-attempts", observer)
+        self._attempts = HostedAttempts("step-functions-attempts", observer, broker)
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_stopping = False
         self._trouble = ""
 
     async def work(self, concurrency: int, drain_s: float, stop: asyncio.Event) -> None:
-        """A command that outlasts the drain is left for the next worker to adopt."""
-        read_keys()  # A bad one is refused at once.
+        """Works until `stop`. A command that outlasts the drain is left for the next worker."""
+        read_keys()  # So that a bad key is refused at once.
         arn, room = await self._service.make_activity(), asyncio.Semaphore(concurrency)
         self._observer.note(f"working on {self._service.place}")
         polls = [
@@ -64,14 +64,14 @@ class Worker:
             await self._attempts.close()
 
     async def _poll(self, arn: str, room: asyncio.Semaphore) -> None:
-        ask = partial(self._service.call, "get_activity_task", activityArn=arn)
+        ask = partial(
+            self._service.call, "get_activity_task", activityArn=arn, workerName=self._name
+        )
         while not self._is_stopping:
             await room.acquire()
             given = None
             if not self._is_stopping:
-                given = await self._insisting(
-                    partial(ask, workerName=self._name), lambda: self._is_stopping
-                )
+                given = await self._retrying(ask, lambda: self._is_stopping)
             if not (given and given.get("taskToken")):
                 room.release()
                 continue
@@ -81,12 +81,12 @@ class Worker:
             serving.add_done_callback(lambda _: room.release())
 
     async def _serve(self, token: str, text: str) -> None:
-        """If it ends with no reply, the state machine takes the task to be lost."""
+        """Does a task while sending heartbeats. With no reply, the state machine counts it lost."""
         calls: list[Call] = []
         performing = asyncio.create_task(self._perform(token, text, calls))
         try:
             while not (await asyncio.wait([performing], timeout=_beat_every_s()))[0]:
-                if await self._beat(token) is False and not performing.done():
+                if await self._is_taken_back(token) and not performing.done():
                     self._observer.warn("a task was taken back, or its execution has ended")
                     return
             reply = performing.result()
@@ -95,7 +95,7 @@ class Worker:
                 failure = {"error": reply.error, "cause": reply.text}
                 send = partial(self._service.tell, "send_task_failure", token, **failure)
             # Until the service has the outcome, a command's files are all that can tell it.
-            if await self._insisting(send, lambda: False) and reply.error != wire.LOST:
+            if await self._retrying(send, lambda: False) and reply.error != wire.LOST:
                 for call in calls:
                     self._attempts.forget(call)
         except ServiceError as error:
@@ -106,7 +106,9 @@ class Worker:
     async def _perform(self, token: str, text: str, calls: list[Call]) -> wire.Reply:
         async def attempt(run: Run, call: Call) -> Outcome:
             # A task that has timed out may be in other hands by now.
-            if not await self._insisting(partial(self._beat_or_raise, token), self._gives_up()):
+            beat = partial(self._service.tell, "send_task_heartbeat", token)
+            give_up_at = time.monotonic() + wire.HEARTBEAT_S
+            if not await self._retrying(beat, lambda: time.monotonic() > give_up_at):
                 raise UsageError("the worker could not tell the service that it had the task")
             if self._is_stopping:
                 raise UsageError("the worker is stopping")
@@ -116,31 +118,25 @@ class Worker:
             return outcome
 
         try:
-            return await task.perform(text, attempt)
+            return await task.perform(text, attempt, broker=self._attempts.broker)
         except Exception as error:
-            # Its text may hold a secret.
+            # The error's own text may hold a secret.
             why = f"sagactl failed during the task: {type(error).__name__}"
             self._observer.warn(why)
             return wire.Reply(why, wire.LOST)
 
-    def _gives_up(self) -> Callable[[], bool]:
-        at = time.monotonic() + wire.HEARTBEAT_S
-        return lambda: time.monotonic() > at
-
-    async def _beat_or_raise(self, token: str) -> bool:
-        return await self._service.tell("send_task_heartbeat", token)
-
-    async def _beat(self, token: str) -> bool | None:
-        """None if the service cannot be asked."""
+    async def _is_taken_back(self, token: str) -> bool:
+        """Sends a heartbeat. A task counts as still open if the service cannot be reached."""
+        beat = self._service.tell("send_task_heartbeat", token)
         try:
-            return await asyncio.wait_for(self._beat_or_raise(token), _beat_every_s())
+            return not await asyncio.wait_for(beat, _beat_every_s())
         except (ServiceError, TimeoutError):
-            return None
+            return False
 
-    async def _insisting(
+    async def _retrying(
         self, call: Callable[[], Awaitable[T]], gives_up: Callable[[], bool]
     ) -> T | None:
-        """Through throttling and outages."""
+        """Repeats a call through throttling and outages. None if it gives up."""
         pause_s = 0.1
         while True:
             try:

@@ -1,11 +1,16 @@
-"""Makes attempts for workflows. Secrets are read here, and sealed before anything goes back."""
+"""The activities that make a workflow's attempts. Secrets are read here, and never go back.
+
+An activity names its attempt by step and `seq`. Its worker reads the run's events, puts the secrets
+back and renders the call, so no request is ever stored. It acts only once Temporal has recorded a
+heartbeat, so an activity that times out with none was never made, and is offered again.
+"""
 
 import asyncio
 import json
 import os
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from typing import cast
 
 from cryptography.fernet import MultiFernet
@@ -37,19 +42,20 @@ from sagactl.upgrades.definitions import read_definition
 
 _MOST_RUNS_KEPT = 256
 _HEARTBEAT_EVERY_S = 1.0
-# Every beat carries something, so that the workflow can tell whether there has been one.
+# Every heartbeat carries this, so that the workflow can tell whether there has been one.
 _TAKEN = True
-# Until then a command's files may be needed again, if its outcome never reached Temporal.
-_KEEP_TRACES_S = 60.0
+# A command's files are kept this long after its end, in case its outcome never reaches Temporal.
+_KEEP_FILES_S = 60.0
 
 
 class _Replica:
     """A run, rebuilt on this worker with its secrets from the events in its history."""
 
-    def __init__(self, execution: Execution, folder: str) -> None:
-        self._execution, self._folder = execution, folder
+    def __init__(self, execution: Execution, attempts: HostedAttempts) -> None:
+        self._execution, self._folder, self._broker = execution, attempts.folder, attempts.broker
         self._run: Run | None = None
         self._turn = asyncio.Lock()
+        # Worked out once, as each takes a walk over all of the saga's steps.
         self.needs: Needs | None = None
         self.sensitive_step: str | None = None
 
@@ -59,10 +65,10 @@ class _Replica:
 
     async def as_far_as(self, seq: int) -> Run:
         async with self._turn:
-            # Put back only when sound, so that a failure half way through starts afresh.
+            # The run is kept only if this succeeds, so that the call after a failure starts afresh.
             run, self._run = self._run, None
             if run and run.vault and read_secrets(run.definition.secrets) != run.vault.secrets:
-                run = None  # One has been rotated.
+                run = None  # A secret has been rotated.
             await self._execution.read_to_event(seq)
             if run is None:
                 start = self._execution.start
@@ -70,7 +76,7 @@ class _Replica:
                 self.needs = needs_of(definition)
                 self.sensitive_step = definition.sensitive_step
                 run = replay(start.record, definition, [], Vault(read_secrets(definition.secrets)))
-            check_machine(run.definition)
+            check_machine(run.definition, self._broker)
             for event in self._execution.events[run.state.seq :]:
                 self._apply(run, event)
             self._run = run
@@ -91,7 +97,9 @@ class _Replica:
 class Activities:
     def __init__(self, attempts: HostedAttempts, observer: Observer) -> None:
         self._attempts, self._observer, self._environ = attempts, observer, attempts.environ
-        self._replicas: OrderedDict[str | None, _Replica] = OrderedDict()
+        self._replica_of = lru_cache(_MOST_RUNS_KEPT)(
+            lambda execution: _Replica(_execution(execution), attempts)
+        )
         self._ended: dict[tuple[str, int], Call] = {}
         # The lines of the executions that are being copied, a page at a time.
         self._earlier: dict[str, str] = {}
@@ -108,7 +116,7 @@ class Activities:
 
     @activity.defn(name=wire.READ_TARGETS)
     async def read_targets(self, seq: int) -> str:
-        """Only a worker that could run the commands has a say in where they go."""
+        """Hashes the variables that say where commands go, if this worker can run them."""
         with _beating(), self._or_unfit():
             await (replica := self._replica()).as_far_as(seq)
             assert replica.needs is not None
@@ -124,7 +132,7 @@ class Activities:
         assert run.vault is not None
         if call.action.is_command:
             self._ended[key := (run.record.id, call.seq)] = call
-            asyncio.get_running_loop().call_later(_KEEP_TRACES_S, self._forget, key)
+            asyncio.get_running_loop().call_later(_KEEP_FILES_S, self._forget, key)
         return _for_history(outcome, call, run.vault, keys, order.most_bytes)
 
     def _forget(self, key: tuple[str, int]) -> None:
@@ -136,23 +144,14 @@ class Activities:
             self._forget(key)
 
     def _replica(self) -> _Replica:
-        execution = activity.info().workflow_run_id
-        replica = self._replicas.pop(execution, None)
-        self._replicas[execution] = replica or _Replica(
-            _execution(execution), self._attempts.folder
-        )
-        if len(self._replicas) > _MOST_RUNS_KEPT:
-            self._replicas.popitem(last=False)
-        return self._replicas[execution]
+        return self._replica_of(activity.info().workflow_run_id)
 
     async def _prepare(
         self, order: wire.Order, stack: ExitStack
     ) -> tuple[Run, Call, MultiFernet | None]:
         run = await (replica := self._replica()).as_far_as(order.seq)
         stack.enter_context(self._attempts.environment_for(run, replica.needs, replica.is_guarded))
-        keys = encryption.read_keys() if replica.sensitive_step else None
-        if replica.sensitive_step and replica.is_guarded and not keys:
-            raise encryption.missing_key(replica.sensitive_step, "for this worker")
+        keys = encryption.keys_for(replica.sensitive_step, encryption.ON_WORKER, replica.is_guarded)
         step = run.state.steps[order.step]
         assert run.vault is not None and step.current is not None
         if step.current.open_attempt is None or step.current.open_attempt.seq != order.seq:
@@ -164,7 +163,8 @@ class Activities:
             await self._check_targets(run, replica.needs)
         if activity.is_worker_shutdown():
             raise UsageError("the worker is stopping")
-        # Unlike the other beats, this one is waited for: nothing is done without one on record.
+        # Unlike the other heartbeats, this one is awaited: no attempt is made without one on
+        # record.
         token = activity.info().task_token
         await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
         return run, guarded(call, run.record, run.vault), keys
@@ -181,12 +181,12 @@ class Activities:
 
     @contextmanager
     def _or_unfit(self) -> Iterator[None]:
-        """For work that does nothing to the world, so that another worker may try it."""
+        """Fails the activity so that another worker may try it. Only for work with no effects."""
         try:
             yield
             return
         except ChangedSecretError as error:
-            why = f"the run holds the value that secret {error} had before; set it to that value"
+            why = encryption.changed_secret(error)
         except Exception as error:
             why = "; ".join(str(error).splitlines())
         run_id = (activity.info().workflow_id or "").removeprefix(wire.workflow_id(""))
@@ -197,7 +197,7 @@ class Activities:
 def _for_history(
     outcome: Outcome, call: Call, vault: Vault, keys: MultiFernet | None, most_bytes: int
 ) -> str:
-    """Secrets are sealed. Sensitive results are encrypted, since the machine must judge them."""
+    """The outcome as the history stores it: secrets sealed, and sensitive results encrypted."""
     text = limits.fit_for_history(outcome, vault.without_sensitive(), most_bytes)
     derived = vault.take_unlisted()
     if keys is None:

@@ -1,4 +1,4 @@
-"""Reads one run from the server, which takes no worker."""
+"""Reads one run from its workflow's history, with no need for a worker, and signals it."""
 
 import asyncio
 import time
@@ -20,9 +20,12 @@ from sagactl.core.events import Event
 from sagactl.core.notices import Abandon
 from sagactl.core.transitions import FINISHED
 from sagactl.engine.hosted.encryption import without_ciphertext
+from sagactl.engine.hosted.source import update_record
 from sagactl.engine.hosted.temporal import wire
+from sagactl.engine.hosted.temporal.client import is_gone
 from sagactl.engine.hosted.temporal.execution import Execution
 from sagactl.engine.run import replay
+from sagactl.errors import JournalError
 from sagactl.secrets.masking.tokens import shown
 from sagactl.secrets.masking.vault import Vault
 from sagactl.upgrades.attempts import replay_any_format
@@ -38,10 +41,8 @@ _NO_ANSWER = (
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.RESOURCE_EXHAUSTED,
 )
+_SILENT = "Temporal does not answer"
 _SCHEDULED = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
-
-# Told why there is no answer. If it returns, the question is put again.
-OnSilence = Callable[[str], None]
 
 
 class Remote:
@@ -54,18 +55,28 @@ class Remote:
         self.run = replay(start.record, read_definition(start.definition), [])
         self.run.goes_on_by_itself = True
         self.events = self.run.events
-        # The same, but with the tokens that stand for secrets, as a journal would hold them.
+        # The events with the tokens that stand for secrets, as a journal would hold them.
         self.sealed: list[Event] = []
         self.is_resting = self.is_locked_out = self.is_read_once = False
         self.holdup: str | None = None
-        # Why the work that Temporal has for a worker is not getting done.
+        # Why no worker is taking the tasks that Temporal has for this run.
         self.neglect: str | None = None
         self._vault = Vault({})
         self._executions: dict[str, Execution] = {}
         self._moved_at = time.monotonic()
 
-    async def read(self, on_silence: OnSilence) -> list[Event]:
-        """The new events, fit to show."""
+    async def signal(self, name: str, *arguments: object) -> bool:
+        """Signals the run's workflow. False if it has closed."""
+        try:
+            await self.handle.signal(name, args=arguments)
+        except RPCError as error:
+            if is_gone(error):
+                return False
+            raise
+        return True
+
+    async def read(self, on_silence: Callable[[str], None] | None = None) -> list[Event]:
+        """The new events, fit to show. With `on_silence`, an outage is reported and waited out."""
         known = len(self.events)
         while True:
             try:
@@ -74,7 +85,9 @@ class Remote:
             except RPCError as error:
                 if error.status not in _NO_ANSWER:
                     raise
-                on_silence("Temporal does not answer")
+                if on_silence is None:
+                    raise JournalError(_SILENT) from None
+                on_silence(_SILENT)
                 await asyncio.sleep(0.5)
 
     async def _read(self, about: WorkflowExecutionDescription) -> None:
@@ -85,7 +98,7 @@ class Remote:
             self._moved_at = time.monotonic()
         await execution.read(about.history_length)
         if execution.start.earlier and not execution.events:
-            # No worker has copied its events yet.
+            # A reopened run: no worker has copied the earlier execution's events yet.
             await (earlier := self._execution(execution.start.earlier)).read()
             self._take(earlier.events[len(self.events) :])
         self._take(execution.events[len(self.events) :])
@@ -128,8 +141,7 @@ class Remote:
         self.events += events
         replay_any_format(self.run.state, events)
         if events:
-            row = self.run.status_row()._asdict()
-            self.run.record = self.run.record._replace(**row, updated_at=events[-1].at)
+            update_record(self.run)
 
     async def _neglect(self, about: WorkflowExecutionDescription) -> str | None:
         pending = about.raw_description
@@ -141,7 +153,7 @@ class Remote:
         if not offered:
             return None
         still_s = time.monotonic() - self._moved_at
-        if self.is_read_once:  # It has to trust that this clock agrees with the server's.
+        if self.is_read_once:  # One reading can only compare our clock with the server's.
             still_s = time.time() - min(at.ToMilliseconds() for at in offered) / 1000
         if still_s < _USUAL_ANSWER_S:
             return None
@@ -151,7 +163,7 @@ class Remote:
 
 
 async def workers_of(client: Client, task_queue: str) -> list[str]:
-    """The identities of those that have asked for work in the last few minutes."""
+    """The identities of the workers that have polled the task queue in the last few minutes."""
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name=task_queue),

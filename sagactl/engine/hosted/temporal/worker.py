@@ -1,4 +1,4 @@
-"""A process that hosts sagas' workflows and makes their attempts."""
+"""The worker process: it hosts the workflows, and the activities that make their attempts."""
 
 import asyncio
 import logging
@@ -13,13 +13,13 @@ from sagactl.engine.hosted.temporal.activities import Activities
 from sagactl.engine.hosted.temporal.client import connect, task_queue
 from sagactl.engine.hosted.temporal.recording import decide
 from sagactl.engine.hosted.temporal.workflow import Lock, Saga
-from sagactl.engine.observer import Observer
+from sagactl.engine.protocol import Settings
 
 
 async def work(
-    address: str, observer: Observer, concurrency: int, drain_s: float, stop: asyncio.Event
+    address: str, settings: Settings, concurrency: int, drain_s: float, stop: asyncio.Event
 ) -> None:
-    """A command that outlasts the drain is left for the next worker to adopt."""
+    """Works until `stop` is set. A command that outlasts the drain is left for the next worker."""
     has_key = read_keys() is not None
     client = await connect(address)
     # Asked first, as it gives a plain error for a namespace that is missing or forbidden.
@@ -27,9 +27,10 @@ async def work(
     # Loaded now, as Temporal takes a workflow that stalls for two seconds to be deadlocked.
     import_module("sagactl.spec.language.evaluation")
     import_module("jsonschema")
-    # An unfit worker says why in a line of its own, and needs no traceback as well.
+    # A worker that cannot make an attempt says why in one line, and needs no traceback as well.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
-    attempts = HostedAttempts("temporal-attempts", observer)
+    observer = settings.observer
+    attempts = HostedAttempts("temporal-attempts", observer, settings.broker)
     activities = Activities(attempts, observer)
     async with Worker(
         client,
@@ -41,9 +42,9 @@ async def work(
         graceful_shutdown_timeout=timedelta(seconds=drain_s),
         # So that another worker takes over soon when this one is lost.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
-        # Or the worker that has the workflow would be handed every attempt, fit for it or not.
+        # Otherwise the workflow's own worker would get every attempt, even one that it cannot make.
         disable_eager_activity_execution=True,
-        # By default most beats are dropped, which leaves two seconds between late and lost.
+        # By default most heartbeats are dropped, and one that is two seconds late would time out.
         max_heartbeat_throttle_interval=timedelta(seconds=2),
     ):
         observer.note(f"working on task queue {task_queue()} at {address}")

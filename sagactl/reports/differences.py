@@ -1,0 +1,40 @@
+"""What differs between two readings of a snapshot, as JSON and as lines."""
+
+from collections.abc import Callable, Iterator
+from difflib import unified_diff
+from itertools import islice
+from typing import Any
+
+from sagactl.core.values.changes import ABSENT, differences, part_at
+from sagactl.core.values.model import to_readable_json
+from sagactl.reports.lines import Line
+
+_COLOURS = {"-": "red", "+": "green", "@": "cyan"}
+# One part that differs: its `field`, and its value `before` and `after` where it has one.
+Change = dict[str, Any]
+
+
+def changes_between(old: object, new: object, mask: Callable[[Any], Any]) -> list[Change]:
+    """They are found before they are masked, so a secret that changed is listed as `***` twice."""
+    changes = []
+    for place in differences(old, new):
+        sides = {"before": part_at(old, place), "after": part_at(new, place)}
+        there = {side: value for side, value in sides.items() if value is not ABSENT}
+        changes.append(mask({"field": ".".join(place), **there}))
+    return changes
+
+
+def change_lines(changes: list[Change], indent: str) -> list[Line]:
+    texts = (text for change in changes for text in _texts(change))
+    return [[indent, (text, _COLOURS.get(text[:1], "dim"))] for text in texts]
+
+
+def _texts(change: Change) -> Iterator[str]:
+    old, new, name = change.get("before", ""), change.get("after", ""), change["field"]
+    if isinstance(old, str) and isinstance(new, str) and "\n" in (old + new).rstrip("\n"):
+        yield from [f"  {name}:"] if name else ()
+        yield from islice(unified_diff(old.split("\n"), new.split("\n"), lineterm=""), 2, None)
+        return
+    for sign, side in (("-", "before"), ("+", "after")):
+        if side in change:
+            yield f"{sign} {name}{': ' if name else ''}{to_readable_json(change[side])}"
