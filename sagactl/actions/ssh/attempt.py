@@ -195,9 +195,8 @@ class _Attempt:
         if fault:
             return Outcome(Ending.REJECTED, error=f"cannot keep a record on {self._host}: {fault}")
         if not self._commands.holds_lease() or not self._spool.begin():
-            self.leaves_record = (
-                False  # The run's new owner may need the record, to bar this start.
-            )
+            # The run's new owner may need the record, to bar this start.
+            self.leaves_record = False
             return HELD_UP
         command = self._command
         is_traced = self._call.action.watched_script and is_worth_tracing(str(command.program))

@@ -48,8 +48,7 @@ class Remote:
         self.id = record.id
         self.run = replay(record, read_definition(wire.unpack(entry.saga)), [])
         self.run.goes_on_by_itself = self.run.repairs_need_journal = True
-        # The events as the workers recorded them, with tokens and ciphertext. `run.events` are
-        # masked.
+        # As the workers recorded them, with tokens and ciphertext. `run.events` are masked.
         self.stored: list[Event] = []
         self.has_ended = False
         # Why a worker refused the execution's input.

@@ -163,8 +163,7 @@ class Activities:
             await self._check_targets(run, replica.needs)
         if activity.is_worker_shutdown():
             raise UsageError("the worker is stopping")
-        # Unlike the other heartbeats, this one is awaited: no attempt is made without one on
-        # record.
+        # This heartbeat is awaited, as no attempt may be made without one on record.
         token = activity.info().task_token
         await activity.client().get_async_activity_handle(task_token=token).heartbeat(_TAKEN)
         return run, guarded(call, run.record, run.vault), keys

@@ -75,8 +75,7 @@ class Saga:
             # Only a run that queues for its lock starts a fresh history, and it is queuing still.
             self._holdups[None] = _LOCKED_OUT
         self._nudges = 0
-        # Hashes of the variables that say where commands go. A worker whose values differ runs
-        # none.
+        # Hashes of the variables that say where commands go, which each worker's must match.
         self._targets: str = workflow.memo_value("targets", "")
         self._ended: list[Notice] = []
         self._attempts: set[asyncio.Task[None]] = set()
