@@ -1,6 +1,6 @@
 """The tree of steps that a run would have, worked out from its inputs before it starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sagactl.core.event_data import BlockStart
@@ -50,7 +50,14 @@ class KnownNames(View):
 
     def with_masks(self) -> "KnownNames":
         """Only for showing: nothing may be decided by what a mask compares to."""
-        return KnownNames(self._names | {"secrets": Masks()})
+        return self.with_secrets(Masks())
+
+    def with_secrets(self, secrets: Mapping[str, str]) -> "KnownNames":
+        return KnownNames(self._names | {"secrets": secrets})
+
+    def with_reading(self, step_id: str, before: Value) -> "KnownNames":
+        """Once the step's snapshot has been read."""
+        return KnownNames(self._names | {"steps": _Known({step_id: _Known(before=before)})})
 
     def __getitem__(self, name: str) -> object:
         if name not in self._names:
@@ -64,6 +71,7 @@ class OutlineStep:
     path: str
     parent: "OutlineStep | None"
     names: KnownNames
+    scope: Scope
     children: "list[OutlineStep]" = field(default_factory=list)
     # Its `when` is known to be false; or cannot be known yet.
     is_skipped: bool = False
@@ -80,6 +88,13 @@ class OutlineStep:
     first: int = 0
     end: int = 0
 
+    def outwards(self) -> "Iterator[OutlineStep]":
+        """This step, and then each block around it."""
+        node: OutlineStep | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
     def walk(self, depth: int = 0) -> "Iterator[tuple[OutlineStep, int]]":
         for child in self.children:
             yield child, depth
@@ -94,7 +109,7 @@ class Outline:
         self.leaves: list[OutlineStep] = []
         self._cleanups: list[tuple[Step, Scope]] = []
         scope = Scope(inputs)
-        self.root = OutlineStep(plan.root, "", None, KnownNames.of_step("", scope))
+        self.root = OutlineStep(plan.root, "", None, KnownNames.of_step("", scope), scope)
         self._fill(self.root, scope)
         self.root.end = len(self.leaves)
 
@@ -102,7 +117,7 @@ class Outline:
         self.epilogues: dict[str, OutlineStep] = {}
         for name, steps in (("finally", self._cleanups), ("escalate", escalation)):
             if steps:
-                top = OutlineStep(Step(name, Kind.SEQUENCE), "", None, self.root.names)
+                top = OutlineStep(Step(name, Kind.SEQUENCE), "", None, self.root.names, scope)
                 top.children = [self._node(step, top, its_scope) for step, its_scope in steps]
                 self.epilogues[name] = top
         del self.leaves[self.root.end :]  # Those of `finally` and `escalate` do not count.
@@ -113,7 +128,7 @@ class Outline:
             raise UsageError(f"with its child sagas it has over the limit of {MAX_STEPS:,} steps")
         path = path or scope.prefix + plan.id
         names = KnownNames.of_step(path, scope)
-        node = OutlineStep(plan, path, parent, names, first=len(self.leaves))
+        node = OutlineStep(plan, path, parent, names, scope, first=len(self.leaves))
         try:
             if plan.when is not None:
                 node.is_conditional = not plan.when.is_known(node.names)

@@ -9,21 +9,32 @@ from sagactl.reports.words import counted, duration, timestamp
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.base import detail_lines
 from sagactl.spec.kinds.table import KINDS
-from sagactl.spec.language.templates import data_template
+from sagactl.spec.language.templates import bare_expression, data_template
 from sagactl.spec.undoing import written
+from sagactl.spec.walking import is_restored
+
+_RESTORE = "restore"
+_CONDITIONS = ("when", "absent", "value")
 
 
 def labelled_actions(node: OutlineStep) -> list[tuple[str, Action]]:
     plan = node.plan
     look = plan.look if plan.if_exists is IfExists.ASK else None
     labelled = [("look", look), ("do", plan.action), ("probe", plan.probe)]
+    if plan.snapshot:
+        labelled = [("snapshot", plan.look), ("do", plan.action)]
     labelled += [("undo", undo) for undo in plan.compensations]
     return [(label, action) for label, action in labelled if action and not node.is_skipped]
 
 
 def preview(action: Action, node: OutlineStep) -> Fields:
+    spec = written(node.plan)
+    if is_restored(spec) and action in node.plan.compensations:
+        return {"kind": _RESTORE}  # Its request depends on what the snapshot reads.
     conditions = {"when": action.when, "absent": action.absent}
     shown = {name: condition.source for name, condition in conditions.items() if condition}
+    if action.moment and "value" in spec.get("snapshot", ()):
+        shown["value"] = bare_expression(spec["snapshot"]["value"]).source
     return rendered(action, node.names.with_masks()) | shown
 
 
@@ -39,13 +50,15 @@ def rendered(action: Action, names: Names) -> Fields:
 def as_lines(action: Fields, usual_folder: str) -> list[str]:
     if "error" in action:
         return [f"cannot be built: {action['error']}"]
-    fields = {name: action[name] for name in action if name not in ("kind", "when", "absent")}
+    if action["kind"] == _RESTORE:
+        return ["restore: put back what the snapshot read, or delete what was not there"]
+    fields = {name: action[name] for name in action if name not in ("kind", *_CONDITIONS)}
     if fields.get("cwd") == usual_folder:
         del fields["cwd"]
     # A short secret may have masked even the name of the kind.
     kind = KINDS.get(str(action["kind"]))
     lines = kind.lines(fields) if kind else detail_lines(fields, *fields)
-    return lines + [f"  {name}: {action[name]}" for name in ("when", "absent") if name in action]
+    return lines + [f"  {name}: {action[name]}" for name in _CONDITIONS if name in action]
 
 
 def remarks(node: OutlineStep) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sagactl.actions.script.changes import can_stop_halfway
-from sagactl.core.plan import Step
+from sagactl.core.plan import IfExists, Step
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.preview import labelled_actions, preview
@@ -12,9 +12,10 @@ from sagactl.rehearsal.scenarios import needs_result
 from sagactl.rehearsal.undos import Undos
 from sagactl.spec.definition import Definition
 from sagactl.spec.kinds.http import method_of
+from sagactl.spec.kinds.table import KINDS
 from sagactl.spec.problems import Finding
 from sagactl.spec.undoing import written
-from sagactl.spec.walking import all_steps
+from sagactl.spec.walking import all_steps, is_restored
 
 
 class Trap(NamedTuple):
@@ -36,11 +37,14 @@ def _is_repeated_on_trust(undos: Undos, step: Step) -> bool:
     spec, action = written(step), step.action
     if action is None or not action.idempotent or step.is_harmless or step.is_undone_by_key:
         return False
-    if "retry" not in spec or "idempotent" in spec:
+    # What `restore` can invert only sets fields, which is the same when done twice.
+    if "retry" not in spec or "idempotent" in spec or is_restored(spec):
         return False
     if "http" in spec:
         return method_of(spec["http"]) in ("POST", "PATCH")
-    return bool(action.watched_script) and can_stop_halfway(action.watched_script)
+    # A snapshot spares its script the watching, but is not read between the attempts.
+    script = KINDS[action.kind].watched_script(spec) if step.snapshot else action.watched_script
+    return bool(script) and can_stop_halfway(script)
 
 
 # Worst first.
@@ -49,8 +53,14 @@ _TRAPS = (
         "undo_by_name",
         Undos.removes_by_name_unasked,
         "the undo removes by name, so it can remove what was there before the run",
-        "add `if_exists: keep` or `fail` (a command also needs a probe), "
-        "or `replace` if that is meant",
+        "for an update, say `compensate: restore` (a command needs a `snapshot` to undo by); "
+        "otherwise add `if_exists: keep`, `fail` or `replace`",
+    ),
+    _Check(
+        "undo_by_name",
+        Undos.removes_what_it_updated,
+        "it can write over a thing that exists, and its undo then removes that",
+        "have the undo put back `steps.ID.before`, or for a request say `compensate: restore`",
     ),
     _Check(
         "may_double",
@@ -59,12 +69,25 @@ _TRAPS = (
         "say `idempotent: true` if twice has the effect of once, and otherwise `false`",
     ),
 )
+_NO_RESULT = "the compensation needs a result that may never arrive"
 _NOTES = (
     _Check(
         "needs_result",
-        lambda undos, step: needs_result(step),
-        "the compensation needs a result that may never arrive",
+        lambda undos, step: needs_result(step) and not step.snapshot,
+        _NO_RESULT,
         "undo by ${{ step.key }}, or add a probe",
+    ),
+    _Check(
+        "needs_result",
+        lambda undos, step: needs_result(step) and bool(step.snapshot),
+        _NO_RESULT,
+        "undo by ${{ step.key }}, or by what the snapshot read, which is `steps.ID.before`",
+    ),
+    _Check(
+        "update_asks",
+        lambda undos, step: step.if_exists is IfExists.ASK,
+        "if this PUT is an update, its undo can only delete, and so waits for a person",
+        "say `compensate: restore`, which puts back what was there and deletes what was not",
     ),
     _Check(
         "undo_uses_login",

@@ -12,7 +12,15 @@ from sagactl.spec.kinds.http import headers_of, is_download, method_of, path_of
 from sagactl.spec.kinds.table import KINDS, kind_of
 from sagactl.spec.language.templates import references_in, without_placeholders
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
-from sagactl.spec.undoing import NOT_RESULTS, needs_own_result, words_of, written, written_undos
+from sagactl.spec.snapshots import snapshot_of
+from sagactl.spec.undoing import (
+    NOT_RESULTS,
+    needs_own_result,
+    own_fields,
+    words_of,
+    written,
+    written_undos,
+)
 from sagactl.spec.walking import all_steps
 
 _REMOVES = re.compile(
@@ -22,6 +30,9 @@ _REMOVES = re.compile(
 )
 _RESTORES = re.compile(
     r"(?<![\w./-])(?:mv|cp|ln|rsync|(?:pg_)?restore|revert|rollback)(?![\w./-])", re.IGNORECASE
+)
+_OVERWRITES = re.compile(
+    r"(?<![\w./-])(?:cp|mv|tee|rsync|sed|--force)(?![\w./-])|(?<![-=>])>>?\s*(?!\s|>|&|/dev/)"
 )
 _RUN_IDS = {("run", "id"), ("run", "trace_id")}
 
@@ -46,6 +57,7 @@ class Undos:
         is_asked_about = step.deletes_by_name and step.probe is None
         return (
             step.if_exists is None
+            and step.snapshot is None
             and not is_asked_about
             and any(
                 "when" not in undo and not needs_own_result(undo, step.id)
@@ -53,9 +65,26 @@ class Undos:
             )
         )
 
+    def removes_what_it_updated(self, step: Step) -> bool:
+        """A snapshot spares a thing that its step left alone, but not one that it wrote over."""
+        spec, undos = written(step), written_undos(step)
+        if step.snapshot is None or step.if_exists or step.action is None:
+            return False
+        if any("before" in own_fields(undo, step.id) for undo in undos):
+            return False
+        is_update = "http" in spec and method_of(spec["http"]) in ("PUT", "PATCH")
+        overwrites = is_update or (
+            step.action.is_command and _OVERWRITES.search(step.action.program)
+        )
+        return bool(overwrites) and any("when" not in undo for undo in self._removals(step))
+
     def uses_login(self, step: Step) -> bool:
         """Whether an undo sends a credential that another step's result supplied."""
-        for undo in written_undos(step):
+        undos = written_undos(step)
+        # It is read before the undo, and `restore` sends the same credentials.
+        if step.compensations and (read := snapshot_of(written(step))):
+            undos.append(read)
+        for undo in undos:
             for is_credential, value in self._parts(step, undo):
                 for other in self._results_in(step, value):
                     if is_credential or other.get("sensitive"):

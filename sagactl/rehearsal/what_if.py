@@ -24,7 +24,18 @@ from sagactl.core.identity import Identity
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Resume
 from sagactl.core.outcomes import Effect, Ending, Outcome
-from sagactl.core.plan import ORDERED, Action, ExpressionError, Kind, Names, Plan, Retry, Step
+from sagactl.core.plan import (
+    ORDERED,
+    Action,
+    ExpressionError,
+    Kind,
+    Moment,
+    Names,
+    Plan,
+    Retry,
+    Snapshot,
+    Step,
+)
 from sagactl.core.state import RunState
 from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.paper_host import PaperHost
@@ -38,6 +49,11 @@ _FAULTS = {Kind.ACTION: (REFUSED, IN_DOUBT), Kind.APPROVAL: (REJECTED,), Kind.AS
 
 _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _STAND_IN = Step("", Kind.ACTION, action=_ACTION, compensations=(_ACTION,))
+# On paper, all that a snapshot reads is whether the step's effect is there.
+_SNAPSHOT = Snapshot(
+    {m: _ACTION._replace(moment=m, is_look=m is Moment.BEFORE, idempotent=True) for m in Moment},
+    lambda names: True,
+)
 # The fields that a copy leaves out: they read a run's values, or are the text of a program.
 _LEFT_OUT_OF_STEP: dict[str, Any] = dict.fromkeys(
     "when start_values sleep prompt condition outputs".split()
@@ -45,7 +61,8 @@ _LEFT_OUT_OF_STEP: dict[str, Any] = dict.fromkeys(
 _LEFT_OUT_OF_ACTION: dict[str, Any] = dict.fromkeys(
     "expect poll absent origin sources when_reads_code program watched_script".split()
 )
-_values_of = attrgetter(*(field.name for field in fields(Step) if field.name != "spec"))
+# A copy's `look` tells whether it has a snapshot.
+_values_of = attrgetter(*(f.name for f in fields(Step) if f.name not in ("spec", "snapshot")))
 
 
 class _OneFault(PaperHost):
@@ -59,8 +76,10 @@ class _OneFault(PaperHost):
 
     async def _attempt(self, call: Call) -> tuple[float, Outcome]:
         is_undo = call.role is Role.COMPENSATION
-        if call.action.is_look:
-            return 0, Outcome(Ending.REFUSED, error="not there")
+        if call.action.is_look or call.action.moment:
+            has_acted = call.step != self._target or self._fault != REFUSED
+            is_there = has_acted and call.action.moment in (Moment.AFTER, Moment.NOW)
+            return 0, Outcome(Ending.DONE, {}) if is_there else Outcome(Ending.REFUSED, error="no")
         if call.step != self._target or (is_undo and not call.action.needs_own_result):
             return 0, Outcome(Ending.DONE, {})
         if is_undo:
@@ -212,6 +231,7 @@ def _folded(step: Step, may_run: Sequence[bool]) -> Step:
         compensations=tuple(_folded_action(undo, runs) for undo, runs in undos),
         probe=step.probe and _folded_action(step.probe),
         look=step.look and _folded_action(step.look),
+        snapshot=step.snapshot and _SNAPSHOT,
         children=(),
         cleanup=(),
         concurrency=1,

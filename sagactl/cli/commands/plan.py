@@ -16,7 +16,7 @@ from sagactl.compile.mermaid import flowchart
 from sagactl.core.values.json_types import Fields
 from sagactl.engine.batch import CheckedRows
 from sagactl.engine.run import ReadySaga, chosen
-from sagactl.errors import UsageError
+from sagactl.errors import ExitCode, UsageError
 from sagactl.reports.words import counted
 from sagactl.spec.choice import Choice
 from sagactl.spec.definition import Definition
@@ -41,19 +41,27 @@ def plan(
     in_full: Annotated[
         bool, typer.Option("--all", help="Leave nothing out of a long saga.")
     ] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Read the snapshots, and show what would change.")
+    ] = False,
     as_json: options.Json = False,
     env_file: options.EnvFile = None,
     journal: options.UnusedJournal = None,
 ) -> None:
-    """Nothing is touched, not even the journal.
+    """Nothing is changed, not even the journal. Only --diff sends anything: the snapshots.
 
     \b
     Examples:
       sagactl plan sagas/trip.yaml -i traveller=Ada
+      sagactl plan limits.yaml --diff
       sagactl plan sagas/choreography/*.yaml
     """
     if as_json and format is not PlanFormat.TEXT:
         raise UsageError("give either --json or --format")
+    if diff and format is not PlanFormat.TEXT:
+        raise UsageError("--diff prints text or JSON, and cannot be drawn with --format mermaid")
+    if diff and len(files) > 1:
+        raise UsageError("--diff goes with one saga, not with several")
     definition, *others = (load_saga(file)[0] for file in files)
     choice = Choice.of(first, only or (), skip or ())
     if others:
@@ -64,8 +72,27 @@ def plan(
         _plan_choreography([definition, *others], format, as_json)
         return
     definition, notes = chosen(definition, choice)
-    values = GivenInputs(definition.inputs, input, inputs).resolve(require_all=False)
-    show_plan(definition, values, notes, as_json, format, in_full)
+    values = GivenInputs(definition.inputs, input, inputs).resolve(require_all=diff)
+    if diff:
+        _show_diff(definition, values, notes, as_json)
+    else:
+        show_plan(definition, values, notes, as_json, format, in_full)
+
+
+def _show_diff(definition: Definition, inputs: Fields, notes: list[str], as_json: bool) -> None:
+    # A plain plan loads nothing that sends.
+    from sagactl.cli.views.plan_diff import forecast_json, forecast_lines
+    from sagactl.rehearsal.forecast import Prospect, forecast
+
+    found = forecast(definition, inputs)
+    if as_json:
+        OUT.write_json(forecast_json(definition.name, found))
+    else:
+        OUT.show(forecast_lines(definition.name, found))
+    for note in notes:
+        ERR.say(note)
+    if any(step.prospect is Prospect.UNREADABLE for step in found.steps):
+        raise typer.Exit(ExitCode.NEEDS_PERSON)
 
 
 def show_plan(

@@ -26,6 +26,7 @@ _MOST_IN_JSON = 100
 _MOST_IN_TRAP = 8
 _HEADINGS = ("IF", "IS", "THE RUN ENDS", "UNDONE, IN ORDER", "STAYS IN PLACE")
 _ABOUT_PROBES = 'For a step with a probe, "in doubt" assumes that the probe cannot tell either.'
+_ABOUT_SNAPSHOTS = 'For a step with a snapshot, "in doubt" assumes that it has acted.'
 
 
 class PlanView:
@@ -35,6 +36,8 @@ class PlanView:
         inputs = inputs | {name: Placeholder(f"‹inputs.{name}›") for name in self._missing}
         self._outline = Outline(definition.plan, inputs, MOST_ITEMS_LAID_OUT)
         self._sections = {"steps": self._outline.root, **self._outline.epilogues}
+        has_snapshots = any(n.plan.snapshot for t in self._sections.values() for n, _ in t.walk())
+        self._label_width = len("snapshot  " if has_snapshots else "probe ")
         # No secret is needed, but one that is set may have found its way into an input.
         self._mask = Vault(available_secrets(definition.secrets)).mask
         self._what_ifs, undos = WhatIfs(self._outline).cases, Undos(definition)
@@ -76,8 +79,9 @@ class PlanView:
             lines += [[], *table]
             if any("…" in unstyled(row) for row in table):
                 lines.append([("--all writes these lists out in full.", "dim")])
-            if any(case.fault == IN_DOUBT and case.step.plan.probe for case in self._what_ifs):
-                lines.append([(_ABOUT_PROBES, "dim")])
+            doubted = (case.step.plan for case in self._what_ifs if case.fault == IN_DOUBT)
+            about = {_ABOUT_SNAPSHOTS if s.snapshot else _ABOUT_PROBES for s in doubted if s.probe}
+            lines += [[(text, "dim")] for text in sorted(about)]
         lines.append([])
         for trap in (*self._traps, *self._notes):
             label = ("trap: ", "yellow") if trap in self._traps else ("note: ", "cyan")
@@ -104,7 +108,8 @@ class PlanView:
         for label, action in labelled_actions(node):
             style = "magenta" if label == "undo" else "cyan"
             for number, text in enumerate(as_lines(self._mask(preview(action, node)), folder)):
-                lines.append([f"{indent}  ", (f"{'' if number else label:6}", style), text])
+                heading = ("" if number else label).ljust(self._label_width)
+                lines.append([f"{indent}  ", (heading, style), text])
         return lines
 
     def _table(self, in_full: bool) -> list[Line]:
@@ -154,6 +159,7 @@ def _step_json(node: OutlineStep) -> Fields:
         "action": preview(plan.action, node),
         "if_exists": written(plan).get("if_exists"),
         "look": preview(plan.look, node) if plan.look and plan.if_exists is IfExists.ASK else None,
-        "probe": plan.probe and preview(plan.probe, node),
+        "snapshot": preview(plan.look, node) if plan.look and plan.snapshot else None,
+        "probe": preview(plan.probe, node) if plan.probe and not plan.snapshot else None,
         "compensate": [preview(undo, node) for undo in plan.compensations],
     }
