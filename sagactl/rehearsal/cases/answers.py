@@ -26,6 +26,7 @@ from sagactl.spec.kinds.table import KINDS, SomeKind
 _FAULTS = (Word.OK, Word.REFUSED, Word.NEVER_SENT, Word.LOST_REPLY, Word.TIMEOUT)
 _ENDINGS = {Word.REFUSED: Ending.REFUSED, Word.NEVER_SENT: Ending.UNAVAILABLE}
 _DECISIONS = (Word.APPROVE, Word.REJECT, Word.EXPIRE)
+_READINGS = (Word.ABSENT, Word.UNREADABLE, Word.UNCHANGED, Word.CHANGED_LATER)
 _REPLY_FIELDS = ("status", "headers", "text", "json", "size", "sha256")
 _UPLOADS = ("body_file", "multipart")
 # The secrets of a case are stand-ins, which need no masking.
@@ -42,6 +43,7 @@ def objection_to(answer: Answer, steps: Sequence[Step], role: Role) -> str | Non
             fields.append("inputs")
         for kind in (KINDS[action.kind] for action in actions_of(step, role)):
             words += [*_FAULTS, *[Word.HALFWAY] * kind.is_command]
+            words += _READINGS if role is Role.PROBE and step.snapshot else ()
             fields += _REPLY_FIELDS if _is_request(kind) else kind.result_fields
     if not words:
         return "a sleep takes no answer"
@@ -50,6 +52,9 @@ def objection_to(answer: Answer, steps: Sequence[Step], role: Role) -> str | Non
         if part not in (words if isinstance(answer, Word) else fields):
             hint = did_you_mean(part, fields) or f"; it takes: {known}"
             return f"'{part}' is no answer for this kind of step{hint}"
+    looks = filter(None, (step.look for step in steps))
+    if answer is Word.ABSENT and not any(look.refused or look.absent for look in looks):
+        return "its snapshot cannot say so; the saga must give it `refused` or `absent`"
     if isinstance(answer, dict) and "json" in answer and answer.keys() & {"text", "stdout"}:
         return "give its output either as json or as text"
     return None

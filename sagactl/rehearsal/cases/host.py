@@ -27,6 +27,7 @@ from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.case import Answer, Case, Given, Suite
 from sagactl.rehearsal.cases.names import Name, by_last_id, last_id
 from sagactl.rehearsal.cases.schema import Word
+from sagactl.rehearsal.cases.things import Thing, taking_invented_readings
 from sagactl.rehearsal.paper_host import CannotPlayError, PaperHost
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.table import KINDS
@@ -47,7 +48,7 @@ class MadeCall:
 
     @property
     def name(self) -> Name:
-        return Name(self.role, self.step.path)
+        return Name.of(self.role, self.step.plan, self.step.path)
 
 
 class RunError(NamedTuple):
@@ -74,12 +75,16 @@ class CaseHost(PaperHost):
         self._case = case
         # The case's own answers, and then those that it shares with the suite.
         self._layers = [by_last_id(of.given, lambda g: g.name.step) for of in (case, suite)]
-        self.state = RunState(suite.definition.plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
+        plan = taking_invented_readings(suite.definition.plan)
+        self.state = RunState(plan, Identity(RUN_ID, "0" * 31 + "1"), case.inputs)
         self.made: list[MadeCall] = []
         self.errors: list[RunError] = []
         self.most_at_once = 0
         self._stage = 0
         self._latest: dict[str, MadeCall] = {}
+        # Readings come between the attempts of these, which are still one call.
+        self._latest_but_readings: dict[str, MadeCall] = {}
+        self._things: dict[str, Thing] = {}
         self._asked = Counter[tuple[Role, str]]()
         self._empty_results: list[tuple[MadeCall, _EmptyResult]] = []
 
@@ -116,7 +121,9 @@ class CaseHost(PaperHost):
                 self.errors.append(RunError(str(error), call, data.get("ending") == Ending.UNBUILT))
             if step is None:
                 continue
-            if event.type is EventType.ATTEMPT_STARTED:
+            if event.type is EventType.ATTEMPT_STARTED and "moment" in data:
+                self._note_reading(step, is_new=data["attempt"] == 1)
+            elif event.type is EventType.ATTEMPT_STARTED:
                 self._note(Role(str(data["direction"])), step)
             elif event.type is EventType.APPROVAL_REQUESTED:
                 self._note(Role.FORWARD, step).requests.append({"prompt": data["prompt"]})
@@ -126,20 +133,28 @@ class CaseHost(PaperHost):
                 self._note(Role.FORWARD, step).requests.append({"seconds": seconds})
 
     def _note(self, role: Role, step: StepState) -> MadeCall:
-        made = self._latest.get(step.path)
+        made = self._latest_but_readings.get(step.path)
         if made is None or (made.role, made.stage) != (role, self._stage):
-            made = self._latest[step.path] = MadeCall(role, step, self._stage)
+            made = self._latest_but_readings[step.path] = MadeCall(role, step, self._stage)
             # The look that sagactl adds before a PUT counts as a call only if the case names it.
             if not (step.current and step.current.action.drops_reply) or self._names_look(made):
                 self.made.append(made)
+        self._latest[step.path] = made
         return made
+
+    def _note_reading(self, step: StepState, is_new: bool) -> None:
+        if is_new:
+            made = self._latest[step.path] = MadeCall(Role.PROBE, step, self._stage)
+            if self._is_named(made):
+                self.made.append(made)
 
     def _names_look(self, made: MadeCall) -> bool:
         """A case calls that look `probe STEP`, provided that the step has no real probe."""
-        case = self._case
-        names = [*(case.expect.calls or ()), *case.expect.sent]
-        is_named = any(name.covers(made.role, made.step) for name in names)
-        return made.step.plan.probe is None and is_named
+        return made.step.plan.probe is None and self._is_named(made)
+
+    def _is_named(self, made: MadeCall) -> bool:
+        names = [*(self._case.expect.calls or ()), *self._case.expect.sent]
+        return any(name.covers(made.role, made.step) for name in names)
 
     def _given(self, role: Role, step: StepState) -> Given | None:
         for layer in self._layers:
@@ -148,12 +163,15 @@ class CaseHost(PaperHost):
                 return max(covering, key=lambda given: given.name.precision)
         return None
 
-    def _next_answer(self, role: Role, step: StepState, usual: Word) -> Answer:
+    def _count(self, role: Role, step: StepState) -> int:
         self._asked[role, step.path] += 1
         if (attempt := self._asked[role, step.path]) > MOST_ATTEMPTS:
-            name = Name(role, step.path)
+            name = Name.of(role, step.plan, step.path)
             raise CannotPlayError(f"{name} is still being tried after {MOST_ATTEMPTS:,} answers")
-        given = self._given(role, step)
+        return attempt
+
+    def _next_answer(self, role: Role, step: StepState, usual: Word) -> Answer:
+        attempt, given = self._count(role, step), self._given(role, step)
         return given.answer(attempt) if given else usual
 
     def _decide(self, step: StepState, seq: int) -> None:
@@ -176,24 +194,43 @@ class CaseHost(PaperHost):
         except ExpressionError as error:
             return took_s, not_started(str(error))
         made.requests.append(KINDS[call.action.kind].preview(request))
+        if call.action.moment:
+            return await self._read(call, request, made)
         is_answered = self._given(call.role, made.step) is not None
         is_answered &= not (call.action.drops_reply and made.step.plan.probe)
         if not is_answered and call.action.is_look:
             # With no answer given, a look finds that the thing does not exist yet.
             return took_s, Outcome(Ending.REFUSED)
 
+        answer: Answer = Word.OK
+
         def next_answer() -> Answer:
-            nonlocal took_s
+            nonlocal took_s, answer
             answer = self._next_answer(call.role, made.step, Word.OK)
             if answer is Word.TIMEOUT:
                 took_s = call.timeout_s + call.action.settle_s
             return answer
 
         outcome = await outcome_of(call, request, next_answer)
-        if outcome.result is not None and not is_answered:
-            self._empty_results.append((made, result := _EmptyResult(outcome.result)))
-            outcome = outcome._replace(result=cast(Result, result))
-        return took_s, outcome
+        if thing := self._things.get(call.step):
+            thing.follow(call, answer, outcome)
+        return took_s, outcome if is_answered else self._watched(made, outcome)
+
+    async def _read(self, call: Call, request: object, made: MadeCall) -> tuple[float, Outcome]:
+        self._count(call.role, made.step)
+        if call.step not in self._things:
+            self._things[call.step] = Thing(made.step.plan, self._given(call.role, made.step))
+        thing = self._things[call.step]
+        outcome = await thing.read(call, request)
+        took_s = call.timeout_s if thing.answer is Word.TIMEOUT else 0.0
+        is_made_up = call.action.is_look and thing.answer is Word.OK
+        return took_s, self._watched(made, outcome) if is_made_up else outcome
+
+    def _watched(self, made: MadeCall, outcome: Outcome) -> Outcome:
+        if outcome.result is None:
+            return outcome
+        self._empty_results.append((made, result := _EmptyResult(outcome.result)))
+        return outcome._replace(result=cast(Result, result))
 
 
 def _inputs_for(approval: StepState, answer: Answer) -> Fields:

@@ -1,4 +1,7 @@
-"""How a case names a call: `reload`, `hosts[2].reload`, `undo hosts[*].reload` or `probe zone`."""
+"""How a case names a call: `reload`, `hosts[2].reload`, `undo hosts[*].reload`, `probe zone`.
+
+A snapshot is a probe to the machine, but goes by `snapshot zone`.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +16,7 @@ from sagactl.errors import did_you_mean
 T = TypeVar("T")
 
 _PREFIXES = {Role.FORWARD: "", Role.COMPENSATION: "undo ", Role.PROBE: "probe "}
+_SNAPSHOT = "snapshot "
 _CALLED = (Kind.ACTION, Kind.APPROVAL, Kind.SLEEP)
 
 
@@ -20,17 +24,28 @@ class Name(NamedTuple):
     role: Role
     # An id or a path.
     step: str
+    is_snapshot: bool = False
+
+    @classmethod
+    def of(cls, role: Role, plan: Step, step: str) -> "Name":
+        return cls(role, step, role is Role.PROBE and plan.snapshot is not None)
 
     @classmethod
     def read(cls, text: str) -> "Name":
+        if text.startswith(_SNAPSHOT):
+            return cls(Role.PROBE, text.removeprefix(_SNAPSHOT).strip(), True)
         role = next((r for r, p in _PREFIXES.items() if p and text.startswith(p)), Role.FORWARD)
         return cls(role, text.removeprefix(_PREFIXES[role]).strip())
 
     def __str__(self) -> str:
-        return _PREFIXES[self.role] + self.step
+        return self.prefix + self.step
+
+    @property
+    def prefix(self) -> str:
+        return _SNAPSHOT if self.is_snapshot else _PREFIXES[self.role]
 
     def covers(self, role: Role, step: StepState) -> bool:
-        if role is not self.role:
+        if self != Name.of(role, step.plan, self.step):
             return False
         if self.step in (step.plan.id, step.path):
             return True
@@ -82,8 +97,11 @@ class StepIndex:
         if not (steps := [step for step in steps if step.kind in _CALLED]):
             raise ValueError(f"'{name.step}' makes no call of its own; name a step that does")
         steps = [s for s in steps if name.role is Role.FORWARD or actions_of(s, name.role)]
+        names = [Name.of(name.role, step, name.step) for step in steps]
+        steps = [step for step, own in zip(steps, names, strict=True) if own == name]
         if not steps:
-            raise ValueError(f"'{name.step}' has no {_PREFIXES[name.role].strip()}")
+            hint = f"; write `{names[0]}`" if names else ""
+            raise ValueError(f"'{name.step}' has no {name.prefix.strip()}{hint}")
         return steps
 
 

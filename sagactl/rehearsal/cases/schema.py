@@ -17,6 +17,10 @@ class Word(StrEnum):
     APPROVE = "approve"
     REJECT = "reject"
     EXPIRE = "expire"
+    ABSENT = "absent"
+    UNREADABLE = "unreadable"
+    UNCHANGED = "unchanged"
+    CHANGED_LATER = "changed later"
 
 
 def _one_or_list(one: Schema) -> Schema:

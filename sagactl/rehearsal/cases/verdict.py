@@ -20,7 +20,7 @@ from sagactl.spec.kinds.table import KINDS
 SHARED_ANSWERS = "the answers for all cases are used"
 # How an expression's error says that a field is not there.
 _ABSENCE = re.compile(r": (?:there is no '(.*?)'|(?:text|stdout) is not JSON)")
-_READ = re.compile(r"\b(?:steps\.(\w+)|result)\.(json|headers)((?:\.\w+|\[[^]]*\])*)")
+_READ = re.compile(r"\b(?:steps\.(\w+)(\.before)?|result)\.(json|headers)((?:\.\w+|\[[^]]*\])*)")
 
 
 class Verdict(NamedTuple):
@@ -86,17 +86,18 @@ def _answer_lacking(failure: RunError, absence: re.Match[str]) -> str | None:
     """An answer, as a case would write it, with the field that the expression did not find."""
     reads = _READ.findall(failure.error[: absence.start()])
     answers = []
-    for step, field, rest in [r for r in reads if (absence[1] or "") in r[2]] or reads:
+    for step, is_before, field, rest in [r for r in reads if (absence[1] or "") in r[3]] or reads:
+        call = Name(Role.PROBE, step, True) if is_before else step
         shape = "…"
         for key, index in reversed(re.findall(r"\.(\w+)|\[([^]]*)\]", rest)):
             name = key or (index[1:-1] if index[:1] in "'\"" else "")
             shape = f"{{{name}: {shape}}}" if name else f"[{shape}]" if index.isdigit() else "…"
-        answers.append(f"`{step or (failure.call and failure.call.name)}: {{{field}: {shape}}}`")
+        answers.append(f"`{call or (failure.call and failure.call.name)}: {{{field}: {shape}}}`")
     return " or ".join(dict.fromkeys(answers))
 
 
 def _about_unanswered(unanswered: list[MadeCall]) -> str:
-    names = list(dict.fromkeys(str(Name(made.role, made.step.plan.id)) for made in unanswered))
+    names = list(dict.fromkeys(str(m.name._replace(step=m.step.plan.id)) for m in unanswered))
     field = KINDS[actions_of(unanswered[0].step.plan, unanswered[0].role)[0].kind].output_field
     return (
         f"the saga read the output of {some_of(names)}, which is empty; "
