@@ -92,7 +92,11 @@ class DrillSession(Session):
 
     async def _go_through(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
         self._drill = drill
-        await drill.world.take_baseline()
+        async with drill.world.view.reader:
+            await drill.world.take_baseline()
+            await self._rehearse(drill, report, reset)
+
+    async def _rehearse(self, drill: Drill, report: DrillReport, reset: str | None) -> None:
         for number, scenario in enumerate(report.scenarios, 1):
             if scenario.step in report.unreached:
                 continue
@@ -143,6 +147,11 @@ class DrillSession(Session):
             ERR.say(("warning: ", "yellow"), warning)
         if report.has_passed and not world.was_seen_to_change and _had_effects(report):
             warning = "--verify printed the same even halfway through a run; can it see this saga?"
+            if world.verify is None:
+                warning = (
+                    "no step changed what its snapshot reads, so no undo was tried; "
+                    "are the new values in place already?"
+                )
             ERR.say(("warning: ", "yellow"), warning)
         if junit is not None:
             report.write_junit(junit)

@@ -7,7 +7,7 @@ from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import IfExists
-from sagactl.core.rules.consent import awaiting_consent
+from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.state import RunState
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
@@ -17,8 +17,9 @@ from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.exposures import ExposureInjector, injector_for
 from sagactl.rehearsal.faults import BY, Injector, RunnerDiedError, approvals
-from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_stuck
+from sagactl.rehearsal.findings import Finding, difference, faulty_repeats, why_changed, why_held_up
 from sagactl.rehearsal.scenarios import EXPOSURES, Scenario
+from sagactl.rehearsal.snapshot_view import SnapshotView
 from sagactl.rehearsal.world import World
 from sagactl.secrets.masking.vault import Vault
 
@@ -41,13 +42,19 @@ class Result(NamedTuple):
 
 class Drill:
     def __init__(
-        self, runner: Runner, ready_saga: ReadySaga, inputs: Fields, verify: str, past_pivot: bool
+        self,
+        runner: Runner,
+        ready_saga: ReadySaga,
+        inputs: Fields,
+        verify: str | None,
+        view: SnapshotView,
+        past_pivot: bool,
     ) -> None:
         self._runner, self._journal = runner, runner.journal
         self._saga, self._inputs, self._past_pivot = ready_saga, inputs, past_pivot
         self._definition = self._journal.store_definition("drill", ready_saga.definition.to_json())
         runner.runs.remember(self._definition, ready_saga.definition, ready_saga.secrets)
-        self.world = World(verify, Vault(ready_saga.secrets), lambda: self.is_interrupted)
+        self.world = World(verify, view, Vault(ready_saga.secrets), lambda: self.is_interrupted)
         # The steps that have run in some scenario which left nothing behind.
         self._cleared: set[str] = set()
         # The newest run, which is the one to look at if the drill is cut short.
@@ -95,6 +102,7 @@ class Drill:
         problems: list[str] = []
         requests: list[Request] = [Resume(BY)]
         has_resolved = False
+        unwindings: list[Compensate] = []
         while True:
             try:
                 run = await self._runner.drive_claimed(
@@ -109,16 +117,18 @@ class Drill:
                 problems.append(f"the saga fails with no fault injected: {state.error}")
             if self.is_interrupted or state.status in (RunStatus.COMPENSATED, RunStatus.ABANDONED):
                 return run, problems
-            if state.status is RunStatus.STUCK:
-                problems.append(why_stuck(injector, state))
+            problems += why_held_up(injector, state)
             if state.status is RunStatus.STUCK and state.unwinding:
                 if has_resolved or not (resolution := _resolution(injector, state)):
                     return run, problems
                 requests, has_resolved = [resolution, Resume(BY)], True
             elif state.status is RunStatus.WAITING:
                 requests = [*approvals(state, time.time()), Resume(BY)]
+            elif (unwinding := _unwinding(injector, state)) in unwindings:
+                return run, problems or [f"the run stays {state.status}: {state.trouble()}"]
             else:
-                requests = [_unwinding(injector, state)]
+                requests = [unwinding]
+                unwindings.append(unwinding)
             record = self._journal.claim(record)
 
 
@@ -126,7 +136,7 @@ def _unwinding(injector: Injector, state: RunState) -> Compensate:
     """Where the run asks whether a thing is its own to undo, the drill says what it knows."""
     undo, keep = list[str](), list[str]()
     for step in awaiting_consent(state):
-        if step.plan.if_exists is IfExists.ASK:
+        if step.plan.if_exists is IfExists.ASK or is_contested(step):
             is_own = False  # The drill has no better way to look than the run had.
         elif step.path == injector.struck and injector.real_outcome is not None:
             is_own = injector.real_outcome.effect is Effect.APPLIED
@@ -148,9 +158,9 @@ def _resolution(injector: Injector, state: RunState) -> Resolve | None:
 def _masked(findings: list[Finding], injector: Injector, run: Run) -> list[Finding]:
     assert run.vault is not None
     # A vault learns a sensitive result from the event that holds it.
-    for seq, outcome in enumerate(injector.sensitive, run.state.seq + 1):
+    for seq, (action, outcome) in enumerate(injector.sensitive, run.state.seq + 1):
         if outcome.result and outcome.effect is Effect.APPLIED:
-            data = {"result": outcome.result, "sensitive": True}
+            data = {"result": outcome.result, "sensitive": "reading" if action.moment else True}
             run.vault.seal_event(Event(seq, 0.0, EventType.ATTEMPT_SUCCEEDED, None, data))
     return [
         Finding(run.mask(f.problem), tuple(map(run.mask, f.difference)), f.advice) for f in findings

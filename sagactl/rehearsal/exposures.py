@@ -12,13 +12,15 @@ from dataclasses import replace
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.drive import Host
+from sagactl.core.event_data import Result
 from sagactl.core.events import Event
 from sagactl.core.notices import Ended, Notice
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.core.plan import Action, Condition, ExpressionError, IfExists
 from sagactl.core.rules.consent import undo_needs_consent
-from sagactl.core.steps import Scope, StepState
+from sagactl.core.steps import Reading, Readings, Scope, StepState
 from sagactl.core.transitions import BUSY, Status
+from sagactl.core.values.comparing import Compared
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
@@ -37,6 +39,8 @@ class ExposureInjector(Injector):
         self.has_to_clear_up = False
         self._has_to_examine = False
         self._calls_sent = 0
+        # What the step's snapshot read before the drill's own call.
+        self._original: Reading | None = None
 
     @property
     def _step(self) -> StepState:
@@ -90,15 +94,41 @@ class ExposureInjector(Injector):
         key = call.run.key(call.step, role, OUT_OF_BAND + index)
         return call._replace(role=role, action=action, key=key, timeout_s=action.timeout_s)
 
+    async def _read(self, near: Call) -> Reading | None:
+        """Asks the step's look whether its thing is there. None if that cannot be told."""
+        look = self._step.plan.look
+        assert look is not None
+        # With a key of its own each time, so that no service answers as it did before.
+        outcome = await self._perform(self._own_call(near, Role.PROBE, look, self._calls_sent))
+        if outcome is None:
+            return None
+        result = outcome.result or {}
+        if outcome.effect is not Effect.APPLIED:
+            return Reading(False, result) if outcome.ending is Ending.REFUSED else None
+        names = RunNames(self._state, self._secrets, self._step, result=result)
+        return Reading(look.absent is None or not _holds(look.absent, names), result)
+
+    def _own_names(self, result: Result | None = None, now: Reading | None = None) -> RunNames:
+        """The run's names, with the drill's own result and readings in the place of the step's."""
+        step, before = self._step, self._original
+        readings = before and Readings(before, now or before, now, has_changed=now is not None)
+        scope = Scope(step.scope.inputs, step.scope, loop=step.scope.loop)
+        stand_in = scope.steps[step.plan.id] = replace(step, result=result, readings=readings)
+        return RunNames(self._state, self._secrets, stand_in, scope)
+
     async def _clear_up(self, made: Call, outcome: Outcome) -> None:
         """Undoes the drill's own call, with the step's compensations."""
-        step = self._step
         result = outcome.result if outcome.effect is Effect.APPLIED else None
-        stand_in = replace(step, result=result)
-        scope = Scope(step.scope.inputs, step.scope, loop=step.scope.loop)
-        scope.steps[step.plan.id] = stand_in
-        names = RunNames(self._state, self._secrets, stand_in, scope)
-        for index, undo in enumerate(step.plan.compensations):
+        names, undos = self._own_names(result), self._step.plan.compensations
+        if self._step.plan.snapshot:
+            if not (self._original and (now := await self._read(made))):
+                return
+            names = self._own_names(result, now)
+            try:
+                undos = undos if Compared(names).left() else ()
+            except ExpressionError:
+                return
+        for index, undo in enumerate(undos):
             if undo.when is None or _holds(undo.when, names):
                 call = self._own_call(made, Role.COMPENSATION, undo, index)._replace(names=names)
                 undone = await self._perform(call)
@@ -135,13 +165,12 @@ class Existing(ExposureInjector):
         return await super().wait(until)
 
     async def _make_beforehand(self, call: Call) -> None:
-        # What is really there already must not be written over, and then cleared away.
-        if call.role is Role.PROBE and not await self._is_absent(call):
+        if call.role is Role.PROBE and not await self._may_make(call):
             return
         action = self._step.plan.action
         assert action is not None
         made = self._own_call(call, Role.FORWARD, action)
-        self._made = made._replace(forward_key=made.key)
+        self._made = made._replace(forward_key=made.key, names=self._own_names())
         self._before = await self._world.look()
         self.has_to_clear_up = True
         if (outcome := await self._perform(self._made)) is None:
@@ -151,12 +180,12 @@ class Existing(ExposureInjector):
         if outcome.effect is Effect.APPLIED:
             self.real_outcome = Outcome(Ending.REJECTED)
 
-    async def _is_absent(self, check: Call) -> bool:
-        outcome = await self._perform(self._own_call(check, Role.PROBE, check.action))
-        if outcome is None or outcome.effect is not Effect.APPLIED:
-            return outcome is not None and outcome.ending is Ending.REFUSED
-        names = RunNames(self._state, self._secrets, self._step, result=outcome.result or {})
-        return check.action.absent is not None and _holds(check.action.absent, names)
+    async def _may_make(self, look: Call) -> bool:
+        """What is really there is written over only by a step that would do so, and put it back."""
+        plan, reading = self._step.plan, await self._read(look)
+        self._original = reading if plan.snapshot else None
+        is_update = bool(plan.snapshot) and plan.if_exists in (None, IfExists.REPLACE)
+        return reading is not None and (is_update or not reading.exists)
 
     async def _examine(self) -> None:
         now = await self._world.look()
@@ -171,9 +200,14 @@ class Existing(ExposureInjector):
 
     def _advice(self) -> str:
         plan = self._step.plan
+        if plan.snapshot:
+            return "have its undo put back what its snapshot read, which is `steps.ID.before`"
         if plan.if_exists in (IfExists.KEEP, IfExists.FAIL):
             return "its probe did not find the thing, so `if_exists` cannot keep it; mend the probe"
-        return "add `if_exists: keep` or `fail` to the step; a command also needs a probe"
+        return (
+            "add `if_exists: keep` or `fail` to the step (a command also needs a probe); "
+            "for an update, use `compensate: restore` or a `snapshot`"
+        )
 
 
 class Late(ExposureInjector):
@@ -187,6 +221,8 @@ class Late(ExposureInjector):
 
     async def _examine(self) -> None:
         before = await self._world.look()
+        if readings := self._step.readings:
+            self._original = readings.before
         self.has_to_clear_up = True
         if (outcome := await self._perform(self._late)) is None:
             return

@@ -8,6 +8,7 @@ from sagactl.core.drive import Host
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Ended, Interrupt, Notice
 from sagactl.core.outcomes import Effect, Ending, Outcome
+from sagactl.core.plan import Action
 from sagactl.core.state import Phase, RunState
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
@@ -57,7 +58,7 @@ class Injector:
         # The steps whose action was really sent, in order.
         self.sent: dict[str, None] = {}
         # The sensitive results that the run may never have been told, and so cannot mask.
-        self.sensitive: list[Outcome] = []
+        self.sensitive: list[tuple[Action, Outcome]] = []
 
     def wrap(self, host: Host, run: Run) -> Host:
         assert run.vault is not None
@@ -150,7 +151,7 @@ class Injector:
             if isinstance(item, Ended) and item.step == call.step:
                 self._notices.remove(item)
                 if call.action.sensitive:
-                    self.sensitive.append(item.outcome)
+                    self.sensitive.append((call.action, item.outcome))
                 return item.outcome
         return None
 
@@ -175,8 +176,16 @@ class Injector:
         if (second := self._take(call)) is None:
             return first
         error = None if second.effect is Effect.APPLIED else second.error or "failed"
-        self.repeats.append(Repeat(call, error, before, await self._world.look()))
+        fault = None if self._is_settled_by_snapshot(call, second) else error
+        self.repeats.append(Repeat(call, fault, before, await self._world.look()))
         return first if error else second
+
+    def _is_settled_by_snapshot(self, call: Call, repeat: Outcome) -> bool:
+        """A second DELETE finds nothing, and a second `restore` is turned down by its condition."""
+        plan, status = self._state.steps[call.step].plan, (repeat.result or {}).get("status")
+        if plan.snapshot is None or plan.look is None:
+            return False
+        return status in call.action.not_now or status in plan.look.refused
 
     async def _wait_for_open_calls(self) -> bool:
         """False if a signal comes first."""

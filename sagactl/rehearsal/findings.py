@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from sagactl.core.calls import Role
 from sagactl.core.outcomes import Effect
+from sagactl.core.rules.consent import is_contested
 from sagactl.core.state import RunState
-from sagactl.core.steps import StepState
+from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import RunStatus, Status
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import some_of
@@ -32,7 +33,15 @@ def difference(before: str, after: str) -> tuple[str, ...]:
     return shown if next(changes, None) is None else (*shown, "…")
 
 
-def why_stuck(injector: Injector, state: RunState) -> str:
+def why_held_up(injector: Injector, state: RunState) -> list[str]:
+    """A drill overrules no snapshot, as the later change may really be someone else's."""
+    if state.status is RunStatus.STUCK:
+        return [_why_stuck(injector, state)]
+    contested = filter(is_contested, state.steps.values())
+    return [f"the undo of {s.path} needs a person: it {s.compensation_error}" for s in contested]
+
+
+def _why_stuck(injector: Injector, state: RunState) -> str:
     for step in state.steps.values():
         if step.status is not Status.STUCK or step.current is None:
             continue
@@ -64,9 +73,12 @@ def why_changed(injector: Injector, state: RunState, cleared: set[str]) -> str:
     """`cleared` are the steps that have run before and left nothing behind."""
     if state.status is not RunStatus.COMPENSATED:
         return "the world is not as it was"
+    if kept := [s.path for s in state.steps.values() if s.readings and s.kept is Kept.TOLD]:
+        return f"the drill left {some_of(kept, _MOST_SUSPECTS)} in place, and undid the rest"
     step, fault = state.steps.get(injector.struck or ""), injector.scenario.fault
     if step is not None and fault is Fault.LOST and _is_denied_by_probe(step):
-        return f"the probe of {step.path} says that it never happened, but it did"
+        asked = "snapshot" if step.plan.snapshot else "probe"
+        return f"the {asked} of {step.path} says that it never happened, but it did"
     unproven = [state.steps[path] for path in injector.sent if pattern_of(path) not in cleared]
     # A step that is said to leave nothing is suspected last.
     if suspects := [step for step in unproven if not step.plan.is_harmless] or unproven:
@@ -84,6 +96,8 @@ def why_changed(injector: Injector, state: RunState, cleared: set[str]) -> str:
 
 
 def _is_denied_by_probe(step: StepState) -> bool:
+    if step.readings:
+        return step.readings.after is not None and not step.readings.has_changed
     return step.probed and step.forward is not None and step.forward.effect is Effect.NONE
 
 

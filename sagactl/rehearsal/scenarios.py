@@ -98,6 +98,8 @@ def _can_expose(fault: Fault, step: Step, undos: Undos) -> bool:
     if step.action is None or any(a.poll for a in (step.action, *step.compensations)):
         return False
     if fault is Fault.EXISTING:
+        if step.snapshot:
+            return bool(step.compensations)  # The drill reads the original, and so can put it back.
         # An undo that restores could lose the original, if its step were done twice.
         return undos.can_remove_what_was_there(step)
     if is_download(written(step)):
@@ -108,13 +110,13 @@ def _can_expose(fault: Fault, step: Step, undos: Undos) -> bool:
 
 def needs_result(step: Step) -> bool:
     """Whether the step cannot be undone once its reply is lost."""
-    return step.probe is None and any(undo.needs_own_result for undo in step.compensations)
+    has_stand_in = step.probe is not None and step.snapshot is None
+    return not has_stand_in and any(undo.needs_own_result for undo in step.compensations)
 
 
-def _is_certain(node: OutlineStep | None) -> bool:
+def _is_certain(node: OutlineStep) -> bool:
     """Whether every run that gets so far comes to this pivot, so a drill stops there."""
-    while node is not None:
-        if node.is_conditional or node.plan.kind is Kind.PARALLEL or node.is_any_item:
-            return False
-        node = node.parent
-    return True
+    return not any(
+        each.is_conditional or each.plan.kind is Kind.PARALLEL or each.is_any_item
+        for each in node.outwards()
+    )

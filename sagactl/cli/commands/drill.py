@@ -14,6 +14,7 @@ from sagactl.rehearsal.drill import Drill
 from sagactl.rehearsal.drill_definition import drill_definition
 from sagactl.rehearsal.outline import Outline
 from sagactl.rehearsal.scenarios import left_out, scenarios_of
+from sagactl.rehearsal.snapshot_view import SnapshotView
 from sagactl.rehearsal.undos import Undos
 from sagactl.secrets.masking.vault import Vault
 from sagactl.spec.loader import load_saga
@@ -24,9 +25,9 @@ _USUAL_SAMPLE = 3
 def drill(
     file: SagaFile,
     verify: Annotated[
-        str,
-        typer.Option(metavar="CMD", help="Prints the state of the world, which must not change."),
-    ],
+        str | None,
+        typer.Option(metavar="CMD", help="Prints what no snapshot reads, which must not change."),
+    ] = None,
     input: InputPairs = None,
     inputs: InputFile = None,
     only: Annotated[
@@ -57,7 +58,8 @@ def drill(
     """Aim it at staging or at stand-ins: its effects are real.
 
     \b
-    Example:
+    Examples:
+      sagactl drill limits.yaml  # Every step has a snapshot.
       sagactl drill sagas/trip.yaml --verify 'python3 sagas/standins state'
     """
     session = DrillSession(journal, broker, as_json, quiet)
@@ -69,6 +71,8 @@ def drill(
     undos = Undos(definition)
     every = scenarios_of(outline, undos, past_pivot=True)
     scenarios = chosen(scenarios_of(outline, undos, past_pivot), every, only or [])
+    drilled = {scenario.step for scenario in scenarios_of(outline, undos, past_pivot)}
+    view = SnapshotView(ready_saga, values, drilled, is_alone=verify is None)
     session.confirm(definition.name, len(scenarios), past_pivot, yes)
 
     options = [("--verify", verify), ("--reset", reset), *(("-i", pair) for pair in input or ())]
@@ -87,7 +91,7 @@ def drill(
     )
     session.exit(
         session.conduct(
-            lambda runner: Drill(runner, ready_saga, values, verify, past_pivot),
+            lambda runner: Drill(runner, ready_saga, values, verify, view, past_pivot),
             report,
             reset,
             junit,
