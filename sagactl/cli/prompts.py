@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from sagactl.cli.terminal import ERR
 from sagactl.core.advice import unit_in_question
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
-from sagactl.core.rules.consent import awaiting_consent
+from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.rules.repair import question_about
 from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
@@ -20,6 +20,7 @@ from sagactl.engine.opening import who
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
 from sagactl.reports.report import Report
+from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.inputs.approvals import about, inputs_asked_by
 from sagactl.spec.inputs.values import Inputs
 
@@ -39,6 +40,8 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
     ):
         return None
     undecided = awaiting_consent(state)
+    if undecided and all(map(is_contested, undecided)):
+        return _ask_about_later_changes(report, undecided)
     if undecided and state.undo_request is not None:
         request = with_consent(state, Compensate(who(), state.undo_request["force"]))
         return request if request.undo or request.keep else None
@@ -54,6 +57,34 @@ def ask_about(report: Report, has_moved_on: Callable[[Run], bool]) -> Request | 
     doubt = "may have taken effect before the runner stopped, and is not idempotent."
     choices = ["retry", "later"] if state.pivots else ["retry", "compensate", "later"]
     return _request_for(_choose(f"{some_of(lost)} {doubt}", choices), [])
+
+
+def _ask_about_later_changes(report: Report, steps: list[StepState]) -> Request | None:
+    """If only a unit was being undone, the run goes on afterwards, so each is asked about alone."""
+    state = report.run.state
+    is_alone = not state.unwinding and state.undo_request is None
+    steps = steps[:1] if is_alone else steps
+    names = some_of([step.path for step in steps])
+    meanings = {
+        "undo": f"undo {names} anyway",
+        "keep": f"leave {names} as it is now, and {'carry on' if is_alone else 'undo the rest'}",
+        "again": "look again, if the later change has been taken back",
+    }
+    ERR.show([(report.run.mask(_question(step)), "bold")] for step in steps[:5])
+    ERR.say((f"{report.diff_command()} shows what differs.", "dim"))
+    ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
+    choice = _choose("", [*meanings, "later"])
+    if choice not in ("undo", "keep"):
+        return Resume(who()) if choice == "again" else None
+    if is_alone:
+        return Resolve(steps[0].path, Verdict(choice), who(), "answered at the prompt")
+    paths, force = [s.path for s in steps], bool(state.undo_request and state.undo_request["force"])
+    request = Compensate(who(), force)
+    return request._replace(undo=paths) if choice == "undo" else request._replace(keep=paths)
+
+
+def _question(step: StepState) -> str:
+    return f"{'The undo of ' * is_contested(step)}{step.path} {question_about(step)}."
 
 
 def _request_for(choice: str | None, steps: list[StepState]) -> Request | None:
@@ -117,7 +148,7 @@ def _ask_undo_or_keep(
         "keep": f"roll back the other steps{rest}, and leave {names} as it is",
         **({"retry": f"run {failed} again"} if with_retry else {}),
     }
-    ERR.show([(f"{step.path} {question_about(step)}.", "bold")] for step in steps[:5])
+    ERR.show([(shown(_question(step)), "bold")] for step in steps[:5])
     ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
     return _choose("", [*meanings, "later"])
 

@@ -86,6 +86,10 @@ class RunSource(Protocol):
     def inspect(self, record: RunRecord) -> Run:
         """The run, replayed without its secrets, and with all of its events."""
 
+    def with_sensitive(self, record: RunRecord) -> list[Event]:
+        """The run's events as a journal holds them: sensitive results in clear, secrets sealed."""
+        return self.events(record)
+
     def search(self, filters: Filters, limit: int) -> Iterator[Found]:
         """Newest first. A limit of zero is none."""
 

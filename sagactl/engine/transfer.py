@@ -11,6 +11,7 @@ from sagactl.core.transitions import FINISHED
 from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.core.values.stored_text import loaded
 from sagactl.engine.export_lines import NOT_A_RUN, Line, checksum_and_size, line_of
+from sagactl.engine.left_out import LEFT_OUT
 from sagactl.engine.run import Replayer, Run, replay, split_at_last_rest
 from sagactl.engine.tally import count_steps
 from sagactl.errors import SagactlError, UsageError
@@ -36,6 +37,13 @@ def export_run(run: Run, with_sensitive: bool) -> Iterator[str]:
             raise UsageError(
                 f"run {record.id} is unfinished, and needs the sensitive result of {step}; to "
                 "export that in clear, add --include-sensitive"
+            )
+        if run.state.status not in FINISHED and (
+            step := next(filter(None, map(_read_by, events)), None)
+        ):
+            raise UsageError(
+                f"run {record.id} is unfinished, and needs what the snapshot of {step} has read, "
+                "which may hold passwords; to export that in clear, add --include-sensitive"
             )
         events = list(map(_without_sensitive, events))
     head = {
@@ -73,6 +81,12 @@ def _needed_sensitive_step(run: Run) -> str | None:
     return None
 
 
+def _read_by(event: Event) -> str | None:
+    """The step, if the event has a sensitive reading of a thing that exists."""
+    is_read = event.type is EventType.ATTEMPT_SUCCEEDED and event.data.get("sensitive") == "reading"
+    return event.step if is_read else None
+
+
 def _without_sensitive(event: Event) -> Event:
     if not event.data.get("sensitive") or "result" not in event.data:
         return event
@@ -82,7 +96,7 @@ def _without_sensitive(event: Event) -> Event:
         name: value for name, value in result.items() if isinstance(value, int)
     }
     kept |= {name: {} if name == "headers" else "" for name in hidden}
-    kept["incomplete"] = dict.fromkeys(hidden, "it is sensitive, and was left out of an export")
+    kept["incomplete"] = dict.fromkeys(hidden, LEFT_OUT)
     return event._replace(data=event.data | {"result": kept})
 
 

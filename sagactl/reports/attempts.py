@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from sagactl.core.event_data import AttemptStart, Result
 from sagactl.core.events import Event, EventOf, EventType, is_a
-from sagactl.core.outcomes import EFFECTS, Effect
+from sagactl.core.outcomes import EFFECTS, Effect, Ending
 from sagactl.core.values.stored_text import Losses
-from sagactl.reports.words import timestamp
+from sagactl.reports.words import direction_of, timestamp
 from sagactl.secrets.masking.tokens import shown, shown_data
 
-NOT_YET = "not yet"
+NOT_YET, NOT_THERE = "not yet", "not there"
 
 
 class Attempt(NamedTuple):
@@ -23,6 +23,8 @@ class Attempt(NamedTuple):
 class AttemptLog(Result):
     step: str
     direction: str
+    # Which of a snapshot's readings.
+    moment: str | None
     attempt: int
     key: str
     at: str
@@ -59,15 +61,21 @@ def attempts_in(events: list[Event]) -> Iterator[Attempt]:
             yield Attempt(started[event.step], event, unmet.get(event.seq))
 
 
+def found_nothing(start: Event | EventOf[AttemptStart], end: Event) -> bool:
+    """Whether a snapshot read that its thing is not there, which is stored as a failure."""
+    return "moment" in start.data and end.data.get("ending") == Ending.REFUSED
+
+
 def log_of(attempt: Attempt, losses: Losses) -> AttemptLog:
     """Loads the attempt's long texts, so many logs are best made one at a time."""
     start, end, shortfall = attempt
     data = shown_data(losses.loaded(end))
     result: Result = data.get("result", {}).copy()
     result.pop("ending", None)
-    return {
+    log: AttemptLog = {
         "step": end.step or "",
-        "direction": start.data["direction"],
+        "direction": direction_of(start.data),
+        "moment": start.data.get("moment"),
         "attempt": start.data["attempt"],
         "key": start.data["key"],
         "at": timestamp(start.at, with_ms=True),
@@ -76,10 +84,15 @@ def log_of(attempt: Attempt, losses: Losses) -> AttemptLog:
         "unmet": shortfall,
         **result,
     }
+    if found_nothing(start, end):
+        log["error"] = None
+    return log
 
 
 def ending_of(attempt: AttemptLog) -> str:
     answer, unmet = _answer_of(attempt), attempt["unmet"]
+    if attempt["moment"] and attempt["effect"] is Effect.NONE and not attempt["error"]:
+        return f"{answer}, {NOT_THERE}"
     return f"{answer}, but {unmet}" if unmet and unmet != answer else answer
 
 

@@ -93,4 +93,6 @@ class Present:
 def _attempt(step: StepState, number: int) -> str:
     assert step.current is not None
     role = {Role.PROBE: "probe ", Role.COMPENSATION: "undo "}.get(step.current.role, "")
+    if step.current.action.moment:
+        role = "snapshot "
     return f"{role}attempt {number}"

@@ -12,7 +12,7 @@ class Heading(NamedTuple):
 # By their names in JSON.
 HEADINGS = {
     "undone": Heading("undone", "magenta"),
-    "verified": Heading("verified", "green", "read again, and as it was before"),
+    "verified": Heading("verified", "green", "undone, and read back as it was before"),
     "in_place": Heading("in place", "yellow"),
     "in_doubt": Heading("in doubt", "yellow", "may have taken effect"),
     "no_undo": Heading("no undo", "dim", "done, and has no compensation"),

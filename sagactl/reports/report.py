@@ -185,6 +185,9 @@ class Report:
         paths = (each.step.path for each in self.questions() if not each.is_expired)
         return {path: both for path, *both in zip(paths, yes, no, strict=False)}
 
+    def diff_command(self) -> str:
+        return self._spelled(("history", "--diff", ""))[0]
+
     def _spelled(self, way: advice.Advice) -> tuple[str, str]:
         return advice.command(way, self.run.record.id, self._journal_option), way[2]
 

@@ -5,6 +5,7 @@ from collections import Counter
 from sagactl.core.calls import Role
 from sagactl.core.effects import DOUBTS, may_leave_doubt
 from sagactl.core.outcomes import Owner
+from sagactl.core.plan import IfExists
 from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.rules.repair import question_about
 from sagactl.core.rules.units import turned_back_around
@@ -114,6 +115,11 @@ class Summary:
                 for step in filter(_lacked_idempotent, steps)
             ][:1],
             ("decide:", "yellow"): self._decisions(),
+            ("hint:", "dim"): [
+                f"with `compensate: restore`, the undo of {step.plan.id} would have put back what "
+                "was there"
+                for step in filter(_lacked_restore, self._undecided())
+            ][:1],
             ("stuck:", "bold red"): [
                 f"{label_of(run, s)}: {s.compensation_error}"
                 for s in steps
@@ -148,15 +154,18 @@ class Summary:
         first = [errors.pop(cause, cause)] if cause else []
         return [*first, *errors.values()]
 
-    def _decisions(self) -> list[str]:
+    def _undecided(self) -> list[StepState]:
         """The steps that are undone only if a person asks for it."""
-        is_completed = self._report.status is RunStatus.COMPLETED
-        remark = "; it was not undone" if is_completed else ""
+        status = self._report.status
         return [
-            f"{label_of(self._run, step)} {question_about(step)}{remark}"
+            step
             for step in awaiting_consent(self._state)
-            if self._report.status is RunStatus.PAUSED or (is_completed and step.error)
+            if status is RunStatus.PAUSED or (status is RunStatus.COMPLETED and step.error)
         ]
+
+    def _decisions(self) -> list[str]:
+        remark = "; it was not undone" if self._report.status is RunStatus.COMPLETED else ""
+        return [f"{label_of(self._run, s)} {question_about(s)}{remark}" for s in self._undecided()]
 
     def _rows(self, texts: dict[tuple[str, str], list[str]], has_lines: bool = False) -> list[Row]:
         """A row for each of the first few texts under each label, masked."""
@@ -175,6 +184,8 @@ class Summary:
         report, state, groups = self._report, self._state, dict(self._report.groups)
         is_clean = not any(steps for name, steps in groups.items() if name not in _GONE)
         is_clean &= not any(map(report.present.is_under_way, state.in_flight))
+        verified = set(groups["verified"])
+        groups["undone"] = [step for step in groups["undone"] if step not in verified]
         if report.status is RunStatus.WAITING and not state.unwinding:
             del groups["no_undo"]
         for name in groups.keys() - {*DOUBTS, "existed"} if only_surprises else ():
@@ -215,6 +226,16 @@ def _lacked_idempotent(step: StepState) -> bool:
     is_declared = attempts.action.idempotent or "idempotent" in step.plan.spec
     could_repeat = attempts.effect.is_unsure and attempts.outcome.retryable
     return could_repeat and not is_declared and step.owner is not Owner.THEIRS
+
+
+def _lacked_restore(step: StepState) -> bool:
+    """Whether it is a PUT over a thing that was there, which its own DELETE would remove."""
+    if step.plan.if_exists is not IfExists.ASK or step.owner is not Owner.THEIRS:
+        return False
+    from sagactl.spec.snapshots import why_not_restorable
+    from sagactl.spec.undoing import written
+
+    return why_not_restorable(written(step.plan)) is None
 
 
 def _inputs_wanted(questions: list[Question]) -> list[str]:

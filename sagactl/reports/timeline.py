@@ -8,8 +8,8 @@ from sagactl.core.events import Event, is_a
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import EFFECTS, Effect
 from sagactl.core.transitions import ACTIVE, RunStatus
-from sagactl.reports.attempts import NOT_YET, shortfalls
-from sagactl.reports.words import duration
+from sagactl.reports.attempts import NOT_THERE, NOT_YET, found_nothing, shortfalls
+from sagactl.reports.words import attempt_name, direction_of, duration
 from sagactl.secrets.masking.tokens import shown
 
 _OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in doubt"}
@@ -18,7 +18,7 @@ _OUTCOMES = {Effect.APPLIED: "ok", Effect.NONE: "failed", Effect.IN_DOUBT: "in d
 @dataclass(slots=True, eq=False, repr=False)
 class Interval:
     opening: Event
-    # forward, probe or compensation for an attempt; backoff, poll, sleep, approval or held.
+    # An attempt's direction; or backoff, poll, sleep, approval or held.
     kind: str
     # None while it lasts.
     end: float | None = None
@@ -40,8 +40,10 @@ class Interval:
 
     @property
     def label(self) -> str:
-        number = self.opening.data.get("attempt", 1)
-        return self.kind + (f" #{number}" if number > 1 else "")
+        data = self.opening.data
+        number = data.get("attempt", 1)
+        name = attempt_name(data | {"attempt": 1}) if self.kind == "snapshot" else self.kind
+        return name + (f" #{number}" if number > 1 else "")
 
     @property
     def took(self) -> str:
@@ -69,7 +71,9 @@ def _close(interval: Interval, event: Event, shortfall: str | None) -> None:
         status = event.data.get("result", {}).get("status")
         interval.outcome = _OUTCOMES[EFFECTS[event.type]]
         interval.detail = shown(event.data.get("error") or (f"HTTP {status}" if status else ""))
-        if shortfall == NOT_YET:
+        if found_nothing(interval.opening, event):
+            interval.outcome, interval.detail = "ok", NOT_THERE
+        elif shortfall == NOT_YET:
             interval.outcome = NOT_YET
         elif shortfall:
             interval.outcome, interval.detail = "failed", shortfall
@@ -105,7 +109,7 @@ def timeline_of(
 
 def _kind_opened_by(event: Event) -> str | None:
     if is_a(event, E.ATTEMPT_STARTED):
-        return event.data["direction"]
+        return direction_of(event.data)
     if is_a(event, E.STEP_WAITING):
         return event.data["reason"]
     return {E.APPROVAL_REQUESTED: "approval", E.STEP_HELD: "held"}.get(event.type)

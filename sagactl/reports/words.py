@@ -2,10 +2,12 @@
 
 import time
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from sagactl.core.events import Event
 from sagactl.core.events import EventType as E
+from sagactl.core.outcomes import Ending
 from sagactl.core.values.model import to_readable_json
 from sagactl.reports.lines import Span
 from sagactl.secrets.masking.tokens import shown
@@ -22,14 +24,9 @@ _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 15: "SIGTERM"}
 _WAITS = {"backoff": "retrying in", "poll": "not yet; asking again in"}
 _HAPPENED = {True: "it took effect", False: "it did not take effect", None: "no answer"}
 _EXISTS = {True: "it exists already", False: "it does not exist yet", None: "no answer"}
-_MOMENTS = {
-    "before": "before",
-    "after": "after",
-    "now": "before its undo",
-    "undone": "after its undo",
-}
+_MOMENTS = {"before": "before", "after": "after", "now": "before undo", "undone": "after undo"}
 _READ = {True: "it exists", False: "it does not exist", None: "no answer"}
-_CHANGED = {True: "it has changed", False: "it has not changed", None: "no telling what it changed"}
+_CHANGED = {True: "changed", False: "no change", None: "cannot tell what the step changed"}
 _VERDICTS = {"undo": "undo asked for", "keep": "kept, as asked"}
 
 
@@ -70,6 +67,19 @@ def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def direction_of(start: Mapping[str, Any]) -> str:
+    """Of an attempt: forward, probe, snapshot or compensation."""
+    return "snapshot" if "moment" in start else str(start["direction"])
+
+
+def attempt_name(start: Mapping[str, Any]) -> str:
+    """Such as `forward attempt 1`, `snapshot before` or `snapshot after, attempt 2`."""
+    number = start["attempt"]
+    if not start.get("moment"):
+        return f"{start['direction']} attempt {number}"
+    return f"snapshot {_MOMENTS[start['moment']]}" + (f", attempt {number}" if number > 1 else "")
+
+
 def describe(event: Event, data: dict[str, Any]) -> str:
     """What happened, in a few words. `data` is the event's own, with its secrets masked."""
     error = f": {data['error']}" if data.get("error") else ""
@@ -87,13 +97,15 @@ def describe(event: Event, data: dict[str, Any]) -> str:
 
 def _about_attempt(event: Event, data: dict[str, Any], error: str) -> str | None:
     match event.type:
+        case E.ATTEMPT_STARTED if "moment" in data:
+            return f"{attempt_name(data)}: started"
         case E.ATTEMPT_STARTED:
             what = "" if data["direction"] == "forward" else f"{data['direction']} "
-            if "moment" in data:
-                what = f"snapshot {_MOMENTS[data['moment']]}, "
             if data["direction"] == "compensation" and "index" in data:
                 what += f"{data['index'] + 1}, "
             return f"{what}attempt {data['attempt']} started"
+        case _ if data.get("sensitive") == "reading":
+            return f"snapshot {'answered' if _was_answered(data) else 'failed'}{error}"
         case E.ATTEMPT_SUCCEEDED if "error" in data:
             return f"attempt answered late{error}"
         case E.ATTEMPT_SUCCEEDED if published := event.data.get("result", {}).get("event"):
@@ -108,6 +120,10 @@ def _about_attempt(event: Event, data: dict[str, Any], error: str) -> str | None
         case E.ATTEMPT_IN_DOUBT:
             return f"attempt in doubt{error}"
     return None
+
+
+def _was_answered(end: dict[str, Any]) -> bool:
+    return end.get("ending") in (None, Ending.REFUSED)
 
 
 def _about_step(event: Event, data: dict[str, Any], error: str) -> str | None:

@@ -46,11 +46,11 @@ def check_snapshot(step: StepSpec, path: Path) -> Iterator[Finding]:
         yield Finding((*path, "atomic"), message, at_key=True)
     if (kind := kind_of(step.get("snapshot", {}))) and not (kind.is_command or kind.output_field):
         yield Finding((*path, "snapshot"), f"a snapshot only reads, so it cannot be a {kind.key}")
-    if is_restored(step) and (fault := _why_not_restorable(step)):
+    if is_restored(step) and (fault := why_not_restorable(step)):
         yield Finding((*path, "compensate"), fault)
 
 
-def _why_not_restorable(step: StepSpec) -> str | None:
+def why_not_restorable(step: StepSpec) -> str | None:
     if (http := step.get("http")) is None:
         return f"`restore` is for a request; {_WRITE_BOTH}"
     method = method_of(http)

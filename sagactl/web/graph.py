@@ -151,6 +151,8 @@ class Picture:
             notes += [HEADINGS[name].label for name in self._headings[step]]
         elif step.kept:
             notes.append("kept")
+        elif "verified" in self._headings.get(step, ()):
+            notes.append("verified")
         if present.is_live and step.current and (start := step.current.open_attempt):
             notes.append(duration(present.now - start.at))
         return notes + _kind_and_tries(step)

@@ -12,7 +12,14 @@ from sagactl.engine.run import Replayer, Run
 from sagactl.errors import JournalError
 from sagactl.journal.reader import Reader
 from sagactl.journal.records import RunRecord, unreadable_event
-from sagactl.reports.attempts import Attempt, AttemptLog, attempts_in, ending_of, log_of
+from sagactl.reports.attempts import (
+    Attempt,
+    AttemptLog,
+    attempts_in,
+    ending_of,
+    found_nothing,
+    log_of,
+)
 from sagactl.reports.cascade import cascade_of, correlation_in
 from sagactl.reports.lines import unstyled
 from sagactl.reports.live import live_output
@@ -21,7 +28,7 @@ from sagactl.reports.report import Report, label_of
 from sagactl.reports.step_words import inputs_wanted_by, tries_of
 from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
-from sagactl.reports.words import describe
+from sagactl.reports.words import attempt_name, describe
 from sagactl.secrets.masking.screen import without_colours
 from sagactl.secrets.masking.tokens import shown_data
 from sagactl.web.graph import Picture
@@ -96,7 +103,8 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
     """The long lists, of all steps or of those that are asked for."""
     run, present = report.run, report.present
     events, steps = run.events, report.steps
-    troubled = {event.step for event in events if event.step and event.data.get("error")}
+    harmless = {end.seq for start, end, _ in attempts_in(events) if found_nothing(start, end)}
+    troubled = {e.step for e in events if e.step and e.data.get("error") and e.seq not in harmless}
     if chosen or query.text("only") == "trouble":
         paths = {step.path for step in (chosen, *chosen.descendants())} if chosen else troubled
         events = [event for event in events if event.step in paths]
@@ -125,7 +133,7 @@ def _live_output_of(reader: Reader, run: Run, step: StepState) -> str:
     return live_output(reader, run.record, run.events[start.seq - 1]) if start else ""
 
 
-def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
+def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str, str]:
     losses = Losses()
     log = log_of(attempt, losses)
     if "text" in log and log["error"] and not log["unmet"]:
@@ -137,7 +145,7 @@ def _attempt_row(attempt: Attempt) -> tuple[AttemptLog, str]:
             log[name] = (shortened_output if name in STREAMS else shortened)(log[name])
     if losses.errors:
         log["error"] = "\n".join(filter(None, [log["error"], *losses.errors]))
-    return log, ending_of(log)
+    return log, attempt_name(log), ending_of(log)
 
 
 def _as_texts(values: Mapping[str, Value]) -> dict[str, str]:

@@ -43,6 +43,9 @@ def history(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Keep showing the run's events as they come.")
     ] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Show what the run's steps with snapshots changed.")
+    ] = False,
     as_json: options.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
     env_file: options.EnvFile = None,
@@ -57,9 +60,10 @@ def history(
       sagactl history --status stuck
       sagactl history --find "sold out" --since 24h
       sagactl history last
+      sagactl history last --diff
     """
-    if as_json and as_csv:
-        raise UsageError("give either --json or --csv")
+    _refuse_both({"--json": as_json, "--csv": as_csv})
+    _refuse_both({"--diff": diff, "--follow": follow})
     inputs = tuple(options.assignments("--input", input).items())
     filters = options.filters_from(status, saga, since)._replace(
         inputs=inputs,
@@ -77,11 +81,15 @@ def history(
             record = source.find(run_id)
             if follow:
                 run_view.follow_run(engine, record, location, as_json)
+            elif diff:
+                from sagactl.cli.views.run_diff import show_diff
+
+                show_diff(source, record, as_json)
             else:
                 run_view.show_run(source, record, location, as_json)
             return
-        if follow:
-            raise UsageError("--follow needs a run's id, or 'last'")
+        if follow or diff:
+            raise UsageError(f"{'--diff' if diff else '--follow'} needs a run's id, or 'last'")
         found = source.search(filters._replace(batch=batch.number if batch else None), limit)
         if as_json:
             history_view.write_json(source, found, location)
@@ -94,6 +102,11 @@ def history(
                 history_view.show_pruned(reader, find)
                 if not (as_json or as_csv):
                     history_view.show_cascade(reader, find.strip())
+
+
+def _refuse_both(flags: dict[str, bool]) -> None:
+    if all(flags.values()):
+        raise UsageError(f"give either {' or '.join(flags)}")
 
 
 def logs(

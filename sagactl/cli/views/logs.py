@@ -13,7 +13,9 @@ from sagactl.errors import UsageError, did_you_mean
 from sagactl.journal.records import RunRecord
 from sagactl.reports.attempts import AttemptLog, attempts_in, ending_of, log_of
 from sagactl.reports.lines import Line
+from sagactl.reports.words import attempt_name
 from sagactl.secrets.masking.screen import as_seen
+from sagactl.secrets.masking.tokens import MASK
 
 _WRITE_CHARS = 2**16
 
@@ -65,7 +67,7 @@ def write_json_list(before: str, items: Iterable[object], after: str) -> None:
 
 
 def title_of(step: str, attempt: Mapping[str, object]) -> Line:
-    return [(step, "bold"), f" {attempt['direction']} attempt {attempt['attempt']}: "]
+    return [(step, "bold"), f" {attempt_name(attempt)}: "]
 
 
 def printed_line(stream: str, line: str) -> Line:
@@ -83,7 +85,8 @@ def attempt_lines(
         (f"  {attempt['at']}", "dim"),
     ]
     for name in ("text", *STREAMS):
-        if text := str(attempt.get(name) or ""):
+        text = str(attempt.get(name) or "")
+        if text and not (text == MASK and attempt["moment"]):
             text = text.removesuffix("\n").replace("\r\n", "\n")
             lines = (text if name == "text" else as_seen(text)).split("\n")
             yield from (printed_line(name, line) for line in unseen(name, lines))

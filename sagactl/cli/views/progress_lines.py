@@ -18,7 +18,7 @@ from sagactl.secrets.masking.tokens import shown_data
 
 # Each of these is followed at once by an event that says more.
 _UNREMARKABLE = frozenset({E.ATTEMPT_SUCCEEDED, E.STEP_COMPENSATING, E.RUN_HALTED})
-_FINDINGS = {E.STEP_CHECKED: "exists", E.STEP_PROBED: "happened"}
+_FINDINGS = (E.STEP_CHECKED, E.STEP_PROBED)
 
 
 def _worth_a_line(events: Sequence[Event]) -> list[Event]:
@@ -29,11 +29,28 @@ def _worth_a_line(events: Sequence[Event]) -> list[Event]:
         failure = failures.pop(event.step, None)
         if event.type is E.ATTEMPT_FAILED:
             failures[event.step] = event
-        elif failure and event.type in _FINDINGS and event.data[_FINDINGS[event.type]] is False:
+        elif failure and event.type in _FINDINGS and _is_no(event):
             kept.remove(failure)
-        if event.type not in _UNREMARKABLE:
+        if event.type not in _UNREMARKABLE and not _is_routine_reading(event):
             kept.append(event)
     return kept
+
+
+def _is_no(finding: Event) -> bool:
+    return finding.data.get("exists", finding.data.get("happened")) is False
+
+
+def _is_routine_reading(event: Event) -> bool:
+    """A snapshot is read four times. Only the first is announced, and then only surprises."""
+    data = event.data
+    if event.type is E.STEP_PROBED:
+        return "exists" in data and data["happened"] is True
+    if event.type is E.STEP_HELD or "moment" not in data:
+        return False
+    is_first = data["moment"] == "before"
+    if event.type is E.ATTEMPT_STARTED:
+        return not is_first and data["attempt"] == 1
+    return not (is_first and data["exists"] is False)
 
 
 class Progress(Observer):

@@ -179,7 +179,7 @@ class LiveView(Progress):
             of = "" if most == PUBLISH_ATTEMPTS else f" of {most}"
             return f"attempt {attempts.failures + 1}{of} in {left}; {error}"
         if attempts.role is Role.PROBE:
-            return "probing"
+            return "reading its snapshot" if attempts.action.moment else "probing"
         return f"attempt {attempts.count}" if attempts.count > 1 else ""
 
 

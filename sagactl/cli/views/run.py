@@ -124,7 +124,7 @@ def _timeline(report: Report) -> list[Line]:
 def _event_rows(event: Event) -> list[Row]:
     data = shown_data(event, without_result=True)
     text = describe(event, data)
-    key = f" (key {event.data['key']})" if event.data.get("attempt") == 1 else ""
+    key = f" (key {event.data['key']})" if data.get("attempt") == 1 and "moment" not in data else ""
     row: list[Span] = [(timestamp(event.at, with_ms=True), "dim"), event.step or "", text + key]
     diff: list[Row] = [["", "", f"| {line}"] for line in data.get("diff", "").splitlines()]
     return [row, *diff]

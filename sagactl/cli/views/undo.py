@@ -3,16 +3,18 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from urllib.parse import unquote
 
 from sagactl.core.effects import effects_of
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate
 from sagactl.core.outcomes import Effect
-from sagactl.core.plan import Action, ExpressionError, Kind
+from sagactl.core.plan import Action, ExpressionError, Kind, T, UnknownYetError
 from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.rules.repair import question_about
 from sagactl.core.steps import StepState
+from sagactl.core.values.comparing import Compared, named
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
@@ -48,6 +50,11 @@ class UndoView:
         self._staying = [step.path for step in left if step not in undone]
         # An undo may use a sensitive result. The vault masks those whose events it has seen.
         self._vault = Vault({})
+        self._readings = {
+            id(step.readings.before.result)
+            for step in run.state.steps.values()
+            if step.readings and step.plan.look and step.plan.look.sensitive
+        }
         for seq, step in enumerate(actions):
             if step.result and step.plan.action and step.plan.action.sensitive:
                 data = {"result": shown(step.result), "sensitive": True}
@@ -66,10 +73,11 @@ class UndoView:
         for step in self.steps[:most]:
             remark = " (in doubt)" if step.possible_effect.is_unsure else ""
             if step in self._undecided:
-                remark = f" ({question_about(step)}: give --step or --keep)"
+                remark = f" ({shown(question_about(step))}: give --step or --keep)"
             lines.append(["  ", (label_of(self._run, step), "bold"), (remark, "yellow")])
             for action in self._actions(step):
                 lines += [[f"    {text}"] for text in as_lines(action, folder)]
+                lines += [[f"      restores: {action['restores']}"]] if "restores" in action else []
         if most is not None and len(self.steps) > most:
             lines.append([(f"  and {len(self.steps) - most:,} more; --dry-run lists all", "dim")])
         if self._staying:
@@ -80,9 +88,38 @@ class UndoView:
         names = RunNames(self._run.state, Masks(), step)
         attempts = step.current
         first = attempts.index if attempts and attempts.action in step.plan.compensations else 0
+        unread = names.with_secrets(Masks(), self._unless_a_reading)
         for action in step.plan.compensations[first:]:
-            if _applies(action, names):
-                yield self._vault.mask(shown(map_leaves(rendered(action, names), _decoded)))
+            if step.plan.snapshot and step.plan.snapshot.sent:
+                yield self._masked(_restoring(step, names, unread))
+            elif _applies(action, names):
+                yield self._masked(rendered(action, unread))
+
+    def _masked(self, action: Fields) -> Fields:
+        masked: Fields = self._vault.mask(shown(map_leaves(action, _decoded)))
+        return masked
+
+    def _unless_a_reading(self, value: T, is_as_received: bool) -> T:
+        """An expression that uses a reading is shown as it is written."""
+        if id(value) in self._readings:
+            raise UnknownYetError("a reading")
+        return value
+
+
+def _restoring(step: StepState, names: RunNames, unread: RunNames) -> Fields:
+    """Its body depends on how the thing reads then, and is a reading, so only fields are named."""
+    assert step.plan.action is not None
+    sent = rendered(step.plan.action, unread)
+    if "error" in sent:
+        return sent
+    method, what = "PATCH" if sent["method"] == "PATCH" else "PUT", "what was there before"
+    if step.readings and not step.readings.before.exists:
+        method, what = "DELETE", "nothing was there before"
+    else:
+        with suppress(ExpressionError):
+            places = [place for place in Compared(names).left() if place]
+            what = f"{named(places)}, as before the step" if places else what
+    return {"kind": sent["kind"], "method": method, "url": sent["url"], "restores": what}
 
 
 def _decoded(value: object) -> object:

@@ -14,6 +14,8 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from sagactl.core.events import Event
 from sagactl.core.notices import Request, Resolve
 from sagactl.core.values.model import from_stored_json, to_json
+from sagactl.core.values.stored_text import with_fields
+from sagactl.engine.left_out import LEFT_OUT
 from sagactl.engine.run import Run
 from sagactl.errors import UsageError
 from sagactl.secrets.environment.reading import HISTORY_KEY, read_secrets
@@ -115,6 +117,16 @@ def decrypted_event(event: Event, vault: Vault) -> Event:
     if isinstance(result := data.get("result"), dict):
         data = data | {"result": decrypted(result, vault)}
     return event._replace(data=data)
+
+
+def for_export(event: Event) -> Event:
+    """Without its ciphertext. A text that is left with a mask in it is for people only."""
+    bare, stored = without_ciphertext(event), event.data.get("result", {})
+    if ENCRYPTED not in stored or event.data.get("sensitive"):
+        return bare
+    masked = [name for name, value in bare.data["result"].items() if MASK in to_json(value)]
+    gaps = dict.fromkeys(masked, LEFT_OUT) | stored.get("incomplete", {})
+    return with_fields(bare, {"incomplete": gaps} if gaps else {})
 
 
 def without_ciphertext(event: Event) -> Event:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sagactl.core.events import Event
 from sagactl.core.transitions import FINISHED
+from sagactl.engine.hosted import encryption
 from sagactl.engine.protocol import Found, RunSource
 from sagactl.engine.run import Run
 from sagactl.engine.tally import count_steps
@@ -17,6 +18,8 @@ from sagactl.journal.search.finding import ASKING, OVERDUE, is_overdue
 from sagactl.journal.search.indexes import DAY_S
 from sagactl.journal.search.meanings import Pasted, fits
 from sagactl.journal.search.terms import Terms, has_input, searchable, texts_of
+from sagactl.secrets.environment.reading import HISTORY_KEY
+from sagactl.secrets.masking.vault import Vault
 
 
 class FetchedRuns(RunSource):
@@ -36,6 +39,16 @@ class FetchedRuns(RunSource):
     def inspect(self, record: RunRecord) -> Run:
         return self._runs[record.id]
 
+    def with_sensitive(self, record: RunRecord) -> list[Event]:
+        run, vault = self._runs[record.id], Vault({})
+        step = run.definition.sensitive_step
+        if step and not encryption.read_keys():
+            raise UsageError(
+                f"the readings of run {record.id} are stored encrypted: set {HISTORY_KEY} or "
+                f"{HISTORY_KEY}_FILE {encryption.HERE}"
+            )
+        return [encryption.decrypted_event(event, vault) for event in self._sealed[run]]
+
     def search(self, filters: Filters, limit: int) -> Iterator[Found]:
         runs = [run for run in self._sealed if _passes(run, filters)]
         if filters.text is not None:
@@ -49,7 +62,7 @@ class FetchedRuns(RunSource):
                 f"run {record.id} is {record.status}, and would go on both here and where it is "
                 f"imported; only a finished run can be exported from {self.place}"
             )
-        return replace(run, events=self._sealed[run])
+        return replace(run, events=list(map(encryption.for_export, self._sealed[run])))
 
 
 def update_record(run: Run) -> None:

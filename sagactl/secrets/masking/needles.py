@@ -4,7 +4,8 @@ An automaton searches fastest, but is slow to make and cannot be added to. So ne
 without one, until searching for them has cost as much as making it would.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from threading import Lock
 
@@ -13,6 +14,8 @@ _PIECE_SIZES = (12, 6, 4, 1)
 _MERGED_AT_ONCE = 8
 # For more, it is quicker to look up each piece of the text than to search for each needle.
 _FEW_NEEDLES = 400
+# A pattern tries each of its alternatives at each place.
+_FEW_ALTERNATIVES = 50
 # Costs, in characters of a search for one needle.
 _SEARCH_COST, _AUTOMATON_COST, _COST_PER_NEEDLE = 100, 3_000_000, 15_000
 
@@ -68,11 +71,15 @@ class Needles:
 
     def found_in(self, text: str) -> list[str]:
         """In the order in which they were added."""
-        found = self._shared.found_in(text) if self._shared else []
+        return list(filter(text.__contains__, self.likely_in(text)))
+
+    def likely_in(self, text: str) -> list[str]:
+        """All that are in it, and maybe more. To be sure of one takes a pass over the text."""
+        likely = self._shared.likely_in(text) if self._shared else []
         if self._needles:
             with self._lock:
-                found += filter(text.__contains__, self._candidates(text))
-        return found
+                likely += self._candidates(text)
+        return likely
 
     def _candidates(self, text: str) -> list[str]:
         if new := len(self._needles) - self._indexed:
@@ -117,3 +124,28 @@ class Needles:
             start -= sum(indexes.pop().size for _ in range(others))
         indexes.append(_index_of(tuple(self._pieces[start:])))
         self._indexed, self._spent = end, 0
+
+
+def replaced(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
+    """From left to right, and the longest where several start at one place."""
+    if len(text) * len(needles) > _AUTOMATON_COST * _FEW_ALTERNATIVES:
+        return _replaced_by_lookup(text, needles, replace)
+    if len(found := [needle for needle in needles if needle in text]) > _FEW_ALTERNATIVES:
+        return _replaced_by_lookup(text, found, replace)
+    pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.sub(pattern, lambda match: replace(match[0]), text) if found else text
+
+
+def _replaced_by_lookup(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
+    known, size = set(needles), min(map(len, needles))
+    lengths: dict[str, dict[int, None]] = {}
+    for needle in sorted(known, key=len, reverse=True):
+        lengths.setdefault(needle[:size], {})[len(needle)] = None
+    parts, done = [], 0
+    for at in range(len(text)):
+        for length in lengths.get(text[at : at + size], ()) if at >= done else ():
+            if (piece := text[at : at + length]) in known:
+                parts += [text[done:at], replace(piece)]
+                done = at + len(piece)
+                break
+    return "".join([*parts, text[done:]])

@@ -30,18 +30,7 @@ def spellings(value: str) -> tuple[str, ...]:
     """Tokens name these by position, so the order is part of the journal's format."""
     bare = value.strip() or value
     raw = _encoded(bare)
-    in_json = json.dumps(bare)[1:-1]
-    whole = [value, bare, quote(raw, safe=""), quote(raw), quote_plus(raw), in_json]
-    whole += [json.dumps(bare, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/")]
-    whole.append(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json))
-    whole.append(re.sub("%[0-9A-F]{2}", lambda match: match[0].lower(), quote(raw, safe="")))
-    whole.append(quote(raw, safe="!*'()"))  # As JavaScript does it.
-    pieces = [b64encode(raw).decode()]
-    for offset in range(3):
-        # Inside longer base64, only the characters that no neighbouring byte bears on are known.
-        text = b64encode(bytes(offset) + raw).decode()
-        core = text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6]
-        pieces += [core, core.replace("+", "-").replace("/", "_")]
+    pieces = _in_base64(raw)
     # `base64` wraps its output, and live output is masked a line at a time.
     pieces += [pieces[1][start : start + 76] for start in range(0, len(pieces[1]), 76)]
     # After other text the breaks can fall anywhere. For a short secret, every such line is known.
@@ -52,19 +41,61 @@ def spellings(value: str) -> tuple[str, ...]:
             pieces += [line for line in lines if len(line) >= _SHORTEST_LINE]
         # Otherwise, and at other widths, each break spoils one short piece.
         pieces += [core[start : start + 16] for start in range(0, min(len(core) - 7, 4096), 16)]
-    pieces += [line.strip() for line in bare.splitlines()]
-    if escapable := _ESCAPABLE.search(bare):
-        import html
-
-        # As `set -x`, `printf %q`, JSON inside JSON, Python and HTML write it.
-        escaped = [bare.replace("'", "'\\''"), _ESCAPABLE.sub(r"\\\g<0>", bare)]
-        pieces += [*escaped, json.dumps(in_json)[1:-1], repr(bare)[1:-1], html.escape(bare)]
-        # However else it is escaped, what lies between stays as it is. In JSON that would be keys.
-        if escapable[0] not in "[{" or escapable.start():
-            pieces += [run for run in _ESCAPABLE.split(bare) if len(run) >= _SHORTEST_RUN]
+    pieces += [*_lines(bare), *_escaped(bare), *_runs(bare)]
     if len(raw) <= _LONGEST_DUMPED_BYTES:
         pieces += _in_hex(raw)
-    return (*whole, *(piece if len(piece) >= SHORTEST_PIECE else "" for piece in pieces))
+    return (value, *_quoted(bare), *(p if len(p) >= SHORTEST_PIECE else "" for p in pieces))
+
+
+@lru_cache(maxsize=16)
+def usual_spellings(value: str) -> tuple[str, ...]:
+    """For the texts of a snapshot's reading, which come by the thousand. Also a stored order."""
+    bare = value.strip() or value
+    # A document that is echoed in another spelling is masked by its parts.
+    is_document = len(bare) > _LONGEST_DUMPED_BYTES
+    others = [] if is_document else [*_quoted(bare), *_in_base64(_encoded(bare)), *_escaped(bare)]
+    return tuple(dict.fromkeys([value, bare, *others, *_runs(bare), *_lines(bare)]))
+
+
+def _lines(bare: str) -> list[str]:
+    return [line.strip() for line in bare.splitlines()]
+
+
+def _quoted(bare: str) -> list[str]:
+    raw, in_json = _encoded(bare), json.dumps(bare)[1:-1]
+    whole = [bare, in_url := quote(raw, safe=""), quote(raw), quote_plus(raw), in_json]
+    whole += [json.dumps(bare, ensure_ascii=False)[1:-1], in_json.replace("/", "\\/")]
+    whole.append(re.sub("[<>&]", lambda match: f"\\u{ord(match[0]):04x}", in_json))
+    whole.append(re.sub("%[0-9A-F]{2}", lambda match: match[0].lower(), in_url))
+    return [*whole, quote(raw, safe="!*'()")]  # As JavaScript does it.
+
+
+def _in_base64(raw: bytes) -> list[str]:
+    pieces = [b64encode(raw).decode()]
+    for offset in range(3):
+        # Inside longer base64, only the characters that no neighbouring byte bears on are known.
+        text = b64encode(bytes(offset) + raw).decode()
+        core = text[(offset * 8 + 5) // 6 : (offset + len(raw)) * 8 // 6]
+        pieces += [core, core.replace("+", "-").replace("/", "_")]
+    return pieces
+
+
+def _escaped(bare: str) -> list[str]:
+    """As `set -x`, `printf %q`, JSON inside JSON, Python and HTML write it."""
+    if not _ESCAPABLE.search(bare):
+        return []
+    import html
+
+    in_shell = [bare.replace("'", "'\\''"), _ESCAPABLE.sub(r"\\\g<0>", bare)]
+    twice_in_json = json.dumps(json.dumps(bare)[1:-1])[1:-1]
+    return [*in_shell, twice_in_json, repr(bare)[1:-1], html.escape(bare)]
+
+
+def _runs(bare: str) -> list[str]:
+    """However else it is escaped, what lies between stays as it is. In JSON that would be keys."""
+    if bare.startswith(("[", "{")) or not _ESCAPABLE.search(bare):
+        return []
+    return [run for run in _ESCAPABLE.split(bare) if len(run) >= _SHORTEST_RUN]
 
 
 def _in_hex(raw: bytes) -> list[str]:

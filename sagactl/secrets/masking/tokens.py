@@ -4,6 +4,7 @@
 | `NAME:SPELLING:CHECK` | One of the saga's secrets |
 | `$NAME:SPELLING:CHECK` | A credential that its commands only inherit |
 | `SEQ.PART:SPELLING:` | A part of a sensitive result |
+| `SEQ.rPART:SPELLING:` | A part of a snapshot's reading, which has fewer spellings |
 | `SOURCE+SOURCE::CIPHERTEXT` | A text that an expression made of any of these |
 """
 

@@ -15,9 +15,9 @@ from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Answer, Compensate, Request
 from sagactl.secrets.masking import derived
 from sagactl.secrets.masking.marks import Fetched
-from sagactl.secrets.masking.needles import Needles
+from sagactl.secrets.masking.needles import Needles, replaced
 from sagactl.secrets.masking.searched_texts import meanings_of, of_secrets, sensitive_values
-from sagactl.secrets.masking.spellings import check_of, spellings
+from sagactl.secrets.masking.spellings import check_of, spellings, usual_spellings
 from sagactl.secrets.masking.tokens import (
     CLOSE,
     DERIVED,
@@ -35,6 +35,7 @@ _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
 )
 _GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
+_OF_READING = ".r"
 _WORD = re.compile(r"[^\W_]+")
 # To mask a shorter setting, such as `0` or `on`, would make all that follows unreadable.
 _SHORTEST_PASSWORD = 6
@@ -64,6 +65,9 @@ class Vault:
         self.secrets.vault = self
         # The words of all that the run has stored in clear, if its saga has snapshots.
         self._public: set[str] | None = None
+        # If it has: what seals a reading. It knows no sensitive result, so that two readings of one
+        # thing are stored alike, and can be compared by a reader who has no secrets.
+        self._for_readings: Vault | None = None
         self.secrets.inherited = getattr(secrets, "inherited", lambda _: None)
         # The last event that it has seen, and the derivations that read later ones.
         self._seq = 0
@@ -96,6 +100,8 @@ class Vault:
             new = {text: means for text, means in new.items() if text not in self._by_spelling}
         self._by_spelling.update(new)
         self._needles.add(*new)
+        if self._for_readings and not all(map(_is_sensitive, name.split("+"))):
+            self._for_readings._add_spellings(name, value, is_derived)
 
     def giving(self, secrets: Secrets) -> "Vault":
         """For one call, whose secrets include fetched ones. It masks all that this one does."""
@@ -168,8 +174,9 @@ class Vault:
             for at, derivation in early:
                 self.derive(derivation, at)
 
-    def seal_result(self, result: Result) -> Result:
-        sealed = self.seal(result)
+    def seal_result(self, result: Result, is_reading: bool = False) -> Result:
+        narrower = self._for_readings if is_reading else None
+        sealed = narrower.seal(self.withhold(result)) if narrower else self.seal(result)
         if not self._unlisted:
             return sealed
         texts, self._unlisted = self._unlisted, []
@@ -227,7 +234,8 @@ class Vault:
             value = self.withhold(value)
         # One search over all of its text shows that most values need no copy.
         text = "\n".join(derived.texts_of(value, True))
-        if OPEN in text or (self._needles.longest and self._needles.found_in(text)):
+        likely = self._needles.likely_in(text) if self._needles.longest else ()
+        if OPEN in text or any(map(text.__contains__, likely)):
             return map_leaves(value, self._seal_leaf)
         return value
 
@@ -242,7 +250,10 @@ class Vault:
             return event
         sealed = data.copy()
         for field in _FREE_FIELDS.intersection(data):
-            sealed[field] = (self.seal_result if field == "result" else self.seal)(data[field])
+            if field == "result":
+                sealed[field] = self.seal_result(data[field], data.get("sensitive") == "reading")
+            else:
+                sealed[field] = self.seal(data[field])
         if "sensitive" in data or self._public is not None:
             self._learn(event)
         self._reach(event.seq)
@@ -301,20 +312,31 @@ class Vault:
     def expect_readings(self, *public: str) -> None:
         """Most of what a snapshot reads is no secret, such as the names in the saga itself."""
         self._public = set(_WORD.findall(" ".join(public)))
+        self._for_readings = self.without_sensitive()
+        self._for_readings._values = self._values
 
     def _learn(self, event: Event, mark: str = "") -> None:
         kind, result = event.data.get("sensitive"), event.data.get("result")
         if not (result and event.type in _GIVE_RESULTS):
             return
-        if kind:
+        if kind == "reading":
             for number, value in enumerate(sensitive_values(result)):
-                self._values[name := f"{event.seq}.{number}{mark}"] = value
-                if kind != "reading" or self._may_be_password(value):
-                    self._add_spellings(name, value, is_derived=False)
+                self._add_read(f"{event.seq}{_OF_READING}{number}{mark}", value)
+        elif kind:
+            for number, value in enumerate(sensitive_values(result)):
+                self._add(f"{event.seq}.{number}{mark}", value)
         elif self._public is not None:
             texts = (result.get(field) for field in ("text", "stdout"))
             short = (t for t in texts if isinstance(t, str) and len(t) < _LONGEST_PUBLIC)
             self._public.update(_WORD.findall(" ".join(short)))
+
+    def _add_read(self, name: str, value: str) -> None:
+        self._values[name] = value
+        if self._may_be_password(value):
+            numbered = enumerate(usual_spellings(value))
+            new = {text: (name, number) for number, text in numbered if self._may_be_password(text)}
+            self._by_spelling.update(new)
+            self._needles.add(*new)
 
     def _may_be_password(self, value: str) -> bool:
         if len(value) < _SHORTEST_PASSWORD or value in self._by_spelling:
@@ -353,13 +375,8 @@ class Vault:
         if not isinstance(value, str):
             is_secret = self._by_spelling and type(value) is int and str(value) in self._by_spelling
             return WAS_NUMBER + self._token(str(value)) if is_secret else value
-        found = self._needles.found_in(value)
-        if OPEN in value:
-            found.append(OPEN)
-        if not found:
-            return value
-        pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
-        return re.sub(pattern, lambda match: self._token(match[0]), value)
+        likely = self._needles.likely_in(value)
+        return replaced(value, [*likely, OPEN] if OPEN in value else likely, self._token)
 
     def _unseal_leaf(self, value: object) -> object:
         if not isinstance(value, str) or OPEN not in value:
@@ -379,7 +396,7 @@ class Vault:
         value = self._value(name)
         if check and check != check_of(name, value):
             raise ChangedSecretError(name)
-        return spellings(value)[int(number)]
+        return (usual_spellings if _OF_READING in name else spellings)(value)[int(number)]
 
 
 def _is_sensitive(name: str) -> bool:

@@ -55,7 +55,7 @@ class Remote:
         self.run = replay(start.record, read_definition(start.definition), [])
         self.run.goes_on_by_itself = True
         self.events = self.run.events
-        # The events with the tokens that stand for secrets, as a journal would hold them.
+        # The events as stored, with their ciphertext and the tokens that stand for secrets.
         self.sealed: list[Event] = []
         self.is_resting = self.is_locked_out = self.is_read_once = False
         self.holdup: str | None = None
@@ -134,9 +134,9 @@ class Remote:
         )
 
     def _take(self, events: list[Event]) -> None:
-        stored = list(map(without_ciphertext, events))
+        stored, bare = events, map(without_ciphertext, events)
         # The first release's histories hold sensitive results, and their echoes, as they are.
-        events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in stored]
+        events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in bare]
         self.sealed += stored if self.start.is_guarded else events
         self.events += events
         replay_any_format(self.run.state, events)
