@@ -271,6 +271,7 @@ def _unstarted(plan: Step, block: StepState) -> Fields:
     return members | {
         "state": (Status.SKIPPED if is_skipped else Status.PENDING).value,
         "error": "",
+        **({"changed": False} if plan.snapshot else {}),
     }
 
 
