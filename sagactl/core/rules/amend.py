@@ -55,6 +55,8 @@ def _replaced_undos(old: RunState, new: RunState) -> list[str]:
 
 def _written_undos(step: Step) -> Sequence[object]:
     undo = step.spec.get("compensate")
+    if undo == "restore":
+        return [step.spec]  # It is made from the step's own request.
     return undo if isinstance(undo, list) else [undo] if step.compensations else []
 
 
