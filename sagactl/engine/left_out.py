@@ -2,18 +2,16 @@
 
 from typing import cast
 
-from sagactl.core.advice import naming
 from sagactl.core.event_data import Result
-from sagactl.core.notices import Compensate
+from sagactl.core.notices import Compensate, Request
+from sagactl.core.state import RunState
 from sagactl.core.steps import StepState
-from sagactl.engine.run import Run
 from sagactl.errors import some_of
-from sagactl.journal.reader import InTheWayError
 
 LEFT_OUT = "it is sensitive, and was left out of an export"
 
 
-def lacks_readings(step: StepState) -> bool:
+def _lacks_readings(step: StepState) -> bool:
     if (readings := step.readings) is None:
         return False
     found = (each for each in (readings.before, readings.after) if each and each.exists)
@@ -21,14 +19,14 @@ def lacks_readings(step: StepState) -> bool:
     return any(LEFT_OUT in (gap.get("text"), gap.get("stdout")) for gap in gaps)
 
 
-def refuse_without_readings(run: Run, request: Compensate) -> None:
-    """Before anything is undone, since the rollback could only get stuck halfway."""
-    owing = (s for s in run.state.steps.values() if s.owed and s.path not in request.keep)
-    if steps := list(filter(lacks_readings, owing)):
-        names, run_id = some_of([step.path for step in steps]), run.record.id
-        raise InTheWayError(
-            f"cannot compensate run {run_id} here: its export left out the readings of {names}. "
-            "Compensate it where it ran, or import an export made with --include-sensitive into "
-            "another journal. To undo only the other steps:",
-            f"compensate {run_id} {naming('--keep', steps)}",
-        )
+def lack_of_readings(state: RunState, request: Request) -> str | None:
+    """An objection to starting a rollback that could only get stuck halfway."""
+    if not isinstance(request, Compensate) or request.force or state.unwinding:
+        return None
+    if not (paths := [s.path for s in state.steps.values() if s.owed and _lacks_readings(s)]):
+        return None
+    return (
+        f"its export left out the readings of {some_of(paths)}. Compensate it where it ran, or "
+        "import an export made with --include-sensitive into another journal. With --force, the "
+        "rollback stops at each such step, for you to put back by hand"
+    )

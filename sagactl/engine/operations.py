@@ -11,7 +11,7 @@ from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_json
 from sagactl.engine.errors import RefusedError
-from sagactl.engine.left_out import refuse_without_readings
+from sagactl.engine.left_out import lack_of_readings
 from sagactl.engine.protocol import Engine
 from sagactl.engine.run import ReadySaga, Run
 from sagactl.engine.waiting import sleep
@@ -130,8 +130,8 @@ async def ask(engine: Engine, record: RunRecord, request: Request) -> Run:
             raise RefusedError(record, request, "it is a drill's, and can only be compensated")
         if objection := objection_to(run.state, request):
             raise RefusedError(record, request, objection, run.state)
-        if isinstance(request, Compensate):
-            refuse_without_readings(run, request)
+        if objection := lack_of_readings(run.state, request):
+            raise RefusedError(record, request, objection)
         if after := await engine.deliver(run, request):
             _raise_if_too_late(after, known, request)
             return after

@@ -19,6 +19,7 @@ from sagactl.journal import reruns
 from sagactl.journal.reader import InTheWayError, KeyUsedError, Reader
 from sagactl.journal.records import RunRecord, storable
 from sagactl.journal.writer import Append, RunBusyError, Writer, atomic
+from sagactl.secrets.masking.tokens import DERIVED
 from sagactl.spec.definition import Definition
 from sagactl.upgrades.definitions import read_definition
 
@@ -96,6 +97,8 @@ def _without_sensitive(event: Event) -> Event:
         name: value for name, value in result.items() if isinstance(value, int)
     }
     kept |= {name: {} if name == "headers" else "" for name in hidden}
+    if event.data["sensitive"] == "reading" and DERIVED in result:
+        kept[DERIVED] = result[DERIVED]  # It lists what its step's own call is about to derive.
     kept["incomplete"] = dict.fromkeys(hidden, LEFT_OUT)
     return event._replace(data=event.data | {"result": kept})
 

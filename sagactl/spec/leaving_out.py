@@ -187,7 +187,7 @@ class _Cut:
             # A loop that is skipped has no items to ask.
             has_index = any(isinstance(key, int) for key in reference)
             is_of_no_item = has_index and self._paths[str(reference[1])] in self.out
-            is_known = keys[:1] in (["state"], ["error"]) and not is_of_no_item
+            is_known = keys[:1] in (["state"], ["error"], ["changed"]) and not is_of_no_item
             return [] if is_known else [self.steps[path]["id"]]
         # A filter that is given a whole block may pick a step from it by name.
         words = [] if keys else re.findall(r"\w+", whole.source)

@@ -13,7 +13,7 @@ from sagactl.core.notices import Compensate
 from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.choosing import undos_meant
-from sagactl.engine.left_out import refuse_without_readings
+from sagactl.engine.left_out import lack_of_readings
 from sagactl.engine.opening import who
 from sagactl.engine.protocol import Feature
 from sagactl.errors import UsageError
@@ -57,10 +57,9 @@ def compensate(
     run = session.inspect(run_id)
     paths = undos_meant(run, step or []), undos_meant(run, keep or [])
     request = Compensate(who(), force, note, *paths)
-    refuse_without_readings(run, request)
     if session.can_ask and not dry_run:
         request = prompts.with_consent(run.state, request)
-    objection = objection_to(run.state, request)
+    objection = objection_to(run.state, request) or lack_of_readings(run.state, request)
     if dry_run:
         view = UndoView(run, request)
         if session.as_json:

@@ -114,7 +114,7 @@ def _restoring(step: StepState, names: RunNames, unread: RunNames) -> Fields:
         return sent
     method, what = "PATCH" if sent["method"] == "PATCH" else "PUT", "what was there before"
     if step.readings and not step.readings.before.exists:
-        method, what = "DELETE", "nothing was there before"
+        method, what = "DELETE", "its absence, since the step made it"
     else:
         with suppress(ExpressionError):
             places = [place for place in Compared(names).left() if place]

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.outcomes import Effect
-from sagactl.core.plan import Action, ExpressionError
+from sagactl.core.plan import Action, ExpressionError, Moment
 from sagactl.core.steps import Attempts, StepState
 from sagactl.core.values.names import RunNames
 from sagactl.secrets.fetching.rendering import (
@@ -67,6 +67,16 @@ def _tried(step: StepState) -> Iterator[tuple[Action, Attempts | None]]:
     yield from ((action, None) for action in others if action and action is not current.action)
 
 
+def _call_after(call: Call) -> Iterator[Call]:
+    """The step's own call, for the reading before it, which may hold what that is about to send.
+
+    A secret that was masked only in the later readings would show, and would pass for a change.
+    """
+    is_first = call.action.moment is Moment.BEFORE
+    if is_first and isinstance(call.names, RunNames) and (action := call.names.step.plan.action):
+        yield call._replace(action=action)
+
+
 class Derivations:
     """Recalls derived texts for sagas that fetch nothing.
 
@@ -86,6 +96,9 @@ class Derivations:
             if not (attempts and attempts.outcome and attempts.outcome.result):
                 with suppress(ExpressionError):
                     earlier.action.render(earlier.names)
+        for coming in _call_after(call):
+            with suppress(ExpressionError):
+                coming.action.render(coming.names)
 
 
 class _EarlierSecrets(CallSecrets):
@@ -121,6 +134,8 @@ class Recall:
                 secrets = _EarlierSecrets(earlier, vault)
                 await self._render(request_of, secrets, bool(handed) or is_unknown)
                 self.note_unmaskable(handed.items(), user)
+            for coming in _call_after(call):
+                await self._render(request_of, _EarlierSecrets(coming, vault), True)
             # These include what was handed over by actions whose results the state no longer has.
             for name, check in sorted(vault.handed - self._checked):
                 if name in user.sources and not self._fetched.has(name, check):
