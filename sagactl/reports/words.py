@@ -147,6 +147,8 @@ def _about_step(event: Event, data: dict[str, Any], error: str) -> str | None:
             return f"probed: {_EXISTS[data['exists']]}"
         case E.STEP_COMPENSATED if data.get("skipped"):
             return "left as it is: the `when` of its undo is false"
+        case E.STEP_STUCK if data.get("asks"):
+            return f"its undo waits for a decision{error}"
         case E.STEP_DOOMED:
             return "stops going forward"
         case E.STEP_FAILED if data.get("owes"):

@@ -14,8 +14,6 @@ _PIECE_SIZES = (12, 6, 4, 1)
 _MERGED_AT_ONCE = 8
 # For more, it is quicker to look up each piece of the text than to search for each needle.
 _FEW_NEEDLES = 400
-# A pattern tries each of its alternatives at each place.
-_FEW_ALTERNATIVES = 50
 # Costs, in characters of a search for one needle.
 _SEARCH_COST, _AUTOMATON_COST, _COST_PER_NEEDLE = 100, 3_000_000, 15_000
 
@@ -128,15 +126,16 @@ class Needles:
 
 def replaced(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
     """From left to right, and the longest where several start at one place."""
-    if len(text) * len(needles) > _AUTOMATON_COST * _FEW_ALTERNATIVES:
+    if len(needles) > _FEW_NEEDLES:
         return _replaced_by_lookup(text, needles, replace)
-    if len(found := [needle for needle in needles if needle in text]) > _FEW_ALTERNATIVES:
-        return _replaced_by_lookup(text, found, replace)
+    if text in (found := [needle for needle in needles if needle in text]):
+        return replace(text)
     pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
     return re.sub(pattern, lambda match: replace(match[0]), text) if found else text
 
 
 def _replaced_by_lookup(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
+    """A pattern would try each of its alternatives at each place."""
     known, size = set(needles), min(map(len, needles))
     lengths: dict[str, dict[int, None]] = {}
     for needle in sorted(known, key=len, reverse=True):

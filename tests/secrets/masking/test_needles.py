@@ -1,9 +1,10 @@
 import random
+import re
 
 import pytest
 
 from sagactl.secrets.masking import needles as needles_module
-from sagactl.secrets.masking.needles import Needles
+from sagactl.secrets.masking.needles import Needles, replaced
 from sagactl.secrets.masking.spellings import spellings
 
 
@@ -80,3 +81,13 @@ def test_adding_a_few_at_a_time_indexes_each_needle_only_a_few_times(monkeypatch
     needles, indexes = indexed_while_adding(monkeypatch, 300)
     assert 3000 <= needles < 3000 * 4
     assert indexes < 30
+
+
+@pytest.mark.parametrize("count", [5, 500])
+def test_the_leftmost_and_longest_is_replaced_however_many_there_are(count):
+    luck = random.Random(count)
+    words = ["".join(luck.choices("abcdef", k=luck.randint(3, 9))) for _ in range(count)]
+    pattern = "|".join(sorted(words, key=len, reverse=True))
+    for length in range(30):
+        text = "".join(luck.choices([*words, *"abcdef" * count], k=length))
+        assert replaced(text, words, "<{}>".format) == re.sub(pattern, r"<\g<0>>", text)
