@@ -4,7 +4,8 @@ An automaton searches fastest, but is slow to make and cannot be added to. So ne
 without one, until searching for them has cost as much as making it would.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from threading import Lock
 
@@ -68,11 +69,15 @@ class Needles:
 
     def found_in(self, text: str) -> list[str]:
         """In the order in which they were added."""
-        found = self._shared.found_in(text) if self._shared else []
+        return list(filter(text.__contains__, self.likely_in(text)))
+
+    def likely_in(self, text: str) -> list[str]:
+        """All that are in it, and maybe more. To be sure of one takes a pass over the text."""
+        likely = self._shared.likely_in(text) if self._shared else []
         if self._needles:
             with self._lock:
-                found += filter(text.__contains__, self._candidates(text))
-        return found
+                likely += self._candidates(text)
+        return likely
 
     def _candidates(self, text: str) -> list[str]:
         if new := len(self._needles) - self._indexed:
@@ -117,3 +122,29 @@ class Needles:
             start -= sum(indexes.pop().size for _ in range(others))
         indexes.append(_index_of(tuple(self._pieces[start:])))
         self._indexed, self._spent = end, 0
+
+
+def replaced(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
+    """From left to right, and the longest where several start at one place."""
+    if len(needles) > _FEW_NEEDLES:
+        return _replaced_by_lookup(text, needles, replace)
+    if text in (found := [needle for needle in needles if needle in text]):
+        return replace(text)
+    pattern = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.sub(pattern, lambda match: replace(match[0]), text) if found else text
+
+
+def _replaced_by_lookup(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
+    """A pattern would try each of its alternatives at each place."""
+    known, size = set(needles), min(map(len, needles))
+    lengths: dict[str, dict[int, None]] = {}
+    for needle in sorted(known, key=len, reverse=True):
+        lengths.setdefault(needle[:size], {})[len(needle)] = None
+    parts, done = [], 0
+    for at in range(len(text)):
+        for length in lengths.get(text[at : at + size], ()) if at >= done else ():
+            if (piece := text[at : at + length]) in known:
+                parts += [text[done:at], replace(piece)]
+                done = at + len(piece)
+                break
+    return "".join([*parts, text[done:]])
