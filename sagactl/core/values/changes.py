@@ -133,8 +133,14 @@ class ByField(Whole):
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
         assert isinstance(wanted, dict)
+        if not is_patch or self._may_have_replaced(after):
+            return wanted
         # Whole fields, since some servers merge a patch only at its top.
-        return {key: wanted[key] for key in wanted if key in touched} if is_patch else wanted
+        return {key: wanted[key] for key in wanted if key in touched}
+
+    def _may_have_replaced(self, after: object) -> bool:
+        """To some servers a PATCH is the whole thing. One that merged would show other fields."""
+        return isinstance(after, dict) and all(self._is_sent((key,)) for key in after)
 
     def _are_records(self, now: object, after: object) -> bool:
         return all(isinstance(reading, dict) for reading in (self.before, after, now))
