@@ -72,10 +72,13 @@ class ByField(Whole):
     left out. It is put back unless it has changed again, and is never a reason to ask.
     """
 
-    def __init__(self, before: object, sent: object) -> None:
-        """`sent` is None if the machine cannot tell, and `ABSENT` for a deletion."""
+    def __init__(self, before: object, sent: object, is_read_late: bool = False) -> None:
+        """`sent` is None if the machine cannot tell, and `ABSENT` for a deletion.
+
+        After a crash the step is read late, so a new field that it did not send may be anyone's.
+        """
         super().__init__(before)
-        self._sent = sent
+        self._sent, self._is_read_late = sent, is_read_late
 
     def has_acted(self, now: object, has_succeeded: bool) -> bool | None:
         changed = self._changes(self.before, now)
@@ -128,8 +131,9 @@ class ByField(Whole):
         for place in _changed_fields(self.before, after):
             is_as_left = not _differ(after, now, place) and not self._is_counter(place, after)
             is_reset = is_as_left and not (is_patch and _is_time(part_at(after, place)))
-            if self._is_asked_for(place, after) or is_reset:
-                old = part_at(self.before, place)
+            old = part_at(self.before, place)
+            may_be_theirs = self._is_read_late and old in (ABSENT, None)
+            if self._is_asked_for(place, after) or (is_reset and not may_be_theirs):
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
         assert isinstance(wanted, dict)

@@ -26,7 +26,9 @@ class Compared:
                 sent = snapshot.sent(names.without_fetching())
             except ExpressionError:
                 sent = None
-            self.rule, self.knows_what_was_sent = ByField(self.before, sent), sent is not None
+            is_read_late = names.step.forward is not None and names.step.forward.was_lost
+            self.rule = ByField(self.before, sent, is_read_late)
+            self.knows_what_was_sent = sent is not None
 
     def has_acted(self, has_succeeded: bool) -> bool | None:
         return self.rule.has_acted(self.now, has_succeeded)
