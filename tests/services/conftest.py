@@ -3,7 +3,16 @@ import uuid
 import pytest
 
 from tests.services.faults import Gateway
-from tests.services.servers import Alertmanager, Etcd, PowerDns, Sshd
+from tests.services.servers import (
+    Alertmanager,
+    Caddy,
+    Etcd,
+    PowerDns,
+    RabbitMq,
+    Redis,
+    Sshd,
+    WebDav,
+)
 
 
 def _shared(name, kind):
@@ -20,6 +29,10 @@ pdns = _shared("pdns", PowerDns)
 alertmanager = _shared("alertmanager", Alertmanager)
 etcd = _shared("etcd", Etcd)
 sshd = _shared("sshd", Sshd)
+rabbitmq = _shared("rabbitmq", RabbitMq)
+redis = _shared("redis", Redis)
+webdav = _shared("webdav", WebDav)
+caddy = _shared("caddy", Caddy)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Trouble between sagactl and a real server, or in a real program."""
 
 import shutil
+import signal
 import threading
 import time
 from functools import partial
@@ -107,13 +108,17 @@ class HeldReply:
         self._is_released.set()
 
 
-def wrap_program(cli, program, step, script):
-    """The first time that the step calls the program, this script runs, with it as `$real`."""
+def wrap_program(cli, program, step, script, when="true"):
+    """The first time that the step calls the program, this script runs, with it as `$real`.
+
+    `when` is a shell condition, which leaves out other calls, such as those of a snapshot.
+    """
     wrapper = cli.write(
         f"""\
         #!/bin/sh
         real='{shutil.which(program)}' here='{cli.folder}'
-        if [ "$SAGA_STEP" = {step} ] && mkdir "$here/met" 2> /dev/null; then {script}; fi
+        if [ "$SAGA_STEP" = {step} ] && {when} && mkdir "$here/met" 2> /dev/null
+        then {script}; fi
         exec "$real" "$@"
         """,
         f"bin/{program}",
@@ -125,11 +130,12 @@ def wrap_program(cli, program, step, script):
 class HeldProgram:
     """The program acts, and ends on `release`: as it would have, or killed."""
 
-    def __init__(self, cli, program, step, is_killed=False):
+    def __init__(self, cli, program, step, is_killed=False, when="true"):
         self._folder = cli.folder
         wait = 'for _ in $(seq 2400); do [ -e "$here/go" ] && break; sleep 0.05; done'
         end = "kill -9 $$" if is_killed else "exit"
-        wrap_program(cli, program, step, f'"$real" "$@"; touch "$here/acted"; {wait}; {end}')
+        script = f'"$real" "$@"; touch "$here/acted"; {wait}; {end}'
+        wrap_program(cli, program, step, script, when)
 
     @property
     def has_acted(self):
@@ -139,10 +145,10 @@ class HeldProgram:
         (self._folder / "go").touch()
 
 
-def kill_when_held(runner, held):
+def kill_when_held(runner, held, number=signal.SIGKILL):
     wait_until(lambda: held.has_acted or runner.poll() is not None, timeout=60)
     assert held.has_acted, runner.communicate()
-    runner.kill()
+    runner.send_signal(number)
     runner.communicate()
     held.release()
 

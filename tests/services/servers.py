@@ -1,4 +1,4 @@
-"""PowerDNS, Alertmanager, etcd and sshd on loopback, and what each says that it holds."""
+"""Real servers on loopback, and what each says that it holds."""
 
 import base64
 import getpass
@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from tests.support.cli import wait_until
-from tests.support.daemons import free_port, start_server, stop_server
+from tests.support.daemons import free_port, listens_at, start_server, stop_server
 from tests.support.services import find_program
 
 
@@ -20,7 +20,10 @@ def send(port, method, path, body=None, headers=()):
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         connection.request(method, path, body, dict(headers))
         reply = connection.getresponse()
-        return reply.status, reply.read(), {"Content-Type": reply.getheader("Content-Type", "")}
+        kept = {"Content-Type": reply.getheader("Content-Type", "")}
+        if etag := reply.getheader("ETag"):
+            kept["ETag"] = etag
+        return reply.status, reply.read(), kept
 
 
 class Daemon:
@@ -37,6 +40,12 @@ class Daemon:
         status, reply, _ = send(self.port, method, path, body and json.dumps(body), headers)
         assert status < 300, (status, reply)
         return json.loads(reply or "null")
+
+    def insist_on_loopback(self, *others):
+        found = {address for each in (self._process, *others) for address in listens_at(each.pid)}
+        if not found or any(host not in ("127.0.0.1", "[::1]") for host, _ in found):
+            self.stop()
+            raise AssertionError(f"it listens at {found}")
 
     def stop(self):
         stop_server(self._process)
@@ -71,21 +80,24 @@ class PowerDns(Daemon):
         return super().ask(method, self.ZONES + path, body, {"X-API-Key": self.KEY})
 
     def add_zone(self, domain, **addresses):
-        rrsets = [
-            {"name": f"{host}.{domain}.", "type": "A", "ttl": 60, "records": [{"content": address}]}
-            for host, address in addresses.items()
-        ]
-        self.ask("POST", "", {"name": f"{domain}.", "kind": "Native", "rrsets": rrsets})
+        self.ask("POST", "", {"name": f"{domain}.", "kind": "Native"})
+        for host, address in addresses.items():
+            self.add_address(domain, host, address)
+
+    def add_address(self, domain, host, address):
+        rrset = {"name": f"{host}.{domain}.", "type": "A", "changetype": "REPLACE", "ttl": 60}
+        self.ask("PATCH", f"/{domain}.", {"rrsets": [rrset | {"records": [{"content": address}]}]})
+
+    def records(self, domain):
+        """All that it says of each host's address."""
+        rrsets = self.ask("GET", f"/{domain}.")["rrsets"]
+        return {rrset["name"].partition(".")[0]: rrset for rrset in rrsets if rrset["type"] == "A"}
 
     def addresses(self, domain):
         """By host. None if there is no such zone."""
         if not self.ask("GET", f"?zone={domain}."):
             return None
-        return {
-            rrset["name"].partition(".")[0]: rrset["records"][0]["content"]
-            for rrset in self.ask("GET", f"/{domain}.")["rrsets"]
-            if rrset["type"] == "A"
-        }
+        return {host: a["records"][0]["content"] for host, a in self.records(domain).items()}
 
 
 class Alertmanager(Daemon):
@@ -142,7 +154,7 @@ class Etcd(Daemon):
 
     def get(self, key):
         found = self._kv("range", key=key).get("kvs")
-        return found and base64.b64decode(found[0]["value"]).decode()
+        return found and base64.b64decode(found[0].get("value", "")).decode()
 
 
 class Sshd(Daemon):
@@ -179,3 +191,104 @@ class Sshd(Daemon):
             BatchMode yes
         """)
         self.start("sshd", "-D", "-f", folder / "config")
+
+
+class RabbitMq(Daemon):
+    """`port` is that of the management API."""
+
+    PASSWORD = "the-queue-password"
+
+    def __init__(self, folder):
+        super().__init__()
+        # The one on PATH is Debian's wrapper, which changes to another user and folder.
+        program = find_program("/usr/lib/rabbitmq/bin/rabbitmq-server")
+        mapper, nodes = free_port(), free_port()
+        (folder / "plugins").write_text("[rabbitmq_management].")
+        (folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.only = 127.0.0.1:{free_port()}\n"
+            f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {self.port}\n"
+            f"default_user = saga\ndefault_pass = {self.PASSWORD}\n"
+        )
+        # Erlang would start an epmd that outlives it. And a node that gets its name only later
+        # first tries out its port on every interface.
+        flags = (
+            "-start_epmd false -sname rabbit@localhost -kernel inet_dist_use_interface {127,0,0,1}"
+            f" inet_dist_listen_min {nodes} inet_dist_listen_max {nodes} +S 1 +stbt u"
+        )
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "LANG": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(mapper),
+            "RUNNING_UNDER_SYSTEMD": "true",  # So that the script becomes the server.
+            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": flags,
+            "RABBITMQ_CONF_ENV_FILE": f"{folder}/none",
+            "RABBITMQ_CONFIG_FILE": f"{folder}/rabbitmq.conf",
+            "RABBITMQ_ADVANCED_CONFIG_FILE": f"{folder}/none.config",
+            "RABBITMQ_ENABLED_PLUGINS_FILE": f"{folder}/plugins",
+            "RABBITMQ_MNESIA_BASE": f"{folder}/data",
+            "RABBITMQ_LOG_BASE": f"{folder}/log",
+        }
+        self._epmd = start_server([find_program("epmd")], mapper, env=env)
+        try:
+            self.start(program, env=env, cwd=folder)
+        except BaseException:
+            stop_server(self._epmd)
+            raise
+        self.insist_on_loopback(self._epmd)
+        login = base64.b64encode(f"saga:{self.PASSWORD}".encode()).decode()
+        self.headers = {"Authorization": f"Basic {login}"}
+        wait_until(lambda: send(self.port, "GET", "/api/whoami", None, self.headers)[0] == 200)
+
+    def ask(self, method, path, body=None):
+        return super().ask(method, f"/api{path}", body, self.headers)
+
+    def stop(self):
+        self._process.kill()  # An orderly stop takes seconds.
+        super().stop()
+        stop_server(self._epmd)
+
+
+class Redis(Daemon):
+    def __init__(self, folder):
+        super().__init__()
+        self.start("redis-server", "--bind", "127.0.0.1", "--port", self.port, cwd=folder)
+        self.insist_on_loopback()
+
+    def ask(self, *words):
+        command = [find_program("redis-cli"), "-e", "-h", "127.0.0.1", "-p", str(self.port)]
+        return subprocess.check_output([*command, *words], text=True).split()
+
+
+class WebDav(Daemon):
+    """nginx, which serves and stores the files in `root`."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.root = folder / "files"
+        self.root.mkdir()
+        (folder / "nginx.conf").write_text(f"""
+            daemon off; user {getpass.getuser()}; pid nginx.pid;
+            events {{}}
+            http {{
+              access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+              uwsgi_temp_path .; scgi_temp_path .;
+              types {{ text/plain txt; application/json json; application/octet-stream bin; }}
+              server {{ listen 127.0.0.1:{self.port}; root {self.root}; dav_methods PUT DELETE; }}
+            }}
+        """)
+        self.start("nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr")
+        self.insist_on_loopback()
+
+
+class Caddy(Daemon):
+    """Only its admin API, which reads and changes its configuration as JSON. It serves no site."""
+
+    def __init__(self, folder):
+        super().__init__()
+        config = {"admin": {"listen": f"127.0.0.1:{self.port}"}, "logging": {"logs": {}}}
+        (folder / "caddy.json").write_text(json.dumps(config))
+        self.start("caddy", "run", "--config", folder / "caddy.json", env={"HOME": str(folder)})
+        self.insist_on_loopback()

@@ -23,6 +23,12 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def listens_at(pid):
+    """The host and port of each TCP socket that the process listens on."""
+    lines = subprocess.check_output(["ss", "-Hltnp"], text=True).splitlines()
+    return [tuple(line.split()[3].rsplit(":", 1)) for line in lines if f",pid={pid}," in line]
+
+
 def start_server(command, port, **options):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, **quiet | options)
