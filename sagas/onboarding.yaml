@@ -4,7 +4,7 @@
 #   sagactl run sagas/onboarding.yaml -i domain=acme.example -i address=192.0.2.7 \
 #     -i quiet_until=2035-01-31T09:00:00Z
 name: onboarding
-description: Silence a new customer's alerts, put their site in DNS, and register it.
+description: Silence a customer's alerts, point DNS at their site, and register it as active.
 
 inputs:
   domain: {type: string, pattern: "^[a-z0-9.-]+[a-z]$"}
@@ -25,6 +25,8 @@ secrets:
     ttl: 4m
 
 vars:
+  zones: ${{ inputs.pdns }}/api/v1/servers/localhost/zones
+  www: &www {name: "www.${{ inputs.domain }}.", type: A, changetype: REPLACE}
   key: ${{ ('/customers/' ~ inputs.domain) | b64encode }} # etcd takes keys in base64.
 
 lock: customer/${{ inputs.domain }}
@@ -59,54 +61,42 @@ steps:
   - id: zone
     if_exists: keep # A zone that was there before is used, and is never deleted.
     http:
-      url: ${{ inputs.pdns }}/api/v1/servers/localhost/zones
+      url: ${{ vars.zones }}
       headers: &pdns {X-API-Key: "${{ secrets.PDNS_API_KEY }}"}
       json: {name: "${{ inputs.domain }}.", kind: Native}
-    probe:
-      http: &zone
-        url: ${{ inputs.pdns }}/api/v1/servers/localhost/zones/${{ inputs.domain }}.
-        headers: *pdns
-      refused: [404]
+    snapshot: # Nor is a new one deleted unasked, once someone else has a record in it.
+      http: &zone {url: "${{ vars.zones }}/${{ inputs.domain }}.", headers: *pdns}
+      value: result.json.rrsets | rejectattr('type', 'eq', 'SOA')
     compensate:
       http: {<<: *zone, method: DELETE}
-      ok: [404]
 
   - id: record
-    if_exists: fail
-    http:
+    idempotent: true
+    http: &patch
       <<: *zone
       method: PATCH
       json:
-        rrsets:
-          - &www
-            name: www.${{ inputs.domain }}.
-            type: A
-            changetype: REPLACE
-            ttl: 300
-            records: [{content: "${{ inputs.address }}"}]
-    probe:
+        rrsets: [{<<: *www, ttl: 300, records: [{content: "${{ inputs.address }}"}]}]
+    snapshot:
       http: *zone
-      absent: ('www.' ~ inputs.domain ~ '.') not in result.json.rrsets | map(attribute='name')
-    compensate:
-      http:
-        <<: *zone
-        method: PATCH
-        json: {rrsets: [{<<: *www, changetype: DELETE}]}
+      value: >-
+        result.json.rrsets | selectattr('name', 'eq', vars.www.name) | selectattr('type', 'eq', 'A')
+        | first | default({'ttl': 300, 'records': []})
+    compensate: # With no records, this deletes it.
+      http: {<<: *patch, json: {rrsets: ["${{ steps.record.before.value | combine(vars.www) }}"]}}
 
   - id: register
-    if_exists: fail
-    http:
+    idempotent: true
+    http: &etcd
       url: ${{ inputs.etcd }}/v3/kv/put
-      headers: &etcd {Authorization: "${{ secrets.ETCD_TOKEN }}"}
+      headers: {Authorization: "${{ secrets.ETCD_TOKEN }}"}
       json: {key: "${{ vars.key }}", value: "${{ 'active' | b64encode }}"}
-    probe:
-      http:
-        url: ${{ inputs.etcd }}/v3/kv/range
-        headers: *etcd
-        json: {key: "${{ vars.key }}"}
+    snapshot:
+      http: &read {<<: *etcd, url: "${{ inputs.etcd }}/v3/kv/range", json: {key: "${{ vars.key }}"}}
       absent: result.json.kvs is not defined
+      value: result.json.kvs[0].value | default('')
     compensate:
-      http:
-        url: ${{ inputs.etcd }}/v3/kv/deleterange
-        headers: *etcd
-        json: {key: "${{ vars.key }}"}
+      - when: steps.register.before.exists
+        http: {<<: *etcd, json: {key: "${{ vars.key }}", value: "${{ steps.register.before.value }}"}}
+      - when: not steps.register.before.exists
+        http: {<<: *read, url: "${{ inputs.etcd }}/v3/kv/deleterange"}

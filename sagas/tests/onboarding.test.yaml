@@ -16,26 +16,42 @@ cases:
   - name: a new customer is silenced, put in DNS and registered
     expect:
       status: completed
-      calls: [silence, probe zone, zone, probe record, record, probe register, register]
+      calls: [silence, zone, record, register]
       sent:
         zone: {headers: {X-API-Key: PDNS_API_KEY}, json: {name: acme.example.}}
         register: {headers: {Authorization: ETCD_TOKEN}}
 
-  - name: a zone that was there before is never deleted
+  - name: a zone that was there before is kept, and its record is put back
     given:
-      probe zone: {status: 200}
+      snapshot zone: {json: {rrsets: []}}
+      snapshot record:
+        json: {rrsets: [{name: www.acme.example., type: A, ttl: 60, records: [{content: 192.0.2.1}]}]}
       register: refused
     expect:
       status: compensated
       undone: [record, silence]
+      sent:
+        undo record:
+          json: {rrsets: [{name: www.acme.example., type: A, changetype: REPLACE, ttl: 60, records: [{content: 192.0.2.1}]}]}
 
-  - name: a customer who is registered already is left so
+  - name: an entry gets its old value back if every reply is lost
     given:
-      probe register: {json: {kvs: [{value: YWN0aXZl}]}}
+      snapshot record: {json: {rrsets: []}}
+      snapshot register: {json: {kvs: [{value: c3VzcGVuZGVk}]}}
+      register: lost reply
     expect:
       status: compensated
-      error: exists already
-      undone: [record, zone, silence]
+      undone: [register, record, zone, silence]
+      sent:
+        undo register: {url: "http://etcd/v3/kv/put", json: {value: c3VzcGVuZGVk}}
+
+  - name: a record that someone else has changed since is not overwritten
+    given:
+      snapshot record: [{json: {rrsets: []}}, changed later]
+      register: refused
+    expect:
+      status: paused
+      undone: []
 
   - name: a silence whose reply is lost is found by its probe
     given:

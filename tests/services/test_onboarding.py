@@ -5,11 +5,14 @@ import time
 import pytest
 
 from tests.services import faults
+from tests.services.advice import follow_advice
 from tests.support.standins import SAGAS
 
 pytestmark = pytest.mark.slow
 SAGA = SAGAS / "onboarding.yaml"
 REQUESTS = ["silence", "zone", "record", "register"]
+# It is not idempotent and has no probe, so if it acts and its reply is lost, the run is undone.
+SENT_ONCE = "zone"
 NOTHING = {"silences": 0, "addresses": None, "entry": None}
 EVERYTHING = {"silences": 1, "addresses": {"www": "192.0.2.7"}, "entry": "active"}
 
@@ -60,19 +63,31 @@ def test_a_failure_at_any_step_leaves_nothing(cli, start, state, step):
     assert state() == NOTHING
 
 
-def test_a_zone_and_an_entry_that_were_there_survive(cli, start, state, domain, pdns, etcd):
-    pdns.add_zone(domain, mail="192.0.2.1")
+@pytest.mark.parametrize("entry", ["suspended", ""])
+def test_a_record_and_an_entry_that_were_there_are_updated_and_put_back(
+    cli, start, state, domain, pdns, etcd, entry
+):
+    pdns.add_zone(domain, www="192.0.2.1", mail="192.0.2.2")
+    etcd.put(f"/customers/{domain}", entry)
+    before, records = state(), pdns.records(domain)
+    cli.finish(start(), code=0)
+    assert state() == EVERYTHING | {"addresses": {"www": "192.0.2.7", "mail": "192.0.2.2"}}
+    cli("compensate", "last", code=0)
+    assert (state(), pdns.records(domain)) == (before, records)
+
+
+def test_an_entry_that_was_changed_since_is_not_overwritten(cli, start, state, domain, etcd):
+    cli.finish(start(), code=0)
     etcd.put(f"/customers/{domain}", "suspended")
-    before = state()
-    result = cli.finish(start(), code=3)
-    assert (result.statuses["record"], result.statuses["register"]) == ("compensated", "failed")
-    assert state() == before
+    follow_advice(cli, cli("compensate", "last", "--json"), "--keep register")
+    assert state() == NOTHING | {"entry": "suspended"}
 
 
-def test_a_record_that_was_there_is_not_overwritten(cli, start, state, domain, pdns):
-    pdns.add_zone(domain, www="192.0.2.1")
-    assert cli.finish(start(), code=3).statuses["record"] == "failed"
-    assert state() == NOTHING | {"addresses": {"www": "192.0.2.1"}}
+def test_a_new_zone_is_not_deleted_with_someone_elses_record(cli, start, state, domain, pdns):
+    cli.finish(start(), code=0)
+    pdns.add_address(domain, "mail", "192.0.2.2")
+    follow_advice(cli, cli("compensate", "last", "--json"), "--keep zone")
+    assert state() == NOTHING | {"addresses": {"mail": "192.0.2.2"}}
 
 
 @pytest.mark.parametrize("then", ["resume", "compensate"])
@@ -80,8 +95,9 @@ def test_a_record_that_was_there_is_not_overwritten(cli, start, state, domain, p
 def test_a_run_killed_at_any_step_is_finished_or_undone(cli, gateway, start, state, step, then):
     gateway.disturb(step, held := faults.HeldReply())
     faults.kill_when_held(start(), held)
-    cli(then, "last", code=0)
-    assert state() == (EVERYTHING if then == "resume" else NOTHING)
+    is_cut_short = then == "resume" and step == SENT_ONCE
+    cli(then, "last", code=3 if is_cut_short else 0)
+    assert state() == (NOTHING if then == "compensate" or is_cut_short else EVERYTHING)
 
 
 @pytest.mark.parametrize("fault", [faults.lost_request, faults.lost_reply, faults.acts_but_504])
@@ -90,11 +106,14 @@ def test_a_lost_call_doubles_nothing_and_leaves_nothing(
     cli, gateway, start, state, alertmanager, domain, step, fault
 ):
     gateway.disturb(step, fault)
-    cli.finish(start(), code=0)
-    assert state() == EVERYTHING
-
-    gateway.disturb(step, fault, direction="compensation")
-    cli("compensate", "last", code=0)
+    if step == SENT_ONCE and fault is not faults.lost_request:
+        gateway.disturb(step, fault, direction="compensation")
+        cli.finish(start(), code=3)
+    else:
+        cli.finish(start(), code=0)
+        assert state() == EVERYTHING
+        gateway.disturb(step, fault, direction="compensation")
+        cli("compensate", "last", code=0)
     assert state() == NOTHING
     assert alertmanager.silences(domain) == ["expired"]
 
