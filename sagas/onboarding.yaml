@@ -26,6 +26,7 @@ secrets:
 
 vars:
   zones: ${{ inputs.pdns }}/api/v1/servers/localhost/zones
+  zone: ${{ vars.zones }}/${{ inputs.domain }}.
   www: &www {name: "www.${{ inputs.domain }}.", type: A, changetype: REPLACE}
   key: ${{ ('/customers/' ~ inputs.domain) | b64encode }} # etcd takes keys in base64.
 
@@ -64,21 +65,20 @@ steps:
       url: ${{ vars.zones }}
       headers: &pdns {X-API-Key: "${{ secrets.PDNS_API_KEY }}"}
       json: {name: "${{ inputs.domain }}.", kind: Native}
-    snapshot: # Nor is a new one deleted unasked, once someone else has a record in it.
-      http: &zone {url: "${{ vars.zones }}/${{ inputs.domain }}.", headers: *pdns}
-      value: result.json.rrsets | rejectattr('type', 'eq', 'SOA')
     compensate:
-      http: {<<: *zone, method: DELETE}
+      http: {method: DELETE, url: "${{ vars.zone }}", headers: *pdns}
+      ok: [404]
 
   - id: record
     idempotent: true
     http: &patch
-      <<: *zone
       method: PATCH
+      url: ${{ vars.zone }}
+      headers: *pdns
       json:
         rrsets: [{<<: *www, ttl: 300, records: [{content: "${{ inputs.address }}"}]}]
     snapshot:
-      http: *zone
+      http: {url: "${{ vars.zone }}", headers: *pdns}
       value: >-
         result.json.rrsets | selectattr('name', 'eq', vars.www.name) | selectattr('type', 'eq', 'A')
         | first | default({'ttl': 300, 'records': []})

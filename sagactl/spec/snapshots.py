@@ -1,6 +1,7 @@
 """Checks and compiles `snapshot`, and `compensate: restore`, which writes one and its undo."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import cast
 
 from sagactl.core.event_data import Result
@@ -15,8 +16,8 @@ from sagactl.spec.kinds.table import kind_of
 from sagactl.spec.language.templates import bare_expression, data_template, text_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec, HttpSpec, StepSpec
-from sagactl.spec.undoing import look_before, read_of
-from sagactl.spec.walking import is_restored
+from sagactl.spec.undoing import deletion_by_name, look_before, may_overwrite, own_fields, read_of
+from sagactl.spec.walking import compensations_of, is_restored
 
 _NOT_THERE = [404, 410]
 _WRITE_BOTH = "write a `snapshot` and a compensation of your own"
@@ -46,8 +47,22 @@ def check_snapshot(step: StepSpec, path: Path) -> Iterator[Finding]:
         yield Finding((*path, "atomic"), message, at_key=True)
     if (kind := kind_of(step.get("snapshot", {}))) and not (kind.is_command or kind.output_field):
         yield Finding((*path, "snapshot"), f"a snapshot only reads, so it cannot be a {kind.key}")
+    undos = [undo for _, undo in compensations_of(step)]
+    is_blind = not any("before" in own_fields(undo, step.get("id", "")) for undo in undos)
+    if is_blind and may_overwrite(step.get("http", {})) and _deletes_by_name(step):
+        message = (
+            "this undo would delete what the PUT only updated; say `compensate: restore`, or "
+            f"`when: not steps.{step.get('id')}.before.exists`, or `if_exists`"
+        )
+        yield Finding((*path, "compensate"), message, at_key=True)
     if is_restored(step) and (fault := why_not_restorable(step)):
         yield Finding((*path, "compensate"), fault)
+
+
+def _deletes_by_name(step: StepSpec) -> bool:
+    with suppress(KeyError, ExpressionError):  # The file has another fault, which is reported.
+        return deletion_by_name(step) is not None
+    return False
 
 
 def why_not_restorable(step: StepSpec) -> str | None:

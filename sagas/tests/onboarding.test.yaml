@@ -23,7 +23,7 @@ cases:
 
   - name: a zone that was there before is kept, and its record is put back
     given:
-      snapshot zone: {json: {rrsets: []}}
+      probe zone: ok
       snapshot record:
         json: {rrsets: [{name: www.acme.example., type: A, ttl: 60, records: [{content: 192.0.2.1}]}]}
       register: refused

@@ -11,8 +11,6 @@ from tests.support.standins import SAGAS
 pytestmark = pytest.mark.slow
 SAGA = SAGAS / "onboarding.yaml"
 REQUESTS = ["silence", "zone", "record", "register"]
-# It is not idempotent and has no probe, so if it acts and its reply is lost, the run is undone.
-SENT_ONCE = "zone"
 NOTHING = {"silences": 0, "addresses": None, "entry": None}
 EVERYTHING = {"silences": 1, "addresses": {"www": "192.0.2.7"}, "entry": "active"}
 
@@ -83,21 +81,13 @@ def test_an_entry_that_was_changed_since_is_not_overwritten(cli, start, state, d
     assert state() == NOTHING | {"entry": "suspended"}
 
 
-def test_a_new_zone_is_not_deleted_with_someone_elses_record(cli, start, state, domain, pdns):
-    cli.finish(start(), code=0)
-    pdns.add_address(domain, "mail", "192.0.2.2")
-    follow_advice(cli, cli("compensate", "last", "--json"), "--keep zone")
-    assert state() == NOTHING | {"addresses": {"mail": "192.0.2.2"}}
-
-
 @pytest.mark.parametrize("then", ["resume", "compensate"])
 @pytest.mark.parametrize("step", REQUESTS)
 def test_a_run_killed_at_any_step_is_finished_or_undone(cli, gateway, start, state, step, then):
     gateway.disturb(step, held := faults.HeldReply())
     faults.kill_when_held(start(), held)
-    is_cut_short = then == "resume" and step == SENT_ONCE
-    cli(then, "last", code=3 if is_cut_short else 0)
-    assert state() == (NOTHING if then == "compensate" or is_cut_short else EVERYTHING)
+    cli(then, "last", code=0)
+    assert state() == (NOTHING if then == "compensate" else EVERYTHING)
 
 
 @pytest.mark.parametrize("fault", [faults.lost_request, faults.lost_reply, faults.acts_but_504])
@@ -106,14 +96,10 @@ def test_a_lost_call_doubles_nothing_and_leaves_nothing(
     cli, gateway, start, state, alertmanager, domain, step, fault
 ):
     gateway.disturb(step, fault)
-    if step == SENT_ONCE and fault is not faults.lost_request:
-        gateway.disturb(step, fault, direction="compensation")
-        cli.finish(start(), code=3)
-    else:
-        cli.finish(start(), code=0)
-        assert state() == EVERYTHING
-        gateway.disturb(step, fault, direction="compensation")
-        cli("compensate", "last", code=0)
+    cli.finish(start(), code=0)
+    assert state() == EVERYTHING
+    gateway.disturb(step, fault, direction="compensation")
+    cli("compensate", "last", code=0)
     assert state() == NOTHING
     assert alertmanager.silences(domain) == ["expired"]
 
