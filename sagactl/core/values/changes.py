@@ -58,7 +58,11 @@ class Whole:
 
     def overwritten_in(self, now: object, after: object) -> list[Place]:
         """The later changes that an undo would overwrite."""
-        return list(differences(after, now)) if self.left_in(now, after) else []
+        # A part that is as it was before is no loss, and an undo that stopped halfway leaves some.
+        return [place for place in differences(after, now) if not self._is_back(now, place)]
+
+    def _is_back(self, now: object, place: Place) -> bool:
+        return is_same(part_at(self.before, place), part_at(now, place))
 
     def unseen_in(self, after: object) -> list[Place]:
         """What the step sent and no reading shows, so that nothing can put it back."""
