@@ -95,7 +95,7 @@ class ByField(Whole):
 
     def left_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):
-            return self._changes(self.before, now)
+            return self._changes(self._recounted(now, after), now)
         # A counter that has not moved since the step is ordinary data after all.
         return [
             place
@@ -127,7 +127,7 @@ class ByField(Whole):
     def restored(self, now: object, after: object, is_patch: bool) -> object:
         """The thing as it is now, less the step's change. In a patch, null removes a field."""
         if not self._are_records(now, after):
-            return self.before
+            return self._recounted(now, after)
         wanted, touched = now, set()
         for place in _changed_fields(self.before, after):
             is_as_left = not _differ(after, now, place) and not self._is_counter(place, after)
@@ -139,6 +139,14 @@ class ByField(Whole):
         assert isinstance(wanted, dict)
         # Whole fields, since some servers merge a patch only at its top.
         return {key: wanted[key] for key in wanted if key in touched} if is_patch else wanted
+
+    def _recounted(self, now: object, after: object) -> object:
+        """As before. But a thing that was deleted and made again has its versions counted anew."""
+        wanted = self.before
+        for place in differences(wanted, now) if after is ABSENT else ():
+            if place and re.search(_COUNTER, place[-1]) and part_at(now, place) is not ABSENT:
+                wanted = _with(wanted, place, part_at(now, place))
+        return wanted
 
     def _are_records(self, now: object, after: object) -> bool:
         return all(isinstance(reading, dict) for reading in (self.before, after, now))
