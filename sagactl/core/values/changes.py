@@ -89,7 +89,7 @@ class ByField(Whole):
             return bool(changed) and now is ABSENT and (self._sent is ABSENT or None)
         wanted = [place for place in _leaves(self._sent) if not self._holds(self.before, place)]
         if not wanted or self.before is ABSENT:
-            return bool(changed) and (self._holds_all_shown(now, wanted) or None)
+            return bool(changed) and (self._holds_all_shown(now) or None)
         moved = [place for place in wanted if _differ(self.before, now, place)]
         return bool(moved) and (all(self._holds(now, place) for place in moved) or None)
 
@@ -183,9 +183,11 @@ class ByField(Whole):
         """Whether it has there what was sent."""
         return not _differ(self._sent, reading, place)
 
-    def _holds_all_shown(self, reading: object, places: list[Place]) -> bool:
-        shown = (place for place in places if part_at(reading, place) is not ABSENT)
-        return all(self._holds(reading, place) for place in shown)
+    def _holds_all_shown(self, reading: object) -> bool:
+        shown = (place for place in _leaves(self._sent) if part_at(reading, place) is not ABSENT)
+        return all(
+            self._holds(reading, p) or _moves_by_itself(p, self._sent, reading) for p in shown
+        )
 
 
 def _leaves(value: object, place: Place = ()) -> Iterator[Place]:
