@@ -219,6 +219,8 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
     if readings := step.readings:
         readings.is_overruled = verdict is Verdict.UNDO and bool(readings.is_contested or step.kept)
         readings.is_contested = False
+        if verdict is Verdict.DONE and not readings.has_changed:
+            readings.after = None  # It is from before the person did the step.
     if verdict is Verdict.UNDO:
         step.kept, step.owner = None, Owner.OURS
         is_known = step.effect is Effect.APPLIED
