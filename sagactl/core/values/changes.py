@@ -208,6 +208,8 @@ def _differ(one: object, other: object, place: Place) -> bool:
     first, second = part_at(one, place), part_at(other, place)
     if place and first in (ABSENT, None) and second in (ABSENT, None):
         return False
+    if isinstance(first, dict) and isinstance(second, dict):
+        return bool(_changed_fields(first, second))
     return not is_same(first, second)
 
 
