@@ -91,6 +91,8 @@ class ByField(Whole):
         if not wanted or self.before is ABSENT:
             return bool(changed) and (self._holds_all_shown(now) or None)
         moved = [place for place in wanted if _differ(self.before, now, place)]
+        if changed and not moved and not any(map(self._would_show, wanted)):
+            return None
         return bool(moved) and (all(self._holds(now, place) for place in moved) or None)
 
     def left_in(self, now: object, after: object) -> list[Place]:
@@ -158,6 +160,10 @@ class ByField(Whole):
             for place in _changed_fields(old, new)
             if self._is_wanted(place) or not _moves_by_itself(place, old, new)
         ]
+
+    def _would_show(self, place: Place) -> bool:
+        """Unlike a password, or a null that the server turns into its default."""
+        return all(part_at(each, place) not in (ABSENT, None) for each in (self.before, self._sent))
 
     def _is_sent(self, place: Place) -> bool:
         return not place or part_at(self._sent, place) is not ABSENT
