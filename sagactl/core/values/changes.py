@@ -109,7 +109,11 @@ class ByField(Whole):
     def overwritten_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):
             return self._changes(after, now) if self.left_in(now, after) else []
-        return [place for place in self.left_in(now, after) if _differ(after, now, place)]
+        return [
+            place
+            for place in self.left_in(now, after)
+            if _differ(after, now, place) or not isinstance(part_at(now, place[:-1]), dict)
+        ]
 
     def unseen_in(self, after: object) -> list[Place]:
         before, sent = self.before, self._sent
