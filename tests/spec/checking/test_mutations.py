@@ -66,6 +66,21 @@ SAGAS = [
     finally:
       - {id: c, sleep: 1s, when: "run.status == 'completed'"}
     """,
+    """
+    vars: {url: "http://a.test/x"}
+    steps:
+      - id: a
+        http: {method: PUT, url: "${{ vars.url }}", json: {n: 1}, headers: {A: b}}
+        snapshot: {http: {url: "${{ vars.url }}"}, value: result.json.data, absent: not result.json}
+        compensate: restore
+      - {id: b, http: {method: PATCH, url: "${{ vars.url }}", json: {n: 2}}, compensate: restore}
+      - id: c
+        when: steps.b.changed
+        shell: set
+        if_exists: keep
+        snapshot: {shell: get, refused: [1], sensitive: false}
+        compensate: [{when: steps.c.before.exists, exec: [set, "${{ steps.c.before.value }}"]}]
+    """,
 ]
 ODD_VALUES = [
     *(None, True, 0, -1, -0.0, 1e-9, 1.5, 10**30, [], {}, [None], [[]], [{}], {"": None}),
@@ -113,7 +128,7 @@ def with_text_changed(chance):
     return text
 
 
-@pytest.mark.parametrize("saga", SAGAS, ids=["http", "blocks", "commands"])
+@pytest.mark.parametrize("saga", SAGAS, ids=["http", "blocks", "commands", "snapshots"])
 def test_the_sagas_to_be_mutated_are_valid(files, saga):
     files.write(CHILD, "child.yaml")
     assert files.steps(saga)
