@@ -138,8 +138,9 @@ class ByField(Whole):
         for place in _changed_fields(self.before, after):
             is_as_left = not _differ(after, now, place) and not self._is_counter(place, after)
             is_reset = is_as_left and not (is_patch and _is_time(part_at(after, place)))
-            if self._is_asked_for(place, after) or is_reset:
-                old = part_at(self.before, place)
+            old = part_at(self.before, place)
+            is_gone = old in (ABSENT, None) and not isinstance(part_at(now, place[:-1]), dict)
+            if (self._is_asked_for(place, after) or is_reset) and not is_gone:
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
         assert isinstance(wanted, dict)
