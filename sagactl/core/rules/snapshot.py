@@ -77,9 +77,9 @@ def check(
 
 def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
     """For a step whose own reading never came. Long after a success, a change could be anyone's."""
-    has_acted = compared.has_acted(False)
-    is_late = step.effect is Effect.APPLIED and not compared.knows_what_was_sent
-    return None if has_acted and is_late else has_acted
+    if step.effect is Effect.APPLIED and not compared.rule.explains(compared.now):
+        return None
+    return compared.has_acted(False)
 
 
 def _obstacle(compared: Compared, has_acted: bool | None) -> str | None:

@@ -52,6 +52,10 @@ class Whole:
         """By the first reading after the step. None if what changed may be someone else's work."""
         return not is_same(self.before, now)
 
+    def explains(self, now: object) -> bool:
+        """Whether all that has changed is known to be the step's work."""
+        return is_same(self.before, now)
+
     def left_in(self, now: object, after: object) -> list[Place]:
         """The parts of the step's change that are not as they were before it."""
         return list(differences(self.before, now))
@@ -94,6 +98,12 @@ class ByField(Whole):
         if changed and not moved and not any(map(self._would_show, wanted)):
             return None
         return bool(moved) and (all(self._holds(now, place) for place in moved) or None)
+
+    def explains(self, now: object) -> bool:
+        changed = self._changes(self.before, now)
+        if changed == [()]:
+            return self._sent is not None and not self._changes(self._sent, now)
+        return all(self._is_wanted(place) and self._holds(now, place) for place in changed)
 
     def left_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):

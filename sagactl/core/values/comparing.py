@@ -19,14 +19,14 @@ class Compared:
 
         self.before, self.now = value_of(readings.before), value_of(now or readings.now)
         self.after = value_of(readings.after) if readings.after else self.now
-        self.rule, self.knows_what_was_sent = Whole(self.before), False
+        self.rule = Whole(self.before)
         if snapshot.sent:
             try:
                 # The machine cannot fetch a secret, and an undo must see what the machine saw.
                 sent = snapshot.sent(names.without_fetching())
             except ExpressionError:
                 sent = None
-            self.rule, self.knows_what_was_sent = ByField(self.before, sent), sent is not None
+            self.rule = ByField(self.before, sent)
 
     def has_acted(self, has_succeeded: bool) -> bool | None:
         return self.rule.has_acted(self.now, has_succeeded)
