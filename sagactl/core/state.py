@@ -59,6 +59,8 @@ class RunState(StepTree):
         # When a sweep should next pick the run up.
         self.due_at: float | None = None
         self.times_stuck = 0
+        # Any time may have passed before this event, so no earlier reading is fresh.
+        self.resumed_seq = 0
 
         # A block for each pass of `finally` or `escalate`, in order.
         self.epilogues: list[StepState] = []
@@ -180,7 +182,7 @@ class RunState(StepTree):
 
     @_on(E.RUN_RESUMED)
     def _run_resumed(self, event: EventOf[d.Resumption]) -> None:
-        retry = event.data.get("retry", False)
+        retry, self.resumed_seq = event.data.get("retry", False), event.seq
         if self.needs_fresh_go:
             self._reopen(retry)
             if not self.unwinding and self.undo_request is None:

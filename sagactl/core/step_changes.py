@@ -93,6 +93,7 @@ def _turn_to(step: StepState, data: d.ActionName) -> Attempts:
             probe = plan.snapshot.readings[Moment(data["moment"])]
             if step.readings:
                 step.readings.is_undo_over = probe.moment is Moment.UNDONE
+                step.readings.asked_seq = index
         assert probe is not None
         attempts = Attempts(role, probe, index)
     step.current = attempts

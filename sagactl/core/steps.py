@@ -106,6 +106,8 @@ class Readings:
     now: Reading
     after: Reading | None = None
     has_changed: bool = False
+    # The event that started the latest reading for an undo.
+    asked_seq: int = 0
     # Its compensations have succeeded, and only the reading that confirms them is left.
     is_undo_over: bool = False
     is_verified: bool = False

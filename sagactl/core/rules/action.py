@@ -49,6 +49,11 @@ def _try_again(decisions: Decisions, step: StepState, attempts: Attempts) -> Non
         attempt_rules.start(decisions, step, attempts)
 
 
+def _is_stale(decisions: Decisions, step: StepState) -> bool:
+    """Whether the run has been stopped since the reading that its undo would go by."""
+    return step.readings is not None and step.readings.asked_seq < decisions.state.resumed_seq
+
+
 def _go_forward(decisions: Decisions, step: StepState) -> None:
     if step.forward is None:
         assert step.plan.action is not None
@@ -126,6 +131,8 @@ def advance(decisions: Decisions, step: StepState) -> None:
         _judge(decisions, step, attempts)
     elif _cancel_if_unwanted(decisions, step, attempts):
         return
+    elif step.wake_at is None and attempts.role is Role.COMPENSATION and _is_stale(decisions, step):
+        _try_again(decisions, step, attempts)
     elif step.wake_at is None:
         attempt_rules.start(decisions, step, attempts)
     elif step.wake_at <= decisions.now and decisions.turns.come_back(step):
@@ -255,7 +262,9 @@ def _succeed(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
 def _conclude(
     decisions: Decisions, step: StepState, probe: Attempts, is_there: bool | None, error: str
 ) -> None:
-    if probe.goes_back:
+    if probe.action.moment is Moment.NOW and is_there is not None and _is_stale(decisions, step):
+        probe_rules.ask(decisions, step, probe.action)
+    elif probe.goes_back:
         if snapshot_rules.check(decisions, step, probe, is_there, error):
             _go_back(decisions, step)
     elif probe_rules.conclude(decisions, step, probe, is_there, error):
