@@ -3,7 +3,7 @@
 import shlex
 from itertools import pairwise
 
-from sagactl.core.notices import Compensate, Resolve, Verdict
+from sagactl.core.notices import Compensate, Resolve, Resume, Verdict
 from sagactl.core.rules.repair import objection_to
 from sagactl.engine.choosing import undos_meant
 from sagactl.engine.run import Run
@@ -19,26 +19,31 @@ def report_of(state):
     return Report(Run(_RECORD, None, state, None), "")
 
 
+def advised(report):
+    """Each command that asks something of the run, with its request."""
+    for command, _ in report.next_commands():
+        _, verb, _, *rest = shlex.split(command)
+        if verb == "resolve":
+            result = DONE.result if "--result" in rest else None
+            yield command, Resolve(rest[0], Verdict(rest[1][2:]), "ada", "why", result)
+        elif verb == "compensate":
+            undo, keep = (
+                undos_meant(report.run, _values(rest, flag)) for flag in ("--step", "--keep")
+            )
+            yield command, Compensate(force="--force" in rest, undo=undo, keep=keep)
+        elif verb == "resume" and "--amend" not in rest:
+            yield command, Resume(retry="--retry" in rest)
+
+
 def check_advice(saga, state):
     if state.status not in ("stuck", "paused", "compensated"):
         return
     report = report_of(state)
     named = [step.path for step in report.needs_consent()]
-    commands = report.next_commands()
-    require(commands or state.status == "compensated", "nothing to type next")
-    for command, _ in commands:
-        _, verb, _, *rest = shlex.split(command)
-        if verb == "resolve":
-            result = DONE.result if "--result" in rest else None
-            request = Resolve(rest[0], Verdict(rest[1][2:]), "ada", "why", result)
+    require(report.next_commands() or state.status == "compensated", "nothing to type next")
+    for command, request in advised(report):
+        if isinstance(request, Resolve):
             named.append(request.step)
-        elif verb == "compensate":
-            undo, keep = (
-                undos_meant(report.run, _values(rest, flag)) for flag in ("--step", "--keep")
-            )
-            request = Compensate(force="--force" in rest, undo=undo, keep=keep)
-        else:
-            continue
         require(objection_to(state, request) is None, "the advice is refused", command)
     if "escalate" in saga.root:
         is_hidden = state.error and saga.is_of_escalation(state.error)

@@ -7,6 +7,12 @@ from sagactl.core.rules.consent import awaiting_consent
 from tests.simulation.units import Units
 from tests.simulation.violations import require
 
+_AROUND_AN_UNDO = ("now", "undone")
+
+
+def _goes_back(start):
+    return start.data["direction"] == "compensation" or start.data.get("moment") in _AROUND_AN_UNDO
+
 
 class Checkers:
     """Told of each durable event and each launch. An event goes to the method named after it."""
@@ -52,7 +58,11 @@ class Checkers:
     def _check_spread(self, event):
         path, data = event.step, event.data
         participant = self._participants.get(path)
-        if event.type == "step_failed" and participant and participant.leaf.sort:
+        if event.type == "step_failed" and participant and participant.leaf.sort == "update":
+            is_wanted = "'pause'" in str(self._saga.documents) or "in a row" in data["error"]
+            is_asked = data["then"] == "pause" and not is_wanted
+            require(participant.is_obscured or not is_asked, "a needless question", path)
+        elif event.type == "step_failed" and participant and participant.leaf.sort:
             leaf = participant.leaf
             is_asked = leaf.undos and data["then"] != "continue" and "retry" not in leaf.spec
             if is_asked and participant.is_unfinished:
@@ -68,11 +78,14 @@ class Checkers:
             self._begun.add(path)
 
     def at_rest(self, state):
-        """Nobody is asked whose a thing is, once sagactl has seen that nothing had its name."""
+        """Nobody is asked about a thing that sagactl has seen to be absent, or can read."""
         for step in awaiting_consent(state):
             participant = self._participants[step.path]
             require(participant.leaf.sort, "a needless question", step.path)
-            is_known = participant.was_seen_absent and not participant.is_unfinished
+            if participant.leaf.sort == "update":
+                is_known = not participant.is_obscured
+            else:
+                is_known = participant.was_seen_absent and not participant.is_unfinished
             require(not is_known, "a needless question", step.path)
 
     def launched(self, call, others_in_flight):
@@ -140,7 +153,7 @@ class Checkers:
         scope = self._saga.main if self._is_unwinding else self.units.widest_around(leaf)
         require(scope, "undone although nothing around it has failed", path)
         for other in map(self._saga.leaf, self._open_attempts):
-            goes_forward = self._open_attempts[other.path].data["direction"] != "compensation"
+            goes_forward = not _goes_back(self._open_attempts[other.path])
             require(not (goes_forward and other in scope), "undone with a call in flight", path)
         is_forced = self.is_forced and self._is_unwinding
         for pivot in () if is_forced else (other for other in scope if other.is_pivot):
@@ -254,7 +267,7 @@ class Checkers:
         self._open_attempts[path] = event
         if self._alerted is not None:
             self._alerted.add(self._saga.leaf(path))
-        if direction == "compensation":
+        if _goes_back(event):
             self._undo_started.add(path)
         elif direction == "forward":
             is_allowed = not self._forward_is_over or self._saga.leaf(path).is_cleanup

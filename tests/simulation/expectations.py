@@ -7,6 +7,7 @@ from sagactl.spec.compiler import compile_plan
 from sagactl.spec.walking import all_steps
 from tests.core.documents import BROKEN, FILE, NEVER, NOT_SECOND_ITEM
 from tests.simulation.ordinary_steps import sort_of
+from tests.simulation.update_steps import is_update
 
 
 class Place(NamedTuple):
@@ -27,7 +28,7 @@ class Leaf:
         # The paths of the units around it, innermost first.
         self.units = []
         around = [place.spec for place in places]
-        self.sort = sort_of(spec)
+        self.sort = "update" if is_update(spec) else sort_of(spec)
         self.is_action = bool(spec.keys() & {"http", "exec", "shell"})
         self.is_false = spec.get("assert") == NEVER
         self.is_pivot = any(block.get("pivot") for block in around)
@@ -35,7 +36,7 @@ class Leaf:
         self.is_required = not (skipped or may_fail)
         undo = spec.get("compensate", [])
         self.undos = undo if isinstance(undo, list) else [undo]
-        self.undo_needs_result = f"steps.{spec['id']}." in str(undo)
+        self.undo_needs_result = f"steps.{spec['id']}." in str(undo) and self.sort != "update"
 
     def parting(self, other):
         """The level at which the ways to the two steps part."""

@@ -7,6 +7,7 @@ from itertools import count
 from sagactl.spec.walking import all_actions
 from tests.core import documents as d
 from tests.simulation import ordinary_steps as o
+from tests.simulation import update_steps as u
 from tests.simulation.expectations import Saga
 
 _POLICIES = ("compensate", "pause", "continue", "undo")
@@ -24,6 +25,11 @@ def fleet_saga(seed):
     return nested_saga(seed, is_fleet=True)
 
 
+def update_saga(seed):
+    """A nesting in which most steps change what may exist."""
+    return nested_saga(seed, is_fleet=seed % 2, update_share=0.7)
+
+
 def with_remarks(saga):
     """The same saga, with comments and log lines in every script."""
     documents = deepcopy(saga.documents)
@@ -34,9 +40,9 @@ def with_remarks(saga):
     return Saga(documents)
 
 
-def nested_saga(seed, is_fleet=False):
+def nested_saga(seed, is_fleet=False, update_share=0.0):
     """Any nesting of the runbook features."""
-    generator = _Generator(seed, is_fleet)
+    generator = _Generator(seed, is_fleet, update_share)
     root = generator.saga(depth=3)
     if generator.chance(0.15):
         root["deadline"] = generator.pick("2s", "45s", "2h")
@@ -46,8 +52,8 @@ def nested_saga(seed, is_fleet=False):
 
 
 class _Generator:
-    def __init__(self, seed, is_fleet=False):
-        self._is_fleet = is_fleet
+    def __init__(self, seed, is_fleet=False, update_share=0.0):
+        self._is_fleet, self._update_share = is_fleet, update_share
         self._random = random.Random(f"saga {seed}")
         self._numbers = count()
         self._has_pivots = self.chance(0.4)
@@ -123,6 +129,8 @@ class _Generator:
         return self.saga(depth) | {"inputs": inputs}
 
     def action(self, id, may_undo=True):
+        if may_undo and self._update_share and self.chance(self._update_share):
+            return self._update(id)
         if self.chance(self._ordinary_share):
             return self._ordinary(id) if may_undo else o.with_no_undo(o.numbered(id))
         spec = {"id": id, **self._call("do")}
@@ -132,6 +140,16 @@ class _Generator:
         elif may_undo and self.chance(0.8):
             spec["compensate"] = [self._call(f"undo/{n}") for n in range(self.pick(1, 1, 1, 2))]
         return spec
+
+    def _update(self, id):
+        world = self.pick("", "", "", "absent", "as-wanted")
+        if self.chance(0.4):
+            undos = self.pick("all", "size rest", "all reload")
+            keys = self._maybe(0.3, idempotent=True)
+            return u.setting(id, undos, world, has_value=self.chance(0.5), **keys)
+        world += self.pick("", " etag", " versioned")
+        method = self.pick("PUT", "PUT", "PATCH", "DELETE")
+        return u.restored(id, method, world, **self._maybe(0.2, idempotent=self.chance(0.5)))
 
     def _ordinary(self, id):
         requests = (o.numbered, o.named, o.named_and_numbered, o.guarded, o.put)

@@ -4,6 +4,7 @@ from sagactl.core.notices import Answer, Compensate, Interrupt, Resolve, Resume,
 from sagactl.core.rules.consent import awaiting_consent, undo_was_left_out
 from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
+from tests.simulation.advice import advised, report_of
 from tests.simulation.ordinary import BY_HAND
 from tests.simulation.violations import require
 from tests.simulation.world import DONE
@@ -12,6 +13,8 @@ REQUESTS = ("compensate", "compensate --force", "approve", "reject")
 WHILE_LIVE = (*REQUESTS, "SIGINT", "SIGTERM")
 RESOLUTIONS = ("resolve", "resolve --result", "resolve --undone")
 AT_REST = (*REQUESTS, "resume", "resume --retry", "compensate --step", *RESOLUTIONS)
+# No deed of the operator's: someone else may write to whatever a step updates.
+THIRD_PARTY = "third party"
 # After so many resumes the operator concludes that the saga itself is at fault.
 _PATIENCE = 4
 
@@ -59,6 +62,8 @@ class Operator:
 
     def _repair(self, state):
         self._resumes += 1
+        if notices := self._follow_advice(state):
+            return notices
         deed = self._simulation.luck.pick((None, *self._resolutions))
         if deed and (notices := self._notices(deed, state)):
             return [*notices, Resume()]
@@ -81,6 +86,29 @@ class Operator:
             if self._is_beyond_repair(state):
                 return []
         return self._notices("resume" if self._resumes % 2 else "resume --retry", state)
+
+    def _follow_advice(self, state):
+        """Types any of the printed commands, when only updates wait for a decision."""
+        simulation = self._simulation
+        asking = [simulation.world.participants[step.path] for step in awaiting_consent(state)]
+        if not asking or any(participant.leaf.sort != "update" for participant in asking):
+            return []
+        # These are choices. The other verdicts are claims about the world, which `_truth` makes.
+        requests = {
+            command: request
+            for command, request in advised(report_of(state))
+            if getattr(request, "verdict", Verdict.UNDO) in (Verdict.UNDO, Verdict.KEEP)
+        }
+        decisive = [key for key, request in requests.items() if not isinstance(request, Resume)]
+        require(decisive, "no advice answers the question")
+        others = tuple(command for command in requests if command != decisive[0])
+        request = requests[(others and simulation.luck.fault(others, 0.7)) or decisive[0]]
+        if isinstance(request, Resume):
+            simulation.world.consents += request.retry
+            for participant in simulation.luck.pick((asking, [])):
+                participant.take_theirs_back()
+        simulation.checkers.is_forced |= getattr(request, "force", False)
+        return [request, Resume()] if isinstance(request, Resolve) else [request]
 
     def _undo_alone(self, state):
         """Mostly has a unit that waits for a decision undone, and not the whole run."""
@@ -117,11 +145,15 @@ class Operator:
             step = state.steps.get(leaf.path)
             if leaf.sort and step and step.status == "stuck" and step.lacks_result_for_undo:
                 return [self._truth(step, "--result")]
+            participant = self._simulation.world.participants[leaf.path]
+            if getattr(participant, "is_recounted", False) and step.status == "stuck":
+                return [self._truth(step, "--undone")]
         if self._resumes > _PATIENCE and not state.unwinding:
             # The name is taken, so the run can never go forward.
             for path, participant in self._simulation.world.participants.items():
                 is_taken = participant.leaf.sort and (participant.has_theirs or participant.ours)
-                if is_taken and state.steps[path].status == "failed":
+                is_gone = participant.leaf.sort == "update" and path in state.steps
+                if (is_taken or is_gone) and state.steps[path].status == "failed":
                     return self._notices("compensate --force", state)
         return []
 

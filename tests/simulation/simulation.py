@@ -8,7 +8,7 @@ from tests.simulation.checkers import Checkers
 from tests.simulation.host import CrashError, Host
 from tests.simulation.journal import Journal
 from tests.simulation.luck import every_schedule
-from tests.simulation.people import Operator
+from tests.simulation.people import THIRD_PARTY, Operator
 from tests.simulation.summary import check_summary
 from tests.simulation.violations import require
 from tests.simulation.wire import run_to_end
@@ -22,7 +22,7 @@ class Simulation:
         self.saga, self.luck = saga, luck
         self.now = 1000.0
         self.journal = Journal(saga.plan)
-        self.world = World(saga, luck)
+        self.world = World(saga, luck, THIRD_PARTY in whims)
         self.checkers = Checkers(saga, self.world)
         self.operator = Operator(self, whims)
 
@@ -43,6 +43,8 @@ class Simulation:
             notices = [] if is_swept else self.operator.at_rest(state)
             if not notices and not is_escalating:
                 break
+            if self.journal.events:
+                self.world.between_processes()
             state = self._process(state, notices)
             check_advice(self.saga, state)
             self.checkers.at_rest(state)

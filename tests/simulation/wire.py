@@ -45,9 +45,9 @@ def exchange(call, spec, serve, takes_s=0.0):
         return run_to_end(attempt)
 
 
-def exit_of(call, code, is_past_a_change=False):
+def exit_of(call, code, is_past_a_change=False, stdout=""):
     """`code` is None if the command timed out."""
-    result = {"exit_code": code, "stdout": "", "stderr": ""}
+    result = {"exit_code": code, "stdout": stdout, "stderr": ""}
     outcome = command_outcomes.judge(call, result, code is None, _NO_SECRETS)
     # Bash's notes on how far a script got have tests of their own, so here its text must tell.
     is_read = is_past_a_change and call.action.watched_script and outcome.ending is Ending.FAILED

@@ -7,6 +7,7 @@ from sagactl.core.outcomes import LOST, Ending, Outcome
 from sagactl.core.plan import ExpressionError
 from tests.core.bench import IDENTITY
 from tests.simulation.ordinary import BY_HAND, Ordinary
+from tests.simulation.updated import Updated
 from tests.simulation.violations import require
 
 DONE = Outcome(Ending.DONE, {"status": 200, "good": True})
@@ -81,8 +82,8 @@ class Participant:
 
 
 class World:
-    def __init__(self, saga, luck):
-        self._saga, self._luck = saga, luck
+    def __init__(self, saga, luck, has_third_party=False):
+        self._saga, self._luck, self.has_third_party = saga, luck, has_third_party
         self.participants = {path: self._meet(leaf) for path, leaf in saga.leaves.items()}
         self.now = 0.0
         # What the commands left behind, for a later process to adopt.
@@ -91,6 +92,8 @@ class World:
         self.consents = 0
 
     def _meet(self, leaf):
+        if leaf.sort == "update":
+            return Updated(leaf, self, self._luck)
         return Ordinary(leaf, self, self._luck) if leaf.sort else Participant(leaf)
 
     def attempt(self, call):
@@ -107,7 +110,7 @@ class World:
         self.now = max(self.now, event.at)
         if event.type == "attempt_started" and event.step not in self.participants:
             self.participants[event.step] = self._meet(self._saga.leaf(event.step))
-        if isinstance(participant := self.participants.get(event.step), Ordinary):
+        if isinstance(participant := self.participants.get(event.step), Ordinary | Updated):
             participant.land(self.now)
             participant.committed(event)
         elif event.type == "step_resolved" and event.data["note"] == BY_HAND:
@@ -118,6 +121,11 @@ class World:
             else:
                 participant.effects.discard(key)
                 participant.barred.add(key)
+
+    def between_processes(self):
+        for participant in self.participants.values():
+            if isinstance(participant, Updated):
+                participant.let_them_write()
 
     def settle(self):
         for participant in self.participants.values():

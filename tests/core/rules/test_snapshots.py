@@ -175,6 +175,19 @@ def test_each_attempt_at_the_undo_has_a_reading_of_its_own():
     assert play(bench, now="theirs").state.status == "paused"
 
 
+def test_a_reading_from_before_a_crash_is_too_old_for_the_undo():
+    bench = unwinding()
+    bench.resume()
+    assert bench.in_flight["a"].adopted
+    assert play(play(bench, now="new"), now="theirs").state.status == "paused"
+
+
+def test_an_undo_that_left_half_of_a_text_cannot_be_told_from_a_later_change():
+    bench = play(unwinding(attempts=2), now="new", compensation=HALFWAY)
+    bench.wake()
+    assert play(bench, now="half").state.status == "paused"
+
+
 def test_an_undo_is_not_sent_blind():
     bench = play(unwinding(), now=UNREADABLE)
     assert (bench.state.status, headings(bench)) == ("stuck", {"in_place"})

@@ -93,6 +93,29 @@ def test_a_thing_that_is_made_again_may_count_its_versions_anew():
     }
 
 
+def test_a_mapping_that_someone_has_replaced_is_not_made_again():
+    now, after = {"deep": "theirs", "n": 2}, {"deep": {}, "n": 2}
+    assert ByField({"deep": {"a": 1}}, after).overwritten_in(now, after) == [("deep", "a")]
+    after = {"deep": {"a": 1}, "n": 2}
+    rule = ByField({"deep": {}, "n": 1}, after)
+    assert rule.restored(now, after, is_patch=False) == {"deep": "theirs", "n": 1}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "is_explained"),
+    [
+        ({"n": 1, "version": 1}, {"n": 2, "version": 5}, True),
+        ({"n": 1}, {"n": 2, "theirs": 1}, False),
+        ({"n": 1}, {"n": 3}, False),
+        (ABSENT, {"n": 2, "at": NOW}, True),
+        (ABSENT, {"n": 2, "theirs": 1}, False),
+    ],
+    ids=str,
+)
+def test_long_after_the_step_only_what_it_sent_is_known_to_be_its_own(before, now, is_explained):
+    assert ByField(before, {"n": 2}).explains(now) is is_explained
+
+
 def test_a_whole_value_that_is_half_put_back_is_not_contested():
     rule, after = Whole({"a": 1, "b": 1}), {"a": 2, "b": 2}
     assert rule.overwritten_in({"a": 1, "b": 2}, after) == []
