@@ -59,7 +59,8 @@ class Checkers:
         path, data = event.step, event.data
         participant = self._participants.get(path)
         if event.type == "step_failed" and participant and participant.leaf.sort == "update":
-            is_wanted = "'pause'" in str(self._saga.documents) or "in a row" in data["error"]
+            is_wanted = re.search("'pause'|'pivot'", str(self._saga.documents))
+            is_wanted = is_wanted or "in a row" in data["error"]
             is_asked = data["then"] == "pause" and not is_wanted
             require(participant.is_obscured or not is_asked, "a needless question", path)
         elif event.type == "step_failed" and participant and participant.leaf.sort:

@@ -146,7 +146,7 @@ class Operator:
             if leaf.sort and step and step.status == "stuck" and step.lacks_result_for_undo:
                 return [self._truth(step, "--result")]
             participant = self._simulation.world.participants[leaf.path]
-            if getattr(participant, "is_recounted", False) and step.status == "stuck":
+            if step and step.status == "stuck" and getattr(participant, "is_recounted", False):
                 return [self._truth(step, "--undone")]
         if self._resumes > _PATIENCE and not state.unwinding:
             # The name is taken, so the run can never go forward.

@@ -8,7 +8,7 @@ replace what the third party wrote. A write of theirs loses that protection only
 2. Between an undo's reading and that undo, where there is no ETag and the run has not stopped; or
    between one undo of a list and the next.
 3. Before an undo that a person has told to go ahead has ended.
-4. As a second deletion of what the step deleted, which no reading can tell from the first.
+4. With the very value that the step left, such as a second deletion. No reading can tell.
 
 A question needs their write, a failed reading, a step done by hand, or an undo that has put back
 half of a value which is one text.
@@ -44,7 +44,7 @@ class Updated:
         self.leaf, self._world, self._luck = leaf, world, luck
         self._traits = leaf.spec["description"].split()
         self.thing = Setting(self._traits)
-        self._original = self.thing.fields
+        self._original = self._as_left = self.thing.fields
         # For each field, the values that a rollback may leave; and the fields it must not touch.
         self._fair = {key: {value} for key, value in self._original.items()}
         self._protected = set()
@@ -130,6 +130,7 @@ class Updated:
             self._is_step_open = True
         if call.role is Role.PROBE:
             self._is_read_since_write = True
+            self._as_left = old if self._is_step_open else self._as_left
         elif old is not self.thing.fields:
             self._is_read_since_write, self._before_theirs = False, None
             lost = [key for key in self._protected if old[key] != self.thing.fields[key]]
@@ -169,20 +170,21 @@ class Updated:
         self.thing.edit(None if key == "it" else {key: f"theirs {self._their_writes}"})
         new = self.thing.fields
         written = {"exists", key} if old["exists"] and new["exists"] else set(ABSENT)
+        exposed = {field for field in written if new[field] == self._as_left[field]}
         if self._is_exposed(key, next_role):
+            exposed = written
             self.is_recounted |= "versioned" in self._traits and old["exists"] != new["exists"]
-            self._fair = self._fair | {
-                key: {*self._fair[key], self._original[key], new[key]} for key in written
-            }
-            self._protected = self._protected - written
-        else:
-            self._fair = self._fair | {key: {new[key]} for key in written}
-            self._protected = self._protected | written
+        self._protected = (self._protected | written) - exposed
+        self._fair = self._fair | {
+            field: {new[field], *(self._fair[field] if field in exposed else ())}
+            for field in written
+        }
+        self._fair |= {field: self._fair[field] | {self._original[field]} for field in exposed}
 
     def _is_exposed(self, key, next_role):
-        if self._is_overruled or self._on_the_way or next_role is Role.FORWARD:
+        if self._is_overruled or self._is_between_undos:
             return True
-        if self._is_between_undos or (key == "it" and self._method == "DELETE"):
+        if self._on_the_way or next_role is Role.FORWARD:
             return True
         if self._is_step_open:
             is_sent = key in self.leaf.spec.get("http", {}).get("json", {}).keys() & WANTED
