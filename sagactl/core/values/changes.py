@@ -160,13 +160,14 @@ class ByField(Whole):
     def _recounted(self, now: object, after: object) -> object:
         """As before. But a thing that was deleted and made again has its versions counted anew."""
         wanted = self.before
-        for place in differences(wanted, now) if after is ABSENT else ():
+        for place in differences(wanted, now) if ABSENT in (after, self._sent) else ():
             if place and re.search(_COUNTER, place[-1]) and part_at(now, place) is not ABSENT:
                 wanted = _with(wanted, place, part_at(now, place))
         return wanted
 
     def _are_records(self, now: object, after: object) -> bool:
-        return all(isinstance(reading, dict) for reading in (self.before, after, now))
+        are_all = all(isinstance(reading, dict) for reading in (self.before, after, now))
+        return are_all and self._sent is not ABSENT
 
     def _changes(self, old: object, new: object) -> list[Place]:
         """Less the timestamps and the counters that a server keeps by itself."""
