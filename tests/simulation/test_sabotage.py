@@ -265,7 +265,7 @@ def test_ignoring_if_exists_is_caught(monkeypatch):
 
 
 def test_ignoring_absent_is_caught(monkeypatch):
-    monkeypatch.setattr(probe_rules, "read", lambda *a: probe_rules.conclude(*a, True))
+    monkeypatch.setattr(probe_rules, "answer_of", lambda *a: (True, ""))
     assert caught(saga(o.put("a", if_exists="keep", probe=o.SEARCH))) == "an effect is lost"
 
 

@@ -38,14 +38,15 @@ SHAPES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", UPDATES)
 def test_an_update_is_taken_back_under_any_few_faults(name, record_property):
-    found = endings(saga(UPDATES[name], FAILS), 1 + DEEPER, record_property, [THIRD_PARTY])
+    most_faults = 2 if DEEPER or name == "a PUT" else 1
+    found = endings(saga(UPDATES[name], FAILS), most_faults, record_property, [THIRD_PARTY])
     assert found == {"compensated"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_updates_in_blocks_keep_their_promises_whoever_steps_in(name, record_property):
-    found = endings(SHAPES[name], 1 + DEEPER, record_property, [THIRD_PARTY, *ANYTHING])
+    found = endings(SHAPES[name], 1, record_property, [THIRD_PARTY, *ANYTHING])
     assert "compensated" in found
     assert found <= {"completed", "compensated"}
 

@@ -93,6 +93,12 @@ def test_a_thing_that_is_made_again_may_count_its_versions_anew():
     }
 
 
+def test_a_deletion_is_undone_whole_whatever_has_taken_its_place():
+    theirs = {"other": 1, "version": 1}
+    rule = ByField({"n": 1, "version": 7}, ABSENT)
+    assert rule.restored(theirs, theirs, is_patch=False) == {"n": 1, "version": 1}
+
+
 def test_a_mapping_that_someone_has_replaced_is_not_made_again():
     now, after = {"deep": "theirs", "n": 2}, {"deep": {}, "n": 2}
     assert ByField({"deep": {"a": 1}}, after).overwritten_in(now, after) == [("deep", "a")]
@@ -196,8 +202,9 @@ def undo(server, rule, after):
     return rule.left_in(server.get(), after)
 
 
+@pytest.mark.slow
 def test_any_document_is_put_back_on_any_server_with_no_question():
-    for seed in range(600 * SCALE):
+    for seed in range(2500 * SCALE):
         _, server, old, _, rule = stepped(seed)
         after, has_changed = server.get(), flat(old) != flat(server.data)
         assert not has_changed or rule.has_acted(after, has_succeeded=True), seed
@@ -207,9 +214,10 @@ def test_any_document_is_put_back_on_any_server_with_no_question():
         assert flat(server.data) == flat(old), seed
 
 
+@pytest.mark.slow
 def test_a_later_change_to_any_document_survives_or_is_contested():
     verdicts = set()
-    for seed in range(600 * SCALE):
+    for seed in range(2500 * SCALE):
         chance, server, old, _, rule = stepped(seed)
         after, left = server.get(), server.data
         place = tuple(chance.choices("abcdef", k=chance.choice([1, 1, 2])))
