@@ -58,7 +58,14 @@ SABOTAGES = {
         *(advice, "_choices", always([])),
         *("a command", 1, "no advice answers the question"),
     ),
-    "a stale reading is trusted": (action_rules, "_is_stale", always(False), "a PUT", 2, OVERWROTE),
+    "a stale reading is trusted": (
+        action_rules,
+        "_is_stale",
+        always(False),
+        "a command",
+        2,
+        OVERWROTE,
+    ),
     "a late reading is trusted": (ByField, "explains", always(True), "a PATCH", 2, OVERWROTE),
 }
 

@@ -133,6 +133,7 @@ class Updated:
             self._as_left = old if self._is_step_open else self._as_left
         elif old is not self.thing.fields:
             self._is_read_since_write, self._before_theirs = False, None
+            self._as_left = self.thing.fields if call.role is Role.FORWARD else self._as_left
             lost = [key for key in self._protected if old[key] != self.thing.fields[key]]
             require(not lost, "an undo overwrote someone else's change", self.leaf.path, lost)
         return answer
