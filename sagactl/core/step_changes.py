@@ -93,6 +93,7 @@ def _turn_to(step: StepState, data: d.ActionName) -> Attempts:
             probe = plan.snapshot.readings[Moment(data["moment"])]
             if step.readings:
                 step.readings.is_undo_over = probe.moment is Moment.UNDONE
+                step.readings.asked_seq = index
         assert probe is not None
         attempts = Attempts(role, probe, index)
     step.current = attempts
@@ -219,6 +220,8 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
     if readings := step.readings:
         readings.is_overruled = verdict is Verdict.UNDO and bool(readings.is_contested or step.kept)
         readings.is_contested = False
+        if verdict is Verdict.DONE and not readings.has_changed:
+            readings.after = None  # It is from before the person did the step.
     if verdict is Verdict.UNDO:
         step.kept, step.owner = None, Owner.OURS
         is_known = step.effect is Effect.APPLIED

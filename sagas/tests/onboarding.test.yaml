@@ -16,7 +16,7 @@ cases:
   - name: a new customer is silenced, put in DNS and registered
     expect:
       status: completed
-      calls: [silence, zone, record, register]
+      calls: [silence, probe zone, zone, record, register]
       sent:
         zone: {headers: {X-API-Key: PDNS_API_KEY}, json: {name: acme.example.}}
         register: {headers: {Authorization: ETCD_TOKEN}}

@@ -52,13 +52,21 @@ class Whole:
         """By the first reading after the step. None if what changed may be someone else's work."""
         return not is_same(self.before, now)
 
+    def explains(self, now: object) -> bool:
+        """Whether all that has changed is known to be the step's work."""
+        return is_same(self.before, now)
+
     def left_in(self, now: object, after: object) -> list[Place]:
         """The parts of the step's change that are not as they were before it."""
         return list(differences(self.before, now))
 
     def overwritten_in(self, now: object, after: object) -> list[Place]:
         """The later changes that an undo would overwrite."""
-        return list(differences(after, now)) if self.left_in(now, after) else []
+        # A part that is as it was before is no loss, and an undo that stopped halfway leaves some.
+        return [place for place in differences(after, now) if not self._is_back(now, place)]
+
+    def _is_back(self, now: object, place: Place) -> bool:
+        return is_same(part_at(self.before, place), part_at(now, place))
 
     def unseen_in(self, after: object) -> list[Place]:
         """What the step sent and no reading shows, so that nothing can put it back."""
@@ -88,13 +96,21 @@ class ByField(Whole):
             return bool(changed) and now is ABSENT and (self._sent is ABSENT or None)
         wanted = [place for place in _leaves(self._sent) if not self._holds(self.before, place)]
         if not wanted or self.before is ABSENT:
-            return bool(changed) and (self._holds_all_shown(now, wanted) or None)
+            return bool(changed) and (self._holds_all_shown(now) or None)
         moved = [place for place in wanted if _differ(self.before, now, place)]
+        if changed and not moved and not any(map(self._would_show, wanted)):
+            return None
         return bool(moved) and (all(self._holds(now, place) for place in moved) or None)
+
+    def explains(self, now: object) -> bool:
+        changed = self._changes(self.before, now)
+        if changed == [()]:
+            return self._sent is not None and not self._changes(self._sent, now)
+        return all(self._is_wanted(place) and self._holds(now, place) for place in changed)
 
     def left_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):
-            return self._changes(self.before, now)
+            return self._changes(self._recounted(now, after), now)
         # A counter that has not moved since the step is ordinary data after all.
         return [
             place
@@ -106,7 +122,11 @@ class ByField(Whole):
     def overwritten_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):
             return self._changes(after, now) if self.left_in(now, after) else []
-        return [place for place in self.left_in(now, after) if _differ(after, now, place)]
+        return [
+            place
+            for place in self.left_in(now, after)
+            if _differ(after, now, place) or not isinstance(part_at(now, place[:-1]), dict)
+        ]
 
     def unseen_in(self, after: object) -> list[Place]:
         before, sent = self.before, self._sent
@@ -126,14 +146,16 @@ class ByField(Whole):
     def restored(self, now: object, after: object, is_patch: bool) -> object:
         """The thing as it is now, less the step's change. In a patch, null removes a field."""
         if not self._are_records(now, after):
-            return self.before
+            return self._recounted(now, after)
         wanted, touched = now, set()
         for place in _changed_fields(self.before, after):
             is_as_left = not _differ(after, now, place) and not self._is_counter(place, after)
             is_reset = is_as_left and not (is_patch and _is_time(part_at(after, place)))
             old = part_at(self.before, place)
-            may_be_theirs = self._is_read_late and old in (ABSENT, None)
-            if self._is_asked_for(place, after) or (is_reset and not may_be_theirs):
+            is_new = old in (ABSENT, None)
+            is_gone = is_new and not isinstance(part_at(now, place[:-1]), dict)
+            is_reset &= not (is_new and self._is_read_late)
+            if (self._is_asked_for(place, after) or is_reset) and not is_gone:
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
         assert isinstance(wanted, dict)
@@ -146,8 +168,17 @@ class ByField(Whole):
         """To some servers a PATCH is the whole thing. One that merged would show other fields."""
         return isinstance(after, dict) and all(self._is_sent((key,)) for key in after)
 
+    def _recounted(self, now: object, after: object) -> object:
+        """As before. But a thing that was deleted and made again has its versions counted anew."""
+        wanted = self.before
+        for place in differences(wanted, now) if ABSENT in (after, self._sent) else ():
+            if place and re.search(_COUNTER, place[-1]) and part_at(now, place) is not ABSENT:
+                wanted = _with(wanted, place, part_at(now, place))
+        return wanted
+
     def _are_records(self, now: object, after: object) -> bool:
-        return all(isinstance(reading, dict) for reading in (self.before, after, now))
+        are_all = all(isinstance(reading, dict) for reading in (self.before, after, now))
+        return are_all and self._sent is not ABSENT
 
     def _changes(self, old: object, new: object) -> list[Place]:
         """Less the timestamps and the counters that a server keeps by itself."""
@@ -156,6 +187,10 @@ class ByField(Whole):
             for place in _changed_fields(old, new)
             if self._is_wanted(place) or not _moves_by_itself(place, old, new)
         ]
+
+    def _would_show(self, place: Place) -> bool:
+        """Unlike a password, or a null that the server turns into its default."""
+        return all(part_at(each, place) not in (ABSENT, None) for each in (self.before, self._sent))
 
     def _is_sent(self, place: Place) -> bool:
         return not place or part_at(self._sent, place) is not ABSENT
@@ -181,9 +216,11 @@ class ByField(Whole):
         """Whether it has there what was sent."""
         return not _differ(self._sent, reading, place)
 
-    def _holds_all_shown(self, reading: object, places: list[Place]) -> bool:
-        shown = (place for place in places if part_at(reading, place) is not ABSENT)
-        return all(self._holds(reading, place) for place in shown)
+    def _holds_all_shown(self, reading: object) -> bool:
+        shown = (place for place in _leaves(self._sent) if part_at(reading, place) is not ABSENT)
+        return all(
+            self._holds(reading, p) or _moves_by_itself(p, self._sent, reading) for p in shown
+        )
 
 
 def _leaves(value: object, place: Place = ()) -> Iterator[Place]:
@@ -204,6 +241,8 @@ def _differ(one: object, other: object, place: Place) -> bool:
     first, second = part_at(one, place), part_at(other, place)
     if place and first in (ABSENT, None) and second in (ABSENT, None):
         return False
+    if isinstance(first, dict) and isinstance(second, dict):
+        return bool(_changed_fields(first, second))
     return not is_same(first, second)
 
 

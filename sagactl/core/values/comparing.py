@@ -19,7 +19,7 @@ class Compared:
 
         self.before, self.now = value_of(readings.before), value_of(now or readings.now)
         self.after = value_of(readings.after) if readings.after else self.now
-        self.rule, self.knows_what_was_sent = Whole(self.before), False
+        self.rule = Whole(self.before)
         if snapshot.sent:
             try:
                 # The machine cannot fetch a secret, and an undo must see what the machine saw.
@@ -28,7 +28,6 @@ class Compared:
                 sent = None
             is_read_late = names.step.forward is not None and names.step.forward.was_lost
             self.rule = ByField(self.before, sent, is_read_late)
-            self.knows_what_was_sent = sent is not None
 
     def has_acted(self, has_succeeded: bool) -> bool | None:
         return self.rule.has_acted(self.now, has_succeeded)
