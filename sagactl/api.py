@@ -18,7 +18,7 @@ from sagactl.engine.observer import Observer
 from sagactl.engine.opening import broker_url, engine_at, is_on_step_functions, journal_address, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import ReadySaga, Run, chosen
-from sagactl.errors import SagactlError, UsageError
+from sagactl.errors import ExitCode, SagactlError, UsageError
 from sagactl.journal.reader import KeyUsedError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.search.filters import Filters
@@ -60,10 +60,13 @@ class RunResult:
     rerun_of: str | None = None
     rerun_as: str | None = None
     _goal: str = field(default=RunStatus.COMPLETED, repr=False, compare=False)
+    _falls_short: bool = field(default=False, repr=False, compare=False)
 
     @property
     def exit_code(self) -> int:
         """The code that the command line would have exited with."""
+        if self._falls_short:
+            return ExitCode.FALLS_SHORT
         return 0 if self.status == self._goal else operations.exit_code_of(RunStatus(self.status))
 
 
@@ -91,6 +94,7 @@ def _result_of(run: Run) -> RunResult:
         record.started_by,
         record.rerun_of,
         record.rerun_as,
+        _falls_short=run.state.falls_short,
     )
 
 

@@ -13,6 +13,7 @@ class ExitCode(IntEnum):
     NEEDS_PERSON = 4
     WAITING = 5
     BUSY = 6
+    FALLS_SHORT = 7
 
 
 class SagactlError(Exception):

@@ -25,7 +25,7 @@ from sagactl.engine.opening import broker_url, engine_at, who
 from sagactl.engine.protocol import Engine, Feature, OnSignal, Settings
 from sagactl.engine.run import Run
 from sagactl.engine.waiting import wait_for
-from sagactl.errors import SagactlError
+from sagactl.errors import ExitCode, SagactlError
 from sagactl.journal.records import RunRecord
 from sagactl.journal.writer import RunBusyError
 from sagactl.reports.report import Report, bare_json
@@ -230,7 +230,7 @@ class Session:
         summary = Summary(report)
         lines = summary.lines()
         add_to_job_summary(report.status, lines)
-        if report.status is not goal:
+        if report.status is not goal or report.run.state.falls_short:
             self.progress.trouble(report)
         elif not self.as_json and not self.quiet:
             OUT.show(lines)
@@ -240,6 +240,8 @@ class Session:
             OUT.write_json(report.as_json())
         if self._signal is not None and report.run.state.signal is not None:
             return 128 + self._signal
+        if report.run.state.falls_short:
+            return ExitCode.FALLS_SHORT
         return 0 if report.status is goal else operations.exit_code_of(report.status)
 
     def announce_pruned(self, record: RunRecord) -> NoReturn:

@@ -73,13 +73,16 @@ def _last_steps(root: _Placed) -> list[_Placed]:
     return last
 
 
-def _flattened(steps: Sequence[_Placed]) -> Iterator[_Placed]:
+def _flattened(steps: Sequence[_Placed], is_backwards: bool = False) -> Iterator[_Placed]:
     """Replaces each group that only gives its steps a name, and so needs no node, by its steps."""
+    if is_backwards:
+        closers = [placed for placed in steps if placed.step.closes]
+        steps = [*reversed(steps[: len(steps) - len(closers)]), *closers]
     for placed in steps:
         step = placed.step
         is_plain = not (step.when or _steps_over(step) or step.continue_when_stuck)
         if step.kind is Kind.SEQUENCE and is_plain:
-            yield from _flattened(placed.children())
+            yield from _flattened(placed.children(), is_backwards)
         else:
             yield placed
 
@@ -125,7 +128,7 @@ def _forward_flow(steps: Sequence[_Placed], is_past_pivot: bool, position: int =
 
 def _undo_flow(steps: Sequence[_Placed], position: int = 0) -> Flow:
     nodes = []
-    for placed in reversed(list(_flattened(steps))):
+    for placed in _flattened(steps, is_backwards=True):
         step, branches = placed.step, enumerate(_branches(placed))
         flows = [flow for n, branch in branches if (flow := _undo_flow(branch, n)).nodes]
         if step.compensations or flows:

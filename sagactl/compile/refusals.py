@@ -8,7 +8,7 @@ from sagactl.spec.definition import Definition, read_source
 from sagactl.spec.problems import Finding, InvalidFileError, Problem
 from sagactl.spec.reading.yaml_nodes import read_yaml
 from sagactl.spec.saga import Saga
-from sagactl.spec.walking import all_steps, is_restored
+from sagactl.spec.walking import all_steps
 
 
 def refuse(definition: Definition, check: Callable[[Saga], Iterable[Finding]]) -> None:
@@ -42,11 +42,11 @@ def beyond_the_graph(document: Saga, target: str) -> Iterator[Finding]:
     for path, block in (((), document), *all_steps(document)):
         if block.get("on_failure") == "undo":
             yield Finding((*path, "on_failure"), f"{alone}; use `compensate` or `pause`")
-        if "max_failures" in block:
-            yield Finding((*path, "max_failures"), f"{target} has no `max_failures`", at_key=True)
-    for path, step in all_steps(document):
-        if "snapshot" in step:
-            yield Finding((*path, "snapshot"), f"{target} has no `snapshot`", at_key=True)
-        if is_restored(step):
+        own = ("finally", "snapshot", "file") if path else ("expect",)
+        for key in block.keys() & {"max_failures", "on_change", *own}:
+            yield Finding((*path, key), f"{target} has no `{key}`", at_key=True)
+        if isinstance(block.get("concurrency"), str):
+            yield Finding((*path, "concurrency"), f"{target} needs a number here")
+        if block.get("compensate") == "restore":
             why = f"{target} has no `restore`; read the thing in a step, and write its undo"
             yield Finding((*path, "compensate"), why)

@@ -30,6 +30,9 @@ class Result(TypedDict, total=False):
     event: str
     id: str
     sequence: int
+    # Only of a reading that can tell by itself: whether its step has changed the thing.
+    acted: bool | None
+
     # The fetched secrets that its call sent as data, each with a check of its value.
     handed: dict[str, str]
     # The fields that were cut short or withheld, and why.
@@ -91,6 +94,8 @@ class Stuck(TypedDict):
 
 class Outputs(TypedDict):
     outputs: NotRequired[Fields]
+    # Only of a run: why the saga's `expect` does not hold.
+    error: NotRequired[str]
 
 
 class Signed(TypedDict):
@@ -120,6 +125,7 @@ class BlockStart(TypedDict):
     items: NotRequired[Sequence[Value]]
     inputs: NotRequired[Fields]
     max_failures: NotRequired[int]
+    concurrency: NotRequired[int]
 
 
 class Wait(TypedDict):

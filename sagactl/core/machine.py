@@ -282,7 +282,12 @@ class Machine:
 
     def _end(self, status: RunStatus, outputs: Fields) -> None:
         if status is RunStatus.COMPLETED:
-            self._decisions.record(E.RUN_COMPLETED, outputs=outputs)
+            data: d.Outputs = {"outputs": outputs}
+            if expect := self.state.plan.expect:
+                names = self._decisions.names(self.state.root, self.state.root.inner)
+                if why := action_rules.why_false("expect", expect, names, ("steps", "inputs")):
+                    data["error"] = why
+            self._decisions.record(E.RUN_COMPLETED, None, **data)
         else:
             self._decisions.record(E.RUN_COMPENSATED)
 

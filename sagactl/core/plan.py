@@ -90,6 +90,15 @@ class Moment(StrEnum):
     UNDONE = "undone"
 
 
+class Closing(StrEnum):
+    """Why a step closes its group. Its action is also its undo, and that comes after the others."""
+
+    # It runs after a change in the group, and again after that change is undone.
+    ON_CHANGE = "on_change"
+    # It runs once, whether the group completes, is stepped over or is undone.
+    FINALLY = "finally"
+
+
 class Policy(StrEnum):
     """What follows a step's failure. Where several meet in a block, the first of these wins."""
 
@@ -158,8 +167,10 @@ class Action(NamedTuple):
     when: Condition | None = None
     # Its `when` reads the step's status or exit code, which a step in doubt can have too.
     when_reads_code: bool = False
-    # It runs a process on this machine, which a later runner can adopt.
+    # It runs a process, which a later runner can adopt.
     is_command: bool = False
+    # That process is on another host or is another user's, and its sender adopts it there.
+    is_remote: bool = False
 
 
 class Snapshot(NamedTuple):
@@ -213,12 +224,17 @@ class Step:
     if_exists: IfExists | None = None
     # It asks to create a thing, and its undo deletes whatever has that name.
     deletes_by_name: bool = False
+    closes: Closing | None = None
 
     # A block. A loop has one child, its body.
     children: tuple["Step", ...] = ()
     concurrency: int = 1
     # For a loop: how many of so many items may fail. Worked out each time that it is started.
     max_failures: Callable[[Names, int], int | None] | None = None
+    # The same for how many may run at once, where the file does not give a number.
+    width: Callable[[Names, int], int | None] | None = None
+    # A group that no file has: it holds one step and that step's `on_change`.
+    is_wrapper: bool = False
 
     # Each is worked out once, as the step starts, and frozen in the journal.
     start_values: Template[BlockStart] | None = None
@@ -263,3 +279,4 @@ class Plan(NamedTuple):
     lock: Template[str] | None = None
     limits: Limits = Limits()
     escalation: tuple[Step, ...] = ()
+    expect: Condition | None = None

@@ -1,7 +1,7 @@
 """What an action's template renders to."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
 from sagactl.core.event_data import Result
@@ -58,12 +58,34 @@ class HttpRequest(NamedTuple):
 
 
 class Remote(NamedTuple):
-    """Where ssh is to go. What is empty is left to its configuration."""
+    """Where a shell is to run, and as whom. What is empty is left to ssh's configuration."""
 
-    host: str
+    # Empty for this machine.
+    host: str = ""
     user: str = ""
     port: str = ""
     config: str = ""
+    # The user whom sudo is to become.
+    sudo: str = ""
+    # It logs in anew, and shares no connection.
+    new_login: bool = False
+
+
+class FileRequest(NamedTuple):
+    path: str
+    remote: Remote
+    # What `file` asks for, with its template filled in as `content`. A reading has only the keys.
+    wanted: Fields
+    # For a step's own actions: its snapshot's first and latest results.
+    before: Mapping[str, object] | None = None
+    now: Mapping[str, object] | None = None
+    # It puts back what was there before.
+    restores: bool = False
+    # It only says what it would change.
+    compares: bool = False
+    is_undoable: bool = False
+    # The step is known to have changed the file.
+    has_changed: bool = False
 
 
 class Command(NamedTuple):

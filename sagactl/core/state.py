@@ -47,6 +47,8 @@ class RunState(StepTree):
         self.started = False
         self.started_at: float | None = None
         self.outputs: Fields = {}
+        # It has completed, but the saga's `expect` does not hold.
+        self.falls_short = False
         # Why forward work has stopped: to compensate, or to pause.
         self.halt: Policy | None = None
         self.undo_request: d.UndoRequest | None = None
@@ -129,7 +131,7 @@ class RunState(StepTree):
         """Frees the results now. Steps refer to each other, so the collector would be a while."""
         for step in (self.root, *self.epilogues, *self.steps.values()):
             step.scope.steps.clear()
-            step.children = ()
+            step.children = step.closers = ()
         for steps in (self.steps, self.in_flight, self.waiting, self.held, self.pivots):
             steps.clear()
         self.turned_back.clear()
@@ -202,7 +204,7 @@ class RunState(StepTree):
 
     @_on(E.COMPENSATION_REQUESTED)
     def _compensation_requested(self, event: EventOf[d.UndoRequest]) -> None:
-        self.undo_request = event.data
+        self.undo_request, self.falls_short = event.data, False
         self.halt = Policy.COMPENSATE
         self._activate()
 
@@ -270,6 +272,8 @@ class RunState(StepTree):
     def _run_completed(self, event: EventOf[d.Outputs]) -> None:
         self.status, self.outputs = RunStatus.COMPLETED, event.data["outputs"]
         self._forget_contained_error()
+        self.falls_short = "error" in event.data
+        self.error = event.data.get("error", self.error)
 
     def _forget_contained_error(self) -> None:
         """A step that would have paused the run may since have been undone with its unit."""

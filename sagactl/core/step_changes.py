@@ -10,7 +10,7 @@ from sagactl.core.events import Data, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.notices import Verdict
 from sagactl.core.outcomes import Activity, Effect, Ending, Outcome, Owner
-from sagactl.core.plan import IfExists, Kind, Moment, Policy
+from sagactl.core.plan import Closing, IfExists, Kind, Moment, Policy
 from sagactl.core.steps import Attempts, Kept, Reading, Readings, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.tree import StepTree
@@ -30,6 +30,7 @@ def _on(type: Holding[..., Data]) -> Callable[[_Change[Data]], _Change[Data]]:
 @_on(E.STEP_STARTED)
 def _step_started(tree: StepTree, step: StepState, event: EventOf[d.BlockStart]) -> None:
     step.error, step.max_failures = None, event.data.get("max_failures")
+    step.concurrency = event.data.get("concurrency", step.plan.concurrency)
     if step.inner is None:
         tree.open_block(step, event.data)
 
@@ -37,11 +38,13 @@ def _step_started(tree: StepTree, step: StepState, event: EventOf[d.BlockStart])
 @_on(E.STEP_SKIPPED)
 def _step_skipped(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
     step.error = None
-    _finish(step)
+    _finish(tree, step)
 
 
-def _finish(step: StepState) -> None:
+def _finish(tree: StepTree, step: StepState) -> None:
     assert step.parent is not None
+    if step.plan.closes:
+        tree.set_owed(step, False)
     step.parent.finished_children += 1
     if step.has_failed:
         step.is_doomed = False
@@ -244,7 +247,7 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
 @_on(E.STEP_COMPLETED)
 def _step_completed(tree: StepTree, step: StepState, event: EventOf[d.Outputs]) -> None:
     step.error, step.started_at = None, step.started_at or event.at
-    _finish(step)
+    _finish(tree, step)
     if step.plan.kind is Kind.SAGA:
         step.result = event.data["outputs"]
     if step.plan.pivot:
@@ -288,6 +291,10 @@ def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) 
 @_on(E.STEP_COMPENSATING)
 def _step_compensating(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
     step.start_unwinding()
+    if step.owed > sum(closer.owed for closer in step.closers):
+        tree.owe_closers(step, Closing.ON_CHANGE)
+    if step.plan.closes and step.plan.action:
+        step.forward = step.forward or Attempts(Role.FORWARD, step.plan.action)
     if step.readings:
         step.readings.is_contested = False
 
@@ -305,6 +312,7 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
         step.parent.finished_children += 1
     if step.plan.kind is Kind.ACTION:
         tree.set_effect(step, Effect.NONE)
+        tree.set_owed(step, False)
 
 
 @_on(E.STEP_STUCK)

@@ -165,6 +165,9 @@ class StepState:
 
     # A block, once started. The counters spare every rescan of its children.
     children: "list[StepState] | tuple[()]" = ()
+    # The last of those, which close it.
+    closers: "tuple[StepState, ...]" = ()
+    concurrency: int = 1
     inner: Scope | None = None
     busy_children: int = 0
     finished_children: int = 0

@@ -108,7 +108,10 @@ STEP_TRANSITIONS: dict[E, dict[Status, Status]] = {
     E.STEP_COMPLETED: dict.fromkeys(_FORWARD, Status.COMPLETED),
     E.STEP_FAILED: dict.fromkeys(_FORWARD, Status.FAILED),
     E.STEP_CANCELLED: dict.fromkeys((*BUSY, Status.STUCK), Status.CANCELLED),
-    E.STEP_COMPENSATING: dict.fromkeys((*_UNDOABLE, Status.COMPENSATED), Status.COMPENSATING),
+    # A step that closes a group may be owed without having started.
+    E.STEP_COMPENSATING: dict.fromkeys(
+        (*_UNDOABLE, Status.COMPENSATED, Status.PENDING, Status.SKIPPED), Status.COMPENSATING
+    ),
     E.STEP_COMPENSATED: dict.fromkeys((*_UNDOABLE, Status.COMPENSATING), Status.COMPENSATED),
     E.STEP_STUCK: {Status.COMPENSATING: Status.STUCK},
 }

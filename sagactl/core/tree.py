@@ -2,7 +2,7 @@
 
 from sagactl.core.event_data import BlockStart
 from sagactl.core.outcomes import Effect
-from sagactl.core.plan import Kind, Plan, Step
+from sagactl.core.plan import Closing, Kind, Plan, Step
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.values.json_types import Fields
 
@@ -51,6 +51,9 @@ class StepTree:
                 if plan.cleanup:
                     self.to_clean_up.append(block)
             block.children = [self._add(child, scope, block) for child in plan.children]
+            if plan.children and plan.children[-1].closes:
+                block.closers = tuple(child for child in block.children if child.plan.closes)
+                self.owe_closers(block, Closing.FINALLY)
         block.inner = scope
 
     def set_effect(self, step: StepState, effect: Effect) -> None:
@@ -59,7 +62,17 @@ class StepTree:
             self.pivots.pop(step, None)
         elif step.plan.pivot:
             self.pivots[step] = None
-        change = (effect is not Effect.NONE and bool(step.plan.compensations)) - step.owed
+        if step.plan.closes is None:
+            self.set_owed(step, effect is not Effect.NONE and bool(step.plan.compensations))
+
+    def owe_closers(self, block: StepState, why: Closing) -> None:
+        """What such a step owes follows from its group, and not from its own effect."""
+        for closer in block.closers:
+            if closer.plan.closes is why:
+                self.set_owed(closer, True)
+
+    def set_owed(self, step: StepState, is_owed: bool) -> None:
+        change = is_owed - step.owed
         block: StepState | None = step
         while change and block is not None:
             block.owed += change

@@ -42,7 +42,7 @@ class Actions:
                 return await self._credentials.attempt(call, vault, on_output)
             if not vault.is_empty:
                 self._derivations.catch_up(call, vault)
-            if call.adopted and not KINDS[call.action.kind].is_remote:
+            if call.adopted and not call.action.is_remote:
                 with suppress(ExpressionError):  # The vault learns what it derived from secrets.
                     call.action.render(call.names)
                 is_command = call.action.is_command
@@ -62,7 +62,7 @@ class Actions:
     async def _send(
         self, call: Call, request: object, vault: Vault, on_output: OnOutput | None
     ) -> Outcome:
-        kind = call.action.kind
+        kind = "ssh" if call.action.is_remote else call.action.kind
         if kind not in self._senders:
             try:
                 self._senders[kind] = KINDS[kind].sender(self.commands)
@@ -83,3 +83,5 @@ class Actions:
             await self._credentials.close()
         for sender in self._senders.values():
             await sender.close()
+        if "routes" in vars(self.commands):
+            await self.commands.routes.close()

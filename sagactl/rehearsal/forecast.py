@@ -6,6 +6,7 @@ from collections import ChainMap
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, cast
 
+from sagactl.core.outcomes import Outcome
 from sagactl.core.plan import ExpressionError, IfExists, has_placeholder
 from sagactl.core.values.changes import ABSENT, differences, part_at
 from sagactl.core.values.json_types import Fields, Value
@@ -89,7 +90,7 @@ def _read(reader: Reader, nodes: list[OutlineStep]) -> list[Read]:
             if signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, stop, number)
         async with reader:
-            return await reader.read(nodes)
+            return await reader.read(nodes, compares=True)
 
     try:
         return asyncio.run(read())
@@ -118,6 +119,8 @@ def _of_reading(node: OutlineStep, read: Read) -> StepForecast:
         prospect = Prospect.FAIL if plan.if_exists is IfExists.FAIL else Prospect.NO_CHANGE
         reason = f"it exists already, and `if_exists` is {plan.if_exists}"
         return step._replace(prospect=prospect, reason=reason)
+    if read.comparison:
+        return _of_file(step, read.comparison, read.vault)
     try:
         new, shown = _new_value(node, read)
     except ExpressionError as error:
@@ -127,6 +130,16 @@ def _of_reading(node: OutlineStep, read: Read) -> StepForecast:
         now = read.vault.mask(old) if step.exists else None
         return step._replace(prospect=Prospect.UNKNOWN, now=now)
     return _with_changes(step, read, new, shown, is_patch(plan))
+
+
+def _of_file(step: StepForecast, comparison: Outcome, vault: Vault) -> StepForecast:
+    if comparison.result is None:
+        return step._replace(prospect=Prospect.FAIL, reason=vault.mask(comparison.error))
+    old, new = (cast(Fields, comparison.result)[side] for side in ("old", "new"))
+    if not (changes := changes_between(old, new, vault.mask)):
+        return step
+    prospect = Prospect.UPDATE if old and new else Prospect.CREATE if new else Prospect.DELETE
+    return step._replace(prospect=prospect, changes=tuple(changes))
 
 
 def _new_value(node: OutlineStep, read: Read) -> tuple[object, object]:

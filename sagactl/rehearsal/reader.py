@@ -24,8 +24,18 @@ from sagactl.core.events import Event
 from sagactl.core.identity import Identity, spell_id
 from sagactl.core.machine import Conditions, Machine
 from sagactl.core.notices import Ended, Notice, Resume
-from sagactl.core.plan import ExpressionError, Kind, Placeholder, Plan, Step, UnknownYetError
-from sagactl.core.rendered import Command
+from sagactl.core.outcomes import Outcome
+from sagactl.core.plan import (
+    Action,
+    ExpressionError,
+    Kind,
+    Names,
+    Placeholder,
+    Plan,
+    Step,
+    UnknownYetError,
+)
+from sagactl.core.rendered import Command, FileRequest
 from sagactl.core.state import RunState
 from sagactl.core.steps import Scope
 from sagactl.core.values.comparing import Compared
@@ -53,6 +63,8 @@ class Read(NamedTuple):
     names: RunNames
     # It knows the secrets, and takes nothing that was read for one.
     vault: Vault
+    # Of a file, if that was asked for and can be known: what its step would make of it.
+    comparison: Outcome | None = None
 
 
 def _unknowns_in(value: object) -> Iterator[str]:
@@ -76,16 +88,17 @@ def _reads_unknown(source: str, node: OutlineStep) -> bool:
     return False
 
 
-def needs_of_a_run(node: OutlineStep) -> str:
-    """What the step's snapshot needs that is not known before a run, if anything."""
+def needs_of_a_run(node: OutlineStep, action: Action | None = None) -> str:
+    """What the step's snapshot, or this action of it, needs that is not known before a run."""
     for around in node.outwards():
         if around.is_any_item and around.parent:
             return f"the items of {around.parent.path}"
-    assert node.plan.look is not None
+    action = action or node.plan.look
+    assert action is not None
     request: object = None
     # If it cannot be built at all, the reading will say why.
     with suppress(ExpressionError):
-        request = node.plan.look.render(node.names.with_masks())
+        request = action.render(node.names.with_masks())
     # What is made of a mask is unknown on paper too, but a reading has the secret.
     unknowns = [
         source
@@ -115,13 +128,13 @@ class Reader:
         with self._folder:
             await self._actions.close()
 
-    async def read(self, nodes: Sequence[OutlineStep]) -> list[Read]:
+    async def read(self, nodes: Sequence[OutlineStep], compares: bool = False) -> list[Read]:
         found: dict[OutlineStep, Read] = {}
         unread = iter(nodes)
 
         async def work() -> None:
             for node in unread:
-                found[node] = await self._read(node)
+                found[node] = await self._read(node, compares)
 
         limit = self._definition.plan.limits.concurrency or _MOST_AT_ONCE
         async with asyncio.TaskGroup() as workers:
@@ -129,7 +142,7 @@ class Reader:
                 workers.create_task(work())
         return [found[node] for node in nodes]
 
-    async def _read(self, node: OutlineStep) -> Read:
+    async def _read(self, node: OutlineStep, compares: bool) -> Read:
         vault, state = Vault(self._secrets), self._run_of(node)
         for name, value in self._hidden.items():
             vault.hide(name, value)
@@ -139,7 +152,15 @@ class Reader:
             await drive(Machine(state, vault.secrets, Conditions(math.inf)), host, [Resume()])
         if step.readings is None:
             return Read(None, vault.mask(step.error or "its snapshot cannot be read"), names, vault)
-        return Read(Compared(names).before, "", names, vault)
+        read, action = Read(Compared(names).before, "", names, vault), node.plan.action
+        if not (compares and action and action.kind == "file") or needs_of_a_run(node, action):
+            return read
+
+        def render(names: Names) -> FileRequest:
+            return cast(FileRequest, action.render(names))._replace(compares=True)
+
+        call = host.unsent._replace(action=action._replace(render=render))
+        return read._replace(comparison=await self._actions.attempt(call, vault, None))
 
     def _run_of(self, node: OutlineStep) -> RunState:
         alone = replace(node.plan, when=None, if_exists=None, on_failure=None)
@@ -173,6 +194,7 @@ class _ReadingHost:
 
     def launch(self, call: Call) -> None:
         if not call.action.is_look:
+            self.unsent = call
             raise _ReadingOverError
         self._call = call
 

@@ -56,7 +56,7 @@ _SNAPSHOT = Snapshot(
 )
 # The fields that a copy leaves out: they read a run's values, or are the text of a program.
 _LEFT_OUT_OF_STEP: dict[str, Any] = dict.fromkeys(
-    "when start_values sleep prompt condition outputs".split()
+    "when width closes start_values sleep prompt condition outputs".split()
 )
 _LEFT_OUT_OF_ACTION: dict[str, Any] = dict.fromkeys(
     "expect poll absent origin sources when_reads_code program watched_script".split()
@@ -284,7 +284,8 @@ def _can_stop_halfway(step: Step) -> bool:
 
 
 def _is_undoable(leaf: OutlineStep) -> bool:
-    return any(_may_run(undo, leaf) for undo in leaf.plan.compensations)
+    undos = () if leaf.plan.closes else leaf.plan.compensations
+    return any(_may_run(undo, leaf) for undo in undos)
 
 
 def _may_run(undo: Action, leaf: OutlineStep) -> bool:

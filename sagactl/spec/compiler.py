@@ -9,6 +9,7 @@ from sagactl.core.event_data import BlockStart
 from sagactl.core.plan import (
     Action,
     Breaker,
+    Closing,
     ExpressionError,
     IfExists,
     Kind,
@@ -32,6 +33,7 @@ from sagactl.spec import undoing
 from sagactl.spec.default_headers import HomeOrigin
 from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.kinds.base import Surroundings
+from sagactl.spec.kinds.file import aim_of
 from sagactl.spec.kinds.http import method_of
 from sagactl.spec.kinds.table import KINDS, SomeKind, body_key, kind_of
 from sagactl.spec.language.templates import (
@@ -43,8 +45,8 @@ from sagactl.spec.language.templates import (
 )
 from sagactl.spec.reading.durations import parse_duration_s, parse_time
 from sagactl.spec.saga import ActionSpec, Duration, LimitsSpec, PollSpec, RetrySpec, Saga, StepSpec
-from sagactl.spec.thresholds import threshold_of
-from sagactl.spec.walking import compensations_of, has_snapshot, is_restored, sources_of
+from sagactl.spec.thresholds import share_of
+from sagactl.spec.walking import compensations_of, has_snapshot, is_restored, remote_of, sources_of
 
 FORWARD_ATTEMPTS = 5
 COMPENSATION_ATTEMPTS = 10
@@ -76,6 +78,7 @@ def compile_plan(documents: dict[str, Saga], file: str) -> Plan:
         text_template(document["lock"]) if "lock" in document else None,
         _limits(document.get("limits", {})),
         compiler.escalation(),
+        Truth(document["expect"]) if "expect" in document else None,
     )
 
 
@@ -102,7 +105,7 @@ class _Compiler:
         self._folder = os.path.dirname(file)
         self._defaults = self._document.get("defaults", {})
         self._home = HomeOrigin(self._document)
-        self._pivot = pivot
+        self._pivot, self._is_undoable = pivot, True
         self._compiled = compiled
 
     def saga(self) -> Step:
@@ -116,13 +119,19 @@ class _Compiler:
             on_failure=None if inherited else policy,
             children=tuple(self._step(s, self._pivot, inherited) for s in document["steps"]),
             outputs=fields_template(document["outputs"]) if "outputs" in document else None,
-            cleanup=tuple(self._step(s, False, None) for s in _finally_of(document)),
+            cleanup=tuple(self._last_step(s, None) for s in _finally_of(document)),
         )
 
     def escalation(self) -> tuple[Step, ...]:
         """One alert's failure is no reason to keep back the next."""
         specs = self._document.get("escalate", ())
-        return tuple(self._step(spec, False, Policy.CONTINUE) for spec in specs)
+        return tuple(self._last_step(spec, Policy.CONTINUE) for spec in specs)
+
+    def _last_step(self, spec: StepSpec, inherited: Policy | None) -> Step:
+        """Nothing there is undone, so a file keeps no old content."""
+        self._is_undoable = False
+        step, self._is_undoable = self._step(spec, False, inherited), True
+        return step
 
     def _step(self, spec: StepSpec, pivot: bool, inherited: Policy | None) -> Step:
         has_threshold = "max_failures" in spec
@@ -134,23 +143,59 @@ class _Compiler:
         step.spec, step.on_failure = cast(Fields, spec), policy or step.on_failure
         step.continue_when_stuck = spec.get("on_stuck") == "continue"
         when = Truth(spec["when"]) if "when" in spec else None
-        if "foreach" not in spec:
-            step.when = when
-            return step
-        picks_items = is_about_item(spec.get("when", ""))
+        picks_items = "foreach" not in spec or is_about_item(spec.get("when", ""))
         step.when = when if picks_items else None
+        if "on_change" in spec or "finally" in spec:
+            step = self._with_closers(step, spec)
+        if "foreach" not in spec:
+            return step
+        width = spec.get("concurrency", 1)
         # The loop's own failure, such as too many failed items, is for the blocks around it.
         is_for_items = policy is Policy.UNDO or (has_threshold and policy is Policy.CONTINUE)
         return Step(
-            step.id,
+            spec["id"],
             Kind.LOOP,
             when=None if picks_items else when,
             on_failure=around if is_for_items else policy,
             continue_when_stuck=step.continue_when_stuck,
             children=(step,),
-            concurrency=int(spec.get("concurrency", 1)),
-            max_failures=threshold_of(spec["max_failures"]) if has_threshold else None,
+            concurrency=MAX_ITEMS if isinstance(width, str) else int(width),
+            width=share_of("concurrency", width) if isinstance(width, str) else None,
+            max_failures=share_of("max_failures", spec["max_failures"]) if has_threshold else None,
             start_values=_items_template(spec["foreach"]),
+        )
+
+    def _with_closers(self, step: Step, spec: StepSpec) -> Step:
+        closers = [self._closer(each, each, Closing.FINALLY) for each in spec.get("finally", ())]
+        if "on_change" in spec:
+            closers.insert(0, self._closer(spec["on_change"], spec, Closing.ON_CHANGE))
+        if step.kind is Kind.SEQUENCE:
+            return replace(step, children=(*step.children, *closers))
+        # The policy goes on the wrapper, so that it covers the `on_change` too.
+        return Step(
+            f"{step.id}+",
+            Kind.SEQUENCE,
+            on_failure=step.on_failure,
+            continue_when_stuck=step.continue_when_stuck,
+            children=(replace(step, on_failure=None), *closers),
+            is_wrapper=True,
+            spec=step.spec,
+        )
+
+    def _closer(self, spec: ActionSpec, step: StepSpec, why: Closing) -> Step:
+        """It is written to be run again, so nothing asks how far it got."""
+        action = self._action(spec, step, Role.FORWARD)._replace(watched_script="")
+        return Step(
+            step["id"] if why is Closing.FINALLY else f"{step['id']}.{why}",
+            Kind.ACTION,
+            when=Truth(spec["when"]) if "when" in spec else None,
+            continue_when_stuck=step.get("on_stuck") == "continue",
+            spec=cast(Fields, spec),
+            action=action,
+            compensations=(self._compensation(spec, step),),
+            is_harmless=True,
+            owns_what_it_undoes=True,
+            closes=why,
         )
 
     def _body(self, spec: StepSpec, pivot: bool, policy: Policy | None) -> Step:
@@ -229,7 +274,16 @@ class _Compiler:
         # No failure is taken at its word, and no script is parsed: the next reading tells.
         step.action = step.action._replace(atomic=False, watched_script="")
         step.owns_what_it_undoes = True
-        if not is_restored(spec):
+        if "file" in spec:
+            is_undoable = self._is_undoable and spec.get("compensate") != "none"
+            readings |= {
+                m: snapshots.with_readings(each, is_undoable) for m, each in readings.items()
+            }
+            step.look, step.probe = readings[Moment.BEFORE], readings[Moment.AFTER]
+            step.action = snapshots.with_readings(step.action, is_undoable)
+            undo = self._action(aim_of(spec), spec, Role.COMPENSATION)
+            step.compensations = (snapshots.with_readings(undo, True, restores=True),) * is_undoable
+        if not is_restored(spec) or "file" in spec:
             return
         step.snapshot = step.snapshot._replace(sent=snapshots.sent_template(spec["http"]))
         undo = self._action(snapshots.undo_of(spec), spec, Role.COMPENSATION)
@@ -316,6 +370,7 @@ class _Compiler:
             is_halfway_a_doubt=spec.get("atomic", usual) is False,
             origin=kind.origin(spec),
             is_command=kind.is_command,
+            is_remote=kind.is_command and bool(remote_of(spec)),
             absent=Truth(spec["absent"]) if "absent" in spec else None,
         )
 

@@ -1,4 +1,4 @@
-"""Keeps default headers that hold a credential to one origin."""
+"""Keeps `defaults.auth`, and default headers that hold a credential, to one origin."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,8 @@ from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import HttpSpec, Saga, StepSpec
 from sagactl.spec.walking import all_actions, all_steps, is_sensitive
 
+# Among the names of headers, none of which has a space.
+_AUTH = "the login in defaults.auth"
 _CREDENTIAL_NAME = (
     r"(?i)(?:^|[-_])(?:authorization|authentication|auth|cookie|session|jwt)(?:$|[-_])"
     r"|(?:token|secret|password|credentials?|(?:api|access|app|application|private|license"
@@ -30,12 +32,17 @@ def names_credential(name: str) -> bool:
     return bool(re.search(_CREDENTIAL_NAME, name))
 
 
+def has_own_login(http: HttpSpec) -> bool:
+    return "auth" in http or "authorization" in map(str.lower, http.get("headers", ()))
+
+
 class HomeOrigin:
     """The origin of the first request that takes them, preferring one known before the run."""
 
     def __init__(self, saga: Saga) -> None:
         headers = saga.get("defaults", {}).get("headers", {})
         self._names = [name for name in headers if _is_sensitive(name, headers[name], saga)]
+        self._names += [_AUTH] * ("auth" in saga.get("defaults", {}))
         self._takers: list[tuple[Path, str, str]] = [
             ((*path, "http", "url"), header, origin_text(action["http"]["url"]))
             for path, action in (all_actions(saga) if self._names else ())
@@ -47,6 +54,7 @@ class HomeOrigin:
 
     def header_taken_by(self, http: HttpSpec) -> str | None:
         own = {name.lower() for name in http.get("headers", ())}
+        own |= {_AUTH} if has_own_login(http) else set()
         return next((name for name in self._names if name.lower() not in own), None)
 
     def check_in_run(self, header: str, url: str, names: Names) -> None:
@@ -112,6 +120,8 @@ def _has_sensitive_result(block: StepSpec, path: Path) -> bool:
 
 
 def _message(header: str, fault: str) -> str:
+    if header == _AUTH:
+        return f"{_AUTH} {fault}; in this request, write `auth: null` to leave it out"
     return (
         f"the secret in defaults.headers.{header} {fault}; in this request's own headers, "
         f"write `{header}: null` to leave it out, or give it a value"

@@ -135,7 +135,7 @@ class Definition:
     def commands(self) -> list[ActionSpec]:
         """The actions that run a process, those that fetch secrets too."""
         actions = [*(action.spec for action in self.actions()), *sources_of(self.root).values()]
-        return [action for action in actions if (kind := kind_of(action)) and kind.is_command]
+        return [action for action in actions if (kind := kind_of(action)) and kind.takes_place]
 
     def publications(self) -> Iterator[Published]:
         for _, step_id, is_undo, action in self.actions():
@@ -155,21 +155,30 @@ class Definition:
     def expressions(self) -> Iterator[Expression]:
         """All of them, whether in a placeholder or bare."""
         yield from expressions_in(list(self.documents.values()))
-        for step in self.steps():
+        for step in (*self.steps(), self._whole()):
             yield from conditions_of(step)
+
+    def _whole(self) -> StepSpec:
+        """The saga's `expect`, as a step would have it."""
+        return {"expect": self.root["expect"]} if "expect" in self.root else {}
 
     def machine_expressions(self) -> Iterator[tuple[str, Expression]]:
         """Those that are computed between calls, each with its place in words.
 
         A placeholder that only passes a value to or from a child saga computes nothing.
         """
+        yield from (("the saga's `expect`", part) for part in conditions_of(self._whole()))
         for file, document in self.documents.items():
             passed: list[tuple[str, object]] = []
             if file != self.file:
                 passed.append((f"an output of {file}", document.get("outputs")))
             for _, step in all_steps(document):
                 place, items = f"step {step['id']}", step.get("foreach")
-                data = [step.get("sleep"), items if isinstance(items, list) else None]
+                data = [
+                    step.get("sleep"),
+                    step.get("concurrency"),
+                    items if isinstance(items, list) else None,
+                ]
                 for part in (*conditions_of(step), *expressions_in(data)):
                     yield place, part
                 passed.append((place, step.get("with")))

@@ -81,7 +81,8 @@ class _Cut:
         def is_out(path: Path) -> bool:
             is_picked = not only or any(_is_within(path, p) or _is_within(p, path) for p in only)
             is_passed = not is_picked or any(_comes_before(path, start) for start in first)
-            return (path[0] == "steps" and is_passed) or any(_is_within(path, p) for p in skip)
+            is_passed &= path[0] == "steps" and "finally" not in path
+            return is_passed or any(_is_within(path, p) for p in skip)
 
         self.out = {path: step for path, step in self.steps.items() if is_out(path)}
         # The steps that act or wait, as opposed to those that only hold others.

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from sagactl.core.values.json_types import Fields
 from sagactl.errors import UsageError
@@ -76,7 +77,7 @@ class _Loader:
             hint = f"these are test cases, not a saga; run `sagactl test {shlex.quote(file)}`"
             raise InvalidFileError([Problem(file, root.line, root.column, hint)])
         faults: Faults = []
-        checks = Checks(saga_document(root, faults))
+        checks = Checks(saga_document(root, faults), partial(self._read_beside, file))
         problems += _placed(faults, file)
         document = checks.document
         if not parents:
@@ -95,6 +96,13 @@ class _Loader:
         if all(problem.is_warning for problem in problems):
             document.setdefault("name", os.path.splitext(os.path.basename(file))[0])
             self.sound[path] = document
+
+    def _read_beside(self, file: str, name: str) -> bytes:
+        """A template. Its digest is kept, so that a change to it is noticed as one to the saga."""
+        path = os.path.join(folder_of(file), os.path.expanduser(name))
+        source = read_source(path)
+        self.digests[absolute(path)] = digest_of(source)
+        return source
 
     def _load_child(self, file: str, parents: tuple[str, ...]) -> str | None:
         path = absolute(file)

@@ -33,7 +33,8 @@ class HttpSpec(TypedDict, total=False):
     save_to: str
     overwrite: bool
     paginate: PaginateSpec
-    auth: dict[str, str]
+    # None leaves out the one that `defaults` sets.
+    auth: dict[str, str] | None
     tls: dict[str, str]
 
 
@@ -78,6 +79,8 @@ class Defaults(Settings, total=False):
     settle: Duration
     compensation_retry: RetrySpec
     headers: Headers
+    auth: dict[str, str]
+    ssh: dict[str, str]
 
 
 class ActionSpec(Settings, total=False):
@@ -86,6 +89,13 @@ class ActionSpec(Settings, total=False):
     # A kind needs a key here only if code outside its own module reads it.
     http: HttpSpec
     publish: PublishSpec
+    ssh: dict[str, str]
+    file: Fields
+
+    host: str
+    sudo: str | bool
+    # Never in a file: where it runs and as whom, from its own keys and those around it.
+    remote: dict[str, str]
 
     ok: list[int]
     refused: list[int]
@@ -103,7 +113,9 @@ class ActionSpec(Settings, total=False):
 
 
 # Python's keywords cannot be the names of fields in a class.
-_StepKeywords = TypedDict("_StepKeywords", {"with": Fields, "assert": str}, total=False)
+_StepKeywords = TypedDict(
+    "_StepKeywords", {"with": Fields, "assert": str, "finally": list["StepSpec"]}, total=False
+)
 
 
 class StepSpec(ActionSpec, _StepKeywords, total=False):
@@ -120,7 +132,8 @@ class StepSpec(ActionSpec, _StepKeywords, total=False):
     sleep: Duration | dict[str, str]
     approval: ApprovalSpec
     foreach: str | list[Value]
-    concurrency: int
+    on_change: ActionSpec
+    concurrency: int | str
     max_failures: int | str
     pivot: bool
     on_failure: str
@@ -152,6 +165,7 @@ class Saga(_SagaKeywords, total=False):
     trigger: dict[str, str]
     steps: list[StepSpec]
     outputs: Fields
+    expect: str
     on_failure: str
     escalate: list[StepSpec]
     deadline: Duration

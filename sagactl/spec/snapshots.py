@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import cast
 
 from sagactl.core.event_data import Result
-from sagactl.core.plan import ExpressionError, MissingError, Names, Template
-from sagactl.core.rendered import HttpRequest
+from sagactl.core.plan import Action, ExpressionError, MissingError, Names, Template
+from sagactl.core.rendered import FileRequest, HttpRequest
 from sagactl.core.values.changes import ABSENT, ByField, is_same
 from sagactl.core.values.comparing import Compared
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.names import RunNames
+from sagactl.spec.kinds.file import READING_FIELDS, aim_of
 from sagactl.spec.kinds.http import method_of
 from sagactl.spec.kinds.table import kind_of
 from sagactl.spec.language.templates import bare_expression, data_template, text_template
@@ -29,6 +30,8 @@ _NO_MERGE = (
 def snapshot_of(step: StepSpec) -> ActionSpec | None:
     """As written, or as `restore` implies it. To a request, a 404 means no unless it says so."""
     read = step.get("snapshot")
+    if "file" in step:
+        return aim_of(step) | {"absent": "result.is_absent", "sensitive": False}
     if read is None and is_restored(step) and (http := step.get("http")):
         read = look_before(http, None) if method_of(http) == "PUT" else read_of(http)
         if "timeout" in step:
@@ -39,6 +42,8 @@ def snapshot_of(step: StepSpec) -> ActionSpec | None:
 
 
 def check_snapshot(step: StepSpec, path: Path) -> Iterator[Finding]:
+    if "file" in step:
+        return
     if "probe" in step:
         message = "a snapshot tells whether its step took effect, so the step needs no probe"
         yield Finding((*path, "probe"), message, at_key=True)
@@ -89,6 +94,8 @@ def _sends_text(step: StepSpec) -> bool:
 def value_template(read: ActionSpec, step: StepSpec) -> Template[object]:
     if "value" in read:
         return bare_expression(read["value"])
+    if "file" in read:
+        return _state_of_file
     field = "stdout" if "http" not in read else "text" if _sends_text(step) else "json"
 
     def value(names: Names) -> object:
@@ -99,6 +106,27 @@ def value_template(read: ActionSpec, step: StepSpec) -> Template[object]:
             return result["text"]
 
     return value
+
+
+def _state_of_file(names: Names) -> object:
+    result = cast(Fields, names["result"])
+    return {key: result[key] for key in READING_FIELDS if key in result}
+
+
+def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> Action:
+    """For a file step's own actions, which go by what its snapshot has found."""
+
+    def render(names: Names) -> object:
+        request = cast(FileRequest, action.render(names))
+        request = request._replace(restores=restores, is_undoable=is_undoable)
+        readings = names.step.readings if isinstance(names, RunNames) else None
+        if readings is None or action.is_look:
+            return request
+        return request._replace(
+            before=readings.before.result, now=readings.now.result, has_changed=readings.has_changed
+        )
+
+    return action._replace(render=render)
 
 
 def sent_template(http: HttpSpec) -> Template[object]:

@@ -1,4 +1,4 @@
-"""`max_failures`: how many items of a loop may fail."""
+"""How many items of a loop may fail, or run at once: a number, or a share of them."""
 
 import re
 from collections.abc import Callable
@@ -12,23 +12,24 @@ _COUNT = re.compile(r"[0-9]{1,18}")
 _SHARE = re.compile(r"([0-9]{1,3})(?:\.([0-9]{1,6}))? ?%")
 
 
-def threshold_of(spec: int | str) -> Callable[[Names, int], int | None]:
-    """Gives how many of so many items may fail, or None if that is not known yet."""
+def share_of(key: str, spec: int | str) -> Callable[[Names, int], int | None]:
+    """Gives the number for so many items, or None if that is not known yet."""
     given = data_template(spec)
 
     def render(names: Names, items: int) -> int | None:
         value = given(names)
-        return None if has_placeholder(value) else _failures_allowed(as_text(value), items)
+        return None if has_placeholder(value) else _count(key, as_text(value), items)
 
     return render
 
 
-def _failures_allowed(threshold: str, items: int) -> int:
-    """A share is rounded down, so that the failures never come to more than it."""
-    if _COUNT.fullmatch(threshold):
-        return int(threshold)
-    if share := _SHARE.fullmatch(threshold):
+def _count(key: str, text: str, items: int) -> int:
+    """A share is rounded down, so that it is never passed. But one item can always run."""
+    least = int(key == "concurrency")
+    if _COUNT.fullmatch(text) and int(text) >= least:
+        return int(text)
+    if share := _SHARE.fullmatch(text):
         millionths = int(share[1] + (share[2] or "").ljust(6, "0"))
-        if millionths <= 10**8:
-            return items * millionths // 10**8
-    raise ExpressionError(f"max_failures cannot be '{threshold}'; {_HINT}")
+        if least <= millionths <= 10**8:
+            return max(items * millionths // 10**8, least)
+    raise ExpressionError(f"{key} cannot be '{text}'; {_HINT}{', and not zero' * least}")

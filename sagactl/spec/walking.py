@@ -10,10 +10,11 @@ from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 SECTIONS = ("steps", "finally", "escalate")
 # The keys of a step whose actions only read.
 READS: tuple[Literal["probe", "snapshot"], ...] = ("probe", "snapshot")
+_ON_CHANGE: Literal["on_change"] = "on_change"
 
 
 def children_of(block: Saga | StepSpec, path: Path, *keys: str) -> Iterator[tuple[Path, StepSpec]]:
-    for key in keys or ("steps", "parallel"):
+    for key in keys or ("steps", "parallel", "finally"):
         for index, child in enumerate(cast("list[StepSpec | None]", block.get(key, ()))):
             if child is not None:
                 yield (*path, key, index), child
@@ -53,9 +54,15 @@ def page_expressions(action: ActionSpec, path: Path = ()) -> dict[Path, str]:
 
 
 def actions_of(step: StepSpec, path: Path) -> list[tuple[Path, ActionSpec]]:
-    """The step itself, its probe or its snapshot, and its compensations."""
-    reads = [((*path, key), step[key]) for key in READS if key in step]
-    return [(path, step), *reads, *compensations_of(step, path)]
+    """The step itself, its probe or its snapshot, its compensations and its `on_change`."""
+    others = [((*path, key), step[key]) for key in (*READS, _ON_CHANGE) if key in step]
+    return [(path, step), *others, *compensations_of(step, path)]
+
+
+def remote_of(action: ActionSpec) -> dict[str, str]:
+    """Its host and its sudo, as written. Empty if it runs on this machine, as this user."""
+    own = {key: text for key, text in action.get("ssh", {}).items() if key != "script"}
+    return action.get("remote", {}) | own
 
 
 def is_restored(step: StepSpec) -> bool:
@@ -63,10 +70,10 @@ def is_restored(step: StepSpec) -> bool:
 
 
 def has_snapshot(step: StepSpec) -> bool:
-    return "snapshot" in step or is_restored(step)
+    return "snapshot" in step or "file" in step or is_restored(step)
 
 
 def is_sensitive(step: StepSpec) -> bool:
     """Whether any of its actions has a result that must not be shown."""
-    is_read = has_snapshot(step) and step.get("snapshot", {}).get("sensitive", True)
+    is_read = has_snapshot(step) and step.get("snapshot", {}).get("sensitive", "file" not in step)
     return is_read or any(action.get("sensitive") for _, action in actions_of(step, ()))

@@ -242,7 +242,7 @@ def _kind_and_tries(step: StepState) -> list[str]:
     plan, notes = step.plan, []
     if plan.kind is Kind.LOOP and step.inner:
         notes.append(counted(len(step.children), "item"))
-        notes.append(f"{plan.concurrency:,} at a time" if plan.concurrency > 1 else "")
+        notes.append(f"{step.concurrency:,} at a time" if step.concurrency > 1 else "")
     elif plan.kind not in (Kind.ACTION, Kind.SEQUENCE):
         names = {Kind.PARALLEL: "in parallel", Kind.SAGA: "child saga", Kind.LOOP: "loop"}
         notes.append(names.get(plan.kind, plan.kind.value))

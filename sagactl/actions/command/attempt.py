@@ -12,6 +12,8 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sagactl.actions.command import processes
 from sagactl.actions.command.invocation import USE_STDIN, notes_of, order_for
@@ -38,6 +40,9 @@ from sagactl.core.event_data import Result
 from sagactl.core.outcomes import ELSEWHERE, Ending, Outcome
 from sagactl.core.rendered import Command
 from sagactl.secrets.masking.vault import Vault
+
+if TYPE_CHECKING:
+    from sagactl.actions.ssh.routes import Routes
 
 _LOOK_EVERY_S = 0.05
 # With many commands at once, each is looked at less often.
@@ -79,6 +84,13 @@ class Commands:
         self._waiting_count = 0
         # By run id and attempt number, from `announce` until `forget`.
         self._announced: dict[tuple[str, int], Spool] = {}
+
+    @cached_property
+    def routes(self) -> "Routes":
+        """The connections to other hosts, which scripts and files share."""
+        from sagactl.actions.ssh.routes import Routes
+
+        return Routes()
 
     def spool(self, call: Call) -> Spool:
         key = call.run.run_id, call.seq

@@ -6,7 +6,6 @@ From then on the host's record is the only witness, and any process on any machi
 
 import asyncio
 import os
-import shutil
 import time
 from contextlib import suppress
 from hashlib import blake2b
@@ -32,8 +31,19 @@ from sagactl.actions.descriptors import Backoff, is_shortage
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG, not_started, start_of_unfinished
 from sagactl.actions.script.notes import is_worth_tracing
 from sagactl.actions.ssh import stopping
-from sagactl.actions.ssh.link import Destination, Link, LinkError, Route, Routes
-from sagactl.actions.ssh.record import READ_NOTES, TRAILER, Record, parse_record, start_script
+from sagactl.actions.ssh.link import Link, LinkError
+from sagactl.actions.ssh.record import (
+    READ_NOTES,
+    SWEEP,
+    TRAILER,
+    Record,
+    parse_record,
+    prelude,
+    removal,
+    start_script,
+    tag_of,
+)
+from sagactl.actions.ssh.routes import Route, name_of
 from sagactl.core.calls import Call
 from sagactl.core.event_data import STREAMS, Result
 from sagactl.core.outcomes import LOST, Ending, Outcome
@@ -42,7 +52,6 @@ from sagactl.secrets.masking.vault import Vault
 
 # Three pipes, and more while the process starts.
 _FDS_PER_SCRIPT = 8
-_TRIES_IF_DROPPED = 5
 _FIRST_LOOK_S, _LOOK_EVERY_S, _RECONNECT_EVERY_S = 0.25, 1.0, 5.0
 # A host that has dropped out is tried until the timeout, but within these bounds.
 _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 5.0, 600.0
@@ -55,7 +64,7 @@ class RemoteScripts:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         commands.forget_remote = self._forget
-        self._routes, self._backoff = Routes(), Backoff()
+        self._routes, self._backoff = commands.routes, Backoff()
         self._room = asyncio.Semaphore(max(original_limit() // _FDS_PER_SCRIPT - 5, 1))
         # By an ended attempt's name, the host that has its record, until its outcome is committed.
         self._ended: dict[str, Route] = {}
@@ -68,7 +77,8 @@ class RemoteScripts:
         if call.adopted and self._commands.withdraw(call):
             return UNSTARTED
         try:
-            route = self._routes[self._destination(call, command)]
+            assert command.remote is not None
+            route = self._routes.to(command.remote, self._commands.environment_of(call.run.run_id))
             attempt = _Attempt(self._commands, route, call, command, vault, on_output)
         except ValueError as error:
             return unasked(str(error)) if call.adopted else not_started(str(error))
@@ -84,21 +94,6 @@ class RemoteScripts:
         if attempt.leaves_record:
             self._ended[spool.name] = route
         return outcome
-
-    def _destination(self, call: Call, command: Command) -> Destination:
-        remote, environ = command.remote, self._commands.environment_of(call.run.run_id)
-        assert remote is not None
-        program = shutil.which("ssh", path=os.pathsep.join(os.get_exec_path(environ)))
-        if program is None:
-            raise ValueError("cannot start: ssh was not found")
-        if remote.config and not os.path.exists(remote.config):
-            raise ValueError(f"cannot start: there is no file {remote.config}")
-        given = {"-F": remote.config, "-l": remote.user, "-p": remote.port}
-        options = [word for pair in given.items() if pair[1] for word in pair]
-        # uvloop refuses subclasses of `str`, which rendered values may be.
-        argv = tuple(map(str.__str__, [os.path.abspath(program), *options, "--", remote.host]))
-        cwd = str.__str__(os.path.dirname(remote.config)) or "/"
-        return Destination(argv, cwd, tuple(environ.items()))
 
     def _forget(self, name: str) -> None:
         """The next step on that host removes the record. If none comes, `_tidy_later` does."""
@@ -119,19 +114,29 @@ class RemoteScripts:
 
     async def _tidy(self, route: Route, is_last: bool = False) -> None:
         async with self._room:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, LinkError, OSError):
                 hurry = is_last and self._commands.stop_when_cancelled
                 async with asyncio.timeout(0.5 if hurry else _CLOSE_S if is_last else None):
-                    await route.tidy()
-            if is_last:
-                await route.disconnect()
+                    if route.spent:
+                        (await _open(route, "none", f"{SWEEP} 2>/dev/null"))[0].close()
 
     async def close(self) -> None:
         if self._tidying is not None:
             self._tidying.cancel()
             await asyncio.wait([self._tidying])
         await asyncio.gather(*(self._tidy(route, True) for route in self._routes.values()))
-        self._routes.remove_sockets()
+
+
+async def _open(
+    route: Route, name: str, commands: str, is_starter: bool = False
+) -> tuple[Link, list[bytes]]:
+    """A shell that knows the attempt's record, with that folder and what `commands` printed."""
+    spent = set(route.spent)
+    greeting = f'{prelude(name)}{removal(spent)}; printf %s "$_dir"; _part'
+    tag = tag_of(name) if is_starter else "sagactl"
+    opened = await route.open(f"{greeting}; {commands}", 2, tag)
+    route.spent -= spent
+    return opened
 
 
 class _Attempt:
@@ -146,11 +151,13 @@ class _Attempt:
     ) -> None:
         assert command.remote is not None
         self._commands, self._route, self._call, self._command = commands, route, call, command
-        self._vault, self._on_output, self._host = vault, on_output, command.remote.host
+        self._vault, self._on_output, self._host = vault, on_output, name_of(command.remote)
         self._spool, words = commands.spool(call), command.words()
         # A host is trusted only with the secrets that its script asks for.
         secrets = {name: value for name, value in vault.secrets.items() if name in words}
         self._variables = variables_of(call, command, secrets)
+        if isinstance(command.program, list) and "\0" in "".join(command.program):
+            raise ValueError("an argument holds a NUL")
         del self._variables["PWD"]
         given = ascii([self._spool.name, sorted((secrets | command.env).items()), command.stdin])
         self._digest = blake2b(given.encode(), digest_size=4).hexdigest()
@@ -188,8 +195,7 @@ class _Attempt:
                 link, folder, fault = await self._connect()
         except (TimeoutError, LinkError) as error:
             why = str(error) or f"timed out after {self._call.timeout_s:.3g}s"
-            may_pass = not isinstance(error, LinkError) or error.may_pass
-            ending = Ending.UNAVAILABLE if may_pass else Ending.REJECTED
+            ending = error.ending if isinstance(error, LinkError) else Ending.UNAVAILABLE
             return Outcome(ending, error=f"cannot reach {self._host}: {why}")
         self.leaves_record = True
         if fault:
@@ -216,23 +222,14 @@ class _Attempt:
 
     async def _connect(self) -> tuple[Link, str, str]:
         """Returns the link, the record's folder, and the error if that could not be made."""
-        backoff, tries = Backoff(), 1
-        while True:
-            try:
-                self._link, (folder, fault) = await self._route.open(
-                    self._spool.name, "_prepare", is_starter=True
-                )
-                why = fault.decode(errors="replace").strip().partition("\n")[0]
-                return self._link, os.fsdecode(folder), why or ("it failed" if fault else "")
-            except LinkError as error:
-                if not error.was_dropped or (tries := tries + 1) > _TRIES_IF_DROPPED:
-                    raise
-            await backoff.wait()
+        self._link, (folder, fault) = await _open(self._route, self._spool.name, "_prepare", True)
+        why = fault.decode(errors="replace").strip().partition("\n")[0]
+        return self._link, os.fsdecode(folder), why or ("it failed" if fault else "")
 
     async def _reconnect(self) -> Link:
         """Whatever has not started by now is barred, as its order may still be on its way."""
         self._disconnect()
-        self._link, _ = await self._route.open(self._spool.name, "_bar")
+        self._link, _ = await _open(self._route, self._spool.name, "_bar")
         return self._link
 
     def _disconnect(self) -> None:

@@ -1,45 +1,53 @@
-"""A shell on another host that answers questions, and the connections that such shells share."""
+"""A shell that answers questions: on another host, as another user, or both."""
 
 import asyncio
 import os
 import re
-import shutil
 import subprocess
-import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import blake2b
 from typing import NamedTuple, cast
 
-from sagactl.actions.ssh import record
+from sagactl.core.outcomes import Ending
 
-# Each applies unless the user's configuration has a value other than ssh's own.
-_UNLESS_SET = {"connecttimeout": ("none", "10"), "serveraliveinterval": ("0", "5")}
-# What a configuration may say for the sake of interactive logins is turned off, as scp does.
-_ALWAYS = (
-    "BatchMode=yes",
-    "RequestTTY=no",
-    "RemoteCommand=none",
-    "ClearAllForwardings=yes",
-    "PermitLocalCommand=no",
-)
-# How long a connection outlives its last use, and so a runner that was killed.
-_PERSIST_S = 30
 # How long a host that has been asked something may stay silent.
 _SILENCE_S = 60.0
 _MOST_STDERR_BYTES = 2**13
+_OWN_EXIT_CODE = 255
+# The login shell prints this first. Without it, the server ran something else in its place.
+_ARRIVED = "sagactl-arrived"
 _WILL_NOT_PASS = re.compile(
     "Permission denied|Host key verification failed|Too many authentication|Unable to negotiate"
     "|Could not resolve hostname(?!.*Temporary)|Bad |bad configuration|Can't open user config"
 )
 # An sshd drops some connections when many log in at once, and a shared one may have just died.
 _WAS_DROPPED = re.compile("exchange_identification|Connection (?:reset|closed)|mux_client|Broken")
+# Values go only to built-in commands, which have no arguments in `ps`; a ksh's `printf` is not one.
+_PRELUDE = r"""
+_part() { echo; echo "$_nonce"; }
+_put() { case ${KSH_VERSION-} in ?*) print -n -- "$1";; *) printf %b "$1";; esac; }
+_home=$HOME
+"""
+# A service's account often has no home that it can write to.
+_UNDER_SUDO = """unset XDG_STATE_HOME
+[ -w "$HOME" ] || {
+  _home=/var/tmp/sagactl-$(id -u); mkdir -m 700 "$_home" 2>/dev/null
+  [ -O "$_home" ] && [ ! -h "$_home" ] || _home=/dev/null
+}
+"""
 
 
 class LinkError(Exception):
+    def __init__(self, message: str, ending: Ending | None = None) -> None:
+        super().__init__(message)
+        usual = Ending.REJECTED if _WILL_NOT_PASS.search(message) else Ending.UNAVAILABLE
+        # What it means for an attempt that had not been sent yet.
+        self.ending = ending or usual
+
     @property
     def may_pass(self) -> bool:
-        return not _WILL_NOT_PASS.search(str(self))
+        return self.ending is Ending.UNAVAILABLE
 
     @property
     def was_dropped(self) -> bool:
@@ -47,21 +55,28 @@ class LinkError(Exception):
 
 
 class Destination(NamedTuple):
-    # The program, its options and the host.
+    # ssh, its options and the host; or this machine's shell, and `-c`.
     argv: tuple[str, ...]
     cwd: str
     environ: tuple[tuple[str, str], ...]
+    sudo: str = ""
+    new_login: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return self.argv[-1] == "-c"
 
 
 class Link(asyncio.SubprocessProtocol):
-    """One `ssh` process. Each answer is in parts, each of which ends with a line of `nonce`."""
+    """One process. Each answer is in parts, each of which ends with a line of `nonce`."""
 
     def __init__(self) -> None:
         self.nonce = os.urandom(12).hex()
         self._stdout, self._stderr = bytearray(), bytearray()
         self._parts: list[bytes] = []
         self._news = asyncio.Event()
-        self._has_exited = self._script_has_ended = False
+        self._unsent = ""
+        self.has_exited = self._script_has_ended = self._is_full = self._has_answered = False
 
     @classmethod
     async def start(cls, to: Destination, options: list[str], *command: str) -> "Link":
@@ -77,8 +92,17 @@ class Link(asyncio.SubprocessProtocol):
         )
         return link
 
+    @classmethod
+    async def shell(cls, to: Destination, options: list[str], tag: str) -> "Link":
+        """Any login shell understands this command, and after it only a POSIX shell is involved."""
+        sudo = f"sudo -n -H -u {to.sudo} -- " if to.sudo else ""
+        link = await cls.start(to, options, f"echo {_ARRIVED}; exec {sudo}sh -s {tag}")
+        link._unsent = f"_nonce={link.nonce}{_PRELUDE}{_UNDER_SUDO if sudo else ''}"
+        return link
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
@@ -88,11 +112,18 @@ class Link(asyncio.SubprocessProtocol):
             while (end := self._stdout.find(ending, start)) >= 0:
                 self._parts.append(bytes(self._stdout[:end]))
                 del self._stdout[: end + len(ending)]
-                start = 0
+                start, self._has_answered = 0, True
         else:
             said, end_mark = self._stderr + data, f"{self.nonce}\n".encode()
             self._script_has_ended |= end_mark in said
             self._stderr = said.replace(end_mark, b"")[-_MOST_STDERR_BYTES:]
+        self._news.set()
+
+    def pause_writing(self) -> None:
+        self._is_full = True
+
+    def resume_writing(self) -> None:
+        self._is_full = False
         self._news.set()
 
     def process_exited(self) -> None:
@@ -100,39 +131,55 @@ class Link(asyncio.SubprocessProtocol):
         asyncio.get_running_loop().call_later(0.05, self.connection_lost, None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._has_exited = True
+        self.has_exited = True
         self._news.set()
 
-    async def ask(self, commands: str, parts: int = 1) -> list[bytes]:
+    async def ask(self, commands: str, parts: int = 1, patience_s: float = 0.0) -> list[bytes]:
         """The braces keep commands that arrive only in part from running."""
-        pipe = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        pipe, patience_s = self._stdin, patience_s or _SILENCE_S
         if not pipe.is_closing():
-            pipe.write(os.fsencode(f"{{ {commands}\n_part; }}\n"))
+            pipe.write(os.fsencode(f"{{ {self._unsent}{commands}\n_part; }}\n"))
+        self._unsent = ""
         while len(self._parts) < parts:
-            if self._has_exited:
+            if self.has_exited:
                 raise self._failure()
             unsent = pipe.get_write_buffer_size()
-            if not await self._wait_for_news(_SILENCE_S) and pipe.get_write_buffer_size() == unsent:
-                raise LinkError(f"it did not answer for {_SILENCE_S:g}s")
+            if not await self._wait_for_news(patience_s) and pipe.get_write_buffer_size() == unsent:
+                raise LinkError(f"it did not answer for {patience_s:g}s")
         answer, self._parts = self._parts, []
         return answer
+
+    async def feed(self, command: str, chunks: Iterable[bytes]) -> None:
+        """The command takes the shell's place, so that no data can ever be read as a script."""
+        await self.ask(f"_part; exec {command}")
+        for chunk in chunks:
+            if self.has_exited or self._stdin.is_closing():
+                break
+            self._stdin.write(chunk)
+            await asyncio.sleep(0)
+            while self._is_full and not self.has_exited:
+                await self._wait_for_news(_SILENCE_S)
+        self._stdin.close()
+        await self.output()
 
     async def wait(self, seconds: float) -> None:
         """Returns sooner if the script that this shell started ends, or the connection does."""
         until = time.monotonic() + seconds
-        while not (self._script_has_ended or self._has_exited) and time.monotonic() < until:
+        while not (self._script_has_ended or self.has_exited) and time.monotonic() < until:
             await self._wait_for_news(until - time.monotonic())
         self._script_has_ended = False
 
     async def output(self) -> str:
-        """Waits for an `ssh` that ends by itself, and returns what it printed."""
+        """Waits for a process that ends by itself, and returns what it printed."""
         await self.wait(_SILENCE_S)
         if self._process.get_returncode() != 0:
-            raise self._failure()
+            raise LinkError(self._last_words())
         return self._stdout.decode(errors="replace")
 
     def close(self) -> None:
-        self._process.close()
+        self._stdin.close()  # This alone ends a sudo, which its caller may not signal.
+        with suppress(PermissionError):
+            self._process.close()
 
     async def _wait_for_news(self, seconds: float) -> bool:
         self._news.clear()
@@ -141,104 +188,19 @@ class Link(asyncio.SubprocessProtocol):
                 await self._news.wait()
         return self._news.is_set()
 
-    def _failure(self) -> LinkError:
-        lines = (self._stderr or self._stdout[-500:]).decode(errors="replace").strip().splitlines()
+    def _last_words(self) -> str:
+        printed = self._stdout[-500:].replace(f"{_ARRIVED}\n".encode(), b"")
+        lines = (self._stderr or printed).decode(errors="replace").strip().splitlines()
         said = "; ".join(line.strip().removeprefix("ssh: ") for line in lines[-2:])
-        return LinkError(said or f"ssh exited with {self._process.get_returncode()}")
+        return said or f"it exited with {self._process.get_returncode()}"
 
-
-class Route:
-    """Opens shells at one destination, over a connection that they share."""
-
-    def __init__(self, to: Destination, sockets: str) -> None:
-        self._to, self._sockets = to, sockets
-        self._options: list[str] = []
-        self._socket: str | None = None
-        self._used_at = float("-inf")
-        self._opening: asyncio.Event | None = None
-        # The records there whose outcomes are in the journal.
-        self.spent: set[str] = set()
-
-    @property
-    def is_idle(self) -> bool:
-        return self._opening is None and time.monotonic() - self._used_at > _PERSIST_S
-
-    async def open(
-        self, name: str, commands: str, is_starter: bool = False
-    ) -> tuple[Link, list[bytes]]:
-        """A shell that knows the attempt's record, with that folder and what `commands` printed."""
-        if self._opening is not None:
-            await self._opening.wait()  # So that steps which start together share a connection.
-        opening = asyncio.Event() if self.is_idle else None
-        self._opening = self._opening or opening
-        try:
-            if opening or not self._options:
-                await self._read_configuration()
-            return await self._open(name, commands, is_starter)
-        finally:
-            if opening:
-                self._opening = None
-                opening.set()
-
-    async def _open(self, name: str, commands: str, is_starter: bool) -> tuple[Link, list[bytes]]:
-        # Any login shell understands this, and after it only a POSIX shell is involved.
-        shell = f"exec sh -s {record.tag_of(name) if is_starter else 'sagactl'}"
-        link, spent = await Link.start(self._to, self._options, shell), set(self.spent)
-        try:
-            # The first part is whatever the login shell's own files print.
-            greeting = f'{record.removal(spent)}; _part; printf %s "$_dir"; _part'
-            prelude = record.prelude(name, link.nonce)
-            _, *answer = await link.ask(f"{prelude}{greeting}; {commands}", 3)
-        except BaseException:
-            link.close()
-            raise
-        self.spent -= spent
-        self._used_at = time.monotonic()
-        return link, answer
-
-    async def _read_configuration(self) -> None:
-        text = await self._run("-G")
-        given = dict(line.partition(" ")[::2] for line in text.splitlines())
-        options = [*_ALWAYS]
-        options += [f"{k}={ours}" for k, (own, ours) in _UNLESS_SET.items() if given.get(k) == own]
-        self._socket = None
-        if "controlpath" not in given:
-            identity = repr((text, self._to.cwd, dict(self._to.environ).get("SSH_AUTH_SOCK")))
-            self._socket = (
-                f"{self._sockets}/{blake2b(identity.encode(), digest_size=8).hexdigest()}"
-            )
-            options += ["ControlMaster=auto", f"ControlPersist={_PERSIST_S}"]
-            options += [f"ControlPath={self._socket}"]
-        elif given.get("controlpersist") == "no":
-            options += ["ControlMaster=no"]  # Or other sessions would end with this one.
-        self._options = [f"-o{option}" for option in options]
-
-    async def _run(self, *options: str) -> str:
-        link = await Link.start(self._to, list(options))
-        try:
-            return await link.output()
-        finally:
-            link.close()
-
-    async def tidy(self) -> None:
-        """Removes the spent records that no later step has removed."""
-        if self.spent:
-            with suppress(LinkError, OSError):
-                (await self.open("none", f"{record.SWEEP} 2>/dev/null"))[0].close()
-
-    async def disconnect(self) -> None:
-        if self._socket and os.path.exists(self._socket):
-            with suppress(LinkError, OSError):
-                await self._run("-O", "exit", "-S", self._socket)
-
-
-class Routes(dict[Destination, Route]):
-    def __init__(self) -> None:
-        # A socket's path is limited to about 100 bytes, which one under TMPDIR may exceed.
-        self._sockets = tempfile.mkdtemp(prefix="sagactl-ssh-", dir="/tmp")
-
-    def __missing__(self, to: Destination) -> Route:
-        return self.setdefault(to, Route(to, self._sockets))
-
-    def remove_sockets(self) -> None:
-        shutil.rmtree(self._sockets, ignore_errors=True)
+    def _failure(self) -> LinkError:
+        said, code = self._last_words(), self._process.get_returncode()
+        if self._has_answered or code is None or code not in range(_OWN_EXIT_CODE):
+            return LinkError(said)
+        if _ARRIVED.encode() in self._stdout.splitlines():
+            return LinkError(said, Ending.REJECTED)  # As when sudo wants a password.
+        message = (
+            f"it ran a command of its own in place of a shell, as `ForceCommand` does ({said})"
+        )
+        return LinkError(message, Ending.UNUSABLE)

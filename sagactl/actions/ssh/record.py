@@ -16,7 +16,7 @@ With no terminal, sshd signals nothing when a connection drops, and no output pa
 """
 
 from collections.abc import Iterable, Mapping
-from shlex import quote
+from shlex import join, quote
 from typing import NamedTuple
 
 from sagactl.actions.results import MAX_RESULT_BYTES
@@ -30,14 +30,14 @@ TRAILER = b"<sagactl:\x1eend\x1e>"
 _BLOCKS = MAX_RESULT_BYTES // 512 + 1
 
 # Nothing here may read standard input, from which the shell takes its further commands.
-# Values go only to built-in commands, which have no arguments in `ps`; a ksh's `printf` is not one.
+# After `&` a script would ignore INT and QUIT, and dash cannot undo that. So `_start` runs it in
+# the foreground of a shell that is then killed.
+# The time of a boot is not used to name it, as a correction of the clock moves that.
 _FUNCTIONS = rf"""
-_root=$HOME/.sagactl-ssh _boot=
+_root=$_home/.sagactl-ssh _boot=
 _dir=$_root/$_name
 {{ read -r _boot </proc/sys/kernel/random/boot_id ||
-  _boot=$(PATH=$PATH:/sbin:/usr/sbin; sysctl -n kern.boottime); }} 2>/dev/null
-_part() {{ echo; echo "$_nonce"; }}
-_put() {{ case ${{KSH_VERSION-}} in ?*) print -n -- "$1";; *) printf %b "$1";; esac; }}
+  _boot=$(PATH=$PATH:/sbin:/usr/sbin; sysctl -n kern.bootsessionuuid); }} 2>/dev/null
 _make() {{ mkdir -p -m 700 "$_root" "$_dir"; }}
 _prepare() {{ {{ _make && echo "made $_boot" >>"$_dir/waiting"; }} 2>&1 || echo; }}
 _claim() {{ (set -C; echo "$*" >"$_dir/status") 2>/dev/null; }}
@@ -58,12 +58,12 @@ _watch() {{
 _start() {{
   _claim started $$ "$1" || {{ echo unclaimed; return; }}
   export SAGA_SSH_ATTEMPT="$_tag"
-  {{
+  {{ ( {{
     trap : HUP TERM
+    sh -c 'echo "watcher $PPID" >>"$0"; echo' "$_dir/status"; exec >/dev/null
     {{ _watch 2>&1 >&3 3>&- | _keep err >/dev/null 3>&- 4>&-; }} 3>&1 | _keep out 4>&-
     _note drained
-  }} 4>&2 </dev/null >/dev/null 2>&1 &
-  _note watcher $!
+  }} | sh -c 'read -r _; kill -KILL $PPID'; : ); }} 4>&2 </dev/null >/dev/null 2>&1
 }}
 _look() {{
   _wanted=$3
@@ -89,8 +89,8 @@ def tag_of(name: str) -> str:
     return f"sagactl_{name}_"
 
 
-def prelude(name: str, nonce: str) -> str:
-    return f"_name={name} _tag={tag_of(name)} _nonce={nonce}{_FUNCTIONS}"
+def prelude(name: str) -> str:
+    return f"_name={name} _tag={tag_of(name)}{_FUNCTIONS}"
 
 
 def removal(names: Iterable[str]) -> str:
@@ -100,14 +100,15 @@ def removal(names: Iterable[str]) -> str:
 
 def start_script(command: Command, trace: str | None, env: Mapping[str, str], digest: str) -> str:
     """The shell code that starts it. `trace` is the file for notes, which only bash can make."""
-    script, cwd, stdin = str(command.program), command.cwd, command.stdin
+    program, cwd, stdin = command.program, command.cwd, command.stdin
+    script = program if isinstance(program, str) else f"exec {join(program)}"
     for_sh = notes.variables(script)
     for_bash = notes.variables(script, trace)[notes.PRELUDE]
     exports = " ".join(quote(f"{name}={value}") for name, value in {**env, **for_sh}.items())
     folder = quote(cwd)
     if not cwd.startswith("/"):
         below = "" if cwd == "~" else cwd.removeprefix("~/")
-        folder = f'"$HOME"/{quote(below)}'
+        folder = f'"$HOME"/{quote(below)}' if cwd else '"$_home"'
     feed, starter = "", quote(notes.STARTER)
     if stdin is not None:
         escaped = stdin.replace("\\", "\\\\").replace("\0", "\\0000")

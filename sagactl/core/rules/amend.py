@@ -55,15 +55,15 @@ def _replaced_undos(old: RunState, new: RunState) -> list[str]:
 
 def _written_undos(step: Step) -> Sequence[object]:
     undo = step.spec.get("compensate")
-    if undo == "restore":
-        return [step.spec]  # It is made from the step's own request.
+    if step.compensations and undo in (None, "restore"):
+        return [step.spec]  # It is made from the step's own action.
     return undo if isinstance(undo, list) else [undo] if step.compensations else []
 
 
 def _calls_of(step: Step) -> list[dict[str, object]]:
     """Its compensations, less what has no bearing on what they do."""
     return [
-        {key: undo.get(key) for key in (action.kind, "env", "cwd", "stdin")}
+        {key: undo.get(key) for key in (action.kind, "remote", "env", "cwd", "stdin")}
         for action, undo in zip(step.compensations, _written_undos(step), strict=False)
         if isinstance(undo, Mapping)
     ]

@@ -6,7 +6,8 @@ once, and in whether a child waits for those before it.
 
 from sagactl.core.event_data import BlockStart
 from sagactl.core.events import EventType as E
-from sagactl.core.plan import ORDERED, ExpressionError, Kind, Policy
+from sagactl.core.outcomes import Effect
+from sagactl.core.plan import ORDERED, Closing, ExpressionError, Kind, Policy
 from sagactl.core.rules import action as action_rules
 from sagactl.core.rules import units
 from sagactl.core.rules import wait as wait_rules
@@ -41,9 +42,14 @@ def go_forward(decisions: Decisions, block: StepState) -> bool:
     while block.cursor < len(children) and turns.has_room(block):
         # Independent children carry on past one whose `on_failure` is to pause.
         blocked = block.policies and (plan.kind in ORDERED or block.policies != {Policy.PAUSE})
+        child = children[block.cursor]
+        if blocked and block.closers and block.policies == {Policy.CONTINUE}:
+            blocked = False  # The group is stepped over, and only its `finally` is left to run.
+            if child.plan.closes is not Closing.FINALLY:
+                block.cursor += 1
+                continue
         if blocked or decisions.is_halted(block):
             break
-        child = children[block.cursor]
         is_new = child.status is Status.PENDING
         is_full = block.max_failures is not None and block.failed_children > block.max_failures
         is_asking = decisions.has_open_question and decisions.state.phase is Phase.FORWARD
@@ -79,7 +85,8 @@ def unwind(decisions: Decisions, block: StepState) -> bool:
         is_blocked = block.is_blocked and block.plan.kind in ORDERED
         if is_blocked or units.is_overtaken(decisions.state, block):
             break
-        child = children[-block.cursor - 1]
+        others = len(children) - len(block.closers)
+        child = children[others - 1 - block.cursor if block.cursor < others else block.cursor]
         # A stuck block may owe nothing once a person has resolved its steps, and still has to end.
         if (child.owed or (child.reopened and child.children)) and not _is_taken(child):
             if not turns.come_back(block):
@@ -104,7 +111,7 @@ def _begin(decisions: Decisions, step: StepState) -> None:
     plan = step.plan
     try:
         # Asked only until the step first starts: one that may have acted is never skipped.
-        if plan.when and step.started_at is None and not plan.when(decisions.names(step)):
+        if (plan.when or plan.closes) and step.started_at is None and _is_unwanted(decisions, step):
             decisions.record(E.STEP_SKIPPED, step)
         elif plan.kind is Kind.ACTION:
             action_rules.begin(decisions, step)
@@ -116,13 +123,22 @@ def _begin(decisions: Decisions, step: StepState) -> None:
             wait_rules.begin_approval(decisions, step)
         else:
             start_values = _start_values(decisions, step) if step.inner is None else {}
+            items = len(start_values.get("items", step.children))
             if plan.max_failures:
-                items = len(start_values.get("items", step.children))
                 start_values["max_failures"] = plan.max_failures(decisions.names(step), items) or 0
+            if plan.width:
+                start_values["concurrency"] = plan.width(decisions.names(step), items) or 1
             decisions.record(E.STEP_STARTED, step, **start_values)
             decisions.ready.append(step)
     except ExpressionError as error:
         decisions.fail(step, str(error))
+
+
+def _is_unwanted(decisions: Decisions, step: StepState) -> bool:
+    if step.plan.closes is Closing.ON_CHANGE and step.parent:
+        inside = (each for each in step.parent.descendants() if not each.plan.is_harmless)
+        return all(each.effect is Effect.NONE for each in inside)
+    return step.plan.when is not None and not step.plan.when(decisions.names(step))
 
 
 def _assert(decisions: Decisions, step: StepState) -> None:

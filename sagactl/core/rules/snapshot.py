@@ -77,7 +77,7 @@ def check(
 
 def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
     """For a step whose own reading never came. Long after a success, a change could be anyone's."""
-    if step.effect is Effect.APPLIED and not compared.rule.explains(compared.now):
+    if step.effect is Effect.APPLIED and not compared.is_explained():
         return None
     return compared.has_acted(False)
 

@@ -29,7 +29,7 @@ class Turns:
 
     def has_room(self, block: StepState) -> bool:
         busy = block.busy_children if block.plan.kind in ORDERED else self._working(block)
-        return busy < block.plan.concurrency
+        return busy < block.concurrency
 
     def stand_aside(self, step: StepState) -> None:
         if step.parent is not None and step not in self._aside.get(step.parent, ()):
@@ -40,7 +40,7 @@ class Turns:
         """Whether it may go on now. If not, it is looked at again once there is room."""
         chain, child = [], step
         while (block := child.parent) is not None and child in self._aside.get(block, ()):
-            if self._working(block) >= block.plan.concurrency:
+            if self._working(block) >= block.concurrency:
                 self._queues.setdefault(block, deque()).append(step)
                 return False
             chain.append(child)
@@ -56,7 +56,7 @@ class Turns:
     def pass_on(self, block: StepState) -> None:
         """Gives a block's free places to the undos that wait for one."""
         queue = self._queues.get(block)
-        while queue and self._working(block) < block.plan.concurrency:
+        while queue and self._working(block) < block.concurrency:
             step = queue.popleft()
             if step.status is Status.COMPENSATING and self.come_back(step):
                 self._ready.append(step)

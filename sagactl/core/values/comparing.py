@@ -1,5 +1,8 @@
 """The values of one step's readings, for the rules, for `restore` and for a diff."""
 
+from typing import cast
+
+from sagactl.core.event_data import Result
 from sagactl.core.plan import ExpressionError
 from sagactl.core.steps import Reading
 from sagactl.core.values.changes import ABSENT, ByField, Place, Whole, differences
@@ -19,6 +22,7 @@ class Compared:
 
         self.before, self.now = value_of(readings.before), value_of(now or readings.now)
         self.after = value_of(readings.after) if readings.after else self.now
+        self._latest = cast(Result, (now or readings.now).result)
         self.rule = Whole(self.before)
         if snapshot.sent:
             try:
@@ -30,7 +34,11 @@ class Compared:
             self.rule = ByField(self.before, sent, is_read_late)
 
     def has_acted(self, has_succeeded: bool) -> bool | None:
-        return self.rule.has_acted(self.now, has_succeeded)
+        return self._latest.get("acted", self.rule.has_acted(self.now, has_succeeded))
+
+    def is_explained(self) -> bool:
+        """Whether all that has changed is known to be the step's work."""
+        return "acted" in self._latest or self.rule.explains(self.now)
 
     def changed(self) -> list[Place]:
         return list(differences(self.before, self.now))

@@ -8,7 +8,7 @@ from typing import Protocol, overload
 from sagactl.core.calls import Role
 from sagactl.core.effects import steps_left
 from sagactl.core.notices import BY_EVENT
-from sagactl.core.plan import Kind, MissingError, Step, T
+from sagactl.core.plan import Closing, Kind, MissingError, Step, T
 from sagactl.core.rules.units import cause_of
 from sagactl.core.state import Phase, RunState
 from sagactl.core.steps import Reading, Scope, StepState
@@ -27,6 +27,7 @@ class Reveal(Protocol):
 
 
 PENDING = {"state": Status.PENDING.value}
+_NO_LOCALS: Mapping[str, object] = {}
 _GROUPS = (Kind.SEQUENCE, Kind.PARALLEL)
 
 
@@ -34,6 +35,7 @@ class RunNames(View):
     """The top-level names, as one step sees them."""
 
     __slots__ = (
+        "_locals",
         "_now",
         "_result",
         "_reveal",
@@ -60,6 +62,7 @@ class RunNames(View):
         self._scope = scope or step.scope
         self._result = result
         self._reveal: Reveal | None = None
+        self._locals: Mapping[str, object] = _NO_LOCALS
         # The vault learns a sensitive result only at its commit, and it may be read before that.
         self.met_sensitive = False
 
@@ -71,6 +74,12 @@ class RunNames(View):
 
     def with_result(self, result: Mapping[str, object]) -> "RunNames":
         return self._with(self._secrets, result)
+
+    def with_locals(self, values: Mapping[str, object]) -> "RunNames":
+        """With a template's own variables, which may hold what a sensitive result gave."""
+        names = self._with(self._secrets, self._result)
+        names._locals, names.met_sensitive = values, self.met_sensitive
+        return names
 
     def with_reading(self, reading: Reading) -> "RunNames":
         return self.with_result(self.revealed(reading.result, True))
@@ -95,7 +104,7 @@ class RunNames(View):
 
     def _with(self, secrets: Mapping[str, str], result: Mapping[str, object] | None) -> "RunNames":
         names = RunNames(self._state, secrets, self._step, self._scope, result, self._now)
-        names._reveal = self._reveal
+        names._reveal, names._locals = self._reveal, self._locals
         return names
 
     def of_tried_steps(self) -> "list[tuple[StepState, RunNames]]":
@@ -150,6 +159,8 @@ class RunNames(View):
 
     def __getitem__(self, name: str) -> object:
         state, scope = self._state, self._scope
+        if name in self._locals:
+            return self._locals[name]
         if name == "inputs":
             return self.revealed(scope.inputs, scope.inputs is state.root.scope.inputs)
         if name == "steps":
@@ -264,9 +275,19 @@ def _inside(block: Step, step_id: str) -> Step | None:
     return None
 
 
+def _members_of(group: Step) -> list[Step]:
+    """As its file lists them."""
+    plans = (plan.children[0] if plan.is_wrapper else plan for plan in group.children)
+    return [plan for plan in plans if plan.closes is not Closing.ON_CHANGE]
+
+
+def _unstarted_members(group: Step, block: StepState) -> Fields:
+    return {plan.id: _unstarted(plan, block) for plan in _members_of(group)}
+
+
 def _unstarted(plan: Step, block: StepState) -> Fields:
     """A step inside a group that has not started."""
-    members = {c.id: _unstarted(c, block) for c in plan.children if plan.kind in _GROUPS}
+    members = _unstarted_members(plan, block) if plan.kind in _GROUPS else {}
     is_skipped = block.status is Status.SKIPPED
     return members | {
         "state": (Status.SKIPPED if is_skipped else Status.PENDING).value,
@@ -276,6 +297,8 @@ def _unstarted(plan: Step, block: StepState) -> Fields:
 
 
 def _view(step: StepState, names: RunNames) -> object:
+    if step.plan.is_wrapper:
+        return _view(step.children[0], names) if step.children else PENDING
     return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, names)
 
 
@@ -319,7 +342,7 @@ class _Step(View):
         if step.plan.kind in _GROUPS:
             if step.children:
                 return _Members(step, self._names)
-            return {child.id: _unstarted(child, step) for child in step.plan.children}
+            return _unstarted_members(step.plan, step)
         if step.result is not None:
             is_action = step.plan.kind is Kind.ACTION
             if step.plan.action and step.plan.action.sensitive:
@@ -336,6 +359,8 @@ class _Step(View):
     def __getitem__(self, key: str) -> object:
         step = self._step
         if key == "state":
+            if step.parent and step.parent.plan.is_wrapper and step.parent.has_failed:
+                return Status.FAILED.value
             # The same word whether or not there was anything to undo.
             return (step.status if step.turned_back_at is None else Status.FAILED).value
         if step.plan.snapshot and key in ("before", "changed"):
@@ -399,7 +424,9 @@ class _Members(View):
         self._names = names
 
     def _keys(self) -> list[str]:
-        return [child.plan.id for child in self._group.children]
+        return [plan.id for plan in _members_of(self._group.plan)]
 
     def __getitem__(self, step_id: str) -> object:
+        if step_id not in self._group.scope.steps and step_id in self._keys():
+            return PENDING  # Its wrapper has not started.
         return _view(self._group.scope.steps[step_id], self._names)

@@ -21,7 +21,7 @@ from sagactl.errors import SagactlError
 from sagactl.journal import batches
 from sagactl.journal.records import BatchRecord, RunRecord
 from sagactl.secrets.environment.reading import read_secrets
-from sagactl.spec.walking import sources_of
+from sagactl.spec.walking import remote_of, sources_of
 
 # A child process that a signal has stopped exits with this plus the signal's number.
 _SIGNALLED = 128
@@ -148,7 +148,7 @@ class BatchDriver:
             self._secrets[record.definition] = None
             with suppress(SagactlError):  # It is reported when the run's turn comes.
                 definition = self._runner.runs.definition(record)
-                uses_ssh = any("ssh" in action for action in definition.commands())
+                uses_ssh = any(map(remote_of, definition.commands()))
                 if not uses_ssh and not sources_of(definition.root):
                     self._secrets[record.definition] = self._runner.runs.secrets(record)
         return self._secrets[record.definition] is not None

@@ -142,9 +142,11 @@ class _PaperHttp(http.Http):
 
 def _of_command(call: Call, kind: SomeKind, answer: Answer) -> Outcome:
     if answer is Word.NEVER_SENT:
-        error = "cannot reach its host" if kind.is_remote else "cannot start"
-        return Outcome(Ending.UNAVAILABLE if kind.is_remote else Ending.REJECTED, error=error)
-    if answer is Word.LOST_REPLY and kind.is_remote:
+        error = "cannot reach its host" if call.action.is_remote else "cannot start"
+        return Outcome(
+            Ending.UNAVAILABLE if call.action.is_remote else Ending.REJECTED, error=error
+        )
+    if answer is Word.LOST_REPLY and call.action.is_remote:
         # Only a host that stays away loses a reply: otherwise the real one is fetched.
         return command_outcomes.may_be_running("cannot reach its host, where it", None)
     fields = answer if isinstance(answer, dict) else {}

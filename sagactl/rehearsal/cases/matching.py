@@ -91,4 +91,4 @@ def _are_side_by_side(one: MadeCall, other: MadeCall) -> bool:
         return False
     around = set(one.step.outwards())
     nearest = next((block for block in other.step.outwards() if block in around), None)
-    return nearest is not None and nearest.plan.concurrency > 1
+    return nearest is not None and nearest.concurrency > 1

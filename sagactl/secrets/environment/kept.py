@@ -12,6 +12,7 @@ from sagactl.secrets.environment import variables
 from sagactl.secrets.masking.spellings import spellings
 from sagactl.spec.definition import Definition
 from sagactl.spec.kinds.table import program_of
+from sagactl.spec.walking import remote_of
 
 Environ = Mapping[str, str]
 # A shorter secret would turn up in other values by chance.
@@ -34,7 +35,7 @@ def needs_of(definition: Definition) -> Needs | None:
     commands = definition.commands()
     named: set[str] = set()
     # A script on another host reads nothing of this environment.
-    for command in (command for command in commands if "ssh" not in command):
+    for command in (command for command in commands if not remote_of(command)):
         read = re.findall(r"\$\{?[#!]?([A-Za-z_]\w*)", program_of(command))
         named |= set(read) - set(command.get("env", ()))
     secrets = frozenset([*definition.secrets, *definition.root.get("secrets", ())])

@@ -107,7 +107,7 @@ class Credentials:
         call, vault = secrets.call, secrets.vault
         if not call.action.is_command:
             return LOST
-        if call.action.kind == "ssh":
+        if call.action.is_remote:
             try:
                 request = await self._rendered(request_of, secrets)
             except (FetchError, ExpressionError) as error:

@@ -6,23 +6,33 @@ from typing import Any, cast
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values.json_types import Fields, Value
+from sagactl.errors import UsageError
 from sagactl.spec.checking.references import References
 from sagactl.spec.checking.schema import ACTION_PROPERTIES, SOURCE_KEYS
 from sagactl.spec.checking.shape import check_input_schema, check_shape
 from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.default_headers import HomeOrigin
+from sagactl.spec.definition import read_source
 from sagactl.spec.inputs.values import Input, Inputs
 from sagactl.spec.kinds.base import Surroundings
-from sagactl.spec.kinds.table import BODY_KEYS, KINDS, body_key, kind_of
+from sagactl.spec.kinds.table import BODY_KEYS, KINDS, body_key, kind_of, takes_place
 from sagactl.spec.language.templates import texts_in
 from sagactl.spec.language.variables import expand_vars
+from sagactl.spec.places import check_place, hand_down
 from sagactl.spec.problems import Finding, Path, at_most_one
 from sagactl.spec.saga import ActionSpec, Saga, StepSpec
 from sagactl.spec.secret_sources import check_sources
 from sagactl.spec.snapshots import check_snapshot, snapshot_of
-from sagactl.spec.thresholds import threshold_of
+from sagactl.spec.thresholds import share_of
 from sagactl.spec.undoing import probe_of
-from sagactl.spec.walking import READS, actions_of, all_steps, has_snapshot, sources_of
+from sagactl.spec.walking import (
+    READS,
+    actions_of,
+    all_actions,
+    all_steps,
+    has_snapshot,
+    sources_of,
+)
 
 _ONLY_WITH_ACTION = {
     *ACTION_PROPERTIES,
@@ -43,7 +53,8 @@ class Checks:
     Values of the wrong shape are taken out of it, so that the rest can still be checked.
     """
 
-    def __init__(self, document: Value) -> None:
+    def __init__(self, document: Value, read: Callable[[str], bytes] = read_source) -> None:
+        """`read` gives the bytes of a template."""
         self.findings = check_shape(document)
         self.secrets: set[str] = set()
         self.document = cast(Saga, document if isinstance(document, dict) else {})
@@ -54,8 +65,20 @@ class Checks:
             findings = check_input_schema(schema, path)
             self._prune(findings, depth=len(path) + 1)
             self.findings += findings
+        for path, action in all_actions(self.document):
+            self._take_template(action.get("file", {}), (*path, "file", "template"), read)
         if "vars" in self.document:
             self.findings += expand_vars(self.document)
+
+    def _take_template(self, body: Fields, path: Path, read: Callable[[str], bytes]) -> None:
+        """Puts the template in the place of its name, so that it is stored with the run."""
+        if isinstance(name := body.get("template"), str) and not any(texts_in(name)):
+            from sagactl.spec.language.jinja_files import read_template
+
+            try:
+                body["template"] = cast(Fields, read_template(read(name), name))
+            except (ExpressionError, UsageError, ValueError) as error:
+                self.findings.append(Finding(path, str(error)))
 
     def _prune(self, findings: list[Finding], depth: int | None = None) -> None:
         for path in sorted({f.path[:depth] for f in findings if f.path}, key=len, reverse=True):
@@ -81,6 +104,10 @@ class Checks:
             *_trigger(document),
             *_lookalikes(document, ()),
         ]
+        self.findings += check_place(
+            document.get("defaults", {}).get("ssh", {}), ("defaults", "ssh")
+        )
+        hand_down(document, takes_place)
         for name, source in sources_of(document).items():
             at = ("secrets", name)
             self.findings += self._exactly_one(source, at, SOURCE_KEYS)
@@ -121,48 +148,23 @@ class Checks:
         kind = body_key(step)
         if kind is None:
             return
-        misplaced = {
-            "with": "it goes with 'saga'" if kind != "saga" else "",
-            "concurrency": "it goes with 'foreach' or 'parallel'"
-            if "foreach" not in step and kind != "parallel" and path not in self._pruned
-            else "",
-        }
-        if "foreach" not in step and path not in self._pruned:
-            misplaced["max_failures"] = "it goes with 'foreach'"
-        elif step.get("on_failure") == "compensate":
-            misplaced["max_failures"] = "with `on_failure: compensate` one failure unwinds the run"
+        actions = actions_of(step, path)
+        has_command = any((its := kind_of(a)) and its.is_command for _, a in actions)
+        for action_path, action in actions[kind not in KINDS :]:
+            yield from self._action(action, action_path, step, has_command and action is step)
         if kind in KINDS:
-            actions = actions_of(step, path)
-            has_command = any((its := kind_of(a)) and its.is_command for _, a in actions)
-            for action_path, action in actions:
-                yield from self._action(action, action_path, step, has_command and action is step)
             yield from _ownership(step, path)
             yield from check_snapshot(step, path) if has_snapshot(step) else ()
         else:
-            reason = f"it goes with an action, not with '{kind}'"
-            misplaced |= dict.fromkeys(_ONLY_WITH_ACTION - set(KINDS), reason)
-        if path[0] != "steps":
-            misplaced |= dict.fromkeys(
-                ["compensate", "pivot", "max_failures"], f"'{path[0]}' is never undone"
-            )
-            if step.get("on_failure", "continue") != "continue":
-                misplaced["on_failure"] = f"in '{path[0]}' it can only be continue"
-        if path[0] == "escalate":
-            misplaced |= dict.fromkeys(["sleep", "approval"], "an escalation cannot wait")
+            yield from check_place(step, path)
+        misplaced = _misplaced(step, kind, path in self._pruned) | _misplaced_at_end(
+            step, kind, path
+        )
         for key in step:
             if misplaced.get(key):
                 message = f"'{key}' does nothing here: {misplaced[key]}"
                 yield Finding((*path, key), message, at_key=True)
-        if "max_failures" in step and not any(texts_in(step["max_failures"])):
-            try:
-                threshold_of(step["max_failures"])({}, 0)
-            except ExpressionError as error:
-                yield Finding((*path, "max_failures"), str(error))
-        if kind == "sleep" and step["sleep"] != {} and not any(texts_in(step["sleep"])):
-            try:
-                sleep_template(step["sleep"])({})
-            except ExpressionError as error:
-                yield Finding((*path, "sleep"), str(error))
+        yield from _constants(step, path)
 
     def _exactly_one(
         self, spec: ActionSpec, path: Path, keys: Collection[str]
@@ -182,6 +184,10 @@ class Checks:
                 if key in action:
                     message = f"'{key}' is for commands, not {kind.key}"
                     yield Finding((*path, key), message, at_key=True)
+        yield from check_place(action, path)
+        if kind and not kind.takes_place and action is not step:
+            for key in action.keys() & {"host", "sudo"}:
+                yield Finding((*path, key), f"'{key}' is for commands and files", at_key=True)
         for key in action.keys() & KINDS:
             yield from KINDS[key].check(action, path, Surroundings(self.document, step))
         if both := {*action.get("ok", ())} & {*action.get("refused", ())} - {None}:
@@ -190,6 +196,70 @@ class Checks:
             what = f"a {path[-1]}" if path[-1] in READS else "what is not idempotent"
             message = f"{what} cannot poll"
             yield Finding((*path, "poll"), message)
+
+
+def _misplaced(step: StepSpec, kind: str, has_lost_key: bool) -> dict[str, str]:
+    """For each key that this step cannot use, why not."""
+    is_group, has_items = kind in ("steps", "parallel"), "foreach" in step or has_lost_key
+    has_many = has_items or kind == "parallel"
+    why = {
+        "with": "it goes with 'saga'" * (kind != "saga"),
+        "finally": "it goes with 'steps'" * (kind != "steps"),
+        "concurrency": "it goes with 'foreach' or 'parallel'" * (not has_many),
+        "max_failures": "it goes with 'foreach'" * (not has_items),
+    }
+    if has_items and step.get("on_failure") == "compensate":
+        why["max_failures"] = "with `on_failure: compensate` one failure unwinds the run"
+    if kind not in KINDS:
+        keys = _ONLY_WITH_ACTION - {*KINDS, *(("env", "host", "sudo") if is_group else ())}
+        why |= dict.fromkeys(keys, f"it goes with an action, not with '{kind}'")
+    elif not any(takes_place(action) for _, action in actions_of(step, ())):
+        why |= dict.fromkeys(["host", "sudo"], "it is for commands and files")
+    if kind == "saga":
+        why |= dict.fromkeys(["host", "sudo"], "pass it to the child saga through `with`")
+    only_reads = kind in KINDS and "compensate" not in step and KINDS[kind].only_reads(step)
+    if kind in ("sleep", "approval", "assert") or only_reads or step.get("compensate") == "none":
+        why["on_change"] = "this step changes nothing"
+    return why
+
+
+def _misplaced_at_end(step: StepSpec, kind: str, path: Path) -> dict[str, str]:
+    """The same for a step in `escalate`, or in the `finally` of the saga or of a group."""
+    section = "finally" if "finally" in path else str(path[0])
+    if section == "steps":
+        return {}
+    keys = ["compensate", "pivot", "max_failures", "on_change", "finally"]
+    why = dict.fromkeys(keys, f"'{section}' is never undone")
+    if step.get("on_failure", "continue") != "continue":
+        why["on_failure"] = f"in '{section}' it can only be continue"
+    if section == "escalate":
+        why |= dict.fromkeys(["sleep", "approval"], "an escalation cannot wait")
+    if "finally" in path[1:]:
+        keys = [
+            "foreach",
+            "probe",
+            "snapshot",
+            "if_exists",
+            "on_failure",
+            *[kind] * (kind not in KINDS),
+        ]
+        why |= dict.fromkeys(keys, "a group's `finally` has only plain actions")
+    return why
+
+
+def _constants(step: StepSpec, path: Path) -> Iterator[Finding]:
+    """Values that may be expressions, where they are not."""
+    given: dict[str, Any] = dict(step)
+    if isinstance(given.get("concurrency"), str) and "foreach" not in step:
+        yield Finding((*path, "concurrency"), "only a loop takes an expression or a share here")
+    for key in ("max_failures", "concurrency", "sleep"):
+        if given.get(key, {}) != {} and not any(texts_in(given[key])):
+            try:
+                sleep_template(given[key])({}) if key == "sleep" else share_of(key, given[key])(
+                    {}, 0
+                )
+            except ExpressionError as error:
+                yield Finding((*path, key), str(error))
 
 
 def _input_schemas(document: Saga) -> Iterator[tuple[Path, Fields]]:
@@ -240,7 +310,7 @@ def _trigger(document: Saga) -> Iterator[Finding]:
 
 
 def _child_saga(step: StepSpec, path: Path, child: Saga) -> Iterator[Finding]:
-    for key in ("key", "lock", "deadline", "limits", "escalate", "trigger"):
+    for key in ("key", "lock", "deadline", "limits", "escalate", "trigger", "expect"):
         if key in child:
             message = f"the child saga has '{key}', which is for a whole run; move it to this file"
             yield Finding((*path, "saga"), message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values.model import as_text, kind_of_value
@@ -10,6 +10,7 @@ from sagactl.core.values.names import EPILOGUE_FIELDS, RUN_FIELDS
 from sagactl.errors import did_you_mean
 from sagactl.spec.compiler import is_about_item
 from sagactl.spec.kinds.table import KINDS, body_key, kind_of
+from sagactl.spec.language.documents import Document, tags_in
 from sagactl.spec.language.expressions import Expression, Reference
 from sagactl.spec.language.paths import spelt
 from sagactl.spec.language.templates import bare_expression, split, texts_in
@@ -29,7 +30,11 @@ _FIELDS: dict[str, Collection[str]] = {
 }
 _ALWAYS_THERE = ("state", "error")
 # The keys of an action whose placeholders are filled in as its call is made.
-_IN_CALL = (*(key for key, kind in KINDS.items() if kind.has_placeholders), "env", "cwd", "stdin")
+_IN_CALL = (
+    *(key for key, kind in KINDS.items() if kind.has_placeholders),
+    *("env", "cwd", "stdin", "host", "sudo"),
+)
+_TEMPLATE = ("file", "template", "parts")
 _INPUT_TYPES = {
     "string": "text",
     "integer": "a number",
@@ -58,6 +63,9 @@ class _Place(NamedTuple):
     is_in_call: bool = False
     # Its step's snapshot has been read by then.
     is_after_reading: bool = False
+    # In a template: its own variables, and its name and line.
+    locals: frozenset[str] = frozenset()
+    line: str = ""
 
 
 class References:
@@ -93,6 +101,8 @@ class References:
         for path, step in children_of(document, (), "steps"):
             self._step(step, path, _Place())
         self._data(document.get("outputs"), ("outputs",), _Place())
+        if "expect" in document:
+            self._bare(document["expect"], ("expect",), _Place())
         anywhere = _Place({}, loops=("",), is_in_call=True)
         self._data(document.get("defaults"), ("defaults",), anywhere)
         for path, step in children_of(document, (), "finally", "escalate"):
@@ -105,7 +115,8 @@ class References:
                 self._bare(items, (*path, "foreach"), outside)
             else:
                 self._data(items, (*path, "foreach"), outside)
-            self._data(step.get("max_failures"), (*path, "max_failures"), outside)
+            for key in ("max_failures", "concurrency"):
+                self._data(step.get(key), (*path, key), outside)
             place = outside._replace(loops=(*outside.loops, step.get("id", "")))
         if "when" in step:
             self._bare(
@@ -117,12 +128,12 @@ class References:
             self._data(step.get(key), (*path, key), place)
         self._data(step.get("approval", {}).get("prompt"), (*path, "approval", "prompt"), place)
         for action_path, action in actions_of(step, path):
-            is_compensation = "compensate" in action_path[len(path) :]
+            is_compensation = action_path[len(path) :][:1] in (("compensate",), ("on_change",))
             is_later = action is not step.get("snapshot")
             inside = place._replace(is_compensation=is_compensation, is_after_reading=is_later)
             self._action(action, action_path, inside)
 
-        for child_path, child in children_of(step, path, "steps"):
+        for child_path, child in children_of(step, path, "steps", "finally"):
             self._step(child, child_path, place)
         # A parallel step cannot count on its siblings.
         branches = []
@@ -136,8 +147,10 @@ class References:
         of_pages = page_expressions(action, path)
         for key in _IN_CALL:
             for text_path, text in texts_in(action.get(key), (*path, key)):
-                if text_path not in of_pages:
+                if text_path not in of_pages and text_path[len(path) :][:3] != _TEMPLATE:
                     self._check(split, text, text_path, place._replace(is_in_call=True))
+        if isinstance(template := action.get("file", {}).get("template"), dict):
+            self._template(cast(Document, template), (*path, *_TEMPLATE[:2]), place)
         judging = place._replace(result=body_key(action) or "")
         for text_path, text in of_pages.items():
             self._bare(text, text_path, judging)
@@ -148,6 +161,13 @@ class References:
             self._bare(action["when"], (*path, "when"), place)
         if "until" in action.get("poll", ()):
             self._bare(action["poll"]["until"], (*path, "poll", "until"), judging)
+
+    def _template(self, document: Document, path: Path, place: _Place) -> None:
+        for tag, bound in tags_in(document["parts"]):
+            at = place._replace(is_in_call=True, line=f"{document['name']}:{tag['line']}: ")
+            self._check(split, tag["value"], path, at._replace(locals=bound))
+            if "only" in tag:
+                self._check(split, tag["only"], path, at._replace(locals=bound | {*tag["names"]}))
 
     def _data(self, value: object, path: Path, place: _Place) -> None:
         for text_path, text in texts_in(value, path):
@@ -162,18 +182,21 @@ class References:
         try:
             expressions = [part for part in parse(text) if isinstance(part, Expression)]
         except ExpressionError as error:
-            self.findings.append(Finding(path, str(error)))
+            self.findings.append(Finding(path, f"{place.line}{error}"))
             return
         for expression in expressions:
             try:
                 for reference in expression.references():
-                    self._reference(reference, expression, path, place)
+                    if reference[0] not in place.locals:
+                        self._reference(reference, expression, path, place)
                 for compared, constant in expression.reading.comparisons:
-                    self._comparison(compared, constant, place)
+                    if not (compared and compared[0] in place.locals):
+                        self._comparison(compared, constant, place)
                 if expression.reading.ambiguity:
                     raise ExpressionError(expression.reading.ambiguity)
             except ExpressionError as error:
-                self.findings.append(Finding(path, f"`{expression.source[:200]}`: {error}"))
+                message = f"{place.line}`{expression.source[:200]}`: {error}"
+                self.findings.append(Finding(path, message))
 
     def _comparison(self, name: Reference | None, constant: object, place: _Place) -> None:
         kind, other = self._type_of(name, place), kind_of_value(constant)

@@ -1,8 +1,10 @@
 """The JSON Schema of a saga file. Each kind of action brings its own part."""
 
 from sagactl.spec.checking.schema_parts import (
+    AUTH,
     EVENT,
     HEADERS,
+    LOGIN,
     TEXT,
     WORDS,
     Schema,
@@ -86,6 +88,8 @@ ACTION_PROPERTIES: Schema = {
     "sensitive": about("Mask the result wherever it shows.", _FLAG),
     "env": _ENV,
     "cwd": _CWD,
+    "host": about("Where its commands and files are: a host that ssh knows, or `local`.", WORDS),
+    "sudo": about("Whom they run as: true for root, or a user.", {"type": ["boolean", "string"]}),
     "stdin": about("Text for the command's standard input.", TEXT),
     "atomic": about("Whether a command that fails leaves nothing behind.", _FLAG),
     "expect": about("Must hold of `result`, or the action took effect but failed.", WORDS),
@@ -116,7 +120,11 @@ STEP_PROPERTIES: Schema = {
         {"enum": ["keep", "fail", "replace"]},
     ),
     "settle": _SETTLE,
+    "on_change": about(
+        "Runs after a change, and again after that is undone.", {"$ref": "#/$defs/action"}
+    ),
     "steps": about("A group, in order.", _STEPS),
+    "finally": about("Actions that run once the group has ended, or has been undone.", _STEPS),
     "parallel": about("A group, all at once.", _STEPS),
     "saga": about("The path of a child saga.", WORDS | {"pattern": r"^[^\x00]*$"}),
     "with": about("The child saga's inputs.", {"type": "object"}),
@@ -139,7 +147,10 @@ STEP_PROPERTIES: Schema = {
     "assert": about("Fail unless this holds.", WORDS),
     "when": about("Skip the step unless this holds.", WORDS),
     "foreach": about("Once for each `item`.", {"type": ["string", "array"]}),
-    "concurrency": about("How many items or parallel steps at a time.", _COUNT),
+    "concurrency": about(
+        "How many items or parallel steps at a time. A loop also takes a share, such as 25%.",
+        {"type": ["integer", "string"], "minimum": 1},
+    ),
     "max_failures": about(
         "How many items may fail: a number, or a share such as 10%.",
         {"type": ["integer", "string"], "minimum": 0, "x-hint": "write 2, or 10%"},
@@ -211,6 +222,8 @@ SCHEMA: Schema = {
                         "retry": _RETRY,
                         "compensation_retry": _RETRY,
                         "headers": HEADERS,
+                        "auth": AUTH,
+                        "ssh": record(LOGIN),
                         "env": _ENV,
                         "cwd": _CWD,
                     }
@@ -221,6 +234,7 @@ SCHEMA: Schema = {
             "trigger": about("Its part in a choreography.", _TRIGGER),
             "steps": _STEPS,
             "outputs": about("What a completed run reports.", {"type": "object"}),
+            "expect": about("Must hold of a completed run, or the command exits with 7.", WORDS),
             "on_failure": _POLICY,
             "finally": about("Run once the run has completed or compensated.", _STEPS),
             "escalate": about("Run each time the run becomes stuck or paused.", _STEPS),
@@ -238,6 +252,7 @@ SCHEMA: Schema = {
             ACTION_PROPERTIES | {"when": about("Leave it out unless this holds.", WORDS)},
             hint=_give_one(*KINDS),
         ),
+        "action": record(ACTION_PROPERTIES, hint=_give_one(*KINDS)),
         "probe": record(_OF_PROBE, hint=_give_one(*KINDS)),
         "snapshot": record(
             _OF_PROBE | {"value": about("What to compare, out of `result`.", WORDS)},

@@ -47,3 +47,9 @@ EVENT: Schema = {
     "maxLength": 100,
     "x-hint": "an event's name is letters, digits, _, - and dots, with no placeholder",
 }
+AUTH = record({"username": TEXT, "password": TEXT}, "username", "password")
+LOGIN: Schema = {
+    "user": about("Whom to log in as.", TEXT),
+    "port": about("The port of the host's sshd.", TEXT),
+    "config": about("A file to use in place of ~/.ssh/config.", TEXT),
+}

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Body = TypeVar("Body")
 Rendered = TypeVar("Rendered")
 Sent_contra = TypeVar("Sent_contra", contravariant=True)
+_PLACE_WORDS = {"host": "ssh", "sudo": "sudo"}
 
 
 class Surroundings(NamedTuple):
@@ -70,10 +71,10 @@ class ActionKind(ABC, Generic[Body, Rendered]):
     never_gives_up: ClassVar[bool] = False
     # An answer that comes after the timeout is still listened for, as `settle` says.
     can_settle: ClassVar[bool] = False
-    # It runs a process on this machine, and takes `env`, `cwd`, `stdin` and `atomic`.
+    # It runs a process, and takes `env`, `cwd`, `stdin` and `atomic`.
     is_command: ClassVar[bool] = False
-    # It is a command that runs on another host, where its sender also adopts it.
-    is_remote: ClassVar[bool] = False
+    # It takes `host` and `sudo`.
+    takes_place: ClassVar[bool] = False
     has_placeholders: ClassVar[bool] = True
 
     def body(self, action: ActionSpec) -> Body:
@@ -140,3 +141,12 @@ def detail_lines(preview: Fields, *names: str) -> list[str]:
 def entry_lines(entries: Value, between: str) -> list[str]:
     pairs = entries.items() if isinstance(entries, dict) else ()
     return [f"  {name}{between}{value}" for name, value in pairs]
+
+
+def place_lines(preview: Fields, lines: list[str]) -> list[str]:
+    """An action's lines, under its host and its user if it has any."""
+    words = [f"{word} {preview[key]}" for key, word in _PLACE_WORDS.items() if key in preview]
+    if not words:
+        return lines
+    login = detail_lines(preview, "user", "port", "config", "new_login")
+    return [", ".join(words), *login, *(f"  {line}" for line in lines)]

@@ -1,4 +1,4 @@
-"""`shell` and `exec`, and what they share with any kind that runs a process on this machine."""
+"""`shell` and `exec`, and what they share with any kind that runs a process."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import as_text
 from sagactl.core.values.results import AS_PRINTED
 from sagactl.errors import did_you_mean
+from sagactl.spec import places
 from sagactl.spec.checking.schema_parts import TEXT, WORDS, about, hinted, list_of
 from sagactl.spec.kinds.base import (
     ActionKind,
@@ -24,11 +25,13 @@ from sagactl.spec.kinds.base import (
     Surroundings,
     detail_lines,
     entry_lines,
+    place_lines,
 )
 from sagactl.spec.language.expressions import Expression, expression, look_up
 from sagactl.spec.language.templates import split, text_template, texts_template
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import ActionSpec
+from sagactl.spec.walking import remote_of
 
 if TYPE_CHECKING:
     from sagactl.actions.command.attempt import Commands
@@ -48,7 +51,7 @@ class CommandKind(ActionKind[Body, Command]):
     number_fields = ("exit_code",)
     output_field: ClassVar[str | None] = "stdout"
     timeout_s = 3600
-    is_command = True
+    is_command = takes_place = True
 
     @abstractmethod
     def program_template(self, body: Body) -> Callable[[Names], str | list[str]]:
@@ -60,10 +63,15 @@ class CommandKind(ActionKind[Body, Command]):
         written_cwd = self.written_cwd(action, around)
         cwd = text_template(written_cwd) if written_cwd else None
         stdin = _stdin_template(action["stdin"]) if "stdin" in action else None
-        folders = () if self.is_remote else around.saga.get("path", ())
+        remote = places.remote_template(action, folder) if remote_of(action) else None
+        folders = () if remote else around.saga.get("path", ())
+        is_here = "host" not in remote_of(action)
         path = tuple(os.path.join(folder, os.path.expanduser(each)) for each in folders)
 
         def render(names: Names) -> Command:
+            place = cwd(names) if cwd else ""
+            if is_here:
+                place = os.path.join(folder, os.path.expanduser(place)) if cwd else folder
             return Command(
                 program(names),
                 env(names),
@@ -72,33 +80,40 @@ class CommandKind(ActionKind[Body, Command]):
                     for name, value in cast("Fields", names["inputs"]).items()
                     if not isinstance(value, dict | list)
                 },
-                os.path.join(folder, os.path.expanduser(cwd(names))) if cwd else folder,
+                place,
                 stdin(names) if stdin else None,
-                path=path,
+                remote(names) if remote else None,
+                path,
             )
 
         return render
 
     def written_cwd(self, action: ActionSpec, around: Surroundings) -> str:
         """A folder on this machine means nothing on another host, nor the other way round."""
-        step = around.step
-        is_same_side = ("ssh" in step) == self.is_remote
-        usual = "" if self.is_remote else around.defaults.get("cwd", "")
+        step, is_here = around.step, "host" not in remote_of(action)
+        is_same_side = ("host" not in remote_of(step)) == is_here
+        usual = around.defaults.get("cwd", "") if is_here else ""
         return action.get("cwd") or (is_same_side and step.get("cwd")) or usual
 
     def preview(self, request: Command) -> Fields:
         words = request.words()
         env = {name: value for name, value in request.inputs.items() if name in words} | request.env
-        return {"command": request.program, "env": env, "cwd": request.cwd, "stdin": request.stdin}
+        place = places.shown(request.remote) if request.remote else {}
+        cwd = {"cwd": request.cwd} if request.cwd else {}
+        return {**place, "command": request.program, "env": env, **cwd, "stdin": request.stdin}
 
     def lines(self, preview: Fields) -> list[str]:
         program = preview["command"]
         script = shlex.join(map(str, program)) if isinstance(program, list) else str(program)
-        return [
+        lines = [
             *(("  " if n else "$ ") + line for n, line in enumerate(script.splitlines())),
             *entry_lines(preview.get("env"), "="),
             *detail_lines(preview, "stdin", "cwd"),
         ]
+        return place_lines(preview, lines)
+
+    def needs_folder(self, action: ActionSpec) -> bool:
+        return places.needs_folder(action)
 
     def targets(self, undo: ActionSpec, around: Surroundings) -> list[str]:
         """Each argument but the options, since a subcommand looks just like a name."""

@@ -15,6 +15,7 @@ from sagactl.core.values.model import as_text
 from sagactl.errors import did_you_mean
 from sagactl.secrets.masking.tokens import MASK
 from sagactl.spec.checking.schema_parts import (
+    AUTH,
     HEADERS,
     SCALAR,
     TEXT,
@@ -24,6 +25,7 @@ from sagactl.spec.checking.schema_parts import (
     map_of,
     record,
 )
+from sagactl.spec.default_headers import has_own_login
 from sagactl.spec.kinds.base import (
     ActionKind,
     Sender,
@@ -86,7 +88,7 @@ _BODY = record(
         "body": about("A text body.", hinted(TEXT, "for data, use json or form")),
         **FILE_KEYS,
         "paginate": PAGINATE,
-        "auth": record({"username": TEXT, "password": TEXT}, "username", "password"),
+        "auth": about("Null leaves out that of `defaults`.", AUTH | {"type": ["object", "null"]}),
         "tls": about("PEM files.", record({"ca": WORDS, "cert": WORDS, "key": WORDS})),
     },
     "url",
@@ -134,7 +136,8 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
         method, url = text_template(method_of(http)), url_template(http["url"])
         headers = texts_template(headers_of(http, around))
         query, payload = _form_template(http.get("query", {})), _payload_template(http, folder)
-        auth = texts_template(http["auth"]) if "auth" in http else None
+        usual = None if has_own_login(http) else around.defaults.get("auth")
+        auth = texts_template(login) if (login := http.get("auth") or usual) else None
         tls = texts_template(http["tls"]) if "tls" in http else None
         save_to = destination_template(http, folder) if "save_to" in http else None
         paging = paging_template(http) if "paginate" in http else None
@@ -144,7 +147,7 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
             target = url(names)
             if home and guarded:
                 home.check_in_run(guarded, target, names)
-            login = auth and auth(names)
+            given = auth and auth(names)
             files = tls and {key: os.path.join(folder, path) for key, path in tls(names).items()}
             return HttpRequest(
                 method(names).upper(),
@@ -152,7 +155,7 @@ class Http(ActionKind[HttpSpec, HttpRequest]):
                 headers(names),
                 query(names),
                 payload(names),
-                (login["username"], login["password"]) if login else None,
+                (given["username"], given["password"]) if given else None,
                 Tls(**files) if files else _NO_TLS,
                 save_to(names) if save_to else None,
                 paging(names) if paging else None,

@@ -12,6 +12,7 @@ _TABLE = [
     ("command", "Shell"),
     ("command", "Exec"),
     ("ssh", "Ssh"),
+    ("file", "File"),
     ("publish", "Publish"),
 ]
 
@@ -35,3 +36,7 @@ def kind_of(action: ActionSpec) -> SomeKind | None:
 def program_of(action: ActionSpec) -> str:
     kind = kind_of(action)
     return kind.program(action) if kind else ""
+
+
+def takes_place(action: ActionSpec) -> bool:
+    return (kind := kind_of(action)) is not None and kind.takes_place

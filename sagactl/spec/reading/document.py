@@ -12,12 +12,13 @@ Faults = list[tuple[Node, str]]
 # Under these keys `on`, `0755` and `1.10` arrive as typed.
 _TEXT_KEYS = frozenset(
     "name description id key lock env cwd stdin saga prompt when assert expect until absent "
-    "secrets value trigger".split()
+    "secrets value trigger host".split()
 )
 _READINGS: dict[str, Callable[[str], Value]] = {
     **dict.fromkeys(_TEXT_KEYS, str),
     **{key: str for key, kind in KINDS.items() if kind.schema.get("type") != "object"},
     "headers": lambda text: None if text in ("", "null", "~") else text,
+    "auth": str,
     "json": typed,
     "data": typed,
     "overwrite": typed,
@@ -28,6 +29,7 @@ _READINGS: dict[str, Callable[[str], Value]] = {
     "foreach": typed_if_lossless,
     "with": typed_if_lossless,
 }
+_IN_BODY = _READINGS | dict.fromkeys(("absent", "directory", "new_login"), typed)
 
 
 def saga_document(root: Node, faults: Faults) -> Value:
@@ -75,7 +77,8 @@ def _entry(key: str, node: Node, faults: Faults) -> Value:
     if key == "secrets" and isinstance(node.value, dict):
         return {name: _structure(source, faults) for name, source in node.value.items()}
     if key in KINDS and isinstance(node.value, dict):
-        return {name: data(child, _READINGS.get(name, str)) for name, child in node.value.items()}
+        body = {name: data(child, _IN_BODY.get(name, str)) for name, child in node.value.items()}
+        return body | ({"auth": None} if body.get("auth") in ("null", "~") else {})
     reading = _READINGS.get(key)
     return _structure(node, faults) if reading is None else data(node, reading)
 

@@ -1,0 +1,112 @@
+"""The shell functions that read and change one path, and the record that they keep on its host.
+
+Each run has a private folder there. For each step it holds `STEP.old`, the content from before,
+and `STEP.log`, to which every attempt adds lines under its number:
+
+    N seen            no earlier attempt may land after this line
+    N intends WHAT    what the step is about to put at the path
+    N landing PID     it has passed the point at which it could be barred
+    N over
+
+So an attempt that outlives its runner either lands before the next one looks, or never does. A new
+thing is made beside the path and renamed over it. `FOLDER.STEP` marks a folder that a step made on
+the way, and `FOLDER.left` one that it could not remove, for the last file in it to take along.
+"""
+
+# Its reply is the user's id, its groups, its umask, and the folder for records.
+FUNCTIONS = r"""
+trap : HUP PIPE
+_umask=$(umask) _sum=$(command -v sha256sum || echo cksum) _me=$(id -u); umask 077
+echo "$_me"; id -G; echo "$_umask"; printf %s "${XDG_STATE_HOME:-$_home/.local/state}/sagactl/files"
+_no() { printf '%s\n' "$*"; return 1; }
+_is_there() { [ -e "$1" ] || [ -h "$1" ]; }
+_target() { _link=$(readlink "$1" && echo .) && _link=${_link%?.}; }
+
+_describe() {
+  _seen=absent _content=
+  _is_there "$1" || return 0
+  _line=$(LC_ALL=C ls -ldn "$1") || return
+  set -f; set -- "$1" $_line; set +f
+  _seen="$2 $4 $5"
+  case $2 in
+    -*) _content=$("$_sum" <"$1") && _content=${_content%% *} && _seen="$_seen $6 $_content";;
+    l*) _target "$1" && _seen="$_seen $_link";;
+  esac
+}
+
+_follow() {
+  _hops=0
+  while [ -h "$_path" ]; do
+    [ $((_hops += 1)) -le 40 ] || _no "its links go round in a loop" || return
+    _describe "$_path" || return
+    _line=${_seen#* }
+    case ${_line%% *} in 0|"$_me") ;; *) _no "it is another user's link"; return;; esac
+    case $_link in /*) _path=$_link;; *) _path=${_path%/*}/$_link;; esac
+    while [ "${_path%/}" != "$_path" ]; do _path=${_path%/}; done
+  done
+}
+
+_locate() {
+  _rest=${_path##*/} _path=${_path%/*}
+  until [ -d "$_path/" ]; do _rest=${_path##*/}/$_rest _path=${_path%/*}; done
+  cd -P "$_path/" && _path=${PWD%/}/$_rest && _dir=${_path%/*} && cd /
+}
+
+_scan() {
+  _busy= _by= _latest=0 _intent=
+  [ ! -e "$_log" ] || while read -r _n _word _line; do
+    [ "$_n" -le "$_latest" ] || _latest=$_n
+    case $_word in
+      intends) _intent=$_line;;
+      landing) _busy=$_line _by=$_n;;
+      over) [ "$_n" != "$_by" ] || _busy=;;
+    esac
+  done <"$_log"
+}
+
+_fence() {
+  _run=$1 _step=$2 _seq=$3 _log=$1/$2.log _old=$1/$2.old _new=$_dir/.sagactl-$2-$3 _turns=0
+  { { [ -d "$_run" ] || mkdir -p "$_run"; } && echo "$_seq seen" >>"$_log"; } 2>/dev/null
+  while _scan; [ -n "$_busy" ] && kill -0 "$_busy" 2>/dev/null && [ $((_turns += 1)) -le 30 ]; do
+    sleep 1
+  done
+  [ "$_latest" -le "$_seq" ] || _no "a later attempt has taken its place" || return
+  for _each in "$_dir/.sagactl-$2"-*; do
+    ! _is_there "$_each" || rm -rf "$_each" || return
+  done
+}
+
+_can_record() { mkdir -p "$_run" && echo "$_seq seen" >>"$_log"; }
+_folder() {
+  [ -d "$1" ] || { true >"$_run/$2.$_step" && { (umask "$_umask"; mkdir "$1") || [ -d "$1" ]; }; }
+}
+_prune() {
+  [ -e "$_run/$2.$_step" ] || [ -e "$_run/$2.left" ] || return 0
+  true >"$_run/$2.left"
+  rmdir "$1" 2>/dev/null; [ -d "$1" ] || rm -f "$_run/$2.$_step" "$_run/$2.left"
+}
+
+_create() { set -C; true >"$_new"; set -- $?; set +C; return "$1"; }
+_validate() { SAGA_SSH_ATTEMPT=$2 sh -c "$1" sh "$_new" || { _stage="invalid $?"; false; }; }
+_expect() { _describe "$_path" && { [ "$_seen" = "$1" ] || { _stage=changed; false; }; }; }
+_sync() { sync "$@" 2>/dev/null || sync; }
+_begin() {
+  { [ -z "$1" ] || echo "$_seq intends $1"; echo "$_seq landing $$"; } >>"$_log" || return
+  _stage=landing; _scan
+  [ "$_latest" -le "$_seq" ] || _no "a later attempt has taken its place"
+}
+_land() {
+  [ -h "$_path" ] || { mv -f "$_new" "$_path"; return; }
+  # Over a link to a folder, mv would move it into that folder.
+  mkdir "$_new.d" && mv "$_new" "$_new.d/${_path##*/}" && mv -f "$_new.d/${_path##*/}" "$_dir/" &&
+    rmdir "$_new.d"
+}
+
+_start() { _path=$1 _stage= _new= _seen= _intent= _names=; }
+_end() {
+  [ "$1" = 0 ] || [ -z "$_new" ] || rm -rf "$_new" "$_new.d"
+  [ "$_stage" != landing ] || echo "$_seq over" >>"$_log"
+  _part; printf '%s\n' "$1" "$_stage" "$_intent" "$_names"; printf %s "$_seen"
+  _part; printf %s "$_path"
+}
+"""
