@@ -167,16 +167,12 @@ class Sshd(Daemon):
             command = [find_program("ssh-keygen"), "-q", "-t", "ed25519", "-N", ""]
             subprocess.run([*command, "-f", folder / key], check=True)
         (folder / "known_hosts").write_text(f"test {(folder / 'host.pub').read_text()}")
-        if os.geteuid() == 0:
-            os.makedirs("/run/sshd", exist_ok=True)  # Its service would make this at boot.
         (folder / "config").write_text(f"""
             ListenAddress 127.0.0.1:{self.port}
             HostKey {folder}/host
-            AuthorizedKeysFile {folder}/user.pub
-            AllowUsers {getpass.getuser()}
+            {self.admit(folder)}
             AuthenticationMethods publickey
             DisableForwarding yes
-            SetEnv HOME={folder}
             StrictModes no
             PidFile none
         """)
@@ -191,6 +187,16 @@ class Sshd(Daemon):
             BatchMode yes
         """)
         self.start("sshd", "-D", "-f", folder / "config")
+
+    def admit(self, folder):
+        """Prepares for logins, and returns the settings that say whose."""
+        if os.geteuid() == 0:
+            os.makedirs("/run/sshd", exist_ok=True)  # Its service would make this at boot.
+        return f"""
+            AuthorizedKeysFile {folder}/user.pub
+            AllowUsers {getpass.getuser()}
+            SetEnv HOME={folder}
+        """
 
 
 class RabbitMq(Daemon):

@@ -34,8 +34,11 @@ class Host(Sshd):
         (self.home / "bin").mkdir()
         for name, program in programs.items():
             (self.home / "bin" / name).symlink_to(shutil.which(program))
+        self.restart_with(f"SetEnv PATH={self.home}/bin HOME={self.home}")
+
+    def restart_with(self, line):
         config = self.home / "config"
-        config.write_text(config.read_text().replace("SetEnv", f"SetEnv PATH={self.home}/bin"))
+        config.write_text(f"{line}\n{config.read_text()}")
         self.stop()
         self.start("sshd", "-D", "-f", config)
 
