@@ -53,13 +53,16 @@ class _Around(NamedTuple):
         return _Around(*({k: _of_loop(text, outer) for k, text in each.items()} for each in self))
 
 
-def hand_down(saga: Saga, takes_place: Callable[[ActionSpec], bool]) -> None:
+def hand_down(saga: Saga, takes_place: Callable[[ActionSpec], bool]) -> list[Finding]:
     login = saga.get("defaults", {}).get("ssh", {})
+    findings: list[Finding] = []
 
     def visit(step: StepSpec, path: Path, outside: _Around, loop: str | None) -> None:
         if "foreach" in step:
             outside, loop = outside.across_loop(loop), step.get("id")
         around = outside.within(step)
+        if "saga" in step:
+            findings.extend(_child_saga(step, path, around))
         for _, action in actions_of(step, path):
             if takes_place(action):
                 place, env = around.within(action)
@@ -73,6 +76,16 @@ def hand_down(saga: Saga, takes_place: Callable[[ActionSpec], bool]) -> None:
 
     for path, step in children_of(saga, (), *SECTIONS):
         visit(step, path, _Around({}, {}), None)
+    return findings
+
+
+def _child_saga(step: StepSpec, path: Path, around: _Around) -> Iterator[Finding]:
+    """It would otherwise run on this machine what was meant for another."""
+    for key, way_out in (("host", LOCAL), ("sudo", "false")):
+        if around.place.get(key):
+            message = f"a child saga takes no '{key}' from outside; pass it through `with`"
+            fix = f"write `{key}: {way_out}` on this step"
+            yield Finding((*path, key if key in step else "saga"), f"{message}, and {fix}")
 
 
 def _of_loop(text: str, loop: str | None) -> str:
@@ -106,6 +119,10 @@ def remote_template(action: ActionSpec, folder: str) -> Callable[[Names], Remote
 
     def render(names: Names) -> Remote:
         given = template(names)
+        if given.get("sudo") == "true":
+            given["sudo"] = "root"
+        elif given.get("sudo") == "false":
+            del given["sudo"]
         for key, value in given.items():
             if fault := _fault(key, value):
                 raise ExpressionError(fault)

@@ -107,7 +107,7 @@ class Checks:
         self.findings += check_place(
             document.get("defaults", {}).get("ssh", {}), ("defaults", "ssh")
         )
-        hand_down(document, takes_place)
+        self.findings += hand_down(document, takes_place)
         for name, source in sources_of(document).items():
             at = ("secrets", name)
             self.findings += self._exactly_one(source, at, SOURCE_KEYS)
@@ -216,7 +216,7 @@ def _misplaced(step: StepSpec, kind: str, has_lost_key: bool) -> dict[str, str]:
     elif not any(takes_place(action) for _, action in actions_of(step, ())):
         why |= dict.fromkeys(["host", "sudo"], "it is for commands and files")
     if kind == "saga":
-        why |= dict.fromkeys(["host", "sudo"], "pass it to the child saga through `with`")
+        why |= dict.fromkeys(["host", "sudo"], "")  # They may step out.
     only_reads = kind in KINDS and "compensate" not in step and KINDS[kind].only_reads(step)
     if kind in ("sleep", "approval", "assert") or only_reads or step.get("compensate") == "none":
         why["on_change"] = "this step changes nothing"

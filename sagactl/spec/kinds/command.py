@@ -92,6 +92,7 @@ class CommandKind(ActionKind[Body, Command]):
         """A folder on this machine means nothing on another host, nor the other way round."""
         step, is_here = around.step, "host" not in remote_of(action)
         is_same_side = ("host" not in remote_of(step)) == is_here
+        is_same_side |= "http" in step and "ssh" not in action  # A request has no side.
         usual = around.defaults.get("cwd", "") if is_here else ""
         return action.get("cwd") or (is_same_side and step.get("cwd")) or usual
 
