@@ -196,7 +196,8 @@ class _Attempt:
         except (TimeoutError, LinkError) as error:
             why = str(error) or f"timed out after {self._call.timeout_s:.3g}s"
             ending = error.ending if isinstance(error, LinkError) else Ending.UNAVAILABLE
-            return Outcome(ending, error=f"cannot reach {self._host}: {why}")
+            verb = "run on" if isinstance(error, LinkError) and error.has_logged_in else "reach"
+            return Outcome(ending, error=f"cannot {verb} {self._host}: {why}")
         self.leaves_record = True
         if fault:
             return Outcome(Ending.REJECTED, error=f"cannot keep a record on {self._host}: {fault}")

@@ -27,14 +27,17 @@ _WAS_DROPPED = re.compile("exchange_identification|Connection (?:reset|closed)|m
 _PRELUDE = r"""
 _part() { echo; echo "$_nonce"; }
 _put() { case ${KSH_VERSION-} in ?*) print -n -- "$1";; *) printf %b "$1";; esac; }
-_home=$HOME
+_home=$HOME _leader=$$
 """
-# A service's account often has no home that it can write to.
-_UNDER_SUDO = """unset XDG_STATE_HOME
-[ -w "$HOME" ] || {
-  _home=/var/tmp/sagactl-$(id -u); mkdir -m 700 "$_home" 2>/dev/null
-  [ -O "$_home" ] && [ ! -h "$_home" ] || _home=/dev/null
-}
+# The session is led by sudo. A service's account often has no home that it can write to, and keeps
+# its spare one even if it gets a home later, since that is where its records are.
+_UNDER_SUDO = """unset XDG_STATE_HOME; cd /
+{ read -r _ _ _ _ _ _leader _ </proc/$$/stat || _leader=$(ps -o pgid= -p $$); } 2>/dev/null
+_spare=/var/tmp/sagactl-$(id -u)
+[ -w "$HOME" ] || mkdir -m 700 "$_spare" 2>/dev/null
+if [ -d "$_spare" ] && [ -O "$_spare" ] && [ ! -h "$_spare" ]; then _home=$_spare
+elif [ ! -w "$HOME" ]; then echo "it has no home to use, and $_spare is not its own" >&2; exit 1
+fi
 """
 
 
@@ -44,6 +47,7 @@ class LinkError(Exception):
         usual = Ending.REJECTED if _WILL_NOT_PASS.search(message) else Ending.UNAVAILABLE
         # What it means for an attempt that had not been sent yet.
         self.ending = ending or usual
+        self.has_logged_in = ending is not None
 
     @property
     def may_pass(self) -> bool:
@@ -198,7 +202,7 @@ class Link(asyncio.SubprocessProtocol):
         said, code = self._last_words(), self._process.get_returncode()
         if self._has_answered or code is None or code not in range(_OWN_EXIT_CODE):
             return LinkError(said)
-        if _ARRIVED.encode() in self._stdout.splitlines():
+        if f"{_ARRIVED}\n".encode() in self._stdout:
             return LinkError(said, Ending.REJECTED)  # As when sudo wants a password.
         message = (
             f"it ran a command of its own in place of a shell, as `ForceCommand` does ({said})"

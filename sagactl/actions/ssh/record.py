@@ -56,7 +56,7 @@ _watch() {{
   echo "$_nonce" >&4 2>/dev/null
 }}
 _start() {{
-  _claim started $$ "$1" || {{ echo unclaimed; return; }}
+  _claim started ${{_leader:-$$}} "$1" || {{ echo unclaimed; return; }}
   export SAGA_SSH_ATTEMPT="$_tag"
   {{ ( {{
     trap : HUP TERM

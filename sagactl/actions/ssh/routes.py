@@ -44,9 +44,8 @@ def name_of(remote: Remote) -> str:
 
 
 class Route:
-    def __init__(self, to: Destination, folder: str, shared: "Route | None") -> None:
-        """A route for new logins knows the `shared` one to the same host."""
-        self._to, self._folder, self._shared = to, folder, shared
+    def __init__(self, to: Destination, folder: str, routes: "Routes") -> None:
+        self._to, self._folder, self._routes = to, folder, routes
         self._options: list[str] = []
         self._socket: str | None = None
         self._used_at = float("-inf")
@@ -60,8 +59,9 @@ class Route:
     ) -> tuple[Link, list[bytes]]:
         """A new shell, and its answer to the first commands. Those must be safe to repeat."""
         backoff, tries = Backoff(), 1
-        if self._shared:
-            await self._shared.hold()
+        for to, route in list(self._routes.items()) if self._to.new_login else ():
+            if to.argv == self._to.argv and not to.new_login:
+                await route.hold()
         while True:
             try:
                 return await self._open_in_turn(commands, parts, tag)
@@ -94,7 +94,9 @@ class Route:
                 opening.set()
 
     async def hold(self) -> None:
-        if self._options and (self._held is None or self._held.has_exited):
+        """Keeps the shared connection open, if there is one."""
+        is_shared = self._socket and os.path.exists(self._socket)
+        if is_shared and (self._held is None or self._held.has_exited):
             with suppress(LinkError, OSError):
                 self._held, _ = await self.open(":")
                 asyncio.get_running_loop().call_later(_HOLD_S, self._held.close)
@@ -153,8 +155,7 @@ class Routes(dict[Destination, Route]):
         self._ssh: dict[str | None, str | None] = {}
 
     def __missing__(self, to: Destination) -> Route:
-        shared = self[to._replace(new_login=False)] if to.new_login else None
-        return self.setdefault(to, Route(to, self._folder, shared))
+        return self.setdefault(to, Route(to, self._folder, self))
 
     def to(self, remote: Remote, environ: Mapping[str, str]) -> Route:
         """Raises `ValueError` if ssh cannot be started."""

@@ -3,17 +3,18 @@
 import asyncio
 import os
 import random
+import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from sagactl.actions.ssh import stopping
+from sagactl.actions.ssh import record, stopping
 from sagactl.core.outcomes import Effect, Ending
 from sagactl.core.rendered import Command, Remote
 from tests.support.attempts import attempt
 from tests.support.daemons import free_port
+from tests.support.machine import is_alive
 from tests.support.services import find_program
 
 pytestmark = pytest.mark.slow
@@ -46,13 +47,6 @@ async def appears(path):
             await asyncio.sleep(0.01)
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
 def test_any_text_arrives_as_it_is(run, sshd, shell):
     chance = random.Random(7)
     pieces = [*"'\"\\$`!%\n\t *;&|(){}#é\x01\x7f\udc81\udcff", "$(touch hit)", "\\c", "\\0", "-n"]
@@ -76,10 +70,10 @@ def test_secrets_are_in_no_process_list_and_no_file(run, sshd):
     async def look(task):
         await appears(sshd.home / "began")
         listed = subprocess.check_output(["ps", "-Awwo", "args"])
-        [record] = sshd.records()
-        stored = b"".join(file.read_bytes() for file in record.iterdir())
+        [kept] = sshd.records()
+        stored = b"".join(file.read_bytes() for file in kept.iterdir())
         (sshd.home / "go").touch()
-        assert record.stat().st_mode & 0o777 == 0o700
+        assert kept.stat().st_mode & 0o777 == 0o700
         assert secrets["TOKEN"].encode() not in listed + stored
 
     script = f'test -n "$TOKEN"; {HOLD}; env | grep -c ^OTHE[R]= || true; echo "$TOKEN"'
@@ -223,3 +217,51 @@ def test_the_users_own_sharing_and_login_settings(run, sshd, tmp_path_factory):
     config = sshd.config_with(*lines, "RequestTTY force", "RemoteCommand false")
     assert run("test ! -t 1", config=config).effect is Effect.APPLIED
     subprocess.run(["ssh", "-F", config, "-O", "exit", "web1"], check=True)
+
+
+def test_int_and_quit_are_not_ignored(run, shell):
+    outcome = run("setsid grep SigIgn /proc/self/status; trap 'echo caught' INT; kill -INT $$")
+    _, ignored, said = outcome.result["stdout"].split()
+    assert (int(ignored, 16) & 0xFFFFFFF, said) == (0, "caught")
+
+
+@pytest.mark.parametrize("change", ["clock", "boot", "unnamed"])
+def test_only_a_new_boot_id_proves_a_restart(run, sshd, cable, monkeypatch, change):
+    """As on macOS, and on a system that does not name its boots."""
+    monkeypatch.setattr(record, "_FUNCTIONS", record._FUNCTIONS.replace("/proc/sys", "/none"))
+    sshd.offer_only({name: name for name in ["sh", *UTILITIES]})
+    (sshd.home / "bin/sysctl").write_text('#!/bin/sh\ncat "$HOME/$2"\n')
+    (sshd.home / "bin/sysctl").chmod(0o755)
+    clock, boot = sshd.home / "kern.boottime", sshd.home / "kern.bootsessionuuid"
+    clock.write_text("{ sec = 1 }")
+    if change != "unnamed":
+        boot.write_text("first")
+
+    async def drop(task):
+        await appears(sshd.home / "began")
+        cable.pull()
+        clock.write_text("{ sec = 2 }")
+        if change == "boot":
+            boot.write_text("second")
+        cable.is_plugged = True
+
+    # It is still running when the host is first looked at again.
+    outcome = run(f"trap 'exit 9' TERM; {HOLD}", config=cable.config, meanwhile=drop, timeout_s=2)
+    (sshd.home / "go").touch()
+    assert outcome.effect is Effect.IN_DOUBT
+    assert ("was restarted" if change == "boot" else "timed out") in outcome.error
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_host_that_ends_the_session_with_the_connection(run, sshd, cable, number):
+    """As systemd's KillUserProcesses does."""
+
+    async def drop(task):
+        await appears(sshd.home / "began")
+        cable.pull()
+        os.killpg(os.getpgid(int(*sshd.lines("pid"))), number)
+        cable.is_plugged = True
+
+    outcome = run(f"echo $$ >> pid; {HOLD}", config=cable.config, meanwhile=drop)
+    assert (outcome.effect, len(sshd.lines("pid"))) == (Effect.IN_DOUBT, 1)
+    assert outcome.ending is not Ending.UNSTOPPED
