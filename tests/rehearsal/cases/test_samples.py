@@ -17,6 +17,7 @@ MISTAKES = {
     "choreography/hotel.yaml": ("/hotels/by-key/", "/cars/by-key/"),
     "deploy.yaml": ("error_rate < 0.01", "error_rate < 0.1"),
     "fleet.yaml": ("max_failures: 2", "max_failures: 3"),
+    "haproxy.yaml": ("    sudo: true\n", ""),
     "migration.yaml": ("    on_failure: pause\n", ""),
     "offboarding.yaml": ("json: {enabled: true}", "json: {enabled: false}"),
     "onboarding.yaml": ("if_exists: keep", "if_exists: fail"),

@@ -37,7 +37,7 @@ from tests.support.standins import SAGAS
 pytestmark = pytest.mark.slow
 
 IS_LONG = os.environ.get("SAGACTL_TEST_LOCALSTACK") == "all"
-DO_NOT_COMPILE = ["fleet"]
+DO_NOT_COMPILE = ["fleet", "haproxy"]
 RUNBOOKS = sorted(path.stem for path in SAGAS.glob("*.yaml") if path.stem not in DO_NOT_COMPILE)
 FAULTS = {"refused": Word.REFUSED, "in doubt": Word.TIMEOUT}
 PREFIXES = {Role.FORWARD: "", Role.COMPENSATION: "undo ", Role.PROBE: "probe "}
