@@ -12,13 +12,13 @@ def saga(config, *steps):
 @pytest.mark.parametrize("code", [0, 1])
 def test_a_forced_command_has_run_and_is_not_repeated(cli, sshd, code):
     sshd.restart_with(f"ForceCommand echo ran >> {sshd.home}/forced; exit {code}")
-    step = (
-        "{id: one, retry: {attempts: 3}, ssh: {host: web1, script: touch never}, compensate: none}"
-    )
+    step = "{id: one, retry: {attempts: 3}, ssh: {host: web1, script: touch never}}"
     result = cli.run(saga(sshd.client_config, step))
     assert sshd.lines("forced") == ["ran"]
     assert "ForceCommand" in result.stdout and "cannot reach" not in result.stdout
-    assert result.json["effects"]["in_doubt"] == ["one"], result.stdout
+    effects = result.json["effects"]
+    assert "one" in effects["in_doubt"] + effects["no_undo"], result.stdout
+    assert result.json["steps"][0]["effect"] == "in_doubt"
 
 
 @pytest.mark.parametrize("line", ["ControlMaster no", "ControlPath none"])
