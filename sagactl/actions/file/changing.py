@@ -18,7 +18,6 @@ from sagactl.core.rendered import FileRequest
 
 # A reading's result.
 Found = dict[str, Any]
-_SHA256_CHARS = 64
 _CHANGED = "someone else has changed it since it was read"
 
 
@@ -45,7 +44,8 @@ class Work:
     async def read_first(self) -> Found:
         """Writes nothing. It settles which path is meant, wherever links lead later on."""
         follows = self._wanted.keys().isdisjoint(("link", "absent"))
-        commands = [*["_follow"] * follows, "_locate", '_describe "$_path"']
+        commands = ["_follow"] if follows else []
+        commands += ["_locate", '_describe "$_path"']
         if self._wanted.keys() & {"owner", "group"}:
             listing = '$(LC_ALL=C ls -ld "$_path" 2>/dev/null | head -n 1)'
             commands.append(f"{{ _names={listing}; true; }}")
@@ -61,6 +61,7 @@ class Work:
         """Bars the step's earlier attempts first, and clears away what they have left."""
         before = State.of(self._before)
         commands = [*self._fence(), *self._pruning(before), '_describe "$_path"']
+        commands.append(f"_forget_if {quote(self._before['seen'])}")
         reply = await self._run(commands)
         is_elsewhere = self._before.get("machine", here := os.uname().nodename) != here
         if not reply.intent and (self._request.has_changed or is_elsewhere):
@@ -111,13 +112,14 @@ class Work:
         return goal._replace(size=content.size, checksum=content.checksum), content
 
     async def _content(self, found: Found) -> Content:
-        wanted = self._wanted
+        wanted, has_sha256 = self._wanted, self._shell.has_sha256
         if "source" in wanted:
-            return await Content.of_source(wanted["source"])
-        if "content" in wanted:
-            return Content.of(wanted["content"].encode(errors="surrogateescape"))
-        line = wanted["line"]
-        return Content.of(with_line(await self.old_bytes(found), line["text"], line.get("match")))
+            return await Content.of_source(wanted["source"], has_sha256)
+        if line := wanted.get("line"):
+            data = with_line(await self.old_bytes(found), line["text"], line.get("match"))
+        else:
+            data = wanted["content"].encode(errors="surrogateescape")
+        return Content.of(data, has_sha256)
 
     async def old_bytes(self, found: Found) -> bytes:
         now = State.of(found)
@@ -133,19 +135,16 @@ class Work:
         if now == goal:
             return found
         self.refuse_if_impossible(now, goal, saves)
-        commands = [*self._fence(), '{ [ -s "$_log" ] || _can_record; }']
-        is_in_place = now.identity == goal.identity
-        if not is_in_place and goal.type != ABSENT:
+        commands = [*self._fence(), "_can_record"]
+        if now.identity != goal.identity and goal.type != ABSENT:
             commands += [f"_folder {each}" for each in self._folders()]
             commands = await self._staging(commands, now, goal, content)
         commands.append(f"_expect {quote(found['seen'])}")
-        to_sync = ['"$_new"'] * (goal.type == FILE and not is_in_place)
-        if saves and now.type == FILE:
-            commands.append(f'rm -f "$_old" && cp {"-a " * now.has_attributes}"$_path" "$_old"')
-            to_sync += ['"$_old"', '"$_run"']
-        commands += [f"_sync {' '.join(to_sync)}"] * bool(to_sync)
+        commands += self._landing(now, goal, saves and now.type == FILE)
+        if self._request.restores:
+            commands += ["_forget", *self._pruning(goal)]
         self.may_have_acted = True
-        return _found(await self._run_tidily([*commands, *self._landing(now, goal)]))
+        return _found(await self._run_tidily(commands))
 
     def refuse_if_impossible(self, now: State, goal: State, is_undoable: bool) -> None:
         types, shell = {now.type, goal.type} - {ABSENT}, self._shell
@@ -168,12 +167,7 @@ class Work:
         elif goal.type == DIRECTORY:
             commands.append('mkdir "$_new"')
         elif content is None:
-            gone = '_no "its old content is no longer in $_old"'
-            # A second name takes no room, which a full disk may not have.
-            copy = (
-                f'ln "$_old" "$_new" 2>/dev/null || cp {"-a " * goal.has_attributes}"$_old" "$_new"'
-            )
-            commands += [f'{{ [ -f "$_old" ] || {gone}; }}', f"{{ {copy}; }}", 'touch "$_new"']
+            commands.append("_fetch -a" if goal.has_attributes else "_fetch")
         else:
             with_attributes = 'cp -a "$_path" "$_new" && chmod 600 "$_new" && true >"$_new"'
             commands.append(with_attributes if now.has_attributes else "_create")
@@ -182,23 +176,18 @@ class Work:
         if check := self._wanted.get("validate"):
             script = re.sub(r"""(['"]?)%s\1""", '"$1"', check)
             commands.append(f"_validate {quote(script)} {self.tag}")
-        commands.append('_describe "$_new" && _made=$_seen _made_of=$_content')
         if goal.type == FILE:
-            is_ours = f'[ "$_content" = {goal.checksum} ]'
-            if content is not None:  # Only its size can be compared with what `cksum` says.
-                is_ours += f' || [ "${{#_content}}" != {_SHA256_CHARS} ]'
-            is_whole = f'[ "${{_seen% *}}" = "${{_seen% * *}} {goal.size}" ] && {{ {is_ours}; }}'
-            commands.append(f"{{ {is_whole} || _no 'its content did not arrive as it was read'; }}")
-        return commands
+            return [*commands, f"_holds '{goal.size} {goal.checksum}'"]
+        return [*commands, '_describe "$_new" && _made=$_seen']
 
     async def _filling(self, commands: list[str], content: Content) -> list[str]:
         if (word := content.inline()) is not None:
-            return [*commands, f'_put {word} >>"$_new"']
+            return [*commands, f"_fill {word}"]
         self.may_have_acted = True  # It may leave a folder, or a part of the file, to clear away.
         await self._run_tidily(commands)
         new = f"{os.path.dirname(self._before['path']).rstrip('/')}/.sagactl-{self._step}"
         new = quote(f"{new}-{self._call.seq}")
-        link, _ = await self._shell.route.open(":")
+        link, _ = await self._shell.route.open("umask 077")
         try:
             await link.feed(f"cat >>{new}", content.chunks())
         except LinkError as error:
@@ -209,22 +198,25 @@ class Work:
             link.close()
         return ["_locate", f"_new={new}"]
 
-    def _landing(self, now: State, goal: State) -> list[str]:
-        intent = f'"{FILE} $_made_of"' if goal.type == FILE else quote(goal.identity)
+    def _landing(self, now: State, goal: State, saves: bool) -> list[str]:
+        # An undo leaves the step's own intent in the log, where a later reading looks for it.
+        commands = [] if self._request.restores else [f"_intend {quote(goal.identity)}"]
+        needed = []
+        if saves:
+            commands.append("_save -a" if now.has_attributes else "_save")
+            needed.append('"$_old"')
         if now.identity == goal.identity:
-            intent, changes = quote(now.identity), _owning(goal, '"$_path"')
-            changes.append('_describe "$_path"')
+            changes = [*_owning(goal, '"$_path"'), '_describe "$_path"']
         elif goal.type == ABSENT:
             changes = [f'{"rmdir" if now.type == DIRECTORY else "rm -f"} "$_path"', "_seen=absent"]
         else:
-            # Where the checksum could not show that the file is as it should be, `cmp` does.
-            is_unsure = now.type == FILE and len(now.checksum) != _SHA256_CHARS
-            is_same = '[ "$_seen" = "$_made" ] && cmp -s "$_new" "$_path" && rm -f "$_new" || '
-            changes = [f"{{ {is_same * is_unsure}_land; }}", "_seen=$_made"]
-        restores = self._request.restores
-        # An undo leaves the step's own intent in the log, where a later reading looks for it.
-        commands = [f"_begin {quote('') if restores else intent}", *changes, '_sync "$_dir/"']
-        return [*commands, *(['rm -f "$_old"', *self._pruning(goal)] if restores else ())]
+            changes = ["_land", "_seen=$_made"]
+            needed += ['"$_new"'] if goal.type == FILE else []
+        # If the host loses power, a change that has lasted must still have its record.
+        record = '"$_log" "$_run"'
+        if needed:
+            commands.append(f"_sync {' '.join(needed)} {record}")
+        return [*commands, "_begin", *changes, f'_sync "$_dir/" {"" if needed else record}']
 
     def _fence(self) -> list[str]:
         return ["_locate", f"_fence {quote(self._before['store'])} {self._step} {self._call.seq}"]

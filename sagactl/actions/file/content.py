@@ -1,7 +1,6 @@
 """The bytes that a step wants in a file."""
 
 import asyncio
-import hashlib
 import os
 import re
 import stat
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import NamedTuple
 
+from sagactl.actions.file.checksums import checksum
 from sagactl.core.plan import ExpressionError
 
 # Up to this, content goes inside the order, and needs no connection of its own.
@@ -27,20 +27,19 @@ class Content(NamedTuple):
     source: str = ""
 
     @classmethod
-    def of(cls, data: bytes) -> "Content":
-        return cls(len(data), hashlib.sha256(data).hexdigest(), data)
+    def of(cls, data: bytes, has_sha256: bool) -> "Content":
+        return cls(*checksum([data], has_sha256), data)
 
     @classmethod
-    async def of_source(cls, source: str) -> "Content":
+    async def of_source(cls, source: str, has_sha256: bool) -> "Content":
         """Raises `ValueError` if it cannot be read."""
         try:
             if not stat.S_ISREG((found := os.stat(source)).st_mode):
                 raise ValueError(f"cannot read {source}: it is not a regular file")
-            with open(source, "rb") as file:
-                if found.st_size <= _MOST_INLINE_BYTES:
-                    return cls.of(file.read())
-                digest = await asyncio.to_thread(hashlib.file_digest, file, "sha256")
-                return cls(file.tell(), digest.hexdigest(), None, source)
+            if found.st_size <= _MOST_INLINE_BYTES:
+                return cls.of(b"".join(_chunks_of(source)), has_sha256)
+            size, digest = await asyncio.to_thread(checksum, _chunks_of(source), has_sha256)
+            return cls(size, digest, None, source)
         except OSError as error:
             raise ValueError(f"cannot read {source}: {error.strerror}") from None
 
@@ -51,12 +50,13 @@ class Content(NamedTuple):
         return quote(_ESCAPED.sub(lambda byte: b"\\0%03o" % byte[0][0], self.data).decode())
 
     def chunks(self) -> Iterator[bytes]:
-        if self.data is not None:
-            yield self.data
-            return
-        with open(self.source, "rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield chunk
+        return _chunks_of(self.source) if self.data is None else iter([self.data])
+
+
+def _chunks_of(source: str) -> Iterator[bytes]:
+    with open(source, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk
 
 
 def with_line(old: bytes, text: str, match: str | None) -> bytes:

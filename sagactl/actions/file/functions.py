@@ -13,11 +13,14 @@ thing is made beside the path and renamed over it. `FOLDER.STEP` marks a folder 
 the way, and `FOLDER.left` one that it could not remove, for the last file in it to take along.
 """
 
-# Its reply is the user's id, its groups, its umask, and the folder for records.
+# Its reply is the user's id, its groups, its umask, its program for checksums, and the
+# folder for records.
 FUNCTIONS = r"""
 trap : HUP PIPE
+unset BLOCK_SIZE LS_BLOCK_SIZE
 _umask=$(umask) _sum=$(command -v sha256sum || echo cksum) _me=$(id -u); umask 077
-echo "$_me"; id -G; echo "$_umask"; printf %s "${XDG_STATE_HOME:-$_home/.local/state}/sagactl/files"
+echo "$_me"; id -G; echo "$_umask"; echo "$_sum"
+printf %s "${XDG_STATE_HOME:-$_home/.local/state}/sagactl/files"
 _no() { printf '%s\n' "$*"; return 1; }
 _is_there() { [ -e "$1" ] || [ -h "$1" ]; }
 _target() { _link=$(readlink "$1" && echo .) && _link=${_link%?.}; }
@@ -64,19 +67,21 @@ _scan() {
   done <"$_log"
 }
 
+_is_latest() { _scan; [ "$_latest" -le "$_seq" ] || _no "a later attempt has taken its place"; }
+
 _fence() {
   _run=$1 _step=$2 _seq=$3 _log=$1/$2.log _old=$1/$2.old _new=$_dir/.sagactl-$2-$3 _turns=0
   { { [ -d "$_run" ] || mkdir -p "$_run"; } && echo "$_seq seen" >>"$_log"; } 2>/dev/null
   while _scan; [ -n "$_busy" ] && kill -0 "$_busy" 2>/dev/null && [ $((_turns += 1)) -le 30 ]; do
     sleep 1
   done
-  [ "$_latest" -le "$_seq" ] || _no "a later attempt has taken its place" || return
+  _is_latest || return
   for _each in "$_dir/.sagactl-$2"-*; do
     ! _is_there "$_each" || rm -rf "$_each" || return
   done
 }
 
-_can_record() { mkdir -p "$_run" && echo "$_seq seen" >>"$_log"; }
+_can_record() { [ -s "$_log" ] || { mkdir -p "$_run" && echo "$_seq seen" >>"$_log"; }; }
 _folder() {
   [ -d "$1" ] || { true >"$_run/$2.$_step" && { (umask "$_umask"; mkdir "$1") || [ -d "$1" ]; }; }
 }
@@ -87,14 +92,24 @@ _prune() {
 }
 
 _create() { set -C; true >"$_new"; set -- $?; set +C; return "$1"; }
+_fill() { _put "$1" 2>/dev/null >>"$_new" || _no "it cannot be written; is its disk full?"; }
 _validate() { SAGA_SSH_ATTEMPT=$2 sh -c "$1" sh "$_new" || { _stage="invalid $?"; false; }; }
 _expect() { _describe "$_path" && { [ "$_seen" = "$1" ] || { _stage=changed; false; }; }; }
 _sync() { sync "$@" 2>/dev/null || sync; }
-_begin() {
-  { [ -z "$1" ] || echo "$_seq intends $1"; echo "$_seq landing $$"; } >>"$_log" || return
-  _stage=landing; _scan
-  [ "$_latest" -le "$_seq" ] || _no "a later attempt has taken its place"
+_holds() {
+  _describe "$_new" && _made=$_seen && [ "${_seen#* * * }" = "$1" ] ||
+    _no "its content did not arrive as it was read"
 }
+_intend() { _is_latest && echo "$_seq intends $1" >>"$_log"; }
+_forget() { [ ! -e "$_old" ] || rm -f "$_old"; }
+_forget_if() { [ "$_seen" != "$1" ] || [ -n "$_busy" ] || _forget; }
+_save() { _forget && cp "$@" "$_path" "$_old"; }
+_fetch() {
+  [ -f "$_old" ] || _no "its old content is no longer in $_old" || return
+  # A second name takes no room, which a full disk may not have.
+  { ln "$_old" "$_new" 2>/dev/null || cp "$@" "$_old" "$_new"; } && touch "$_new"
+}
+_begin() { echo "$_seq landing $$" >>"$_log" && _stage=landing && _is_latest; }
 _land() {
   [ -h "$_path" ] || { mv -f "$_new" "$_path"; return; }
   # Over a link to a folder, mv would move it into that folder.

@@ -33,12 +33,13 @@ class Reply(NamedTuple):
 class Shell:
     def __init__(self, route: Route, link: Link, greeting: bytes) -> None:
         self.route, self.link, self.is_busy = route, link, False
-        self.user, groups, umask, self.store = os.fsdecode(greeting).split("\n", 3)
+        self.user, groups, umask, summer, self.store = os.fsdecode(greeting).split("\n", 4)
+        self.has_sha256 = summer != "cksum"
         self.groups, self.umask = groups.split(), int(umask, 8)
 
     async def run(self, path: str, commands: Iterable[str], patience_s: float) -> Reply:
         """Runs the commands until one fails. A relative path is from the home folder."""
-        start = quote(path) if path[0] == "/" else f'"$HOME"/{quote(path.removeprefix("~/"))}'
+        start = quote(path) if path[0] == "/" else '"${HOME%/}"/' + quote(path.removeprefix("~/"))
         order = f"_start {start}; {{ {' && '.join(commands)}; }} </dev/null 2>&1; _end $?"
         self.is_busy = True
         printed, facts, found = await self.link.ask(order, 3, patience_s)

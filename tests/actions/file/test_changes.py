@@ -1,0 +1,331 @@
+"""What docs/files.md says of a step and its undo, through the real command."""
+
+import json
+import os
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import SAGACTL, wait_until
+from tests.support.disks import small_disk
+
+pytestmark = pytest.mark.slow
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="it changes owners")
+
+FAILS = {"id": "fails", "shell": "false"}
+SECRET = "hunter2-Zq81-secret"
+# It says that it has started, and then waits to be let go.
+GATE = "echo $$ >>{0}/waiting; until [ -e {0}/go ]; do sleep 0.02; done; test -n %s"
+
+
+def saga(*steps, **more):
+    return json.dumps({"steps": steps, **more})
+
+
+def put(id="put", **file):
+    return {"id": id, "file": {"path": "conf", "content": "new\n"} | file}
+
+
+def step(id, **file):
+    return {"id": id, "file": file}
+
+
+@pytest.fixture
+def conf(cli):
+    return cli.write("old-words-inside\n", "conf")
+
+
+def store(cli, pattern):
+    return list(cli.folder.glob(f"state/sagactl/files/{pattern}"))
+
+
+def litter(cli):
+    return list(cli.folder.rglob(".sagactl-*"))
+
+
+def journal(cli):
+    return b"".join(path.read_bytes() for path in cli.folder.glob("journal.db*") if path.is_file())
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def test_nothing_is_written_if_nothing_would_change(cli, conf):
+    (cli.folder / "link").symlink_to("conf")
+    before, about = conf.stat(), {"owner": conf.owner(), "group": conf.group()}
+    steps = [
+        put(content=conf.read_text(), validate="false %s", **about),
+        step("line", path="conf", line={"text": "old-words-inside"}),
+        step("link", path="link", link="conf"),
+        step("gone", path="no/such", absent=True),
+    ]
+    outputs = {each["id"]: f"${{{{ steps.{each['id']}.changed }}}}" for each in steps}
+    result = cli.run(saga(*steps, outputs=outputs), code=0)
+    assert result.json["outputs"] == dict.fromkeys(outputs, False)
+    assert (conf.stat().st_ino, conf.stat().st_ctime_ns) == (before.st_ino, before.st_ctime_ns)
+    assert store(cli, "*") == []
+
+
+def test_a_file_is_replaced_through_its_link_and_its_copy_is_private(cli, conf):
+    conf.chmod(0o640)
+    (cli.folder / "link").symlink_to("conf")
+    os.link(conf, cli.folder / "second")
+    outputs = {"path": "${{ steps.put.path }}", "mode": "${{ steps.put.before.mode }}"}
+    result = cli.run(saga(put(path="link"), outputs=outputs), code=0)
+    assert result.json["outputs"] == {"path": str(conf), "mode": "0640"}
+    assert (cli.lines("conf"), conf.stat().st_mode & 0o777) == (["new"], 0o640)
+    assert cli.lines("second") == ["old-words-inside"]
+    [copy] = store(cli, "*/*.old")
+    assert copy.parent.stat().st_mode & 0o777 == 0o700
+    assert "verified:  put" in cli("compensate", "last", "--yes").output
+    assert (cli.lines("link"), store(cli, "*/*.old")) == (["old-words-inside"], [])
+
+
+def test_old_content_and_secrets_are_in_no_journal_output_or_process(cli, conf):
+    look = f"cat /proc/[0-9]*/cmdline >{cli.folder}/ps 2>/dev/null; cat %s"
+    steps = [
+        put("fresh", path="fresh", content="key=${{ secrets.KEY }}"),
+        {"id": "mode", "shell": "ls -l fresh >mode"},
+        step("line", path="conf", line={"text": "${{ secrets.KEY }}"}, validate=look),
+        put(content="${{ secrets.KEY }}", validate="cat %s; false"),
+    ]
+    env = {"KEY": SECRET}
+    results = [cli.run(saga(*steps, secrets=["KEY"]), code=3, env=env)]
+    results += [cli(*words.split(), env=env) for words in ("history last --diff", "logs last")]
+    assert "`validate` refuses the new content, with exit 1" in results[0].output
+    seen = "".join(result.output for result in results).encode() + journal(cli)
+    seen += (cli.folder / "ps").read_bytes()
+    assert SECRET.encode() not in seen
+    assert b"old-words-inside" not in seen
+    assert cli.lines("mode")[0].startswith("-rw-------")
+    assert (cli.lines("conf"), litter(cli), store(cli, "*/*.old")) == (["old-words-inside"], [], [])
+
+
+@pytest.mark.parametrize("name", [SECRET, "sensitive-output", "plain-name"])
+def test_a_path_that_is_masked_is_still_the_one_that_is_changed_and_undone(cli, name):
+    path = cli.write("old\n", f"in/{name}")
+    written = {SECRET: "${{ secrets.KEY }}", "sensitive-output": "${{ steps.tell.stdout }}"}
+    steps = [
+        {"id": "tell", "shell": "echo sensitive-'output'", "sensitive": True, "compensate": "none"},
+        put(path=f"in/{written.get(name, name)}") | {"sensitive": name == "plain-name"},
+    ]
+    cli.run(saga(*steps, secrets=["KEY"]), code=0, env={"KEY": SECRET})
+    assert {each: each.read_text() for each in path.parent.iterdir()} == {path: "new\n"}
+    cli("compensate", "last", "--yes", env={"KEY": SECRET})
+    assert {each: each.read_text() for each in path.parent.iterdir()} == {path: "old\n"}
+    assert SECRET.encode() not in journal(cli)
+
+
+def test_a_path_may_hold_a_fetched_secret(cli):
+    path = cli.write("old\n", f"in/{SECRET}")
+    secrets = {"KEY": {"exec": ["cat", str(cli.write(SECRET, "vault"))]}}
+    cli.run(saga(put(path="in/${{ secrets.KEY }}"), secrets=secrets), code=0)
+    assert {each: each.read_text() for each in path.parent.iterdir()} == {path: "new\n"}
+    cli("compensate", "last", "--yes")
+    assert {each: each.read_text() for each in path.parent.iterdir()} == {path: "old\n"}
+
+
+def test_a_secret_that_is_part_of_a_reading_does_not_spoil_it(cli, conf):
+    secrets = {"KEY": {"exec": ["echo", "rw-r"]}, "WORD": {"exec": ["echo", "state/sagactl"]}}
+    first = {"id": "first", "shell": "true", "compensate": "none"}
+    steps = [first, put(), FAILS]
+    assert "verified:  put" in cli.run(saga(*steps, secrets=secrets), code=3).output
+    assert cli.lines("conf") == ["old-words-inside"]
+
+
+@pytest.mark.parametrize(("answer", "left"), [("--step", "old-words-inside"), ("--keep", "mine")])
+def test_a_later_edit_pauses_the_undo(cli, conf, answer, left):
+    edit = {"id": "edit", "shell": "echo mine >conf", "compensate": "none"}
+    result = cli("run", cli.write(saga(put(), edit, FAILS)), code=4)
+    assert "would overwrite a later change" in result.output
+    assert cli.lines("conf") == ["mine"]
+    assert "compensated" in cli("compensate", "last", answer, "put").output
+    assert cli.lines("conf") == [left]
+
+
+@pytest.mark.parametrize("command", ["resume", "compensate"])
+def test_an_edit_after_a_kill_is_left_alone_by_the_late_attempt_and_the_next(cli, conf, command):
+    process = cli.start("run", cli.write(saga(put(validate=GATE.format(cli.folder)))))
+    [pid] = wait_until(lambda: cli.lines("waiting"))
+    process.kill()
+    conf.write_text("mine\n")
+    cli.write("", "go")
+    wait_until(lambda: not is_running(pid) and not litter(cli))
+    assert "compensated" in cli(command, "last").output
+    assert cli.lines("conf") == ["mine"]
+
+
+def test_an_edit_of_what_landed_after_a_kill_is_a_question(cli, conf):
+    process = cli.start("run", cli.write(saga(put(validate=GATE.format(cli.folder)))))
+    wait_until(lambda: cli.lines("waiting"))
+    process.kill()
+    cli.write("", "go")
+    wait_until(lambda: cli.lines("conf") == ["new"])
+    conf.write_text("new\nmine\n")
+    assert "--keep put" in cli("resume", "last", code=4).output
+    assert cli.lines("conf") == ["new", "mine"]
+    cli("compensate", "last", "--step", "put")
+    assert cli.lines("conf") == ["old-words-inside"]
+
+
+def test_an_attempt_that_outlives_its_runner_never_lands_after_the_undo(cli):
+    # It even brings back the file that the undo has cleared away.
+    check = f"cp %s {cli.folder}/kept; echo $PPID >{cli.folder}/shell; {GATE.format(cli.folder)}"
+    check += f"; cp {cli.folder}/kept %s"
+    process = cli.start("run", cli.write(saga(put(validate=check))))
+    wait_until(lambda: cli.lines("waiting"))
+    process.kill()
+    cli.finish(process)
+    assert "compensated" in cli("compensate", "last").output
+    assert litter(cli) == []
+    cli.write("", "go")
+    wait_until(lambda: not is_running(cli.lines("shell")[0]))
+    assert (cli.lines("conf"), litter(cli)) == ([], [])
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_timeout_stops_validate_and_leaves_nothing(cli, is_last):
+    slow = put(path="made/conf", validate=GATE.format(cli.folder))
+    slow |= {"timeout": "1s", "retry": {"attempts": 1}}
+    result = cli.run(saga(FAILS, **{"finally": [slow]}) if is_last else saga(slow))
+    assert "timed out" in result.output
+    assert [is_running(pid) for pid in cli.lines("waiting")] == [False]
+    assert litter(cli) == []
+    assert not (cli.folder / "made").exists()
+
+
+@pytest.mark.parametrize(("lost", "says"), [("log", "its record is not in"), ("old", "no longer in")])
+def test_a_lost_record_gets_the_run_stuck(cli, conf, lost, says):
+    cli.run(saga(put()), code=0)
+    store(cli, f"*/*.{lost}")[0].unlink()
+    assert says in cli("compensate", "last", "--yes", code=4).output
+    assert (cli.lines("conf"), litter(cli)) == (["new"], [])
+
+
+def test_a_file_can_be_an_undo_an_on_change_and_in_finally(cli):
+    first = {"id": "first", "shell": "true", "compensate": {"file": put(path="undone")["file"]}}
+    second = put() | {"on_change": {"file": put(path="noted")["file"]}}
+    third = put("kept", path="kept") | {"compensate": "none"}
+    cli.write("old\n", "kept")
+    cli.run(saga(first, second, third, FAILS, **{"finally": [put("end", path="a/end")]}), code=3)
+    names = ["undone", "noted", "kept", "a/end", "conf"]
+    assert [cli.lines(name) for name in names] == [["new"]] * 4 + [[]]
+    assert store(cli, "*/*.old") == []
+
+
+def test_the_undo_deletes_nothing_that_it_did_not_put_there(cli):
+    litters = {"id": "other", "shell": "touch own/x made/y", "compensate": "none"}
+    steps = [step("own", path="own", directory=True), put(path="made/deep/conf"), litters, FAILS]
+    result = cli.run(saga(*steps), code=4)
+    assert result.statuses["put"] == "compensated"
+    assert "not empty" in result.output
+    assert (os.listdir(cli.folder / "own"), os.listdir(cli.folder / "made")) == (["x"], ["y"])
+    (cli.folder / "own/x").unlink()
+    cli("resume", "last", code=3)
+    assert not (cli.folder / "own").exists()
+
+
+@as_root
+def test_what_cannot_be_done_fails_with_no_effect(cli, conf):
+    cli.write("", "full/x")
+    os.mkfifo(cli.folder / "pipe")
+    for name, target in (("loop", "loop"), ("theirs", "conf")):
+        (cli.folder / name).symlink_to(target)
+    os.lchown(cli.folder / "theirs", 4321, 4321)
+    cases = {
+        "it is a directory, and not a file": put(path="full"),
+        "it is a file, and not a directory": step("", path="conf", directory=True),
+        "not empty": step("", path="full", absent=True),
+        "it is a special file": put(path="pipe"),
+        "go round in a loop": put(path="loop"),
+        "another user's link": put(path="theirs"),
+        "there is no such file": step("", path="none", line={"text": "a"}),
+        "cannot read": step("", path="conf", source="none"),
+        "no-such-user": put(path="made/conf", owner="no-such-user"),
+        "mkdir": put(path="conf/below"),
+    }
+    steps = [case | {"id": f"s{n}", "on_failure": "continue"} for n, case in enumerate(cases.values())]
+    result = cli.run(saga(*steps), code=0)
+    for says, each in zip(cases, result.json["steps"], strict=True):
+        assert says in each["error"]
+    assert (cli.lines("conf"), litter(cli)) == (["old-words-inside"], [])
+    assert not (cli.folder / "made").exists()
+
+
+def test_a_large_source_is_streamed(cli, conf):
+    with (cli.folder / "large").open("wb") as file:
+        file.write(os.urandom(2**20))
+        file.truncate(80 * 2**20)
+    process = cli.start("run", cli.write(saga(step("put", path="conf", source="large"))))
+    _, status, usage = os.wait4(process.pid, 0)
+    assert (status, usage.ru_maxrss < 2**10 * 100) == (0, True)
+    assert subprocess.run(["cmp", conf, cli.folder / "large"]).returncode == 0
+
+
+@pytest.mark.parametrize("size", [10_000, 200_000])
+def test_a_full_disk_leaves_the_old_file_and_no_part_of_the_new(cli, size):
+    with small_disk(cli.folder / "disk") as disk:
+        cli.write("old\n", "disk/conf")
+        disk.fill()
+        result = cli.run(saga(put(path="disk/conf", content="x" * size)), code=3)
+        assert (cli.lines("disk/conf"), litter(cli)) == (["old"], [])
+        assert "No space left" in result.output or "is its disk full?" in result.output
+
+
+def test_an_acl_is_kept_and_put_back(cli, conf):
+    entries = [(1, 6, -1), (2, 4, 4321), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(conf, "system.posix_acl_access", acl)
+    except OSError:
+        pytest.skip("this disk has no ACLs")
+    cli.run(saga(put()), code=0)
+    assert (cli.lines("conf"), os.getxattr(conf, "system.posix_acl_access")) == (["new"], acl)
+    cli("compensate", "last", "--yes")
+    assert cli.lines("conf") == ["old-words-inside"]
+    assert os.getxattr(conf, "system.posix_acl_access") == acl
+
+
+@as_root
+def test_a_user_changes_only_what_it_can_give_back(cli, conf):
+    own = cli.write("old\n", "own")
+    own.chmod(0o444)
+    for path in (cli.folder, own):
+        os.chown(path, 4321, 4321)
+    # It may read all, since Python and the test's folder may be in root's own.
+    become = "--reuid=4321 --regid=4321 --clear-groups --inh-caps=+dac_read_search"
+    become += " --ambient-caps=+dac_read_search"
+    if not shutil.which("setpriv") or subprocess.run(["setpriv", *become.split(), "true"]).returncode:
+        pytest.skip("setpriv cannot become another user here")
+    command = [SAGACTL, "run", cli.write(saga(put("own", path="own"), put()))]
+    result = subprocess.run(
+        ["setpriv", *become.split(), *command], env=cli.env, capture_output=True, text=True
+    )
+    assert result.returncode == 3, result.stderr
+    assert "add `sudo: true`" in result.stdout + result.stderr
+    assert "verified:  own" in result.stdout + result.stderr
+    assert (cli.lines("own"), own.stat().st_mode & 0o777, own.stat().st_uid) == (["old"], 0o444, 4321)
+
+
+def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
+    (cli.folder / "binary").write_bytes(b"\0\1")
+    steps = [
+        put(content="new ${{ secrets.KEY }}\n", mode="0600", validate="false %s"),
+        step("copy", path="made/copy", source="binary"),
+    ]
+    path, env = cli.write(saga(*steps, secrets=["KEY"])), {"KEY": SECRET}
+    text = cli("plan", path, "--diff", code=0, env=env).output
+    data = cli("plan", path, "--diff", "--json", code=0, env=env)
+    print(text, data.stdout)
+    assert all(part in text for part in ("-old-words-inside", "+new ", "0600", "checksum"))
+    assert "old-words-inside" in json.dumps(data.json)
+    assert SECRET not in text + data.output
+    assert (cli.lines("conf"), store(cli, "*")) == (["old-words-inside"], [])
+    assert not (cli.folder / "made").exists()
