@@ -119,12 +119,11 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
     def render(names: Names) -> object:
         request = cast(FileRequest, action.render(names))
         request = request._replace(restores=restores, is_undoable=is_undoable)
-        readings = names.step.readings if isinstance(names, RunNames) else None
-        if readings is None or action.is_look:
+        if not isinstance(names, RunNames) or action.is_look or not names.step.readings:
             return request
-        return request._replace(
-            before=readings.before.result, now=readings.now.result, has_changed=readings.has_changed
-        )
+        readings = names.step.readings
+        before, now = (names.revealed(r.result, True) for r in (readings.before, readings.now))
+        return request._replace(before=before, now=now, has_changed=readings.has_changed)
 
     return action._replace(render=render)
 
