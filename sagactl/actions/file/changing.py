@@ -165,14 +165,16 @@ class Work:
         if goal.type == LINK:
             commands.append(f'ln -s -- {quote(goal.link)} "$_new"')
         elif goal.type == DIRECTORY:
-            commands.append('mkdir "$_new"')
+            commands.append('(umask "$_umask"; mkdir "$_new")')
         elif content is None:
             commands.append("_fetch -a" if goal.has_attributes else "_fetch")
         else:
             with_attributes = 'cp -a "$_path" "$_new" && chmod 600 "$_new" && true >"$_new"'
             commands.append(with_attributes if now.has_attributes else "_create")
             commands = await self._filling(commands, content)
-        commands += _owning(goal, '"$_new"')
+        # A new folder keeps what it inherits, such as the setgid bit of a shared one.
+        has_mode = goal.type == FILE or "mode" in self._wanted or self._request.restores
+        commands += _owning(goal, '"$_new"', has_mode)
         if check := self._wanted.get("validate"):
             script = re.sub(r"""(['"]?)%s\1""", '"$1"', check)
             commands.append(f"_validate {quote(script)} {self.tag}")
@@ -256,12 +258,14 @@ class Work:
         )
 
 
-def _owning(goal: State, path: str) -> list[str]:
+def _owning(goal: State, path: str, has_mode: bool = True) -> list[str]:
     """The mode comes last, as a new owner clears its setuid bit."""
     owners = goal.owner + (goal.group and f":{goal.group}")
     commands = [f"chown -h -- {quote(owners)} {path}"] if owners else []
     # With fewer digits, GNU's chmod would keep a folder's setgid bit.
-    return commands + [f"chmod {goal.mode:05o} {path}"] * (goal.type != LINK)
+    if has_mode and goal.type != LINK:
+        commands.append(f"chmod {goal.mode:05o} {path}")
+    return commands
 
 
 def _found(reply: Reply) -> Found:

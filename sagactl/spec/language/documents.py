@@ -11,6 +11,7 @@ from sagactl.spec.language.expressions import Expression
 from sagactl.spec.language.templates import bare_expression
 
 Locals = dict[str, object]
+_MOST_ITEMS = 200_000
 
 
 class Tag(TypedDict, total=False):
@@ -77,7 +78,7 @@ class _Filling:
     def __init__(self, names: Names, expressions: Mapping[str, Expression]) -> None:
         self._names, self._expressions = names, expressions
         self.texts: list[str] = []
-        self.line = self._turns = self._chars = 0
+        self.line = self._items = self._turns = self._chars = 0
 
     def fill(self, parts: list[str | Tag], own: Locals) -> None:
         for part in parts:
@@ -100,6 +101,9 @@ class _Filling:
             raise _UnknownError
         if not isinstance(items, list | dict):
             raise ExpressionError(f"`for` takes a list or a mapping, not {kind_of_value(items)}")
+        self._items += len(items)
+        if self._items > _MOST_ITEMS:
+            raise ExpressionError(f"its loops are over the limit of {_MOST_ITEMS:,} items in all")
         each = [(item, own | _bound(tag["names"], item)) for item in items]
         if only := tag.get("only"):
             each = [pair for pair in each if self._holds(self._value(only, pair[1]), only)]
@@ -114,7 +118,6 @@ class _Filling:
                 "last": left == 1,
                 "length": len(each),
             }
-            self._write("")
             self.fill(tag["then"], inner)
         if not each:
             self.fill(tag["otherwise"], dict(own))
@@ -134,7 +137,7 @@ class _Filling:
         return value
 
     def _write(self, text: str) -> None:
-        """Each call counts against the limit, so that loops which write nothing end too."""
+        """Each call counts against the limit, so that tags which write nothing do too."""
         self._turns, self._chars = self._turns + 1, self._chars + len(text)
         check_size(self._turns, self._chars)
         if text:

@@ -11,7 +11,8 @@ from sagactl.spec.language.templates import OPENING
 
 # As Ansible has them, so that a template written for it gives the same lines.
 _ENVIRONMENT = Environment(trim_blocks=True, keep_trailing_newline=True)
-_DEEPEST = 20
+# An `elif` is stored inside the branch before it, and so counts as a level.
+_DEEPEST = 60
 _NAMES = r"\(?\s*([A-Za-z_]\w*(?:\s*,\s*[A-Za-z_]\w*)*)\s*\)?"
 _FORMS = {
     "for": (rf"{_NAMES}\s+in\b(.+)", "{% for NAME in LIST %}"),
@@ -61,6 +62,7 @@ class _Reader:
         self.line = 1
         # Each block that is open: its first tag, its latest `elif`, and where parts now go.
         self.open: list[tuple[Tag, Tag, list[str | Tag]]] = []
+        self._depths = [0]
 
     def take(self, kind: str, tokens: list[Token]) -> None:
         parts = self.open[-1][2] if self.open else self.top
@@ -80,12 +82,13 @@ class _Reader:
             tag["then"], tag["otherwise"] = [], []
             parts.append(tag)
             self.open.append((tag, tag, tag["then"]))
-            if len(self.open) > _DEEPEST:
-                raise ExpressionError(f"it is nested deeper than the limit of {_DEEPEST}")
+            self._depths.append(self._depths[-1] + 1)
         elif word in ("elif", "else", "endif", "endfor"):
             self._go_on(word, rest)
         else:
             raise ExpressionError(f"a template has `if`, `for`, `set` and `raw`, and no `{word}`")
+        if self._depths[-1] > _DEEPEST:
+            raise ExpressionError(f"its blocks and `elif`s are over the limit of {_DEEPEST} deep")
 
     def _go_on(self, word: str, rest: str) -> None:
         does = {"elif": "if", "endif": "if", "endfor": "for"}.get(word)
@@ -100,8 +103,11 @@ class _Reader:
             tag = self._tag("if", rest) | {"then": [], "otherwise": []}
             latest["otherwise"].append(tag)
             self.open.append((first, tag, tag["then"]))
+            self._depths[-1] += 1
         elif word == "else":
             self.open.append((first, latest, latest["otherwise"]))
+        else:
+            self._depths.pop()
 
     def _loop(self, tokens: list[Token]) -> Tag:
         """An `if` outside all brackets picks the items."""

@@ -1,7 +1,7 @@
 """Writes each of a saga's `vars` out where it is used, so that nothing else need know of them."""
 
 from collections.abc import Callable, Iterator
-from typing import cast
+from typing import Any, cast
 
 from sagactl.core.plan import ExpressionError
 from sagactl.core.values.json_types import Fields, Value
@@ -12,6 +12,7 @@ from sagactl.spec.language.expressions import Expression, expression
 from sagactl.spec.language.templates import OPENING, bare_expression, expressions_in, split
 from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import Saga
+from sagactl.spec.walking import all_actions
 
 # Vars that name each other can double at each level.
 MAX_CHARS = 2**20
@@ -27,6 +28,9 @@ def expand_vars(saga: Saga) -> list[Finding]:
     for name in expander.declared:
         expander.guarded(("vars", name), expander.source_of, name)
     if not expander.findings:
+        for path, action in all_actions(saga):
+            if isinstance(template := action.get("file", {}).get("template"), dict):
+                expander.in_template(template, (*path, "file", "template"))
         for key in document.keys() - {"inputs", "name", "description"}:
             document[key] = expander.within(document[key], (key,), is_data=key == "outputs")
     return expander.findings
@@ -39,12 +43,22 @@ class _Expander:
         self._sources: dict[str, str] = {}
         self._open: list[str] = []
 
-    def guarded(self, path: Path, expand: Callable[[str], str], text: str) -> str:
+    def guarded(self, path: Path, expand: Callable[[str], str], text: str, line: str = "") -> str:
         try:
             return expand(text)
         except ExpressionError as error:
-            self.findings.append(Finding(path, str(error)))
+            self.findings.append(Finding(path, f"{line}{error}"))
             return f"{OPENING} none }}}}"
+
+    def in_template(self, template: Any, path: Path) -> None:
+        """Each tag stays one expression, even where a var is a text."""
+        from sagactl.spec.language.documents import tags_in
+
+        for tag, _ in tags_in(template["parts"]):
+            line = f"{template['name']}:{tag['line']}: "
+            for key in ("value", "only"):
+                if "vars" in tag.get(key, ""):
+                    tag[key] = self.guarded(path, self._bare, tag[key], line)
 
     def within(self, value: Value, path: Path, is_data: bool) -> Value:
         if isinstance(value, list):

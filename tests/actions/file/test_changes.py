@@ -135,8 +135,8 @@ def test_a_path_may_hold_a_fetched_secret(cli):
 def test_a_secret_that_is_part_of_a_reading_does_not_spoil_it(cli, conf):
     secrets = {"KEY": {"exec": ["echo", "rw-r"]}, "WORD": {"exec": ["echo", "state/sagactl"]}}
     first = {"id": "first", "shell": "true", "compensate": "none"}
-    steps = [first, put(), FAILS]
-    assert "verified:  put" in cli.run(saga(*steps, secrets=secrets), code=3).output
+    cli.run(saga(first, put(), secrets=secrets), code=0)
+    assert "verified:  put" in cli("compensate", "last", "--yes").output
     assert cli.lines("conf") == ["old-words-inside"]
 
 
@@ -201,7 +201,9 @@ def test_a_timeout_stops_validate_and_leaves_nothing(cli, is_last):
     assert not (cli.folder / "made").exists()
 
 
-@pytest.mark.parametrize(("lost", "says"), [("log", "its record is not in"), ("old", "no longer in")])
+@pytest.mark.parametrize(
+    ("lost", "says"), [("log", "its record is not in"), ("old", "no longer in")]
+)
 def test_a_lost_record_gets_the_run_stuck(cli, conf, lost, says):
     cli.run(saga(put()), code=0)
     store(cli, f"*/*.{lost}")[0].unlink()
@@ -251,7 +253,9 @@ def test_what_cannot_be_done_fails_with_no_effect(cli, conf):
         "no-such-user": put(path="made/conf", owner="no-such-user"),
         "mkdir": put(path="conf/below"),
     }
-    steps = [case | {"id": f"s{n}", "on_failure": "continue"} for n, case in enumerate(cases.values())]
+    steps = [
+        case | {"id": f"s{n}", "on_failure": "continue"} for n, case in enumerate(cases.values())
+    ]
     result = cli.run(saga(*steps), code=0)
     for says, each in zip(cases, result.json["steps"], strict=True):
         assert says in each["error"]
@@ -302,7 +306,10 @@ def test_a_user_changes_only_what_it_can_give_back(cli, conf):
     # It may read all, since Python and the test's folder may be in root's own.
     become = "--reuid=4321 --regid=4321 --clear-groups --inh-caps=+dac_read_search"
     become += " --ambient-caps=+dac_read_search"
-    if not shutil.which("setpriv") or subprocess.run(["setpriv", *become.split(), "true"]).returncode:
+    if (
+        not shutil.which("setpriv")
+        or subprocess.run(["setpriv", *become.split(), "true"]).returncode
+    ):
         pytest.skip("setpriv cannot become another user here")
     command = [SAGACTL, "run", cli.write(saga(put("own", path="own"), put()))]
     result = subprocess.run(
@@ -311,7 +318,11 @@ def test_a_user_changes_only_what_it_can_give_back(cli, conf):
     assert result.returncode == 3, result.stderr
     assert "add `sudo: true`" in result.stdout + result.stderr
     assert "verified:  own" in result.stdout + result.stderr
-    assert (cli.lines("own"), own.stat().st_mode & 0o777, own.stat().st_uid) == (["old"], 0o444, 4321)
+    assert (cli.lines("own"), own.stat().st_mode & 0o777, own.stat().st_uid) == (
+        ["old"],
+        0o444,
+        4321,
+    )
 
 
 def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
@@ -323,7 +334,6 @@ def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
     path, env = cli.write(saga(*steps, secrets=["KEY"])), {"KEY": SECRET}
     text = cli("plan", path, "--diff", code=0, env=env).output
     data = cli("plan", path, "--diff", "--json", code=0, env=env)
-    print(text, data.stdout)
     assert all(part in text for part in ("-old-words-inside", "+new ", "0600", "checksum"))
     assert "old-words-inside" in json.dumps(data.json)
     assert SECRET not in text + data.output

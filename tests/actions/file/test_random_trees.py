@@ -20,7 +20,20 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.geteuid() != 0, reason="it
 
 SEEDS = range(*map(int, os.environ.get("FILE_SEEDS", "2").split()))
 UTILITIES = "cat chmod chown cp head id ln ls mkdir mv readlink rm rmdir sleep sync touch".split()
-NAMES = ["a b", "it's", '"q"', "two\nlines", "end\n", "-rf", "*", "[a]?", "$(x)`y`", "\\c", "é", " "]
+NAMES = [
+    "a b",
+    "it's",
+    '"q"',
+    "two\nlines",
+    "end\n",
+    "-rf",
+    "*",
+    "[a]?",
+    "$(x)`y`",
+    "\\c",
+    "é",
+    " ",
+]
 # A saga is UTF-8, so it reaches these only through links.
 RAW_NAMES = ["\udcff\udc81", "caf\udce9"]
 TEXTS = ["", "a=1\nb=2\n", "no end", "\\0101 %s \\c 'é' \0\x01\n", "a=0\n\n", "long\n" * 14_000]
@@ -77,7 +90,9 @@ class Model:
         taken, steps, size = [], [], self.chance.choice([1, 1, 3])
         shared = self.root / self.chance.choice(NAMES) / "shared"
         while len(steps) < size:
-            if step := self.step(self.chance.choice([*self.paths(), *[shared / self.name()] * 4]), taken):
+            if step := self.step(
+                self.chance.choice([*self.paths(), *[shared / self.name()] * 4]), taken
+            ):
                 steps.append(step)
         return steps[0] if size == 1 else {"id": f"group{self.count}", "parallel": steps}
 
@@ -136,9 +151,8 @@ class Model:
             if was:
                 os.lchown(target, was.st_uid, was.st_gid)
             return {"link": text}
-        usual = 0o755 if form == "directory" else 0o644
-        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else usual
         file = self.fill(form, target)
+        mode = stat.S_IMODE(target.stat().st_mode)
         if self.chance.random() < 0.3:
             file |= {"owner": "4321", "group": "root"}
             os.chown(target, 4321, 0)

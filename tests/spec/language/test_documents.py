@@ -36,7 +36,9 @@ def random_template(chance, depth=0, is_in_loop=False):
 
     def branch():
         tests = ["v > 1", "inputs.n == 2", "v == 3", *["loop.first", "not loop.last"] * is_in_loop]
-        middle = "".join(tag(f"elif {t}") + body() for t in chance.sample(tests, chance.randrange(3)))
+        middle = "".join(
+            tag(f"elif {t}") + body() for t in chance.sample(tests, chance.randrange(3))
+        )
         return tag(f"if {chance.choice(tests)}") + body() + middle + otherwise() + tag("endif")
 
     def loop():
@@ -77,7 +79,6 @@ def test_a_byte_order_mark_is_dropped_and_lines_end_in_lf():
         ("{{ nope }}", "nope"),
         ("{{ inputs.nope }}", "nope"),
         ("{{ vars.nope }}", "nope"),
-        ("{{ secrets.NOPE }}", "NOPE"),
         ("{{ steps.nope.stdout }}", "nope"),
         ("{{ 1 | nope }}", "nope"),
         ("{{ 1 + }}", ""),
@@ -95,7 +96,7 @@ def test_a_byte_order_mark_is_dropped_and_lines_end_in_lf():
         ("{% macro x() %}{% endmacro %}", "no `macro`"),
         ("{% set x %}a{% endset %}", "write {% set NAME = VALUE %}"),
         ("{% for %}", "write {% for NAME in LIST %}"),
-        ("{% if true %}" * 30, "nested deeper"),
+        ("{% if true %}" * 70, "limit of 60 deep"),
         ("{% if true %}" + "{% elif true %}" * 2000 + "{% endif %}", "limit"),
     ],
     ids=lambda text: text[:30],
@@ -158,7 +159,7 @@ def test_secrets_and_their_pieces_are_masked(cli, source):
         steps:
           - {{id: put, file: {{path: out, template: t.j2}}}}
           - {{id: show, shell: cat out; ls -l out, compensate: none}}
-          - {{id: pause, approval: Go on}}
+          - {{id: pause, approval: {{prompt: Go on}}}}
           - {{id: again, shell: cat out, compensate: none}}
           - {{id: bad, file: {{path: other, template: t.j2, validate: cat %s; false}}}}
     """)
@@ -170,7 +171,9 @@ def test_secrets_and_their_pieces_are_masked(cli, source):
     results.append(cli("approve", "last", code=3))
     results += [cli(*words.split(), code=0) for words in ("logs last", "export last")]
     seen = "".join(result.output for result in results)
-    seen += "".join(path.read_text("latin-1") for path in cli.folder.glob("journal.db*") if path.is_file())
+    seen += "".join(
+        path.read_text("latin-1") for path in cli.folder.glob("journal.db*") if path.is_file()
+    )
     assert [word for word in written if word in seen] == [], seen[:6000]
 
 
@@ -179,10 +182,11 @@ def test_a_template_is_stored_with_its_run_and_read_anew_by_the_next(cli):
     saga = """
         steps:
           - {id: each, foreach: [1, 2], steps: [{id: say, shell: echo hi, compensate: none}]}
-          - {id: pause, approval: Go on}
+          - {id: pause, approval: {prompt: Go on}}
           - {id: put, file: {path: out, template: t.j2}}
     """
     loop = "{% for each in steps.each %}{{ each.say.stdout }}{% endfor %}"
+    loop += "{% if false %}" + "{% elif false %}" * 59 + "{% endif %}"
     for word in ("one", "two"):
         template = cli.write(f"{word} {loop}", "t.j2")
         cli.run(saga, code=5)
