@@ -68,8 +68,10 @@ class Work:
             where = self._before["machine"] if is_elsewhere else "the host that the step changed"
             raise FileError(f"its record is not in {self._before['store']}; is this {where}?")
         now = State.read(reply.seen)
-        acted = bool(reply.intent) and now != before and (now.identity == reply.intent or None)
-        return _found(reply) | {"acted": acted}
+        if now == before or reply.intent == "nothing":
+            return _found(reply) | {"acted": False}
+        # Anything else is a later change, or the step's own if its record is lost.
+        return _found(reply) | {"acted": True if now.identity == reply.intent else None}
 
     async def change(self, is_private: bool) -> Found:
         """Returns the reading from afterwards."""
@@ -135,7 +137,7 @@ class Work:
         if now == goal:
             return found
         self.refuse_if_impossible(now, goal, saves)
-        commands = [*self._fence(), "_can_record"]
+        commands = [*self._fence(), "_try"]
         if now.identity != goal.identity and goal.type != ABSENT:
             commands += [f"_folder {each}" for each in self._folders()]
             commands = await self._staging(commands, now, goal, content)

@@ -4,6 +4,7 @@ Each run has a private folder there. For each step it holds `STEP.old`, the cont
 and `STEP.log`, to which every attempt adds lines under its number:
 
     N seen            no earlier attempt may land after this line
+    N tries           it is an attempt at a change, and not a reading
     N intends WHAT    what the step is about to put at the path
     N landing PID     it has passed the point at which it could be barred
     N over
@@ -13,8 +14,8 @@ thing is made beside the path and renamed over it. `FOLDER.STEP` marks a folder 
 the way, and `FOLDER.left` one that it could not remove, for the last file in it to take along.
 """
 
-# Its reply is the user's id, its groups, its umask, its program for checksums, and the
-# folder for records.
+# Its reply is the user's id, its groups, its umask, its program for checksums, and the folder
+# for records.
 FUNCTIONS = r"""
 trap : HUP PIPE
 unset BLOCK_SIZE LS_BLOCK_SIZE
@@ -46,6 +47,7 @@ _follow() {
     case ${_line%% *} in 0|"$_me") ;; *) _no "it is another user's link"; return;; esac
     case $_link in /*) _path=$_link;; *) _path=${_path%/*}/$_link;; esac
     while [ "${_path%/}" != "$_path" ]; do _path=${_path%/}; done
+    case $_path in */.|*/..) cd -P "$_path" && _path=$PWD || return;; esac
   done
 }
 
@@ -60,6 +62,7 @@ _scan() {
   [ ! -e "$_log" ] || while read -r _n _word _line; do
     [ "$_n" -le "$_latest" ] || _latest=$_n
     case $_word in
+      tries) _intent=${_intent:-nothing};;
       intends) _intent=$_line;;
       landing) _busy=$_line _by=$_n;;
       over) [ "$_n" != "$_by" ] || _busy=;;
@@ -81,7 +84,7 @@ _fence() {
   done
 }
 
-_can_record() { [ -s "$_log" ] || { mkdir -p "$_run" && echo "$_seq seen" >>"$_log"; }; }
+_try() { { [ -d "$_run" ] || mkdir -p "$_run"; } && echo "$_seq tries" >>"$_log"; }
 _folder() {
   [ -d "$1" ] || { true >"$_run/$2.$_step" && { (umask "$_umask"; mkdir "$1") || [ -d "$1" ]; }; }
 }

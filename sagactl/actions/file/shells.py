@@ -20,7 +20,8 @@ class Reply(NamedTuple):
     is_ok: bool
     # How far it got: `changed`, `invalid CODE`, `landing`, or nothing.
     stage: str
-    # What the step's log says that it was about to put there.
+    # What the step's log says that it was about to put there: `nothing` if it did not get
+    # that far, and empty if the log has no attempt at all.
     intent: str
     # The long listing of the path, with the names of its owner and its group.
     names: str

@@ -20,7 +20,7 @@ class State(NamedTuple):
     # SHA-256, or `cksum`'s on a host that has no sha256sum.
     checksum: str = ""
     link: str = ""
-    # It has an ACL, a security label or extended attributes, which only `cp -a` carries along.
+    # It has an ACL or a security label, which only `cp -a` carries along.
     has_attributes: bool = False
 
     @classmethod

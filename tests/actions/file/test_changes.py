@@ -59,11 +59,13 @@ def is_running(pid):
 
 def test_nothing_is_written_if_nothing_would_change(cli, conf):
     (cli.folder / "link").symlink_to("conf")
+    (cli.folder / "here").symlink_to(".")
     before, about = conf.stat(), {"owner": conf.owner(), "group": conf.group()}
     steps = [
         put(content=conf.read_text(), validate="false %s", **about),
         step("line", path="conf", line={"text": "old-words-inside"}),
         step("link", path="link", link="conf"),
+        step("folder", path="here", directory=True),
         step("gone", path="no/such", absent=True),
     ]
     outputs = {each["id"]: f"${{{{ steps.{each['id']}.changed }}}}" for each in steps}
@@ -175,6 +177,17 @@ def test_an_edit_of_what_landed_after_a_kill_is_a_question(cli, conf):
     assert cli.lines("conf") == ["old-words-inside"]
 
 
+def test_a_record_that_is_lost_after_a_kill_is_a_question(cli, conf):
+    process = cli.start("run", cli.write(saga(put(validate=GATE.format(cli.folder)))))
+    wait_until(lambda: cli.lines("waiting"))
+    process.kill()
+    cli.write("", "go")
+    [log] = store(cli, "*/*.log")
+    wait_until(lambda: "over" in log.read_text())
+    shutil.rmtree(log.parent)
+    assert "cannot tell by whom" in cli("compensate", "last", code=4).output
+
+
 def test_an_attempt_that_outlives_its_runner_never_lands_after_the_undo(cli):
     # It even brings back the file that the undo has cleared away.
     check = f"cp %s {cli.folder}/kept; echo $PPID >{cli.folder}/shell; {GATE.format(cli.folder)}"
@@ -281,6 +294,16 @@ def test_a_full_disk_leaves_the_old_file_and_no_part_of_the_new(cli, size):
         result = cli.run(saga(put(path="disk/conf", content="x" * size)), code=3)
         assert (cli.lines("disk/conf"), litter(cli)) == (["old"], [])
         assert "No space left" in result.output or "is its disk full?" in result.output
+
+
+def test_an_undo_needs_no_room_on_the_disk_that_has_its_copy(cli):
+    with small_disk(cli.folder / "disk") as disk:
+        cli.env["XDG_STATE_HOME"] = str(disk.folder)
+        path = cli.write("old\n" * 50_000, "disk/conf")
+        cli.run(saga(put(path="disk/conf")), code=0)
+        disk.fill()
+        assert "verified:  put" in cli("compensate", "last", "--yes").output
+        assert path.read_text() == "old\n" * 50_000
 
 
 def test_an_acl_is_kept_and_put_back(cli, conf):

@@ -51,7 +51,7 @@ def listing(root):
 
 
 def entries(root):
-    return sorted(root / top / name for top, *names in os.walk(root) for name in sum(names, []))
+    return sorted(root / top / name for top, one, two in os.walk(root) for name in one + two)
 
 
 def plant(root, chance):
