@@ -9,7 +9,7 @@ _LONGEST_SHOWN_BYTES = 2**20
 
 async def comparison(work: Work, request: FileRequest, is_private: bool) -> Found:
     """Its `old` and `new` are the fields of each, with `content` where both are short texts."""
-    found = dict(request.before or {})
+    found: Found = dict(request.before or {})
     now, (goal, content) = State.of(found), await work.goal(found, is_private)
     work.refuse_if_impossible(now, goal, request.is_undoable)
     old, new = ({} if state.type == ABSENT else state.fields() for state in (now, goal))

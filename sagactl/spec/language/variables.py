@@ -56,9 +56,10 @@ class _Expander:
 
         for tag, _ in tags_in(template["parts"]):
             line = f"{template['name']}:{tag['line']}: "
-            for key in ("value", "only"):
-                if "vars" in tag.get(key, ""):
-                    tag[key] = self.guarded(path, self._bare, tag[key], line)
+            if "vars" in tag["value"]:
+                tag["value"] = self.guarded(path, self._bare, tag["value"], line)
+            if "vars" in tag.get("only", ""):
+                tag["only"] = self.guarded(path, self._bare, tag["only"], line)
 
     def within(self, value: Value, path: Path, is_data: bool) -> Value:
         if isinstance(value, list):
