@@ -183,7 +183,7 @@ def _undoing_alone(state: RunState, step: StepState) -> Iterator[Advice]:
         yield "resolve", f"{name} --undo --note WHY", f"undo {step.path} anyway, and carry on"
         yield "resolve", f"{name} --keep --note WHY", f"leave {step.path} as it is, and carry on"
     elif unit := unit_in_question(state, step):
-        name, only = shlex.quote(step.path), f"undo only {unit.path}"
+        name, only = shlex.quote(step.path), f"undo only {unit.path.removesuffix('+')}"
         yield "resolve", f"{name} --undo --note WHY", f"{only}, this step included, and carry on"
         if undo_needs_consent(step):
             yield "resolve", f"{name} --keep --note WHY", f"{only}, leave this step, and carry on"

@@ -128,7 +128,8 @@ def _objection_to_undoing_alone(state: RunState, step: StepState, keeps: bool) -
             "decision; to undo the whole run, use `compensate`"
         )
     if pivot := units.pivot_in(state, unit):
-        return f"the pivot of {unit.path}, {pivot.path}, has or may have taken effect"
+        name = unit.path.removesuffix("+")
+        return f"the pivot of {name}, {pivot.path}, has or may have taken effect"
     if keeps and not undo_needs_consent(step):
         return f"--keep is for a step whose undo waits for a decision, and {step.path} is not one"
     if not step.effect.is_unsure and not undo_needs_consent(step):
