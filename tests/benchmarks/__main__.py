@@ -11,6 +11,7 @@ from tests.benchmarks import servers
 from tests.benchmarks.against_peers import batch_serial, batch_wide, one_run, postgres
 from tests.benchmarks.fleet import fleet
 from tests.benchmarks.real_work import commands, journal_size, masking, memory, refusal
+from tests.benchmarks.templates import CONTENDERS, large_source, templates
 from tests.benchmarks.workloads import Bench, http_step, show
 
 
@@ -96,7 +97,7 @@ def outage(bench, nginx):
 
 
 BENCHMARKS = [batch_wide, batch_serial, postgres, one_run, fleet, long_sagas, large_batch]
-BENCHMARKS += [masking, commands, memory, journal_size, refusal]
+BENCHMARKS += [masking, commands, memory, journal_size, refusal, templates, large_source]
 BENCHMARKS += [large_journal, other_work, outage, choreography]
 by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
 
@@ -104,6 +105,12 @@ parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc_
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(by_name))
 parser.add_argument(
     "--scale", type=float, default=1, help="multiplies sizes and repeats; 0.01 is a quick check"
+)
+parser.add_argument(
+    "--only",
+    action="append",
+    choices=CONTENDERS,
+    help="a contender in `templates`; may be repeated",
 )
 options = parser.parse_args()
 if unknown := [name for name in options.names if name not in by_name]:
@@ -115,4 +122,5 @@ with (
     servers.nginx(Path(scratch)) as running,
 ):
     for name in options.names or by_name:
-        by_name[name](Bench(Path(tempfile.mkdtemp(dir=scratch)), options.scale), running)
+        bench = Bench(Path(tempfile.mkdtemp(dir=scratch)), options.scale, options.only)
+        by_name[name](bench, running)

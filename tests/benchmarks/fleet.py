@@ -1,11 +1,11 @@
-"""sagas/fleet.yaml against the same five commands under Ansible, on 20 hosts, from cold."""
+"""sagas/fleet.yaml against the same work under Ansible, on 20 hosts, from cold."""
 
 import ctypes
 import json
 import os
 import subprocess
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -57,10 +57,17 @@ def with_ansible(module, strategy, bench, hosts):
     command += ["-i", ",".join(host.name for host in hosts.hosts)]
     command += ["-e", f"url={hosts.release_url}", "-e", f"release={uuid.uuid4()}"]
     env = {"ANSIBLE_CONFIG": str(config), "ANSIBLE_HOME": str(bench.folder), "LC_ALL": "C.UTF-8"}
-    with TemporaryDirectory() as sockets:
+    with shared_connections() as sockets:
         config.write_text(ANSIBLE_CONFIG.format(strategy=strategy, sockets=sockets))
+        return bench.timed(command, env=hosts.env | env)
+
+
+@contextmanager
+def shared_connections():
+    """A folder for the sockets of ssh's masters, which are stopped afterwards."""
+    with TemporaryDirectory() as sockets:
         try:
-            return bench.timed(command, env=hosts.env | env)
+            yield sockets
         finally:
             for socket in Path(sockets).iterdir():
                 hang_up = ["ssh", "-F", "none", "-S", socket, "-O", "exit", "any"]

@@ -38,8 +38,8 @@ def shell_step(name):
 
 
 class Bench:
-    def __init__(self, folder, scale=1):
-        self.folder, self._scale = folder, scale
+    def __init__(self, folder, scale=1, contenders=()):
+        self.folder, self._scale, self.contenders = folder, scale, contenders
         self._numbers = count()
 
     def sized(self, number):

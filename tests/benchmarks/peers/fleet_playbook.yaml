@@ -1,17 +1,15 @@
-# The steps of sagas/fleet.yaml, each as one task.
+# What sagas/fleet.yaml does, with a task for each of its four calls.
 - hosts: all
   gather_facts: false
   vars:
     new: releases/{{ release }}
   tasks:
     - name: stage
-      shell: cd ~/shop && readlink current && mkdir {{ new }} && curl -fsSL {{ url }} | tar -xzC {{ new }}
+      shell: cd ~/shop && mkdir {{ new }} && curl -fsSL {{ url }} | tar -xzC {{ new }}
     - name: switch
       shell: cd ~/shop && ln -sfn {{ new }} next && mv -T next current
-    - name: check
-      shell: nginx -t
     - name: reload
-      shell: nginx -s reload
+      shell: nginx -t && nginx -s reload
     - name: health
       shell: curl -fsS http://localhost/version | grep -Fxf ~/shop/current/VERSION
       register: health
