@@ -10,39 +10,28 @@ inputs:
   hosts: {type: array, items: {type: string}, uniqueItems: true}
 
 lock: fleet/shop
-defaults: {timeout: 2m, env: {RELEASE: "releases/${{ run.id }}"}}
+defaults: {timeout: 2m}
 
 steps:
   - id: hosts
     foreach: inputs.hosts
+    host: ${{ item }}
+    env: {RELEASE: "shop/releases/${{ run.id }}"}
     concurrency: 5
     on_failure: undo
     max_failures: 2
     steps:
-      - id: stage # It prints the old release, so no undo needs a result that a crash could lose.
-        ssh:
-          host: &host ${{ item }}
-          script: |
-            cd ~/shop; readlink current; mkdir "$RELEASE"
-            curl -fsSL "$INPUT_URL" | tar -xzC "$RELEASE"
+      - id: stage
+        shell: mkdir "$RELEASE"; curl -fsSL "$INPUT_URL" | tar -xzC "$RELEASE"
         atomic: false
-        compensate:
-          ssh: {host: *host, script: 'rm -rf ~/shop/"$RELEASE"'}
+        compensate: {shell: rm -rf "$RELEASE"}
 
-      - id: switch
-        ssh: &link {host: *host, script: 'cd ~/shop; ln -sfn "$RELEASE" next; mv -T next current'}
-        atomic: false
-        compensate:
-          - {ssh: *link, env: {RELEASE: "${{ steps.stage.stdout }}"}}
-          - ssh: &reload {host: *host, script: nginx -s reload}
-          - ssh: &health
-              host: *host
-              script: curl -fsS http://localhost/version | grep -Fxf ~/shop/current/VERSION
-
-      - {id: check, ssh: {host: *host, script: nginx -t}, compensate: none}
-      - {id: reload, ssh: *reload, compensate: none} # The undo of `switch` reloads.
-      - id: health
-        ssh: *health
-        atomic: true
-        retry: {attempts: 5, backoff: 200ms}
-        compensate: none
+      # Each on_change runs again once the link is back, so the old release is checked too.
+      - id: serve
+        steps:
+          - id: switch
+            file: {path: shop/current, link: "releases/${{ run.id }}"}
+            on_change: {shell: nginx -t && nginx -s reload}
+        on_change:
+          shell: curl -fsS http://localhost/version | grep -Fxf shop/current/VERSION
+          retry: {attempts: 5, backoff: 200ms}

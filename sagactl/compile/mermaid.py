@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sagactl.compile.graph import Exit, Flow, Graph, Node
-from sagactl.core.plan import Kind, Policy
+from sagactl.core.plan import Closing, Kind, Policy
 
 _FAILURES = {Exit.COMPENSATE: "fails", Exit.PAUSE: "pauses", Exit.CONTINUE: "fails"}
 _ENDS = ("completed", "compensated", "paused", "stuck")
@@ -55,9 +55,13 @@ def _label(node: Node) -> str:
         "when": step.when is not None and not (node.is_undo or is_skipped),
         "pivot": step.pivot and not node.is_undo,
         "undone alone": step.on_failure is Policy.UNDO and not node.is_undo,
+        "again": step.closes is Closing.ON_CHANGE and node.is_undo,
+        "finally": step.closes is Closing.FINALLY,
+        "unless it has run": step.closes is Closing.FINALLY and node.is_undo,
     }
     said = ", ".join(note for note, holds in notes.items() if holds)
-    return node.name.replace("[]", "[*]") + (said and f" ({said})")
+    name = node.name.removesuffix("+") if step.is_wrapper else node.name
+    return name.replace("[]", "[*]") + (said and f" ({said})")
 
 
 def _group(name: str, label: str, flows: list[Flow], ids: Mapping[Node, str]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from sagactl.core.values.comparing import Compared
 from sagactl.core.values.names import RunNames
 from sagactl.engine.run import Run
 from sagactl.engine.tally import pattern_of
-from sagactl.rehearsal.faults import OUT_OF_BAND, Injector, final
+from sagactl.rehearsal.faults import OUT_OF_BAND, Injector, final, out_of_band
 from sagactl.rehearsal.findings import Finding, difference
 from sagactl.rehearsal.scenarios import MEANINGS, Fault, Scenario
 from sagactl.rehearsal.world import World
@@ -80,7 +80,7 @@ class ExposureInjector(Injector):
             if attempt:
                 await asyncio.sleep(call.action.retry.delay_s(attempt, jitter=0.0))
             self._calls_sent += 1
-            self._send(call._replace(seq=call.seq + self._calls_sent * OUT_OF_BAND))
+            self._send(out_of_band(call, self._calls_sent))
             await self._wait_for_open_calls()
             outcome = self._take(call)
             if outcome is None or not outcome.retryable:

@@ -171,7 +171,7 @@ class Injector:
         if not await self._wait_for_open_calls():
             return first
         before = await self._world.look()
-        self._send(call._replace(seq=call.seq + OUT_OF_BAND, in_doubt=True))
+        self._send(out_of_band(call)._replace(in_doubt=True))
         await self._wait_for_open_calls()
         if (second := self._take(call)) is None:
             return first
@@ -185,6 +185,8 @@ class Injector:
         plan, status = self._state.steps[call.step].plan, (repeat.result or {}).get("status")
         if plan.snapshot is None or plan.look is None:
             return False
+        if call.action.kind == "file":  # Its undo goes by a reading, as `restore` does.
+            return call.role is Role.COMPENSATION and repeat.ending is Ending.REJECTED
         return status in call.action.not_now or status in plan.look.refused
 
     async def _wait_for_open_calls(self) -> bool:
@@ -194,6 +196,11 @@ class Injector:
                 return True
             await self._collect_notices(None)
         return False
+
+
+def out_of_band(call: Call, turn: int = 1) -> Call:
+    """A file's attempt keeps its `seq`, as a higher one would bar the run's own next attempts."""
+    return call if call.action.kind == "file" else call._replace(seq=call.seq + turn * OUT_OF_BAND)
 
 
 def final(ending: Ending, error: str) -> Outcome:

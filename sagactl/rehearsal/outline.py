@@ -1,12 +1,14 @@
 """The tree of steps that a run would have, worked out from its inputs before it starts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sagactl.core.event_data import BlockStart
 from sagactl.core.plan import (
+    Closing,
     ExpressionError,
     Kind,
+    Names,
     Placeholder,
     Plan,
     Step,
@@ -17,6 +19,7 @@ from sagactl.core.steps import Scope
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.results import View
 from sagactl.errors import UsageError
+from sagactl.reports.wrappers import is_wrapper
 from sagactl.secrets.masking.tokens import MASK
 
 MAX_STEPS = 200_000
@@ -80,6 +83,8 @@ class OutlineStep:
     items: list[Value] | None = None
     # How many of them may fail, if there is a threshold and it is known.
     max_failures: int | None = None
+    # How many of its children run at once, if that is known.
+    concurrency: int | None = 1
     # The step is laid out once, as `[*]`, for every item of its loop.
     is_any_item: bool = False
     # Why it would fail before it starts.
@@ -96,9 +101,13 @@ class OutlineStep:
             node = node.parent
 
     def walk(self, depth: int = 0) -> "Iterator[tuple[OutlineStep, int]]":
+        """The steps inside it that a file has, which a wrapper is not."""
         for child in self.children:
-            yield child, depth
-            yield from child.walk(depth + 1)
+            if is_wrapper(child.path):
+                yield from child.walk(depth)
+            else:
+                yield child, depth
+                yield from child.walk(depth + 1)
 
 
 class Outline:
@@ -129,6 +138,9 @@ class Outline:
         path = path or scope.prefix + plan.id
         names = KnownNames.of_step(path, scope)
         node = OutlineStep(plan, path, parent, names, scope, first=len(self.leaves))
+        node.concurrency = plan.concurrency
+        # Nothing in its group can run, so nothing can change.
+        node.is_skipped = plan.closes is Closing.ON_CHANGE and node.first == parent.first
         try:
             if plan.when is not None:
                 node.is_conditional = not plan.when.is_known(node.names)
@@ -156,7 +168,11 @@ class Outline:
     def _fill_loop(self, node: OutlineStep, inputs: Fields) -> None:
         items = self._start_values(node).get("items")
         node.items = items if isinstance(items, list) else None
-        self._find_threshold(node)
+        if node.plan.max_failures:
+            node.max_failures = _share(node, node.plan.max_failures)
+        if node.plan.width:
+            width = _share(node, node.plan.width)
+            node.concurrency = None if width is None else max(width, 1)
         loops: dict[str, Fields] = {"*": {}}
         if node.items is not None and len(node.items) <= self._most_items:
             loops = {
@@ -169,21 +185,20 @@ class Outline:
             node.children.append(self._node(node.plan.children[0], node, scope, path))
             node.children[-1].is_any_item = index == "*"
 
-    def _find_threshold(self, loop: OutlineStep) -> None:
-        if (threshold := loop.plan.max_failures) is None:
-            return
-        # With unknown items, the threshold is known only if it is the same for any number of them.
-        lengths = (0, MAX_STEPS) if loop.items is None else (len(loop.items),)
-        try:
-            found = {threshold(loop.names, length) for length in lengths}
-        except ExpressionError as error:
-            loop.fault = str(error)
-        else:
-            loop.max_failures = found.pop() if len(found) == 1 else None
-
     def _start_values(self, node: OutlineStep) -> BlockStart:
         try:
             return node.plan.start_values(node.names) if node.plan.start_values else {}
         except ExpressionError as error:
             node.fault = str(error)
             return {}
+
+
+def _share(loop: OutlineStep, share: Callable[[Names, int], int | None]) -> int | None:
+    # With unknown items, it is known only if it is the same for any number of them.
+    lengths = (0, MAX_STEPS) if loop.items is None else (len(loop.items),)
+    try:
+        found = {share(loop.names, length) for length in lengths}
+    except ExpressionError as error:
+        loop.fault = str(error)
+        return None
+    return found.pop() if len(found) == 1 else None

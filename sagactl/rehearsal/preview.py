@@ -2,10 +2,20 @@
 
 from collections.abc import Iterator
 
-from sagactl.core.plan import Action, ExpressionError, IfExists, Kind, Names, has_placeholder
+from sagactl.core.plan import (
+    Action,
+    Closing,
+    ExpressionError,
+    IfExists,
+    Kind,
+    Names,
+    Step,
+    has_placeholder,
+)
 from sagactl.core.values.json_types import Fields
 from sagactl.rehearsal.outline import OutlineStep
 from sagactl.reports.words import counted, duration, timestamp
+from sagactl.reports.wrappers import is_wrapper
 from sagactl.spec.inputs.approvals import inputs_asked_by
 from sagactl.spec.kinds.base import detail_lines
 from sagactl.spec.kinds.table import KINDS
@@ -15,6 +25,15 @@ from sagactl.spec.walking import is_restored
 
 _RESTORE = "restore"
 _CONDITIONS = ("when", "absent", "value")
+_CLOSINGS = {
+    Closing.ON_CHANGE: "after a change, and again after that is undone",
+    Closing.FINALLY: "once, when its group has ended or has been undone",
+}
+
+
+def reads_snapshot(step: Step) -> bool:
+    """Whether it has one worth showing. That of a file goes without saying."""
+    return step.snapshot is not None and "file" not in step.spec
 
 
 def labelled_actions(node: OutlineStep) -> list[tuple[str, Action]]:
@@ -22,8 +41,8 @@ def labelled_actions(node: OutlineStep) -> list[tuple[str, Action]]:
     look = plan.look if plan.if_exists is IfExists.ASK else None
     labelled = [("look", look), ("do", plan.action), ("probe", plan.probe)]
     if plan.snapshot:
-        labelled = [("snapshot", plan.look), ("do", plan.action)]
-    labelled += [("undo", undo) for undo in plan.compensations]
+        labelled = [("snapshot", plan.look if reads_snapshot(plan) else None), ("do", plan.action)]
+    labelled += [("undo", undo) for undo in plan.compensations if not plan.closes]
     return [(label, action) for label, action in labelled if action and not node.is_skipped]
 
 
@@ -67,7 +86,10 @@ def remarks(node: OutlineStep) -> list[str]:
 
 
 def _about_when(node: OutlineStep) -> Iterator[str]:
+    if node.plan.closes and not node.is_skipped:
+        yield _CLOSINGS[node.plan.closes]
     if (when := node.plan.when) is None:
+        yield from ["skipped"] * node.is_skipped
         return
     if when.source == "false":
         yield "skipped"
@@ -81,7 +103,8 @@ def _about_kind(node: OutlineStep) -> Iterator[str]:
     plan = node.plan
     if plan.kind is Kind.LOOP and not node.is_skipped:
         items = "items not known yet" if node.items is None else counted(len(node.items), "item")
-        yield items + (f", {plan.concurrency} at a time" if plan.concurrency > 1 else "")
+        width = node.concurrency or written(plan.children[0])["concurrency"]
+        yield items + (f", {width} at a time" if width != 1 else "")
         if node.max_failures is not None:
             yield f"{node.max_failures:,} may fail"
         elif plan.max_failures:
@@ -103,8 +126,11 @@ def _about_ending(node: OutlineStep) -> Iterator[str]:
     if plan.if_exists and not node.is_skipped:
         asks = plan.if_exists is IfExists.ASK
         yield f"if it exists: {'its undo waits for a person' if asks else plan.if_exists}"
-    if plan.on_failure is not None and plan.kind is not Kind.LOOP:
-        yield f"on failure: {plan.on_failure}"
+    policy = plan.on_failure if plan.kind is not Kind.LOOP else None
+    if node.parent and is_wrapper(node.parent.path) and not plan.closes:
+        policy = node.parent.plan.on_failure
+    if policy is not None:
+        yield f"on failure: {policy}"
     if plan.pivot:
         yield "pivot"
 

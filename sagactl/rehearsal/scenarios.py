@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from sagactl.core.plan import Kind, Step
+from sagactl.core.plan import Closing, Kind, Step
 from sagactl.rehearsal.outline import Outline, OutlineStep
 from sagactl.rehearsal.undos import Undos
 from sagactl.spec.kinds.http import is_download
@@ -89,6 +89,8 @@ def _applies(fault: Fault, step: Step, undos: Undos) -> bool:
     if fault in EXPOSURES:
         return _can_expose(fault, step, undos)
     if fault is Fault.UNDO_TWICE:
+        if step.closes is Closing.FINALLY:
+            return False  # It has run before the drill undoes the saga, and runs only once.
         return any(undo.idempotent for undo in step.compensations)
     return step.action is not None and (step.action.idempotent or fault is not Fault.TWICE)
 

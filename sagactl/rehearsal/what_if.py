@@ -191,7 +191,7 @@ class WhatIfs:
             self._copy(block.plan, (), block.max_failures == 0),
             bool(self._pivots.within(before)),
             bool(self._pivots.within(after)),
-            block.plan.concurrency > 1,
+            block.concurrency != 1,
         )
         levels, spans = self._around_block(block)
         return (*levels, level), (*spans, before, after)

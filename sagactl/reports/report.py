@@ -19,6 +19,7 @@ from sagactl.journal.records import RunRecord, urgency
 from sagactl.reports.current import Present, Question
 from sagactl.reports.headings import HEADINGS
 from sagactl.reports.words import clipped, timestamp
+from sagactl.reports.wrappers import is_wrapper, unwrapped
 
 # The fields of a run's record that its JSON has only when they are set.
 _IF_KNOWN = ("started_by", "choice", "rerun_of", "rerun_as")
@@ -62,8 +63,8 @@ def item_of(step: StepState) -> Value:
 
 def label_of(run: Run, step: StepState) -> str:
     """Its path and its item, since `hosts[16]` is easily taken for the host web16."""
-    item = item_of(step)
-    return step.path if item is None else f"{step.path} ({clipped(str(run.mask(item)), 40)})"
+    path, item = unwrapped(step.path), item_of(step)
+    return path if item is None else f"{path} ({clipped(str(run.mask(item)), 40)})"
 
 
 class Report:
@@ -78,7 +79,7 @@ class Report:
 
     @cached_property
     def steps(self) -> list[StepState]:
-        return self._state.in_file_order()
+        return [step for step in self._state.in_file_order() if not is_wrapper(step.path)]
 
     @cached_property
     def error(self) -> str | None:
@@ -142,12 +143,13 @@ class Report:
     @cached_property
     def rolled_back(self) -> list[StepState]:
         """The steps that failed under `on_failure: undo`, and have nothing left to undo."""
-        return [step for step in self.steps if step.turned_back_at is not None and not step.owed]
+        steps = self._state.in_file_order()
+        return [step for step in steps if step.turned_back_at is not None and not step.owed]
 
     def _unit_json(self, unit: StepState) -> dict[str, object]:
         cause, mask = cause_of(unit), self.run.mask
         item = {"item": mask(unit.scope.loop["item"])} if unit.scope.loop else {}
-        return {"id": unit.path, **item, "step": cause.path, "error": mask(cause.error)}
+        return {"id": unwrapped(unit.path), **item, "step": cause.path, "error": mask(cause.error)}
 
     @cached_property
     def descriptions(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from sagactl.core.events import EventType as E
-from sagactl.core.plan import Kind
+from sagactl.core.plan import Closing, Kind
 from sagactl.core.rules.units import turned_back_around
 from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import ACTIVE, BUSY, RunStatus, Status
@@ -14,6 +14,7 @@ from sagactl.reports.headings import HEADINGS
 from sagactl.reports.report import Report, item_of
 from sagactl.reports.step_words import tries_of
 from sagactl.reports.words import counted, duration
+from sagactl.reports.wrappers import unwrapped
 
 # A "look" is how a step is drawn: its word, colour and sign. Where one must stand for several, the
 # earliest in this list wins.
@@ -138,7 +139,7 @@ class Picture:
 
     def _name(self, step: StepState) -> str:
         if step.parent is None or step.parent.plan.kind is not Kind.LOOP:
-            return step.plan.id
+            return unwrapped(step.plan.id)
         name, item = step.path.rpartition(".")[2], item_of(step)
         return name if item is None else f"{name} ({self._report.run.mask(item)})"
 
@@ -165,9 +166,14 @@ class Picture:
         return [f"{count:,} {label}" for label, count in labels.items() if count]
 
     def _fill(self, part: Part, block: StepState) -> None:
-        children: Sequence[StepState] = block.children
-        if not children and block.status is Status.PENDING:
-            children = [StepState(plan, "", block.scope, None) for plan in block.plan.children]
+        children = _children_of(block)
+        # Among parallel branches, a wrapper is what keeps its two steps in order.
+        if block.plan.kind is not Kind.PARALLEL:
+            children = [
+                each
+                for child in children
+                for each in (child.plan.is_wrapper and _children_of(child)) or [child]
+            ]
         stretches = self._stretches(children)
         for first, *others in stretches:
             if others:
@@ -238,6 +244,12 @@ class Picture:
         return min(LOOKS.index(self._look(step)) for step in (item, *item.descendants()))
 
 
+def _children_of(block: StepState) -> Sequence[StepState]:
+    if block.children or block.status is not Status.PENDING:
+        return block.children
+    return [StepState(plan, "", block.scope, None) for plan in block.plan.children]
+
+
 def _kind_and_tries(step: StepState) -> list[str]:
     plan, notes = step.plan, []
     if plan.kind is Kind.LOOP and step.inner:
@@ -246,6 +258,7 @@ def _kind_and_tries(step: StepState) -> list[str]:
     elif plan.kind not in (Kind.ACTION, Kind.SEQUENCE):
         names = {Kind.PARALLEL: "in parallel", Kind.SAGA: "child saga", Kind.LOOP: "loop"}
         notes.append(names.get(plan.kind, plan.kind.value))
+    notes.append("finally" if plan.closes is Closing.FINALLY else "")
     notes.append("pivot" if plan.pivot else "")
     if step.undo_attempts > 1:
         notes.append(counted(step.undo_attempts, "undo attempt"))

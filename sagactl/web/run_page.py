@@ -29,6 +29,7 @@ from sagactl.reports.step_words import inputs_wanted_by, tries_of
 from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import attempt_name, describe
+from sagactl.reports.wrappers import is_shown
 from sagactl.secrets.masking.screen import without_colours
 from sagactl.secrets.masking.tokens import shown_data
 from sagactl.web.graph import Picture
@@ -110,7 +111,7 @@ def _details(report: Report, query: Query, chosen: StepState | None) -> dict[str
         events = [event for event in events if event.step in paths]
         steps = [step for step in steps if step.path in paths]
     step_page = query.page("steps", steps, _ROWS_PER_PAGE)
-    event_page = query.page("events", events, _ROWS_PER_PAGE)
+    event_page = query.page("events", list(filter(is_shown, events)), _ROWS_PER_PAGE)
     attempt_page = query.page("attempts", list(attempts_in(events)), _ATTEMPTS_PER_PAGE)
     event_data = [(event, shown_data(event, without_result=True)) for event in event_page.rows]
     timeline = timeline_of(events, report.status, present.now)

@@ -59,7 +59,7 @@ def test_random_sagas_are_drawn_whatever_they_use():
         for saga in (nested_saga(seed), fleet_saga(seed)):
             graph = lower(compile_plan(saga.documents, d.FILE))
             labels, _ = read(flowchart(graph))
-            names = {node.name.replace("[]", "[*]") for node in graph.walk()}
+            names = {node.name.replace("[]", "[*]").rstrip("+") for node in graph.walk()}
             assert names <= {label.partition(" (")[0] for label in labels}
 
 

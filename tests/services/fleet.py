@@ -85,9 +85,9 @@ class Host:
         return sorted(str(path.relative_to(shop)) for path in shop.rglob("*"))
 
     def log_calls(self, program, then=":"):
-        """Has the program note the step that calls it, and run `then` once it has acted."""
+        """Has the program note each call, and run `then` once it has acted."""
         real = self._programs.get(program) or shutil.which(program)
-        note = f'echo "${{SAGA_STEP##*.}}" >> {self.home}/calls'
+        note = f"echo {program} >> {self.home}/calls"
         write_program(self.home / "bin" / program, f'{note}; {real} "$@" || exit; {then}')
 
     def calls(self):

@@ -46,8 +46,8 @@ def test_a_bad_host_is_undone_alone(cli, fleet):
     sick.sicken_on_new_release()
     result = cli.finish(deploy(cli, fleet), code=0)
     assert_only_old_on(fleet, [rejecting, sick])
-    assert "hosts[2].check (web3)" in result.output
-    assert "hosts[11].health (web12)" in result.output
+    assert "hosts[2].switch.on_change (web3)" in result.output
+    assert "hosts[11].serve.on_change (web12)" in result.output
 
 
 def test_three_bad_hosts_undo_the_fleet(cli, fleet):
@@ -55,7 +55,7 @@ def test_three_bad_hosts_undo_the_fleet(cli, fleet):
         fleet.hosts[index].reject_new_config()
     result = cli.finish(deploy(cli, fleet), code=3)
     assert_only_old_on(fleet, fleet.hosts)
-    assert "hosts[0].health (web1): completed" in result.output
+    assert "hosts[0].serve.on_change (web1): completed" in result.output
     assert "web20" not in result.output
 
 
@@ -90,4 +90,4 @@ def test_a_killed_runner_repeats_nothing(cli, fleet, program):
     cli("resume", "last", code=0)
     assert_only_old_on(fleet, [])
     for host in fleet.hosts:
-        assert host.calls() == ["stage", "switch", "check", "reload"], host.name
+        assert host.calls() == ["tar", "mv", "nginx", "nginx"], host.name

@@ -50,7 +50,8 @@ def events_of_step(
 
 def _within(plan: Step) -> Iterator[Step]:
     """The step and all inside it. The run's state lacks a loop's body until the loop starts."""
-    yield plan
+    if not plan.is_wrapper:
+        yield plan
     for child in plan.children:
         yield from _within(child)
 

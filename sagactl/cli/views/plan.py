@@ -2,11 +2,11 @@
 
 import os
 
-from sagactl.core.plan import IfExists, Placeholder
+from sagactl.core.plan import IfExists, Placeholder, Step
 from sagactl.core.values.json_types import Fields
 from sagactl.errors import some_of
 from sagactl.rehearsal.outline import MOST_ITEMS_LAID_OUT, Outline, OutlineStep
-from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, remarks
+from sagactl.rehearsal.preview import as_lines, labelled_actions, preview, reads_snapshot, remarks
 from sagactl.rehearsal.step_lists import StepList
 from sagactl.rehearsal.traps import find_notes, find_traps
 from sagactl.rehearsal.undos import Undos
@@ -26,6 +26,7 @@ _MOST_IN_JSON = 100
 _MOST_IN_TRAP = 8
 _HEADINGS = ("IF", "IS", "THE RUN ENDS", "UNDONE, IN ORDER", "STAYS IN PLACE")
 _ABOUT_PROBES = 'For a step with a probe, "in doubt" assumes that the probe cannot tell either.'
+_ABOUT_FILES = 'For a file, "in doubt" assumes that it has been changed.'
 _ABOUT_SNAPSHOTS = 'For a step with a snapshot, "in doubt" assumes that it has acted.'
 
 
@@ -36,7 +37,9 @@ class PlanView:
         inputs = inputs | {name: Placeholder(f"‹inputs.{name}›") for name in self._missing}
         self._outline = Outline(definition.plan, inputs, MOST_ITEMS_LAID_OUT)
         self._sections = {"steps": self._outline.root, **self._outline.epilogues}
-        has_snapshots = any(n.plan.snapshot for t in self._sections.values() for n, _ in t.walk())
+        has_snapshots = any(
+            reads_snapshot(n.plan) for t in self._sections.values() for n, _ in t.walk()
+        )
         self._label_width = len("snapshot  " if has_snapshots else "probe ")
         # No secret is needed, but one that is set may have found its way into an input.
         self._mask = Vault(available_secrets(definition.secrets)).mask
@@ -74,13 +77,16 @@ class PlanView:
             lines.append([f"A run also needs these inputs: {', '.join(self._missing)}"])
         for name, top in self._sections.items():
             lines += [[], [(f"{name}:", "dim")], *self._steps(top, in_full)]
+        if expect := self._definition.plan.expect:
+            text = f" a completed run exits with 7 unless {self._mask(expect.source)}"
+            lines += [[], [("expect:", "dim"), text]]
         if self._what_ifs:
             table = self._table(in_full)
             lines += [[], *table]
             if any("…" in unstyled(row) for row in table):
                 lines.append([("--all writes these lists out in full.", "dim")])
             doubted = (case.step.plan for case in self._what_ifs if case.fault == IN_DOUBT)
-            about = {_ABOUT_SNAPSHOTS if s.snapshot else _ABOUT_PROBES for s in doubted if s.probe}
+            about = {_about_doubt(step) for step in doubted if step.probe}
             lines += [[(text, "dim")] for text in sorted(about)]
         lines.append([])
         for trap in (*self._traps, *self._notes):
@@ -128,6 +134,12 @@ class PlanView:
         return columns(rows)
 
 
+def _about_doubt(step: Step) -> str:
+    if step.snapshot is None:
+        return _ABOUT_PROBES
+    return _ABOUT_SNAPSHOTS if reads_snapshot(step) else _ABOUT_FILES
+
+
 def _row(case: WhatIf, in_full: bool = False) -> list[Span]:
     lists = (_few(names, in_full) for names in (case.undone, case.in_place))
     return [case.step.path, case.fault, status_span(case.status), *lists]
@@ -159,7 +171,7 @@ def _step_json(node: OutlineStep) -> Fields:
         "action": preview(plan.action, node),
         "if_exists": written(plan).get("if_exists"),
         "look": preview(plan.look, node) if plan.look and plan.if_exists is IfExists.ASK else None,
-        "snapshot": preview(plan.look, node) if plan.look and plan.snapshot else None,
+        "snapshot": preview(plan.look, node) if plan.look and reads_snapshot(plan) else None,
         "probe": preview(plan.probe, node) if plan.probe and not plan.snapshot else None,
-        "compensate": [preview(undo, node) for undo in plan.compensations],
+        "compensate": [preview(undo, node) for undo in plan.compensations if not plan.closes],
     }

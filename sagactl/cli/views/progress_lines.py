@@ -14,6 +14,7 @@ from sagactl.reports.lines import Line, safe, unstyled
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.summary import Summary
 from sagactl.reports.words import describe, duration, timestamp
+from sagactl.reports.wrappers import is_shown
 from sagactl.secrets.masking.tokens import shown_data
 
 # Each of these is followed at once by an event that says more.
@@ -25,7 +26,7 @@ def _worth_a_line(events: Sequence[Event]) -> list[Event]:
     """A probe's "no" is stored as a failed attempt, which is left out: the next event says it."""
     kept: list[Event] = []
     failures: dict[str | None, Event] = {}
-    for event in events:
+    for event in filter(is_shown, events):
         failure = failures.pop(event.step, None)
         if event.type is E.ATTEMPT_FAILED:
             failures[event.step] = event

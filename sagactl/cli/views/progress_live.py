@@ -19,6 +19,7 @@ from sagactl.engine.run import Run
 from sagactl.reports.lines import Line, Span, columns
 from sagactl.reports.report import label_of
 from sagactl.reports.words import STYLES, duration, status_span
+from sagactl.reports.wrappers import is_wrapper, unwrapped
 from sagactl.spec.compiler import FAILED_STEP, PUBLISH_ATTEMPTS
 
 _REDRAW_EVERY_S = 0.1
@@ -128,6 +129,9 @@ class LiveView(Progress):
         for child in children:
             if child.plan.id == FAILED_STEP and child.status is Status.SKIPPED:
                 continue  # The compiler added this step, and it had nothing to do.
+            if is_wrapper(child.path) and child.children:
+                yield from self._entries(child, depth, most, room)
+                continue
             yield child, depth
             if child.status in BUSY or child.status in _TROUBLED:
                 yield from self._entries(child, depth + 1, most, room)
@@ -148,7 +152,7 @@ class LiveView(Progress):
         if step.status is Status.RUNNING and step.started_at:
             took_s = now - step.started_at
         is_item = step.parent is not None and step.parent.plan.kind is Kind.LOOP
-        name = step.plan.id + (step.path[step.path.rfind("[") :] if is_item else "")
+        name = unwrapped(step.plan.id) + (step.path[step.path.rfind("[") :] if is_item else "")
         if is_item:
             name += label_of(self._run, step).removeprefix(step.path)
         return [

@@ -18,6 +18,7 @@ from sagactl.reports.step_words import tries_of
 from sagactl.reports.summary import Summary
 from sagactl.reports.timeline import timeline_of
 from sagactl.reports.words import describe, status_span, timestamp
+from sagactl.reports.wrappers import is_shown, unwrapped
 from sagactl.secrets.masking.tokens import shown_data
 
 _BAR_WIDTH = 24
@@ -122,9 +123,11 @@ def _timeline(report: Report) -> list[Line]:
 
 
 def _event_rows(event: Event) -> list[Row]:
-    data = shown_data(event, without_result=True)
+    if not is_shown(event):
+        return []
+    data, step = shown_data(event, without_result=True), unwrapped(event.step or "")
     text = describe(event, data)
     key = f" (key {event.data['key']})" if data.get("attempt") == 1 and "moment" not in data else ""
-    row: list[Span] = [(timestamp(event.at, with_ms=True), "dim"), event.step or "", text + key]
+    row: list[Span] = [(timestamp(event.at, with_ms=True), "dim"), step, text + key]
     diff: list[Row] = [["", "", f"| {line}"] for line in data.get("diff", "").splitlines()]
     return [row, *diff]

@@ -10,7 +10,7 @@ from sagactl.core.effects import effects_of
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate
 from sagactl.core.outcomes import Effect
-from sagactl.core.plan import Action, ExpressionError, Kind, T, UnknownYetError
+from sagactl.core.plan import Action, Closing, ExpressionError, Kind, T, UnknownYetError
 from sagactl.core.rules.consent import undo_needs_consent
 from sagactl.core.rules.repair import question_about
 from sagactl.core.steps import StepState
@@ -30,17 +30,14 @@ from sagactl.secrets.masking.vault import Vault
 # A run that is only inspected has placeholders for its secrets. In a URL they are percent-encoded,
 # and must be decoded again to be shown as masked.
 _ENCODED_TOKEN = re.compile("%EE%80%8[02].*?%EE%80%8[13]")
+_CLOSINGS = {Closing.ON_CHANGE: "runs again", Closing.FINALLY: "its group's `finally`"}
 
 
 class UndoView:
     def __init__(self, run: Run, request: Compensate) -> None:
         self._run, state = run, run.state
         actions = [step for step in state.root.descendants() if step.plan.kind is Kind.ACTION]
-        self.steps = [
-            step
-            for step in reversed(actions)
-            if step.path in request.undo or (_is_owed(step) and step.path not in request.keep)
-        ]
+        self.steps = _undone_in(state.root, request)
         unasked = (step for step in self.steps if step.path not in request.undo)
         self._undecided = list(filter(undo_needs_consent, unasked))
         groups = effects_of(state)
@@ -72,6 +69,8 @@ class UndoView:
         lines: list[Line] = [[f"{record.saga} ", (record.id, "bold"), f" would undo {count}"]]
         for step in self.steps[:most]:
             remark = " (in doubt)" if step.possible_effect.is_unsure else ""
+            if step.plan.closes:
+                remark = f" ({_CLOSINGS[step.plan.closes]})"
             if step in self._undecided:
                 remark = f" ({shown(question_about(step))}: give --step or --keep)"
             lines.append(["  ", (label_of(self._run, step), "bold"), (remark, "yellow")])
@@ -126,6 +125,23 @@ def _decoded(value: object) -> object:
     if not isinstance(value, str):
         return value
     return _ENCODED_TOKEN.sub(lambda token: unquote(token[0]), value)
+
+
+def _undone_in(block: StepState, request: Compensate) -> list[StepState]:
+    """Newest first, but a group's closers come last."""
+    steps: list[StepState] = []
+    for step in reversed(block.children):
+        if step.plan.kind is not Kind.ACTION:
+            steps += _undone_in(step, request)
+        elif step.plan.closes is None and step.path not in request.keep:
+            steps += [step] * (step.path in request.undo or _is_owed(step))
+    has_change = any(step.plan.closes is None for step in steps)
+    return steps + [
+        closer
+        for closer in block.closers
+        if closer.owed or (has_change and closer.plan.closes is Closing.ON_CHANGE)
+        if closer.path not in request.keep
+    ]
 
 
 def _is_owed(step: StepState) -> bool:

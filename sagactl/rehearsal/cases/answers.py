@@ -13,7 +13,7 @@ from sagactl.core.calls import Call, Role
 from sagactl.core.event_data import Result
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.core.plan import Kind, Step
-from sagactl.core.rendered import HttpRequest, Tls
+from sagactl.core.rendered import FileRequest, HttpRequest, Tls
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import to_readable_json
 from sagactl.errors import did_you_mean
@@ -21,6 +21,7 @@ from sagactl.rehearsal.cases.case import Answer
 from sagactl.rehearsal.cases.names import actions_of
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.secrets.masking.vault import Vault
+from sagactl.spec.kinds.file import READING_FIELDS
 from sagactl.spec.kinds.table import KINDS, SomeKind
 
 _FAULTS = (Word.OK, Word.REFUSED, Word.NEVER_SENT, Word.LOST_REPLY, Word.TIMEOUT)
@@ -45,6 +46,7 @@ def objection_to(answer: Answer, steps: Sequence[Step], role: Role) -> str | Non
             words += [*_FAULTS, *[Word.HALFWAY] * kind.is_command]
             words += _READINGS if role is Role.PROBE and step.snapshot else ()
             fields += _REPLY_FIELDS if _is_request(kind) else kind.result_fields
+            fields += READING_FIELDS if role is Role.PROBE and kind.key == "file" else ()
     if not words:
         return "a sleep takes no answer"
     known = ", ".join(dict.fromkeys([*words, *fields]))
@@ -70,7 +72,17 @@ async def outcome_of(call: Call, request: object, next_answer: Callable[[], Answ
         return await _PaperHttp(call, cast(HttpRequest, request), next_answer).outcome()
     if kind.is_command:
         return _of_command(call, kind, next_answer())
-    return _of_any_kind(call, kind, next_answer())
+    answer = next_answer()
+    if isinstance(request, FileRequest) and (answer is Word.OK or isinstance(answer, dict)):
+        given = answer if isinstance(answer, dict) else {}
+        usual = file_reading("link" if "link" in given else "file") if call.action.moment else {}
+        answer = {**usual, "path": request.path, **given}
+    return _of_any_kind(call, kind, answer)
+
+
+def file_reading(type: str) -> Fields:
+    """What a case need not spell out."""
+    return {"type": type, "is_absent": type == "absent"}
 
 
 def _output(fields: Fields, key: str) -> str:

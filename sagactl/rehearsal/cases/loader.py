@@ -28,7 +28,8 @@ from sagactl.spec.walking import sources_of
 
 _VALIDATOR = Draft202012Validator(SCHEMA)
 # Under any other key, `on`, `0755` and `1.10` stay as typed.
-_TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size", "overwrite")
+_FLAGS = ("overwrite", "directory", "absent", "restore", "new_login")
+_TYPED_KEYS = ("json", "data", "status", "exit_code", "inputs", "seconds", "size", *_FLAGS)
 
 
 def load_suites(arguments: Iterable[str]) -> list[Suite]:

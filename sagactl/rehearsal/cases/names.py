@@ -12,6 +12,7 @@ from sagactl.core.plan import Action, Kind, Plan, Step
 from sagactl.core.steps import StepState
 from sagactl.engine.tally import pattern_of
 from sagactl.errors import did_you_mean
+from sagactl.reports.wrappers import is_wrapper, unwrapped
 
 T = TypeVar("T")
 
@@ -85,7 +86,7 @@ class StepIndex:
         self._steps: dict[str, list[Step]] = {}
         for top in (*plan.root.children, *plan.root.cleanup, *plan.escalation):
             for path, step in _walk(top, top.id, ""):
-                for key in {path, step.id}:
+                for key in {path, unwrapped(step.id)}:
                     self._steps.setdefault(key, []).append(step)
 
     def find(self, name: Name) -> list[Step]:
@@ -106,7 +107,8 @@ class StepIndex:
 
 
 def _walk(step: Step, path: str, prefix: str) -> Iterator[tuple[str, Step]]:
-    yield path, step
+    if not is_wrapper(path):
+        yield path, step
     if step.kind is Kind.LOOP:
         yield from _walk(step.children[0], f"{path}[*]", f"{path}[*].")
         return

@@ -19,7 +19,7 @@ from sagactl.core.values.comparing import Compared
 from sagactl.core.values.json_types import Fields
 from sagactl.core.values.model import to_readable_json
 from sagactl.core.values.names import RunNames
-from sagactl.rehearsal.cases.answers import outcome_of
+from sagactl.rehearsal.cases.answers import file_reading, outcome_of
 from sagactl.rehearsal.cases.case import Answer, Given
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.rehearsal.writes import is_patch, merged
@@ -97,7 +97,9 @@ class Thing:
         assert look is not None
         code = min(look.refused, default=1) if value is ABSENT else 0
         fields: dict[str, object] = {"exit_code": code, "stdout": "", "stderr": ""}
-        if not look.is_command:
+        if look.kind == "file":
+            fields = {**file_reading("absent" if value is ABSENT else "file")}
+        elif not look.is_command:
             text = "" if value is ABSENT else value
             text = text if isinstance(text, str) else to_readable_json(cast(Fields, text))
             fields = {"status": code or 200, "headers": {}, "text": text}

@@ -125,7 +125,7 @@ class File(ActionKind[dict[str, Any], FileRequest]):
         return render
 
     def preview(self, request: FileRequest) -> Fields:
-        wanted = dict(request.wanted)
+        wanted = {} if request.restores else dict(request.wanted)
         if isinstance(mode := wanted.get("mode"), int):
             wanted["mode"] = f"{mode:04o}"
         restores = {"restore": True} if request.restores else {}
