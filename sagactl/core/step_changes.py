@@ -275,7 +275,7 @@ def _step_failed(tree: StepTree, step: StepState, event: EventOf[d.Failure]) -> 
     elif not step.owes_undo:
         step.parent.finished_children += 1
     if step.error and then in (Policy.COMPENSATE, Policy.PAUSE):
-        tree.error = tree.error or f"{step.path}: {step.error}"
+        tree.error = tree.error or f"{step.path.removesuffix('+')}: {step.error}"
 
 
 @_on(E.STEP_CANCELLED)
