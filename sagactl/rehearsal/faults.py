@@ -186,7 +186,7 @@ class Injector:
         if plan.snapshot is None or plan.look is None:
             return False
         if call.action.kind == "file":  # Its undo goes by a reading, as `restore` does.
-            return call.role is Role.COMPENSATION and repeat.ending is Ending.REJECTED
+            return call.role is Role.COMPENSATION and repeat.effect is Effect.NONE
         return status in call.action.not_now or status in plan.look.refused
 
     async def _wait_for_open_calls(self) -> bool:

@@ -171,8 +171,7 @@ class Outline:
         if node.plan.max_failures:
             node.max_failures = _share(node, node.plan.max_failures)
         if node.plan.width:
-            width = _share(node, node.plan.width)
-            node.concurrency = None if width is None else max(width, 1)
+            node.concurrency = _share(node, node.plan.width)
         loops: dict[str, Fields] = {"*": {}}
         if node.items is not None and len(node.items) <= self._most_items:
             loops = {

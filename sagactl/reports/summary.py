@@ -19,6 +19,7 @@ from sagactl.reports.headings import HEADINGS
 from sagactl.reports.lines import Line, Row, columns, next_rows
 from sagactl.reports.report import Report, label_of
 from sagactl.reports.words import status_span, timestamp
+from sagactl.reports.wrappers import unwrapped
 
 # How many rows may have the same label.
 _MOST_DETAILED = 8
@@ -105,7 +106,7 @@ class Summary:
         cleanups = [top for top in state.epilogues if top.plan.id == "finally"]
         # An escalation has a label of its own, and only the latest `finally` still counts.
         left_out = {step for top in (*escalations, *cleanups[:-1]) for step in top.descendants()}
-        steps = [step for step in self._report.steps if step not in left_out]
+        steps = [step for step in state.in_file_order() if step not in left_out]
         request, abandonment = state.undo_request, state.abandonment
         texts = {
             ("failed:", "red"): self._failures(steps),
@@ -147,7 +148,7 @@ class Summary:
         """The steps' errors. The one that stopped the run comes first."""
         cause = self._state.error
         errors = {
-            f"{step.path}: {step.error}": f"{label_of(self._run, step)}: {step.error}"
+            f"{unwrapped(step.path)}: {step.error}": f"{label_of(self._run, step)}: {step.error}"
             for step in steps
             if step.error
         }
