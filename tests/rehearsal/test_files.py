@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.sshd import sshd as sshd
+
 pytestmark = pytest.mark.slow
 
 SAGA = """\
@@ -85,3 +87,19 @@ def test_a_drill_needs_no_verify_and_finds_nothing(cli):
     assert "not reached" not in text
     assert old.read_text() == "keep me\n"
     assert not {"out", "current"} & {path.name for path in cli.folder.iterdir()}
+
+
+def test_a_drill_and_a_plan_reach_files_on_a_host(cli, sshd):
+    saga = cli.write(f"""\
+defaults: {{ssh: {{config: "{sshd.client_config}"}}}}
+steps:
+  - id: motd
+    host: web1
+    file: {{path: motd, content: new}}
+    on_change: {{shell: cat motd >> loaded}}
+""")
+    (sshd.home / "motd").write_text("old\n")
+    assert "do    ssh web1\n" in cli("plan", saga, code=0).stdout
+    cli("drill", saga, "--yes", code=0)
+    assert (sshd.home / "motd").read_text() == "old\n"
+    assert (sshd.home / "loaded").read_text().endswith("newold\n")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.dashboard import Dashboard
 from tests.support.terminal import Terminal
 from tests.web.test_run_picture import picture
 
@@ -68,6 +69,10 @@ def test_no_view_of_a_run_has_a_wrapper(cli):
     report = cli("history", "last", "--json", code=0).json
     assert report["rolled_back"][-1]["id"] == "switch"
     assert not WRAPPER.search(text + str(report["steps"]))
+    with Dashboard(cli) as dashboard:
+        page = dashboard.get(f"/runs/{report['id']}").text
+    assert "switch.on_change" in page
+    assert not WRAPPER.search(page)
     hosts, *others = picture(cli).parts
     assert [part.name for part in others] == ["switch", "switch.on_change"]
     assert "2 at a time" in hosts.notes
