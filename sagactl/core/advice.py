@@ -270,7 +270,7 @@ def _verdicts_on(step: StepState) -> Iterator[tuple[str, str]]:
             yield never_happened
         return
     if step.status is Status.STUCK:
-        yield "--undone", "if you have undone it by hand"
+        yield "--undone", f"if you have {'run' if step.plan.closes else 'undone'} it by hand"
     elif step.effect.is_unsure:
         yield "--done", "if you find that it took effect"
     elif step.effect is Effect.APPLIED:

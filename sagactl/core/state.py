@@ -12,7 +12,7 @@ from sagactl.core import event_data as d
 from sagactl.core.events import Data, Event, EventOf, Holding
 from sagactl.core.events import EventType as E
 from sagactl.core.identity import SAMPLED, Identity
-from sagactl.core.plan import Kind, Plan, Policy, Step
+from sagactl.core.plan import Closing, Kind, Plan, Policy, Step
 from sagactl.core.step_changes import STEP_CHANGES
 from sagactl.core.steps import Scope, StepState
 from sagactl.core.transitions import BUSY, RUN_TRANSITIONS, STEP_TRANSITIONS, RunStatus, Status
@@ -155,8 +155,10 @@ class RunState(StepTree):
         stack = [self.top]
         while stack:
             step = stack.pop()
-            step.policies, step.is_blocked, step.cursor, step.probed = frozenset(), False, 0, False
-            step.is_doomed = False
+            # A group that is being stepped over may have begun its `finally`, so that stands.
+            has_finally = any(closer.plan.closes is Closing.FINALLY for closer in step.closers)
+            step.policies &= {Policy.CONTINUE} if has_finally else set()
+            step.is_blocked, step.cursor, step.probed, step.is_doomed = False, 0, False, False
             for tried in (step, *step.descendants()) if step.owes_undo else (step,):
                 if tried.current is not None:
                     tried.current.start_afresh()

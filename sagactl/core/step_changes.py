@@ -291,7 +291,8 @@ def _step_cancelled(tree: StepTree, step: StepState, event: EventOf[d.Trouble]) 
 @_on(E.STEP_COMPENSATING)
 def _step_compensating(tree: StepTree, step: StepState, event: EventOf[d.Nothing]) -> None:
     step.start_unwinding()
-    if step.owed > sum(closer.owed for closer in step.closers):
+    inside = step.descendants() if step.closers else ()
+    if any(each.owed and not (each.children or each.plan.closes) for each in inside):
         tree.owe_closers(step, Closing.ON_CHANGE)
     if step.plan.closes and step.plan.action:
         step.forward = step.forward or Attempts(Role.FORWARD, step.plan.action)
@@ -313,6 +314,9 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
     if step.plan.kind is Kind.ACTION:
         tree.set_effect(step, Effect.NONE)
         tree.set_owed(step, False)
+        # It may be undone by hand, or with a unit, while a group around it is not being undone.
+        for block in () if step.plan.closes else step.outwards():
+            tree.owe_closers(block, Closing.ON_CHANGE)
 
 
 @_on(E.STEP_STUCK)

@@ -68,8 +68,13 @@ class StepTree:
     def owe_closers(self, block: StepState, why: Closing) -> None:
         """What such a step owes follows from its group, and not from its own effect."""
         for closer in block.closers:
-            if closer.plan.closes is why:
-                self.set_owed(closer, True)
+            if closer.plan.closes is not why:
+                continue
+            self.set_owed(closer, True)
+            if undo := closer.undo:
+                # An earlier call came too soon, and its key would have this one ignored.
+                undo.round, undo.is_replaced = undo.count, undo.open_attempt is not None
+                undo.effect = Effect.NONE if undo.effect is Effect.APPLIED else undo.effect
 
     def set_owed(self, step: StepState, is_owed: bool) -> None:
         change = is_owed - step.owed

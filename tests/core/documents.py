@@ -7,6 +7,7 @@ ALWAYS = "inputs.yes"
 NOT_SECOND_ITEM = "index != 1"
 BROKEN = "inputs.yes.missing"
 INPUTS = {"yes": True, "no": False}
+TWO = "${{ 2 if inputs.yes else 9 }}"
 GOOD = "result.good"
 
 

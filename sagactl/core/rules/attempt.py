@@ -14,9 +14,7 @@ def start(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     if _is_held_back(decisions, step, attempts):
         return
     # Each round of a poll has a key of its own, and a round that is in doubt keeps its key.
-    round = 0
-    if action.poll:
-        round = attempts.round if attempts.effect.is_unsure else attempts.count
+    round = attempts.count if action.poll and not attempts.effect.is_unsure else attempts.round
     key = decisions.state.identity.key(step.path, attempts.role, attempts.index, round)
     data: AttemptStart = {"direction": attempts.role, "attempt": attempts.count + 1, "key": key}
     if attempts.index:

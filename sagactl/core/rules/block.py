@@ -13,7 +13,7 @@ from sagactl.core.rules import units
 from sagactl.core.rules import wait as wait_rules
 from sagactl.core.rules.decisions import Decisions, policy_for
 from sagactl.core.state import Phase
-from sagactl.core.steps import StepState
+from sagactl.core.steps import Kept, StepState
 from sagactl.core.transitions import Status
 from sagactl.core.values.json_types import Fields
 
@@ -136,9 +136,13 @@ def _begin(decisions: Decisions, step: StepState) -> None:
 
 def _is_unwanted(decisions: Decisions, step: StepState) -> bool:
     if step.plan.closes is Closing.ON_CHANGE and step.parent:
-        inside = (each for each in step.parent.descendants() if not each.plan.is_harmless)
-        return all(each.effect is Effect.NONE for each in inside)
+        return not (step.owed or any(map(_may_have_changed, step.parent.descendants())))
     return step.plan.when is not None and not step.plan.when(decisions.names(step))
+
+
+def _may_have_changed(step: StepState) -> bool:
+    is_there = step.effect is not Effect.NONE or step.kept is Kept.TOLD
+    return is_there and (step.readings is not None or not step.plan.is_harmless)
 
 
 def _assert(decisions: Decisions, step: StepState) -> None:
@@ -179,7 +183,9 @@ def _end_forward(decisions: Decisions, block: StepState) -> None:
         policies.add(policy_for(block))
     if block.is_doomed:
         policies.add(Policy.UNDO)
-    if policies:
+    if policies == {Policy.CONTINUE} and block.owed and _awaits_finally(block):
+        decisions.record(E.STEP_CANCELLED, block)  # Once it is stepped over, nothing comes back.
+    elif policies:
         decisions.fail(block, error, next(policy for policy in Policy if policy in policies))
     elif not is_complete(block):
         decisions.record(E.STEP_CANCELLED, block)
@@ -190,6 +196,15 @@ def _end_forward(decisions: Decisions, block: StepState) -> None:
             decisions.record(E.STEP_COMPLETED, block, outputs=outputs_of(decisions, block))
         except ExpressionError as error:
             decisions.fail_outputs(block, f"outputs: {error}")
+
+
+def _awaits_finally(block: StepState) -> bool:
+    """Whether a halt has kept back a `finally` in it."""
+    owed = (step for step in block.descendants() if step.owed)
+    return any(
+        step.plan.closes is Closing.FINALLY and step.status in (Status.PENDING, Status.CANCELLED)
+        for step in owed
+    )
 
 
 def _end_unwinding(decisions: Decisions, block: StepState) -> None:

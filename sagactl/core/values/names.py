@@ -148,7 +148,8 @@ class RunNames(View):
         return self._state.identity.key(step.path, Role.FORWARD)
 
     def error_of(self, step: StepState) -> str:
-        return masked(cause_of(step).error)
+        is_wrapped = step.parent and step.parent.plan.is_wrapper and not step.plan.closes
+        return masked(cause_of(step.parent if step.parent and is_wrapped else step).error)
 
     def of_unstarted(self, plan: Step, block: StepState) -> Mapping[str, object]:
         return _unstarted(plan, block)
@@ -297,8 +298,10 @@ def _unstarted(plan: Step, block: StepState) -> Fields:
 
 
 def _view(step: StepState, names: RunNames) -> object:
+    if step.plan.is_wrapper and step.children:
+        return _view(step.children[0], names)
     if step.plan.is_wrapper:
-        return _view(step.children[0], names) if step.children else PENDING
+        return _unstarted(step.plan.children[0], step)
     return (LoopResults if step.plan.kind is Kind.LOOP else _Step)(step, names)
 
 
@@ -427,6 +430,5 @@ class _Members(View):
         return [plan.id for plan in _members_of(self._group.plan)]
 
     def __getitem__(self, step_id: str) -> object:
-        if step_id not in self._group.scope.steps and step_id in self._keys():
-            return PENDING  # Its wrapper has not started.
-        return _view(self._group.scope.steps[step_id], self._names)
+        steps = self._group.scope.steps
+        return _view(steps.get(f"{step_id}+") or steps[step_id], self._names)
