@@ -4,6 +4,7 @@ import re
 
 from sagactl.core.calls import Role
 from sagactl.core.rules.consent import awaiting_consent
+from tests.simulation.closers import Closers
 from tests.simulation.units import Units
 from tests.simulation.violations import require
 
@@ -21,6 +22,7 @@ class Checkers:
         self._saga = saga
         self._participants = world.participants
         self.units = Units(saga, world.participants)
+        self._closers = Closers(saga, world.participants, self.units)
         self.is_forced = False
         self.approved = set()
         self._open_attempts = {}
@@ -52,6 +54,7 @@ class Checkers:
             require(is_alert, "the escalation disturbed the run", event.seq)
         self._waiting.pop(event.step, None)
         self.units.committed(event)
+        self._closers.committed(event)
         if check := getattr(self, f"_on_{event.type}", None):
             check(event)
 
@@ -103,6 +106,9 @@ class Checkers:
             self._check_ending()
             return
         self._check_overlap(leaf, [self._saga.leaf(path) for path in others_in_flight])
+        self._closers.launched(leaf, call.role)
+        if leaf.closes:
+            return
         if call.role is Role.FORWARD:
             self._check_forward(leaf)
         else:
@@ -113,7 +119,7 @@ class Checkers:
         if not self._is_unwinding or set(self._waiting.values()) != {"backoff"}:
             return
         for leaf in map(self._saga.leaf, self._waiting):
-            for other in () if leaf.is_cleanup else self._saga.main:
+            for other in () if leaf.is_cleanup or leaf.closes else self._saga.main:
                 if other is leaf or not other.undos:
                     continue
                 level = leaf.parting(other)
@@ -183,7 +189,7 @@ class Checkers:
         branch = leaf.places[: level + 1]
         return any(
             other.path in self._undo_started
-            for other in self._saga.main
+            for other in (*self._saga.main, *self._saga.closers)
             if other.places[: level + 1] == branch
         )
 
@@ -198,6 +204,7 @@ class Checkers:
         return leaf.is_required and not self.units.widest_around(leaf)
 
     def _check_ending(self):
+        self._closers.check_ending(self._is_unwinding)
         for leaf in self._saga.main:
             if not (self._is_unwinding or self.units.widest_around(leaf)):
                 require(self._is_done(leaf) or not leaf.is_required, "an effect is lost", leaf.path)

@@ -30,6 +30,11 @@ def update_saga(seed):
     return nested_saga(seed, is_fleet=seed % 2, update_share=0.7)
 
 
+def closing_saga(seed):
+    """A nesting with `on_change`, groups that have a `finally`, and widths that are worked out."""
+    return nested_saga(seed, is_fleet=seed % 2, has_closers=True)
+
+
 def with_remarks(saga):
     """The same saga, with comments and log lines in every script."""
     documents = deepcopy(saga.documents)
@@ -40,9 +45,9 @@ def with_remarks(saga):
     return Saga(documents)
 
 
-def nested_saga(seed, is_fleet=False, update_share=0.0):
+def nested_saga(seed, is_fleet=False, update_share=0.0, has_closers=False):
     """Any nesting of the runbook features."""
-    generator = _Generator(seed, is_fleet, update_share)
+    generator = _Generator(seed, is_fleet, update_share, has_closers)
     root = generator.saga(depth=3)
     if generator.chance(0.15):
         root["deadline"] = generator.pick("2s", "45s", "2h")
@@ -52,12 +57,13 @@ def nested_saga(seed, is_fleet=False, update_share=0.0):
 
 
 class _Generator:
-    def __init__(self, seed, is_fleet=False, update_share=0.0):
+    def __init__(self, seed, is_fleet=False, update_share=0.0, has_closers=False):
         self._is_fleet, self._update_share = is_fleet, update_share
         self._random = random.Random(f"saga {seed}")
         self._numbers = count()
         self._has_pivots = self.chance(0.4)
-        self._ordinary_share = self.pick(0.0, 0.3, 0.7)
+        self._has_closers = has_closers
+        self._ordinary_share = 0.0 if has_closers else self.pick(0.0, 0.3, 0.7)
         self._may_wait = True
         self.children = {}
 
@@ -94,6 +100,8 @@ class _Generator:
             spec |= self._maybe(0.2, when=d.NOT_SECOND_ITEM)
         if is_cleanup:
             return spec | self._maybe(0.15, on_failure="continue")
+        if self._has_closers:
+            spec |= self._closers(spec)
         spec |= self._maybe(0.4 * self._is_fleet, on_failure="undo")
         spec |= self._maybe(0.2, on_failure=self.pick(*_POLICIES))
         if "foreach" in spec and spec.get("on_failure") != "compensate":
@@ -105,6 +113,19 @@ class _Generator:
             | self._maybe(0.12, on_stuck="continue")
             | self._maybe(0.12 * self._has_pivots, pivot=True)
         )
+
+    def _closers(self, spec):
+        keys, call = {}, self.pick(d.http, d.command)
+        if spec.keys() & {"steps", "parallel", "saga", "compensate", "exec"}:
+            keys |= self._maybe(0.5, on_change=call("do"))
+        if "steps" in spec and self.chance(0.7):
+            keys["finally"] = [
+                d.bare(f"s{next(self._numbers)}", call, **self._maybe(0.1, when=d.NEVER))
+                for _ in range(self.pick(1, 1, 2))
+            ]
+        if "foreach" in spec:
+            keys |= self._maybe(0.5, concurrency=self.pick("1%", "67%", "100%", d.TWO))
+        return keys | self._maybe(0.15, on_failure="continue")
 
     def _body(self, id, depth, is_cleanup):
         if depth and self.chance(0.45):

@@ -13,7 +13,8 @@ from tests.simulation.violations import require
 
 # Links are followed by path instead, and a cursor is only a shortcut.
 _ATTEMPTS = ("current", "forward", "undo")
-_LEFT_OUT = {"plan", "scope", "parent", "children", "inner", "cursor", "readings", *_ATTEMPTS}
+_LINKS = ("plan", "scope", "parent", "children", "closers", "inner")
+_LEFT_OUT = {*_LINKS, "cursor", "readings", *_ATTEMPTS}
 _of_step = attrgetter(*(field.name for field in fields(StepState) if field.name not in _LEFT_OUT))
 _of_track = attrgetter(*(field.name for field in fields(Attempts)))
 _of_readings = attrgetter(*(field.name for field in fields(Readings)))

@@ -196,6 +196,8 @@ class Operator:
         world = self._simulation.world
         if (participant := world.participants.get(step.path)) is None:
             return None
+        if participant.leaf.closes:
+            return _on_closer(step, flag, participant)
         if participant.leaf.sort:
             verdict, note, result = participant.truth(step.possible_effect != "none", bool(flag))
             if flag != "--undone":
@@ -210,6 +212,15 @@ class Operator:
         if step.possible_effect == "none":
             return Resolve(step.path, Verdict.DONE, "ada", BY_HAND, result)
         return Resolve(step.path, Verdict.NOT_DONE, "ada", "seen")
+
+
+def _on_closer(step, flag, participant):
+    if step.status not in ("failed", "stuck"):
+        return None
+    if not flag and not participant.runs and step.effect.is_unsure:
+        return Resolve(step.path, Verdict.NOT_DONE, "ada", "seen")
+    verdict = Verdict.UNDONE if step.status == "stuck" else Verdict.DONE
+    return Resolve(step.path, verdict, "ada", BY_HAND)
 
 
 def _approvals(state):

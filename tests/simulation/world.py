@@ -81,6 +81,19 @@ class Participant:
             self.handle(*self.on_the_way.pop(0), consents)
 
 
+class Closer(Participant):
+    """What is reloaded or tidied up. It can be called again, but a key that it knows is ignored."""
+
+    runs = 0
+
+    def honours_keys(self, verb):
+        return "http" in self.leaf.spec
+
+    def handle(self, call, verb, consents):
+        self.runs += not (self.honours_keys(verb) and call.key in self.seen_keys)
+        self.seen_keys.add(call.key)
+
+
 class World:
     def __init__(self, saga, luck, has_third_party=False):
         self._saga, self._luck, self.has_third_party = saga, luck, has_third_party
@@ -92,6 +105,8 @@ class World:
         self.consents = 0
 
     def _meet(self, leaf):
+        if leaf.closes:
+            return Closer(leaf)
         if leaf.sort == "update":
             return Updated(leaf, self, self._luck)
         return Ordinary(leaf, self, self._luck) if leaf.sort else Participant(leaf)
@@ -113,6 +128,8 @@ class World:
         if isinstance(participant := self.participants.get(event.step), Ordinary | Updated):
             participant.land(self.now)
             participant.committed(event)
+        elif isinstance(participant, Closer):
+            participant.runs += event.type == "step_resolved" and event.data["note"] == BY_HAND
         elif event.type == "step_resolved" and event.data["note"] == BY_HAND:
             key = IDENTITY.key(event.step, Role.FORWARD)
             if event.data["verdict"] == "done":
@@ -150,6 +167,8 @@ class World:
         if fault in (None, "lost reply", "bad result"):
             participant.handle(call, verb, self.consents)
             participant.take_late_arrivals(self.consents)
+        elif participant.leaf.closes:
+            pass  # No runner could put a late reload in its place, so it never arrives.
         elif fault == "late arrival" and participant.honours_keys(verb):
             # Without keys no runner could make a straggler safe, so there it never arrives.
             participant.on_the_way.append((call, verb))
