@@ -22,6 +22,8 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
         if step.plan.kind is Kind.ACTION and not step.plan.is_harmless:
             for name in _headings_of(state, step):
                 groups[name].append(step)
+        elif step.plan.closes and step.owed and (state.unwinding or turned_back_around(step)):
+            groups["owed"].append(step)
     # What `finally` and `escalate` do is meant to stay, but whole and only once.
     for top in state.epilogues:
         for step in top.descendants():
@@ -37,7 +39,7 @@ def effects_of(state: RunState) -> dict[str, list[StepState]]:
 def steps_left(state: RunState, is_certain: bool) -> list[str]:
     """The paths of the steps whose effect remains, or else of those whose effect may."""
     groups = effects_of(state)
-    names = ("in_place", "no_undo", "kept", "undo_skipped") if is_certain else DOUBTS
+    names = ("in_place", "owed", "no_undo", "kept", "undo_skipped") if is_certain else DOUBTS
     left = {step for name in names for step in groups[name]}
     return [step.path for step in state.in_file_order() if step in left]
 
