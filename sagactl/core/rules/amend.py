@@ -138,13 +138,21 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
         if child.status is Status.PENDING:
             continue
         if child.plan.id not in places:
-            yield f"{child.path} has started, so it cannot be renamed or removed"
+            yield _gone(child, places)
         elif places[child.plan.id] != place and plan.kind is not Kind.PARALLEL:
             yield f"{child.path} has started, so it cannot move, and nothing can go before it"
         else:
             yield from _misfits(child, new.children[places[child.plan.id]])
     if step.status is Status.COMPLETED and len(new.children) > len(plan.children):
         yield f"{path} has completed, so a step added to it would never run"
+
+
+def _gone(step: StepState, ids: Mapping[str, int]) -> str:
+    """An `on_change` puts its step in a wrapper, which has another id."""
+    own_id, path = step.plan.id.removesuffix("+"), step.path.removesuffix("+")
+    if own_id in ids or f"{own_id}+" in ids:
+        return f"{path} has started, so it cannot gain or lose an `on_change`"
+    return f"{path} has started, so it cannot be renamed or removed"
 
 
 def _folder_of(saga: Step) -> str:
