@@ -218,7 +218,8 @@ def _misplaced(step: StepSpec, kind: str, has_lost_key: bool) -> dict[str, str]:
     if kind == "saga":
         why |= dict.fromkeys(["host", "sudo"], "pass it to the child saga through `with`")
     only_reads = kind in KINDS and "compensate" not in step and KINDS[kind].only_reads(step)
-    if kind in ("sleep", "approval", "assert") or only_reads or step.get("compensate") == "none":
+    is_harmless = step.get("compensate") == "none" and not step.keys() & {"file", "snapshot"}
+    if kind in ("sleep", "approval", "assert") or only_reads or is_harmless:
         why["on_change"] = "this step changes nothing"
     return why
 
