@@ -60,11 +60,13 @@ class BatchReporter(Watcher):
         self.counts: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._doubtful = 0
+        self._falls_short = False
         self._started_at = time.monotonic()
 
     def on_summary(self, summary: RunSummary) -> None:
         if summary.counted_as:
             self.counts[summary.counted_as] += 1
+        self._falls_short |= summary.falls_short
         if summary.printed:
             OUT.write(summary.printed)
 
@@ -72,9 +74,12 @@ class BatchReporter(Watcher):
         session = self._session
         report = Report(run, session.location.option)
         printed = to_printed_json(report.as_json()) + "\n" if session.as_json else ""
-        self.on_summary(RunSummary(run.record.number, report.status, printed))
+        self.on_summary(
+            RunSummary(run.record.number, report.status, printed, run.state.falls_short)
+        )
         # Waiting is what a sweep is for, and a batch's last lines count it.
-        if report.status not in (RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED):
+        untroubled = RunStatus.COMPLETED, RunStatus.WAITING, RunStatus.INTERRUPTED
+        if report.status not in untroubled or run.state.falls_short:
             if self._is_sweep and self.counts[report.status] <= _MOST_IN_FULL:
                 session.progress.trouble(report)
                 add_to_job_summary(report.status, Summary(report).lines())
@@ -145,14 +150,17 @@ class BatchReporter(Watcher):
         if counts and not session.quiet and not session.as_json:
             OUT.say(f"{counted(counts.total(), 'run')} carried on: ", *tally(counts))
         del counts["waiting"]
-        return session.signal_code or most_urgent(counts)
+        return session.signal_code or self._exit_code(counts)
+
+    def _exit_code(self, counts: Counter[str]) -> int:
+        return most_urgent(counts) or (ExitCode.FALLS_SHORT if self._falls_short else ExitCode.OK)
 
     def conclude_batch(self, saga: str, result: BatchResult) -> int:
         """Returns the exit code."""
         session, counts = self._session, result.counts
         for run_id in result.abandoned[:_MOST_IN_FULL]:
             session.progress.warn(f"a row has the key of run {run_id}, which was abandoned")
-        code = most_urgent(counts + Counter(skipped=self.counts["skipped"]))
+        code = self._exit_code(counts + Counter(skipped=self.counts["skipped"]))
         if session.signal_code is not None:
             counts["interrupted"] = counts.pop("running", 0) + counts.pop("compensating", 0)
         took = f" in {duration(time.monotonic() - self._started_at)}"

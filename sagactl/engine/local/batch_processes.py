@@ -38,6 +38,7 @@ class RunSummary(NamedTuple):
     number: int
     counted_as: str | None
     printed: str
+    falls_short: bool = False
 
 
 class ChildProcess:
