@@ -46,7 +46,7 @@ def beyond_the_graph(document: Saga, target: str) -> Iterator[Finding]:
         for key in block.keys() & {"max_failures", "on_change", *own}:
             yield Finding((*path, key), f"{target} has no `{key}`", at_key=True)
         if isinstance(block.get("concurrency"), str):
-            yield Finding((*path, "concurrency"), f"{target} needs a number here")
+            yield Finding((*path, "concurrency"), f"{target} needs a number for `concurrency`")
         if block.get("compensate") == "restore":
             why = f"{target} has no `restore`; read the thing in a step, and write its undo"
             yield Finding((*path, "compensate"), why)

@@ -43,3 +43,45 @@ def test_snapshots_are_refused_by_name(cli, target):
         ("4", "restore"),
         ("7", "snapshot"),
     ]
+
+
+@pytest.mark.parametrize("target", ["step-functions", "bpmn"])
+def test_files_and_what_closes_a_group_are_refused_by_name(cli, target):
+    saga = """\
+        steps:
+          - id: site
+            foreach: [a, b]
+            concurrency: 50%
+            steps:
+              - id: conf
+                file: {path: conf, content: new}
+                on_change: {shell: ./reload}
+            on_change: {shell: ./reload}
+            finally: [{id: tidy, shell: ./tidy}]
+        expect: steps.site.failed == []
+    """
+    refusal = cli("compile", cli.write(saga), "--to", target, code=2).stderr
+    assert re.findall(r"saga.yaml:(\d+):.* `(\w+)`", refusal) == [
+        ("4", "concurrency"),
+        ("7", "file"),
+        ("8", "on_change"),
+        ("9", "on_change"),
+        ("10", "finally"),
+        ("11", "expect"),
+    ]
+
+
+@pytest.mark.parametrize("target", ["step-functions", "bpmn"])
+def test_where_and_as_whom_a_step_runs_is_left_to_the_worker(cli, target):
+    saga = """\
+        defaults: {auth: {username: ada, password: "${{ secrets.TOKEN }}"}}
+        steps:
+          - id: site
+            host: web1.example.com
+            sudo: deploy
+            env: {COLOUR: blue}
+            steps: [{id: install, shell: ./install, compensate: {shell: ./remove}}]
+          - {id: health, http: {url: "https://example.com/health"}}
+    """
+    compiled = cli("compile", cli.write(saga), "--to", target, code=0).stdout
+    assert "install" in compiled and "health" in compiled

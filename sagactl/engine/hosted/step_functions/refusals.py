@@ -40,7 +40,7 @@ def _findings(document: Saga, definition: Definition) -> Iterator[Finding]:
 def _is_concurrent(step: StepSpec) -> bool:
     branches = len(step.get("parallel", ()))
     if "foreach" in step:
-        return branches > 1 or int(step.get("concurrency", 1)) > 1
+        return branches > 1 or step.get("concurrency", 1) != 1
     return min(branches, int(step.get("concurrency", branches))) > 1
 
 
