@@ -83,6 +83,7 @@ class Checkers:
 
     def at_rest(self, state):
         """Nobody is asked about a thing that sagactl has seen to be absent, or can read."""
+        self._closers.at_rest(state)
         for step in awaiting_consent(state):
             participant = self._participants[step.path]
             require(participant.leaf.sort, "a needless question", step.path)

@@ -1,6 +1,7 @@
 """The promises of `on_change` and of a group's `finally`, judged from the participants."""
 
 from sagactl.core.calls import Role
+from sagactl.core.effects import effects_of
 from tests.simulation.violations import require
 
 
@@ -59,6 +60,16 @@ class Closers:
             lets_go = any(place.spec.get("on_stuck") for place in leaf.places)
             if leaf.undos and not (lets_go or leaf.undo_needs_result):
                 require(not self._holds[leaf], "finally ran before an undo", closer.path, leaf.path)
+
+    def at_rest(self, state):
+        """A summary names each reload that a stuck rollback has yet to make."""
+        if self._closers and state.status == "stuck" and state.unwinding:
+            self._look()
+            named = {step.path for step in effects_of(state)["owed"]}
+            for closer, unseen in self._unseen.items():
+                is_undone = any(leaf.undos and not self._holds[leaf] for leaf in unseen)
+                if closer.closes == "on_change" and is_undone:
+                    require(closer.path in named, "an owed on_change is not named", closer.path)
 
     def check_ending(self, is_unwinding):
         self._look()
