@@ -16,7 +16,7 @@ def using_transport(work):
         try:
             return await work(transport.send)
         finally:
-            await transport.close()
+            transport.close()
 
     return asyncio.run(main())
 

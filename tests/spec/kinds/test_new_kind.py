@@ -52,7 +52,7 @@ def test_a_new_kind_is_validated_like_the_others(with_note):
         "'stdin' is for commands, not note",
         "step a has no 'stdout'",
         "steps.a.size is a number, and is compared with text",
-        "add one of http, shell, exec, ssh, publish, note, steps",
+        "add one of http, shell, exec, ssh, file, publish, note, steps",
     ):
         assert fault in said
 
