@@ -67,7 +67,7 @@ class Files:
             if work and "validate" in request.wanted:
                 await _stop_validating(route, work.tag)
         except LinkError as error:
-            why, ending = f"cannot reach it: {error}", error.ending
+            why, ending = f"cannot {error.verb} its host: {error}", error.ending
         except OSError as error:
             if work is None:
                 return await self._backoff.put_off(f"sagactl could not start it yet: {error}")

@@ -196,7 +196,7 @@ class _Attempt:
         except (TimeoutError, LinkError) as error:
             why = str(error) or f"timed out after {self._call.timeout_s:.3g}s"
             ending = error.ending if isinstance(error, LinkError) else Ending.UNAVAILABLE
-            verb = "run on" if isinstance(error, LinkError) and error.has_logged_in else "reach"
+            verb = error.verb if isinstance(error, LinkError) else "reach"
             return Outcome(ending, error=f"cannot {verb} {self._host}: {why}")
         self.leaves_record = True
         if fault:

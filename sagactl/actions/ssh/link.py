@@ -47,7 +47,7 @@ class LinkError(Exception):
         usual = Ending.REJECTED if _WILL_NOT_PASS.search(message) else Ending.UNAVAILABLE
         # What it means for an attempt that had not been sent yet.
         self.ending = ending or usual
-        self.has_logged_in = ending is not None
+        self.verb = "run on" if ending else "reach"
 
     @property
     def may_pass(self) -> bool:
