@@ -33,6 +33,7 @@ sys.exit(any([os.wait()[1] for _ in range(30)]))
 """
 
 
+@pytest.mark.slow
 def test_thirty_processes_can_start_at_once_on_a_journal_that_does_not_exist(cli):
     saga, journal = cli.write("steps: [{id: a, exec: ['true']}]"), cli.folder / "new/journal.db"
     command = [sys.executable, "-c", STAMPEDE, "run", saga, "--quiet", "--journal", journal]

@@ -53,6 +53,7 @@ def blind(saga):
     return saga.replace("    compensate:\n", "    if_exists: replace\n    compensate:\n")
 
 
+@pytest.mark.slow
 def test_a_put_that_may_exist_is_exposed_only_if_it_does_not_look(cli, drill, vhost, world):
     plan = cli("plan", cli.write(vhost), "--json", code=0).json
     assert (plan["traps"], plan["steps"][0]["look"]["method"]) == ([], "GET")

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 
 def test_deploy_moves_all_traffic_to_green_and_deletes_blue_though_chat_is_down(run, standins):
     standins("break", "chat-down")
@@ -20,6 +22,7 @@ def test_parked_deploy_can_still_go_back_to_blue(cli, run, standins):
     assert standins.state() == before
 
 
+@pytest.mark.slow
 def test_failure_to_restore_weights_keeps_green_and_the_lock(cli, run, standins):
     before = standins.state()
     standins("break", "green-errors")

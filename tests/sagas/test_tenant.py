@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 
 def test_enterprise_tenant_gets_every_resource_and_its_password_is_never_shown(cli, run, standins):
     result = run("tenant", 0, tenant="initech", plan="enterprise")
@@ -21,6 +23,7 @@ def test_team_tenant_has_no_sso_and_failed_welcome_only_pauses_it(run, standins)
     assert standins.calls("DELETE") == []
 
 
+@pytest.mark.slow
 def test_customer_whose_reply_was_lost_is_never_reported_as_compensated(cli, run, standins):
     before = standins.state()
     standins("break", "billing-crash")

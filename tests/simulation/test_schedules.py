@@ -47,6 +47,7 @@ def endings(document, most_faults, record_property, whims=()):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_a_small_saga_keeps_its_promises_under_any_three_faults(name, record_property):
     assert endings(SMALL[name], 3, record_property) == {"completed", "compensated"}
 

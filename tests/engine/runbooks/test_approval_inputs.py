@@ -24,6 +24,7 @@ ASKING = """
 """
 
 
+@pytest.mark.slow
 def test_an_answer_that_does_not_fit_is_refused_and_one_that_does_arrives_exactly(cli):
     run = cli.run(ASKING, code=5).json
     assert run["next"][0] == f"sagactl approve {run['id']} -i ticket=VALUE"

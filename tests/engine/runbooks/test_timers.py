@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from tests.support.cli import wait_until
 
 NAP = """
@@ -21,6 +23,7 @@ def test_wait_within_max_wait_is_sat_out(cli):
     assert time.monotonic() - started >= 0.7
 
 
+@pytest.mark.slow
 def test_longer_wait_parks_and_a_sweep_continues_only_what_is_due(cli):
     cli.run(NAP, "-i", "nap=1h", code=5)
     assert cli("resume", "--due", code=0).output == ""

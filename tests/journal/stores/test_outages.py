@@ -49,6 +49,7 @@ def test_a_session_that_is_ended_just_after_many_statements_is_replaced(proxy):
         assert writer.rows("SELECT count(*) FROM owners") == [(1,)]
 
 
+@pytest.mark.slow
 def test_an_outage_is_waited_out_and_nothing_starts_meanwhile(cli, postgres, proxy):
     process = cli.start("run", cli.write(HOLDING), "--journal", proxy.url, "--quiet")
     held_pid(cli)

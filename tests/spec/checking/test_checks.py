@@ -34,7 +34,11 @@ ERRORS = [
     (step("shell: x", "undo: {shell: y}"), "4:5", "did you mean 'compensate'?"),
     (step("shell: x", "compensate:"), "4:5", "'compensate' is empty"),
     (step("shell: x", "compensate: {}"), "4:5", "nothing to do"),
-    (step("shell: x", "compensate: rm x"), "4:17", "give it an http, shell, exec, ssh, file or publish"),
+    (
+        step("shell: x", "compensate: rm x"),
+        "4:17",
+        "give it an http, shell, exec, ssh, file or publish",
+    ),
     (step("shell: x", "retry: 3"), "4:12", "{attempts: 3}"),
     (step("shell: x", "retry: {attempts: '3'}"), "4:23", "remove the quotes"),
     (step("shell: x", "timeout: 5 minutes"), "4:14", "1h30m"),
