@@ -2,6 +2,7 @@
 
 from sagactl.core.calls import Role
 from sagactl.core.effects import effects_of
+from tests.simulation.updated import Updated
 from tests.simulation.violations import require
 
 
@@ -36,9 +37,11 @@ class Closers:
                 self._runs[closer] = self._participants[closer.path].runs
                 self._unseen[closer].clear()
         for leaf, held in self._holds.items():
-            if self._participants[leaf.path].may_hold_effect != held:
+            if (participant := self._participants[leaf.path]).may_hold_effect != held:
                 self._holds[leaf] = not held
-                for closer in self._closers:
+                # An update that is kept, or lands too late, is excused, and that is no undo.
+                is_excused = isinstance(participant, Updated) and participant.reasons_for(None)
+                for closer in () if is_excused else self._closers:
                     self._unseen[closer] |= {leaf} & closer.members
 
     def launched(self, leaf, role):

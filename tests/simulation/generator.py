@@ -35,6 +35,11 @@ def closing_saga(seed):
     return nested_saga(seed, is_fleet=seed % 2, has_closers=True)
 
 
+def reloading_saga(seed):
+    """Both of those at once, as in a rollout of files."""
+    return nested_saga(seed, is_fleet=seed % 2, update_share=0.6, has_closers=True)
+
+
 def with_remarks(saga):
     """The same saga, with comments and log lines in every script."""
     documents = deepcopy(saga.documents)

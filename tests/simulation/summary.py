@@ -11,7 +11,8 @@ def check_summary(world, state, units):
     if units.turned_back and state.status == "completed":
         listed = report_of(state).as_json()["rolled_back"]
         paths = {unit["id"] for unit in listed if unit["error"]}
-        require(paths >= units.turned_back, "a unit is not listed with its error", listed)
+        shown = {path.removesuffix("+") for path in units.turned_back}
+        require(paths >= shown, "a unit is not listed with its error", listed)
     ordinary = {path: p for path, p in world.participants.items() if p.leaf.sort}
     if not ordinary:
         return

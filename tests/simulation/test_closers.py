@@ -11,7 +11,7 @@ from sagactl.spec import thresholds
 from tests.core.documents import bare, command, saga, step
 from tests.core.rules.test_closers import FAILS, RELOAD, TIDY, group
 from tests.simulation import closers
-from tests.simulation.generator import closing_saga
+from tests.simulation.generator import closing_saga, reloading_saga
 from tests.simulation.luck import SCALE
 from tests.simulation.test_random import ANYTHING, simulate
 from tests.simulation.test_sabotage import caught
@@ -52,6 +52,16 @@ def test_any_nesting_of_groups_is_closed(whims):
     assert {"step_skipped", "step_failed", "step_stuck", "step_compensated"} <= of_reloads
     assert not whims or "step_resolved" in of_reloads
     assert any(event.data.get("concurrency") for event in events)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("whims", [(), ANYTHING], ids=["alone", "with an operator"])
+def test_a_reload_follows_each_update_and_its_undo(whims):
+    seeds = range(1000, 1000 + 250 * SCALE)
+    events = [event for seed in seeds for event in simulate(reloading_saga, seed, whims)]
+    of_reloads = {event.type for event in events if (event.step or "").endswith(".on_change")}
+    assert {"step_skipped", "step_completed", "step_compensated"} <= of_reloads
+    assert any(event.data.get("verified") for event in events)
 
 
 def never_owed(closing, owe=StepTree.owe_closers):
