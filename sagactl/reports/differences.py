@@ -33,7 +33,10 @@ def _texts(change: Change) -> Iterator[str]:
     old, new, name = change.get("before", ""), change.get("after", ""), change["field"]
     if isinstance(old, str) and isinstance(new, str) and "\n" in (old + new).rstrip("\n"):
         yield from [f"  {name}:"] if name else ()
-        yield from islice(unified_diff(old.split("\n"), new.split("\n"), lineterm=""), 2, None)
+        # A last line break shows, as an empty line, only where it is what differs.
+        end = -1 if all(text.endswith("\n") for text in (old, new) if text) else None
+        before, after = old.split("\n")[:end], new.split("\n")[:end]
+        yield from islice(unified_diff(before, after, lineterm=""), 2, None)
         return
     for sign, side in (("-", "before"), ("+", "after")):
         if side in change:
