@@ -4,13 +4,11 @@ import hashlib
 import json
 import random
 import shutil
-import subprocess
-import sys
 
 import pytest
 
 from tests.services.servers import Daemon, send
-from tests.support.cli import ROOT, SAGACTL
+from tests.support.cli import ROOT, peak_bytes
 
 pytestmark = pytest.mark.slow
 
@@ -57,16 +55,6 @@ def inputs(file, tag, name="shop", check="true"):
 def publish(cli, tag, name="shop", code=0, check="true"):
     file = cli.write("small", "small.bin")
     return cli("run", SAGA, "--json", *inputs(file, tag, name, check), code=code)
-
-
-def peak_bytes(cli, *arguments):
-    """Through a small parent, since Linux counts a parent's memory towards its child's peak."""
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, SAGACTL, *arguments]
-    return int(subprocess.check_output(command, env=cli.env, cwd=cli.folder)) * 1024
 
 
 @pytest.fixture

@@ -82,6 +82,16 @@ class Cli:
                 process.wait()
 
 
+def peak_bytes(cli, *arguments):
+    """Through a small parent, since Linux counts a parent's memory towards its child's peak."""
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, SAGACTL, *arguments]
+    return int(subprocess.check_output(command, env=cli.env, cwd=cli.folder)) * 1024
+
+
 def wait_until(condition, timeout=30):
     give_up_at = time.monotonic() + timeout
     while not (value := condition()):

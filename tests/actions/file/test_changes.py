@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import SAGACTL, wait_until
+from tests.support.cli import SAGACTL, peak_bytes, wait_until
 from tests.support.disks import small_disk
 
 pytestmark = pytest.mark.slow
@@ -280,9 +280,8 @@ def test_a_large_source_is_streamed(cli, conf):
     with (cli.folder / "large").open("wb") as file:
         file.write(os.urandom(2**20))
         file.truncate(80 * 2**20)
-    process = cli.start("run", cli.write(saga(step("put", path="conf", source="large"))))
-    _, status, usage = os.wait4(process.pid, 0)
-    assert (status, usage.ru_maxrss < 2**10 * 100) == (0, True)
+    path = cli.write(saga(step("put", path="conf", source="large")))
+    assert peak_bytes(cli, "run", path) < 80 * 2**20
     assert subprocess.run(["cmp", conf, cli.folder / "large"]).returncode == 0
 
 
@@ -358,6 +357,7 @@ def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
     text = cli("plan", path, "--diff", code=0, env=env).output
     data = cli("plan", path, "--diff", "--json", code=0, env=env)
     assert all(part in text for part in ("-old-words-inside", "+new ", "0600", "checksum"))
+    assert "@@ -1 +1 @@" in text
     assert "old-words-inside" in json.dumps(data.json)
     assert SECRET not in text + data.output
     assert (cli.lines("conf"), store(cli, "*")) == (["old-words-inside"], [])
