@@ -263,7 +263,7 @@ class Work:
 def _owning(goal: State, path: str, has_mode: bool = True) -> list[str]:
     """The mode comes last, as a new owner clears its setuid bit."""
     owners = goal.owner + (goal.group and f":{goal.group}")
-    commands = [f"chown -h -- {quote(owners)} {path}"] if owners else []
+    commands = [f"_own {quote(owners)} {path}"] if owners else []
     # With fewer digits, GNU's chmod would keep a folder's setgid bit.
     if has_mode and goal.type != LINK:
         commands.append(f"chmod {goal.mode:05o} {path}")

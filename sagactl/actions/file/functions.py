@@ -106,11 +106,18 @@ _holds() {
 _intend() { _is_latest && echo "$_seq intends $1" >>"$_log"; }
 _forget() { [ ! -e "$_old" ] || rm -f "$_old"; }
 _forget_if() { [ "$_seen" != "$1" ] || [ -n "$_busy" ] || _forget; }
-_save() { _forget && cp "$@" "$_path" "$_old"; }
+# -a carries the attributes that ls does not show, but is not in POSIX.
+_copy() { cp -a "$1" "$2" 2>/dev/null || { rm -f "$2" && cp ${3-} "$1" "$2"; }; }
+_save() { _forget && _copy "$_path" "$_old" "$@"; }
 _fetch() {
   [ -f "$_old" ] || _no "its old content is no longer in $_old" || return
   # A second name takes no room, which a full disk may not have.
-  { ln "$_old" "$_new" 2>/dev/null || cp "$@" "$_old" "$_new"; } && touch "$_new"
+  { ln "$_old" "$_new" 2>/dev/null || _copy "$_old" "$_new" "$@"; } && touch "$_new"
+}
+# Even a chown to the same owner takes a file's capabilities away.
+_own() {
+  set -f; set -- "$1" "$2" $(LC_ALL=C ls -ldn "$2"); set +f
+  [ "$5:$6" = "$1" ] || chown -h -- "$1" "$2"
 }
 _begin() { echo "$_seq landing $$" >>"$_log" && _stage=landing && _is_latest; }
 _land() {

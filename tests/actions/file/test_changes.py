@@ -320,6 +320,21 @@ def test_an_acl_is_kept_and_put_back(cli, conf):
 
 
 @as_root
+@pytest.mark.parametrize("change", [{}, {"content": "old-words-inside\n", "mode": "0700"}, None])
+def test_capabilities_and_other_attributes_are_put_back(cli, conf, change):
+    may_bind = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
+    attributes = {"security.capability": may_bind, "user.origin": b"vendor"}
+    try:
+        for name, value in attributes.items():
+            os.setxattr(conf, name, value)
+    except OSError:
+        pytest.skip("this disk has no extended attributes")
+    first = step("remove", path="conf", absent=True) if change is None else put(**change)
+    assert cli.run(saga(first, FAILS), code=3).json["effects"]["verified"]
+    assert {name: os.getxattr(conf, name) for name in os.listxattr(conf)} == attributes
+
+
+@as_root
 def test_a_user_changes_only_what_it_can_give_back(cli, conf):
     own = cli.write("old\n", "own")
     own.chmod(0o444)
