@@ -1,7 +1,10 @@
 """Run sagas of HTTP and shell steps, with a rollback that can be trusted."""
 
 __version__ = "0.3.0"
-__all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]
+__all__ = """run open_engine Client
+    RunResult StepResult Effects Question RolledBack Event RunStatus StepStatus Effect Verdict
+    SagactlError UsageError InputError NoSuchRunError KeyConflictError RefusedError
+    BusyError LockHeldError JournalError""".split()
 
 
 def __getattr__(name: str) -> object:

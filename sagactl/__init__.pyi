@@ -1,5 +1,3 @@
-from sagactl.api import Client, RunResult, StepResult, open_engine, run
-from sagactl.errors import SagactlError
+from sagactl.api import *  # noqa: F403
 
 __version__: str
-__all__ = ["Client", "RunResult", "SagactlError", "StepResult", "open_engine", "run"]

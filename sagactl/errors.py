@@ -32,6 +32,14 @@ class UsageError(SagactlError):
     exit_code = ExitCode.USAGE
 
 
+class InputError(UsageError):
+    """The values do not fit what a saga or an approval asks for."""
+
+
+class NoSuchRunError(UsageError):
+    """No run has that id or key, or it has been pruned."""
+
+
 class BusyError(SagactlError):
     """Another process holds the run, or another run holds its lock."""
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import closing
 
 from sagactl.core.events import EventType
-from sagactl.core.notices import FREELY_TYPED, Compensate, Request, Resolve, Resume
+from sagactl.core.notices import FREELY_TYPED, Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.rules.repair import objection_to
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_json
@@ -119,7 +119,7 @@ def stands_for(engine: Engine, holder: RunRecord, new: RunRecord) -> bool:
     )
 
 
-async def ask(engine: Engine, record: RunRecord, request: Request) -> Run:
+async def ask(engine: Engine, record: RunRecord, request: Request, detach: bool = False) -> Run:
     """Makes a request of a run. Returns when it is at rest, or another process has the request."""
     while True:
         run = await engine.current(record)
@@ -132,7 +132,11 @@ async def ask(engine: Engine, record: RunRecord, request: Request) -> Run:
             raise RefusedError(record, request, objection, run.state)
         if objection := lack_of_readings(run.state, request):
             raise RefusedError(record, request, objection)
-        if after := await engine.deliver(run, request):
+        if detach and isinstance(request, Answer):
+            after = await engine.post(run, request)
+        else:
+            after = await engine.deliver(run, request)
+        if after:
             _raise_if_too_late(after, known, request)
             return after
 

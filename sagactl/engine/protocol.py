@@ -6,12 +6,12 @@ It lists what it `lacks`, with the reason, so nothing outside it asks which engi
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import Enum, StrEnum, auto
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 from sagactl.core.events import Event
-from sagactl.core.notices import Request
+from sagactl.core.notices import Answer, Request
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.observer import Observer
 from sagactl.engine.run import ReadySaga, Run
@@ -123,12 +123,15 @@ class Watcher(Protocol):
         self, batch: BatchRecord | None, total: int, limiters: "OriginLimiters"
     ) -> AbstractAsyncContextManager[None]:
         """Shows progress while a known number of runs are driven."""
+        return nullcontext()
 
     def on_queued(self, batch: BatchRecord, rows: int, repeats: int) -> None:
         """`repeats` of the rows had the key of an earlier run."""
+        return
 
     def on_stop(self) -> None:
         """The worker has finished its last runs. Only one that calls `on_rest` calls this."""
+        return
 
     def on_rest(self, run: Run) -> None: ...
 
@@ -136,6 +139,7 @@ class Watcher(Protocol):
 
     def on_left_alone(self, source: RunSource, record: RunRecord) -> None:
         """A run of a batch that was skipped, or that had nothing to do."""
+        return
 
 
 class BatchResult(NamedTuple):
@@ -182,6 +186,9 @@ class Engine(Protocol):
         """The same, for a caller that has no event loop."""
         return wait_for(self.read(references, filters, limit))
 
+    async def id_with_key(self, saga: str, key: str) -> str | None:
+        """The run that has the key now."""
+
     async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
         """Shows all of the run's events, until it is at rest."""
 
@@ -217,6 +224,9 @@ class Engine(Protocol):
 
     async def deliver(self, run: Run, request: Request) -> Run | None:
         """The run once the request is dealt with. None if it has changed since it was read."""
+
+    async def post(self, run: Run, answer: Answer) -> Run | None:
+        """Like `deliver`, but it returns once the answer is stored, and leaves it to a worker."""
 
     async def abandon(self, record: RunRecord, note: str) -> None: ...
 

@@ -7,8 +7,10 @@ from functools import cache
 from typing import Self
 
 from sagactl.core.events import Event
+from sagactl.core.notices import Answer
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
-from sagactl.errors import UsageError, needing_extra
+from sagactl.core.values.model import from_stored_json
+from sagactl.errors import NoSuchRunError, UsageError, needing_extra
 from sagactl.journal import texts
 from sagactl.journal.address import is_url
 from sagactl.journal.records import (
@@ -42,6 +44,10 @@ class InTheWayError(UsageError):
         self.ways_out = list(ways_out)
 
 
+class KeyConflictError(InTheWayError):
+    """The key belongs to a run that had other inputs or steps."""
+
+
 class KeyUsedError(UsageError):
     """The key's run has finished, and has since been pruned."""
 
@@ -52,7 +58,7 @@ class KeyUsedError(UsageError):
         self.run = run
 
 
-class PrunedError(UsageError):
+class PrunedError(NoSuchRunError):
     """The run that was asked for has been pruned."""
 
 
@@ -182,7 +188,7 @@ class Reader:
             some = ", ".join(record.id for record in found)
             raise UsageError(f"'{reference}' starts several ids ({some}); type more of it")
         if not found:
-            raise UsageError(f"no run '{reference}' in {self.path}; see `sagactl history`")
+            raise NoSuchRunError(f"no run '{reference}' in {self.path}; see `sagactl history`")
         return found[0]
 
     def with_same_key(self, run: RunRecord) -> RunRecord | None:
@@ -245,6 +251,11 @@ class Reader:
         rows = self.rows("SELECT number, run, request FROM inbox ORDER BY number")
         return [Message(number, run, read_request(text)) for number, run, text in rows]
 
+    def answers_for(self, run: RunRecord) -> list[Answer]:
+        """Those that no process has acted on yet."""
+        requests = (message.request for message in self.inbox() if message.run == run.number)
+        return [request for request in requests if isinstance(request, Answer)]
+
     def is_alive(self, owner: str | None) -> bool:
         return owner is not None and self.store.is_alive(owner)
 
@@ -294,9 +305,10 @@ class Reader:
 def refuse_other_inputs(
     new: RunRecord, earlier_id: str, earlier_digest: str, status: str = ""
 ) -> None:
-    if earlier_digest != inputs_digest(new):
+    # Digests that 0.2.0 stored tell 20.0 from 20.
+    if earlier_digest not in (inputs_digest(new), inputs_digest(new, from_stored_json)):
         rerun = f"rerun {earlier_id} -i NAME=VALUE"
-        raise InTheWayError(
+        raise KeyConflictError(
             f"{f'line {new.line}: ' if new.line else ''}key '{new.key}' belongs to run "
             f"{earlier_id}, which had other inputs or steps; use another key, or the same ones",
             *([rerun] if status in GIVES_UP_KEY else [f"history {earlier_id}"] if status else []),

@@ -1,7 +1,9 @@
 """The journal's rows, and how events and messages are written in them."""
 
+import json
 import math
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
+from decimal import Decimal
 from hashlib import sha256
 from typing import NamedTuple, get_args
 
@@ -123,9 +125,18 @@ def unreadable_event(run: RunRecord, why: object) -> JournalError:
     return JournalError(f"run {run.id} is damaged: an event is unreadable ({why})")
 
 
-def inputs_digest(run: RunRecord) -> str:
+def _whole_if_it_can(text: str) -> int | Decimal:
+    number = Decimal(text)
+    is_whole = number.adjusted() < 100 and number == number.to_integral_value()
+    return int(number) if is_whole else number
+
+
+_by_value = json.JSONDecoder(parse_float=_whole_if_it_can).decode
+
+
+def inputs_digest(run: RunRecord, read: Callable[[str], object] = _by_value) -> str:
     """It covers the choice of steps too: a run that takes other steps is not the same job."""
-    text = fingerprint_json(from_stored_json(run.inputs)) + (run.choice or "")
+    text = fingerprint_json(read(run.inputs)) + (run.choice or "")
     return sha256(text.encode()).hexdigest()[:32]
 
 

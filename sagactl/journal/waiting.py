@@ -5,8 +5,12 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from weakref import WeakSet
 
 from sagactl.errors import ExitCode, JournalError
+
+_hurried: WeakSet[threading.Thread] = WeakSet()
+_LONGEST_HURRIED_WAIT_S = 1.0
 
 
 def failure(message: str, exit_code: int = ExitCode.INTERNAL) -> JournalError:
@@ -20,11 +24,13 @@ def tell(what: str) -> None:
         os.write(2, os.fsencode(f"waiting for {what}\n"))
 
 
+def hurry(thread: threading.Thread) -> None:
+    """Ends the long waits of a thread, which no signal can reach."""
+    _hurried.add(thread)
+
+
 class Waiter:
     """Once one wait has been given up, so are all: each write on the way out would wait afresh."""
-
-    # False under the Python API, which leaves signals to the program that calls it.
-    handles_signals = True
 
     def __init__(self, what: str) -> None:
         self._what = what
@@ -34,11 +40,15 @@ class Waiter:
         if self._given_up is not None:
             raise failure(str(self._given_up), self._given_up.exit_code)
 
+    def refuse_if_hurried(self, waited_s: float) -> None:
+        if waited_s > _LONGEST_HURRIED_WAIT_S and threading.current_thread() in _hurried:
+            raise failure(f"stopped while waiting for {self._what}")
+
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """It handles signals itself, since the event loop's handlers cannot run meanwhile."""
         self.refuse_if_given_up()
-        may_handle = self.handles_signals and threading.current_thread() is threading.main_thread()
+        may_handle = threading.current_thread() is threading.main_thread()
         handlers = {
             number: signal.signal(number, self._stop)
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -50,6 +50,7 @@ class WriteLock:
             time.sleep(0.002)
             if (now := time.monotonic()) < look_at:
                 continue
+            self._waiter.refuse_if_hurried(now - started_at)
             look_at, (holder, is_stopped) = now + _TELL_AFTER_S, self._holder()
             if now - started_at > (LONGEST_WAIT_FOR_STOPPED_S if is_stopped else LONGEST_WAIT_S):
                 raise JournalError(f"gave up waiting for {holder}, which holds {self._path}")

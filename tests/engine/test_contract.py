@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import uuid
+from datetime import UTC, datetime
 from decimal import Decimal
 from urllib.parse import urlsplit
 
@@ -34,17 +35,20 @@ SLOW = pytest.mark.slow
 class Place:
     """Where the runs are kept. Each call of a client's method opens an engine afresh."""
 
-    def __init__(self, cli, is_temporal, **where):
-        self.cli, self.is_temporal, self._where = cli, is_temporal, where
+    def __init__(self, cli, fleet, **where):
+        self.cli, self.fleet, self.is_temporal, self._where = cli, fleet, bool(fleet), where
         # Keys and locks span a Temporal server, which the tests share.
         self.unique = uuid.uuid4().hex[:8]
 
-    def __getattr__(self, method):
-        async def call(*arguments, **options):
+    def in_one_client(self, work):
+        async def main():
             async with sagactl.open_engine(**self._where) as engine:
-                return await getattr(engine, method)(*arguments, **options)
+                return await work(engine)
 
-        return lambda *arguments, **options: asyncio.run(call(*arguments, **options))
+        return asyncio.run(main())
+
+    def __getattr__(self, method):
+        return lambda *a, **k: self.in_one_client(lambda engine: getattr(engine, method)(*a, **k))
 
     def saga(self, top=""):
         return self.cli.folder / self.cli.write(f"name: trip-{self.unique}\n{top}\n{TRIP}")
@@ -70,7 +74,7 @@ def place(request, tmp_path, monkeypatch):
             monkeypatch.setenv(name, cli.env[name])
         fleet.worker()
     where = {"temporal": fleet.address} if fleet else {"journal": cli.journal}
-    yield Place(cli, fleet is not None, **where)
+    yield Place(cli, fleet, **where)
     if fleet:
         fleet.stop()
     cli.stop()
@@ -278,3 +282,83 @@ def test_a_choice_of_steps_lasts_as_long_as_the_run(place):
     assert place.effects == []
     assert place.rerun(run.id, {"fail": False}, all_steps=True).status == "completed"
     assert place.effects == ["book ada"]
+
+
+def test_starts_with_one_key_join_one_run(place):
+    saga = place.cli.write(
+        "{inputs: {amount: {type: number}}, steps: [{id: a, shell: echo a >> effects; sleep 0.2}]}",
+        f"pay-{place.unique}.yaml",
+    )
+
+    async def together(engine):
+        amounts = 20, 20.0, Decimal("20.00"), 20
+        return await asyncio.gather(*(engine.start(saga, {"amount": n}, key="k") for n in amounts))
+
+    runs = place.in_one_client(together)
+    assert {(run.id, run.status) for run in runs} == {(runs[0].id, "completed")}
+    assert place.effects == ["a"]
+    assert place.get_by_key(saga.stem, "k") == runs[0]
+    with pytest.raises(sagactl.KeyConflictError):
+        place.start(saga, {"amount": 20.5}, key="k")
+    with pytest.raises(sagactl.NoSuchRunError):
+        place.get_by_key(saga.stem, "other")
+
+
+def test_only_a_whole_id_and_a_true_answer_change_a_run(place):
+    run = place.start(place.saga(), {"ask": True})
+    for answer in ("no", 1, None):
+        with pytest.raises(TypeError, match="True or False"):
+            place.answer(run.id, answer)
+    for name in (run.id[:2], run.id[:-1], "last", "0" * 12):
+        for method, arguments, options in (
+            ("answer", [True], {}),
+            ("resolve", ["book", "done"], {"note": "x"}),
+            ("abandon", [], {"note": "x"}),
+            *((method, [], {}) for method in ("resume", "compensate", "rerun")),
+        ):
+            with pytest.raises(sagactl.NoSuchRunError):
+                getattr(place, method)(name, *arguments, **options)
+    assert (place.get(run.id).status, place.effects) == ("waiting", ["book ada"])
+
+
+def test_a_program_carries_on_what_it_has_queued_or_answered(place):
+    saga = place.saga()
+
+    async def serve(engine):
+        asking = await engine.start(saga, {"ask": True})
+        if place.fleet:
+            place.fleet.stop()
+        queued = await engine.start(saga, {"name": "bob"}, detach=True)
+        answered = await engine.answer(asking.id, False, by="ada@shop", detach=True)
+        assert (queued.status, answered.status) == ("queued", "waiting")
+        if not place.is_temporal:
+            with pytest.raises(sagactl.RefusedError, match="ada@shop has already answered"):
+                await engine.answer(asking.id, True)
+        worker = asyncio.create_task(engine.serve())
+        ended = await asyncio.gather(engine.wait(queued.id), engine.wait(asking.id))
+        worker.cancel()
+        await asyncio.wait([worker])
+        return ended
+
+    completed, rejected = place.in_one_client(serve)
+    assert (completed.status, rejected.status) == ("completed", "compensated")
+    assert (rejected.failed_step, rejected.step("sure").result["by"]) == ("sure", "ada@shop")
+    assert sorted(place.effects) == ["book ada", "book bob", "cancel"]
+
+
+@SLOW
+def test_history_has_filters_and_pages(place):
+    saga, began = place.saga(), datetime.now(UTC)
+    ids = [place.start(saga, {"name": f"n{n}", "fail": n == 1}).id for n in range(5)][::-1]
+
+    def found(**filters):
+        return [run.id for run in place.history(**filters)]
+
+    wait_until(lambda: found(status=["completed", "compensated"]) == ids, timeout=60)
+    assert [found(limit=2, before=last) for last in (None, ids[1], ids[3], ids[4])] == [
+        *(ids[:2], ids[2:4], ids[4:], [])
+    ]
+    assert found(status="completed", before=ids[2]) == [ids[4]]
+    for filters in ({"inputs": {"fail": True}}, {"find": "n1"}, {"step": "pay=failed"}):
+        assert found(**filters) == [ids[3]]
+    assert (found(since=began), found(until=began)) == (ids, [])

@@ -4,6 +4,7 @@ import asyncio
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from sagactl.core.calls import Call
 from sagactl.core.events import Event, EventType
@@ -52,17 +53,21 @@ class HostedEngine(Engine, Generic[R]):
             Feature.OTHER_KEY: f"{on} a key decides a run's id, so start it with `sagactl run`",
             **lacks,
         }
-        # By id: the runs that this process has asked something of, as far as each has been read.
-        self._remotes: dict[str, R] = {}
+        self._of_task: WeakKeyDictionary[object, dict[str, R]] = WeakKeyDictionary()
         self._said: set[str] = set()
         # Set if this process is a worker.
         self._stop_working: asyncio.Event | None = None
+
+    @property
+    def _remotes(self) -> dict[str, R]:
+        """By id: the runs that this task has asked something of, as far as each has been read."""
+        return self._of_task.setdefault(asyncio.current_task(), {})
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._remotes.clear()
+        self._of_task.clear()
 
     def stop(self, signal: int) -> OnSignal:
         if self._stop_working is None:

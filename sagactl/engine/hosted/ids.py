@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
 from sagactl.core.values.model import to_json
-from sagactl.errors import UsageError
+from sagactl.errors import NoSuchRunError, UsageError
 from sagactl.journal.records import RunRecord
 
 WHOLE_ID = re.compile(f"[{ALPHABET}]{{{ID_LENGTH}}}")
@@ -38,7 +38,7 @@ def with_derived_id(record: RunRecord, place: str) -> RunRecord:
 
 def one_found(reference: str, ids: Sequence[str], place: str) -> str:
     if not ids:
-        raise UsageError(f"no run '{reference}' in {place}; see `sagactl history`")
+        raise NoSuchRunError(f"no run '{reference}' in {place}; see `sagactl history`")
     if len(ids) > 1:
         raise UsageError(f"'{reference}' starts several ids ({', '.join(ids)}); type more of it")
     return ids[0]

@@ -7,6 +7,8 @@ supervisor for commands can get ready meanwhile.
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
 from sagactl.core.events import Event
@@ -49,6 +51,7 @@ if TYPE_CHECKING:
 _FOLLOW_EVERY_S = 0.1
 # How long to wait for a live run's process to act on a request.
 _PATIENCE_S = 10.0
+_MOST_LOADED = 16
 
 
 class LocalEngine(Engine):
@@ -60,6 +63,9 @@ class LocalEngine(Engine):
         self._address, self.settings, self.lacks = address, settings, {}
         # The definition that was loaded last, and its number, if the journal had it.
         self._loaded: tuple[Definition, int] | None = None
+        self._is_open = False
+        # A program starts the same few sagas again and again, and need compile each only once.
+        self._read_definition = lru_cache(_MOST_LOADED)(read_definition)
         # Set by the command, if it has forked other processes for a batch.
         self.batch_processes: BatchProcesses | None = None
 
@@ -74,9 +80,11 @@ class LocalEngine(Engine):
         except BaseException:
             self.journal.close()
             raise
+        self._is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._is_open = False
         with self.journal:
             await self.runner.__aexit__()
 
@@ -99,16 +107,27 @@ class LocalEngine(Engine):
         """Opens the journal only to read, so that a mistyped path creates none."""
         return JournalSource(Reader.open(self._address))
 
+    def _reader(self) -> AbstractContextManager[Reader]:
+        return nullcontext(self.journal) if self._is_open else Reader.open(self._address)
+
+    async def id_with_key(self, saga: str, key: str) -> str | None:
+        with self._reader() as reader:
+            found = reader.with_key(key, saga) or reader.used_key(key, saga)
+        return (found.id or None) if found else None
+
     async def follow(self, record: RunRecord, show: Callable[[list[Event]], None]) -> Run:
         seq = 0
-        with Reader.open(self._address) as reader:
+        with self._reader() as reader:
             while True:
+                # Asked first, since a worker claims the run before it takes the message.
+                has_message = reader.has_message(record)
                 record = reader.run(record.number)
                 goes_on = record.status == RunStatus.QUEUED or reader.is_driven(record)
+                goes_on |= has_message and record.status == RunStatus.WAITING
                 if events := reader.events(record, after=seq):
                     seq = events[-1].seq
                     show(events)
-                if not goes_on:
+                if not goes_on or (self._is_open and self.stopped_by):
                     return JournalSource(reader).inspect(reader.run(record.number))
                 await sleep(_FOLLOW_EVERY_S)
 
@@ -119,11 +138,11 @@ class LocalEngine(Engine):
 
     def load(self, file: str) -> Definition:
         """A file that the journal holds unchanged needs no second check."""
-        with Reader.open(self._address) as reader:
+        with self._reader() as reader:
             source = read_source(file)
             known = reader.definitions_like(fingerprint(absolute(file), digest_of(source)))
         for number, body in known:
-            definition = read_definition(body)
+            definition = self._read_definition(body)
             if definition.changed_files() in ([], [definition.file]):
                 self._loaded = definition, number
                 return definition
@@ -186,6 +205,8 @@ class LocalEngine(Engine):
     async def deliver(self, run: Run, request: Request) -> Run | None:
         """Claims the run and drives it, or passes the request on to the process that has it."""
         record = run.record
+        if isinstance(request, Answer):
+            self._refuse_second_answer(record, request)
         if not self.journal.is_driven(record):
             claimed = self._claim(run, request)
             return None if claimed is None else await self.runner.resume_claimed(claimed, request)
@@ -200,6 +221,18 @@ class LocalEngine(Engine):
         # Its process died first. The message is still there for whoever drives the run next.
         # A request to compensate is made again, as a resume would leave a completed run alone.
         return await ask(self, record, Resume(request.by)) if isinstance(request, Answer) else None
+
+    async def post(self, run: Run, answer: Answer) -> Run:
+        self._refuse_second_answer(run.record, answer)
+        self.journal.leave_message(run.record, sealed(run, answer))
+        return run
+
+    def _refuse_second_answer(self, record: RunRecord, answer: Answer) -> None:
+        for earlier in self.journal.answers_for(record):
+            if earlier.step == answer.step:
+                error = RefusedError(record, answer, f"{earlier.by} has already answered")
+                error.ways_out = [f"resume {record.id}"]
+                raise error
 
     def _claim(self, run: Run, request: Request) -> RunRecord | None:
         """The claimed run, or None if another process has had it since it was read."""

@@ -79,6 +79,7 @@ class Runner:
         commits = GroupCommit(journal, self._on_inbox_read)
         self._shared = Shared(commits, self._actions, observer, self.limiters, self._check_inbox)
         self._hosts: dict[int, RunHost] = {}
+        self._unreleased: list[RunRecord] = []
         self._inbox: list[Message] = []
         self._inbox_read_at = 0.0
 
@@ -99,7 +100,8 @@ class Runner:
             self.observer.note(f"{file} has changed or gone; {stored}")
         if options.is_sweep and not is_due(claimed):
             # It was taken up for its mail, which is no reason to set a paused run going.
-            return await self.drive_claimed(claimed, [], options)
+            is_answered = claimed.status == "waiting" and self.journal.answers_for(claimed)
+            return await self.drive_claimed(claimed, [request] if is_answered else [], options)
         sets_going = isinstance(request, Resume | Compensate)
         return await self.drive_claimed(
             claimed, [request] if sets_going else [request, Resume(request.by)], options
@@ -153,9 +155,14 @@ class Runner:
             self._hosts.pop(record.number, None)
             self.environments.leave(record.id)
             if host is None or not host.is_released:
-                # If even this cannot be written, the end of the process lets the run go.
-                with suppress(JournalError):
-                    self.journal.release(record)
+                self._unreleased.append(record)
+                self._release()
+
+    def _release(self) -> None:
+        """If this cannot be written, it is tried again until the process ends, which does too."""
+        with suppress(JournalError):
+            self.journal.release(*self._unreleased)
+            self._unreleased.clear()
 
     def _paused_by(self, error: Exception, record: RunRecord) -> SagactlError:
         """Pauses a run after a bug, or each process would take it up again and fail."""
@@ -195,6 +202,8 @@ class Runner:
         while True:
             await asyncio.sleep(_INBOX_EVERY_S)
             self._check_inbox()
+            if self._unreleased:
+                self._release()
 
     def _check_inbox(self) -> None:
         if time.monotonic() - self._inbox_read_at > _INBOX_FRESH_S * min(len(self._hosts), 10):

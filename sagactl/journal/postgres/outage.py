@@ -33,7 +33,7 @@ class Outages:
                     return reconnect()
                 except psycopg.OperationalError as error:
                     why = " ".join(str(error).split())
-                waited_s = time.monotonic() - started_at
+                self._waiter.refuse_if_hurried(waited_s := time.monotonic() - started_at)
                 if waited_s > LONGEST_OUTAGE_S:
                     raise self._giving_up(why)
                 if waited_s > _TELL_AFTER_S and not has_told:
@@ -52,6 +52,7 @@ class Outages:
         with closing(look()) as lookout, self._waiter.waiting():
             while not has_answered(0.25):
                 waited_s, why = time.monotonic() - started_at, lookout.sees
+                self._waiter.refuse_if_hurried(waited_s)
                 if lookout.stalled_s > longest_stall_s:
                     why += "; continue or end it, then try again"
                     raise self._giving_up(why, ExitCode.BUSY)

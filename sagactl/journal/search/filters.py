@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from sagactl.journal.records import RunRecord
+
 
 class Filters(NamedTuple):
     statuses: frozenset[str] = frozenset()
@@ -16,3 +18,5 @@ class Filters(NamedTuple):
     # A step, named with no loop index, and one of `TROUBLES`.
     step: tuple[str, str] | None = None
     has_drills: bool = True
+    # The last run of the page before.
+    before: RunRecord | None = None

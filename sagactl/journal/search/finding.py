@@ -144,6 +144,8 @@ class _Search:
         self._statuses = sorted(map(str, wanted | ACTIVE if "interrupted" in wanted else wanted))
         self._is_oldest_first = span.is_oldest_first
         bounds = [(span.first, span.last)]
+        if filters.before is not None:
+            bounds.append((0, filters.before.number - 1))
         if filters.step is None:
             bounds.append(numbers_between(reader, filters.since, filters.until))
         if filters.batch is not None:

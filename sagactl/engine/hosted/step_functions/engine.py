@@ -11,6 +11,7 @@ from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resume
 from sagactl.core.transitions import FINISHED
 from sagactl.engine import operations
 from sagactl.engine.hosted.engine import HostedEngine, Show, fetch_all
+from sagactl.engine.hosted.ids import id_for
 from sagactl.engine.hosted.source import is_too_new, is_too_old
 from sagactl.engine.hosted.step_functions import wire
 from sagactl.engine.hosted.step_functions.remote import ABANDONED, Remote
@@ -74,18 +75,25 @@ class StepFunctionsEngine(HostedEngine[Remote]):
 
     async def _candidates(self, runs: Runs, filters: Filters, limit: int) -> list[str]:
         """Newest first: the runs that may pass the filters. The register knows only their age."""
-        is_exact = not limit or filters._replace(since=None, until=None) == NO_FILTERS
+        is_exact = not limit or filters._replace(since=None, until=None, before=None) == NO_FILTERS
         most, ids = limit if is_exact else max(limit, _MOST_SEARCHED), list[str]()
+        before = filters.before
         async for run_id, at in runs.newest():
             if is_too_old(at, filters):
                 break
-            if not is_too_new(at, filters):
+            if before is not None:
+                before = None if run_id == before.id else before
+            elif not is_too_new(at, filters):
                 ids.append(run_id)
             if most and len(ids) == most:
                 if not is_exact:
                     self._warn_of_partial_search(most)
                 break
         return ids
+
+    async def id_with_key(self, saga: str, key: str) -> str | None:
+        first = id_for(await self._service.activity_arn(), saga, key)
+        return await self._runs.latest_of(first) if await self._runs.get(first) else None
 
     async def follow(self, record: RunRecord, show: Show) -> Run:
         remote = await self._runs.find(record.id)
@@ -138,9 +146,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         if self.settings.accept_env:
             self.require(Feature.OWN_ENVIRONMENT)
         if isinstance(request, Answer):
-            if not await self._answer(remote, cast(Answer, operations.sealed(run, request))):
-                self._explain(remote)
-                await asyncio.sleep(self._longest_pause_s / 2)
+            if not await self.post(run, request):
                 return None
         elif not isinstance(request, Resume):
             is_undoing = isinstance(request, Compensate)
@@ -149,6 +155,14 @@ class StepFunctionsEngine(HostedEngine[Remote]):
             await self._runs.start(remote)
         await self._show_until_rest(remote)
         return remote.as_it_stands()
+
+    async def post(self, run: Run, answer: Answer) -> Run | None:
+        remote = self._remotes[run.record.id]
+        if await self._answer(remote, cast(Answer, operations.sealed(run, answer))):
+            return run
+        self._explain(remote)
+        await asyncio.sleep(self._longest_pause_s / 2)
+        return None
 
     async def _answer(self, remote: Remote, answer: Answer) -> bool:
         """Sends an answer. False if its question has not been put yet, or has just closed."""

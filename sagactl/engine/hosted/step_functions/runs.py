@@ -64,6 +64,12 @@ class Runs:
         rerun = id_for(await self._service.activity_arn(), run_id)
         return rerun if await self._register.get(rerun) else None
 
+    async def latest_of(self, run_id: str) -> str:
+        """The run, or its latest rerun."""
+        while rerun := await self.rerun_of(run_id):
+            run_id = rerun
+        return run_id
+
     async def add(self, definition: Definition, record: RunRecord) -> tuple[Remote, bool]:
         """The run, and whether it is new. A key decides the id, which only one entry can have."""
         # Checked before a key or a lock is taken for a run that its first worker would turn away.
@@ -86,8 +92,7 @@ class Runs:
         run_id = record.id
         if record.rerun_of:
             raise already_rerun(record.rerun_of, run_id)
-        while rerun := await self.rerun_of(run_id):
-            run_id = rerun
+        run_id = await self.latest_of(run_id)
         earlier = await self.find(run_id)
         refuse_if_moved(run := earlier.run)
         try:

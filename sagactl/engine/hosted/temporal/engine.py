@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from sagactl.core.events import Event
-from sagactl.core.notices import Abandon, Compensate, Request, Resolve, Resume
+from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.core.values.model import to_json
 from sagactl.engine import operations
@@ -94,6 +94,7 @@ class TemporalEngine(HostedEngine[Remote]):
                 (is_in_state or (needs_events and run.status not in FINISHED))
                 and not is_too_old(run.created_at, filters)
                 and not is_too_new(run.created_at, filters)
+                and not (filters.before and run.created_at >= filters.before.created_at)
                 and filters.saga in (None, run.saga)
             )
 
@@ -104,6 +105,11 @@ class TemporalEngine(HostedEngine[Remote]):
         if not is_exact and len(ids) == most:
             self._warn_of_partial_search(most)
         return ids
+
+    async def id_with_key(self, saga: str, key: str) -> str | None:
+        async with self._server() as server:
+            holder = await server.with_key(saga, key)
+        return holder.id if holder else None
 
     async def follow(self, record: RunRecord, show: Show) -> Run:
         async with self._server() as server:
@@ -178,6 +184,11 @@ class TemporalEngine(HostedEngine[Remote]):
             else:
                 await server.send(remote, request, self.settings.max_wait_s, accept_env)
             return await self._outcome_of(server, remote)
+
+    async def post(self, run: Run, answer: Answer) -> Run:
+        async with self._server() as server:
+            await server.send(self._remotes[run.record.id], answer, self.settings.max_wait_s, False)
+        return run
 
     async def _abandon_if_idle(self, remote: Remote, note: str) -> None:
         if remote.is_resting or remote.holdup:

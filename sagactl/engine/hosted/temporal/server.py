@@ -94,6 +94,9 @@ class Server:
             run_id = rerun.id
         return rerun
 
+    async def with_key(self, saga: str, key: str) -> Listed | None:
+        return await self._holder_of_key(id_for(self._client.namespace, saga, key))
+
     async def _holder_of_key(self, first_id: str) -> Listed | None:
         """The latest rerun of a key's first run, or that run. Temporal may have forgotten it."""
         holder, ids = None, [first_id]

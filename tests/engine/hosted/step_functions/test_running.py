@@ -1,11 +1,13 @@
 """The commands, with real workers and real commands, on LocalStack."""
 
+import asyncio
 import json
 import shlex
 import signal
 
 import pytest
 
+import sagactl
 from tests.support.cli import wait_until
 from tests.support.standins import SAGAS
 
@@ -178,3 +180,25 @@ def test_a_state_machine_takes_a_role_and_is_not_used_once_edited(cli, account):
     edited = {"StartAt": "A", "States": {"A": {"Type": "Succeed"}}}
     account.client.update_state_machine(stateMachineArn=arn, definition=json.dumps(edited))
     assert "has been edited" in cli.run(saga, code=2).stderr
+
+
+def test_a_program_joins_answers_finds_and_serves_runs(cli, account, monkeypatch):
+    for name, value in cli.env.items():
+        monkeypatch.setenv(name, value)
+    saga = cli.write(ASKS)
+
+    async def main():
+        async with sagactl.open_engine() as engine:
+            worker = asyncio.create_task(engine.serve(drain_s=1))
+            first = await engine.start(saga, key="k", detach=True)
+            joined = await asyncio.gather(*(engine.start(saga, key="k") for _ in range(2)))
+            assert {(run.id, run.status) for run in joined} == {(first.id, "waiting")}
+            await engine.answer(first.id, True, inputs={"ticket": "T1"}, by="ada", detach=True)
+            done = await engine.wait(first.id)
+            assert (done.outputs, done.step("sure").result["by"]) == ({"ticket": "T1"}, "ada")
+            assert (await engine.get_by_key("asks", "k")).id == first.id
+            second = await engine.start(saga, {"who": "bob"}, detach=True)
+            assert [run.id for run in await engine.history(before=second.id)] == [first.id]
+        await worker
+
+    asyncio.run(main())

@@ -9,12 +9,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
 import sagactl
-from tests.support.cli import wait_until
+from tests.support.cli import ROOT, wait_until
 
 ECHO = """
 inputs: {word: {type: string, default: hi}, price: {type: number, default: 0}}
@@ -30,7 +29,7 @@ def run(cli):
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs/api.md").read_text()
+    page = (ROOT / "docs/api.md").read_text()
     (tmp_path / "deploy.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", page, re.S):
@@ -104,24 +103,23 @@ def test_importing_the_package_loads_nothing_else():
 
 
 WAITING_GUEST = """
-import asyncio, fcntl, os, signal, sagactl
-from sagactl.journal.write_lock import WriteLock
+import asyncio, fcntl, signal, sagactl
 
 async def main():
-    async with sagactl.open_engine():
-        holder = WriteLock("lock")
-        fcntl.flock(holder.fd, fcntl.LOCK_EX)
-        signal.signal(signal.SIGTERM, lambda *_: os.close(holder.fd))
+    async with sagactl.open_engine() as engine:
+        holder = open("journal.db-work/write.lock")
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        signal.signal(signal.SIGTERM, lambda *_: holder.close())
         signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
         signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with WriteLock("lock"):
-            print("went on")
+        print((await engine.start("saga.yaml")).status)
 
 asyncio.run(main())
 """
 
 
 def test_a_signal_reaches_the_program_during_a_wait_for_the_journal(cli):
+    cli.write(ECHO)
     command = [sys.executable, "-c", WAITING_GUEST]
     done = subprocess.run(command, cwd=cli.folder, env=cli.env, capture_output=True, text=True)
-    assert done.stdout == "went on\n", done.stderr
+    assert done.stdout == "completed\n", done.stderr
