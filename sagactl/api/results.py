@@ -237,12 +237,10 @@ class _Answers:
     def _result(self, step: StepState) -> Mapping[str, Any] | None:
         if step.plan.kind is not Kind.ACTION:
             return cast("Mapping[str, Any] | None", self._run.mask(step.result))
-        own = step.forward and step.forward.outcome and step.forward.outcome.result
-        was_found = step.result is not None and step.result is not own
-        for direction in ("said", "probe", "forward") if was_found else ("forward",):
-            if event := self._latest.get((step.path, direction)):
-                return cast("Mapping[str, Any]", self.data_of(event)["result"])
-        return None
+        # A step that has a result may have it from its probe, or from a person.
+        sources = ("forward",) if step.result is None else ("forward", "probe", "said")
+        events = [event for source in sources if (event := self._latest.get((step.path, source)))]
+        return self.data_of(max(events, key=lambda event: event.seq))["result"] if events else None
 
     def data_of(self, event: stored.Event) -> dict[str, Any]:
         """Past the limit, a long text is None."""

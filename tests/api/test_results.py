@@ -21,19 +21,18 @@ secrets: [TOKEN]
 steps:
   - {id: login, http: {method: GET, url: '${{ inputs.api }}/login'}, sensitive: true}
   - id: charge
-    http: {url: '${{ inputs.api }}/charge', headers: {X-Token: '${{ secrets.TOKEN }}'}}
-    retry: {attempts: 2, backoff: 1ms}
-    compensate: {http: {url: '${{ inputs.api }}/refund'}}
+    http: {url: '${{ inputs.api }}/charge', json: {token: '${{ secrets.TOKEN }}'}}
+    compensate: {http: {method: DELETE, url: '${{ inputs.api }}/charge/${{ step.key }}'}}
   - id: seat
-    http: {url: '${{ inputs.api }}/seat'}
+    http: {method: POST, url: '${{ inputs.api }}/seat'}
     probe: {http: {method: GET, url: '${{ inputs.api }}/seat'}, refused: [404]}
     compensate: none
   - id: parts
     foreach: [a]
     on_failure: undo
-    steps: [{id: wrap, http: {url: '${{ inputs.api }}/wrap'}, compensate: none}]
+    steps: [{id: wrap, http: {method: POST, url: '${{ inputs.api }}/wrap'}}]
   - {id: sure, approval: {prompt: 'Ship it?', timeout: 1h}}
-  - {id: ship, http: {url: '${{ inputs.api }}/ship'}, compensate: none}
+  - {id: ship, http: {method: POST, url: '${{ inputs.api }}/ship'}, compensate: none}
 """
 TOKEN, SESSION = "hunter2-Zq81-secret", "session-8d1f07c2aa"
 

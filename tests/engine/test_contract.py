@@ -327,7 +327,7 @@ def test_a_program_carries_on_what_it_has_queued_or_answered(place):
     async def serve(engine):
         asking = await engine.start(saga, {"ask": True})
         if place.fleet:
-            place.fleet.stop()
+            place.fleet.workers[0].stop()
         queued = await engine.start(saga, {"name": "bob"}, detach=True)
         answered = await engine.answer(asking.id, False, by="ada@shop", detach=True)
         assert (queued.status, answered.status) == ("queued", "waiting")

@@ -48,7 +48,7 @@ class Fleet:
 
     def __init__(self, cli, address):
         self.name = f"queue-{uuid.uuid4().hex[:8]}"
-        self._cli, self.address, self._workers = cli, address, []
+        self._cli, self.address, self.workers = cli, address, []
         cli.env |= {
             "SAGACTL_TEMPORAL": address,
             "TEMPORAL_TASK_QUEUE": self.name,
@@ -57,8 +57,8 @@ class Fleet:
         }
 
     def worker(self, *options, **more):
-        self._workers.append(Worker(self._cli, f"worker{len(self._workers)}", *options, **more))
-        return self._workers[-1]
+        self.workers.append(Worker(self._cli, f"worker{len(self.workers)}", *options, **more))
+        return self.workers[-1]
 
     def detach(self, saga, *options):
         return self._cli.run(saga, "--detach", *options, code=0).json["id"]
@@ -104,7 +104,7 @@ class Fleet:
                 with suppress(RPCError):
                     await client.get_workflow_handle(execution.id).terminate()
 
-        for worker in self._workers:
+        for worker in self.workers:
             worker.kill()
         self.ask(end_what_is_open)
 
