@@ -78,7 +78,7 @@ def on_machine(case):
 
 
 def _outcome(case, name, call):
-    if call.action.needs_own_result and not call.names.has_own_result:
+    if call.action.needs_own_result and call.names.step.result is None:
         return Outcome(Ending.UNBUILT, error="no result")
     if name in case.faults:
         return OUTCOMES[case.faults[name]]

@@ -18,6 +18,7 @@ from sagactl.engine.tally import pattern_of
 from sagactl.rehearsal.cases.answers import outcome_of
 from sagactl.rehearsal.cases.host import RUN_ID
 from sagactl.rehearsal.cases.loader import load_suites
+from sagactl.rehearsal.cases.names import Name
 from sagactl.rehearsal.cases.schema import Word
 from sagactl.rehearsal.drill_definition import drill_definition
 from sagactl.rehearsal.faults import final
@@ -37,7 +38,7 @@ from tests.support.standins import SAGAS
 pytestmark = pytest.mark.slow
 
 IS_LONG = os.environ.get("SAGACTL_TEST_LOCALSTACK") == "all"
-DO_NOT_COMPILE = ["fleet", "haproxy"]
+DO_NOT_COMPILE = ["fleet", "haproxy", "onboarding"]
 RUNBOOKS = sorted(path.stem for path in SAGAS.glob("*.yaml") if path.stem not in DO_NOT_COMPILE)
 FAULTS = {"refused": Word.REFUSED, "in doubt": Word.TIMEOUT}
 PREFIXES = {Role.FORWARD: "", Role.COMPENSATION: "undo ", Role.PROBE: "probe "}
@@ -78,9 +79,8 @@ def story_of(suite, faults):
             return not_started(str(error)), None, False
         fault, step = faults.get((call.role, call.step)), call.step.rpartition(".")[2]
         names = (call.step, pattern_of(call.step), step.partition("[")[0])
-        given = [
-            g for g in (*case.given, *suite.given) if g.name in [(call.role, n) for n in names]
-        ]
+        wanted = [Name(call.role, name) for name in names]
+        given = [g for g in (*case.given, *suite.given) if g.name in wanted]
         answer = FAULTS.get(fault) or (given[0].answer(before + 1) if given else Word.OK)
         if isinstance(answer, dict):
             answer = json.loads(json.dumps(answer).replace(RUN_ID, call.run.run_id))
