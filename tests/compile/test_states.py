@@ -15,8 +15,8 @@ from tests.core import documents as d
 from tests.support.cli import ROOT
 from tests.support.services import find_program
 
-REFUSED = ("fleet", "haproxy", "onboarding")
-SAMPLES = [file for file in sorted(ROOT.glob("sagas/*.yaml")) if file.stem not in REFUSED]
+DO_NOT_COMPILE = ("fleet", "haproxy", "onboarding")
+SAMPLES = [file for file in sorted(ROOT.glob("sagas/*.yaml")) if file.stem not in DO_NOT_COMPILE]
 RESOURCES = wire.Resources(
     "arn:aws:states:us-east-1:123456789012:activity:sagactl", "http://127.0.0.1/123456789012/queue"
 )
