@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from sagactl.actions.command.capture import HEAD_BYTES
 from sagactl.core.outcomes import Effect, Ending, Outcome
 from sagactl.secrets.masking.screen import as_seen, without_colours
@@ -23,7 +25,7 @@ def without_effect(outcome: Outcome) -> Outcome:
     if outcome.effect is Effect.NONE and outcome.ending is not Ending.TAKEN:
         return outcome
     may_pass = outcome.retryable
-    return outcome._replace(ending=Ending.UNAVAILABLE if may_pass else Ending.REJECTED)
+    return replace(outcome, ending=Ending.UNAVAILABLE if may_pass else Ending.REJECTED)
 
 
 def start_of_unfinished(text: str, vault: Vault) -> str:

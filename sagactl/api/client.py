@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager, closing
 from datetime import datetime
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from sagactl.api.results import Event, RunResult, Verdict, events_of, result_of
 from sagactl.api.serving import Worker
 from sagactl.api.starting import Starting, as_json, resolved
@@ -139,7 +141,7 @@ class Client:
 
         async def work(engine: Engine) -> list[RunResult]:
             last = None if before is None else await operations.find(engine, before)
-            filters = wanted._replace(before=last)
+            filters = replace(wanted, before=last)
             with closing(await engine.read((), filters, limit)) as source:
                 found = source.search(filters, limit)
                 return [result_of(source.inspect(record), engine) for record, _ in found]

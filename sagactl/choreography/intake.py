@@ -8,6 +8,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sagactl.choreography.envelope import Envelope, Message, correlation_for, open_envelope
 from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.notices import BY_EVENT, Compensate
@@ -88,7 +90,7 @@ def _start(journal: Writer, participant: Participant, event: Envelope) -> RunRec
     new = participant.ready_saga.record(values, CORRELATION_KEY + event.correlation)
     trace_id = trace_in(event.traceparent)[0] or new.trace_id
     by = BY_EVENT + participant.trigger["start"]
-    new = new._replace(definition=participant.definition, trace_id=trace_id, started_by=by)
+    new = replace(new, definition=participant.definition, trace_id=trace_id, started_by=by)
     if event.own_id and ran_under_bare_id(journal, new, participant.stored_key(event.own_id)):
         return None
     try:

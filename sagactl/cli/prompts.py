@@ -8,6 +8,8 @@ import select
 import time
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from sagactl.cli.terminal import ERR
 from sagactl.core.advice import unit_in_question
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume, Verdict
@@ -80,7 +82,7 @@ def _ask_about_later_changes(report: Report, steps: list[StepState]) -> Request 
         return Resolve(steps[0].path, Verdict(choice), who(), "answered at the prompt")
     paths, force = [s.path for s in steps], bool(state.undo_request and state.undo_request["force"])
     request = Compensate(who(), force)
-    return request._replace(undo=paths) if choice == "undo" else request._replace(keep=paths)
+    return replace(request, undo=paths) if choice == "undo" else replace(request, keep=paths)
 
 
 def _question(step: StepState) -> str:
@@ -133,8 +135,8 @@ def with_consent(state: RunState, request: Compensate) -> Compensate:
         _ask_undo_or_keep(undecided, with_retry=False),
     )
     if choice == "undo":
-        return request._replace(undo=[*request.undo, *paths])
-    return request._replace(keep=[*request.keep, *paths]) if choice == "keep" else request
+        return replace(request, undo=[*request.undo, *paths])
+    return replace(request, keep=[*request.keep, *paths]) if choice == "keep" else request
 
 
 def _ask_undo_or_keep(

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.core.effects import effects_of
 from sagactl.core.notices import Resolve, Verdict
@@ -28,7 +29,7 @@ IN_TROUBLE = (RunStatus.STUCK, RunStatus.PAUSED)
 _UNDO_INSTEAD = "compensate", "", "undo it instead"
 
 
-class Circumstances(NamedTuple):
+class Circumstances(Struct, frozen=True):
     """What the advice depends on, besides the run's events."""
 
     now: float

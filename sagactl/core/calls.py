@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.core.identity import Identity
 from sagactl.core.plan import Action, Names
@@ -19,7 +20,7 @@ class Role(StrEnum):
 Admit = Callable[[str, str, Role], bool]
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     """One attempt at one action."""
 
     run: Identity

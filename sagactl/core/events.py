@@ -7,12 +7,13 @@ from typing import (
     TYPE_CHECKING,
     Any,
     Generic,
-    NamedTuple,
     ParamSpec,
     TypeGuard,
     TypeVar,
     cast,
 )
+
+from msgspec import Struct
 
 from sagactl.core import event_data as d
 from sagactl.core.values.json_types import Fields
@@ -97,7 +98,7 @@ RESTS = frozenset(
 )
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True):
     # Order comes from `seq` alone: a clock may step back.
     seq: int
     at: float
@@ -106,7 +107,7 @@ class Event(NamedTuple):
     data: dict[str, Any]
 
 
-class EventOf(NamedTuple, Generic[Data]):
+class EventOf(Struct, Generic[Data], frozen=True):
     """For annotations: an `Event` whose type is known, and so the type of its data."""
 
     seq: int

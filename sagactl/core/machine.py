@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from sagactl.core import advice
 from sagactl.core import event_data as d
@@ -38,7 +40,7 @@ from sagactl.core.values.json_types import Fields
 STUCK_SCHEDULE = Retry(attempts=0, backoff_s=300.0, factor=2.0, max_backoff_s=86400.0)
 
 
-class Whereabouts(NamedTuple):
+class Whereabouts(Struct, frozen=True):
     """Where a colleague can find the run."""
 
     host: str = ""
@@ -48,7 +50,7 @@ class Whereabouts(NamedTuple):
     option: str = ""
 
 
-class Conditions(NamedTuple):
+class Conditions(Struct, frozen=True):
     """What the machine knows of the process that drives it."""
 
     # A longer wait parks the run.
@@ -129,9 +131,9 @@ class Machine:
             elif not self.at_rest:
                 decisions.record(E.RUN_INTERRUPTED, signal=notice.signal, paused=notice.pause)
         elif self.is_escalating and not isinstance(notice, Abandon):
-            decisions.record(E.REQUEST_REFUSED, error="it is escalating", request=notice._asdict())
+            decisions.record(E.REQUEST_REFUSED, error="it is escalating", request=asdict(notice))
         elif objection := objection_to(self.state, notice):
-            decisions.record(E.REQUEST_REFUSED, error=objection, request=notice._asdict())
+            decisions.record(E.REQUEST_REFUSED, error=objection, request=asdict(notice))
         elif isinstance(notice, Abandon):
             decisions.record(E.RUN_ABANDONED, by=notice.by, note=notice.note)
         elif isinstance(notice, Resume):
@@ -308,10 +310,10 @@ class Machine:
             self._decisions.record(E.RUN_ESCALATING, None, **self._for_epilogue(self.state.status))
 
     def _for_epilogue(self, status: RunStatus) -> d.Epilogue:
-        host, journal, option = self._conditions.whereabouts
+        here = self._conditions.whereabouts
         first = advice.first_step(self.state, status, self._decisions.now)
-        command = advice.command(first, self.state.identity.run_id, option)
-        return {"host": host, "journal": journal, "next": command}
+        command = advice.command(first, self.state.identity.run_id, here.option)
+        return {"host": here.host, "journal": here.journal, "next": command}
 
     def _park_if_idle(self) -> None:
         decisions = self._decisions

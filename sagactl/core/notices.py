@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.outcomes import Outcome
@@ -14,30 +16,30 @@ BY_EVENT = "event "
 FREELY_TYPED = ("note", "result", "inputs")
 
 
-class Ended(NamedTuple):
+class Ended(Struct, frozen=True):
     step: str
     outcome: Outcome
 
 
-class Admitted(NamedTuple):
+class Admitted(Struct, frozen=True):
     """A call that was held back may now go."""
 
     step: str
 
 
-class Park(NamedTuple):
+class Park(Struct, frozen=True):
     """The run's calls have been held back for too long: leave it for later."""
 
     until: float
 
 
-class Interrupt(NamedTuple):
+class Interrupt(Struct, frozen=True):
     signal: int
     # A person stopped it, so no sweep may carry it on.
     pause: bool
 
 
-class Resume(NamedTuple):
+class Resume(Struct, frozen=True):
     """Start the run, or carry it on."""
 
     by: str = ""
@@ -45,7 +47,7 @@ class Resume(NamedTuple):
     retry: bool = False
 
 
-class Compensate(NamedTuple):
+class Compensate(Struct, frozen=True):
     by: str = ""
     force: bool = False
     note: str = ""
@@ -54,7 +56,7 @@ class Compensate(NamedTuple):
     keep: Sequence[str] = ()
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     step: str
     approved: bool
     by: str
@@ -73,7 +75,7 @@ class Verdict(StrEnum):
     KEEP = "keep"
 
 
-class Resolve(NamedTuple):
+class Resolve(Struct, frozen=True):
     """What a person has found to be true of a step."""
 
     step: str
@@ -83,7 +85,7 @@ class Resolve(NamedTuple):
     result: Mapping[str, object] | None = None
 
 
-class Abandon(NamedTuple):
+class Abandon(Struct, frozen=True):
     """Give the run up as it is. Only for a run that no process is driving."""
 
     by: str
@@ -91,7 +93,7 @@ class Abandon(NamedTuple):
 
     def as_event(self, seq: int, now: float) -> Event:
         """For a run whose history is damaged, and which therefore can have no machine."""
-        return Event(seq, now, EventType.RUN_ABANDONED, None, self._asdict())
+        return Event(seq, now, EventType.RUN_ABANDONED, None, asdict(self))
 
 
 Request = Resume | Compensate | Answer | Resolve | Abandon

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from enum import Enum, StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sagactl.core.event_data import AttemptEnd, Result
 from sagactl.core.events import Event, EventOf, EventType
@@ -48,7 +50,7 @@ class Again(Enum):
     FOR_FREE = auto()
 
 
-class Meaning(NamedTuple):
+class Meaning(Struct, frozen=True):
     effect: Effect
     again: Again
     activity: Activity = Activity.ENDED
@@ -104,7 +106,7 @@ EFFECTS: dict[EventType, Effect] = {
 }
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, frozen=True):
     ending: Ending
     result: Result | None = None
     error: str | None = None

@@ -5,10 +5,12 @@ A plan is shared by all runs of a saga and never changes.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
+from msgspec import Struct, field
+
+from sagactl.core.entity import Entity
 from sagactl.core.event_data import BlockStart
 from sagactl.core.values.json_types import Fields
 from sagactl.errors import SagactlError
@@ -108,7 +110,7 @@ class Policy(StrEnum):
     CONTINUE = "continue"
 
 
-class Retry(NamedTuple):
+class Retry(Struct, frozen=True):
     attempts: int
     backoff_s: float = 0.5
     factor: float = 2.0
@@ -121,13 +123,13 @@ class Retry(NamedTuple):
         return min(self.backoff_s * growth, self.max_backoff_s) * (1 - jitter / 4)
 
 
-class Poll(NamedTuple):
+class Poll(Struct, frozen=True):
     until: Condition
     every_s: float
     timeout_s: float
 
 
-class Action(NamedTuple):
+class Action(Struct, frozen=True):
     kind: str
     # Gives the request or the command, with every placeholder filled in.
     render: Template[object]
@@ -173,7 +175,7 @@ class Action(NamedTuple):
     is_remote: bool = False
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct, frozen=True):
     """A probe that keeps its answers. Its step's `look` and `probe` are its first two readings."""
 
     readings: Mapping[Moment, Action]
@@ -183,7 +185,7 @@ class Snapshot(NamedTuple):
     sent: Template[object] | None = None
 
 
-class Source(NamedTuple):
+class Source(Struct, frozen=True):
     """Where a fetched secret comes from."""
 
     action: Action
@@ -195,8 +197,7 @@ class Source(NamedTuple):
     variables: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Step:
+class Step(Entity):
     id: str
     kind: Kind
     when: Condition | None = None
@@ -257,21 +258,21 @@ class Step:
         return self.snapshot is not None or self.if_exists not in (None, IfExists.REPLACE)
 
 
-class Breaker(NamedTuple):
+class Breaker(Struct, frozen=True):
     failures: int = 10
     # It doubles, up to the longest, each time the call that is let through fails.
     cooldown_s: float = 0.5
     longest_cooldown_s: float = 30.0
 
 
-class Limits(NamedTuple):
+class Limits(Struct, frozen=True):
     """For each HTTP origin."""
 
     concurrency: int | None = None
     breaker: Breaker | None = Breaker()
 
 
-class Plan(NamedTuple):
+class Plan(Struct, frozen=True):
     name: str
     root: Step
     deadline_s: float | None = None

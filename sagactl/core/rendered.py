@@ -1,4 +1,4 @@
-"""What an action's template renders to."""
+"""What an action's template renders to. They are tuples, so that masking can search them whole."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from sagactl.core import event_data as d
 from sagactl.core.calls import Role
 from sagactl.core.events import Data, EventOf, Holding
@@ -236,7 +238,7 @@ def _step_resolved(tree: StepTree, step: StepState, event: EventOf[d.Resolution]
     elif verdict is Verdict.NOT_DONE:
         _settle(tree, step, Effect.NONE, forward.was_repeated)
         # As if it had never been sent, so that it is tried again at once.
-        forward.outcome = forward.outcome and forward.outcome._replace(ending=Ending.PUT_OFF)
+        forward.outcome = forward.outcome and replace(forward.outcome, ending=Ending.PUT_OFF)
         step.current, step.undo = forward, None
     else:
         step.result = event.data.get("result", step.result)

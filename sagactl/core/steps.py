@@ -1,11 +1,13 @@
 """The state of one step in one run."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from sagactl.core.calls import Role
+from sagactl.core.entity import Entity
 from sagactl.core.event_data import AttemptStart, Reply, Result
 from sagactl.core.events import EventOf
 from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome, Owner
@@ -25,8 +27,7 @@ class Kept(Enum):
     CONDITION = "condition"
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Scope:
+class Scope(Entity):
     """Where step ids are looked up: a saga, one item of a loop, or one pass of `finally`."""
 
     inputs: Fields
@@ -39,8 +40,7 @@ class Scope:
     steps: dict[str, "StepState"] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Attempts:
+class Attempts(Entity):
     """The attempts at one action: the forward one, the probe, or one of the compensations."""
 
     role: Role
@@ -92,13 +92,12 @@ class Attempts:
         self.failures, self.losses, self.first_at = 0, 0, None
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     exists: bool
     result: Mapping[str, object]
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Readings:
+class Readings(Entity):
     """What a step's snapshot has found."""
 
     before: Reading
@@ -116,8 +115,7 @@ class Readings:
     is_overruled: bool = False
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class StepState:
+class StepState(Entity):
     plan: Step
     path: str
     scope: Scope
@@ -216,7 +214,7 @@ class StepState:
             self.result = new
         for attempts in (self.forward, self.current):
             if attempts and attempts.outcome and attempts.outcome.result is old:
-                attempts.outcome = attempts.outcome._replace(result=new)
+                attempts.outcome = replace(attempts.outcome, result=new)
 
     def start_unwinding(self) -> None:
         """The undos in it that gave up under a narrower rollback get another go."""

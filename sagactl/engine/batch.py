@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from hashlib import sha256
 
+from msgspec.structs import astuple
+
 from sagactl.core.identity import spell_id
 from sagactl.core.values.json_types import Fields
 from sagactl.engine.run import ReadySaga
@@ -41,7 +43,7 @@ class CheckedRows:
         chunk: list[tuple[object, ...]] = []
         for row in read_rows(file, ready_saga.definition.inputs, self.notes):
             try:
-                chunk.append(tuple(self._record(row)))
+                chunk.append(astuple(self._record(row)))
             except UsageError as error:
                 faults += [f"{file}:{row.line}: {fault}" for fault in str(error).split("\n")]
             if faults and (len(faults) > _MOST_FAULTS or TOO_SLOW in faults[-1]):

@@ -12,6 +12,8 @@ from hashlib import sha256
 from itertools import chain, count
 from typing import IO, Any, NamedTuple
 
+from msgspec.structs import asdict
+
 from sagactl.core.events import Event, stored_event
 from sagactl.core.values.model import from_stored_json, to_json
 from sagactl.core.values.stored_text import StoredText, loaded, long_texts_in, with_fields
@@ -29,7 +31,7 @@ def _pieces(head: Mapping[str, object], events: Iterable[Event]) -> Iterator[str
     """All of the line but its end, which has the checksum."""
     yield f'{to_json(head)[:-1]},"events":['
     for number, event in enumerate(map(loaded, events)):
-        text, comma = to_json(event._asdict()), "," if number else ""
+        text, comma = to_json(asdict(event)), "," if number else ""
         yield from (comma, _FENCE, text, _FENCE) if long_texts_in(event) else (comma + text,)
     yield "]"
 

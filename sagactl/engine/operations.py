@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 
+from msgspec.structs import asdict, replace
+
 from sagactl.core.events import EventType
 from sagactl.core.notices import FREELY_TYPED, Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.rules.repair import objection_to
@@ -154,14 +156,14 @@ def _raise_if_too_late(run: Run, known: int, request: Request) -> None:
         return
     for event in run.events[known:]:
         is_refusal = event.type is EventType.REQUEST_REFUSED
-        if is_refusal and _comparable(event.data["request"]) == _comparable(request._asdict()):
+        if is_refusal and _comparable(event.data["request"]) == _comparable(asdict(request)):
             raise RefusedError(run.record, request, event.data["error"], run.state)
 
 
 def sealed(run: Run, request: Request) -> Request:
     """Seals a request's free text before it is stored. Only secrets set here can be found in it."""
-    typed = {k: v for k, v in request._asdict().items() if k in FREELY_TYPED}
-    return request._replace(**Vault(available_secrets(run.definition.secrets)).seal(typed))
+    typed = {k: v for k, v in asdict(request).items() if k in FREELY_TYPED}
+    return replace(request, **Vault(available_secrets(run.definition.secrets)).seal(typed))
 
 
 def _comparable(request: Mapping[str, object]) -> str:

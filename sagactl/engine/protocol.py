@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from enum import Enum, StrEnum, auto
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self
+
+from msgspec import Struct
 
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Request
@@ -30,7 +32,7 @@ NO_FILTERS = Filters()
 Found = tuple[RunRecord, RunStatus]
 
 
-class Settings(NamedTuple):
+class Settings(Struct, frozen=True):
     observer: Observer
     # Whom the history names for a request.
     by: str
@@ -142,7 +144,7 @@ class Watcher(Protocol):
         return
 
 
-class BatchResult(NamedTuple):
+class BatchResult(Struct, frozen=True):
     # None if the engine does not store batches.
     batch: BatchRecord | None
     counts: Counter[str]

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from sagactl.core.identity import CORRELATION_KEY
 from sagactl.core.plan import ExpressionError
 from sagactl.core.transitions import RunStatus, Status
@@ -81,7 +83,7 @@ class Rerun:
                     "for repeats; publish a new event, or begin a new cascade with --key NEW"
                 )
             key = self._unsealed(old.key, "the key", "--key TEXT")
-        new = saga.record(inputs, key)._replace(rerun_of=old.id)
+        new = replace(saga.record(inputs, key), rerun_of=old.id)
         if new.key != old.key or (new.key is not None and new.saga != old.saga):
             self._engine.require(Feature.OTHER_KEY)
         elif new.key is not None and not gives_up_key(old, new):

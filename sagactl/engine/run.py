@@ -4,10 +4,12 @@ import os
 import shlex
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from msgspec import field
+
+from sagactl.core.entity import Entity
 from sagactl.core.events import RESTS, Event, EventType
 from sagactl.core.identity import Identity, id_in_hex, spell_id
 from sagactl.core.machine import Whereabouts
@@ -36,8 +38,7 @@ if TYPE_CHECKING:
 _MOST_DEFINITIONS = 16
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Run:
+class Run(Entity):
     record: RunRecord
     definition: Definition
     state: RunState

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import ALPHABET, ID_LENGTH
 from sagactl.core.transitions import FINISHED
@@ -100,7 +102,7 @@ def _without_sensitive(event: Event) -> Event:
     if event.data["sensitive"] == "reading" and DERIVED in result:
         kept[DERIVED] = result[DERIVED]  # It lists what its step's own call is about to derive.
     kept["incomplete"] = dict.fromkeys(hidden, LEFT_OUT)
-    return event._replace(data=event.data | {"result": kept})
+    return replace(event, data=event.data | {"result": kept})
 
 
 @atomic
@@ -167,8 +169,8 @@ def _read(
 
 def _add(journal: Writer, run: Run, events: list[Event]) -> str:
     """Imports a run that the journal does not have."""
-    record = run.record._replace(status=run.state.status)
-    record = reruns.fit_imported(journal, journal.store, record)._replace(status=run.record.status)
+    record = replace(run.record, status=run.state.status)
+    record = replace(reruns.fit_imported(journal, journal.store, record), status=run.record.status)
     try:
         if not record.key_passed_by and (other := journal.with_same_key(record)):
             raise UsageError(f"key '{record.key}' belongs to run {other.id} here")
@@ -176,7 +178,7 @@ def _add(journal: Writer, run: Run, events: list[Event]) -> str:
         if used.run.id == record.id:
             return "unchanged"
         raise
-    record = journal.insert(record._replace(definition=_store(journal, run.definition)))
+    record = journal.insert(replace(record, definition=_store(journal, run.definition)))
     if events:
         _append(journal, record, run, events, [])
     return "added"
@@ -204,7 +206,7 @@ def _update(
     record = claimed[0]
     if definition is not None:
         number, inputs = _store(journal, definition), run.record.inputs if new else record.inputs
-        journal.redefine(record, record._replace(definition=number, inputs=inputs))
+        journal.redefine(record, replace(record, definition=number, inputs=inputs))
     if new:
         _append(journal, record, run, events, known)
     else:

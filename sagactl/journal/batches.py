@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
+from msgspec.structs import astuple, replace
+
 from sagactl.journal.environments import Stamp, stamp_queued
 from sagactl.journal.reader import UNFINISHED, KeyUsedError, Reader
 from sagactl.journal.records import (
@@ -15,7 +17,7 @@ from sagactl.journal.records import (
     storable,
 )
 from sagactl.journal.search import indexes
-from sagactl.journal.writer import BatchBusyError, BatchUnfinishedError, Writer, atomic
+from sagactl.journal.writer import INSERT_RUN, BatchBusyError, BatchUnfinishedError, Writer, atomic
 
 _RUNS_PER_INSERT = 500
 
@@ -58,8 +60,8 @@ def enqueue(
         if writer.runs(f"batch = ? AND {UNFINISHED} LIMIT 1", [earlier.number]):
             refuse_if_driven(writer, earlier)
             raise BatchUnfinishedError(earlier)
-    sql = insert_sql("batches", BatchRecord._fields[1:])
-    batch = batch._replace(number=writer.store.insert(sql, batch[1:]))
+    sql = insert_sql("batches", BatchRecord.__struct_fields__[1:])
+    batch = replace(batch, number=writer.store.insert(sql, astuple(batch)[1:]))
     stamp_queued(writer, batch.id, stamp)
     known, pruned = [], Counter[str]()
     remaining = iter(runs())
@@ -71,7 +73,7 @@ def enqueue(
                 if run.key in taken and (existing := writer.with_same_key(run)):
                     known.append(existing.number)
                 else:
-                    new.append(run._replace(batch=batch.number, owner=owner, epoch=1))
+                    new.append(replace(run, batch=batch.number, owner=owner, epoch=1))
             except KeyUsedError as used:
                 pruned[used.run.status] += 1
         _insert(writer, new)
@@ -90,10 +92,10 @@ def _taken_keys(reader: Reader, runs: list[RunRecord]) -> set[str]:
 
 def _insert(writer: Writer, runs: list[RunRecord]) -> None:
     [(last,)] = writer.rows("SELECT coalesce(max(number), 0) FROM runs")
-    writer.store.executemany(insert_sql("runs", RunRecord._fields[1:]), [run[1:] for run in runs])
+    writer.store.executemany(INSERT_RUN, [astuple(run)[1:] for run in runs])
     sql = "SELECT id, number FROM runs WHERE number > ?"
     numbers: dict[str, int] = dict(writer.rows(sql, [last]))
-    indexes.add_run(writer.store, *(RunRecord(numbers[run.id], *run[1:]) for run in runs))
+    indexes.add_run(writer.store, *(replace(run, number=numbers[run.id]) for run in runs))
 
 
 def in_order(reader: Reader, numbers: Sequence[int]) -> Iterator[RunRecord]:

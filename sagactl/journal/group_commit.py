@@ -49,14 +49,14 @@ class GroupCommit:
         if not group:
             return
         try:
-            lost, inbox = self._writer.append([append for append, _ in group])
+            appended = self._writer.append([append for append, _ in group])
         except Exception as error:
             for _, done in group:
                 done.set_exception(error)
             return
         for append, done in group:
-            if append.run.number in lost:
+            if append.run.number in appended.lost:
                 done.set_exception(BusyError(f"another process has taken run {append.run.id}"))
             else:
                 done.set_result(self._writer.store.lease_valid_until)
-        self._on_inbox(inbox)
+        self._on_inbox(appended.inbox)

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from functools import cache
 from typing import Self
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer
 from sagactl.core.transitions import ACTIVE, FINISHED, RunStatus
@@ -141,7 +143,7 @@ class Reader:
         return [PrunedRun(*row) for row in self.rows(sql, parameters)]
 
     def batches(self, where: str, parameters: Sequence[object] = ()) -> list[BatchRecord]:
-        sql = f"SELECT {', '.join(BatchRecord._fields)} FROM batches WHERE {where}"
+        sql = f"SELECT {', '.join(BatchRecord.__struct_fields__)} FROM batches WHERE {where}"
         return [BatchRecord(*row) for row in self.rows(sql, parameters)]
 
     def batch(self, number: int) -> BatchRecord:
@@ -199,7 +201,7 @@ class Reader:
             refuse_other_inputs(run, found.id, inputs_digest(found), found.status)
         elif used := self.used_key(run.key, run.saga):
             refuse_other_inputs(run, used.id, used.inputs_digest)
-            raise KeyUsedError(run._replace(id=used.id, status=used.status))
+            raise KeyUsedError(replace(run, id=used.id, status=used.status))
         return found
 
     def events(self, run: RunRecord, after: int = 0) -> list[Event]:

@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable, Sequence, Sized
 from decimal import Decimal
 from hashlib import sha256
-from typing import NamedTuple, get_args
+from typing import get_args
 
-import orjson
+from msgspec import Struct
+from msgspec.json import Encoder
+from msgspec.structs import asdict
 
 from sagactl.core.events import Event, stored_event
 from sagactl.core.notices import Request
@@ -17,6 +19,7 @@ from sagactl.errors import JournalError
 from sagactl.secrets.masking.tokens import shown
 
 _REQUESTS = {kind.__name__: kind for kind in get_args(Request)}
+_encode = Encoder(decimal_format="number").encode
 # A cast drops the fraction in SQLite, and rounds it in PostgreSQL.
 CREATED_SECOND = """(CAST(created_at AS BIGINT)
     - CAST(CAST(created_at AS BIGINT) > created_at AS INT))"""
@@ -24,7 +27,7 @@ CREATED_SECOND = """(CAST(created_at AS BIGINT)
 LAST = 2**62
 
 
-class RunRecord(NamedTuple):
+class RunRecord(Struct, frozen=True, order=True):
     """A row of `runs`. Its status, error and due time repeat what the run's events say."""
 
     # Orders the runs, and stands for this one in other tables.
@@ -68,10 +71,10 @@ class RunRecord(NamedTuple):
         return (now if status in (*ACTIVE, "waiting") else self.updated_at) - self.started_at
 
 
-RUN_COLUMNS = ", ".join(f"runs.{name}" for name in RunRecord._fields)
+RUN_COLUMNS = ", ".join(f"runs.{name}" for name in RunRecord.__struct_fields__)
 
 
-class BatchRecord(NamedTuple):
+class BatchRecord(Struct, frozen=True):
     number: int
     id: str
     saga: str
@@ -83,7 +86,7 @@ class BatchRecord(NamedTuple):
     paused: int = 0
 
 
-class StatusRow(NamedTuple):
+class StatusRow(Struct, frozen=True):
     """The columns of a run that follow from its events."""
 
     status: str
@@ -93,7 +96,7 @@ class StatusRow(NamedTuple):
     started_at: float | None = None
 
 
-class UsedKey(NamedTuple):
+class UsedKey(Struct, frozen=True):
     """A row of `used_keys`: what is left of a pruned run that had a key."""
 
     id: str
@@ -101,7 +104,7 @@ class UsedKey(NamedTuple):
     status: str
 
 
-class PrunedRun(NamedTuple):
+class PrunedRun(Struct, frozen=True):
     id: str
     saga: str
     key: str
@@ -115,7 +118,7 @@ class PrunedRun(NamedTuple):
         )
 
 
-class Message(NamedTuple):
+class Message(Struct, frozen=True):
     number: int
     run: int
     request: Request
@@ -151,9 +154,9 @@ def insert_sql(table: str, columns: Sequence[str]) -> str:
 
 def event_row(run: int, event: Event) -> tuple[object, ...]:
     try:
-        data = orjson.dumps(event.data).decode()
-    except TypeError:
-        data = to_json(event.data)  # Bytes that were not UTF-8, a decimal or a long integer.
+        data = _encode(event.data).decode()
+    except (TypeError, UnicodeError):
+        data = to_json(event.data)  # A number's own digits, or bytes that were not UTF-8.
     return run, event.seq, event.at, str(event.type), event.step, data
 
 
@@ -162,7 +165,7 @@ def read_event(seq: int, at: float, type: str, step: str | None, data: str) -> E
 
 
 def request_json(request: Request) -> str:
-    return to_json({"type": type(request).__name__, **request._asdict()})
+    return to_json({"type": type(request).__name__, **asdict(request)})
 
 
 def read_request(text: str) -> Request:

@@ -4,6 +4,8 @@ A run has at most one rerun, and a key one holder. Both change only inside the t
 the new run, so of two that race, one is refused.
 """
 
+from msgspec.structs import replace
+
 from sagactl.core.transitions import FINISHED, RunStatus
 from sagactl.journal.reader import GIVES_UP_KEY, InTheWayError, Reader
 from sagactl.journal.records import RunRecord
@@ -86,11 +88,11 @@ def fit_imported(reader: Reader, db: WritableStore, run: RunRecord) -> RunRecord
     The record must have the status that the run will have once its events are added.
     """
     if reruns := reader.runs("rerun_of = ?", [run.id]):
-        run = run._replace(rerun_as=run.rerun_as or reruns[0].id)
+        run = replace(run, rerun_as=run.rerun_as or reruns[0].id)
     holder = None if run.key is None else reader.with_key(run.key, run.saga)
     is_older = holder and (holder.rerun_of == run.id or holder.created_at > run.created_at)
     if holder and is_older and holder.rerun_of and gives_up_key(run, holder):
-        run = run._replace(key_passed_by=run.id)
+        run = replace(run, key_passed_by=run.id)
     elif run.rerun_of:
         used = None if run.key is None else reader.used_key(run.key, run.saga)
         if not (used and used.id == run.id):

@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, wraps
 from itertools import repeat
-from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from sagactl.core.events import Event
 from sagactl.core.notices import Request
@@ -31,7 +34,7 @@ from sagactl.journal.store import ConnectionLostError, WritableStore
 from sagactl.journal.texts import INSERT_TEXT, TextRow, set_apart, stored_body
 from sagactl.journal.workspace import process_of
 
-_INSERT_RUN = insert_sql("runs", RunRecord._fields[1:])
+INSERT_RUN = insert_sql("runs", RunRecord.__struct_fields__[1:])
 _MOST_RETRIES = 20
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,7 +69,7 @@ class LockHeldError(BusyError):
         self.is_idle = status in ("interrupted", "paused", "stuck") and not holder.is_drill
 
 
-class Append(NamedTuple):
+class Append(Struct, frozen=True):
     """One run's part of a commit."""
 
     run: RunRecord
@@ -83,7 +86,7 @@ class Append(NamedTuple):
     texts: Sequence[TextRow] = ()
 
 
-class _Rows(NamedTuple):
+class _Rows(Struct, frozen=True):
     """All of a commit that can be worked out before other writers have to wait."""
 
     events: list[tuple[object, ...]]
@@ -93,7 +96,8 @@ class _Rows(NamedTuple):
 
     @classmethod
     def of(cls, appends: Sequence[Append], db: WritableStore) -> "_Rows":
-        rows = events, texts, answered, changes = cls([], [], [], indexes.Changes())
+        rows = cls([], [], [], indexes.Changes())
+        events, texts, answered, changes = rows.events, rows.texts, rows.answered, rows.changes
 
         def fetch(run: int, seq: int, field: str) -> object:
             at_hand = (row.body for row in texts if row[:3] == (run, seq, field))
@@ -112,7 +116,7 @@ class _Rows(NamedTuple):
         return rows
 
 
-class Appended(NamedTuple):
+class Appended(Struct, frozen=True):
     # The runs that another process has claimed since; nothing was written for them.
     lost: set[int]
     inbox: list[Message]
@@ -177,13 +181,13 @@ class Writer(Reader):
             return existing
         if queue:
             return self.insert(run)
-        run = self.insert(run._replace(owner=self.owner, epoch=1))
+        run = self.insert(replace(run, owner=self.owner, epoch=1))
         self.take_lock(run, force=True)
         return run
 
     def insert(self, run: RunRecord) -> RunRecord:
         """Only inside a transaction."""
-        run = RunRecord(self.store.insert(_INSERT_RUN, run[1:]), *run[1:])
+        run = replace(run, number=self.store.insert(INSERT_RUN, astuple(run)[1:]))
         indexes.add_run(self.store, run)
         return run
 
@@ -194,7 +198,7 @@ class Writer(Reader):
         if run.owner != self.owner and self.is_driven(run):
             raise RunBusyError(run)
         self.take_lock(run, force or run.status not in FINISHED)
-        run = run._replace(owner=self.owner, epoch=run.epoch + 1)
+        run = replace(run, owner=self.owner, epoch=run.epoch + 1)
         sql = "UPDATE runs SET owner = ?, epoch = ? WHERE number = ?"
         self.store.execute(sql, (run.owner, run.epoch, run.number))
         return run
@@ -206,7 +210,7 @@ class Writer(Reader):
         sql = """UPDATE runs SET owner = ?, epoch = epoch + 1
             WHERE number = ? AND epoch = ? AND status = ? AND updated_at = ?"""
         return [
-            run._replace(owner=self.owner, epoch=run.epoch + 1)
+            replace(run, owner=self.owner, epoch=run.epoch + 1)
             for run in runs
             if not is_alive(run.owner)
             and self.store.execute(
@@ -273,11 +277,12 @@ class Writer(Reader):
         addressed = {message.run for message in inbox}
         updates: list[tuple[object, ...]] = []
         moves = []
-        for run, events, status_row, _, release, _, _ in appends:
-            if status_row is not None:
-                owner = None if release and run.number not in addressed else self.owner
-                updates.append((*status_row, events[-1].at, owner, run.number))
-                moves.append((run, stored[run.number][2], status_row.status))
+        for append in appends:
+            if (row := append.status_row) is not None:
+                run = append.run
+                owner = None if append.release and run.number not in addressed else self.owner
+                updates.append((*astuple(row), append.events[-1].at, owner, run.number))
+                moves.append((run, stored[run.number][2], row.status))
         if updates:
             db.executemany(
                 """UPDATE runs SET status = ?, error = ?, due_at = ?,

@@ -3,6 +3,8 @@
 import time
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Compensate, Request, Resolve, Resume, Verdict
 from sagactl.core.outcomes import Effect
@@ -97,7 +99,7 @@ class Drill:
         return Result(scenario, run, masked, was_reached, left_something, seconds)
 
     async def _run_and_unwind(self, injector: Injector) -> tuple[Run, list[str]]:
-        new = self._saga.record(self._inputs)._replace(definition=self._definition, is_drill=1)
+        new = replace(self._saga.record(self._inputs), definition=self._definition, is_drill=1)
         record = self._journal.create(new)
         problems: list[str] = []
         requests: list[Request] = [Resume(BY)]

@@ -8,7 +8,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.drive import Host
@@ -92,7 +93,7 @@ class ExposureInjector(Injector):
     def _own_call(self, call: Call, role: Role, action: Action, index: int = 0) -> Call:
         """Its key is one that the run never uses, so that no service takes it for a repeat."""
         key = call.run.key(call.step, role, OUT_OF_BAND + index)
-        return call._replace(role=role, action=action, key=key, timeout_s=action.timeout_s)
+        return replace(call, role=role, action=action, key=key, timeout_s=action.timeout_s)
 
     async def _read(self, near: Call) -> Reading | None:
         """Asks the step's look whether its thing is there. None if that cannot be told."""
@@ -130,7 +131,7 @@ class ExposureInjector(Injector):
                 return
         for index, undo in enumerate(undos):
             if undo.when is None or _holds(undo.when, names):
-                call = self._own_call(made, Role.COMPENSATION, undo, index)._replace(names=names)
+                call = replace(self._own_call(made, Role.COMPENSATION, undo, index), names=names)
                 undone = await self._perform(call)
                 if undone is None or undone.effect is not Effect.APPLIED:
                     return
@@ -170,7 +171,7 @@ class Existing(ExposureInjector):
         action = self._step.plan.action
         assert action is not None
         made = self._own_call(call, Role.FORWARD, action)
-        self._made = made._replace(forward_key=made.key, names=self._own_names())
+        self._made = replace(made, forward_key=made.key, names=self._own_names())
         self._before = await self._world.look()
         self.has_to_clear_up = True
         if (outcome := await self._perform(self._made)) is None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sagactl.core.calls import Call, Role
 from sagactl.core.drive import Host
 from sagactl.core.events import Event
@@ -171,7 +173,7 @@ class Injector:
         if not await self._wait_for_open_calls():
             return first
         before = await self._world.look()
-        self._send(out_of_band(call)._replace(in_doubt=True))
+        self._send(replace(out_of_band(call), in_doubt=True))
         await self._wait_for_open_calls()
         if (second := self._take(call)) is None:
             return first
@@ -200,7 +202,7 @@ class Injector:
 
 def out_of_band(call: Call, turn: int = 1) -> Call:
     """A file's attempt keeps its `seq`, as a higher one would bar the run's own next attempts."""
-    return call if call.action.kind == "file" else call._replace(seq=call.seq + turn * OUT_OF_BAND)
+    return call if call.action.kind == "file" else replace(call, seq=call.seq + turn * OUT_OF_BAND)
 
 
 def final(ending: Ending, error: str) -> Outcome:

@@ -12,10 +12,11 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from typing import Any, NamedTuple, Self, cast
+
+from msgspec.structs import replace
 
 from sagactl.actions.command.attempt import Commands
 from sagactl.core.calls import Call, Role
@@ -159,7 +160,7 @@ class Reader:
         def render(names: Names) -> FileRequest:
             return cast(FileRequest, action.render(names))._replace(compares=True)
 
-        call = host.unsent._replace(action=action._replace(render=render))
+        call = replace(host.unsent, action=replace(action, render=render))
         return read._replace(comparison=await self._actions.attempt(call, vault, None))
 
     def _run_of(self, node: OutlineStep) -> RunState:
@@ -190,7 +191,7 @@ class _ReadingHost:
 
     async def commit(self, events: Sequence[Event]) -> None:
         # The vault masks what is derived from a secret only once it has seen how far the run is.
-        self._vault.seal_event(events[-1]._replace(data={}))
+        self._vault.seal_event(replace(events[-1], data={}))
 
     def launch(self, call: Call) -> None:
         if not call.action.is_look:

@@ -11,10 +11,11 @@ as they do to the real step. Steps whose folded sagas are equal share one play.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
 from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from sagactl.actions.script import changes
 from sagactl.core.calls import Call, Role
@@ -51,7 +52,7 @@ _ACTION = Action("shell", lambda names: None, 1.0, Retry(1), idempotent=False)
 _STAND_IN = Step("", Kind.ACTION, action=_ACTION, compensations=(_ACTION,))
 # On paper, all that a snapshot reads is whether the step's effect is there.
 _SNAPSHOT = Snapshot(
-    {m: _ACTION._replace(moment=m, is_look=m is Moment.BEFORE, idempotent=True) for m in Moment},
+    {m: replace(_ACTION, moment=m, is_look=m is Moment.BEFORE, idempotent=True) for m in Moment},
     lambda names: True,
 )
 # The fields that a copy leaves out: they read a run's values, or are the text of a program.
@@ -62,7 +63,9 @@ _LEFT_OUT_OF_ACTION: dict[str, Any] = dict.fromkeys(
     "expect poll absent origin sources when_reads_code program watched_script".split()
 )
 # A copy's `look` tells whether it has a snapshot.
-_values_of = attrgetter(*(f.name for f in fields(Step) if f.name not in ("spec", "snapshot")))
+_values_of = attrgetter(
+    *(name for name in Step.__struct_fields__ if name not in ("spec", "snapshot"))
+)
 
 
 class _OneFault(PaperHost):
@@ -241,7 +244,8 @@ def _folded(step: Step, may_run: Sequence[bool]) -> Step:
 
 def _folded_action(action: Action, may_run: bool = True) -> Action:
     """It is tried once: the fault stands for how the last of its attempts ends."""
-    return action._replace(
+    return replace(
+        action,
         render=_ACTION.render,
         timeout_s=_ACTION.timeout_s,
         retry=_ACTION.retry,

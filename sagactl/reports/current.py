@@ -4,7 +4,8 @@ The same open attempt is healthy while its process lives, and in doubt once that
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.core.calls import Role
 from sagactl.core.outcomes import Effect
@@ -14,7 +15,7 @@ from sagactl.core.transitions import ACTIVE, BUSY, RunStatus
 from sagactl.reports.words import duration
 
 
-class Question(NamedTuple):
+class Question(Struct, frozen=True):
     """An approval that nobody has answered. Its prompt is masked."""
 
     step: StepState
@@ -25,7 +26,7 @@ class Question(NamedTuple):
     is_expired: bool
 
 
-class Activity(NamedTuple):
+class Activity(Struct, frozen=True):
     step: StepState
     # running, compensating or waiting.
     state: str

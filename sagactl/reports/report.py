@@ -208,6 +208,9 @@ class Report:
 
 
 def _question_json(question: Question) -> dict[str, object]:
-    step, _, prompt, until, is_expired = question
-    deadline = until and timestamp(until)
-    return {"step": step.path, "prompt": prompt, "until": deadline, "expired": is_expired}
+    return {
+        "step": question.step.path,
+        "prompt": question.prompt,
+        "until": question.until and timestamp(question.until),
+        "expired": question.is_expired,
+    }

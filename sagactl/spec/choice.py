@@ -1,12 +1,13 @@
 """Which of a saga's steps a run is to take. `leaving_out.py` makes a definition obey it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.errors import UsageError
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True):
     first: str | None = None
     only: tuple[str, ...] = ()
     skip: tuple[str, ...] = ()

@@ -1,8 +1,9 @@
 """Compiles checked documents to a plan, settling every default."""
 
 import os
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from sagactl.core.calls import Role
 from sagactl.core.event_data import BlockStart
@@ -184,7 +185,7 @@ class _Compiler:
 
     def _closer(self, spec: ActionSpec, step: StepSpec, why: Closing) -> Step:
         """It is written to be run again, so nothing asks how far it got."""
-        action = self._action(spec, step, Role.FORWARD)._replace(watched_script="")
+        action = replace(self._action(spec, step, Role.FORWARD), watched_script="")
         return Step(
             step["id"] if why is Closing.FINALLY else f"{step['id']}.{why}",
             Kind.ACTION,
@@ -250,7 +251,7 @@ class _Compiler:
         if has_snapshot(spec):
             self._add_snapshot(step, spec)
         elif step.looks_first and step.probe:
-            step.look = step.probe._replace(is_look=True)
+            step.look = replace(step.probe, is_look=True)
         elif "http" in spec:
             self._guard_deletion(step, spec)
         return step
@@ -260,19 +261,19 @@ class _Compiler:
 
         read = snapshots.snapshot_of(spec)
         assert read is not None and step.action is not None
-        first = self._action(read, spec, Role.PROBE)._replace(sensitive=read.get("sensitive", True))
+        first = replace(self._action(read, spec, Role.PROBE), sensitive=read.get("sensitive", True))
         # Once the step may have acted, a reading is worth more tries than before.
         kind = KINDS[first.kind]
         as_a_request = self._retry(read | {"retry": read.get("retry", {})}, spec, kind, Role.PROBE)
         as_an_undo = self._retry(read, spec, kind, Role.COMPENSATION)
-        step.look = first._replace(moment=Moment.BEFORE, is_look=True)
-        step.probe = first._replace(moment=Moment.AFTER, retry=as_a_request)
+        step.look = replace(first, moment=Moment.BEFORE, is_look=True)
+        step.probe = replace(first, moment=Moment.AFTER, retry=as_a_request)
         readings = {Moment.BEFORE: step.look, Moment.AFTER: step.probe}
         for moment in (Moment.NOW, Moment.UNDONE):
-            readings[moment] = first._replace(moment=moment, retry=as_an_undo)
+            readings[moment] = replace(first, moment=moment, retry=as_an_undo)
         step.snapshot = Snapshot(readings, snapshots.value_template(read, spec))
         # No failure is taken at its word, and no script is parsed: the next reading tells.
-        step.action = step.action._replace(atomic=False, watched_script="")
+        step.action = replace(step.action, atomic=False, watched_script="")
         step.owns_what_it_undoes = True
         if "file" in spec:
             is_undoable = self._is_undoable and spec.get("compensate") != "none"
@@ -285,13 +286,13 @@ class _Compiler:
             step.compensations = (snapshots.with_readings(undo, True, restores=True),) * is_undoable
         if not is_restored(spec) or "file" in spec:
             return
-        step.snapshot = step.snapshot._replace(sent=snapshots.sent_template(spec["http"]))
+        step.snapshot = replace(step.snapshot, sent=snapshots.sent_template(spec["http"]))
         undo = self._action(snapshots.undo_of(spec), spec, Role.COMPENSATION)
         render = snapshots.restoring(undo.render, spec)
-        step.compensations = (undo._replace(render=render, not_now=_CHANGED_MEANWHILE),)
+        step.compensations = (replace(undo, render=render, not_now=_CHANGED_MEANWHILE),)
         if method_of(spec["http"]) == "PATCH":
             render = snapshots.only_if_invertible(step.action.render)
-            step.action = step.action._replace(render=render)
+            step.action = replace(step.action, render=render)
 
     def _guard_deletion(self, step: Step, spec: StepSpec) -> None:
         http = spec["http"]
@@ -301,8 +302,8 @@ class _Compiler:
             step.if_exists = IfExists.ASK if deleted else step.if_exists
             # Every PUT has one, since its run may have looked before its undo was amended.
             look = self._action(undoing.look_before(http, deleted), spec, Role.PROBE)
-            retry = look.retry._replace(attempts=min(look.retry.attempts, LOOK_ATTEMPTS))
-            step.look = look._replace(retry=retry, refused=_ABSENT, is_look=True, drops_reply=True)
+            retry = replace(look.retry, attempts=min(look.retry.attempts, LOOK_ATTEMPTS))
+            step.look = replace(look, retry=retry, refused=_ABSENT, is_look=True, drops_reply=True)
 
     def _child_saga(self, spec: StepSpec, pivot: bool) -> Step:
         file = spec["saga"]
@@ -324,21 +325,21 @@ class _Compiler:
 
     def _forward(self, step: StepSpec, kind: SomeKind, is_by_key: bool) -> Action:
         action, defaults = self._action(step, step, Role.FORWARD), self._defaults
-        action = action._replace(idempotent=self._is_idempotent(step, kind, is_by_key))
+        action = replace(action, idempotent=self._is_idempotent(step, kind, is_by_key))
         if not (compensations_of(step) or "probe" in step or has_snapshot(step)):
             return action
         settle_s = parse_duration_s(step.get("settle", defaults.get("settle", SETTLE_S)))
-        return action._replace(settle_s=settle_s if kind.can_settle and not is_by_key else 0.0)
+        return replace(action, settle_s=settle_s if kind.can_settle and not is_by_key else 0.0)
 
     def _compensation(self, spec: ActionSpec, step: StepSpec) -> Action:
         action = self._action(spec, step, Role.COMPENSATION)
-        action = action._replace(needs_own_result=undoing.needs_own_result(spec, step["id"]))
+        action = replace(action, needs_own_result=undoing.needs_own_result(spec, step["id"]))
         if "when" not in spec:
             return action
         when = Truth(spec["when"])
         codes = undoing.own_fields({"when": spec["when"]}, step["id"]) & {"status", "exit_code"}
         render = _only_if(when, action.render, step["id"] if codes else None)
-        return action._replace(render=render, when=when, when_reads_code=bool(codes))
+        return replace(action, render=render, when=when, when_reads_code=bool(codes))
 
     def _action(self, spec: ActionSpec, step: StepSpec, role: Role) -> Action:
         kind, defaults = kind_of(spec), self._defaults
@@ -417,10 +418,10 @@ def _limits(spec: LimitsSpec) -> Limits:
     given = spec.get("breaker", True)
     breaker = Breaker()
     if isinstance(given, dict):
-        breaker = breaker._replace(failures=given.get("failures", breaker.failures))
+        breaker = replace(breaker, failures=given.get("failures", breaker.failures))
         if "cooldown" in given:
             cooldown_s = parse_duration_s(given["cooldown"])
-            breaker = breaker._replace(cooldown_s=cooldown_s, longest_cooldown_s=cooldown_s)
+            breaker = replace(breaker, cooldown_s=cooldown_s, longest_cooldown_s=cooldown_s)
     return Limits(spec.get("concurrency"), None if given is False else breaker)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import cast
 
+from msgspec.structs import replace
+
 from sagactl.core.event_data import Result
 from sagactl.core.plan import Action, ExpressionError, MissingError, Names, Template
 from sagactl.core.rendered import FileRequest, HttpRequest
@@ -125,7 +127,7 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
         before, now = (names.revealed(r.result, True) for r in (readings.before, readings.now))
         return request._replace(before=before, now=now, has_changed=readings.has_changed)
 
-    return action._replace(render=render)
+    return replace(action, render=render)
 
 
 def sent_template(http: HttpSpec) -> Template[object]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event
 from sagactl.core.outcomes import EFFECTS, Effect, Ending, Outcome
 from sagactl.core.rules.consent import facts_of
@@ -61,4 +63,4 @@ def _with_facts(state: RunState, event: Event) -> Event:
     facts = facts_of(state.steps[event.step or ""], outcome_of(effect, data))
     if effect is Effect.APPLIED:
         facts["owner"] = "ours"  # These formats never looked before a PUT.
-    return event._replace(data=data | facts)
+    return replace(event, data=data | facts)

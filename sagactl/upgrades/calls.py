@@ -5,6 +5,8 @@ Nothing that is stored says which release made a step, so neither reading can be
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from sagactl.core.calls import Call, Role
 from sagactl.core.plan import ExpressionError, Names
 from sagactl.core.values.model import as_text
@@ -40,7 +42,7 @@ def guarded(call: Call, record: RunRecord, vault: Vault) -> Call:
             )
         return request
 
-    return call._replace(action=call.action._replace(render=render))
+    return replace(call, action=replace(call.action, render=render))
 
 
 def _differences(name: str, old: object, new: object) -> Iterator[tuple[str, object, object]]:

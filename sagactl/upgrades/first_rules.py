@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker
+from msgspec.structs import replace
 from referencing import Registry
 
 from sagactl.core.event_data import Epilogue
@@ -48,7 +49,7 @@ def convert_plan(definition: Definition) -> None:
         if step.action:
             # Any request was repeated, none was heard out, and any undo ran unasked.
             idempotent = spec.get("idempotent", "http" in spec or step.action.idempotent)
-            step.action = step.action._replace(idempotent=idempotent, settle_s=0.0)
+            step.action = replace(step.action, idempotent=idempotent, settle_s=0.0)
             step.owns_what_it_undoes, step.deletes_by_name, step.if_exists = True, False, None
         elif "saga" in spec:
             inputs = first_inputs(definition.documents[spec["saga"]].get("inputs", {}))
@@ -101,7 +102,7 @@ class _Decisions(Decisions):
         if type is E.ATTEMPT_SUCCEEDED and step.forward and not has_undo:
             # A step with nothing to undo was run again after its `expect` had failed.
             idempotent = written(step.plan).get("idempotent", True)
-            step.forward.action = step.forward.action._replace(idempotent=idempotent)
+            step.forward.action = replace(step.forward.action, idempotent=idempotent)
 
     def names(
         self, step: StepState, scope: Scope | None = None, result: Mapping[str, Any] | None = None
@@ -130,7 +131,7 @@ class FirstMachine(Machine):
         if isinstance(notice, Compensate) and not self.is_escalating:
             # It needed no word about any step.
             unasked = [s.path for s in awaiting_consent(self.state) if s.status not in BUSY]
-            if not objection_to(self.state, notice._replace(keep=unasked)):
+            if not objection_to(self.state, replace(notice, keep=unasked)):
                 self._decisions.now = now
                 self._compensate(notice)
                 return

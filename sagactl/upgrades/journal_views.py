@@ -25,7 +25,9 @@ _ADDED_COLUMNS = {
 
 def _views(is_postgres: bool) -> str:
     schema = "sagactl" if is_postgres else "main"
-    columns = ", ".join(f"{_ADDED_COLUMNS.get(name, name)} AS {name}" for name in RunRecord._fields)
+    columns = ", ".join(
+        f"{_ADDED_COLUMNS.get(name, name)} AS {name}" for name in RunRecord.__struct_fields__
+    )
     views = {
         "runs": f"SELECT {columns} FROM {schema}.runs AS runs",
         "hours": f"SELECT hour, run, {LAST} AS last_run FROM {schema}.hours",

@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 
 import httpx
+from msgspec.structs import asdict
 
 from sagactl.core.identity import Identity
 from sagactl.journal.reader import Reader
@@ -114,7 +115,7 @@ def _sample(journal):
         [run] = reader.runs("saga = 'order' AND number > ? ORDER BY number LIMIT 1", [middle])
     key = Identity(run.id, run.trace_id).key("reserve", "forward")
     day = time.strftime("%Y-%m-%d", time.gmtime(run.created_at))
-    return run._asdict() | {"customer": f"c{run.number}", "idempotency_key": key, "day": day}
+    return asdict(run) | {"customer": f"c{run.number}", "idempotency_key": key, "day": day}
 
 
 def _medians_ms(measure, journals, times=7):

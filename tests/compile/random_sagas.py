@@ -2,6 +2,8 @@
 
 import random
 
+from msgspec.structs import replace
+
 from sagactl.core.outcomes import LOST, Ending, Outcome
 from sagactl.spec.definition import Definition
 from sagactl.spec.walking import actions_of, all_steps
@@ -11,8 +13,8 @@ from tests.simulation.generator import nested_saga
 
 _TROUBLE = (
     *(REFUSED, REFUSED, UNREACHABLE, UNREACHABLE, IN_DOUBT, IN_DOUBT, LOST, LOST),
-    IN_DOUBT._replace(ending=Ending.UNANSWERED),
-    IN_DOUBT._replace(ending=Ending.HALFWAY),
+    replace(IN_DOUBT, ending=Ending.UNANSWERED),
+    replace(IN_DOUBT, ending=Ending.HALFWAY),
     Outcome(Ending.TAKEN, {"status": 409}, "exists"),
     Outcome(Ending.FAILED, {"exit_code": 1}, "exit 1"),
     Outcome(Ending.DONE, {"status": 200, "good": False}),

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.notices import Abandon, Answer
 from sagactl.engine.hosted.step_functions import task, wire
@@ -83,14 +84,14 @@ MALFORMED = [
     *({"approved": True, name: 1} for name in ("by", "note", "inputs", "other")),
     {"approved": True, "note": "\ue000a\ue001"},
     *({"answer": value} for value in ("", "yes", "{}", "[" * 4000, True, {"approved": True})),
-    from_command(YES._replace(approved="no")),
-    from_command(YES._replace(at="noon")),
+    from_command(replace(YES, approved="no")),
+    from_command(replace(YES, at="noon")),
 ]
 EXPLAINED = [
     *((output, 'like {"approved": true}') for output in MALFORMED),
-    (from_command(YES._replace(step="charge")), "no answer to go"),
+    (from_command(replace(YES, step="charge")), "no answer to go"),
     (from_command(Abandon("ada", "why")), "cannot be taken"),
-    (from_command(YES._replace(inputs={"copies": "x"})), "input copies: "),
+    (from_command(replace(YES, inputs={"copies": "x"})), "input copies: "),
     ({"approved": True, "inputs": {"copys": 2}}, "did you mean 'copies'"),
     ({"approved": True, "inputs": {"copies": 12345678901234567891}}, "must be sent as text"),
     ({"approved": True, "note": "x" * (256 * 2**10 - 100)}, "limit of 8 KiB"),
@@ -108,7 +109,7 @@ def test_any_other_answer_fails_the_step_and_says_why(saga, sent, why):
 @pytest.mark.slow
 def test_the_longest_answer_that_approve_sends_is_taken(saga):
     room = wire.MOST_ANSWER_BYTES - len(wire.answer(YES))
-    there = Answered(saga, from_command(YES._replace(note="x" * room))).play()
+    there = Answered(saga, from_command(replace(YES, note="x" * room))).play()
     assert (there.error, len(there.answer["note"])) == (None, room)
 
 

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.outcomes import LOST, Ending, Outcome
 from sagactl.engine.hosted.step_functions import budget, wire
@@ -161,7 +162,7 @@ def test_secrets_and_sensitive_results_are_used_but_not_stored(load, monkeypatch
         "a": [answering("echo a-secret-token")],
         "b": [answering("a-new-password")],
         "c": [answering("A-NEW-PASSWORD")],
-        "last": [REFUSED._replace(error="no a-new-password, A-NEW-PASSWORD or a-secret-token")],
+        "last": [replace(REFUSED, error="no a-new-password, A-NEW-PASSWORD or a-secret-token")],
     }
     there = Rendering(load(both, user, d.bare("last")), script).play()
     assert there.error == wire.COMPENSATED

@@ -8,6 +8,7 @@ import sys
 import weakref
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.values.stored_text import loaded, unsealed
@@ -186,7 +187,7 @@ def test_a_process_keeps_only_the_plans_that_it_used_last(tmp_path):
     record = ReadySaga(definition).record({})
     with Writer(str(tmp_path / "journal.db")) as journal:
         numbers = [journal.store_definition(str(n), definition.to_json()) for n in range(40)]
-        runs, (first, *others) = Replayer(journal), [record._replace(definition=n) for n in numbers]
+        runs, (first, *others) = Replayer(journal), [replace(record, definition=n) for n in numbers]
         favourite, seen = runs.definition(first), []
         for other in others:
             seen.append(weakref.ref(runs.definition(other)))

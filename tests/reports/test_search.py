@@ -5,6 +5,7 @@ import random
 from typing import NamedTuple
 
 import pytest
+from msgspec.structs import asdict, replace
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.identity import Identity, id_in_hex, spell_id
@@ -39,7 +40,7 @@ def add_run(writer, chance, inputs, at=0.0):
     trace_id = JOINED_TRACE if chance.random() < 0.1 else id_in_hex(run_id) + "f" * 17
     saga, batch = chance.choice("aaaabbc"), chance.choice([None, None, 1, 2])
     new = RunRecord(0, run_id, saga, 1, json.dumps(inputs), trace_id, at, at, batch=batch)
-    record = writer.create(new._replace(key=chance.choice([None, f"Key-{at}"])))
+    record = writer.create(replace(new, key=chance.choice([None, f"Key-{at}"])))
     status, is_live = chance.choice(STORED + ["completed"] * 10), chance.random() < 0.5
     errors = chance.sample(ERRORS, chance.choice([0, 0, 1, 3]))
     events = [Event(1, at, EventType.RUN_STARTED, None, {})] + [
@@ -148,10 +149,10 @@ def test_a_run_is_found_by_what_a_log_or_a_page_shows_of_it(writer, form):
     for number in (1, 2):
         run_id = spell_id(number * 7**21)
         new = RunRecord(0, run_id, "s", 1, "{}", id_in_hex(run_id) + "f" * 17, 0, 0)
-        run = writer.create(new._replace(key=f"order {number}"))
+        run = writer.create(replace(new, key=f"order {number}"))
     error = {"error": "exit 1: \x1b[31mERROR\x1b[0m: no\nsuch  card"}
     writer.append([Append(run, [Event(1, 0, EventType.ATTEMPT_FAILED, "pay", error)])])
-    text = form.format(call=Identity(run.id, run.trace_id).key("pay", "forward"), **run._asdict())
+    text = form.format(call=Identity(run.id, run.trace_id).key("pay", "forward"), **asdict(run))
     assert [found.id for found, _ in search(writer, Filters(text=text), 0)] == [run.id]
 
 

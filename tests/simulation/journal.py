@@ -1,7 +1,6 @@
 """A journal that keeps only what JSON can, and the states that are rebuilt from it."""
 
 import json
-from dataclasses import fields
 from operator import attrgetter
 
 from sagactl.core.events import Event, EventType
@@ -15,9 +14,9 @@ from tests.simulation.violations import require
 _ATTEMPTS = ("current", "forward", "undo")
 _LINKS = ("plan", "scope", "parent", "children", "closers", "inner")
 _LEFT_OUT = {*_LINKS, "cursor", "readings", *_ATTEMPTS}
-_of_step = attrgetter(*(field.name for field in fields(StepState) if field.name not in _LEFT_OUT))
-_of_track = attrgetter(*(field.name for field in fields(Attempts)))
-_of_readings = attrgetter(*(field.name for field in fields(Readings)))
+_of_step = attrgetter(*(name for name in StepState.__struct_fields__ if name not in _LEFT_OUT))
+_of_track = attrgetter(*Attempts.__struct_fields__)
+_of_readings = attrgetter(*Readings.__struct_fields__)
 
 
 class Journal:

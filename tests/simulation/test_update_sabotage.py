@@ -1,6 +1,7 @@
 """The rules for snapshots are broken on purpose, to show that the checkers would notice."""
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core import advice
 from sagactl.core.rules import action as action_rules
@@ -98,8 +99,8 @@ def test_an_answer_that_leads_nowhere_is_caught(monkeypatch):
 def test_a_reading_that_is_not_in_the_journal_is_caught(monkeypatch):
     def hoarding(decisions, step, attempts, exists, record=snapshot_rules.record_reading):
         record(decisions, step, attempts, exists)
-        step.readings.before = step.readings.now._replace(
-            result={**step.readings.before.result, "x": 1}
+        step.readings.before = replace(
+            step.readings.now, result={**step.readings.before.result, "x": 1}
         )
 
     monkeypatch.setattr(snapshot_rules, "record_reading", hoarding)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.plan import ExpressionError
@@ -57,7 +58,7 @@ def test_what_follows_a_step_up_is_held_back_if_it_reads_otherwise(path, then, n
         with pytest.raises(ExpressionError, match=f"url was '.*/{then}' and is now '.*/{now}'"):
             rendered(path, role, in_doubt)
     assert rendered(path, Role.FORWARD) == now
-    assert rendered(path, record=OLD_RUN._replace(started_by="ada")) == now
+    assert rendered(path, record=replace(OLD_RUN, started_by="ada")) == now
 
 
 def test_what_reads_the_same_or_is_new_goes_out():

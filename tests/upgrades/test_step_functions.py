@@ -5,6 +5,7 @@ import queue
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.engine.hosted.step_functions import wire
 from sagactl.engine.hosted.step_functions.history import details_of
@@ -90,7 +91,7 @@ def test_one_that_was_abandoned_is_not_to_be_rerun(cli, service):
     run = service.runs["abandoned"]
     run_id = run["report"]["id"]
     entry = json.loads(run["register"][run_id])
-    record = wire.read_record(json.loads(entry["given"])["record"])._replace(key="order-1")
+    record = replace(wire.read_record(json.loads(entry["given"])["record"]), key="order-1")
     run["register"][run_id] = json.dumps(entry | {"given": wire.start(record)})
     report = cli("history", run_id, "--json", "--step-functions", code=0).json
     assert (report["status"], report["key"]) == ("abandoned", "order-1")

@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from sagactl.core.events import Event, EventType
@@ -235,7 +236,7 @@ def test_runs_that_nothing_will_carry_on_are_not_all_clear(cli, page):
 
     with Writer(str(cli.journal)) as writer:
         paused = BatchRecord(0, "c" * 12, "s", "", 1, time.time(), paused=1)
-        enqueue(writer, paused, lambda: [run._replace(id="b" * 12, line=2)], None)
+        enqueue(writer, paused, lambda: [replace(run, id="b" * 12, line=2)], None)
     page.goto("/")
     follow(page, page.locator("#unattended"))
     expect(page.locator(".heading .badge")).to_have_text("paused")

@@ -15,6 +15,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sagactl.actions.command import processes
 from sagactl.actions.command.invocation import USE_STDIN, notes_of, order_for
 from sagactl.actions.command.live_file import OnOutput as OnOutput
@@ -50,7 +52,7 @@ _MOST_LOOKS_A_SECOND = 1000
 # For a supervisor to report the end of a command that has been stopped.
 _REPORT_S = 1.0
 HELD_UP = Outcome(Ending.PUT_OFF, error="the runner was held up before sending it")
-UNSTARTED = HELD_UP._replace(error="the runner stopped before starting it")
+UNSTARTED = replace(HELD_UP, error="the runner stopped before starting it")
 
 
 class Commands:
@@ -205,7 +207,7 @@ class Commands:
             spool.note_stopping()
             left = await self._stop(call, spool, job, was_cut_short=True)
             await self._wait(spool, job, _REPORT_S, None)
-            status = _status(spool, job)._replace(exit_code=None)
+            status = replace(_status(spool, job), exit_code=None)
         elif is_failure(call.action, code):
             left = await self._stop(call, spool, job, may_be_cut_short(code))
         result = _result(spool, status, vault, is_maskable)

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from sagactl.actions.results import last_line
 from sagactl.core.calls import Call
 from sagactl.core.event_data import STREAMS, Result
@@ -57,7 +59,7 @@ def judge(call: Call, result: Result, timed_out: bool, vault: Vault) -> Outcome:
     learn_pieces(result["stdout"], result["stderr"], vault)
     if code is None and not timed_out:
         error = LOST.error if call.adopted else "its supervisor died before it saw the outcome"
-        return LOST._replace(result=result, error=error)
+        return replace(LOST, result=result, error=error)
     if code is None:
         limit_s = action.timeout_s if call.adopted else call.timeout_s
         return Outcome(Ending.UNCLEAR, result, f"timed out after {limit_s:.3g}s")
@@ -108,7 +110,7 @@ def by_progress(call: Call, outcome: Outcome, notes: str) -> Outcome:
         ending = Ending.UNAVAILABLE
     elif ending is Ending.UNCLEAR and changes.got_past_a_change(script, notes):
         ending = Ending.UNFINISHED
-    return outcome._replace(ending=ending)
+    return replace(outcome, ending=ending)
 
 
 def may_be_running(what: str, result: Result | None) -> Outcome:

@@ -4,7 +4,8 @@ import os
 import re
 import time
 from collections import defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.actions.command import launcher
 from sagactl.actions.command.supervisor import WITNESS_FD
@@ -17,7 +18,7 @@ _WITNESS = re.compile(r".*/(\w+-\d+)\.out(?: \(deleted\))?")
 _GONE_OR_PRIVATE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
-class Process(NamedTuple):
+class Process(Struct, frozen=True):
     pid: int
     parent: int
     group: int

@@ -22,7 +22,8 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import blake2b
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.actions.command import processes
 from sagactl.actions.command.capture import SHORT_BYTES, pieces_of, write_all
@@ -35,7 +36,7 @@ from sagactl.upgrades.commands import current_status
 _WITHDRAWN = b"withdrawn\n"
 
 
-class Printed(NamedTuple):
+class Printed(Struct, frozen=True):
     """What the supervisor saw of a stream."""
 
     size: int | None = None
@@ -44,7 +45,7 @@ class Printed(NamedTuple):
     is_unfinished: bool = False
 
 
-class Status(NamedTuple):
+class Status(Struct, frozen=True):
     pid: int | None = None
     # None unless it is known to have ended by itself.
     exit_code: int | None = None

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from functools import partial
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from sagactl.actions.http.building import build
 from sagactl.actions.http.outcomes import judge
 from sagactl.actions.http.replies import NoReplyError
@@ -88,7 +90,7 @@ async def _exchange(
     outcome, took_s = judge(call, spec, reply, vault), time.monotonic() - sent_at
     if call.action.settle_s and took_s > call.timeout_s and outcome.effect is Effect.APPLIED:
         message = f"timed out after {call.timeout_s:.3g}s, and took effect after {took_s:.3g}s"
-        return outcome._replace(ending=Ending.LATE, error=message)
+        return replace(outcome, ending=Ending.LATE, error=message)
     return outcome
 
 
@@ -106,6 +108,6 @@ async def _upload(call: Call, spec: HttpRequest, send: Send, request: WireReques
     status = (outcome.result or {}).get("status")
     if status == _EXPECTATION_FAILED and request.may_ask_first and "expect" not in request.headers:
         # Some proxies refuse `Expect: 100-continue`, and take the same request without it.
-        again = request._replace(may_ask_first=False, timeout_s=ends_at - time.monotonic())
+        again = replace(request, may_ask_first=False, timeout_s=ends_at - time.monotonic())
         return await _upload(call, spec, send, again)
     return outcome

@@ -11,6 +11,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import cast
 
+from msgspec.structs import replace
+
 from sagactl.actions.http.transport import Send, WireRequest
 from sagactl.actions.results import not_started, without_effect
 from sagactl.core.calls import Call
@@ -38,7 +40,7 @@ class Download:
         except ValueError as error:
             return not_started(f"cannot save to {self._path}: {error}")
         try:
-            return await self._finish(await send(self._request._replace(sink=self)))
+            return await self._finish(await send(replace(self._request, sink=self)))
         finally:
             os.close(self._fd)
             with suppress(OSError):
@@ -107,7 +109,7 @@ class Download:
         await asyncio.to_thread(_sync_folder, self._folder)
         saved: Result = {"path": self._path, "size": self._size, "sha256": self._digest.hexdigest()}
         saved["incomplete"] = {"text": "it was saved to a file"}
-        return outcome._replace(result=result | saved)
+        return replace(outcome, result=result | saved)
 
     def _rename(self) -> bool:
         if not self._may_replace:

@@ -7,6 +7,7 @@ from typing import cast
 from urllib.parse import quote, unquote_plus
 
 import httpx
+from msgspec.structs import replace
 
 from sagactl.actions.http.building import build
 from sagactl.actions.http.transport import Send, WireRequest
@@ -61,7 +62,7 @@ class PageSender:
         while True:
             left_s = self._ends_at - time.monotonic()
             url = self._request.url if number == 1 else self._with_new_secrets(url)
-            outcome = await self._send(self._request._replace(url=url, timeout_s=left_s))
+            outcome = await self._send(replace(self._request, url=url, timeout_s=left_s))
             if renewed and (outcome.result or {}).get("status") == _UNAUTHORIZED:
                 self._earlier_urls.add(self._request.url)
                 self._request, renewed = build(self._call, await renewed()), None
@@ -70,7 +71,7 @@ class PageSender:
             if number == 1 or not outcome.retryable:
                 return outcome
             if (failures := failures + 1) >= retry.attempts:
-                return outcome._replace(ending=Ending.REJECTED)
+                return replace(outcome, ending=Ending.REJECTED)
             delay_s = max(retry.delay_s(failures, jitter=0.0), outcome.retry_after_s or 0.0)
             if time.monotonic() + delay_s >= self._ends_at:
                 return outcome
@@ -142,13 +143,13 @@ async def read_pages(
             return Outcome(Ending.REJECTED, page, f"page {number}: {error}")
         seen.add(url := following)
     whole: Result = {"status": page["status"], "headers": page["headers"], "pages": number}
-    return outcome._replace(result=whole | {"text": f"[{','.join(texts)}]"})
+    return replace(outcome, result=whole | {"text": f"[{','.join(texts)}]"})
 
 
 def _on_later_page(failure: Outcome, number: int) -> Outcome:
     # A probe would take a refusal to mean that the list is not there.
     ending = Ending.REJECTED if failure.ending is Ending.REFUSED else failure.ending
-    return failure._replace(ending=ending, error=f"page {number}: {failure.error}")
+    return replace(failure, ending=ending, error=f"page {number}: {failure.error}")
 
 
 def _items(page: Result, paging: Paging) -> list[Value]:

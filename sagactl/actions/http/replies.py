@@ -3,7 +3,8 @@
 import codecs
 import re
 import zlib
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 
@@ -24,7 +25,7 @@ class NoReplyError(Exception):
     """The request may have been sent, and no head of a reply came."""
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     status: int
     # The names are in lower case, and the values of a repeated one are joined.
     headers: dict[str, str]

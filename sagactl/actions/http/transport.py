@@ -9,10 +9,10 @@ import os
 import re
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import NamedTuple, Protocol
-from urllib.request import getproxies_environment
+from typing import Protocol
 
 import pycurl
+from msgspec import Struct
 
 from sagactl import __version__
 from sagactl.actions.http.pool import IDLE_S, Pool
@@ -68,7 +68,7 @@ class Sink(Protocol):
         """Taking less than the whole chunk ends the transfer."""
 
 
-class WireRequest(NamedTuple):
+class WireRequest(Struct, frozen=True):
     method: str
     url: str
     # The names are in lower case.
@@ -91,6 +91,8 @@ class _Exchange:
     def __init__(self, options: dict[int, object]) -> None:
         self.reply, self.was_sent = Collector(), False
         self.curl = pycurl.Curl()
+        # Those of the last request, which the next one mostly shares.
+        self._settings: tuple[bool, str, bytes] | None = None
         for option, value in options.items():
             if value is None:
                 self.curl.unsetopt(option)
@@ -102,13 +104,13 @@ class _Exchange:
 
     def prepare(self, request: WireRequest, proxy: bytes) -> None:
         self.was_sent = False
-        method, url, headers, body, timeout_s, source, sink, may_ask_first = request
+        method, headers, body = request.method, request.headers, request.body
         setopt = self.curl.setopt
         # To libcurl, `Name;` is an empty header, and `Name:` keeps it from adding its own.
         lines = [f"{n.title()}: {v}" if v else f"{n.title()};" for n, v in headers.items()]
-        if source:
-            self._read_from(source)
-            lines += [] if may_ask_first else ["expect:"]
+        if request.source:
+            self._read_from(request.source)
+            lines += [] if request.may_ask_first else ["expect:"]
         elif body or method in ("POST", "PUT", "PATCH"):
             setopt(pycurl.NOBODY, False)
             setopt(pycurl.POSTFIELDS, body)
@@ -117,16 +119,18 @@ class _Exchange:
             setopt(pycurl.HTTPGET, True)
         if method == "HEAD":
             setopt(pycurl.NOBODY, True)
-        if sink:
-            self._write_to(sink)
+        if request.sink:
+            self._write_to(request.sink)
         # libcurl drops a body whose encoding it does not know, so it decodes only if asked by name.
         self.reply.is_decoded = "accept-encoding" in headers
-        setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
-        setopt(pycurl.CUSTOMREQUEST, method)
-        setopt(pycurl.URL, url)
+        if (settings := (self.reply.is_decoded, method, proxy)) != self._settings:
+            self._settings = settings
+            setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
+            setopt(pycurl.CUSTOMREQUEST, method)
+            setopt(pycurl.PROXY, proxy)
+        setopt(pycurl.URL, request.url)
         setopt(pycurl.HTTPHEADER, "\n".join(lines).encode().split(b"\n"))
-        setopt(pycurl.PROXY, proxy)
-        setopt(pycurl.TIMEOUT_MS, _milliseconds(timeout_s))
+        setopt(pycurl.TIMEOUT_MS, _milliseconds(request.timeout_s))
 
     def _read_from(self, source: Source) -> None:
         def read(most: int) -> bytes | int:
@@ -186,8 +190,7 @@ class Transport:
     """
 
     def __init__(self, tls: Tls, connect_timeout_s: float) -> None:
-        # Left to itself, libcurl would pass over HTTP_PROXY in capitals.
-        self._proxies = {name: os.fsencode(url) for name, url in getproxies_environment().items()}
+        self._proxies = _proxies()
         self._options: dict[int, object] = {
             **_OPTIONS,
             **tls_options(tls),
@@ -224,6 +227,15 @@ class Transport:
     def close(self) -> None:
         if self._pool:
             self._pool.close()
+
+
+def _proxies() -> dict[str, bytes]:
+    """By scheme. Left to itself, libcurl would pass over HTTP_PROXY in capitals."""
+    if not any(name.lower().endswith("_proxy") for name in os.environ):
+        return {}
+    from urllib.request import getproxies_environment
+
+    return {name: os.fsencode(url) for name, url in getproxies_environment().items()}
 
 
 def _milliseconds(seconds: float) -> int:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import IO, cast
 
 import httpx
+from msgspec.structs import replace
 
 from sagactl.actions.http.transport import WireRequest
 from sagactl.core.calls import Call
@@ -90,7 +91,7 @@ class Upload:
             # Any other type is one that `defaults` sets for the saga's other requests.
             kind = given if given.lower().startswith("multipart/") else "multipart/form-data"
             headers["content-type"] = f"{kind}; boundary={self._boundary}"
-        return request._replace(headers=headers, source=self)
+        return replace(request, headers=headers, source=self)
 
     def read(self, most: int) -> bytes | None:
         try:

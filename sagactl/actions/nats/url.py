@@ -1,8 +1,9 @@
 """Splits the broker's URL into its servers, and each of those from its credentials."""
 
 import re
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from sagactl.errors import UsageError
 
@@ -13,7 +14,7 @@ _SERVER = (
 )
 
 
-class Server(NamedTuple):
+class Server(Struct, frozen=True):
     # It holds no credentials.
     url: str
     # `user` and `password`, or `token`, or nothing.

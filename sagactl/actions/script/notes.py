@@ -7,7 +7,9 @@ would find it. Commands are noted as written and not as expanded, so the notes h
 import re
 import shlex
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 # The script sees neither variable.
 PRELUDE, SCRIPT = "_SAGACTL_PRELUDE", "_SAGACTL_SCRIPT"
@@ -64,7 +66,7 @@ _PLAIN_COMMAND = rf"""(?ax)(?:
 _LONGEST_PIPELINE_CHARS = 4096
 
 
-class Note(NamedTuple):
+class Note(Struct, frozen=True):
     process: str
     # `FAILED` or `EXITING` if no command is about to run, and `text` is that of the last one.
     trap: str
@@ -126,7 +128,7 @@ def parse_notes(text: str) -> list[Note] | None:
             process, trap, codes, command = record.split(",", 3)
             if trap != "0":
                 # Each of the traps has two commands, and the first has the exit codes.
-                notes[latest[process]] = notes[latest[process]]._replace(trap=trap)
+                notes[latest[process]] = replace(notes[latest[process]], trap=trap)
                 continue
             is_subshell = command.startswith("( ")
             numbers = "".join(digit if digit.isdigit() else " " for digit in codes).split()

@@ -10,6 +10,8 @@ import time
 from contextlib import suppress
 from hashlib import blake2b
 
+from msgspec.structs import replace
+
 from sagactl.actions.command.attempt import HELD_UP, UNSTARTED, Commands, OnOutput
 from sagactl.actions.command.invocation import has_filter, variables_of
 from sagactl.actions.command.launcher import original_limit
@@ -346,7 +348,7 @@ class _Attempt:
         else:
             error = f"it was stopped on {self._host} before it ended"
         if self._call.adopted:
-            return LOST._replace(result=result, error=error)
+            return replace(LOST, result=result, error=error)
         # It counts against the step, since a script may restart its own host.
         return Outcome(Ending.UNCLEAR, result, error)
 

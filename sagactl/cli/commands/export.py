@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from sagactl.cli import options
 from sagactl.cli.ci import is_in_ci
@@ -89,7 +90,7 @@ def _oldest_first(source: RunSource, references: list[str] | None, filters: Filt
     """The ids of the runs and batches referred to, or else of all runs that pass the filters."""
 
     def search(batch: int | None) -> Iterator[RunRecord]:
-        return (record for record, _ in source.search(filters._replace(batch=batch), 0))
+        return (record for record, _ in source.search(replace(filters, batch=batch), 0))
 
     def named(reference: str) -> Iterable[RunRecord]:
         batch = source.find_batch(reference)

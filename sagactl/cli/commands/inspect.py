@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from sagactl.cli import options
 from sagactl.cli.options import Location
@@ -65,7 +66,8 @@ def history(
     _refuse_both({"--json": as_json, "--csv": as_csv})
     _refuse_both({"--diff": diff, "--follow": follow})
     inputs = tuple(options.assignments("--input", input).items())
-    filters = options.filters_from(status, saga, since)._replace(
+    filters = replace(
+        options.filters_from(status, saga, since),
         inputs=inputs,
         text=find,
         until=options.moment("--until", until) if until else None,
@@ -90,7 +92,7 @@ def history(
             return
         if follow or diff:
             raise UsageError(f"{'--diff' if diff else '--follow'} needs a run's id, or 'last'")
-        found = source.search(filters._replace(batch=batch.number if batch else None), limit)
+        found = source.search(replace(filters, batch=batch.number if batch else None), limit)
         if as_json:
             history_view.write_json(source, found, location)
         elif as_csv:

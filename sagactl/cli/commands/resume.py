@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from sagactl.cli.batches import BatchReporter, resume_batch
 from sagactl.cli.options import Concurrency, MaybeRunId, Note, Processes
@@ -66,7 +67,7 @@ def resume(
         raise UsageError("--amend takes the id of one run")
 
     if batch is not None:
-        resume_batch(session, batch._replace(concurrency=concurrency or batch.concurrency), retry)
+        resume_batch(session, replace(batch, concurrency=concurrency or batch.concurrency), retry)
     reporter = BatchReporter(session, is_sweep=True)
     if engine.has_due_runs():
         session.perform(lambda engine: engine.sweep(concurrency or USUAL_CONCURRENCY, reporter))

@@ -6,6 +6,8 @@ import shutil
 import time
 from collections.abc import Iterable
 
+from msgspec.structs import asdict
+
 from sagactl.cli.options import Location
 from sagactl.cli.terminal import ERR, OUT
 from sagactl.core.values.model import from_stored_json, to_printed_json, to_readable_json
@@ -41,7 +43,7 @@ def write_csv(found: Iterable[Found]) -> None:
     writer = csv.writer(OUT)
     writer.writerow(_CSV_COLUMNS)
     for record, status in found:
-        cells = record._asdict() | {
+        cells = asdict(record) | {
             "status": status,
             "created_at": timestamp(record.created_at),
             "updated_at": timestamp(record.updated_at),

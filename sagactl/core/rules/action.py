@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sagactl.core.calls import Role
 from sagactl.core.event_data import Undone
 from sagactl.core.events import EventType as E
@@ -153,7 +155,7 @@ def adopt(decisions: Decisions, step: StepState) -> None:
     assert attempts is not None and attempts.open_attempt is not None
     call = attempt_rules.call_for(decisions, step, attempts)
     decisions.calls.append(
-        call._replace(adopted=True, boot_id=attempts.open_attempt.data.get("site"))
+        replace(call, adopted=True, boot_id=attempts.open_attempt.data.get("site"))
     )
 
 
@@ -316,5 +318,6 @@ def _cancel_if_unwanted(decisions: Decisions, step: StepState, attempts: Attempt
     elif probe_rules.can_settle(step):
         probe_rules.ask(decisions, step, step.plan.probe)
     else:
-        decisions.record(E.STEP_CANCELLED, step, error=attempts.outcome and attempts.outcome.error)
+        error = attempts.outcome.error if attempts.outcome else None
+        decisions.record(E.STEP_CANCELLED, step, error=error)
     return True

@@ -1,7 +1,8 @@
 """The three facts about a step, and the two rules that say when it needs a person."""
 
-from itertools import compress
 from typing import cast
+
+from msgspec.structs import asdict
 
 from sagactl.core.calls import Role
 from sagactl.core.event_data import AttemptEnd
@@ -43,7 +44,8 @@ def facts_of(step: StepState, outcome: Outcome) -> AttemptEnd:
     assert attempts is not None
     if ending is Ending.DONE and step.plan.if_exists is None and outcome.result:
         return {"result": outcome.result}  # As nearly always, and as the rest would have it.
-    action, (effect, _, activity, owner) = attempts.action, MEANINGS[ending]
+    action, meaning = attempts.action, MEANINGS[ending]
+    effect, activity, owner = meaning.effect, meaning.activity, meaning.owner
     if ending is Ending.LOST and action.kind == "http":
         activity = Activity.MAY_LAND
     elif ending is Ending.ELSEWHERE and action.idempotent:
@@ -57,7 +59,7 @@ def facts_of(step: StepState, outcome: Outcome) -> AttemptEnd:
         owner = owner if is_new else step.owner
     if owner is Owner.UNKNOWN or step.owner is Owner.OURS:
         owner = step.owner
-    data = cast(AttemptEnd, dict(compress(zip(Outcome._fields, outcome, strict=True), outcome)))
+    data = cast(AttemptEnd, {name: value for name, value in asdict(outcome).items() if value})
     if ending is Ending.DONE:
         del data["ending"]
     else:

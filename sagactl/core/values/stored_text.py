@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sagactl.core.events import Event
 from sagactl.core.outcomes import EFFECTS
@@ -42,22 +45,25 @@ def texts_in(event: Event, kind: type[T]) -> dict[str, T]:
 
 def long_texts_in(event: Event) -> dict[str, str]:
     """Those to store apart. A vault needs every sensitive one at hand, in order to mask it."""
-    if "sensitive" in event.data:
-        return {}
-    return {f: t for f, t in texts_in(event, str).items() if len(t) >= SHORTEST_STORED_CHARS}
+    data, long = event.data, {}
+    if (result := data.get("result")) and event.type in EFFECTS and "sensitive" not in data:
+        for field in TEXT_FIELDS:
+            if isinstance(text := result.get(field), str) and len(text) >= SHORTEST_STORED_CHARS:
+                long[field] = text
+    return long
 
 
 def with_fields(event: Event, fields: Mapping[str, object]) -> Event:
     if not fields:
         return event
-    return event._replace(data=event.data | {"result": {**event.data["result"], **fields}})
+    return replace(event, data=event.data | {"result": {**event.data["result"], **fields}})
 
 
 def loaded(event: Event) -> Event:
     return with_fields(event, {f: text.load() for f, text in texts_in(event, StoredText).items()})
 
 
-class Unsealing(NamedTuple):
+class Unsealing(Struct, frozen=True):
     """What a text's tokens stand for, settled now: a vault may later learn other values."""
 
     meanings: dict[str, str]

@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import NoReturn
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from msgspec.structs import replace
 
 from sagactl.core.events import Event
 from sagactl.core.notices import Request, Resolve
@@ -82,7 +83,7 @@ def encrypted_request(run: Run, request: Request, needs_key: bool = True) -> Req
     action = run.state.steps[request.step].plan.action
     if action and action.sensitive and (keys := keys_for(request.step, HERE, needs_key)):
         result = dict(request.result)
-        return request._replace(result=encrypted(keys, result, hidden(result), []))
+        return replace(request, result=encrypted(keys, result, hidden(result), []))
     return request
 
 
@@ -116,7 +117,7 @@ def decrypted_event(event: Event, vault: Vault) -> Event:
     data = decrypted(event.data, vault)
     if isinstance(result := data.get("result"), dict):
         data = data | {"result": decrypted(result, vault)}
-    return event._replace(data=data)
+    return replace(event, data=data)
 
 
 def for_export(event: Event) -> Event:
@@ -133,4 +134,4 @@ def without_ciphertext(event: Event) -> Event:
     data = {name: value for name, value in event.data.items() if name != ENCRYPTED}
     if "result" in data:
         data["result"] = {k: v for k, v in data["result"].items() if k not in (ENCRYPTED, DERIVED)}
-    return event._replace(data=data)
+    return replace(event, data=data)

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from sagactl.core.identity import ALPHABET, ID_LENGTH, id_in_hex, spell_id
 from sagactl.core.values.model import to_json
 from sagactl.errors import NoSuchRunError, UsageError
@@ -33,7 +35,7 @@ def with_derived_id(record: RunRecord, place: str) -> RunRecord:
     else:
         return record
     trace_id = record.trace_id.replace(id_in_hex(record.id), id_in_hex(run_id))
-    return record._replace(id=run_id, trace_id=trace_id)
+    return replace(record, id=run_id, trace_id=trace_id)
 
 
 def one_found(reference: str, ids: Sequence[str], place: str) -> str:

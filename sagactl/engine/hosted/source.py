@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import asdict, replace
 
 from sagactl.core.events import Event
 from sagactl.core.transitions import FINISHED
@@ -67,9 +68,9 @@ class FetchedRuns(RunSource):
 
 def update_record(run: Run) -> None:
     """Brings a run's record up to date with its events, as a journal does when it stores them."""
-    run.record = run.record._replace(**run.status_row()._asdict(), updated_at=run.events[-1].at)
+    run.record = replace(run.record, **asdict(run.status_row()), updated_at=run.events[-1].at)
     if run.moved:  # For the list of runs, which shows only records.
-        run.record = run.record._replace(error=f"moved {run.moved}")
+        run.record = replace(run.record, error=f"moved {run.moved}")
 
 
 def is_too_old(created_at: float, filters: Filters) -> bool:

@@ -11,6 +11,8 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Self
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event
 from sagactl.core.notices import Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.transitions import RunStatus
@@ -72,10 +74,12 @@ class LocalEngine(Engine):
     async def __aenter__(self) -> Self:
         from sagactl.engine.local.runner import Runner
 
-        observer, _, max_wait_s, accept_env, _, broker = self.settings
+        given = self.settings
         self.journal = Writer(self._address)
         try:
-            runner = Runner(self.journal, observer, max_wait_s, accept_env, broker)
+            runner = Runner(
+                self.journal, given.observer, given.max_wait_s, given.accept_env, given.broker
+            )
             self.runner = await runner.__aenter__()
         except BaseException:
             self.journal.close()
@@ -96,7 +100,7 @@ class LocalEngine(Engine):
 
     @property
     def stopped_by(self) -> int | None:
-        return self.runner.interrupt and self.runner.interrupt.signal
+        return self.runner.interrupt.signal if self.runner.interrupt else None
 
     async def read(
         self, references: Sequence[str] = (), filters: Filters = NO_FILTERS, limit: int = 0
@@ -184,7 +188,7 @@ class LocalEngine(Engine):
     async def add(
         self, saga: ReadySaga, new: RunRecord, wait_lock_s: float
     ) -> tuple[RunRecord, bool]:
-        new = new._replace(definition=self._store_to_drive(saga), created_at=time.time())
+        new = replace(new, definition=self._store_to_drive(saga), created_at=time.time())
         record = create_stamped(self.journal, new, self.runner.environments.stamp_for(new))
         return record, record.id == new.id
 
@@ -192,7 +196,7 @@ class LocalEngine(Engine):
         return await self.runner.drive_claimed(new, [Resume(self.settings.by)])
 
     async def queue(self, saga: ReadySaga, new: RunRecord) -> tuple[Run, bool]:
-        new = new._replace(definition=self._store_for_worker(saga))
+        new = replace(new, definition=self._store_for_worker(saga))
         record = self.journal.create(new, queue=True)
         return self.runner.runs.inspect(record), record.id == new.id
 

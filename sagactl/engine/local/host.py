@@ -5,7 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from sagactl.actions.command.attempt import HELD_UP
 from sagactl.actions.command.live_file import LiveFile
@@ -38,7 +40,7 @@ _CHARS_AT_HAND = 2**18
 _COMPENSATED = EventType.STEP_COMPENSATED
 
 
-class Shared(NamedTuple):
+class Shared(Struct, frozen=True):
     """What the hosts of one process have in common."""
 
     commits: GroupCommit
@@ -54,7 +56,8 @@ class RunHost:
     ) -> None:
         assert run.vault is not None
         self._run, self._vault, self._machine = run, run.vault, machine
-        self._commits, self._actions, self._observer, limiters, self._check_inbox = shared
+        self._commits, self._actions = shared.commits, shared.actions
+        self._observer, self._check_inbox = shared.observer, shared.check_inbox
         self._on_resting = on_resting
         self._loop = asyncio.get_running_loop()
         self._notices: list[Notice] = []
@@ -68,7 +71,7 @@ class RunHost:
         self._last_message = self._chars_met = 0
         self._was_told_to_park = False
         self._lease_valid_until = 0.0
-        self._permits = RunPermits(limiters, run.state.plan.limits, self._admitted)
+        self._permits = RunPermits(shared.limiters, run.state.plan.limits, self._admitted)
         self.admit = self._permits.admit
         self.is_released = False
         # Set while requests wait for an escalation to end.
@@ -159,13 +162,13 @@ class RunHost:
         for place, event in enumerate(events):
             if event.step is None:
                 data = event.data | {"environment": self.unrecorded_stamp}
-                events[place], self.unrecorded_stamp = event._replace(data=data), None
+                events[place], self.unrecorded_stamp = replace(event, data=data), None
                 return
 
     def launch(self, call: Call) -> None:
         if call.adopted:
             # An adopted attempt is judged and masked by the saga as it was before any amendment.
-            call = call._replace(action=self._run.started_as.get(call.seq, call.action))
+            call = replace(call, action=self._run.started_as.get(call.seq, call.action))
         # A command started after a signal would be killed at once, and be in doubt for nothing.
         if self._interrupt is None or call.adopted:
             self._attempts[call.step] = self._loop.create_task(self._attempt(call))

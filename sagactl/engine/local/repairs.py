@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Abandon
 from sagactl.core.rules import amend as amend_rules
@@ -84,7 +86,7 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
         if not difference:
             return []
         vault = Vault(read_secrets(new.secrets))
-        amended = claimed._replace(inputs=to_json(_inputs_for(new, claimed, vault)))
+        amended = replace(claimed, inputs=to_json(_inputs_for(new, claimed, vault)))
         diff, now = "\n".join(difference), time.time()
         event = amend_rules.amend(
             old.state,
@@ -98,7 +100,7 @@ def amend(journal: Writer, record: RunRecord, file: Definition, by: str, note: s
         if any(action.is_command for action in open_attempts(old.state).values()):
             event.data["earlier"] = old.definition.to_json()
         number = journal.store_definition("amended", new.to_json())
-        journal.redefine(claimed, amended._replace(definition=number))
+        journal.redefine(claimed, replace(amended, definition=number))
         journal.append([Append(claimed, [vault.seal_event(event)])])
         return list(vault.mask(difference))
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Container
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sagactl.engine.errors import OtherEnvironmentError
 from sagactl.engine.observer import Observer
@@ -23,7 +24,7 @@ from sagactl.secrets.environment.kept import (
 from sagactl.secrets.environment.reading import environment_for_commands
 
 
-class _Settled(NamedTuple):
+class _Settled(Struct, frozen=True):
     environ: dict[str, str]
     # The variables whose present values would have aimed its commands at another target.
     overruled: list[str]
@@ -60,7 +61,7 @@ class Environments:
     def stamp_for(self, new: RunRecord) -> Stamp | None:
         """Saves the present environment for runs like this one, if they have commands."""
         needs = self._needs_of(new)
-        return needs and self._capture(new, needs)
+        return self._capture(new, needs) if needs else None
 
     def check(self, record: RunRecord) -> None:
         """Refuses a run that this process must leave as it is."""
@@ -98,8 +99,9 @@ class Environments:
             if is_new or environments.was_amended(self._journal, record):
                 return self._capture(record, needs)
             return None  # An earlier release started it, in an environment that is not known.
-        self._of_run[record.id], overruled = self._settle(record, needs, stamp)
-        if overruled and (names := ", ".join(overruled)) not in self._told:
+        settled = self._settle(record, needs, stamp)
+        self._of_run[record.id] = settled.environ
+        if settled.overruled and (names := ", ".join(settled.overruled)) not in self._told:
             self._told.add(names)
             self._observer.note(
                 f"run {record.id} keeps the environment that it started with, and not the "

@@ -6,7 +6,9 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
 
 from sagactl.actions.command.attempt import Commands
 from sagactl.actions.command.spool import Spool
@@ -34,7 +36,7 @@ _INBOX_EVERY_S = 0.1
 _INBOX_FRESH_S = 0.002
 
 
-class DriveOptions(NamedTuple):
+class DriveOptions(Struct, frozen=True):
     """What is particular to one process's turn at a run."""
 
     is_sweep: bool = False
@@ -182,7 +184,8 @@ class Runner:
         """The files of the step's open attempt, whose command may have outlived its runner."""
         step = run.state.steps.get(path)
         attempt = step.current.open_attempt if step and step.current else None
-        return attempt and Spool(self.journal.workspace.attempts, run.record.id, attempt.seq)
+        folder = self.journal.workspace.attempts
+        return Spool(folder, run.record.id, attempt.seq) if attempt else None
 
     def stop(self, number: int) -> None:
         """Stops as the signal of this number asks. A worker first lets its runs drain."""

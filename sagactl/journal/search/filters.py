@@ -1,11 +1,11 @@
 """What a search asks for. It is apart from the search, which a run does not load."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from sagactl.journal.records import RunRecord
 
 
-class Filters(NamedTuple):
+class Filters(Struct, frozen=True):
     statuses: frozenset[str] = frozenset()
     saga: str | None = None
     # When the run was created. With `step`, the days on which that happened to the step.

@@ -27,8 +27,9 @@ def questions_of(
     found: dict[int, list[Question]] = {}
     for number, *row in reader.rows(sql, list(by_number)) if runs else ():
         try:
-            _, at, _, step, data = read_event(*row)
-            question = Question(str(step), shown(data["prompt"]), at, _deadline_in(row[-1]))
+            event = read_event(*row)
+            prompt = shown(event.data["prompt"])
+            question = Question(str(event.step), prompt, event.at, _deadline_in(row[-1]))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             question = Question(
                 row[3], str(unreadable_event(by_number[number], error)), row[1], None

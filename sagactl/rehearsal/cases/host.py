@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from heapq import heappush
 from typing import NamedTuple, cast
 
+from msgspec.structs import replace
+
 from sagactl.actions.results import not_started
 from sagactl.core import notices
 from sagactl.core.calls import Call, Role
@@ -180,7 +182,7 @@ class CaseHost(PaperHost):
             return
         notice = notices.Answer(step.path, answer is not Word.REJECT, BY, self._now)
         if notice.approved:
-            notice = notice._replace(inputs=_inputs_for(step, answer))
+            notice = replace(notice, inputs=_inputs_for(step, answer))
         heappush(self._due, (self._now, seq, notice))
 
     def launch(self, call: Call) -> None:
@@ -230,7 +232,7 @@ class CaseHost(PaperHost):
         if outcome.result is None:
             return outcome
         self._empty_results.append((made, result := _EmptyResult(outcome.result)))
-        return outcome._replace(result=cast(Result, result))
+        return replace(outcome, result=cast(Result, result))
 
 
 def _inputs_for(approval: StepState, answer: Answer) -> Fields:

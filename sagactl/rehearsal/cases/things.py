@@ -6,9 +6,10 @@ its value, and the case plays a copy of the plan that takes such a reading at it
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, cast
+
+from msgspec.structs import replace
 
 from sagactl.core.calls import Call, Role
 from sagactl.core.event_data import Result
@@ -155,7 +156,7 @@ def taking_invented_readings(plan: Plan) -> Plan:
         children, cleanup = (tuple(map(copy, steps)) for steps in (step.children, step.cleanup))
         return replace(step, children=children, cleanup=cleanup)
 
-    return plan._replace(root=copy(plan.root), escalation=tuple(map(copy, plan.escalation)))
+    return replace(plan, root=copy(plan.root), escalation=tuple(map(copy, plan.escalation)))
 
 
 def _lenient(snapshot: Snapshot) -> Snapshot:
@@ -165,11 +166,12 @@ def _lenient(snapshot: Snapshot) -> Snapshot:
 
     def reading(action: Action) -> Action:
         absent, expect, poll = action.absent, action.expect, action.poll
-        return action._replace(
+        return replace(
+            action,
             absent=absent and _UnlessInvented(absent, False),
             expect=expect and _UnlessInvented(expect, True),
-            poll=poll and poll._replace(until=_UnlessInvented(poll.until, True)),
+            poll=poll and replace(poll, until=_UnlessInvented(poll.until, True)),
         )
 
     readings = {moment: reading(action) for moment, action in snapshot.readings.items()}
-    return snapshot._replace(readings=readings, value=value)
+    return replace(snapshot, readings=readings, value=value)

@@ -6,7 +6,9 @@ Nothing here reads or writes anything.
 import re
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sagactl.secrets.environment import variables
 from sagactl.secrets.masking.spellings import spellings
@@ -19,7 +21,7 @@ Environ = Mapping[str, str]
 _SHORTEST_SECRET = 6
 
 
-class Needs(NamedTuple):
+class Needs(Struct, frozen=True):
     """What a saga's commands take from the environment."""
 
     # The variables that its scripts read.

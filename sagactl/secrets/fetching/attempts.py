@@ -10,6 +10,8 @@ from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
+
 from sagactl.actions.command.attempt import HELD_UP, Commands, OnOutput
 from sagactl.actions.command.invocation import path_of
 from sagactl.actions.command.outcomes import WITHHELD, unasked
@@ -84,7 +86,7 @@ class Credentials:
         result = vault.withhold(outcome.result, is_from_outside=True)
         if result is not None and handed:
             result["handed"] = handed
-        return outcome._replace(result=result, error=vault.withhold(outcome.error))
+        return replace(outcome, result=result, error=vault.withhold(outcome.error))
 
     def _handed_over(self, secrets: CallSecrets) -> dict[str, str]:
         """The secrets that the service or command may store, unlike one that is only a login."""
@@ -214,7 +216,8 @@ class Credentials:
     async def _ask(self, source: Source, secrets: CallSecrets) -> Result:
         # Under the step's key, a service could answer with the token that it gave before.
         key, action = os.urandom(16).hex(), source.action
-        call = secrets.call._replace(
+        call = replace(
+            secrets.call,
             role=Role.FORWARD,
             action=action,
             key=key,
@@ -287,4 +290,4 @@ def _without_output(outcome: Outcome, why: str) -> Outcome:
     result |= cast(Result, {name: {} if name == "headers" else "" for name in fields})
     result["incomplete"] = dict.fromkeys(fields, why)
     # After the colon, an error quotes the output.
-    return outcome._replace(result=result, error=outcome.error and outcome.error.partition(":")[0])
+    return replace(outcome, result=result, error=outcome.error and outcome.error.partition(":")[0])

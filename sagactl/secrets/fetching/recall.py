@@ -10,6 +10,8 @@ from functools import partial
 from operator import itemgetter
 from weakref import WeakKeyDictionary
 
+from msgspec.structs import replace
+
 from sagactl.core.calls import Call, Role
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import Action, ExpressionError, Moment
@@ -45,7 +47,7 @@ class _EarlierCalls:
             for action, attempts in _tried(step):
                 count = attempts.count - (attempts is own) if attempts else 1
                 if count > self._counts.get(key := (step.path, id(action)), 0):
-                    yield call._replace(action=action, names=names), attempts
+                    yield replace(call, action=action, names=names), attempts
                     self._counts[key] = count
         self._is_done = not self._takes_turns
 
@@ -74,7 +76,7 @@ def _call_after(call: Call) -> Iterator[Call]:
     """
     is_first = call.action.moment is Moment.BEFORE
     if is_first and isinstance(call.names, RunNames) and (action := call.names.step.plan.action):
-        yield call._replace(action=action)
+        yield replace(call, action=action)
 
 
 class Derivations:

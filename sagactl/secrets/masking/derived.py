@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from hashlib import pbkdf2_hmac, sha512
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from sagactl.secrets.masking.spellings import SHORTEST_PIECE
 
@@ -20,7 +22,7 @@ _NO_SECRET = ("true", "false", "null", "none")
 _SCALARS, _LISTS, _MAPPINGS = (str, int, Decimal), (list, tuple), (dict, Mapping)
 
 
-class Derivation(NamedTuple):
+class Derivation(Struct, frozen=True):
     """One evaluation of an expression."""
 
     # Its literals, and the values that it read.

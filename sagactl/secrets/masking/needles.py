@@ -16,6 +16,7 @@ _MERGED_AT_ONCE = 8
 _FEW_NEEDLES = 400
 # Costs, in characters of a search for one needle.
 _SEARCH_COST, _AUTOMATON_COST, _COST_PER_NEEDLE = 100, 3_000_000, 15_000
+_COST_OF_LOOKING_UP = 10_000
 
 
 class _Index:
@@ -74,7 +75,9 @@ class Needles:
     def likely_in(self, text: str) -> list[str]:
         """All that are in it, and maybe more. To be sure of one takes a pass over the text."""
         likely = self._shared.likely_in(text) if self._shared else []
-        if self._needles:
+        if len(self._needles) * (len(text) + _SEARCH_COST) < _COST_OF_LOOKING_UP:
+            likely += self._needles
+        else:
             with self._lock:
                 likely += self._candidates(text)
         return likely

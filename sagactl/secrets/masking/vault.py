@@ -10,6 +10,8 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace
+
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event, EventType
 from sagactl.core.notices import Answer, Compensate, Request
@@ -273,7 +275,7 @@ class Vault:
             self.handed.update(data["result"]["handed"].items())
         # A result that a rotation has left with masks in it must not answer to its old tokens.
         is_stale = _gaps(data) != _gaps(event.data)
-        event = event._replace(data=data)
+        event = replace(event, data=data)
         self._learn(event, "~" if is_stale else "")
         self._reach(event.seq)
         return event
@@ -281,12 +283,12 @@ class Vault:
     def unseal_request(self, request: Request) -> Request:
         if isinstance(request, Answer):
             try:
-                request = request._replace(inputs=self.unseal(request.inputs))
+                request = replace(request, inputs=self.unseal(request.inputs))
             except ChangedSecretError:
                 # Its sender had another value, and a mask must not pass for the answer.
-                request = request._replace(inputs=None)
+                request = replace(request, inputs=None)
         if isinstance(request, Answer | Compensate):
-            request = request._replace(note=self._unseal_or_mask(request.note))
+            request = replace(request, note=self._unseal_or_mask(request.note))
         return request
 
     def _unseal_or_mask(self, value: T) -> T:

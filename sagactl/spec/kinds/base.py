@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Generic, Protocol, TypeVar, cast
+
+from msgspec import Struct
 
 from sagactl.core.calls import Call
 from sagactl.core.outcomes import Outcome
@@ -25,7 +27,7 @@ Sent_contra = TypeVar("Sent_contra", contravariant=True)
 _PLACE_WORDS = {"host": "ssh", "sudo": "sudo"}
 
 
-class Surroundings(NamedTuple):
+class Surroundings(Struct, frozen=True):
     """Where an action stands."""
 
     saga: Saga

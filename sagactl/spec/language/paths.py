@@ -1,7 +1,9 @@
 """Paths such as `steps.flight.json.id`, which can be followed without loading Jinja."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from sagactl.core.plan import MissingError
 from sagactl.core.values.names import LoopResults
@@ -9,7 +11,7 @@ from sagactl.core.values.names import LoopResults
 Reference = tuple[str | int, ...]
 
 
-class Reading(NamedTuple):
+class Reading(Struct, frozen=True):
     """All that is known of an expression before it is evaluated."""
 
     # Every name that it reads, each with as many keys as are spelt out.

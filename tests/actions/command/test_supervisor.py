@@ -140,7 +140,8 @@ def test_a_command_of_the_first_release_is_waited_for(tmp_path):
     assert spool.is_watched() and not spool.withdraw()
     (tmp_path / "go").touch()
     process.wait()
-    assert (spool.is_running(), spool.status()[:2]) == (False, (process.pid, 7))
+    status = spool.status()
+    assert (spool.is_running(), status.pid, status.exit_code) == (False, process.pid, 7)
 
 
 def start_payment(cli, before=""):

@@ -1,6 +1,7 @@
 """Doubts that outlast a pause or a probe."""
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.effects import effects_of
 from sagactl.core.notices import Compensate, Interrupt, Resolve, Resume, Verdict
@@ -81,7 +82,7 @@ def test_no_choice_is_offered_about_a_step_that_was_interrupted_while_being_trie
     bench = Bench(saga(o.named("a", idempotent=True), attempts=3))
     bench.end("a", UNANSWERED)
     bench.wake()
-    bench.end("a", TAKEN._replace(ending=Ending.MAYBE_TAKEN))
+    bench.end("a", replace(TAKEN, ending=Ending.MAYBE_TAKEN))
     bench.tell(Interrupt(2, pause=True))
     commands = [command for command, _ in report_of(bench.state).next_commands()]
     assert [command for command in commands if "compensate" in command] == ["sagactl compensate ID"]
@@ -114,7 +115,7 @@ def test_a_command_that_failed_and_is_then_lost_is_not_undone_unasked(is_halfway
 
 def test_a_late_success_that_is_sent_again_is_named():
     bench = Bench(saga(o.numbered("a", on_failure="pause")))
-    bench.end("a", DONE._replace(ending=Ending.LATE, error="timed out"))
+    bench.end("a", replace(DONE, ending=Ending.LATE, error="timed out"))
     bench.tell(Resume(retry=True))
     bench.end("a", DONE)
     assert summary(bench) == {"in_place": ["a"], "repeated": ["a"]}

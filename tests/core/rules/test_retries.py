@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.notices import Resume
 from sagactl.core.outcomes import LOST, Ending, Outcome
@@ -41,7 +42,7 @@ def test_a_step_fails_once_its_attempts_are_used_up_and_all_carry_one_key():
 )
 def test_retry_after_lengthens_the_wait_up_to_an_hour(asked_s, least_s, most_s):
     run = Bench(saga(bare("a")))
-    run.end("a", BUSY._replace(retry_after_s=asked_s))
+    run.end("a", replace(BUSY, retry_after_s=asked_s))
     assert least_s <= run.wake() <= most_s
 
 
@@ -55,7 +56,7 @@ def test_a_crash_uses_none_of_the_retry_budget():
 
 def test_a_restart_keeps_the_wake_time_of_a_backoff():
     run = Bench(saga(bare("a")))
-    run.end("a", BUSY._replace(retry_after_s=60))
+    run.end("a", replace(BUSY, retry_after_s=60))
     run.now += 45
     run.resume()
     assert run.wake() == 15
@@ -144,7 +145,7 @@ def test_a_probe_that_says_no_spares_the_compensation():
 
 def test_any_other_answer_to_a_probe_leaves_the_doubt():
     run = in_doubt()
-    run.end("a", REFUSED._replace(ending=Ending.REJECTED))
+    run.end("a", replace(REFUSED, ending=Ending.REJECTED))
     assert run.doing == ["compensation a"]
 
 

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.notices import Compensate, Interrupt
 from sagactl.core.outcomes import LOST, Ending, Outcome
@@ -40,7 +41,7 @@ def test_a_crash_while_unwinding_repeats_only_the_unfinished_compensation():
 
 
 @pytest.mark.parametrize(
-    ("outcome", "status"), [(DONE, "compensated"), (REFUSED._replace(error="gone"), "stuck")]
+    ("outcome", "status"), [(DONE, "compensated"), (replace(REFUSED, error="gone"), "stuck")]
 )
 def test_the_first_error_outlasts_the_compensation(outcome, status):
     run = failed_after(step("a"))

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from sagactl.core.notices import Answer, Compensate, Resume
 from tests.core.bench import BUSY, START, Bench
 from tests.core.documents import bare, saga, step
@@ -74,7 +76,7 @@ def test_a_deadline_shortens_forward_attempts_and_never_a_compensation():
     run.now += 4
     run.end("a")
     assert run.in_flight["b"].timeout_s == 6
-    run.end("b", BUSY._replace(retry_after_s=60))
+    run.end("b", replace(BUSY, retry_after_s=60))
     assert run.wake() == 6
     assert run.state.error == "the deadline of 10s has passed"
     assert (run.doing, run.in_flight["a"].timeout_s) == (["compensation a"], 30)

@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.events import Event, EventType
 from sagactl.journal.reader import Reader
@@ -17,7 +18,7 @@ SHORT_LEASE = {"SAGACTL_LEASE": "2"}
 
 
 def record(name="a", **fields):
-    return RunRecord(0, name, "saga", 1, "{}", "trace", 0.0, 0.0)._replace(**fields)
+    return replace(RunRecord(0, name, "saga", 1, "{}", "trace", 0.0, 0.0), **fields)
 
 
 def event(seq=1, **data):

@@ -2,6 +2,8 @@
 
 from typing import cast
 
+from msgspec.structs import replace
+
 from sagactl.core.notices import Answer
 from sagactl.core.steps import StepState
 from sagactl.core.values.json_types import Fields
@@ -58,7 +60,7 @@ def _read(turn: wire.Turn, step: StepState, vault: Vault, at: float) -> Answer:
     answer = cast(Answer, vault.unseal_request(sealed))
     if not answer.approved:
         return answer
-    return answer._replace(inputs=_inputs(step, vault.unseal(_object(given.get("inputs", {})))))
+    return replace(answer, inputs=_inputs(step, vault.unseal(_object(given.get("inputs", {})))))
 
 
 def _object(value: object) -> Fields:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec.structs import replace
+
 from sagactl.core.outcomes import Outcome
 from sagactl.core.plan import ExpressionError
 from sagactl.core.state import Phase, RunState
@@ -109,4 +111,4 @@ class Budget:
             result["headers"] = {}
             cut.append("headers")
         result["incomplete"] = result.get("incomplete", {}) | dict.fromkeys(cut, self._too_large())
-        return outcome._replace(result=result)
+        return replace(outcome, result=result)

@@ -7,6 +7,8 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import cast
 
+from msgspec.structs import replace
+
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resume
 from sagactl.core.transitions import FINISHED
 from sagactl.engine import operations
@@ -62,7 +64,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         async def fetch(reference: str) -> Remote:
             remote = await runs.find(reference)
             if (run := remote.run).status in FINISHED:
-                run.record = run.record._replace(rerun_as=await runs.rerun_of(remote.id))
+                run.record = replace(run.record, rerun_as=await runs.rerun_of(remote.id))
             return remote
 
         references = references or await self._candidates(runs, filters, limit)
@@ -75,7 +77,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
 
     async def _candidates(self, runs: Runs, filters: Filters, limit: int) -> list[str]:
         """Newest first: the runs that may pass the filters. The register knows only their age."""
-        is_exact = not limit or filters._replace(since=None, until=None, before=None) == NO_FILTERS
+        is_exact = not limit or replace(filters, since=None, until=None, before=None) == NO_FILTERS
         most, ids = limit if is_exact else max(limit, _MOST_SEARCHED), list[str]()
         before = filters.before
         async for run_id, at in runs.newest():

@@ -2,8 +2,9 @@
 
 import json
 import time
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import asdict, replace
 
 from sagactl.core.events import Event, EventType
 from sagactl.core.machine import Conditions
@@ -75,7 +76,7 @@ class Remote:
 
     async def note_abandonment(self, request: Abandon) -> None:
         """Records the request in the register, as an ended execution's history takes no more."""
-        await self._runs.claim(f"{self.id}-abandoned", {"at": time.time(), **request._asdict()})
+        await self._runs.claim(f"{self.id}-abandoned", {"at": time.time(), **asdict(request)})
 
     async def note_move(self, where: str, by: str) -> bool:
         """Records that the run has been exported. False if somebody else did so first."""
@@ -160,4 +161,4 @@ class Remote:
 
 
 def _for_show(stored: list[Event]) -> list[Event]:
-    return [event._replace(data=shown(event.data)) for event in map(without_ciphertext, stored)]
+    return [replace(event, data=shown(event.data)) for event in map(without_ciphertext, stored)]

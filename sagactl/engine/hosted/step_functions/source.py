@@ -1,6 +1,6 @@
 """Serves the runs that have been fetched from Step Functions, and exports them to a journal."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from sagactl.core.transitions import RunStatus
 from sagactl.engine.hosted import encryption

@@ -10,6 +10,8 @@ import time
 from collections.abc import Awaitable, Callable
 from hashlib import blake2b
 
+from msgspec.structs import replace
+
 from sagactl.actions.results import not_started
 from sagactl.core.calls import Call, Role
 from sagactl.core.machine import Conditions, Whereabouts
@@ -121,7 +123,7 @@ class _Work:
         if call is None:
             self._halt_at_limits(now)
             return self._decide(now)
-        return call._replace(adopted=is_lost, seq=_number_of(call))
+        return replace(call, adopted=is_lost, seq=_number_of(call))
 
     def end(self, call: Call, outcome: Outcome) -> None:
         now = self._clock()

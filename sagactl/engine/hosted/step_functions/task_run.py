@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from sagactl.core.events import Event
 from sagactl.engine.hosted import encryption
 from sagactl.engine.hosted.step_functions import budget, wire
@@ -49,4 +51,4 @@ class TaskRun:
         masked = shown(self.vault.seal_event(event).data)
         if masked.get("sensitive") and "result" in masked:
             masked = masked | {"result": encryption.hidden(masked["result"])}
-        return event._replace(data=encryption.encrypted(self.keys, exact, masked, derived))
+        return replace(event, data=encryption.encrypted(self.keys, exact, masked, derived))

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from sagactl.core.values.model import from_stored_json
 from sagactl.engine.hosted.ids import WHOLE_ID
 from sagactl.engine.hosted.step_functions import budget, wire
@@ -52,7 +54,7 @@ def _new_record(definition: Definition, start: object, vault: Vault) -> RunRecor
     try:
         # The worker has already checked its secrets and its broker.
         record = ReadySaga(definition, is_for_elsewhere=True).record(inputs)
-        return record._replace(started_by="Step Functions")
+        return replace(record, started_by="Step Functions")
     except UsageError as error:
         raise BadStartError(str(error)) from None
 

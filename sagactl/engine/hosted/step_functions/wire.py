@@ -11,6 +11,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import NamedTuple, NotRequired, TypedDict
 
+from msgspec.structs import asdict, astuple, replace
+
 from sagactl.core.events import Event, stored_event
 from sagactl.core.notices import Answer
 from sagactl.core.values.model import from_stored_json, to_json
@@ -146,7 +148,7 @@ class Chunk(NamedTuple):
     events: list[Event]
 
     def encode(self) -> str:
-        return pack(to_json([self.tasks, [event[1:] for event in self.events]])) + " "
+        return pack(to_json([self.tasks, [astuple(event)[1:] for event in self.events]])) + " "
 
 
 def read_log(log: str) -> Chunk:
@@ -159,7 +161,7 @@ def read_log(log: str) -> Chunk:
 
 
 def numbered(events: Iterable[Event], after: int = 0) -> list[Event]:
-    return [event._replace(seq=seq) for seq, event in enumerate(events, after + 1)]
+    return [replace(event, seq=seq) for seq, event in enumerate(events, after + 1)]
 
 
 def read_report(text: str, error: str | None = None) -> Report | None:
@@ -175,7 +177,7 @@ def new_events(report: Report) -> list[Event]:
 
 
 def encode_record(record: RunRecord) -> str:
-    return to_json(record._asdict())
+    return to_json(asdict(record))
 
 
 def read_record(text: str) -> RunRecord:

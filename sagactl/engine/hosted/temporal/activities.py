@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import cast
 
 from cryptography.fernet import MultiFernet
+from msgspec.structs import replace
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
@@ -158,7 +159,7 @@ class Activities:
             raise UsageError("the workflow has given this attempt up")
         decisions = Decisions(run.state, run.vault.secrets, None)
         action_rules.adopt(decisions, step)
-        call = decisions.calls[0]._replace(adopted=order.adopted, timeout_s=order.timeout_s)
+        call = replace(decisions.calls[0], adopted=order.adopted, timeout_s=order.timeout_s)
         if replica.needs and call.action.is_command and not call.adopted:
             await self._check_targets(run, replica.needs)
         if activity.is_worker_shutdown():
@@ -203,14 +204,14 @@ def _for_history(
         return text
     exact = wire.read_outcome(text)
     # Masked before it is cut to size, as a cut could leave half of a sensitive value.
-    masked = outcome._replace(result=vault.mask(outcome.result), error=vault.mask(outcome.error))
+    masked = replace(outcome, result=vault.mask(outcome.result), error=vault.mask(outcome.error))
     masked = wire.read_outcome(limits.fit_for_history(masked, Vault({}), most_bytes))
     if exact.result is not None and masked.result is not None:
         shown = dict(masked.result)
         if call.action.sensitive:
             shown = encryption.hidden(shown)
         stored = encryption.encrypted(keys, dict(exact.result), shown, derived)
-        masked = masked._replace(result=cast("Result", stored))
+        masked = replace(masked, result=cast("Result", stored))
     return wire.encode_fields(masked)
 
 

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 
+from msgspec.structs import asdict, replace
+
 from sagactl.core.events import Event
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resolve, Resume
 from sagactl.core.transitions import FINISHED, RunStatus
@@ -68,7 +70,7 @@ class TemporalEngine(HostedEngine[Remote]):
             remote.is_read_once = True
             await remote.read()
             if remote.run.status in FINISHED and (rerun := await server.rerun_of(run_id)):
-                remote.run.record = remote.run.record._replace(rerun_as=rerun.id)
+                remote.run.record = replace(remote.run.record, rerun_as=rerun.id)
             self._note_holdup(remote)
             return remote.run, remote.sealed
 
@@ -83,7 +85,7 @@ class TemporalEngine(HostedEngine[Remote]):
         neglect = remote.neglect and f"{remote.neglect} (next: sagactl worker{option})"
         run.holdup = neglect or remote.holdup
         # A list of runs shows only records, so the holdup goes there too.
-        run.record = run.record._replace(error=run.record.error or run.holdup)
+        run.record = replace(run.record, error=run.record.error or run.holdup)
 
     async def _candidates(self, server: Server, filters: Filters, limit: int) -> list[str]:
         """Newest first: the runs that may pass the filters."""
@@ -149,7 +151,7 @@ class TemporalEngine(HostedEngine[Remote]):
     async def _holder_of(self, server: Server, lock: str) -> RunRecord | None:
         last, is_held = await server.last_to_lock(lock)
         if last and is_held and (listed := await server.listed(last)):
-            return (await server.remote(last)).run.record._replace(status=listed.status)
+            return replace((await server.remote(last)).run.record, status=listed.status)
         return None
 
     async def drive(self, new: RunRecord) -> Run:
@@ -192,7 +194,7 @@ class TemporalEngine(HostedEngine[Remote]):
 
     async def _abandon_if_idle(self, remote: Remote, note: str) -> None:
         if remote.is_resting or remote.holdup:
-            data = operations.sealed(remote.run, Abandon(self.settings.by, note))._asdict()
+            data = asdict(operations.sealed(remote.run, Abandon(self.settings.by, note)))
             with failures_of(self._address):
                 if remote.is_resting:
                     await remote.signal("abandon", to_json(data))
@@ -213,10 +215,10 @@ class TemporalEngine(HostedEngine[Remote]):
                     run = await operations.start(self, rows.saga, new, wait_lock_s)
                 except (BusyError, UsageError) as error:
                     counts["busy" if isinstance(error, BusyError) else "skipped"] += 1
-                    watcher.on_skip(new._replace(id=f"of line {new.line}"), error)
+                    watcher.on_skip(replace(new, id=f"of line {new.line}"), error)
                     continue
                 self._remotes.pop(run.record.id, None)
-                run.record = run.record._replace(line=new.line)
+                run.record = replace(run.record, line=new.line)
                 counts[run.status] += 1
                 watcher.on_rest(run)
 

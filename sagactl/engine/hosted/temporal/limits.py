@@ -6,6 +6,8 @@ and a workflow's 2,001st pending activity.
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from sagactl.core.event_data import Result
 from sagactl.core.outcomes import Outcome
 from sagactl.core.values.model import to_json
@@ -65,7 +67,7 @@ def refuse_unless_it_fits(definition: Definition, start: wire.Start) -> None:
 def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:
     """Encodes an outcome with its secrets sealed, and its texts cut if the whole is too long."""
     whole = outcome.result and secrets.seal_result(outcome.result)
-    sealed = outcome._replace(result=whole, error=secrets.seal(outcome.error))
+    sealed = replace(outcome, result=whole, error=secrets.seal(outcome.error))
     if outcome.result is None or payload_bytes(wire.encode_fields(sealed)) <= most_bytes:
         return wire.encode_fields(sealed)
     result, kept_chars = (sealed.result or Result()).copy(), most_bytes // 32
@@ -75,4 +77,4 @@ def fit_for_history(outcome: Outcome, secrets: Vault, most_bytes: int) -> str:
         if len(result.get(name, "")) > kept_chars:
             result[name] = secrets.head(outcome.result[name], kept_chars)
             result["incomplete"] = result.get("incomplete", {}) | {name: why}
-    return wire.encode_fields(sealed._replace(result=result))
+    return wire.encode_fields(replace(sealed, result=result))

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from msgspec.structs import astuple
+
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event, stored_event
 from sagactl.core.outcomes import Outcome
@@ -114,7 +116,8 @@ class Log:
 
     def _row(self, event: Event) -> Sequence[object]:
         attempt = self._attempt_of.get(id(event.data.get("result")))
-        return event if attempt is None else (*event[:-1], event.data | {"result": None}, attempt)
+        row = astuple(event)
+        return row if attempt is None else (*row[:-1], event.data | {"result": None}, attempt)
 
     def _event(
         self, seq: int, at: float, type: str, step: str | None, data: Any, attempt: int = 0
@@ -130,4 +133,4 @@ def _as_time(value: Any) -> Any:
 
 
 def lines_of(events: Iterable[Event]) -> str:
-    return "".join(f"{to_json(event)}\n" for event in events)
+    return "".join(f"{to_json(astuple(event))}\n" for event in events)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 
+from msgspec.structs import replace
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -136,7 +137,7 @@ class Remote:
     def _take(self, events: list[Event]) -> None:
         stored, bare = events, map(without_ciphertext, events)
         # The first release's histories hold sensitive results, and their echoes, as they are.
-        events = [self._vault.seal_event(e._replace(data=shown(e.data))) for e in bare]
+        events = [self._vault.seal_event(replace(e, data=shown(e.data))) for e in bare]
         self.sealed += stored if self.start.is_guarded else events
         self.events += events
         replay_any_format(self.run.state, events)

@@ -6,6 +6,8 @@ The history holds such data masked, beside its ciphertext, so that a reader need
 from collections.abc import Mapping
 from typing import cast
 
+from msgspec.structs import replace
+
 from sagactl.core.event_data import Result
 from sagactl.core.events import Event
 from sagactl.core.notices import Ended, Notice, Resolve
@@ -36,10 +38,10 @@ class SensitiveCodec:
 
     def decode_notice(self, notice: Notice) -> Notice:
         if isinstance(notice, Ended) and notice.outcome.result:
-            outcome = notice.outcome._replace(result=self._exact(notice.outcome.result))
-            return notice._replace(outcome=outcome)
+            outcome = replace(notice.outcome, result=self._exact(notice.outcome.result))
+            return replace(notice, outcome=outcome)
         if isinstance(notice, Resolve) and notice.result:
-            return notice._replace(result=self._exact(notice.result))
+            return replace(notice, result=self._exact(notice.result))
         return notice
 
     def _exact(self, stored: Mapping[str, object]) -> Result:
@@ -64,5 +66,5 @@ class SensitiveCodec:
             else:
                 # Only a run of the first release gets any sensitive result without a key.
                 masked = exact | {name: masked[name] for name in _ONLY_SHOWN if name in exact}
-            encoded.append(event._replace(data=masked))
+            encoded.append(replace(event, data=masked))
         return encoded

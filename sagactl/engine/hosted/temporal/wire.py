@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from temporalio.client import WorkflowHandle
 
 from sagactl.core.outcomes import Effect, Ending, Outcome
@@ -51,7 +53,7 @@ class Start(NamedTuple):
     address: str = ""
 
     def encode(self) -> str:
-        return to_json(self._asdict() | {"record": self.record._asdict()})
+        return to_json(self._asdict() | {"record": asdict(self.record)})
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -88,7 +90,7 @@ class Waiting(NamedTuple):
     holdup: str | None = None
 
 
-class Order(NamedTuple):
+class Order(Struct, frozen=True):
     """Names the attempt that an activity makes. Its worker reads the rest from the history."""
 
     step: str
@@ -99,11 +101,11 @@ class Order(NamedTuple):
 
 
 def encode_fields(fields: "Outcome | Order") -> str:
-    return to_json(fields._asdict())
+    return to_json(asdict(fields))
 
 
 def read_outcome(text: str) -> Outcome:
     fields = json.loads(text)
     if "ending" not in fields:
         return outcome_of(Effect(fields["effect"]), fields)
-    return Outcome(Ending(fields["ending"]), *map(fields.get, Outcome._fields[1:]))
+    return Outcome(Ending(fields["ending"]), *map(fields.get, Outcome.__struct_fields__[1:]))

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from sagactl.core.identity import spell_id
 from sagactl.engine.hosted.step_functions import wire
@@ -71,7 +72,7 @@ class Account:
             return {"events": [{"id": 1, "type": "ExecutionAborted", "timestamp": NOW}]}
         if (name := arguments["executionArn"].rpartition(":")[2]) not in self.ids:
             raise ClientError({"Error": {"Code": "ExecutionDoesNotExist"}}, action)
-        given = wire.start(self._record._replace(id=name))
+        given = wire.start(replace(self._record, id=name))
         return {"input": json.dumps({"at": 0, "machine": "m", "given": given, "saga": self._saga})}
 
 
