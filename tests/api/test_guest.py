@@ -29,7 +29,7 @@ def run(cli):
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
-    page = (ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/reference/api.md").read_text()
     (tmp_path / "deploy.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", page, re.S):

@@ -1,4 +1,4 @@
-"""The web service in docs/api.md, under uvicorn, through kills and an outage of its database."""
+"""The manual's web service, under uvicorn, through kills and an outage of its database."""
 
 import re
 import signal
@@ -30,7 +30,7 @@ steps:
 
 class Shop:
     def __init__(self, cli, server):
-        page = (ROOT / "docs/api.md").read_text()
+        page = (ROOT / "docs/reference/api.md").read_text()
         examples = re.findall(r"```python\n(.*?)```", page, re.S)
         cli.write(next(text for text in examples if "Starlette" in text), "service.py")
         cli.write(CHECKOUT.replace("API", server.url), "checkout.yaml")

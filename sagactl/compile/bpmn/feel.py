@@ -1,4 +1,4 @@
-"""The FEEL that keeps a process's variables. docs/camunda.md describes them.
+"""The FEEL that keeps a process's variables. docs/engines/camunda.md describes them.
 
 Only step ids and plain constants are ever written into it. A saga's own expressions are jobs.
 """

@@ -1,5 +1,5 @@
 """Runs one saga with the same faults on the real machine, and as BPMN with workers that follow
-docs/camunda.md."""
+docs/engines/camunda.md."""
 
 import json
 import random
