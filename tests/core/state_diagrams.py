@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sagactl.core.transitions import RUN_TRANSITIONS, STEP_TRANSITIONS
 
-PAGE = Path(__file__).parents[2] / "docs" / "states.md"
+PAGE = Path(__file__).parents[2] / "docs/contributing/states.md"
 
 
 def diagram(first, moves):

@@ -1,1 +1,1 @@
-"""The kinds of action. docs/extending.md says how to add one."""
+"""The kinds of action. docs/contributing/extending.md says how to add one."""

@@ -1,4 +1,4 @@
-"""Adds the example of docs/extending.md to a copy of the package, and uses it."""
+"""Adds the example of docs/contributing/extending.md to a copy of the package, and uses it."""
 
 import re
 import shutil
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cli import ROOT, wait_until
 
-PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/contributing/extending.md").read_text(encoding="utf-8")
 MODULE, LINE, SAGA, AWK = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
 
 
