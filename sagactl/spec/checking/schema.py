@@ -56,15 +56,17 @@ _VARIABLE = _NAME | {
     "pattern": r"^[^=\s\x00-\x1f]+$",
     "x-hint": "write NAME: VALUE, with no = or space in the name",
 }
-_ENV = about("Variables for the command.", hinted(map_of(TEXT, _VARIABLE), "write NAME: VALUE"))
-_CWD = about("The command's folder, from that of the saga file.", WORDS)
-_SETTLE = about("How long a request that timed out is heard out, before its undo.", _DURATION)
+_ENV = about(
+    "More variables for its commands.", hinted(map_of(TEXT, _VARIABLE), "write NAME: VALUE")
+)
+_CWD = about("A command's folder, relative to the saga's, which is the default.", WORDS)
+_SETTLE = about("How long to keep listening after a request times out; 10s by default.", _DURATION)
 _RETRY = record(
     {
-        "attempts": about("How many tries in all.", _COUNT),
-        "backoff": about("The first wait.", _DURATION),
-        "factor": about("How each wait grows.", {"type": "number", "minimum": 1}),
-        "max_backoff": about("The longest wait.", _DURATION),
+        "attempts": about("How many tries it gets in all.", _COUNT),
+        "backoff": about("The first wait; 500ms by default.", _DURATION),
+        "factor": about("Multiplies each wait; 2 by default.", {"type": "number", "minimum": 1}),
+        "max_backoff": about("The longest wait; 30s by default.", _DURATION),
     },
     hint="write it as {attempts: 3}",
 )
@@ -73,28 +75,28 @@ _INPUTS = map_of(
 )
 _TRIGGER = record(
     {
-        "start": about("Starts a run; its data are the inputs.", EVENT),
-        "compensate": about("Undoes the run with the same correlation id.", EVENT),
-        "failed": about("Published when a run has failed and unwound.", EVENT),
+        "start": about("The event that starts a run; its data are the inputs.", EVENT),
+        "compensate": about("The event that undoes the run with its correlation id.", EVENT),
+        "failed": about("The event to publish when a run has failed and been undone.", EVENT),
     }
 )
 ACTION_PROPERTIES: Schema = {
     **{key: kind.schema for key, kind in KINDS.items()},
-    "timeout": about("For one whole attempt.", _TIMEOUT),
-    "retry": _RETRY,
-    "ok": about("Further statuses or exit codes that mean success.", _CODES),
-    "refused": about("Those that mean a final no, and that nothing happened.", _CODES),
-    "idempotent": about("Whether it is safe to repeat when in doubt.", _FLAG),
-    "sensitive": about("Mask the result wherever it shows.", _FLAG),
+    "timeout": about("The time limit of one attempt.", _TIMEOUT),
+    "retry": about("How the action is tried again.", _RETRY),
+    "ok": about("More statuses or exit codes that mean success.", _CODES),
+    "refused": about("The codes that mean that nothing happened, and not to try again.", _CODES),
+    "idempotent": about("Whether it is safe to repeat after it may have taken effect.", _FLAG),
+    "sensitive": about("Masks the result, also where later steps echo it.", _FLAG),
     "env": _ENV,
     "cwd": _CWD,
     "host": about("Where its commands and files are: a host that ssh knows, or `local`.", WORDS),
     "sudo": about("Whom they run as: true for root, or a user.", {"type": ["boolean", "string"]}),
-    "stdin": about("Text for the command's standard input.", TEXT),
+    "stdin": about("A command's standard input; empty by default.", TEXT),
     "atomic": about("Whether a command that fails leaves nothing behind.", _FLAG),
-    "expect": about("Must hold of `result`, or the action took effect but failed.", WORDS),
+    "expect": about("A condition on `result`; if false, the action took effect but fails.", WORDS),
     "poll": about(
-        "Repeat until the expression holds of `result`.",
+        "Repeats the action `until` a condition holds. `every` is 5s and `timeout` 10m by default.",
         record({"until": WORDS, "every": _TIMEOUT, "timeout": _TIMEOUT}, "until"),
     ),
 }
@@ -103,38 +105,38 @@ _STEPS = hinted(list_of({"$ref": "#/$defs/step"}), "each step starts with '- id:
 _POLICY = about("What a failure leads to.", {"enum": ["compensate", "undo", "pause", "continue"]})
 
 STEP_PROPERTIES: Schema = {
-    "id": about("The step's name in expressions and reports.", _ID),
-    "description": TEXT,
+    "id": about("The step's name, of letters, digits and `_`, and unique in its file.", _ID),
+    "description": about("Shown while the step keeps the run stuck or paused.", TEXT),
     **ACTION_PROPERTIES,
     "compensate": {
-        "description": "What undoes the step: actions, `restore` for a request, or `none`.",
+        "description": "The undo: an action, a list of them, `restore` or `none`.",
         "if": {"type": "array"},
         "then": list_of(_UNDO),
         "else": {"if": {"enum": ["none", "restore"]}, "else": _UNDO},
     },
-    "compensation_retry": _RETRY,
-    "probe": about("Finds out whether the thing is there.", {"$ref": "#/$defs/probe"}),
-    "snapshot": about("Reads what the step changes.", {"$ref": "#/$defs/snapshot"}),
+    "compensation_retry": about("Like `retry`, for the undo.", _RETRY),
+    "probe": about("An action that finds out whether it took effect.", {"$ref": "#/$defs/probe"}),
+    "snapshot": about("An action that reads what the step changes.", {"$ref": "#/$defs/snapshot"}),
     "if_exists": about(
-        "What to do if the thing is there before. With `replace`, the undo may remove it.",
+        "What to do if the thing that the step makes is there already.",
         {"enum": ["keep", "fail", "replace"]},
     ),
     "settle": _SETTLE,
     "on_change": about(
-        "Runs after a change, and again after that is undone.", {"$ref": "#/$defs/action"}
+        "An action to run after a change, and again after its undo.", {"$ref": "#/$defs/action"}
     ),
-    "steps": about("A group, in order.", _STEPS),
-    "finally": about("Actions that run once the group has ended, or has been undone.", _STEPS),
-    "parallel": about("A group, all at once.", _STEPS),
+    "steps": about("A group of steps, run in order.", _STEPS),
+    "finally": about("With `steps`: actions that run once, however the group ends.", _STEPS),
+    "parallel": about("A group of steps, run at once.", _STEPS),
     "saga": about("The path of a child saga.", WORDS | {"pattern": r"^[^\x00]*$"}),
-    "with": about("The child saga's inputs.", {"type": "object"}),
+    "with": about("With `saga`: the child's inputs.", {"type": "object"}),
     "sleep": {
-        "description": "A durable timer: a duration, or {until: TIME}.",
+        "description": "Waits for a duration, or `until` a time.",
         **record({"until": WORDS}, "until"),
         "type": ["string", "number", "object"],
     },
     "approval": about(
-        "Wait for a person's answer.",
+        "Shows a `prompt`, and waits up to its `timeout` for an answer, which can carry `inputs`.",
         record(
             {
                 "prompt": WORDS,
@@ -144,39 +146,39 @@ STEP_PROPERTIES: Schema = {
             hint="write it as {prompt: …}",
         ),
     ),
-    "assert": about("Fail unless this holds.", WORDS),
-    "when": about("Skip the step unless this holds.", WORDS),
-    "foreach": about("Once for each `item`.", {"type": ["string", "array"]}),
+    "assert": about("Fails unless this condition holds.", WORDS),
+    "when": about("Skips the step unless this condition holds.", WORDS),
+    "foreach": about("Runs the step for each `item` of this list.", {"type": ["string", "array"]}),
     "concurrency": about(
-        "How many items or parallel steps at a time. A loop also takes a share, such as 25%.",
+        "How many items or parallel steps run at once. A loop also takes a share, such as 25%.",
         {"type": ["integer", "string"], "minimum": 1},
     ),
     "max_failures": about(
         "How many items may fail: a number, or a share such as 10%.",
         {"type": ["integer", "string"], "minimum": 0, "x-hint": "write 2, or 10%"},
     ),
-    "pivot": about("The point of no return.", _FLAG),
+    "pivot": about("Makes the step the point of no return.", _FLAG),
     "on_failure": _POLICY,
     "on_stuck": about(
-        "Whether earlier steps unwind while this one is stuck.", {"enum": ["stop", "continue"]}
+        "Whether earlier steps are undone if its undo gives up.", {"enum": ["stop", "continue"]}
     ),
 }
 
-_OF_PROBE = ACTION_PROPERTIES | {"absent": about("Holds of a `result` that means no.", WORDS)}
+_OF_PROBE = ACTION_PROPERTIES | {"absent": about("A condition on `result` that means no.", WORDS)}
 _OF_SOURCE = ("timeout", "ok", "idempotent", "env", "cwd", "stdin")
 _SOURCE = record(
     {
         **{key: ACTION_PROPERTIES[key] for key in (*SOURCE_KEYS, *_OF_SOURCE)},
         "value": about("Picks the secret out of `result`; the stdout or body by default.", WORDS),
         "ttl": about(
-            "How long until it is fetched again: a duration, or an expression over `result`.",
+            "How long it is used: a duration, or an expression over `result` that gives one.",
             _DURATION | {"pattern": f"{DURATION_PATTERN}|result"},
         ),
     },
     hint=f"write null to read it from the environment, or {_give_one(*SOURCE_KEYS)}",
 )
 _SECRETS: Schema = {
-    "description": "Those that scripts read as $NAME: names, or a mapping to where each is from.",
+    "description": "A list of the secrets' names, or a mapping to where each comes from.",
     **list_of(_NAME),
     "minItems": 0,
     **map_of({"if": {"type": "null"}, "else": _SOURCE}, _NAME),
@@ -185,9 +187,9 @@ _SECRETS: Schema = {
 
 _LIMITS = record(
     {
-        "concurrency": about("How many requests at a time.", _COUNT),
+        "concurrency": about("How many requests are in flight at once.", _COUNT),
         "breaker": {
-            "description": "Holds calls back after so many failures in a row; false for none.",
+            "description": "Waits for `cooldown` after so many `failures`; `false` for none.",
             **record({"failures": _COUNT, "cooldown": _TIMEOUT}),
             "type": ["object", "boolean"],
         },
@@ -204,15 +206,15 @@ SCHEMA: Schema = {
     "title": "sagactl saga",
     **record(
         {
-            "name": about("The file's stem by default.", WORDS),
-            "description": TEXT,
+            "name": about("The saga's name; the file's stem by default.", WORDS),
+            "description": about("What the saga is for.", TEXT),
             "inputs": about(
                 "A JSON Schema for each input; `env` names a variable to take it from.",
                 _INPUTS,
             ),
             "secrets": _SECRETS,
             "defaults": about(
-                "For every step; a step's own value wins.",
+                "Values for every action that has none of its own.",
                 record(
                     {
                         "timeout": _TIMEOUT,
@@ -229,19 +231,21 @@ SCHEMA: Schema = {
                     }
                 ),
             ),
-            "path": about("Folders to put before PATH, relative to this file.", _FOLDERS),
-            "vars": about("Names for values and expressions, as vars.NAME.", map_of({}, _NAME)),
+            "path": about("Folders, relative to this file, to put before `PATH`.", _FOLDERS),
+            "vars": about("Names for values and expressions, as `vars.NAME`.", map_of({}, _NAME)),
             "trigger": about("Its part in a choreography.", _TRIGGER),
-            "steps": _STEPS,
-            "outputs": about("What a completed run reports.", {"type": "object"}),
-            "expect": about("Must hold of a completed run, or the command exits with 7.", WORDS),
+            "steps": about("The steps, in order.", _STEPS),
+            "outputs": about("What a completed run prints.", {"type": "object"}),
+            "expect": about(
+                "A condition on the completed run; if false, the exit code is 7.", WORDS
+            ),
             "on_failure": _POLICY,
-            "finally": about("Run once the run has completed or compensated.", _STEPS),
-            "escalate": about("Run each time the run becomes stuck or paused.", _STEPS),
-            "deadline": about("For all forward work.", _TIMEOUT),
-            "limits": about("The bulkhead and the breaker of each HTTP origin.", _LIMITS),
-            "key": about("The same key is the same run.", WORDS),
-            "lock": about("One unfinished run at a time for this name.", WORDS),
+            "finally": about("Steps to run once the run has completed or been undone.", _STEPS),
+            "escalate": about("Steps to run each time the run becomes stuck or paused.", _STEPS),
+            "deadline": about("The time limit of the run, apart from undos.", _TIMEOUT),
+            "limits": about("Limits on the requests to each server.", _LIMITS),
+            "key": about("Makes `run` safe to repeat: the same key is the same run.", WORDS),
+            "lock": about("Allows one unfinished run at a time with this name.", WORDS),
         }
     ),
     "patternProperties": {"^x-": {}},
@@ -249,13 +253,14 @@ SCHEMA: Schema = {
     "$defs": {
         "step": record(STEP_PROPERTIES, "id"),
         "compensation": record(
-            ACTION_PROPERTIES | {"when": about("Leave it out unless this holds.", WORDS)},
+            ACTION_PROPERTIES
+            | {"when": about("Skips this undo unless the condition holds.", WORDS)},
             hint=_give_one(*KINDS),
         ),
         "action": record(ACTION_PROPERTIES, hint=_give_one(*KINDS)),
         "probe": record(_OF_PROBE, hint=_give_one(*KINDS)),
         "snapshot": record(
-            _OF_PROBE | {"value": about("What to compare, out of `result`.", WORDS)},
+            _OF_PROBE | {"value": about("The part of `result` to compare.", WORDS)},
             hint=_give_one(*KINDS),
         ),
     },

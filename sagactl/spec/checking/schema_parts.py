@@ -35,7 +35,7 @@ TEXT: Schema = {"type": SCALAR}
 # Text that is not empty.
 WORDS: Schema = {"type": SCALAR, "minLength": 1}
 HEADERS = about(
-    "Null leaves out a header that `defaults` sets.",
+    "Headers by name; `null` drops one that `defaults` sets.",
     map_of(
         {"type": [*SCALAR, "null"]},
         {"pattern": "^[-!#$%&'*+.^_`|~0-9A-Za-z]+$", "x-hint": "it is not a header name"},

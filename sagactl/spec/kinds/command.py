@@ -138,7 +138,7 @@ class CommandKind(ActionKind[Body, Command]):
 class Exec(CommandKind[list[str]]):
     key = "exec"
     schema = about(
-        "A program and its arguments, run with no shell.",
+        "Runs a list of a program and its arguments, with no shell.",
         hinted(list_of(TEXT), "write [program, argument, …], or use shell"),
     )
 
@@ -156,7 +156,7 @@ class Exec(CommandKind[list[str]]):
 class Shell(CommandKind[str]):
     key = "shell"
     schema = about(
-        "A script for bash -euo pipefail.",
+        "Runs a script.",
         hinted(WORDS, "write | and put the script on the next line"),
     )
     # One would run data as code.

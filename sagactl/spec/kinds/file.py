@@ -47,27 +47,27 @@ _TRUE: Schema = {"const": True, "x-hint": "write true, or leave it out"}
 class File(ActionKind[dict[str, Any], FileRequest]):
     key = "file"
     schema = about(
-        "Put a file, a link or a folder in place, or remove it. Its undo is built in.",
+        "Puts a file, a link or a folder in place, or removes it. Its undo is built in.",
         record(
             {
-                "path": WORDS,
+                "path": about("Where it is to be.", WORDS),
                 "content": about("The file's text.", TEXT),
-                "source": about("A file on this machine to copy.", WORDS),
+                "source": about("A file on this machine to copy, of any kind and size.", WORDS),
                 "template": about("A Jinja template beside the saga.", WORDS),
                 "line": about(
-                    "Each line that `match` finds becomes `text`, which is added if none does.",
+                    "Puts `text` in place of each line that has the pattern `match`.",
                     record(
                         {"match": WORDS, "text": TEXT}, "text", hint="write {match: …, text: …}"
                     ),
                 ),
-                "link": about("What the symbolic link is to point to.", WORDS),
-                "directory": _TRUE,
-                "absent": _TRUE,
-                "mode": about("In octal, such as 0644.", WORDS),
-                "owner": WORDS,
-                "group": WORDS,
+                "link": about("Makes a symbolic link to this.", WORDS),
+                "directory": about("`true` makes a folder.", _TRUE),
+                "absent": about("`true` removes a file, a link or an empty folder.", _TRUE),
+                "mode": about("Permissions in octal, such as `0644`.", WORDS),
+                "owner": about("A user's name or number.", WORDS),
+                "group": about("A group's name or number.", WORDS),
                 "validate": about(
-                    "A script that must accept the new content, whose path is %s.",
+                    "A script that must accept the new content, whose path is `%s`.",
                     hinted(WORDS, "write a command, such as visudo -cf %s"),
                 ),
             },

@@ -79,17 +79,21 @@ _NO_TLS = Tls()
 _FIELDS = map_of({"type": [*SCALAR, "array"], "items": TEXT})
 _BODY = record(
     {
-        "url": WORDS,
-        "method": about("GET, or POST with a body.", WORDS),
+        "url": about("Where to send it.", WORDS),
+        "method": about("By default GET, or POST if there is a body.", WORDS),
         "headers": HEADERS,
-        "query": about("Added to the URL's own query.", _FIELDS),
+        "query": about("Added to the URL's own query; a list repeats the name.", _FIELDS),
         "json": about("A JSON body.", {}),
         "form": about("A form body.", _FIELDS),
         "body": about("A text body.", hinted(TEXT, "for data, use json or form")),
         **FILE_KEYS,
         "paginate": PAGINATE,
-        "auth": about("Null leaves out that of `defaults`.", AUTH | {"type": ["object", "null"]}),
-        "tls": about("PEM files.", record({"ca": WORDS, "cert": WORDS, "key": WORDS})),
+        "auth": about(
+            "Basic authentication, or `null` for none.", AUTH | {"type": ["object", "null"]}
+        ),
+        "tls": about(
+            "PEM files, relative to the saga.", record({"ca": WORDS, "cert": WORDS, "key": WORDS})
+        ),
     },
     "url",
     hint="write it as {url: …}",
@@ -98,7 +102,7 @@ _BODY = record(
 
 class Http(ActionKind[HttpSpec, HttpRequest]):
     key = "http"
-    schema = about("Send one request.", _BODY)
+    schema = about("Sends one request.", _BODY)
     result_fields = (*_USUAL_FIELDS, "path", "size", "sha256", "items", "pages")
     text_fields = ("text", "path", "sha256")
     number_fields = ("status", "size", "pages")

@@ -20,9 +20,9 @@ _PARTS = _PART | {
 }
 FILE_KEYS = {
     "body_file": about("A file to send as the body.", WORDS),
-    "multipart": about("A form whose parts are text, or {file: PATH}.", map_of(_PARTS)),
+    "multipart": about("A form with files, as parts by name.", map_of(_PARTS)),
     "save_to": about("A file to save the reply's body in.", WORDS),
-    "overwrite": about("Whether save_to may replace a file.", {"type": "boolean"}),
+    "overwrite": about("Whether `save_to` may replace a file.", {"type": "boolean"}),
 }
 
 

@@ -15,13 +15,13 @@ from sagactl.spec.saga import HttpSpec
 MAX_PAGES = 1000
 _WORDS = {"type": "string", "minLength": 1}
 PAGINATE = about(
-    "Read every page of a list.",
+    "Reads every page of a list.",
     record(
         {
-            "next": about("The next page's URL or cursor. By default, the Link header's.", _WORDS),
-            "items": about("A page's list. By default, result.json.", _WORDS),
+            "next": about("The next page's URL or cursor; by default from `Link`.", _WORDS),
+            "items": about("The list in one page; `result.json` by default.", _WORDS),
             "param": about("The query parameter that takes `next` as a cursor.", _WORDS),
-            "max_pages": {"type": "integer", "minimum": 1},
+            "max_pages": about("The limit; 1000 by default.", {"type": "integer", "minimum": 1}),
         },
         hint="write `paginate: {}` to follow the Link header",
     ),

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 _BODY = record(
     {
-        "event": EVENT,
+        "event": about("The event's name.", EVENT),
         "data": about("The inputs of whoever it starts.", {"type": ["object", "string"]}),
-        "correlation": about("The run's own by default.", WORDS),
+        "correlation": about("The correlation id; the run's own by default.", WORDS),
     },
     "event",
     hint="write it as {event: …}",
@@ -32,7 +32,7 @@ _BODY = record(
 
 class Publish(ActionKind[PublishSpec, Publication]):
     key = "publish"
-    schema = about("Publish an event, and keep trying until the broker confirms it.", _BODY)
+    schema = about("Publishes an event, and keeps trying until the broker confirms it.", _BODY)
     result_fields = ("event", "id", "sequence")
     # The journal needs no outbox table: the step is retried until the broker confirms it.
     never_gives_up = True

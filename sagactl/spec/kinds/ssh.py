@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 class Ssh(CommandKind[dict[str, str]]):
     key = "ssh"
     schema = about(
-        "A script to run on another host, through the system's ssh.",
+        "Runs a script on another host, with a login of its own.",
         record(
             {
-                "host": about("A name that ssh knows, an address, or USER@HOST:PORT.", WORDS),
+                "host": about("The host for this action alone; by default the step's.", WORDS),
                 "script": about(
-                    "For bash -euo pipefail, or for sh -eu on a host that has no bash.",
+                    "The script, as for `shell`.",
                     hinted(WORDS, "write | and put the script on the next line"),
                 ),
                 **LOGIN,
-                "new_login": about("Share no connection, to check a login.", {"type": "boolean"}),
+                "new_login": about("Logs in anew, to check the login.", {"type": "boolean"}),
             },
             "script",
             hint="write {host: HOST, script: SCRIPT}",
