@@ -1,4 +1,4 @@
-"""What docs/files.md says of a step and its undo, through the real command."""
+"""What docs/reference/actions.md says of a `file` step and its undo, through the real command."""
 
 import json
 import os
