@@ -37,18 +37,21 @@ _MORE = {
     "flow.md#after-a-change": "on_change",
     "flow.md#cleaning-up": "finally",
     "flow.md#deadlines-keys-and-locks": "deadline key lock",
-    "runs.md#batches": "limits",
+    "runs.md#bulkheads-and-breakers": "limits",
     "secrets.md": "secrets",
     "secrets.md#masking": "sensitive",
     "secrets.md#default-headers-go-to-one-origin": "auth",
-    "undoing.md": "compensate atomic settle if_exists",
+    "undoing.md": "compensate",
+    "undoing.md#a-request-that-timed-out": "settle",
+    "undoing.md#a-script-that-stopped-halfway": "atomic",
+    "undoing.md#what-was-there-before": "if_exists",
     "undoing.md#snapshots": "snapshot read:value",
     "../engines/choreography.md": "trigger publish",
-    "../guide/stuck-run.md": "escalate",
+    "../guide/stuck-run.md#escalation": "escalate",
 }
 _LINKS = {key: link for link, keys in _MORE.items() for key in keys.split()}
-# Their keys have rows in other tables.
-_ONLY_NAMED = ("defaults", "compensation_retry")
+# The keys inside these are explained in other tables, or on other pages.
+_ONLY_NAMED = ("defaults", "compensation_retry", "trigger")
 _ALSO_ON_GROUPS = ("env", "host", "sudo")
 _BESIDE_AN_ACTION = [
     *("compensate", "compensation_retry", "probe", "snapshot", "if_exists", "settle"),

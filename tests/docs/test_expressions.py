@@ -9,9 +9,9 @@ from sagactl.core.plan import ExpressionError
 from sagactl.core.values.model import to_readable_json
 from sagactl.spec.language import library
 from sagactl.spec.language.expressions import Expression
-from tests.support.cli import ROOT
+from tests.docs.pages import read
 
-PAGE = (ROOT / "docs/reference/expressions.md").read_text("utf-8")
+PAGE = read("docs/reference/expressions.md")
 SECTIONS = dict(re.findall(r"(?ms)^## (.*?)$(.*?)(?=^## |\Z)", PAGE))
 EXAMPLES = [
     row.split(" | ")[:2]
