@@ -84,7 +84,9 @@ Skip = Annotated[
 WaitLock = Annotated[
     str, typer.Option(metavar="DURATION", help="How long to wait for the saga's lock.")
 ]
-Detach = Annotated[bool, typer.Option("--detach", help="Only queue it, for a worker.")]
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Only queue it for a worker, and print its id.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show the plan.")]
 # Accepted everywhere, so that a script can pass the same option to every command.
 UnusedJournal = Annotated[str | None, typer.Option("--journal", hidden=True)]
@@ -94,7 +96,7 @@ MaybeRunId = Annotated[
 ]
 SagaFile = Annotated[str, typer.Argument(metavar="FILE", help="The saga file.")]
 InputPairs = Annotated[
-    list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input.")
+    list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="Set one input.")
 ]
 InputFile = Annotated[
     list[str] | None,
@@ -104,17 +106,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print only failures and doubts.")]
 Format = Annotated[LogFormat, typer.Option("--log-format", help="The form of progress lines.")]
 MaxWait = Annotated[
-    str, typer.Option("--max-wait", metavar="DURATION", help="A longer wait parks the run.")
+    str,
+    typer.Option(
+        "--max-wait", metavar="DURATION", help="Stop driving a run whose next wait exceeds this."
+    ),
 ]
 Status = Annotated[list[str] | None, typer.Option(metavar="STATE", help="Only runs in this state.")]
 Saga = Annotated[str | None, typer.Option(metavar="NAME", help="Only runs of this saga.")]
 Since = Annotated[
-    str | None, typer.Option(metavar="WHEN", help="Only runs started since: 24h, or a time.")
+    str | None,
+    typer.Option(
+        metavar="WHEN", help="Only runs created since: 24h, or an ISO time (UTC by default)."
+    ),
 ]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.", callback=filled_in)]
 AcceptEnv = Annotated[
     bool,
-    typer.Option("--accept-env", help="Run its commands in this environment from now on."),
+    typer.Option("--accept-env", help="From now on, give its commands the present environment."),
 ]
 Drain = Annotated[
     str, typer.Option(metavar="DURATION", help="How long runs under way may go on after a signal.")
@@ -129,7 +137,7 @@ Processes = Annotated[
         min=1,
         max=16,
         metavar="N",
-        help="How many share a batch. Default: by its size and the cores.",
+        help="How many processes share a batch. Default: up to four.",
     ),
 ]
 

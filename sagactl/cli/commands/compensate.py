@@ -27,14 +27,17 @@ def compensate(
     run_id: RunId,
     step: Annotated[
         list[str] | None,
-        typer.Option("--step", metavar="STEP", help="Also run this undo, which needs asking for."),
+        typer.Option(
+            "--step", metavar="STEP", help="Also run this step's undo, which does not run unasked."
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="STEP", help="Leave this step as it is, and undo the others."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Even past a pivot, a rerun or a later use of the lock.")
+        bool,
+        typer.Option("--force", help="Undo even past a pivot, a rerun or a later use of the lock."),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what would be undone.")
@@ -44,7 +47,9 @@ def compensate(
     ] = False,
     note: Note = "",
 ) -> None:
-    """The run may be completed, interrupted, paused, waiting or live.
+    """The run may be completed, interrupted, paused, waiting or live. A live run is undone by its
+    own process. If that takes over 10 seconds on a journal, this command exits with 6 and the
+    request stands.
 
     \b
     Examples:

@@ -26,7 +26,9 @@ def drill(
     file: SagaFile,
     verify: Annotated[
         str | None,
-        typer.Option(metavar="CMD", help="Prints what no snapshot reads, which must not change."),
+        typer.Option(
+            metavar="CMD", help="A command that prints the state which each rollback must restore."
+        ),
     ] = None,
     input: InputPairs = None,
     inputs: InputFile = None,
@@ -34,7 +36,10 @@ def drill(
         list[str] | None, typer.Option(metavar="STEP[:FAULT]", help="Only these scenarios.")
     ] = None,
     reset: Annotated[
-        str | None, typer.Option(metavar="CMD", help="Puts the world back, so the drill goes on.")
+        str | None,
+        typer.Option(
+            metavar="CMD", help="A command that cleans up after a failure, so the drill goes on."
+        ),
     ] = None,
     past_pivot: Annotated[
         bool, typer.Option("--past-pivot", help="Run pivots too, and what follows them.")
@@ -46,7 +51,9 @@ def drill(
         bool, typer.Option("--strict", help="Also fail if `existing` or `late` exposes a step.")
     ] = False,
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Also write JUnit XML.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask first. Required with no terminal.")
+    ] = False,
     as_json: Json = False,
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="Print only when the drill does not pass.")

@@ -32,16 +32,27 @@ def export(
     saga: options.Saga = None,
     since: options.Since = None,
     output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write here, not to stdout. Only its owner can read a new file.",
+        ),
     ] = None,
     include_sensitive: Annotated[
-        bool, typer.Option("--include-sensitive", help="Put sensitive results in, in clear.")
+        bool,
+        typer.Option(
+            "--include-sensitive", help="Put sensitive results and snapshots in, in clear."
+        ),
     ] = False,
     journal: options.Journal = None,
     temporal: options.Temporal = None,
     step_functions: options.StepFunctions = False,
 ) -> None:
-    """
+    """It takes the runs or batches named, or else all that pass the filters. A run that cannot be
+    exported is named, and the exit code is not 0.
+
     \b
     Examples:
       sagactl export last -o run.jsonl

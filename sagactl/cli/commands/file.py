@@ -23,7 +23,8 @@ def validate(
     as_json: Json = False,
     journal: UnusedJournal = None,
 ) -> None:
-    """
+    """Child sagas are checked too. Errors give exit code 2, and warnings do not.
+
     \b
     Example:
       sagactl validate sagas/*.yaml
@@ -50,7 +51,8 @@ def validate(
 
 
 def schema(journal: UnusedJournal = None) -> None:
-    """
+    """Save it, and start a saga with `# yaml-language-server: $schema=saga.schema.json`.
+
     \b
     Example:
       sagactl schema > saga.schema.json
@@ -62,7 +64,8 @@ def init(
     file: Annotated[str, typer.Argument(metavar="[FILE]", help="Where to write it.")] = "saga.yaml",
     journal: UnusedJournal = None,
 ) -> None:
-    """
+    """It never overwrites a file. The default name is `saga.yaml`.
+
     \b
     Example:
       sagactl init && sagactl run saga.yaml

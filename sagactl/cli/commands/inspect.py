@@ -21,12 +21,13 @@ def history(
     saga: options.Saga = None,
     since: options.Since = None,
     until: Annotated[
-        str | None, typer.Option(metavar="WHEN", help="Only runs from before then.")
+        str | None, typer.Option(metavar="WHEN", help="Only runs created before then.")
     ] = None,
     step: Annotated[
         str | None,
         typer.Option(
-            metavar="STEP=WHAT", help="Only runs in which it failed, stuck, retried or compensated."
+            metavar="STEP=WHAT",
+            help="Only runs in which the step has failed, stuck, retried or compensated.",
         ),
     ] = None,
     input: Annotated[
@@ -35,7 +36,7 @@ def history(
     ] = None,
     find: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="An id, a value, a key, a trace id or an error."),
+        typer.Option(metavar="TEXT", help="Search for an id, a value, a key or an error."),
     ] = None,
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many at most; 0 for all.")
@@ -47,7 +48,9 @@ def history(
         bool, typer.Option("--diff", help="Show what the run's steps with snapshots changed.")
     ] = False,
     as_json: options.Json = False,
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print the list as CSV.")] = False,
+    as_csv: Annotated[
+        bool, typer.Option("--csv", help="Print CSV, with `'` before any formula.")
+    ] = False,
     env_file: options.EnvFile = None,
     journal: options.Journal = None,
     temporal: options.Temporal = None,
@@ -121,7 +124,8 @@ def logs(
     temporal: options.Temporal = None,
     step_functions: options.StepFunctions = False,
 ) -> None:
-    """
+    """Lines of stdout or a body start with `|`, and lines of stderr with `!`.
+
     \b
     Examples:
       sagactl logs last hotel

@@ -37,7 +37,9 @@ def plan(
     first: options.From = None,
     only: options.Only = None,
     skip: options.Skip = None,
-    format: Annotated[PlanFormat, typer.Option(help="Mermaid draws the graph.")] = PlanFormat.TEXT,
+    format: Annotated[
+        PlanFormat, typer.Option(help="Print text, or a graph for Mermaid.")
+    ] = PlanFormat.TEXT,
     in_full: Annotated[
         bool, typer.Option("--all", help="Leave nothing out of a long saga.")
     ] = False,

@@ -38,13 +38,17 @@ def resolve(
     not_done: Annotated[bool, typer.Option("--not-done", help="Its action did not.")] = False,
     undone: Annotated[bool, typer.Option("--undone", help="It was undone by hand.")] = False,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Undo it with its item, under `on_failure: undo`.")
+        bool,
+        typer.Option("--undo", help="Under `on_failure: undo`, undo it with its item or group."),
     ] = False,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Leave it, and undo the rest of its item.")
+        bool, typer.Option("--keep", help="Leave it, and undo the rest of its item or group.")
     ] = False,
     result: Annotated[
-        str | None, typer.Option(metavar="JSON", help="With --done: what it answered or printed.")
+        str | None,
+        typer.Option(
+            metavar="JSON", help="With --done: its body or output, or an object of result fields."
+        ),
     ] = None,
 ) -> None:
     """
@@ -72,7 +76,8 @@ def resolve(
 
 @with_session(without={"accept_env", "max_wait", "quiet", "log_format", "broker"})
 def abandon(session: Session, run_id: RunId, note: Why) -> None:
-    """
+    """No step runs, not even `finally`, and the run can never be resumed or compensated.
+
     \b
     Example:
       sagactl abandon last --note "the staging cluster is gone"

@@ -32,7 +32,7 @@ def resume(
     concurrency: Concurrency = None,
     processes: Processes = None,
 ) -> None:
-    """A stuck or paused run gets a fresh retry budget.
+    """A stuck or paused run gets its retries back. A batch keeps its --concurrency by default.
 
     \b
     Examples:

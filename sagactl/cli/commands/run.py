@@ -24,10 +24,11 @@ def run(
     input: InputPairs = None,
     inputs: InputFile = None,
     key: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The same key is the same run.")
+        str | None, typer.Option(metavar="TEXT", help="The run's key, in place of the saga's.")
     ] = None,
     batch: Annotated[
-        str | None, typer.Option(metavar="ROWS", help="A run for each row of CSV or JSON Lines.")
+        str | None,
+        typer.Option(metavar="ROWS", help="Start a run for each row of CSV or JSON Lines."),
     ] = None,
     concurrency: Concurrency = None,
     processes: options.Processes = None,
@@ -38,7 +39,8 @@ def run(
     detach: options.Detach = False,
     dry_run: options.DryRun = False,
 ) -> None:
-    """
+    """For a saga that is piped in, name `/dev/stdin`; its commands run in the current folder.
+
     \b
     Examples:
       sagactl run sagas/trip.yaml -i sold_out=car

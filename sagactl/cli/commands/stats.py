@@ -21,7 +21,10 @@ def stats(
     ] = None,
     saga: Saga = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit 4 if a run is stuck, paused or interrupted.")
+        bool,
+        typer.Option(
+            "--check", help="Exit with 4 if any run, however old, is stuck, paused or interrupted."
+        ),
     ] = False,
     prometheus: Annotated[
         bool, typer.Option("--prometheus", help="Print all-time figures for Prometheus.")
@@ -29,7 +32,10 @@ def stats(
     output: Annotated[
         str | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="With --prometheus: replace this file."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="With --prometheus: replace this file in one move.",
         ),
     ] = None,
     as_json: Json = False,

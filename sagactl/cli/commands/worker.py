@@ -8,7 +8,8 @@ from sagactl.engine.protocol import USUAL_CONCURRENCY
 
 @with_session(without={"accept_env", "as_json"}, max_wait="1m")
 def worker(session: Session, concurrency: Concurrency = None, drain: Drain = "20s") -> None:
-    """
+    """On a signal it starts no more runs, lets those under way end, and exits with 0.
+
     \b
     Examples:
       sagactl worker --journal postgresql://sagactl@db/ops
