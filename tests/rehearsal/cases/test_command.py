@@ -9,7 +9,7 @@ from sagactl.errors import UsageError
 from tests.rehearsal.cases.support import complaints
 from tests.support.cli import ROOT, Cli
 
-PAGE = (ROOT / "docs/testing.md").read_text("utf-8")
+PAGE = (ROOT / "docs/reference/rehearsal.md").read_text("utf-8")
 SAGA, CASES, FAILURE = re.findall(r"^```\w+\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)[:3]
 
 
@@ -31,7 +31,7 @@ def test_the_example_passes_and_then_fails_as_shown(tmp_path):
     assert not cli.journal.exists()
 
     cli.write(CASES.replace("ship:", "shp:"), "order.test.yaml")
-    assert cli("test", ".", code=2).stderr.startswith("order.test.yaml:14:9: error:")
+    assert cli("test", ".", code=2).stderr.startswith("order.test.yaml:10:9: error:")
 
 
 def test_a_saga_finds_its_own_cases_and_to_find_none_is_an_error(tmp_path):
