@@ -31,7 +31,7 @@ def documented(job):
 
 
 def scripts_of(job, start):
-    page = (ROOT / "docs/cron-and-ci.md").read_text()
+    page = (ROOT / "docs/guide/cron-and-ci.md").read_text()
     workflow = yaml.safe_load(re.search(rf"```yaml\n({start}.*?)```", page, re.DOTALL)[1])
     return [step["run"] for step in workflow["jobs"][job]["steps"] if "run" in step]
 

@@ -33,8 +33,10 @@ def file_name(block):
 
 
 def save_files(page, folder):
-    """Saves each block that names a file, as the page's reader would."""
-    for _, block in _BLOCK.findall(read(page)):
-        if name := file_name(block):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(block, encoding="utf-8")
+    """Saves each block that names a file, as the page's reader would, and returns the files."""
+    named = {file_name(block): block for _, block in _BLOCK.findall(read(page))}
+    files = {folder / name: block for name, block in named.items() if name}
+    for file, block in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(block, encoding="utf-8")
+    return list(files)
