@@ -34,7 +34,6 @@ from sagactl.spec import undoing
 from sagactl.spec.default_headers import HomeOrigin
 from sagactl.spec.inputs.values import Inputs
 from sagactl.spec.kinds.base import Surroundings
-from sagactl.spec.kinds.file import aim_of
 from sagactl.spec.kinds.http import method_of
 from sagactl.spec.kinds.table import KINDS, SomeKind, body_key, kind_of
 from sagactl.spec.language.templates import (
@@ -276,6 +275,8 @@ class _Compiler:
         step.action = replace(step.action, atomic=False, watched_script="")
         step.owns_what_it_undoes = True
         if "file" in spec:
+            from sagactl.spec.kinds.file import aim_of
+
             is_undoable = self._is_undoable and spec.get("compensate") != "none"
             readings |= {
                 m: snapshots.with_readings(each, is_undoable) for m, each in readings.items()

@@ -45,7 +45,8 @@ def texts_in(event: Event, kind: type[T]) -> dict[str, T]:
 
 def long_texts_in(event: Event) -> dict[str, str]:
     """Those to store apart. A vault needs every sensitive one at hand, in order to mask it."""
-    data, long = event.data, {}
+    data = event.data
+    long: dict[str, str] = {}
     if (result := data.get("result")) and event.type in EFFECTS and "sensitive" not in data:
         for field in TEXT_FIELDS:
             if isinstance(text := result.get(field), str) and len(text) >= SHORTEST_STORED_CHARS:

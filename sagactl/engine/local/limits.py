@@ -4,10 +4,10 @@ The machine asks its host to admit each request, so a call that is held back is 
 """
 
 import asyncio
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Collection
-from random import getrandbits
 
 from sagactl.actions.descriptors import most_connections
 from sagactl.core.calls import Role
@@ -151,7 +151,7 @@ class RunPermits:
         self._limiters = limiters
         self._limits = limits
         # Identifies this run among those of all the batch's processes.
-        self.mark = getrandbits(63)
+        self.mark = int.from_bytes(os.urandom(8)) >> 1
         # Called with a step that should ask again.
         self.on_change = on_change
         self._unused: dict[str, Permit] = {}

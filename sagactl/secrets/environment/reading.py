@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
-from sagactl.actions.nats.url import without_credentials
 from sagactl.errors import UsageError
 from sagactl.journal.address import without_password
 from sagactl.secrets.masking.vault import Secrets
@@ -47,6 +46,8 @@ def environment_for_commands(broker: str | None = None) -> dict[str, str]:
             environ["SAGACTL_JOURNAL"] = without_password(address)
     inherited = environ.pop("SAGACTL_BROKER", None)
     if address := broker or inherited:
+        from sagactl.actions.nats.url import without_credentials
+
         with suppress(UsageError):
             environ["SAGACTL_BROKER"] = without_credentials(address)
     own = "TEMPORAL_API_KEY", "TEMPORAL_TLS_CLIENT_KEY_DATA", HISTORY_KEY, f"{HISTORY_KEY}_FILE"

@@ -368,8 +368,8 @@ def _type_in_result(kind: str | None, keys: list[str | int]) -> str | None:
     match keys:
         case ["headers", _] | ["state" | "error" | "key"]:
             return "text"
-        case [field] if kind in KINDS and field in KINDS[kind].text_fields:
+        case [field] if kind and kind in KINDS and field in KINDS[kind].text_fields:
             return "text"
-        case [field] if kind in KINDS and field in KINDS[kind].number_fields:
+        case [field] if kind and kind in KINDS and field in KINDS[kind].number_fields:
             return "a number"
     return None

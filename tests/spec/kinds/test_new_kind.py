@@ -58,7 +58,7 @@ def test_a_new_kind_is_validated_like_the_others(with_note):
 
 
 def test_a_new_kind_of_command_is_adopted_when_its_runner_dies(cli):
-    add_kind(cli, "awk", AWK, '("awk", "Awk"),\n')
+    add_kind(cli, "awk", AWK, '("awk", "awk", "Awk"),\n')
     wait = "echo x >> started; until [ -e go ]; do sleep 0.05; done"
     cli.write(f'{{ system("{wait}"); print $1 + 1 }}', "add.awk")
     saga = """
