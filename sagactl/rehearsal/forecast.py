@@ -17,6 +17,7 @@ from sagactl.rehearsal.reader import Read, Reader, needs_of_a_run
 from sagactl.rehearsal.what_if import leaves_a_mark
 from sagactl.rehearsal.writes import is_patch, merged
 from sagactl.reports.differences import Change, changes_between
+from sagactl.reports.report import with_item
 from sagactl.secrets.environment.reading import read_secrets
 from sagactl.secrets.masking.tokens import MASK
 from sagactl.secrets.masking.vault import Vault
@@ -49,6 +50,8 @@ class StepForecast(NamedTuple):
     changes: tuple[Change, ...] = ()
     # The fields that a PUT does not send. The server may drop them, or they may be its own.
     left_out: tuple[Change, ...] = ()
+    # Its path, with its loop's item.
+    label: str = ""
 
 
 class Forecast(NamedTuple):
@@ -70,9 +73,19 @@ def forecast(definition: Definition, inputs: Fields) -> Forecast:
     for node, obstacle in obstacles.items():
         step = obstacle or _of_reading(node, reads[node])
         whens = [n.plan.when.source for n in node.outwards() if n.is_conditional and n.plan.when]
-        steps.append(step._replace(reason=mask(step.reason), only_if=tuple(mask(whens))))
+        label = with_item(node.path, _item_of(node), mask)
+        steps.append(
+            step._replace(reason=mask(step.reason), only_if=tuple(mask(whens)), label=label)
+        )
     unseen = (pattern_of(n.path) for n in nodes if leaves_a_mark(n.plan) and not n.plan.snapshot)
     return Forecast(steps, list(dict.fromkeys(unseen)))
+
+
+def _item_of(node: OutlineStep) -> object:
+    try:
+        return node.names["item"]
+    except ExpressionError:
+        return None
 
 
 def _read(reader: Reader, nodes: list[OutlineStep]) -> list[Read]:

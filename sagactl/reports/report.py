@@ -1,6 +1,7 @@
 """Where a run stands, as data: its steps, its effects, its questions and what to type next."""
 
 import time
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +23,8 @@ from sagactl.reports.words import clipped, timestamp
 from sagactl.reports.wrappers import is_wrapper, unwrapped
 
 # The fields of a run's record that its JSON has only when they are set.
+# An item that is a mapping goes by the first of these that it has.
+_NAMING_KEYS = ("name", "host", "id")
 _IF_KNOWN = ("started_by", "choice", "rerun_of", "rerun_as")
 
 
@@ -51,20 +54,30 @@ def attempts_of(step: StepState) -> int:
     return step.forward.count if step.forward else 0
 
 
-def item_of(step: StepState) -> Value:
-    """The item of the nearest loop around the step, if it is a single value."""
+def _any_item_of(step: StepState) -> Value:
     while step.parent is not None:
         if step.parent.plan.kind is Kind.LOOP and step.scope.loop:
-            item = step.scope.loop["item"]
-            return None if isinstance(item, dict | list) else item
+            return step.scope.loop["item"]
         step = step.parent
     return None
 
 
+def item_of(step: StepState) -> Value:
+    """The item of the nearest loop around the step, if it is a single value."""
+    return None if isinstance(item := _any_item_of(step), dict | list) else item
+
+
 def label_of(run: Run, step: StepState) -> str:
-    """Its path and its item, since `hosts[16]` is easily taken for the host web16."""
-    path, item = unwrapped(step.path), item_of(step)
-    return path if item is None else f"{path} ({clipped(str(run.mask(item)), 40)})"
+    return with_item(step.path, _any_item_of(step), run.mask)
+
+
+def with_item(path: str, item: object, mask: Callable[[object], object]) -> str:
+    """A step's path and its item, since `hosts[16]` is easily taken for the host web16."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in _NAMING_KEYS if key in item), None)
+    if item is None or isinstance(item, dict | list):
+        return unwrapped(path)
+    return f"{unwrapped(path)} ({clipped(str(mask(item)), 40)})"
 
 
 class Report:

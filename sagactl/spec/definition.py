@@ -132,6 +132,7 @@ class Definition:
                 for path, action in actions_of(step, step_path):
                     yield PlacedAction(file, step["id"], "compensate" in path, action)
 
+    @cached_property
     def commands(self) -> list[ActionSpec]:
         """The actions that run a process, those that fetch secrets too."""
         actions = [*(action.spec for action in self.actions()), *sources_of(self.root).values()]
@@ -214,9 +215,10 @@ class Definition:
                     step["saga"] = homes[step["saga"]]
         return documents
 
-    def changed_files(self) -> list[str]:
+    def changed_files(self, but: str = "") -> list[str]:
         """The files that have been edited or removed since they were read."""
-        return [file for file, digest in self.digests.items() if _digest_now(file) != digest]
+        digests = self.digests.items()
+        return [file for file, digest in digests if file != but and _digest_now(file) != digest]
 
 
 def fingerprint(file: str, digest: str) -> str:

@@ -190,3 +190,18 @@ def test_cases_in_a_yml_file_are_not_passed_over(cli):
     cli.write(cases.replace("STATUS", "completed"), "a.test.yaml")
     cli.write(cases.replace("STATUS", "stuck"), "b.test.yml")
     assert "1 passed, 1 failed" in cli("test", ".", code=4).output
+
+
+def test_an_item_that_is_a_mapping_goes_by_its_name(cli):
+    saga = cli.write(
+        """
+        steps:
+          - id: hosts
+            foreach: [{port: 1, name: web1}, {host: web2}, {port: 3}]
+            file: {path: "${{ index }}.conf", content: new}
+        """
+    )
+    labels = ["hosts[0] (web1)", "hosts[1] (web2)", "hosts[2]"]
+    planned = cli("plan", saga, "--diff", code=0).stdout
+    assert re.findall(r"(?m)^(.*)  would create", planned) == labels
+    assert re.findall(r"Z \w+ (hosts\[.*): completed", cli("run", saga, code=0).stderr) == labels

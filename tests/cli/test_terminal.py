@@ -119,3 +119,17 @@ def test_the_list_of_runs_fits_the_terminal(cli):
     cli.run(f"steps: [{{id: a, shell: echo {'x' * 80}; exit 1}}]", code=3)
     _, row, _ = Terminal(cli, "history", columns=80).finish(0).splitlines()
     assert (len(row), row[-1]) == (80, "…")
+
+
+@pytest.mark.slow
+def test_the_live_view_says_that_it_waits_to_read_an_undo_back(cli):
+    saga = cli.write(
+        """
+        steps:
+          - {id: a, shell: touch made, snapshot: {shell: ls}, compensate: {shell: "true"}}
+          - {id: b, shell: exit 1}
+        """
+    )
+    terminal = Terminal(cli, "run", saga)
+    terminal.wait_for("looking again in")
+    assert "None" not in terminal.text

@@ -59,7 +59,7 @@ def _step(step: StepForecast) -> list[Line]:
     if shows_now:
         reason = "it now reads" if step.exists else "it is not there now"
     remarks = "; ".join(f"only if {when}" for when in step.only_if)
-    heading: Line = [(step.path, "bold"), remarks and f" ({remarks})", "  ", (words, style)]
+    heading: Line = [(step.label, "bold"), remarks and f" ({remarks})", "  ", (words, style)]
     lines = [[*heading, reason and f": {reason}"], *change_lines(list(step.changes), _INDENT)]
     if shows_now and step.exists:
         text = step.now if isinstance(step.now, str) and step.now else to_readable_json(step.now)

@@ -178,7 +178,8 @@ class LiveView(Progress):
         if attempts.action.poll:
             return f"round {attempts.count}" + (left and f", again in {left}")
         if left:
-            error = attempts.outcome.error if attempts.outcome else ""
+            if not (error := attempts.outcome.error if attempts.outcome else None):
+                return f"looking again in {left}"
             most = attempts.action.retry.attempts
             of = "" if most == PUBLISH_ATTEMPTS else f" of {most}"
             return f"attempt {attempts.failures + 1}{of} in {left}; {error}"

@@ -156,6 +156,8 @@ def as_text(value: object, source: str = "a value", fix: str = "") -> str:
     """`source` is the expression that gave it, unless `fix` says what to write for a null."""
     if isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if value is None:
         fix = fix or ("`(… or '')`" if source == "a value" else f"`({source} or '')`")
         raise ExpressionError(f"{source} is null; to allow that, write {fix}")

@@ -136,7 +136,7 @@ class LocalEngine(Engine):
                 await sleep(_FOLLOW_EVERY_S)
 
     async def has_moved_on(self, run: Run) -> bool:
-        with Reader.open(self._address) as reader:
+        with self._reader() as reader:
             has_events = bool(reader.events(run.record, after=run.state.seq))
             return has_events and not reader.is_driven(reader.run(run.record.number))
 
@@ -147,7 +147,7 @@ class LocalEngine(Engine):
             known = reader.definitions_like(fingerprint(absolute(file), digest_of(source)))
         for number, body in known:
             definition = self._read_definition(body)
-            if definition.changed_files() in ([], [definition.file]):
+            if not definition.changed_files(but=definition.file):
                 self._loaded = definition, number
                 return definition
         from sagactl.spec.loader import load_saga
@@ -155,7 +155,7 @@ class LocalEngine(Engine):
         return load_saga(file, source)[0]
 
     def prepare(self, definition: Definition, detach: bool) -> ReadySaga:
-        if not detach and definition.commands():
+        if not detach and definition.commands:
             from sagactl.actions.command import launcher
 
             launcher.prepare()

@@ -148,7 +148,7 @@ class BatchDriver:
             self._secrets[record.definition] = None
             with suppress(SagactlError):  # It is reported when the run's turn comes.
                 definition = self._runner.runs.definition(record)
-                uses_ssh = any(map(remote_of, definition.commands()))
+                uses_ssh = any(map(remote_of, definition.commands))
                 if not uses_ssh and not sources_of(definition.root):
                     self._secrets[record.definition] = self._runner.runs.secrets(record)
         return self._secrets[record.definition] is not None

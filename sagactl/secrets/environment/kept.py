@@ -34,7 +34,7 @@ class Needs(Struct, frozen=True):
 
 def needs_of(definition: Definition) -> Needs | None:
     """None if the saga has no commands."""
-    commands = definition.commands()
+    commands = definition.commands
     named: set[str] = set()
     # A script on another host reads nothing of this environment.
     for command in (command for command in commands if not remote_of(command)):

@@ -5,7 +5,7 @@ without one, until searching for them has cost as much as making it would.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import lru_cache
 from threading import Lock
 
@@ -137,17 +137,30 @@ def replaced(text: str, needles: list[str], replace: Callable[[str], str]) -> st
     return re.sub(pattern, lambda match: replace(match[0]), text) if found else text
 
 
+def places_of(text: str, needles: Collection[str]) -> Iterator[tuple[int, str]]:
+    """Where each starts. One may be left out where a longer one starts too."""
+    if len(needles) > _FEW_NEEDLES:
+        return _looked_up(text, needles)
+    return ((m.start(), needle) for needle in needles for m in re.finditer(re.escape(needle), text))
+
+
 def _replaced_by_lookup(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
-    """A pattern would try each of its alternatives at each place."""
+    parts, done = [], 0
+    for at, needle in _looked_up(text, needles):
+        if at >= done:
+            parts += [text[done:at], replace(needle)]
+            done = at + len(needle)
+    return "".join([*parts, text[done:]])
+
+
+def _looked_up(text: str, needles: Collection[str]) -> Iterator[tuple[int, str]]:
+    """The longest at each place. A pattern would try each of its alternatives at each place."""
     known, size = set(needles), min(map(len, needles))
     lengths: dict[str, dict[int, None]] = {}
     for needle in sorted(known, key=len, reverse=True):
         lengths.setdefault(needle[:size], {})[len(needle)] = None
-    parts, done = [], 0
     for at in range(len(text)):
-        for length in lengths.get(text[at : at + size], ()) if at >= done else ():
+        for length in lengths.get(text[at : at + size], ()):
             if (piece := text[at : at + length]) in known:
-                parts += [text[done:at], replace(piece)]
-                done = at + len(piece)
+                yield at, piece
                 break
-    return "".join([*parts, text[done:]])

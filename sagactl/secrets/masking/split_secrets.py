@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from sagactl.secrets.masking.derived import Derivation
+from sagactl.secrets.masking.needles import places_of
 from sagactl.secrets.masking.screen import INVISIBLE
 from sagactl.secrets.masking.spellings import SHORTEST_PIECE
 from sagactl.secrets.masking.tokens import MASK, TOKEN
@@ -40,13 +41,12 @@ def pieces_in(text: str, other: str, vault: Vault) -> list[Piece]:
         # Where each part between two gaps starts, in the joined text and in the printed one.
         starts = [0, *accumulate(map(len, parts[::2]))]
         places = [0, *accumulate(map(len, parts))][::2]
-        for part, secret in wanted.items():
-            for match in re.finditer(re.escape(part), joined):
-                first, last = (
-                    places[number := bisect_right(starts, at) - 1] + at - starts[number]
-                    for at in (match.start(), match.end() - 1)
-                )
-                pieces.append(Piece(first, last + 1, secret))
+        for start, part in places_of(joined, wanted):
+            first, last = (
+                places[number := bisect_right(starts, at) - 1] + at - starts[number]
+                for at in (start, start + len(part) - 1)
+            )
+            pieces.append(Piece(first, last + 1, wanted[part]))
     return pieces if any(text[start:end] != secret for start, end, secret in pieces) else []
 
 

@@ -99,3 +99,15 @@ def test_output_is_shown_as_a_terminal_leaves_it(printed, seen):
 def test_a_last_line_of_marks_alone_is_passed_over():
     said = 'ERROR:  relation "t" does not exist\nLINE 1: select * from t\n              ^\n'
     assert last_line(said, Vault({})) == ": LINE 1: select * from t"
+
+
+def test_a_value_in_pieces_is_found_among_the_thousand_lines_of_a_reading():
+    rng = random.Random(5)
+    lines = [secret_of(rng) for _ in range(1000)]
+    vault = Vault({})
+    for line in lines:
+        vault.add_sensitive(line)
+    broken = "\x1b[0m\n".join(cut(rng, lines[500]))
+    stdout = "\n".join([*lines[:500], broken, *lines[501:]])
+    learn_pieces(stdout, "", vault)
+    assert set(vault.mask(stdout)) == {"*", "\n"}
