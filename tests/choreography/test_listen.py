@@ -188,6 +188,7 @@ def test_listeners_on_one_journal_share_the_work_and_take_over_from_a_dead_one(c
     assert sorted(cli.lines("log")) == [f"book {guest}" for guest in guests]
 
 
+@pytest.mark.slow
 def test_a_listener_waits_out_a_broker_that_is_down_at_first_or_later(cli, nats, stage, hotel):
     nats.stop()
     listener = stage.listen(hotel)

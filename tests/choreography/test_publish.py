@@ -68,6 +68,7 @@ def test_a_compensation_can_publish_and_a_failure_is_announced_last_with_no_secr
     assert events[-1]["data"] == {"saga": "saga", "error": "pay: exit 1: bad token ***"}
 
 
+@pytest.mark.slow
 def test_an_event_outlasts_a_broker_that_is_down_and_a_killed_runner(cli, nats, stream):
     nats.stop()
     runner = cli.start("run", cli.write(ORDER))
@@ -123,6 +124,7 @@ def test_an_event_too_large_for_the_broker_fails_its_step(cli, stream):
     assert stream.events() == []
 
 
+@pytest.mark.slow
 def test_the_brokers_password_is_used_and_never_shown_or_stored(cli, nats, hotel):
     port = free_port()
     server = [*nats._command[:-1], cli.folder / "guarded", "-a", "127.0.0.1", "-p", port]

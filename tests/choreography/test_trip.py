@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.choreography.stage import TRIP
 from tests.support.dashboard import Dashboard
 
@@ -23,6 +25,7 @@ def test_the_trip_is_booked_in_one_trace_and_undoing_any_part_cancels_the_rest(
     assert standins.state("booking") == []
 
 
+@pytest.mark.slow
 def test_a_sold_out_car_cancels_hotel_and_flight_and_is_shown_as_one_cascade(cli, stage, standins):
     listener = stage.listen(*TRIP)
     cli("run", TRIP[0], "-i", "sold_out=car")

@@ -144,6 +144,7 @@ def test_the_death_of_the_shell_interrupts_the_run_and_the_artifact_is_whole(
     cli("import", "run.jsonl", "--journal", "elsewhere.db", code=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "ci"),
     [

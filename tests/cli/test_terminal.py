@@ -83,6 +83,7 @@ def test_an_approval_can_be_put_off_and_then_refused(cli):
     assert (cli.folder / "undone").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
 def test_a_signal_ends_a_question_and_leaves_the_run_waiting(cli, number, code):
     terminal = Terminal(cli, "run", cli.write(APPROVAL))
@@ -132,4 +133,4 @@ def test_the_live_view_says_that_it_waits_to_read_an_undo_back(cli):
     )
     terminal = Terminal(cli, "run", saga)
     terminal.wait_for("looking again in")
-    assert "None" not in terminal.text
+    assert "None" not in terminal.finish(4)

@@ -220,6 +220,7 @@ def test_a_batch_runs_each_row_once_and_can_be_searched_and_exported(place, tmp_
     assert place.effects.count("cancel") == 2
 
 
+@pytest.mark.slow
 def test_a_rerun_takes_over_the_key_and_both_runs_show_the_link(place, tmp_path):
     cli, saga = place.cli, place.saga()
     old = place.start(saga, {"name": "bob", "fail": True}, key="k")

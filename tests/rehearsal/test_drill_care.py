@@ -128,6 +128,7 @@ def start_held_drill(cli):
     return process
 
 
+@pytest.mark.slow
 def test_killed_drill_keeps_its_lock_and_its_run_can_only_be_compensated(cli, world):
     kill(start_held_drill(cli))
     let_go(cli)

@@ -85,6 +85,7 @@ def test_mistake_is_named_and_the_printed_command_repeats_it(cli, drill, world, 
     assert first_failure(again)[1]["difference"] == difference
 
 
+@pytest.mark.slow
 def test_participant_that_ignores_keys_is_named_and_repeated(cli, drill, world, server):
     def book(handler):
         (world / f"booking{len(list(world.iterdir()))}").write_text("booked")

@@ -5,6 +5,7 @@ import pytest
 from sagactl.journal.reader import Reader
 
 
+@pytest.mark.slow
 def test_only_old_finished_runs_go_and_nothing_of_them_stays(cli, shop):
     stuck, *_ = shop("jam"), shop("ok"), shop("fail")
     assert cli("prune", "--older-than", "1h", code=0).stdout == "Removed 0 finished runs\n"
@@ -18,6 +19,7 @@ def test_only_old_finished_runs_go_and_nothing_of_them_stays(cli, shop):
     assert cli("resume", "last", "--json", code=3).json["id"] == stuck["id"]
 
 
+@pytest.mark.slow
 def test_the_key_of_a_pruned_run_stays_used(cli, shop):
     first = shop("fail", "--key", "order-1")
     cli("export", "-o", "run.jsonl", code=0)

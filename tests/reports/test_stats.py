@@ -54,6 +54,7 @@ def test_the_steps_of_a_killed_run_are_counted_when_it_is_abandoned(cli):
     assert figures(cli) == ({"abandoned": 1}, {"a": (1, 1, 0, 0)})
 
 
+@pytest.mark.slow
 def test_check_fails_while_a_run_is_interrupted_and_its_steps_are_counted_once(cli):
     saga = f"steps:\n  - {{id: a, shell: 'true'}}\n  - id: b\n    shell: {HELD}"
     process = cli.start("run", cli.write(saga))

@@ -134,6 +134,7 @@ def test_a_failing_collector_costs_the_run_nothing_but_a_note(cli, server, state
 PARENT = f"{'a' * 32}-{'b' * 16}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["00", "01"])
 def test_a_parents_flags_and_state_reach_participants_even_after_a_resume(cli, server, env, flags):
     server.on("GET /work", 400, 200)

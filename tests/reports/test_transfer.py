@@ -62,6 +62,7 @@ def test_an_unfinished_run_goes_on_in_another_folder_and_comes_back(cli, other, 
     assert cli("history", "last", "--json").json == other("history", "last", "--json").json
 
 
+@pytest.mark.slow
 def test_a_forgotten_folder_can_be_given_by_importing_again(cli, other, parked):
     hand_over(cli, other)
     assert "not a folder" in other("import", "runs.jsonl", "--folder", "typo", code=2).stderr
@@ -80,6 +81,7 @@ def test_a_run_that_was_amended_elsewhere_keeps_its_own_folder_here(cli, other, 
     assert (cli.lines("log"), other.lines("log")) == (["first", "mended"], [])
 
 
+@pytest.mark.slow
 def test_a_run_that_both_machines_have_driven_is_refused(cli, other, parked):
     hand_over(cli, other)
     cli("approve", "last", code=0)
@@ -88,6 +90,7 @@ def test_a_run_that_both_machines_have_driven_is_refused(cli, other, parked):
     assert other("history", "last", "--json").json["status"] == "compensated"
 
 
+@pytest.mark.slow
 def test_a_live_run_is_not_exported_and_its_lost_command_is_in_doubt_elsewhere(cli, other):
     process = cli.start("run", cli.write(f"steps:\n  - id: work\n    shell: {HELD}"))
     held_pid(cli)
@@ -120,6 +123,7 @@ def test_a_mangled_line_is_refused_by_its_place_and_nothing_is_imported(cli, oth
         assert take_in(journal, json.dumps(whole).encode()) == {"added": 1}
 
 
+@pytest.mark.slow
 def test_an_export_holds_no_secret_and_a_sensitive_result_only_if_told_to(cli, other):
     env = {"TOKEN": "s3cr3t-token"}
     cli.run(SENSITIVE, env=env, code=5)
@@ -167,6 +171,7 @@ def test_an_export_that_leaves_a_run_out_replaces_no_file_and_makes_no_empty_one
     assert not list(cli.folder.glob(".sagactl-*"))
 
 
+@pytest.mark.slow
 def test_neither_a_failed_write_nor_an_empty_journal_replaces_an_export(cli, other, parked):
     file = cli.write("good\n", "run.jsonl")
     assert "has no runs" in other("export", "-o", file, code=2).stderr

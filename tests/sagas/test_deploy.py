@@ -3,6 +3,7 @@ import json
 import pytest
 
 
+@pytest.mark.slow
 def test_deploy_moves_all_traffic_to_green_and_deletes_blue_though_chat_is_down(run, standins):
     standins("break", "chat-down")
     result = run("deploy", 0, soak="0s", bake="0s")

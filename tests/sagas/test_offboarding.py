@@ -22,6 +22,7 @@ def test_app_that_is_down_pauses_the_run_and_is_retried_alone(cli, run, standins
     assert access(standins) == ['/sso/ada {"enabled": false}']
 
 
+@pytest.mark.slow
 def test_leaver_who_stays_gets_their_roles_back_on_request(cli, run, standins):
     before = standins.state()
     run("offboarding", 5)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.standins import SAGAS
 
 
@@ -7,6 +9,7 @@ def test_every_sample_validates_with_no_warning(cli):
     assert [line.rpartition(": ")[2] for line in result.output.splitlines()] == ["ok"] * len(files)
 
 
+@pytest.mark.slow
 def test_reset_undoes_whatever_the_samples_did(run, standins):
     before = standins.state()
     run("trip", 0)

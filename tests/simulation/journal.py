@@ -3,6 +3,8 @@
 import json
 from operator import attrgetter
 
+from msgspec.structs import astuple
+
 from sagactl.core.events import Event, EventType
 from sagactl.core.state import RunState
 from sagactl.core.steps import Attempts, Readings, StepState
@@ -25,7 +27,7 @@ class Journal:
         self.events = []
 
     def append(self, events):
-        rows = json.loads(json.dumps(events, allow_nan=False))
+        rows = json.loads(json.dumps(list(map(astuple, events)), allow_nan=False))
         stored = [Event(seq, at, EventType(type), *rest) for seq, at, type, *rest in rows]
         self.events += stored
         return stored

@@ -6,6 +6,7 @@ from tests.support.dashboard import BOOKING
 MARKUP = """"></pre><img src=x onerror=alert(1)><script>document.title='run'</script>"""
 
 
+@pytest.mark.slow
 def test_markup_is_shown_as_text_and_secrets_are_not_shown(cli, page):
     saga = """
         secrets: [TOKEN]

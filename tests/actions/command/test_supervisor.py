@@ -119,6 +119,7 @@ def test_live_output_goes_on_past_the_cap(tmp_path):
     assert execute(tmp_path, script, on_output=on_output).effect is Effect.APPLIED
 
 
+@pytest.mark.slow
 def test_a_dead_supervisor_leaves_a_doubt_and_no_process(tmp_path, any_platform):
     script = "echo $$ > child; sleep 0.2; kill -9 $PPID; echo said; sleep 60"
     outcome = execute(tmp_path, script)

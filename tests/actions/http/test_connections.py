@@ -59,6 +59,7 @@ def test_a_request_keeps_nothing_of_the_one_before(server, monkeypatch):
     assert not any(name in seen.headers for seen in later for name in ("X-Token", "Cookie"))
 
 
+@pytest.mark.slow
 def test_an_idle_connection_is_closed_and_the_next_request_opens_another(server):
     hung_up = []
 

@@ -31,6 +31,7 @@ def test_a_trickled_reply_is_cut_off_at_the_timeout(server, start):
     assert outcome.error == "timed out after 0.6s"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [b"", HEADERS], ids=["silent", "stalled"])
 def test_an_attempt_that_times_out_is_in_doubt_and_leaves_no_connection_open(server, start):
     hung_up = []

@@ -50,6 +50,7 @@ def check(tmp_path, name, least_clean, remote=None):
     assert seen[False, False] >= least_clean * (seen[False, False] + seen[False, True])
 
 
+@pytest.mark.slow
 def test_under_bash(tmp_path):
     check(tmp_path, "bash", 0.5)
 

@@ -66,6 +66,7 @@ def test_a_command_that_outlives_its_runner_runs_once_and_gives_its_real_output(
     assert len(cli.lines("pids")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "error", "undone"),
     [("exit 7", "exit 7", ["first"]), ("kill -9 $$", "exit 137", ["held", "first"])],
@@ -89,6 +90,7 @@ def test_compensate_waits_for_an_orphaned_command_before_undoing_it(cli):
     assert cli.lines("undone") == ["effect", "held", "first"]
 
 
+@pytest.mark.slow
 def test_a_run_is_neither_abandoned_nor_exported_while_its_orphan_may_still_act(cli):
     process, pid = start_held(cli)
     supervisor = parent_of(pid)
@@ -103,6 +105,7 @@ def test_a_run_is_neither_abandoned_nor_exported_while_its_orphan_may_still_act(
         cli(*command, code=0)
 
 
+@pytest.mark.slow
 def test_output_left_by_a_finished_run_is_removed_and_that_of_an_open_one_is_kept(cli):
     finished = cli.run("steps: [{id: a, shell: echo}]", code=0).json["id"]
     process, _ = start_held(cli)
@@ -116,6 +119,7 @@ def test_output_left_by_a_finished_run_is_removed_and_that_of_an_open_one_is_kep
     assert any(path.suffix == ".out" for path in kept)
 
 
+@pytest.mark.slow
 def test_a_command_that_died_with_its_runner_is_repeated_only_when_told_to(cli):
     process, pid = start_held(cli)
     kill(process)
@@ -227,6 +231,7 @@ def test_a_resume_uses_the_stored_definition_inputs_and_folder(cli):
     assert "saga.yaml has changed or gone" in cli("compensate", "last", code=0).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no reader", "closed", "full"])
 def test_losing_its_output_does_not_stop_a_run(cli, fault):
     saga = "steps: [{id: a, shell: seq 30000}, {id: b, shell: echo b > done}]"

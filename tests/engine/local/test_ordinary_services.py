@@ -43,6 +43,7 @@ def named(result):
     return {name: steps for name, steps in result.json["effects"].items() if steps}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "answer"), [("POST", 504), ("PATCH", 500), ("POST", drop)])
 def test_a_request_that_may_have_acted_is_sent_once(cli, server, method, answer):
     server.on(f"{method} /zones", answer, answer, 201)
@@ -53,6 +54,7 @@ def test_a_request_that_may_have_acted_is_sent_once(cli, server, method, answer)
     assert ("in place:" in result.stderr) == ("may_land" not in named(result)) == (answer == 500)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "defaults"),
     [
@@ -121,6 +123,7 @@ def test_a_step_does_not_go_ahead_unless_its_probe_says_no(cli, server, answer, 
     assert server.calls == ["GET /search", "GET /search", "POST /zones"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "code", "heading"),
     [(201, 3, "undone"), (204, 3, "undo_skipped"), (500, 4, "in_doubt")],
@@ -143,6 +146,7 @@ def test_a_request_that_timed_out_is_undone_after_it_lands(cli, server):
     assert named(result) == {"undone": ["make"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "may_land"),
     [
@@ -232,6 +236,7 @@ def test_a_failed_sensitive_step_shows_its_masked_error(cli, server):
     assert result.json["error"].endswith("no such password: ***")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "code", "undone"), [("n", 2, []), ("y", 0, ["first"])])
 def test_a_terminal_confirms_before_undoing_a_completed_run(cli, typed, code, undone):
     cli.run(saga(FIRST), code=0)

@@ -31,6 +31,7 @@ def held_at_first_request(cli, server, *steps):
     return runner, gate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["work folder removed", "renamed", "removed", "log removed"])
 def test_a_runner_whose_journal_goes_missing_stops_and_is_not_taken_over(cli, server, mishap):
     runner, gate = held_at_first_request(cli, server)
@@ -60,6 +61,7 @@ def frozen_writer(cli):
         holder.kill()
 
 
+@pytest.mark.slow
 def test_a_writer_names_the_frozen_one_that_it_waits_for_and_obeys_a_signal(cli, frozen_writer):
     waiter = cli.start("run", "saga.yaml")
     read_until(waiter, f"waiting for stopped process {frozen_writer[0]}")
@@ -67,6 +69,7 @@ def test_a_writer_names_the_frozen_one_that_it_waits_for_and_obeys_a_signal(cli,
     cli.finish(waiter, code=128 + signal.SIGTERM)
 
 
+@pytest.mark.slow
 def test_a_writer_gives_up_on_a_frozen_one(frozen_writer, monkeypatch):
     monkeypatch.setattr(write_lock, "LONGEST_WAIT_FOR_STOPPED_S", 0.1)
     pid, lock = frozen_writer
@@ -116,6 +119,7 @@ def test_a_command_that_failed_its_expect_runs_again_only_when_told(cli):
     assert cli.lines("paid") == ["x", "x"]
 
 
+@pytest.mark.slow
 def test_an_orphaned_undo_is_never_credited_to_the_one_that_an_amendment_puts_there(cli):
     old = {"shell": "echo A >> undone; flock gate true"}
     new = {"shell": "echo B >> undone"}

@@ -5,6 +5,8 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from sagactl.core.notices import Resume
 from sagactl.engine.local.runner import Runner
 from sagactl.engine.local.scheduler import Scheduler
@@ -32,6 +34,7 @@ def start_held(cli):
     return process
 
 
+@pytest.mark.slow
 def test_of_several_resumes_one_drives_the_run_and_the_others_are_busy(cli):
     kill(start_held(cli))
     rivals = [cli.start("resume", "last") for _ in range(3)]
@@ -79,6 +82,7 @@ def test_a_process_whose_run_has_been_claimed_by_another_starts_nothing_more(cli
     assert cli.lines("effects") == []
 
 
+@pytest.mark.slow
 def test_a_sweep_carries_on_what_is_due_and_names_what_is_damaged(cli):
     saga = """
         inputs: {nap: {type: string}}

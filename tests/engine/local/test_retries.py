@@ -66,6 +66,7 @@ def test_a_request_is_retried_only_when_that_is_useful_and_safe(cli, server):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("defaults", "clean"), [("{}", 1), ("{retry: {attempts: 3}}", 3)])
 def test_a_command_in_doubt_is_repeated_only_if_it_says_so_itself(cli, defaults, clean):
     saga = f"""
@@ -88,6 +89,7 @@ def test_a_command_in_doubt_is_repeated_only_if_it_says_so_itself(cli, defaults,
     }
 
 
+@pytest.mark.slow
 def test_retry_after_is_waited_for_and_an_enormous_one_parks_the_run(cli, server):
     times = []
 

@@ -22,6 +22,7 @@ def written(cli):
     return sorted(file.stem for file in cli.folder.glob("*.cfg"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"on_failure": "undo"}, {"on_failure": "pause"}])
 def test_an_item_that_waits_for_a_person_starts_no_more_items(cli, keys):
     script = "echo bad > $H.cfg\ngrep -q good $H.cfg"
@@ -33,6 +34,7 @@ def test_an_item_that_waits_for_a_person_starts_no_more_items(cli, keys):
     assert written(cli) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "undo"),
     [("git clone origin app", "rm -rf app"), ("git -C app tag v1", "git -C app tag -d v1")],
@@ -49,6 +51,7 @@ def test_gits_own_failure_removes_nothing(cli, script, undo):
     assert subprocess.check_output(["git", "-C", cli.folder / "app", "tag"]) == b"v1\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "heading"),
     [
@@ -65,6 +68,7 @@ def test_a_code_is_a_doubt_only_if_it_reports_that_work_was_cut_short(cli, scrip
     assert named(cli.run(saga(undone_by(script, "true")), code=3)) == {heading: ["a"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "keys", "is_undone"),
     [
@@ -93,6 +97,7 @@ def test_a_put_that_made_the_thing_is_undone_unasked(cli, server, look, answer):
     assert [*dict.fromkeys(server.calls)] == ["GET /policy", "PUT /policy", "DELETE /policy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("look", "answer"), [(200, 204), (200, 201), (403, 200), (200, drop)])
 def test_any_other_put_goes_ahead_and_its_undo_waits_for_a_person(cli, server, look, answer):
     server.on("GET /policy", (look, {"password": "the-old-one"}, {"X-Token": "the-old-one"}))
@@ -133,6 +138,7 @@ def test_an_undo_that_only_sends_the_puts_version_back_is_still_by_name(cli, ser
     assert server.calls == ["GET /policy", "PUT /policy"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"compensate": "none"}])
 def test_a_pivot_with_no_undo_that_stopped_halfway_pauses(cli, keys):
     pivot = {"id": "ship", "shell": "echo shipped >> log; false", "pivot": True, **keys}
@@ -142,6 +148,7 @@ def test_a_pivot_with_no_undo_that_stopped_halfway_pauses(cli, keys):
     assert (cli.lines("undone"), cli.lines("log")) == ([], ["shipped"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, {"compensate": "none"}, {"compensate": {"shell": "true"}}])
 def test_a_script_that_has_paid_is_repeated_by_neither_defaults_nor_a_plain_resume(cli, keys):
     step = {"id": "pay", "shell": PAY, "on_failure": "pause", **keys}

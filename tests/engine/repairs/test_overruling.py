@@ -28,6 +28,7 @@ def test_a_damaged_run_can_be_abandoned(cli, shop):
     shop.run(shop.step("c"), lock="db", code=0)
 
 
+@pytest.mark.slow
 def test_only_force_undoes_a_run_past_its_pivot_and_each_reason_is_kept(cli, server, shop):
     run = shop.run(shop.step("a"), shop.step("b", pivot=True), shop.step("no"), code=4)
     assert f"sagactl compensate {run['id']} --force" in run["next"]

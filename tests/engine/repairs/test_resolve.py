@@ -21,6 +21,7 @@ def in_doubt(server, shop):
     return in_doubt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "calls"),
     [
@@ -56,6 +57,7 @@ def test_an_undo_that_lacks_its_result_is_freed_by_each_suggestion(server, shop,
     assert shop.paths[1:] == calls
 
 
+@pytest.mark.slow
 def test_what_the_journal_knows_to_be_false_is_refused(cli, shop):
     shop.get_stuck()
     for arguments, reason in [

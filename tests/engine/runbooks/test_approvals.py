@@ -2,6 +2,8 @@ import getpass
 import time
 from datetime import datetime
 
+import pytest
+
 from tests.support.cli import wait_until
 
 GATED = """
@@ -22,6 +24,7 @@ def answers(cli):
     return [event for event in events if event["type"] == "approval_answered"]
 
 
+@pytest.mark.slow
 def test_approval_records_who_and_when_and_only_the_first_answer_counts(cli):
     assert "Ship it?" in cli.run(GATED, code=5).output
     asked_at = time.time()
@@ -43,6 +46,7 @@ def test_rejection_unwinds_and_gives_its_reason(cli):
     assert cli.lines("log") == ["prepare", "undo"]
 
 
+@pytest.mark.slow
 def test_answer_after_the_expiry_does_not_count(cli):
     cli.run(GATED.replace("1h", "1s"), code=5)
     expired_at = time.time() + 1
@@ -53,6 +57,7 @@ def test_answer_after_the_expiry_does_not_count(cli):
     assert cli.lines("log") == ["prepare", "undo"]
 
 
+@pytest.mark.slow
 def test_each_item_of_a_loop_has_its_own_approval(cli):
     saga = """
         steps:

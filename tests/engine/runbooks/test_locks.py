@@ -51,6 +51,7 @@ def test_twenty_processes_racing_for_one_lock_never_overlap(cli):
     assert sorted(map(int, log[0::2])) == list(range(20))
 
 
+@pytest.mark.slow
 def test_wait_lock_gives_up_naming_the_holder_or_runs_after_it(cli, holder):
     holder_id = cli("history", "last", "--json").json["id"]
     assert holder_id in cli.run(OTHER, "--wait-lock", "100ms", code=6).stderr
@@ -62,6 +63,7 @@ def test_wait_lock_gives_up_naming_the_holder_or_runs_after_it(cli, holder):
     assert cli.lines("log") == ["start", "end", "other"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "between"),
     [
@@ -82,6 +84,7 @@ def test_killed_run_keeps_its_lock_until_a_command_finishes_it(cli, holder, comm
     assert cli.lines("log") == ["start", "end", *between, "other"]
 
 
+@pytest.mark.slow
 def test_compensating_a_run_whose_lock_a_later_run_has_held_needs_force(cli):
     first, second = (cli.run(OTHER, code=0).json["id"] for _ in range(2))
 

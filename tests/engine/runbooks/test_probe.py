@@ -27,6 +27,7 @@ PAYMENT = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "code", "outputs", "then"),
     [

@@ -36,6 +36,7 @@ def test_longer_wait_parks_and_a_sweep_continues_only_what_is_due(cli):
     assert [run["status"] for run in cli("history", "--json").json] == ["completed", "waiting"]
 
 
+@pytest.mark.slow
 def test_deadline_stops_forward_work_and_never_a_compensation(cli):
     saga = """
         deadline: 1s

@@ -30,6 +30,7 @@ def test_a_run_is_made_on_one_machine_and_read_and_undone_on_another(cli, other)
     assert cli.lines("effects") == ["do", "undo"]
 
 
+@pytest.mark.slow
 @on_both_in_ci
 def test_a_live_run_is_busy_and_takes_a_request_to_compensate(cli, other, address):
     saga = f"steps:\n- {FIRST}\n- id: held\n  shell: {HELD}\n- {{id: never, shell: touch never}}"

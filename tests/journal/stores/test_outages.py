@@ -15,6 +15,7 @@ HOLDING = f"steps:\n- id: held\n  shell: {HELD}\n- {{id: last, shell: echo last 
 TWO_STEPS = "steps: [{id: a, shell: echo a >> effects}, {id: b, shell: echo b >> effects}]"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "faults", [[Proxy.LOSE_REPLY], [Proxy.LOSE_REQUEST, None]], ids=["reply", "request"]
 )
@@ -63,6 +64,7 @@ def test_an_outage_is_waited_out_and_nothing_starts_meanwhile(cli, postgres, pro
     assert (len(cli.lines("pids")), cli.lines("effects")) == (1, ["last"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "number",
     [signal.SIGTERM, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 1))],

@@ -76,6 +76,7 @@ def test_a_role_needs_only_an_empty_schema_of_its_own(address):
     assert (runs_in(address), sql(address, "TABLE public.runs")) == ([run], [])
 
 
+@pytest.mark.slow
 @on_both_in_ci
 def test_looking_creates_nothing(cli, address):
     for command in ("history", "stats", "resume --due", "prune --older-than 0s"):

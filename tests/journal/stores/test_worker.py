@@ -33,6 +33,7 @@ def queue_rows(cli, saga, number):
     return cli.run(saga, "--detach", "--batch", rows, code=0).json
 
 
+@pytest.mark.slow
 def test_on_sigterm_a_worker_ends_what_is_under_way_and_starts_no_more(cli, other, address):
     queue_rows(cli, HOLDING, 3)
     worker = other.start("worker", "--concurrency", "1", "--drain", "5m")

@@ -23,6 +23,7 @@ def held(cli):
     return env | {"STRAY_TOKEN": "QZJXKV-stray"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["resume", "--due"], pytest.param(["worker"], marks=pytest.mark.slow)]
 )
@@ -39,6 +40,7 @@ def test_a_sweep_or_a_worker_keeps_them_from_other_sagas(cli, held, command):
     assert b"QZJXKV" not in stored_bytes(cli)
 
 
+@pytest.mark.slow
 def test_a_foreground_run_keeps_its_users_variables_and_masks_other_sagas_secrets(cli, held):
     saga = """
         steps:
@@ -63,6 +65,7 @@ def test_only_credentials_that_are_asked_for_or_aim_the_commands_are_left(monkey
     assert [*left] == [*kept, "DATABASE_URL"]
 
 
+@pytest.mark.slow
 def test_a_foreground_run_masks_a_credential_and_is_undone_without_it(cli):
     saga = """
         steps:

@@ -69,6 +69,7 @@ def test_a_bare_sweep_undoes_a_run_in_the_environment_that_it_started_with(cli):
     assert b"mint" not in cli.journal.read_bytes()
 
 
+@pytest.mark.slow
 def test_an_imported_run_is_left_alone_where_its_targets_differ(cli, elsewhere):
     cli.run(ASKS, env=STAGING | {"FLAVOUR": "peppermint"}, code=5)
     export = cli("export", code=0).stdout

@@ -256,6 +256,7 @@ def test_a_login_steps_token_is_kept_from_a_webhook(cli, server):
     assert server.calls == chat.calls == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("now", "kept"), [("first", True), ("second", False)])
 def test_an_adopted_commands_output_is_kept_only_if_what_it_fetched_is_unchanged(cli, now, kept):
     step = {"id": "held", "shell": f'echo "is $TOKEN"; {HELD}'}
@@ -331,6 +332,7 @@ def test_the_reply_can_say_how_long_it_lasts(cli, server, seconds, logins):
     assert server.calls.count("POST /login") == logins
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later", ["the same", "changed", "gone"])
 def test_what_one_process_sent_is_masked_or_withheld_by_the_next(cli, server, later):
     token = cli.write("QZJXKV-password", "tok")

@@ -23,6 +23,7 @@ def inspections(cli):
     return "".join(cli(*command, code=0).output for command in commands)
 
 
+@pytest.mark.slow
 def test_an_echoed_secret_is_never_stored_or_shown_and_later_steps_get_it_exactly(cli, server):
     server.on("POST /echo", lambda handler: (200, handler.seen.json, {"X-Url": handler.path}))
     server.on("POST /refuse", lambda handler: (400, handler.seen.body))
@@ -116,6 +117,7 @@ def test_a_secret_that_only_a_compensation_needs_is_checked_before_anything_runs
     assert not (cli.folder / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_sensitive_result_and_its_echoes_are_masked_also_after_a_resume(cli):
     saga = """
         steps:

@@ -143,6 +143,7 @@ def move_and_finish(cli, other, server, seed, source):
 SOURCES = ("option", "csv", "file", "jsonl")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
 )

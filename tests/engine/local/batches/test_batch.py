@@ -59,6 +59,7 @@ def test_one_bad_row_keeps_every_row_from_starting(cli, server, batch):
     assert not cli.journal.exists()
 
 
+@pytest.mark.slow
 def test_a_stopped_batch_is_not_run_twice_nor_swept_but_can_be_resumed(cli, server, batch):
     gate = gated(server, "POST /a")
     command = batch({"steps": [{"id": "a", **post(f"{server.url}/a")}]}, numbered(10), 3)
