@@ -7,6 +7,7 @@ process is using it.
 import math
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from urllib.parse import quote
@@ -22,6 +23,8 @@ from sagactl.journal.store import (
 from sagactl.journal.workspace import Workspace
 
 _BUSY_TIMEOUT_S = 30.0
+# A log that is removed is missed at once; one that is also made anew, after so long.
+_LOG_KNOWN_FOR_S = 0.02
 
 
 class Sqlite:
@@ -77,17 +80,30 @@ class WritableSqlite(Sqlite):
             self.version = FORMAT_VERSION
             self.owner, self.site = workspace.enrol(), workspace.site()
         connection.execute("PRAGMA user_version")  # The first read opens the log.
-        files = [path, f"{path}-wal", *workspace.own_files(self.owner)]
+        self._log, self._log_is_known_until = f"{path}-wal", 0.0
+        files = [path, self._log, *workspace.own_files(self.owner)]
         self._inodes = {file: os.stat(file).st_ino for file in files}
         return connection
 
     def _refuse_if_moved(self) -> None:
         """A commit to a file that has been removed or replaced would be lost."""
         for file, inode in self._inodes.items():
-            with suppress(FileNotFoundError):
+            if file is self._log and self._log_is_still_there():
+                continue
+            try:
                 if os.stat(file).st_ino == inode:
                     continue
+            except FileNotFoundError:
+                pass
+            self._log_is_known_until = 0.0
             raise JournalError(f"journal {self.name}: {file} was removed or replaced while in use")
+
+    def _log_is_still_there(self) -> bool:
+        """Linux makes a file's next write dearer after each `stat`, so the log gets few."""
+        if (now := time.monotonic()) < self._log_is_known_until:
+            return os.access(self._log, os.F_OK)
+        self._log_is_known_until = now + _LOG_KNOWN_FOR_S
+        return False
 
     def close(self) -> None:
         with suppress(JournalError), self.workspace.exclusive():
