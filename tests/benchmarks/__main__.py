@@ -10,8 +10,10 @@ from statistics import median
 from tests.benchmarks import servers
 from tests.benchmarks.against_peers import batch_serial, batch_wide, one_run, postgres
 from tests.benchmarks.api import api
+from tests.benchmarks.changes import changes
 from tests.benchmarks.fleet import fleet
 from tests.benchmarks.real_work import commands, journal_size, masking, memory, refusal
+from tests.benchmarks.release import release
 from tests.benchmarks.templates import CONTENDERS, large_source, templates
 from tests.benchmarks.workloads import Bench, http_step, show
 
@@ -99,7 +101,7 @@ def outage(bench, nginx):
 
 BENCHMARKS = [batch_wide, batch_serial, postgres, one_run, fleet, long_sagas, large_batch]
 BENCHMARKS += [masking, commands, memory, journal_size, refusal, templates, large_source]
-BENCHMARKS += [large_journal, other_work, outage, choreography, api]
+BENCHMARKS += [large_journal, other_work, outage, choreography, api, changes, release]
 by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
 
 parser = argparse.ArgumentParser(prog="tests/benchmarks/run", description=__doc__)

@@ -33,7 +33,7 @@ http {{
     location /full/s4 {{ return 409 '{{"error": "full"}}'; }}
     location /large/ {{ error_page 418 =200 /large.json; return 418; }}
     location = /large.json {{ root .; }}
-    location /files/ {{ root .; }}
+    location /files/ {{ root .; dav_methods PUT; client_max_body_size 0; }}
   }}
   server {{ listen 127.0.0.1:{down_port}; access_log down.log; return 503; }}
 }}

@@ -96,7 +96,7 @@ def test_the_documented_step_stops_at_the_first_signal(job, cli):
 def test_the_documented_jobs_park_and_the_second_stops_at_the_first_signal(job, cli):
     job.saga({"id": "gate", "approval": {}})
     assert job.step(documented("start")[0]).wait(60) == 0
-    assert cli.lines("output") == ["parked=true"]
+    assert cli.lines("output") == ["waiting=true"]
     assert job.artifact()["status"] == "waiting"
     job.env["SAGACTL_JOURNAL"] = str(cli.folder / "second.db")
     take, approve, _ = documented("finish")
