@@ -23,8 +23,8 @@ from sagactl.journal.store import (
 from sagactl.journal.workspace import Workspace
 
 _BUSY_TIMEOUT_S = 30.0
-# A log that is removed is missed at once; one that is also made anew, after so long.
-_LOG_KNOWN_FOR_S = 0.02
+# Two changes to a folder can have one timestamp, unless they are further apart than this.
+_COARSEST_TICK_S = 1.1
 
 
 class Sqlite:
@@ -80,30 +80,33 @@ class WritableSqlite(Sqlite):
             self.version = FORMAT_VERSION
             self.owner, self.site = workspace.enrol(), workspace.site()
         connection.execute("PRAGMA user_version")  # The first read opens the log.
-        self._log, self._log_is_known_until = f"{path}-wal", 0.0
-        files = [path, self._log, *workspace.own_files(self.owner)]
-        self._inodes = {file: os.stat(file).st_ino for file in files}
+        self._inodes = _inodes_of([path, f"{path}-wal"])
+        self._own_inodes = _inodes_of(workspace.own_files(self.owner))
+        # The folder's inode and time of change, when the journal's files were last seen in it.
+        self._folder_seen: tuple[int, int] | None = None
         return connection
 
     def _refuse_if_moved(self) -> None:
-        """A commit to a file that has been removed or replaced would be lost."""
-        for file, inode in self._inodes.items():
-            if file is self._log and self._log_is_still_there():
-                continue
+        """A commit to a file that has been removed or replaced would be lost.
+
+        Linux makes a file's next write dearer after each `stat`, so the journal's own files are
+        looked at only if their folder has changed.
+        """
+        self._require(self._own_inodes)
+        folder = os.stat(os.path.dirname(self.name) or ".")
+        if (seen := (folder.st_ino, folder.st_ctime_ns)) != self._folder_seen:
+            is_settled = time.time() - folder.st_ctime > _COARSEST_TICK_S
+            self._require(self._inodes)
+            self._folder_seen = seen if is_settled else None
+
+    def _require(self, inodes: dict[str, int]) -> None:
+        for file, inode in inodes.items():
             try:
                 if os.stat(file).st_ino == inode:
                     continue
             except FileNotFoundError:
                 pass
-            self._log_is_known_until = 0.0
             raise JournalError(f"journal {self.name}: {file} was removed or replaced while in use")
-
-    def _log_is_still_there(self) -> bool:
-        """Linux makes a file's next write dearer after each `stat`, so the log gets few."""
-        if (now := time.monotonic()) < self._log_is_known_until:
-            return os.access(self._log, os.F_OK)
-        self._log_is_known_until = now + _LOG_KNOWN_FOR_S
-        return False
 
     def close(self) -> None:
         with suppress(JournalError), self.workspace.exclusive():
@@ -140,6 +143,10 @@ class WritableSqlite(Sqlite):
 
     def insert(self, sql: str, parameters: Sequence[object]) -> int:
         return self._connection.execute(sql, parameters).lastrowid or 0
+
+
+def _inodes_of(files: list[str]) -> dict[str, int]:
+    return {file: os.stat(file).st_ino for file in files}
 
 
 def has_content(path: str) -> bool:

@@ -10,9 +10,7 @@ PROGRAM = """
 import sys, sagactl
 assert sagactl.run(sys.argv[1], journal=sys.argv[2]).status == "completed"
 """
-LINES = "{% for n in range(COUNT) %}server {{ n }} {{ inputs.traveller }}:{{ n % 9 }}\n{% endfor %}"
-    "{% for n in range(COUNT) %}server s{{ n }} {{ inputs.traveller }}:{{ n % 9 }}\n{% endfor %}"
-)
+LINES = "{% for n in range(COUNT) %}s{{ n }} {{ inputs.traveller }}:{{ n % 9 }}\n{% endfor %}"
 
 
 def changes(bench, nginx):

@@ -2,7 +2,7 @@
 
 import re
 import time
-from functools import cache
+from http import HTTPStatus
 
 from sagactl.actions.http.replies import Reply
 from sagactl.actions.results import excerpt, start_of_unfinished
@@ -20,6 +20,7 @@ _ENDINGS = {
     # A gateway has given up, while the service behind it may still be working.
     **dict.fromkeys((502, 504), Ending.UNANSWERED),
 }
+_REASONS = {status.value: status.phrase for status in HTTPStatus}
 
 
 def judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
@@ -31,7 +32,7 @@ def judge(call: Call, spec: HttpRequest, reply: Reply, vault: Vault) -> Outcome:
         return Outcome(Ending.DONE, result)
     if "\x1b[" in result["text"]:
         learn_pieces(result["text"], "", vault)  # It will be shown without its colours.
-    error = f"HTTP {status} {_reason(status)}".strip()
+    error = f"HTTP {status} {_REASONS.get(status, '')}".strip()
     # A redirect, or a success that the file refuses, may hold the sensitive value itself.
     if status >= 400 or not action.sensitive:
         error += excerpt(result["text"], vault)
@@ -54,13 +55,6 @@ def _result(reply: Reply, action: Action, vault: Vault) -> Result:
     if fault := reply.incomplete or garbled:
         result["incomplete"] = {"text": fault}
     return result
-
-
-@cache
-def _reason(status: int) -> str:
-    from http import HTTPStatus
-
-    return next((known.phrase for known in HTTPStatus if known == status), "")
 
 
 def _doubt_about_404(call: Call, spec: HttpRequest) -> str | None:
@@ -103,12 +97,14 @@ def _hint(call: Call, spec: HttpRequest, status: int, ending: Ending, vault: Vau
 
 
 def _retry_after_s(header: str) -> float | None:
-    from email.utils import mktime_tz, parsedate_tz
-
+    if not header:
+        return None
     try:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
             return min(float(header), 1e9)
+        from email.utils import mktime_tz, parsedate_tz
+
         date = parsedate_tz(header)
         return max(mktime_tz(date) - time.time(), 0.0) if date else None
-    except (ValueError, OverflowError, OSError):
+    except (ValueError, OverflowError, OSError, ImportError):
         return None

@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
 from sagactl.errors import JournalError
 from sagactl.journal import write_lock
+from sagactl.journal.writer import Writer
 from tests.support.cli import wait_until
 from tests.support.processes import kill, read_until
 
@@ -47,6 +49,18 @@ def test_a_runner_whose_journal_goes_missing_stops_and_is_not_taken_over(cli, se
     gate.set()
     assert "was removed or replaced" in cli.finish(runner, code=1).stderr
     assert server.calls == ["POST /a"]
+
+
+@pytest.mark.slow
+def test_a_log_that_is_made_anew_in_a_folder_long_unchanged_is_noticed(tmp_path):
+    with Writer(str(tmp_path / "journal.db")) as writer:
+        time.sleep(1.2)
+        writer.store_definition("first", "{}")
+        (tmp_path / "journal.db-wal").unlink()
+        (tmp_path / "journal.db-wal").touch()
+        for _ in range(2):
+            with pytest.raises(JournalError, match="wal was removed or replaced"):
+                writer.store_definition("second", "{}")
 
 
 @pytest.fixture

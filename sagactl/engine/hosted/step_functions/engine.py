@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import cast
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from sagactl.core.notices import Abandon, Answer, Compensate, Request, Resume
 from sagactl.core.transitions import FINISHED
@@ -180,7 +180,7 @@ class StepFunctionsEngine(HostedEngine[Remote]):
         if remote.has_ended:
             await remote.note_abandonment(request)
         elif remote.is_waiting or history.unfit or history.is_neglected:
-            cause = json.dumps(request)
+            cause = json.dumps(astuple(request))
             await self._service.call(
                 "stop_execution", executionArn=history.arn, error=ABANDONED, cause=cause
             )
