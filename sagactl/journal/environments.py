@@ -25,7 +25,7 @@ Stamp = dict[str, Any]
 _QUEUED = "environment of "
 _MAY_HAVE_STAMP = """step IS NULL AND data LIKE '%"environment":{"salt":%'"""
 # The JSON is not parsed, so that a damaged event neither stops a prune nor loses its file.
-_FILE = re.compile(r'"file":"(\w+)"')
+_FILE = r'"file":"(\w+)"'
 _RUNS_PER_QUERY = 2000
 
 
@@ -136,7 +136,7 @@ def _names_in_use(reader: Reader) -> Iterator[str]:
     sql = f"SELECT data FROM events WHERE run >= ? AND run < ? AND {_MAY_HAVE_STAMP}"
     for start in range(first or 1, (last or 0) + 1, _RUNS_PER_QUERY):
         for (data,) in reader.rows(sql, [start, start + _RUNS_PER_QUERY]):
-            yield from _FILE.findall(data)
+            yield from re.findall(_FILE, data)
     sql = "SELECT body FROM definitions WHERE fingerprint LIKE ?"
     for (body,) in reader.rows(sql, [f"{_QUEUED}%"]):
-        yield from _FILE.findall(body)
+        yield from re.findall(_FILE, body)

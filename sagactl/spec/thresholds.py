@@ -8,8 +8,8 @@ from sagactl.core.values.model import as_text
 from sagactl.spec.language.templates import data_template
 
 _HINT = "write a whole number such as 2, or a share of the items from 0% to 100%"
-_COUNT = re.compile(r"[0-9]{1,18}")
-_SHARE = re.compile(r"([0-9]{1,3})(?:\.([0-9]{1,6}))? ?%")
+_COUNT = r"[0-9]{1,18}"
+_SHARE = r"([0-9]{1,3})(?:\.([0-9]{1,6}))? ?%"
 
 
 def share_of(key: str, spec: int | str) -> Callable[[Names, int], int | None]:
@@ -26,9 +26,9 @@ def share_of(key: str, spec: int | str) -> Callable[[Names, int], int | None]:
 def _count(key: str, text: str, items: int) -> int:
     """A share is rounded down, so that it is never passed. But one item can always run."""
     least = int(key == "concurrency")
-    if _COUNT.fullmatch(text) and int(text) >= least:
+    if re.fullmatch(_COUNT, text) and int(text) >= least:
         return int(text)
-    if share := _SHARE.fullmatch(text):
+    if share := re.fullmatch(_SHARE, text):
         millionths = int(share[1] + (share[2] or "").ljust(6, "0"))
         if least <= millionths <= 10**8:
             return max(items * millionths // 10**8, least)

@@ -13,8 +13,8 @@ from sagactl.upgrades.commands import KEY_IN_ENVIRONMENT
 
 # Names a command's attempt. If sagactl itself runs as a step, the outer attempts come first.
 MARKER = "SAGA_ATTEMPT_IDS"
-_MARKED = re.compile(rb"\0%b=([^\0]*)" % MARKER.encode())
-_WITNESS = re.compile(r".*/(\w+-\d+)\.out(?: \(deleted\))?")
+_MARKED = rb"\0%b=([^\0]*)" % MARKER.encode()
+_WITNESS = r".*/(\w+-\d+)\.out(?: \(deleted\))?"
 _GONE_OR_PRIVATE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 
@@ -73,10 +73,10 @@ class Table:
 
 def _marks(pid: int) -> list[str]:
     environment = b"\0" + _read(f"/proc/{pid}/environ")
-    if found := _MARKED.search(environment) or KEY_IN_ENVIRONMENT.search(environment):
+    if found := re.search(_MARKED, environment) or KEY_IN_ENVIRONMENT.search(environment):
         return found[1].decode(errors="replace").split()
     try:
-        witness = _WITNESS.fullmatch(os.readlink(f"/proc/{pid}/fd/{WITNESS_FD}"))
+        witness = re.fullmatch(_WITNESS, os.readlink(f"/proc/{pid}/fd/{WITNESS_FD}"))
     except _GONE_OR_PRIVATE:
         return []
     return [witness[1]] if witness else []

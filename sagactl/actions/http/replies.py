@@ -10,8 +10,8 @@ from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
 
 # The last head: those before it are interim ones, such as `100 Continue`, and trailers may follow.
 _HEAD = re.compile(rb"^HTTP/\S+\s+(?!1(?!01))(\d{3})[^\n]*\n((?:[^\r\n][^\n]*\n)*)\r?\n", re.M)
-_FOLD = re.compile(rb"\r?\n[ \t]+")
-_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([^\s;,"']+)""", re.I)
+_FOLD = rb"\r?\n[ \t]+"
+_CHARSET = r"""(?i);\s*charset\s*=\s*["']?([^\s;,"']+)"""
 _MARKS = {
     codecs.BOM_UTF8: "utf-8-sig",
     codecs.BOM_UTF32_LE: "utf-32",
@@ -39,7 +39,7 @@ class Reply(Struct, frozen=True):
         # Plain ASCII reads the same in every charset. NUL and ESC may be UTF-16 or ISO-2022.
         if body.isascii() and b"\0" not in body and b"\x1b" not in body:
             return body.decode(), None
-        declared = _CHARSET.search(self.headers.get("content-type", ""))
+        declared = re.search(_CHARSET, self.headers.get("content-type", ""))
         charset = _charset(body, declared[1] if declared else "utf-8")
         try:
             return body.decode(charset), None
@@ -93,7 +93,7 @@ class Collector:
 
 def _headers(raw: bytes) -> dict[str, str]:
     if b"\n " in raw or b"\n\t" in raw:
-        raw = _FOLD.sub(b" ", raw)
+        raw = re.sub(_FOLD, b" ", raw)
     lines = raw.decode().split("\n") if raw.isascii() else [*map(_header_text, raw.split(b"\n"))]
     headers: dict[str, str] = {}
     for line in lines[:-1]:

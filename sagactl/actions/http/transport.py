@@ -22,7 +22,7 @@ from sagactl.core.outcomes import Outcome
 from sagactl.core.rendered import Tls
 
 # In TLS 1.3 a server turns a client's certificate down only after the client has begun to send.
-_CLIENT_REJECTED = re.compile(r" alert (\w* ?certificate|unknown ca)")
+_CLIENT_REJECTED = r" alert (\w* ?certificate|unknown ca)"
 _BAD_TLS_FILE = (
     pycurl.E_SSL_CACERT_BADFILE,
     pycurl.E_SSL_CERTPROBLEM,
@@ -178,7 +178,7 @@ class _Exchange:
             raise TimedOutError(message)
         if code == pycurl.E_ABORTED_BY_CALLBACK:
             message = "the connection was closed"
-        elif not self.reply.head and _CLIENT_REJECTED.search(message):
+        elif not self.reply.head and re.search(_CLIENT_REJECTED, message):
             raise NotConnectedError(message)
         return self.reply.take(message)
 

@@ -19,7 +19,7 @@ MAX_PARTS = 2_500_000
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 # How programs print "no". As text, each would count as true.
-_LOOKS_FALSE = re.compile(r"\s*(false|f|no|n|off|null|none|nil|0+(\.0*)?|\[\]|\{\}|)\s*", re.I)
+_LOOKS_FALSE = r"(?i)\s*(false|f|no|n|off|null|none|nil|0+(\.0*)?|\[\]|\{\}|)\s*"
 
 
 class TooLongError(ExpressionError, ValueError):
@@ -165,7 +165,7 @@ def as_text(value: object, source: str = "a value", fix: str = "") -> str:
 
 
 def is_true(value: object, source: str = "a value") -> bool:
-    if isinstance(value, str) and value and len(value) < 100 and _LOOKS_FALSE.fullmatch(value):
+    if isinstance(value, str) and value and len(value) < 100 and re.fullmatch(_LOOKS_FALSE, value):
         raise ExpressionError(
             f"{source} is the text '{value}', and any text counts as true; compare it, as in "
             f"`{source} != '{value}'`"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Starts a ciphertext. Those of format 2 are base64 alone.
 _MARK = "~"
-_PUNCTUATION = re.compile(r"""[\s\0{}\[\],:"']+""")
+_PUNCTUATION = r"""[\s\0{}\[\],:"']+"""
 _NO_SECRET = ("true", "false", "null", "none")
 _SCALARS, _LISTS, _MAPPINGS = (str, int, Decimal), (list, tuple), (dict, Mapping)
 
@@ -68,7 +68,7 @@ def secret_texts(
         # A text that only joins known secrets to public ones needs no mask of its own.
         rest = _without(text, known).lower()
         rest = _without(rest, [part for part in public_texts if part and part in rest])
-        if _PUNCTUATION.sub("", rest) or any(text in secret for secret in secrets):
+        if re.sub(_PUNCTUATION, "", rest) or any(text in secret for secret in secrets):
             yield text
 
 

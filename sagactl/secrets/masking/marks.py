@@ -13,7 +13,7 @@ from sagactl.secrets.masking.spellings import check_of, spellings
 
 # Private-use characters. An opener from outside is kept as an empty mark, so none can be forged.
 MARK_OPEN, _CLOSE = "\ue002", "\ue003"
-_MARK = re.compile(f"{MARK_OPEN}(?:([^{MARK_OPEN}{_CLOSE}:]+):[0-9]+:[0-9a-fA-F]+)?{_CLOSE}")
+_MARK = f"{MARK_OPEN}(?:([^{MARK_OPEN}{_CLOSE}:]+):[0-9]+:[0-9a-fA-F]+)?{_CLOSE}"
 
 
 class Fetched:
@@ -62,7 +62,7 @@ class Fetched:
         if not (found := self._needles.found_in(text)):
             return text
         longest_first = sorted([*found, *kept], key=len, reverse=True)
-        pattern = "|".join([_MARK.pattern, *map(re.escape, longest_first)])
+        pattern = "|".join([_MARK, *map(re.escape, longest_first)])
         return re.sub(pattern, lambda match: self._marks.get(match[0], match[0]), text)
 
     def reveal(self, text: str, is_as_received: bool) -> str:
@@ -75,13 +75,13 @@ class Fetched:
             # In a text that was taken out of JSON, an escape may or may not have been meant.
             return known if known and (is_as_received or "\\" not in known) else match[0]
 
-        return _MARK.sub(spelling, text) if MARK_OPEN in text else text
+        return re.sub(_MARK, spelling, text) if MARK_OPEN in text else text
 
 
 def marked_in(text: str) -> list[str]:
     """The names of the secrets whose marks it holds."""
-    return [name for name in _MARK.findall(text) if name]
+    return [name for name in re.findall(_MARK, text) if name]
 
 
 def without_marks(text: str, mask: str) -> str:
-    return _MARK.sub(lambda match: mask if match[1] else MARK_OPEN, text)
+    return re.sub(_MARK, lambda match: mask if match[1] else MARK_OPEN, text)

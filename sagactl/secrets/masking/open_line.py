@@ -13,11 +13,9 @@ from sagactl.secrets.masking.tokens import MASK
 from sagactl.secrets.masking.vault import Vault
 
 # Half a colour code or half a character would keep the start of a secret from being seen as one.
-_BROKEN_OFF = re.compile(
-    r"(?:\x1b(?:\][^\a\x1b\n]*\x1b?|\[[0-?]*[ -/]*|\()?|[\udc80-\udcff]{1,3})\Z"
-)
+_BROKEN_OFF = r"(?:\x1b(?:\][^\a\x1b\n]*\x1b?|\[[0-?]*[ -/]*|\()?|[\udc80-\udcff]{1,3})\Z"
 # It is known for a password only once its @ has come. A number and then dots is a port.
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:(?!\d+\.{2,}\Z)([^\s/]+)\Z")
+_URL_PASSWORD = r"://[^\s/:@]*:(?!\d+\.{2,}\Z)([^\s/]+)\Z"
 # Each is searched for in turn, which must not hold up the run.
 _MOST_SPELLINGS = 20_000
 
@@ -28,7 +26,7 @@ def open_line(text: str, other: str, vault: Vault, has_start: bool) -> str:
     Unless the text `has_start` of that line, the line's first state may begin inside a secret.
     """
     earlier, end, line = text.rpartition("\n")
-    states = _BROKEN_OFF.sub("", line).split("\r")
+    states = re.sub(_BROKEN_OFF, "", line).split("\r")
     while states and not without_gaps(states[-1]):
         states.pop()
     if len(states) < (1 if has_start else 2) or len(known := vault.spellings()) > _MOST_SPELLINGS:
@@ -47,7 +45,7 @@ def _hidden(
     state: str, befores: set[str], spellings: list[str], vault: Vault
 ) -> Iterator[tuple[str, int, int]]:
     """What stands in for each span of the state. A later one goes over an earlier one."""
-    if match := _URL_PASSWORD.search(state):
+    if match := re.search(_URL_PASSWORD, state):
         yield "…", *match.span(1)
     whole = []
     for spelling in spellings:

@@ -7,7 +7,7 @@ from contextlib import suppress
 INVISIBLE = r"\x1b(?:\][^\a\x1b\n]*(?:\a|\x1b\\)|\[[0-?]*[ -/]*[@-~]|\(.|[0-_])|[\a\x08\v\f\r\n]"
 # The decoder's time can grow with the square of a line's length.
 _LONGEST_DECODED_CHARS = 2**14
-_ENDS_WITH_BELL = re.compile(r"(\x1b\][^\a\x1b]*)\a")
+_ENDS_WITH_BELL = r"(\x1b\][^\a\x1b]*)\a"
 
 
 def as_seen(text: str) -> str:
@@ -34,5 +34,5 @@ def _without_escapes(text: str) -> str:
 
         # It knows only one of the two ends of a title or a link, and fails on a huge number.
         with suppress(ValueError):
-            return AnsiDecoder().decode_line(_ENDS_WITH_BELL.sub("\\1\x1b\\\\", text)).plain
+            return AnsiDecoder().decode_line(re.sub(_ENDS_WITH_BELL, "\\1\x1b\\\\", text)).plain
     return text

@@ -12,7 +12,7 @@ from sagactl.secrets.masking.spellings import SHORTEST_PIECE, spellings
 # For each spelling, its secret's name and its own number. A derived text has no number.
 Meanings = dict[str, tuple[str, int | None]]
 
-_ORDINARY_HEADERS = re.compile("content-.*|connection|date|server|vary|cache-control|transfer-.*")
+_ORDINARY_HEADERS = "content-.*|connection|date|server|vary|cache-control|transfer-.*"
 
 
 @lru_cache(maxsize=256)
@@ -39,7 +39,7 @@ def of_secrets(secrets: tuple[tuple[str, str], ...]) -> tuple[Meanings, Needles]
 def sensitive_values(result: dict[str, Any]) -> Iterator[str]:
     text = result.get("text") or result.get("stdout") or ""
     headers = result.get("headers", {})
-    parts = [v for name, v in headers.items() if not _ORDINARY_HEADERS.fullmatch(name)]
+    parts = [v for name, v in headers.items() if not re.fullmatch(_ORDINARY_HEADERS, name)]
     try:
         stack = [json.loads(text)]
     except (ValueError, RecursionError):

@@ -1,7 +1,7 @@
 """Text and data with placeholders. Whatever a placeholder gives stays data."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache, reduce
@@ -14,6 +14,7 @@ from sagactl.core.values.model import as_text
 from sagactl.secrets.masking.marks import without_marks
 from sagactl.secrets.masking.tokens import MASK
 from sagactl.spec.language.expressions import (
+    PARSE,
     Expression,
     Reference,
     expression,
@@ -26,18 +27,24 @@ from sagactl.spec.walking import actions_of, page_expressions
 OPENING = "${{"
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
 
-Parts = list[str | Expression]
+Parts = Sequence[str | Expression]
 
 
 def split(text: str) -> Parts:
     """The literal pieces and the placeholders of a text, in order."""
-    parts: Parts = []
+    return _split(text, PARSE.get())
+
+
+# Checking or compiling a step splits each of its texts several times.
+@lru_cache(maxsize=64)
+def _split(text: str, parse: Callable[[str], Expression]) -> Parts:
+    parts: list[str | Expression] = []
     position = 0
     while (start := text.find(OPENING, position)) >= 0:
         end = _closing(text, start + len(OPENING))
-        parts += [text[position:start], expression(text[start + len(OPENING) : end])]
+        parts += [text[position:start], parse(text[start + len(OPENING) : end].strip())]
         position = end + 2
-    return [part for part in (*parts, text[position:]) if part != ""]
+    return tuple(part for part in (*parts, text[position:]) if part != "")
 
 
 def without_placeholders(text: str) -> str:

@@ -17,8 +17,8 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]{1,9})?")
-_NOT_FINITE = re.compile(r"[-+]?(\.(inf|Inf|INF|nan|NaN|NAN)|NaN|Infinity)")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]*[1-9]")
+_NOT_FINITE = r"[-+]?(\.(inf|Inf|INF|nan|NaN|NAN)|NaN|Infinity)"
+_DECIMAL = r"-?(0|[1-9][0-9]*)\.[0-9]*[1-9]"
 TOO_MANY_DIGITS = f"the number is over the limit of {MAX_DIGITS:,} digits"
 
 
@@ -36,7 +36,7 @@ def typed(text: str) -> Value:
 def typed_if_lossless(text: str) -> Value:
     """As `typed`, but `1.10` stays text, since it is more likely a version than a number."""
     value = typed(text)
-    if _DECIMAL.fullmatch(text):
+    if re.fullmatch(_DECIMAL, text):
         return value
     shortest = repr(float(value)) if isinstance(value, Number) else str(value)
     return text if is_number(value) and shortest != text else value
@@ -47,7 +47,7 @@ def typed_input(text: str) -> Value:
     value = typed(text)
     if not isinstance(value, str):
         return value
-    if _NOT_FINITE.fullmatch(text):
+    if re.fullmatch(_NOT_FINITE, text):
         raise ValueError(f"{text} is not a number that JSON can hold")
     if not _FLOAT.fullmatch(text):
         return text
