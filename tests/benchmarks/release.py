@@ -20,15 +20,16 @@ def release(bench, nginx):
         ]
         show(work, f"{figures[0]}; the release {figures[1]} ({theirs / ours:.2f}x)")
 
-    def batch(work, rows, concurrency, journal=lambda: bench.fresh(".db")):
+    def batch(work, rows, concurrency, times, journal=lambda: bench.fresh(".db")):
         saga = bench.five_guarded_steps(nginx.url)
         arguments = saga, "--batch", bench.rows(rows), "--concurrency", concurrency
-        compare(work, arguments, [journal] * 2, 3, bench.sized(rows))
+        compare(work, arguments, [journal] * 2, times, bench.sized(rows))
 
     for kind, api in (("shell", None), ("http", nginx.url)):
         ours, theirs = bench.fresh(".db"), bench.fresh(".db")
         compare(f"One run, {kind}", [bench.five_steps(api)], [lambda: ours, lambda: theirs], 31)
-    batch("Batch, 1 at a time", 4000, 1)
-    batch("Batch, 64 at a time", 10_000, 64)
+    # In more turns, as the time that a sync takes drifts.
+    batch("Batch, 1 at a time", 2000, 1, 11)
+    batch("Batch, 64 at a time", 10_000, 64, 3)
     with servers.postgres() as server:
-        batch("Batch on PostgreSQL, 64 at a time", 10_000, 64, server.new_database)
+        batch("Batch on PostgreSQL, 64 at a time", 10_000, 64, 3, server.new_database)
