@@ -33,7 +33,7 @@ class Workflow:
     def begin(self, name):
         runner = self.runner
         runner.env["XDG_STATE_HOME"] = str(self.cli.folder / f"machine{len(runner.shells)}")
-        runner.env["RUN"] = self.parked
+        runner.env["RUN"] = self.waiting
         self.cli.write("", "output")
         [script] = scripts_of(name, "env:")
         return runner.step(script)
@@ -46,8 +46,8 @@ class Workflow:
         return code
 
     @property
-    def parked(self):
-        return self._outputs.get(self.runner.env["GITHUB_RUN_ID"], {}).get("parked", "")
+    def waiting(self):
+        return self._outputs.get(self.runner.env["GITHUB_RUN_ID"], {}).get("waiting", "")
 
     @property
     def did(self):
@@ -63,10 +63,10 @@ def test_each_job_can_be_run_again_beside_another_workflow_run(workflow):
     workflow.saga()
     for run_id in ("7", "7", "8"):
         workflow.runner.env["GITHUB_RUN_ID"] = run_id
-        assert workflow.play("start") == 0 and workflow.parked
+        assert workflow.play("start") == 0 and workflow.waiting
     workflow.runner.env["GITHUB_RUN_ID"] = "7"
     assert [workflow.play(name) for name in ("finish", "finish", "start")] == [0, 0, 0]
-    assert workflow.did == ["charge", "charge", "ship"] and not workflow.parked
+    assert workflow.did == ["charge", "charge", "ship"] and not workflow.waiting
 
 
 def test_a_release_that_was_rolled_back_stays_a_failure(workflow):
