@@ -145,7 +145,9 @@ class Route:
             self._held.close()
         if self._socket and os.path.exists(self._socket):
             with suppress(LinkError, OSError):
-                await self._run(self._to, "-O", "exit", "-S", self._socket)
+                # If the connection ends as it is asked to, as when several users' routes share it,
+                # ssh would log in anew and wait for input. The proxy keeps it from that.
+                await self._run(self._to, "-oProxyCommand=false", "-O", "exit", "-S", self._socket)
 
 
 class Routes(dict[Destination, Route]):
