@@ -22,9 +22,9 @@ from sagactl.reports.headings import HEADINGS
 from sagactl.reports.words import clipped, timestamp
 from sagactl.reports.wrappers import is_wrapper, unwrapped
 
-# The fields of a run's record that its JSON has only when they are set.
 # An item that is a mapping goes by the first of these that it has.
 _NAMING_KEYS = ("name", "host", "id")
+# The fields of a run's record that its JSON has only when they are set.
 _IF_KNOWN = ("started_by", "choice", "rerun_of", "rerun_as")
 
 

@@ -1,6 +1,5 @@
 """The files and commands of the README and the guide print what their pages show."""
 
-import getpass
 import os
 import pty
 import re
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.docs.pages import PAGES, README, blocks, save_files
-from tests.services.fleet import write_program
+from tests.services.fleet import nginx_config, write_program
 from tests.services.test_haproxy import site  # noqa: F401
 from tests.support.cli import ROOT, SAGACTL, wait_until
 from tests.support.daemons import free_port, serving
@@ -31,16 +30,8 @@ VARYING = {
     r"(?<=\S) +": " ",
     r"(?m) $": "",
 }
-NGINX = """
-daemon off; user {user}; pid nginx.pid;
-events {{}}
-http {{
-  access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
-  uwsgi_temp_path .; scgi_temp_path .;
-  client_max_body_size 1m;
-  server {{ listen 127.0.0.1:{port}; root current; error_page 404 /missing; }}
-}}
-"""
+# The saga replaces a whole line.
+SITE = "root current; error_page 404 /missing;\n  client_max_body_size 1m;\n"
 
 
 def on_a_terminal(cli, commands):
@@ -146,7 +137,7 @@ def test_each_page_with_a_transcript_has_a_test_here():
 
 def test_readme(cli):
     nginx, port = Path(find_program("nginx", "/usr/sbin")), free_port()
-    config = cli.write(NGINX.format(user=getpass.getuser(), port=port), "nginx.conf")
+    config = cli.write(nginx_config(port, SITE), "nginx.conf")
     before = config.read_text()
     cli.write("ok", "releases/v1/health")
     cli.write("no such page", "releases/v2/missing")

@@ -18,7 +18,7 @@ events {{}}
 http {{
   access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
   uwsgi_temp_path .; scgi_temp_path .;
-  server {{ listen 127.0.0.1:{port}; root {home}; include shop/current/nginx.conf; }}
+  server {{ listen 127.0.0.1:{port}; {site} }}
 }}
 """
 # The page comes from the link, and /version from the config, so only a reload changes both.
@@ -31,6 +31,10 @@ location = /version {{
 }}
 """
 OLD, NEW = "1.0", "2.0"
+
+
+def nginx_config(port, site):
+    return NGINX.format(user=getpass.getuser(), port=port, site=site)
 
 
 def write_program(path, script):
@@ -55,7 +59,7 @@ class Host:
         (home / "shop/current").symlink_to(f"releases/{OLD}")
         for version in (OLD, NEW):
             (home / f"settings-{version}.conf").touch()
-        config = NGINX.format(user=getpass.getuser(), port=self.port, home=home)
+        config = nginx_config(self.port, f"root {home}; include shop/current/nginx.conf;")
         (home / "nginx.conf").write_text(config)
         self.first_files = self.files()
         self._programs = {

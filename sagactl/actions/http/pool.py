@@ -13,7 +13,6 @@ import pycurl
 # Shorter than servers wait: a connection closed just as it is reused puts a call in doubt.
 IDLE_S = 1
 _MOST_IDLE_CONNECTIONS = 4096
-_NOT_WANTED = (pycurl.POLL_REMOVE, pycurl.POLL_NONE)
 # libcurl's code and message.
 Failure = tuple[int, str]
 
@@ -29,8 +28,6 @@ class Pool:
         self._due_at, self._timer_at, self._was_used = math.inf, math.inf, False
         self._selector = selectors.DefaultSelector()
         self._watched: set[int] = set()
-        # These wait until libcurl has returned: by then it is done with many of them.
-        self._to_watch: dict[int, int] = {}
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_MAXCONNECTS, _MOST_IDLE_CONNECTIONS)
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
@@ -48,12 +45,12 @@ class Pool:
             if len(self._waiting) == 1:
                 self._act()  # No other request is there to share a turn of the loop with.
             else:
-                self._await_more()
+                self._set_timer()
             return await done
         finally:
             if self._waiting.pop(curl, None):
                 self._multi.remove_handle(curl)
-                self._await_more()
+                self._set_timer()
 
     def close(self) -> None:
         if self.is_closed:
@@ -78,23 +75,19 @@ class Pool:
             self.close()
 
     def _watch(self, what: int, socket: int, *_: object) -> None:
-        # At once, since libcurl may be about to close it.
         if socket in self._watched:
             self._watched.remove(socket)
             self._selector.unregister(socket)
-        if what in _NOT_WANTED:
-            self._to_watch.pop(socket, None)
-        else:
-            self._to_watch[socket] = what
+        if what not in (pycurl.POLL_REMOVE, pycurl.POLL_NONE):
+            # libcurl and `selectors` both have 1 for reading and 2 for writing.
+            self._selector.register(socket, what)
+            self._watched.add(socket)
 
     def _note_timeout(self, milliseconds: int) -> None:
         self._due_at = self._loop.time() + milliseconds / 1000 if milliseconds >= 0 else math.inf
 
-    def _await_more(self) -> None:
-        """Sets up what libcurl has asked for. A timer that is too early does no harm, and stays."""
-        while self._to_watch:
-            # libcurl and `selectors` both have 1 for reading and 2 for writing.
-            self._watched.add(self._selector.register(*self._to_watch.popitem()).fd)
+    def _set_timer(self) -> None:
+        """A timer that is too early is left, since it does no harm."""
         if self._due_at < self._timer_at:
             if self._timer:
                 self._timer.cancel()
@@ -122,7 +115,7 @@ class Pool:
             self._finish(curl, None)
         for curl, code, message in failed:
             self._finish(curl, (code, message))
-        self._await_more()
+        self._set_timer()
 
     def _finish(self, curl: pycurl.Curl, failure: Failure | None) -> None:
         self._multi.remove_handle(curl)

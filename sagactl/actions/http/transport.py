@@ -91,8 +91,6 @@ class _Exchange:
     def __init__(self, options: dict[int, object]) -> None:
         self.reply, self.was_sent = Collector(), False
         self.curl = pycurl.Curl()
-        # Those of the last request, which the next one mostly shares.
-        self._settings: tuple[bool, str, bytes] | None = None
         for option, value in options.items():
             if value is None:
                 self.curl.unsetopt(option)
@@ -123,13 +121,11 @@ class _Exchange:
             self._write_to(request.sink)
         # libcurl drops a body whose encoding it does not know, so it decodes only if asked by name.
         self.reply.is_decoded = "accept-encoding" in headers
-        if (settings := (self.reply.is_decoded, method, proxy)) != self._settings:
-            self._settings = settings
-            setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
-            setopt(pycurl.CUSTOMREQUEST, method)
-            setopt(pycurl.PROXY, proxy)
+        setopt(pycurl.HTTP_CONTENT_DECODING, self.reply.is_decoded)
+        setopt(pycurl.CUSTOMREQUEST, method)
         setopt(pycurl.URL, request.url)
         setopt(pycurl.HTTPHEADER, "\n".join(lines).encode().split(b"\n"))
+        setopt(pycurl.PROXY, proxy)
         setopt(pycurl.TIMEOUT_MS, _milliseconds(request.timeout_s))
 
     def _read_from(self, source: Source) -> None:

@@ -45,13 +45,9 @@ def texts_in(event: Event, kind: type[T]) -> dict[str, T]:
 
 def long_texts_in(event: Event) -> dict[str, str]:
     """Those to store apart. A vault needs every sensitive one at hand, in order to mask it."""
-    data = event.data
-    long: dict[str, str] = {}
-    if (result := data.get("result")) and event.type in EFFECTS and "sensitive" not in data:
-        for field in TEXT_FIELDS:
-            if isinstance(text := result.get(field), str) and len(text) >= SHORTEST_STORED_CHARS:
-                long[field] = text
-    return long
+    if "sensitive" in event.data:
+        return {}
+    return {f: t for f, t in texts_in(event, str).items() if len(t) >= SHORTEST_STORED_CHARS}
 
 
 def with_fields(event: Event, fields: Mapping[str, object]) -> Event:

@@ -16,7 +16,6 @@ _MERGED_AT_ONCE = 8
 _FEW_NEEDLES = 400
 # Costs, in characters of a search for one needle.
 _SEARCH_COST, _AUTOMATON_COST, _COST_PER_NEEDLE = 100, 3_000_000, 15_000
-_COST_OF_LOOKING_UP = 10_000
 
 
 class _Index:
@@ -75,9 +74,7 @@ class Needles:
     def likely_in(self, text: str) -> list[str]:
         """All that are in it, and maybe more. To be sure of one takes a pass over the text."""
         likely = self._shared.likely_in(text) if self._shared else []
-        if len(self._needles) * (len(text) + _SEARCH_COST) < _COST_OF_LOOKING_UP:
-            likely += self._needles
-        else:
+        if self._needles:
             with self._lock:
                 likely += self._candidates(text)
         return likely
@@ -140,27 +137,29 @@ def replaced(text: str, needles: list[str], replace: Callable[[str], str]) -> st
 def places_of(text: str, needles: Collection[str]) -> Iterator[tuple[int, str]]:
     """Where each starts. One may be left out where a longer one starts too."""
     if len(needles) > _FEW_NEEDLES:
-        return _looked_up(text, needles)
+        return _looked_up(text, needles, may_overlap=True)
     return ((m.start(), needle) for needle in needles for m in re.finditer(re.escape(needle), text))
 
 
 def _replaced_by_lookup(text: str, needles: list[str], replace: Callable[[str], str]) -> str:
     parts, done = [], 0
-    for at, needle in _looked_up(text, needles):
-        if at >= done:
-            parts += [text[done:at], replace(needle)]
-            done = at + len(needle)
+    for at, needle in _looked_up(text, needles, may_overlap=False):
+        parts += [text[done:at], replace(needle)]
+        done = at + len(needle)
     return "".join([*parts, text[done:]])
 
 
-def _looked_up(text: str, needles: Collection[str]) -> Iterator[tuple[int, str]]:
+def _looked_up(text: str, needles: Collection[str], may_overlap: bool) -> Iterator[tuple[int, str]]:
     """The longest at each place. A pattern would try each of its alternatives at each place."""
     known, size = set(needles), min(map(len, needles))
     lengths: dict[str, dict[int, None]] = {}
     for needle in sorted(known, key=len, reverse=True):
         lengths.setdefault(needle[:size], {})[len(needle)] = None
+    done = 0
     for at in range(len(text)):
-        for length in lengths.get(text[at : at + size], ()):
-            if (piece := text[at : at + length]) in known:
+        for length in lengths.get(text[at : at + size], ()) if at >= done else ():
+            # A whole reading is a needle too, and would be copied at each line that starts like it.
+            if at + length <= len(text) and (piece := text[at : at + length]) in known:
                 yield at, piece
+                done = 0 if may_overlap else at + length
                 break

@@ -56,8 +56,7 @@ def body_key(step: ActionSpec) -> str | None:
 
 def kind_of(action: ActionSpec) -> SomeKind | None:
     """None for a step that is no action, such as a group."""
-    key = body_key(action)
-    return _load(key) if key in _PLACES else None
+    return KINDS.get(body_key(action) or "")
 
 
 def program_of(action: ActionSpec) -> str:
