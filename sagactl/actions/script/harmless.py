@@ -1,7 +1,6 @@
 """Which of a script's commands are proved to change nothing outside the shell."""
 
-from collections.abc import Callable
-
+from sagactl.actions.script.readers import READERS, has_harmless_arguments
 from sagactl.actions.script.syntax import Command, Word, commands_in, extends_path
 
 _SETTERS = frozenset("declare export getopts let local mapfile read readonly typeset unset".split())
@@ -9,55 +8,11 @@ _BUILTINS = _SETTERS | frozenset(
     """: break cd command continue echo exec exit false popd printf pushd pwd return set shift shopt
     test true type ulimit umask wait""".split()
 )
-_READERS = frozenset(
-    """basename cat cmp cut date df diff dirname du egrep expr fgrep grep head hostname id jq ls
-    nproc pgrep pidof printenv ps readlink realpath seq sha256sum sleep sort stat tail tr uname wc
-    which whoami""".split()
-)
 _SHELLS = frozenset("ash bash dash ksh sh zsh".split())
 # These run commands that the text does not show, or change what a name means.
 _RUNNERS = frozenset(". alias builtin enable eval hash source trap".split())
-_FORMATS = ("+", "-I", "--iso", "--rfc", "--date=")
 _RUN_ONCE = ("simple", "case_statement", "compound_statement", "if_statement", "subshell")
 _DEEPEST = 3
-
-
-def _only(words: list[Word], allowed: str) -> bool:
-    return all(word.value in allowed.split() for word in words)
-
-
-def _lacks_flag(words: list[Word], flags: str) -> bool:
-    """Whether no argument is, or could turn out to be, an option with one of these letters."""
-    for word in words:
-        if word.value == "--":
-            break
-        if word.value is None or (word.value[:1] in "-+" and set(flags) & set(word.value)):
-            return False
-    return True
-
-
-def _only_shows_date(words: list[Word]) -> bool:
-    rest = iter(words)
-    for word in rest:
-        if word.value in ("-d", "--date", "-r"):
-            word = next(rest, word)
-        elif not (_only([word], "-u --utc -R") or word.text.lstrip("'\"").startswith(_FORMATS)):
-            return False
-        if word.value is None and not word.text.endswith('"'):
-            return False  # It may be split into more arguments.
-    return True
-
-
-_CHECKS: dict[str, Callable[[list[Word]], bool]] = {
-    "command": lambda words: _only(words[:1], "-v -V"),
-    "date": _only_shows_date,
-    "exec": lambda words: not words,
-    "hostname": lambda words: _only(words, "-A -I -d -f -i -s --fqdn --long --short"),
-    "mapfile": lambda words: _lacks_flag(words, "C"),
-    "set": lambda words: _lacks_flag(words, "k") and "keyword" not in [w.value for w in words],
-    "shopt": lambda words: _lacks_flag(words, "o") and "extdebug" not in [w.value for w in words],
-    "sort": lambda words: _lacks_flag(words, "o"),
-}
 
 
 class Script:
@@ -115,8 +70,8 @@ class Script:
                 return False
             is_shadowed = any(each.name in self._functions for each in inner.commands if each.name)
             return not (inner.changes() or inner._functions or is_shadowed)
-        is_known = name in _BUILTINS or (name in _READERS and not self._moves_readers)
-        return is_known and (name not in _CHECKS or _CHECKS[name](arguments))
+        is_known = name in _BUILTINS or (name in READERS and not self._moves_readers)
+        return is_known and has_harmless_arguments(name, arguments)
 
     def inner_script(self, command: Command) -> "Script | None":
         """What `trap` or `sh -c` is given to run, if that is written out."""
