@@ -101,6 +101,7 @@ ACTION_PROPERTIES: Schema = {
     ),
 }
 _UNDO: Schema = {"$ref": "#/$defs/compensation"}
+_UNDO_WORD = hinted({"enum": ["none", "restore"]}, f"or {_give_one(*KINDS)}")
 _STEPS = hinted(list_of({"$ref": "#/$defs/step"}), "each step starts with '- id: …'")
 _POLICY = about("What a failure leads to.", {"enum": ["compensate", "undo", "pause", "continue"]})
 
@@ -112,7 +113,7 @@ STEP_PROPERTIES: Schema = {
         "description": "The undo: an action, a list of them, `restore` or `none`.",
         "if": {"type": "array"},
         "then": list_of(_UNDO),
-        "else": {"if": {"enum": ["none", "restore"]}, "else": _UNDO},
+        "else": {"if": {"type": "string"}, "then": _UNDO_WORD, "else": _UNDO},
     },
     "compensation_retry": about("Like `retry`, for the undo.", _RETRY),
     "probe": about("An action that finds out whether it took effect.", {"$ref": "#/$defs/probe"}),

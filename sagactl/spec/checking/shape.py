@@ -86,7 +86,7 @@ def _explain(error: ValidationError) -> Iterator[Finding]:
             hint = "; remove the quotes"
         yield Finding(path, f"{name} must be {expected}, not {_describe(value)}{hint}")
     elif error.validator == "enum":
-        suggestion = did_you_mean(value, allowed)
+        suggestion = did_you_mean(value, allowed) or hint
         yield Finding(path, f"{name} must be one of {', '.join(allowed)}{suggestion}")
     elif error.validator == "pattern" or (hint and error.validator == "minimum"):
         yield Finding(path, f"{name} cannot be {_describe(value)}{hint}")

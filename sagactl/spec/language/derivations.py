@@ -14,6 +14,7 @@ from sagactl.secrets.masking.derived import Derivation
 from sagactl.secrets.masking.tokens import MASK
 from sagactl.spec.language.arguments import start_work
 from sagactl.spec.language.evaluation import compile_node
+from sagactl.spec.language.numbers import NOT_A_NUMBER
 from sagactl.spec.language.syntax import call_in, parse
 
 _QUOTED = re.compile(r"""['"].*['"]""", re.DOTALL)
@@ -46,7 +47,10 @@ def without_pieces(message: str, source: str, names: RunNames) -> str:
 
     if "the limit of" in message:
         return message
-    return _NUMBER.sub(unless_written, _QUOTED.sub(unless_written, message))
+    # The quotes and the digit in this advice are our own.
+    quoting = message.removesuffix(NOT_A_NUMBER)
+    masked = _NUMBER.sub(unless_written, _QUOTED.sub(unless_written, quoting))
+    return masked + message[len(quoting) :]
 
 
 @lru_cache(maxsize=4096)

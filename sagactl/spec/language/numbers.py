@@ -14,6 +14,10 @@ from sagactl.spec.language.operators import number_from
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,9})?")
 _ROUNDINGS = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
 _NO_DEFAULT = Missing("")
+NOT_A_NUMBER = (
+    " is not a number; take the rest off first, as in `| replace('%', '')`, or give a default, as "
+    "in `| int(0)`"
+)
 
 
 def to_float(value: MaybeMissing, default: MaybeMissing = _NO_DEFAULT) -> object:
@@ -43,10 +47,7 @@ def _instead(value: object, default: object) -> object:
     # A long text is left out, not cut: the cut could fall inside a secret.
     is_short = isinstance(value, str) and len(value) <= 100
     shown = f"'{as_text(value)}'" if is_short else kind_of_value(value)
-    raise ValueError(
-        f"{shown} is not a number; take the rest off first, as in `| replace('%', '')`, or give "
-        "a default, as in `| int(0)`"
-    )
+    raise ValueError(shown + NOT_A_NUMBER)
 
 
 def rounded(value: Numeric, precision: int = 0, method: str = "common") -> Numeric:

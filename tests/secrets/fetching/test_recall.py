@@ -127,4 +127,5 @@ def test_an_error_in_a_source_names_the_key_and_quotes_no_part_of_the_answer(
     step = {"id": "a", **post(server, "put", body="${{ secrets.T }}")}
     said = cli.run(json.dumps({"secrets": {"T": source}, "steps": [step]})).output
     assert f"cannot fetch secret T: in `{key}`: " in " ".join(said.split())
+    assert key == "ttl" or "*** is not a number; take the rest off" in " ".join(said.split())
     logs_without_secret(cli, said)

@@ -39,6 +39,7 @@ ERRORS = [
         "4:17",
         "give it an http, shell, exec, ssh, file or publish",
     ),
+    (step("shell: x", "compensate: restor"), "4:17", "did you mean 'restore'?"),
     (step("shell: x", "retry: 3"), "4:12", "{attempts: 3}"),
     (step("shell: x", "retry: {attempts: '3'}"), "4:23", "remove the quotes"),
     (step("shell: x", "timeout: 5 minutes"), "4:14", "1h30m"),
