@@ -1,10 +1,12 @@
 """What a run's steps changed, by their snapshots. It is for a reader who has no secrets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import Any, NotRequired, TypedDict
 
+from sagactl.actions.file.functions import old_copy
+from sagactl.core.calls import Role
 from sagactl.core.events import Event
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import ExpressionError
@@ -35,6 +37,9 @@ class StepDiff(TypedDict):
     # From how the step left it to the latest reading; or, once put back, from before the step.
     since: list[Change]
     error: NotRequired[str]
+    # For a `file` step, both on its host. The copy is of the content that the undo would put back.
+    path: NotRequired[str]
+    old_copy: NotRequired[str]
 
 
 class _Opener(Vault):
@@ -88,6 +93,12 @@ class RunDiff:
             return diff
         before, after, now = compared.before, compared.after, compared.now
         assert step.readings is not None
+        if "file" in step.plan.spec:
+            first: Mapping[str, object] = step.readings.before.result
+            diff["path"] = self.mask(first["path"])
+            if first["type"] == "file" and step.owed and step.readings.has_changed:
+                key = self.run.state.identity.key(step.path, Role.FORWARD)
+                diff["old_copy"] = self.mask(old_copy(first["store"], key))
         if step.readings.after is None:
             diff["since"] = changes_between(before, now, self.mask)
             if step.forward is None or step.possible_effect is Effect.NONE:

@@ -112,7 +112,10 @@ def value_template(read: ActionSpec, step: StepSpec) -> Template[object]:
 
 def _state_of_file(names: Names) -> object:
     result = cast(Fields, names["result"])
-    return {key: result[key] for key in READING_FIELDS if key in result}
+    state = {key: result[key] for key in READING_FIELDS if key in result}
+    if "checksum" in state:
+        state["content"] = f"{state.pop('size')} bytes, checksum {state.pop('checksum')}"
+    return state
 
 
 def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> Action:

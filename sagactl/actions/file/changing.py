@@ -3,11 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from hashlib import blake2b
 from shlex import quote
 from typing import Any
 
 from sagactl.actions.file.content import Content, with_line
+from sagactl.actions.file.functions import short_name
 from sagactl.actions.file.shells import Reply, Shell
 from sagactl.actions.file.state import ABSENT, DIRECTORY, FILE, LINK, OTHER, State
 from sagactl.actions.results import MAX_RESULT_BYTES, TOO_LONG
@@ -33,7 +33,7 @@ class Work:
         self._wanted: dict[str, Any] = request.wanted
         self._before: Found = dict(request.before or {})
         # A step's actions share one record. A `file` that is an undo or an `on_change` has its own.
-        self._step = _digest(call.forward_key if request.before else call.key)
+        self._step = short_name(call.forward_key if request.before else call.key)
         self.tag = f"sagactl_{self._step}_{call.seq}_"
         # From here on, a lost connection or a timeout leaves a doubt.
         self.may_have_acted = False
@@ -72,6 +72,11 @@ class Work:
             return _found(reply) | {"acted": False}
         # Anything else is a later change, or the step's own if its record is lost.
         return _found(reply) | {"acted": True if now.identity == reply.intent else None}
+
+    async def clear_away(self, shell: Shell) -> None:
+        """What it had begun, when its own shell was cut off."""
+        self._shell = shell
+        await self._read_again()
 
     async def change(self, is_private: bool) -> Found:
         """Returns the reading from afterwards."""
@@ -229,7 +234,7 @@ class Work:
         """The arguments for each folder on the way to the path, from the top."""
         parts = self._before["path"].split("/")
         folders = ("/".join(parts[:end]) for end in range(2, len(parts)))
-        return [f"{quote(folder)} {_digest(folder)}" for folder in folders]
+        return [f"{quote(folder)} {short_name(folder)}" for folder in folders]
 
     def _pruning(self, before: State) -> list[str]:
         """Removes the folders that were made for a thing which is not there."""
@@ -278,7 +283,3 @@ def _found(reply: Reply) -> Found:
         "is_absent": state.type == ABSENT,
         "seen": reply.seen,
     }
-
-
-def _digest(text: str) -> str:
-    return blake2b(os.fsencode(text), digest_size=8).hexdigest()

@@ -14,6 +14,18 @@ thing is made beside the path and renamed over it. `FOLDER.STEP` marks a folder 
 the way, and `FOLDER.left` one that it could not remove, for the last file in it to take along.
 """
 
+import os
+from hashlib import blake2b
+
+
+def short_name(key_or_folder: str) -> str:
+    return blake2b(os.fsencode(key_or_folder), digest_size=8).hexdigest()
+
+
+def old_copy(store: object, forward_key: str) -> str:
+    return f"{store}/{short_name(forward_key)}.old"
+
+
 # Its reply is the user's id, its groups, its umask, its program for checksums, and the folder
 # for records.
 FUNCTIONS = r"""
@@ -120,8 +132,14 @@ _own() {
   [ "$5:$6" = "$1" ] || chown -h -- "$1" "$2"
 }
 _begin() { echo "$_seq landing $$" >>"$_log" && _stage=landing && _is_latest; }
+# If a folder has just appeared at the path, mv has put the new thing inside it.
+_is_in_place() {
+  _is_there "$_path/${_new##*/}" || return 0
+  _new=$_path/${_new##*/} _stage=changed
+  echo "$_seq intends nothing" >>"$_log"; echo "$_seq over" >>"$_log"; false
+}
 _land() {
-  [ -h "$_path" ] || { mv -f "$_new" "$_path"; return; }
+  [ -h "$_path" ] || { mv -f "$_new" "$_path" && _is_in_place; return; }
   # Over a link to a folder, mv would move it into that folder.
   mkdir "$_new.d" && mv "$_new" "$_new.d/${_path##*/}" && mv -f "$_new.d/${_path##*/}" "$_dir/" &&
     rmdir "$_new.d"

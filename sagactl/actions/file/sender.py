@@ -64,8 +64,8 @@ class Files:
                 )
         except TimeoutError:
             why, ending = f"timed out after {call.timeout_s:.3g}s", Ending.UNAVAILABLE
-            if work and "validate" in request.wanted:
-                await _stop_validating(route, work.tag)
+            if work:
+                await self._clear_up(work, request, route)
         except LinkError as error:
             why, ending = f"cannot {error.verb} its host: {error}", error.ending
         except OSError as error:
@@ -73,6 +73,16 @@ class Files:
                 return await self._backoff.put_off(f"sagactl could not start it yet: {error}")
             why, ending = f"sagactl failed: {error}", Ending.UNAVAILABLE
         raise FileError(why, Ending.UNCLEAR if work and work.may_have_acted else ending)
+
+    async def _clear_up(self, work: Work, request: FileRequest, route: Route) -> None:
+        with suppress(FileError, LinkError, OSError):
+            async with asyncio.timeout(_STOP_S):
+                if "validate" in request.wanted:
+                    await _stop_validating(route, work.tag)
+                # A step's own attempt is followed by a reading, which does this.
+                if work.may_have_acted and not request.before:
+                    async with self._shells.one_at(route) as shell:
+                        await work.clear_away(shell)
 
     async def _do(self, work: Work, call: Call, request: FileRequest, vault: Vault) -> Found:
         if request.compares:
@@ -99,10 +109,8 @@ def is_private(call: Call, request: FileRequest, vault: Vault) -> bool:
 
 
 async def _stop_validating(route: Route, tag: str) -> None:
-    with suppress(LinkError, OSError):
-        async with asyncio.timeout(_STOP_S):
-            link, _ = await route.open(f"_tag={tag}")
-            try:
-                await stopping.stop(link, None, is_fresh=False)
-            finally:
-                link.close()
+    link, _ = await route.open(f"_tag={tag}")
+    try:
+        await stopping.stop(link, None, is_fresh=False)
+    finally:
+        link.close()

@@ -34,6 +34,7 @@ def _lines(label: str, diff: StepDiff) -> Iterator[Line]:
         (label, "bold"),
         ": ",
         (diff["error"], "yellow") if "error" in diff else diff["change"],
+        f"  {diff['path']}" if "path" in diff else "",
     ]
     yield from change_lines(diff["changes"], "    ")
     if diff["put_back"]:
@@ -45,3 +46,5 @@ def _lines(label: str, diff: StepDiff) -> Iterator[Line]:
     elif diff["since"]:
         yield ["    ", ("changed since:", "yellow")]
     yield from change_lines(diff["since"], "    ")
+    if "old_copy" in diff:
+        yield ["    ", ("old content: ", "dim"), diff["old_copy"]]

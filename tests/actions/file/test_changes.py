@@ -203,11 +203,17 @@ def test_an_attempt_that_outlives_its_runner_never_lands_after_the_undo(cli):
     assert (cli.lines("conf"), litter(cli)) == ([], [])
 
 
-@pytest.mark.parametrize("is_last", [False, True])
-def test_a_timeout_stops_validate_and_leaves_nothing(cli, is_last):
+@pytest.mark.parametrize("place", ["step", "finally", "undo"])
+def test_a_timeout_stops_validate_and_leaves_nothing(cli, place):
     slow = put(path="made/conf", validate=GATE.format(cli.folder))
     slow |= {"timeout": "1s", "retry": {"attempts": 1}}
-    result = cli.run(saga(FAILS, **{"finally": [slow]}) if is_last else saga(slow))
+    undone = {"id": "a", "shell": "true", "compensate": {k: slow[k] for k in slow.keys() - {"id"}}}
+    sagas = {
+        "step": saga(slow),
+        "finally": saga(FAILS, **{"finally": [slow]}),
+        "undo": saga(undone, FAILS),
+    }
+    result = cli.run(sagas[place])
     assert "timed out" in result.output
     assert [is_running(pid) for pid in cli.lines("waiting")] == [False]
     assert litter(cli) == []
@@ -222,6 +228,27 @@ def test_a_lost_record_gets_the_run_stuck(cli, conf, lost, says):
     store(cli, f"*/*.{lost}")[0].unlink()
     assert says in cli("compensate", "last", "--yes", code=4).output
     assert (cli.lines("conf"), litter(cli)) == (["new"], [])
+
+
+def test_a_folder_that_appears_at_the_last_moment_is_not_taken_for_the_steps_own(cli):
+    mover = cli.write(f'#!/bin/sh\nmkdir -p "$3"\nexec {shutil.which("mv")} "$@"\n', "bin/mv")
+    mover.chmod(0o755)
+    path = {"PATH": f"{mover.parent}:{os.environ['PATH']}"}
+    cli.run(saga(step("a", path="shared", directory=True, mode="0710")), env=path, code=0)
+    assert ((cli.folder / "shared").stat().st_mode & 0o777, litter(cli)) == (0o710, [])
+    cli("compensate", "last", "--yes", env=path, code=0)
+    assert (cli.folder / "shared").stat().st_mode & 0o777 != 0o710
+
+
+def test_the_diff_of_a_later_edit_names_the_file_and_its_old_content(cli, conf):
+    cli.run(saga(put()), code=0)
+    conf.write_text("theirs\n")
+    assert "a later change to content" in cli("compensate", "last", "--yes", code=4).output
+    [diff] = cli("history", "last", "--diff", "--json").json["steps"]
+    assert (diff["path"], Path(diff["old_copy"]).read_text()) == (str(conf), "old-words-inside\n")
+    assert diff["old_copy"] in cli("history", "last", "--diff").output
+    cli("compensate", "last", "--step", "put", "--yes", code=0)
+    assert "old content" not in cli("history", "last", "--diff").output
 
 
 def test_a_file_can_be_an_undo_an_on_change_and_in_finally(cli):
