@@ -116,7 +116,7 @@ def _restoring(step: StepState, names: RunNames, unread: RunNames) -> Fields:
         method, what = "DELETE", "its absence, since the step made it"
     else:
         with suppress(ExpressionError):
-            places = [place for place in Compared(names).left() if place]
+            places = [place for place in Compared(names).to_restore() if place]
             what = f"{named(places)}, as before the step" if places else what
     return {"kind": sent["kind"], "method": method, "url": sent["url"], "restores": what}
 

@@ -158,11 +158,25 @@ class ByField(Whole):
             if (self._is_asked_for(place, after) or is_reset) and not is_gone:
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
+            elif self._is_sent(place):
+                touched.add(place[0])  # A server may insist on being told the present version.
+        for place in () if is_patch else self._dropped_nulls(now, after):
+            wanted = _with(wanted, place, None)
         assert isinstance(wanted, dict)
         if not is_patch or self._may_have_replaced(after):
             return wanted
         # Whole fields, since some servers merge a patch only at its top.
         return {key: wanted[key] for key in wanted if key in touched}
+
+    def _dropped_nulls(self, now: object, after: object) -> list[Place]:
+        """They go back with the rest. But a server may leave nulls out, so none is insisted on."""
+        return [
+            place
+            for place in differences(self.before, after)
+            if part_at(self.before, place) is None
+            and part_at(now, place) is ABSENT
+            and isinstance(part_at(now, place[:-1]), dict)
+        ]
 
     def _may_have_replaced(self, after: object) -> bool:
         """To some servers a PATCH is the whole thing. One that merged would show other fields."""

@@ -46,6 +46,12 @@ class Compared:
     def left(self) -> list[Place]:
         return self.rule.left_in(self.now, self.after)
 
+    def to_restore(self) -> list[Place]:
+        """For `restore`: what is left, less the counters that its undo sends as they are."""
+        assert isinstance(self.rule, ByField)
+        sent_back = set(differences(self.now, self.rule.restored(self.now, self.after, False)))
+        return [place for place in self.left() if place in sent_back]
+
     def overwritten(self) -> list[Place]:
         return self.rule.overwritten_in(self.now, self.after)
 

@@ -45,6 +45,28 @@ def test_a_patch_has_only_the_steps_fields_and_null_for_one_that_it_added():
     assert ByField(BEFORE, sent).restored(after, after, is_patch=True) == {"size": 1, "label": None}
 
 
+@pytest.mark.parametrize("version", [4, 9])
+def test_a_patch_that_sent_a_version_is_undone_with_the_present_one(version):
+    rule = ByField({"size": 1, "id": 7, "version": 3}, {"size": 2, "version": 3})
+    after = {"size": 2, "id": 7, "version": 4}
+    now = after | {"version": version}
+    assert rule.restored(now, after, is_patch=True) == {"size": 1, "version": version}
+
+
+def test_a_field_that_was_sent_as_it_was_and_moved_all_the_same_is_put_back():
+    before, after = {"plan": "small", "seats": 1}, {"plan": "large", "seats": 5}
+    rule = ByField(before, before | {"plan": "large"})
+    assert rule.restored(after, after, is_patch=False) == before
+    assert rule.left_in(after | {"plan": "small"}, after) == [("seats",)]
+
+
+@pytest.mark.parametrize(("later", "note"), [({}, None), ({"note": "theirs"}, "theirs")])
+def test_a_null_that_a_put_dropped_goes_back_unless_someone_has_set_it(later, note):
+    rule, after = ByField({"size": 1, "note": None}, {"size": 2}), {"size": 2}
+    assert rule.restored(after | later, after, is_patch=False) == {"size": 1, "note": note}
+    assert rule.left_in({"size": 1}, after) == []
+
+
 @pytest.mark.parametrize(
     ("later", "contested"),
     [({"at": NOW, "version": 2, "etag": "b"}, []), ({"owner": "bo"}, [("owner",)])],
