@@ -155,7 +155,9 @@ def _when_untroubled(state: RunState, status: RunStatus, given: Circumstances) -
 
 def needing_consent(state: RunState) -> list[StepState]:
     """The steps that a plain `resume` would not try again."""
-    return [step for step in _in_the_way(state) if repeat_needs_consent(step)]
+    # An undo that its snapshot has stopped starts again with a reading, and repeats nothing.
+    steps = (s for s in _in_the_way(state) if s.status is not Status.STUCK or s.undo)
+    return list(filter(repeat_needs_consent, steps))
 
 
 def _in_the_way(state: RunState) -> list[StepState]:

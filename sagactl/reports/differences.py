@@ -6,8 +6,9 @@ from itertools import islice
 from typing import Any
 
 from sagactl.core.values.changes import ABSENT, differences, part_at
-from sagactl.core.values.model import to_readable_json
+from sagactl.core.values.model import is_number, to_readable_json
 from sagactl.reports.lines import Line
+from sagactl.secrets.masking.tokens import MASK
 
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 # One part that differs: its `field`, and its value `before` and `after` where it has one.
@@ -20,8 +21,30 @@ def changes_between(old: object, new: object, mask: Callable[[Any], Any]) -> lis
     for place in differences(old, new):
         sides = {"before": part_at(old, place), "after": part_at(new, place)}
         there = {side: value for side, value in sides.items() if value is not ABSENT}
-        changes.append(mask({"field": ".".join(place), **there}))
+        change = mask({"field": ".".join(place), **there})
+        if len(there) == len(sides):
+            before, after = change["before"], change["after"]
+            change |= {"before": _masked_like(before, after), "after": _masked_like(after, before)}
+        changes.append(change)
     return changes
+
+
+def _masked_like(value: object, other: object) -> object:
+    """What a secret replaces, or is replaced by, is taken for one too."""
+    if isinstance(value, dict) and isinstance(other, dict):
+        return {key: _masked_like(part, other.get(key)) for key, part in value.items()}
+    if isinstance(value, list) and isinstance(other, list):
+        return [*map(_masked_like, value, other), *value[len(other) :]]
+    if not (isinstance(other, str) and MASK in other):
+        return value
+    if not isinstance(value, str):
+        return MASK if is_number(value) else value
+    lines, others = value.split("\n"), set(other.split("\n"))
+    starts = tuple({line.partition(MASK)[0] for line in others.difference(lines) if MASK in line})
+    for number, line in enumerate(lines):
+        if line and line not in others and MASK not in line and line.startswith(starts):
+            lines[number] = max(filter(line.startswith, starts), key=len) + MASK
+    return "\n".join(lines)
 
 
 def change_lines(changes: list[Change], indent: str) -> list[Line]:

@@ -14,7 +14,7 @@ HEADINGS = {
     "undone": Heading("undone", "magenta"),
     "verified": Heading("verified", "green", "undone, and read back as it was before"),
     "in_place": Heading("in place", "yellow"),
-    "owed": Heading("owed", "yellow", "has yet to run, to finish the undo of its group"),
+    "owed": Heading("owed", "yellow", "has yet to run, to finish an undo"),
     "in_doubt": Heading("in doubt", "yellow", "may have taken effect"),
     "no_undo": Heading("no undo", "dim", "done, and has no compensation"),
     "not_undone": Heading("not undone", "yellow", "it failed by itself, so its undo was not run"),

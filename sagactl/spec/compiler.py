@@ -266,10 +266,11 @@ class _Compiler:
         as_a_request = self._retry(read | {"retry": read.get("retry", {})}, spec, kind, Role.PROBE)
         as_an_undo = self._retry(read, spec, kind, Role.COMPENSATION)
         step.look = replace(first, moment=Moment.BEFORE, is_look=True)
-        step.probe = replace(first, moment=Moment.AFTER, retry=as_a_request)
+        later = snapshots.only_if_comparable(first)
+        step.probe = replace(later, moment=Moment.AFTER, retry=as_a_request)
         readings = {Moment.BEFORE: step.look, Moment.AFTER: step.probe}
         for moment in (Moment.NOW, Moment.UNDONE):
-            readings[moment] = replace(first, moment=moment, retry=as_an_undo)
+            readings[moment] = replace(later, moment=moment, retry=as_an_undo)
         step.snapshot = Snapshot(readings, snapshots.value_template(read, spec))
         # No failure is taken at its word, and no script is parsed: the next reading tells.
         step.action = replace(step.action, atomic=False, watched_script="")

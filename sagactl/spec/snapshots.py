@@ -133,6 +133,19 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
     return replace(action, render=render)
 
 
+def only_if_comparable(reading: Action) -> Action:
+    """If an earlier reading held a secret that has changed, the next would store it unmasked."""
+
+    def render(names: Names) -> object:
+        if isinstance(names, RunNames) and (readings := names.step.readings):
+            earlier = filter(None, (readings.before, readings.after))
+            if any("incomplete" in each.result for each in earlier):
+                Compared(names, readings.after or readings.before)
+        return reading.render(names)
+
+    return replace(reading, render=render)
+
+
 def sent_template(http: HttpSpec) -> Template[object]:
     if method_of(http) == "DELETE":
         return lambda names: ABSENT

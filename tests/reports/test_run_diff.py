@@ -61,11 +61,11 @@ def test_the_diff_is_right_for_a_reader_who_has_no_secrets(cli, things):
     found = diffs(cli)
     assert found["policy"]["changes"] == [
         {"field": "max", "before": 100000, "after": 200000},
-        {"field": "owner", "before": "someone-else", "after": "***"},
+        {"field": "owner", "before": "***", "after": "***"},
     ]
     assert found["policy"]["since"] == [
         {"field": "max", "before": 200000, "after": 100001},
-        {"field": "code", "before": "***", "after": 7},
+        {"field": "code", "before": "***", "after": "***"},
     ]
     assert [(d["change"], d["put_back"]) for d in found.values()] == [
         ("changed", False),
@@ -92,9 +92,41 @@ def test_a_sensitive_result_stays_masked_in_the_diff(cli, things):
             compensate: restore
     """
     cli.run(saga, code=0)
-    assert diffs(cli)["set"]["changes"] == [
-        {"field": "password", "before": PASSWORD, "after": "***"}
+    assert diffs(cli)["set"]["changes"] == [{"field": "password", "before": "***", "after": "***"}]
+
+
+def test_a_plan_hides_the_password_that_a_secret_would_replace(cli, things):
+    cli.write("user=ada\npassword=an-older-one\nport=1\n", "db.conf")
+    saga = f"""
+        steps:
+          - id: set
+            http:
+              method: PATCH
+              url: {things.url}/policy
+              json: {{password: "${{{{ secrets.TOKEN }}}}"}}
+            compensate: restore
+          - id: conf
+            file:
+              path: db.conf
+              content: "user=ada\\npassword=${{{{ secrets.TOKEN }}}}\\nport=2\\n"
+    """
+    shown = cli("plan", cli.write(saga), "--diff", env=SECRETS, code=0).stdout
+    assert [line.strip() for line in shown.splitlines() if line.strip()[:2] in ("- ", "-p")] == [
+        '- password: "***"',
+        "-port=1",
     ]
+
+
+def test_no_reading_is_taken_that_would_store_a_secret_from_before_its_rotation(cli, things):
+    limits(cli, things)
+    rotated = cli("compensate", "last", env=SECRETS | {"TOKEN": "a-newer-one"}, code=4).output
+    assert "secret TOKEN, which has changed; set that as it was" in rotated
+    assert "--retry" not in rotated
+    exported = cli("export", "last", "--include-sensitive", code=0).stdout
+    assert PASSWORD in exported and not re.search(r"top\W+secret", exported)
+    assert things["/policy"]["owner"] == TOKEN
+    cli("resume", "last", env=SECRETS, code=3)
+    assert things["/policy"]["owner"] == "someone-else"
 
 
 def test_the_diff_needs_one_run_and_says_if_it_has_no_snapshot(cli):

@@ -121,7 +121,7 @@ def _misfits(step: StepState, new: Step) -> Iterator[str]:
             "list; either correct it there, or add others after it"
         )
     if (step.current or step.error) and bool(plan.snapshot) > bool(new.snapshot):
-        yield f"{path} has read its snapshot, so it keeps one"
+        yield f"{path} has read its snapshot, so it keeps one; give it a `snapshot` beside its undo"
     elif may_be_in_place and new.snapshot and not plan.snapshot:
         yield f"{path} may be in place, so it is too late for a snapshot"
     if plan.kind is Kind.SAGA and _folder_of(plan) != _folder_of(new):

@@ -15,6 +15,7 @@ from sagactl.core.outcomes import Effect
 from sagactl.core.plan import ExpressionError, Moment, Retry
 from sagactl.core.rules.decisions import Decisions
 from sagactl.core.steps import Attempts, Reading, StepState
+from sagactl.core.values.changes import ABSENT
 from sagactl.core.values.comparing import Compared, named
 
 # A setting may take a moment to show, so an undo that does not is read again before it has failed.
@@ -85,7 +86,9 @@ def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
 def _obstacle(compared: Compared, has_acted: bool | None) -> str | None:
     if has_acted is None:
         return f"finds {named(compared.changed())} changed, and cannot tell by whom"
-    if places := compared.overwritten():
+    if (places := compared.overwritten()) and compared.now is ABSENT:
+        return "would bring back what someone has since removed"
+    if places:
         return f"would overwrite a later change to {named(places)}"
     if places := compared.unseen():
         return f"cannot put back {named(places)}, which it sent and a GET does not show"

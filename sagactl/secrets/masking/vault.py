@@ -308,7 +308,8 @@ class Vault:
             try:
                 result[key] = self.unseal(value)
             except ChangedSecretError as error:
-                result[key], stale[key] = shown(value), f"it held secret {error}, which has changed"
+                result[key] = shown(value)
+                stale[key] = f"it held secret {error}, which has changed; set that as it was"
         return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
 
     def expect_readings(self, *public: str) -> None:

@@ -251,6 +251,13 @@ def test_the_diff_of_a_later_edit_names_the_file_and_its_old_content(cli, conf):
     assert "old content" not in cli("history", "last", "--diff").output
 
 
+def test_a_file_that_someone_has_removed_is_not_brought_back_unasked(cli, conf):
+    cli.run(saga(put()), code=0)
+    conf.unlink()
+    assert "someone has since removed" in cli("compensate", "last", "--yes", code=4).output
+    assert not conf.exists()
+
+
 def test_a_file_can_be_an_undo_an_on_change_and_in_finally(cli):
     first = {"id": "first", "shell": "true", "compensate": {"file": put(path="undone")["file"]}}
     second = put() | {"on_change": {"file": put(path="noted")["file"]}}
