@@ -1,7 +1,9 @@
 """What differs between two readings of a snapshot, as JSON and as lines."""
 
+import re
 from collections.abc import Callable, Iterator
-from difflib import unified_diff
+from difflib import SequenceMatcher, unified_diff
+from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -34,17 +36,30 @@ def _masked_like(value: object, other: object) -> object:
     if isinstance(value, dict) and isinstance(other, dict):
         return {key: _masked_like(part, other.get(key)) for key, part in value.items()}
     if isinstance(value, list) and isinstance(other, list):
-        return [*map(_masked_like, value, other), *value[len(other) :]]
+        secret = [item for item in other if MASK in to_readable_json(item) and item not in value]
+        return [item if item in other else reduce(_masked_like, secret, item) for item in value]
     if not (isinstance(other, str) and MASK in other):
         return value
-    if not isinstance(value, str):
-        return MASK if is_number(value) else value
-    lines, others = value.split("\n"), set(other.split("\n"))
-    starts = tuple({line.partition(MASK)[0] for line in others.difference(lines) if MASK in line})
-    for number, line in enumerate(lines):
-        if line and line not in others and MASK not in line and line.startswith(starts):
-            lines[number] = max(filter(line.startswith, starts), key=len) + MASK
-    return "\n".join(lines)
+    if isinstance(value, str) and "\n" in value:
+        return "\n".join(_lines_masked_like(value.split("\n"), other.split("\n")))
+    is_in_clear = is_number(value) or (isinstance(value, str) and value and MASK not in value)
+    return MASK if is_in_clear else value
+
+
+def _lines_masked_like(lines: list[str], others: list[str]) -> Iterator[str]:
+    """Where a secret comes in, a line that goes is shown only if another takes over its name."""
+    hunks = SequenceMatcher(None, lines, others).get_opcodes()
+    for kind, start, end, other_start, other_end in hunks:
+        coming = others[other_start:other_end] if kind == "replace" else []
+        secret = {_name_in(line) for line in coming if MASK in line}
+        plain = set(map(_name_in, coming)) - secret
+        for line in lines[start:end]:
+            is_shown = not secret or not line or MASK in line or _name_in(line) in plain
+            yield line if is_shown else f"{MASK} (hidden, as a secret takes its place)"
+
+
+def _name_in(line: str) -> str:
+    return re.split(r"[\s=:]", line.strip(), maxsplit=1)[0]
 
 
 def change_lines(changes: list[Change], indent: str) -> list[Line]:

@@ -266,7 +266,7 @@ class _Compiler:
         as_a_request = self._retry(read | {"retry": read.get("retry", {})}, spec, kind, Role.PROBE)
         as_an_undo = self._retry(read, spec, kind, Role.COMPENSATION)
         step.look = replace(first, moment=Moment.BEFORE, is_look=True)
-        later = snapshots.only_if_comparable(first)
+        later = snapshots.only_if_maskable(first)
         step.probe = replace(later, moment=Moment.AFTER, retry=as_a_request)
         readings = {Moment.BEFORE: step.look, Moment.AFTER: step.probe}
         for moment in (Moment.NOW, Moment.UNDONE):

@@ -13,6 +13,7 @@ from sagactl.core.values.changes import ABSENT, ByField, is_same
 from sagactl.core.values.comparing import Compared
 from sagactl.core.values.json_types import Fields, Value
 from sagactl.core.values.names import RunNames
+from sagactl.secrets.masking.vault import HAS_CHANGED
 from sagactl.spec.kinds.file import READING_FIELDS, aim_of
 from sagactl.spec.kinds.http import method_of
 from sagactl.spec.kinds.table import kind_of
@@ -133,14 +134,15 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
     return replace(action, render=render)
 
 
-def only_if_comparable(reading: Action) -> Action:
+def only_if_maskable(reading: Action) -> Action:
     """If an earlier reading held a secret that has changed, the next would store it unmasked."""
 
     def render(names: Names) -> object:
         if isinstance(names, RunNames) and (readings := names.step.readings):
-            earlier = filter(None, (readings.before, readings.after))
-            if any("incomplete" in each.result for each in earlier):
-                Compared(names, readings.after or readings.before)
+            for earlier in filter(None, (readings.before, readings.after, readings.now)):
+                for why in cast(Result, earlier.result).get("incomplete", {}).values():
+                    if why.endswith(HAS_CHANGED):
+                        raise ExpressionError(why)
         return reading.render(names)
 
     return replace(reading, render=render)

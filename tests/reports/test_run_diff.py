@@ -111,10 +111,8 @@ def test_a_plan_hides_the_password_that_a_secret_would_replace(cli, things):
               content: "user=ada\\npassword=${{{{ secrets.TOKEN }}}}\\nport=2\\n"
     """
     shown = cli("plan", cli.write(saga), "--diff", env=SECRETS, code=0).stdout
-    assert [line.strip() for line in shown.splitlines() if line.strip()[:2] in ("- ", "-p")] == [
-        '- password: "***"',
-        "-port=1",
-    ]
+    assert all(part in shown for part in ('- password: "***"', "-port=1", "+password=***"))
+    assert PASSWORD not in shown and "an-older-one" not in shown
 
 
 def test_no_reading_is_taken_that_would_store_a_secret_from_before_its_rotation(cli, things):
@@ -127,6 +125,20 @@ def test_no_reading_is_taken_that_would_store_a_secret_from_before_its_rotation(
     assert things["/policy"]["owner"] == TOKEN
     cli("resume", "last", env=SECRETS, code=3)
     assert things["/policy"]["owner"] == "someone-else"
+
+
+@pytest.mark.parametrize(
+    ("reads", "later"), [("cat v; echo $TOKEN >&2", "2"), ("cat v", f"2 {TOKEN}")]
+)
+def test_nor_if_the_secret_was_only_in_a_later_reading_or_beside_the_value(cli, reads, later):
+    file = cli.write("1\n", "v")
+    step = {"id": "a", "shell": "echo 2 >v", "snapshot": {"shell": reads}}
+    step["compensate"] = {"shell": "false", "retry": {"attempts": 1}}
+    cli.run(json.dumps({"secrets": ["TOKEN"], "steps": [step]}), env=SECRETS, code=0)
+    file.write_text(f"{later}\n")
+    cli("compensate", "last", env=SECRETS, code=4)
+    assert "which has changed" in cli("resume", "last", env={"TOKEN": "newer"}, code=4).output
+    assert not re.search(r"top\W+secret", cli("export", "last", "--include-sensitive").stdout)
 
 
 def test_the_diff_needs_one_run_and_says_if_it_has_no_snapshot(cli):

@@ -73,8 +73,8 @@ def _awk_only_prints(words: list[Word]) -> bool:
     for word in rest:
         if word.text.startswith(("-F", "-v")):
             word = next(rest, word) if word.value in ("-F", "-v") else word
-            if word.value is None and not re.fullmatch(r'[\w=-]*"[^"@]*"', word.text):
-                return False  # It may be split into more arguments.
+            if word.value is None and not re.fullmatch(r'(?!-.")[\w=-]*"[^"@]*"', word.text):
+                return False  # It may be split, or be empty and take the next argument.
             continue
         program = word.value
         if program is None or re.search(r"^-|system|getline|extension|@|\\\r?\n", program):

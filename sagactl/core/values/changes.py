@@ -147,18 +147,18 @@ class ByField(Whole):
         """The thing as it is now, less the step's change. In a patch, null removes a field."""
         if not self._are_records(now, after):
             return self._recounted(now, after)
-        wanted, touched = now, set()
-        for place in _changed_fields(self.before, after):
+        before, wanted, touched = self.before, now, set()
+        for place in _changed_fields(before, after):
             is_as_left = not _differ(after, now, place) and not self._is_counter(place, after)
             is_reset = is_as_left and not (is_patch and _is_time(part_at(after, place)))
-            old = part_at(self.before, place)
+            old = part_at(before, place)
             is_new = old in (ABSENT, None)
             is_gone = is_new and not isinstance(part_at(now, place[:-1]), dict)
             is_reset &= not (is_new and self._is_read_late)
             if (self._is_asked_for(place, after) or is_reset) and not is_gone:
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
-            elif self._is_sent(place):
+            elif not place[1:] and self._is_sent(place) and _moves_by_itself(place, before, after):
                 touched.add(place[0])  # A server may insist on being told the present version.
         for place in () if is_patch else self._dropped_nulls(now, after):
             wanted = _with(wanted, place, None)

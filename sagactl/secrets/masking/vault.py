@@ -37,6 +37,8 @@ _FREE_FIELDS = frozenset(
     "result error origin items inputs outputs prompt note request diff".split()
 )
 _GIVE_RESULTS = (EventType.ATTEMPT_SUCCEEDED, EventType.STEP_RESOLVED)
+# Ends the reason why a result's field is incomplete, if that is a rotation.
+HAS_CHANGED = "which has changed; set that as it was"
 _OF_READING = ".r"
 _WORD = re.compile(r"[^\W_]+")
 # To mask a shorter setting, such as `0` or `on`, would make all that follows unreadable.
@@ -308,8 +310,7 @@ class Vault:
             try:
                 result[key] = self.unseal(value)
             except ChangedSecretError as error:
-                result[key] = shown(value)
-                stale[key] = f"it held secret {error}, which has changed; set that as it was"
+                result[key], stale[key] = shown(value), f"it held secret {error}, {HAS_CHANGED}"
         return result | {"incomplete": result.get("incomplete", {}) | stale} if stale else result
 
     def expect_readings(self, *public: str) -> None:

@@ -36,7 +36,7 @@ def test_what_only_reads(script):
         *['sed p "$a"', "sed 's/[/]/g;s/w a/b/'", "sed 'w a' -e p", "sed -e p -e 'w a'"],
         *["awk '{print >a}'", "awk '{print | a}'", "awk '{a | getline}'", "awk '{system(a)}'"],
         *["awk -f a", 'awk "$a"', "awk -v a=$b 1", "awk -i inplace 1 a", "awk '{@a()}'"],
-        *["sed p *", "uniq a b"],
+        *["sed p *", "uniq a b", 'awk -F"$a" , "$b"'],
         *["ls | cat | cat\nrm a 2>&1", "echo ==\nrm a", "echo\n\\rm a"],
     ],
 )

@@ -53,6 +53,13 @@ def test_a_patch_that_sent_a_version_is_undone_with_the_present_one(version):
     assert rule.restored(now, after, is_patch=True) == {"size": 1, "version": version}
 
 
+def test_a_version_inside_a_field_does_not_have_the_rest_of_that_field_sent():
+    before = {"size": 1, "auth": {"version": 3, "password": "REDACTED"}, "id": 7}
+    after = before | {"size": 2, "auth": before["auth"] | {"version": 4}}
+    rule = ByField(before, {"size": 2, "auth": {"version": 3}})
+    assert rule.restored(after, after, is_patch=True) == {"size": 1}
+
+
 def test_a_field_that_was_sent_as_it_was_and_moved_all_the_same_is_put_back():
     before, after = {"plan": "small", "seats": 1}, {"plan": "large", "seats": 5}
     rule = ByField(before, before | {"plan": "large"})
