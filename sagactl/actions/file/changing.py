@@ -146,6 +146,8 @@ class Work:
         if now.identity != goal.identity and goal.type != ABSENT:
             commands += [f"_folder {each}" for each in self._folders()]
             commands = await self._staging(commands, now, goal, content)
+        # All paths share sixteen locks, so that none need ever be removed.
+        commands.append(f"_take_turn {short_name(found['path'])[0]}")
         commands.append(f"_expect {quote(found['seen'])}")
         commands += self._landing(now, goal, saves and now.type == FILE)
         if self._request.restores:

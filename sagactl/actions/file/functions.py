@@ -109,6 +109,8 @@ _prune() {
 _create() { set -C; true >"$_new"; set -- $?; set +C; return "$1"; }
 _fill() { _put "$1" 2>/dev/null >>"$_new" || _no "it cannot be written; is its disk full?"; }
 _validate() { SAGA_SSH_ATTEMPT=$2 sh -c "$1" sh "$_new" || { _stage="invalid $?"; false; }; }
+# Until the order ends, so that no other attempt lands between this one's last look and its landing.
+_take_turn() { { command exec 9>>"${_run%/*}/.lock-$1" && flock 9; } 2>/dev/null; true; }
 _expect() { _describe "$_path" && { [ "$_seen" = "$1" ] || { _stage=changed; false; }; }; }
 _sync() { sync "$@" 2>/dev/null || sync; }
 _holds() {
@@ -149,6 +151,7 @@ _start() { _path=$1 _stage= _new= _seen= _intent= _names=; }
 _end() {
   [ "$1" = 0 ] || [ -z "$_new" ] || rm -rf "$_new" "$_new.d"
   [ "$_stage" != landing ] || echo "$_seq over" >>"$_log"
+  exec 9>&-
   _part; printf '%s\n' "$1" "$_stage" "$_intent" "$_names"; printf %s "$_seen"
   _part; printf %s "$_path"
 }

@@ -10,6 +10,7 @@ from sagactl.errors import UsageError
 from sagactl.spec.checking.references import References
 from sagactl.spec.checking.schema import ACTION_PROPERTIES, SOURCE_KEYS
 from sagactl.spec.checking.shape import check_input_schema, check_shape
+from sagactl.spec.checking.shared_files import check_shared_files
 from sagactl.spec.compiler import FAILED_STEP, sleep_template
 from sagactl.spec.default_headers import HomeOrigin
 from sagactl.spec.definition import read_source
@@ -165,6 +166,7 @@ class Checks:
                 message = f"'{key}' does nothing here: {misplaced[key]}"
                 yield Finding((*path, key), message, at_key=True)
         yield from _constants(step, path)
+        yield from check_shared_files(step, path)
 
     def _exactly_one(
         self, spec: ActionSpec, path: Path, keys: Collection[str]

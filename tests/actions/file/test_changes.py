@@ -258,6 +258,16 @@ def test_a_file_that_someone_has_removed_is_not_brought_back_unasked(cli, conf):
     assert not conf.exists()
 
 
+def test_runs_that_edit_one_file_at_once_lose_no_line(cli, conf):
+    edit = step("add", path="conf", line={"text": "${{ inputs.name }}"})
+    edit["retry"] = {"attempts": 50, "backoff": "10ms", "factor": 1}
+    names = [f"line{number}" for number in range(8)]
+    rows = cli.write("\n".join(["name", *names]), "rows.csv")
+    file = cli.write(saga(edit, inputs={"name": {"type": "string"}}))
+    cli("run", file, "--batch", rows, "--concurrency", "8", code=0)
+    assert sorted(cli.lines("conf")) == [*names, "old-words-inside"]
+
+
 def test_a_file_can_be_an_undo_an_on_change_and_in_finally(cli):
     first = {"id": "first", "shell": "true", "compensate": {"file": put(path="undone")["file"]}}
     second = put() | {"on_change": {"file": put(path="noted")["file"]}}
@@ -399,13 +409,15 @@ def test_a_user_changes_only_what_it_can_give_back(cli, conf):
 def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
     (cli.folder / "binary").write_bytes(b"\0\1")
     steps = [
-        put(content="new ${{ secrets.KEY }}\n", mode="0600", validate="false %s"),
+        put(content="new words\n", mode="0600", validate="false %s"),
+        put("key", path="key", content="new ${{ secrets.KEY }}\n"),
         step("copy", path="made/copy", source="binary"),
     ]
     path, env = cli.write(saga(*steps, secrets=["KEY"])), {"KEY": SECRET}
     text = cli("plan", path, "--diff", code=0, env=env).output
     data = cli("plan", path, "--diff", "--json", code=0, env=env)
     assert all(part in text for part in ("-old-words-inside", "+new ", "0600", "checksum"))
+    assert "+new ***" in text
     assert "@@ -1 +1 @@" in text
     assert "old-words-inside" in json.dumps(data.json)
     assert SECRET not in text + data.output
