@@ -6,8 +6,8 @@ from collections.abc import Callable
 from sagactl.actions.script.syntax import Word
 
 READERS = frozenset(
-    """awk basename cat cksum cmp comm cut date df diff dirname du egrep expr fgrep free getent grep
-    head hostname id jq ls md5sum nproc paste pgrep pidof printenv ps readlink realpath sed seq
+    """awk basename cat cksum cmp comm cut date df diff dirname du egrep expr fgrep free getent git
+    grep head hostname id jq ls md5sum nproc paste pgrep pidof printenv ps readlink realpath sed seq
     sha1sum sha256sum sha512sum sleep sort stat tac tail tr uname uniq uptime wc which
     whoami""".split()
 )
@@ -90,6 +90,7 @@ _CHECKS: dict[str | None, Callable[[list[Word]], bool]] = {
     "command": lambda words: _only(words[:1], "-v -V"),
     "date": _only_shows_date,
     "exec": lambda words: not words,
+    "git": lambda words: _only(words[:1], "describe ls-files merge-base rev-parse show-ref status"),
     "hostname": lambda words: _only(words, "-A -I -d -f -i -s --fqdn --long --short"),
     "mapfile": lambda words: _lacks_flag(words, "C"),
     "sed": _sed_only_prints,

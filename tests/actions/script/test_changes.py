@@ -15,6 +15,7 @@ from sagactl.actions.script.changes import can_stop_halfway, changing_commands
         "ls | cat | wc -l\necho a >&2",
         "if [ $? -ne 0 ]\nthen echo é; fi",
         'say() { echo "$1"; }; say hi',
+        'git status --porcelain | wc -l; git rev-parse --verify "$tag"',
         "df / | awk 'NR > 1 && /a|b/ {print $5}' | sed 's/%//' | sort | uniq -c",
         """awk -F: -v user="$1" '$1 == user {printf "%s", $3}' "$file\"""",
         "sed -nE -e '/^port/ {s|.*=[ \\t]*||p; q}' -e '2,$!d' conf",
@@ -36,7 +37,7 @@ def test_what_only_reads(script):
         *['sed p "$a"', "sed 's/[/]/g;s/w a/b/'", "sed 'w a' -e p", "sed -e p -e 'w a'"],
         *["awk '{print >a}'", "awk '{print | a}'", "awk '{a | getline}'", "awk '{system(a)}'"],
         *["awk -f a", 'awk "$a"', "awk -v a=$b 1", "awk -i inplace 1 a", "awk '{@a()}'"],
-        *["sed p *", "uniq a b", 'awk -F"$a" , "$b"'],
+        *["sed p *", "uniq a b", "git tag a", "git -c a=b status", 'awk -F"$a" , "$b"'],
         *["ls | cat | cat\nrm a 2>&1", "echo ==\nrm a", "echo\n\\rm a"],
     ],
 )
