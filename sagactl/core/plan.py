@@ -183,6 +183,8 @@ class Snapshot(Struct, frozen=True):
     value: Template[object]
     # For `restore`: gives what the step sends, by which its change is told from the others.
     sent: Template[object] | None = None
+    # The saga says what to compare, so a command's last line break does not count.
+    is_picked: bool = False
 
 
 class Source(Struct, frozen=True):

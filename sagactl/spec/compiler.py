@@ -271,7 +271,8 @@ class _Compiler:
         readings = {Moment.BEFORE: step.look, Moment.AFTER: step.probe}
         for moment in (Moment.NOW, Moment.UNDONE):
             readings[moment] = replace(later, moment=moment, retry=as_an_undo)
-        step.snapshot = Snapshot(readings, snapshots.value_template(read, spec))
+        value = snapshots.value_template(read, spec)
+        step.snapshot = Snapshot(readings, value, is_picked="value" in read)
         # No failure is taken at its word, and no script is parsed: the next reading tells.
         step.action = replace(step.action, atomic=False, watched_script="")
         step.owns_what_it_undoes = True

@@ -1,5 +1,6 @@
 """What every engine must do with snapshots."""
 
+import json
 import threading
 
 import pytest
@@ -153,3 +154,18 @@ def test_a_mask_in_an_export_from_temporal_is_never_put_back(hosted):
     assert "left out the readings" in cli("compensate", run_id, env=here, code=2).stderr
     cli("compensate", run_id, "--force", env=here, code=4)
     assert hosted.things == {}
+
+
+@pytest.mark.parametrize(
+    ("undo", "code", "left"),
+    [
+        ({"shell": "cat >conf", "stdin": "${{ steps.a.before.stdout }}"}, 3, "on\n"),
+        ({"shell": "printf on >conf"}, 4, "on"),
+    ],
+)
+def test_a_last_line_break_is_part_of_what_a_command_reads(cli, undo, code, left):
+    file = cli.write("on\n", "conf")
+    step = {"id": "a", "shell": "printf on >conf", "snapshot": {"shell": "cat conf"}}
+    steps = [step | {"compensate": undo}, {"id": "fails", "shell": "false"}]
+    cli.run(json.dumps({"steps": steps}), code=code)
+    assert file.read_text() == left

@@ -7,6 +7,7 @@ from sagactl.core.plan import ExpressionError
 from sagactl.core.steps import Reading
 from sagactl.core.values.changes import ABSENT, ByField, Place, Whole, differences
 from sagactl.core.values.names import RunNames
+from sagactl.core.values.results import AS_PRINTED, ResultView
 from sagactl.errors import some_of
 
 
@@ -17,8 +18,17 @@ class Compared:
         if snapshot is None or readings is None:
             raise ExpressionError(f"the snapshot of {names.step.path} has not been read")
 
+        # A command's `stdout` lacks its last line break, which is put back where those differ.
+        taken = (readings.before, readings.after, now or readings.now)
+        endings = {each.result.get("ending") for each in taken if each and each.exists}
+
         def value_of(reading: Reading) -> object:
-            return snapshot.value(names.with_reading(reading)) if reading.exists else ABSENT
+            if not reading.exists:
+                return ABSENT
+            read = names.with_reading(reading)
+            if len(endings) > 1 and not snapshot.is_picked:
+                return cast(ResultView, read["result"])[AS_PRINTED]
+            return snapshot.value(read)
 
         self.before, self.now = value_of(readings.before), value_of(now or readings.now)
         self.after = value_of(readings.after) if readings.after else self.now
