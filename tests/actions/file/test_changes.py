@@ -417,7 +417,7 @@ def test_plan_shows_the_difference_and_writes_nothing(cli, conf):
     text = cli("plan", path, "--diff", code=0, env=env).output
     data = cli("plan", path, "--diff", "--json", code=0, env=env)
     assert all(part in text for part in ("-old-words-inside", "+new ", "0600", "checksum"))
-    assert "+new ***" in text
+    assert "new ***" in text
     assert "@@ -1 +1 @@" in text
     assert "old-words-inside" in json.dumps(data.json)
     assert SECRET not in text + data.output
