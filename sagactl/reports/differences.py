@@ -36,8 +36,12 @@ def _masked_like(value: object, other: object) -> object:
     if isinstance(value, dict) and isinstance(other, dict):
         return {key: _masked_like(part, other.get(key)) for key, part in value.items()}
     if isinstance(value, list) and isinstance(other, list):
-        secret = [item for item in other if MASK in to_readable_json(item) and item not in value]
-        return [item if item in other else reduce(_masked_like, secret, item) for item in value]
+        own, others = ({to_readable_json(item): item for item in each} for each in (value, other))
+        secret = [item for text, item in others.items() if MASK in text and text not in own]
+        return [
+            item if to_readable_json(item) in others else reduce(_masked_like, secret, item)
+            for item in value
+        ]
     if not (isinstance(other, str) and MASK in other):
         return value
     if isinstance(value, str) and "\n" in value:

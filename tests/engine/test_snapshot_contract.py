@@ -169,3 +169,11 @@ def test_a_last_line_break_is_part_of_what_a_command_reads(cli, undo, code, left
     steps = [step | {"compensate": undo}, {"id": "fails", "shell": "false"}]
     cli.run(json.dumps({"steps": steps}), code=code)
     assert file.read_text() == left
+
+
+def test_the_question_after_half_an_undo_says_that_the_change_may_be_its_own(cli):
+    cli.write("old\n", "conf")
+    step = {"id": "a", "shell": "echo new >conf", "snapshot": {"shell": "cat conf"}}
+    undo = {"shell": "echo o >conf; false", "retry": {"backoff": "1ms"}}
+    steps = [step | {"compensate": undo}, {"id": "fails", "shell": "false"}]
+    assert "its own unfinished undo" in cli.run(json.dumps({"steps": steps}), code=4).output

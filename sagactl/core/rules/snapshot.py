@@ -68,7 +68,7 @@ def check(
     if has_acted is False:
         decisions.record(E.STEP_COMPENSATED, step, verified=True)
     elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
-        if step.undo and step.undo.effect is not Effect.NONE:
+        if step.undo and (step.undo.action.is_command or step.undo.effect is not Effect.NONE):
             why_not += ", unless that is the work of its own unfinished undo"
         _give_up(decisions, step, why_not, asks=True)
     elif compared.left() or _is_undo_half_done(step):
