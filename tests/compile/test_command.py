@@ -54,7 +54,7 @@ def test_files_and_what_closes_a_group_are_refused_by_name(cli, target):
             concurrency: 50%
             steps:
               - id: conf
-                file: {path: conf, content: new}
+                file: {path: "${{ item }}", content: new}
                 on_change: {shell: ./reload}
             on_change: {shell: ./reload}
             finally: [{id: tidy, shell: ./tidy}]

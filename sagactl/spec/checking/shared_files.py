@@ -16,7 +16,8 @@ _CANNOT = "which no rollback could put back in order"
 def check_shared_files(step: StepSpec, path: Path) -> Iterator[Finding]:
     if path[0] != "steps":
         return
-    if "foreach" in step and step.get("concurrency", 1) != 1:
+    items = step.get("foreach", [])
+    if (isinstance(items, str) or len(items) > 1) and step.get("concurrency", 1) != 1:
         for at, _ in _fixed_files(step, path):
             message = f"the items of {step.get('id')} would change this path at once, {_CANNOT}; "
             yield Finding(at, message + "change it outside the loop, or remove `concurrency`")

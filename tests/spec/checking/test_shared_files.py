@@ -21,6 +21,7 @@ def branches(*steps, **more):
     ("step", "advice"),
     [
         (loop(**put()), "remove `concurrency`"),
+        (loop(**put(), foreach="['a', 'b']"), "remove `concurrency`"),
         (loop(host="${{ item }}", steps=[put(host="lb1")]), "remove `concurrency`"),
         (branches(put(), {"id": "group", "steps": [put("other")]}), "one after the other"),
     ],
@@ -33,6 +34,7 @@ def test_what_is_refused(files, step, advice):
     "step",
     [
         loop(**put(), concurrency=1),
+        loop(**put(), foreach=["only"]),
         loop(**put(path="${{ item }}")),
         loop(**put(compensate="none")),
         loop(host="${{ item }}", steps=[put()]),
