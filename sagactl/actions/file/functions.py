@@ -12,14 +12,15 @@ and `STEP.log`, to which every attempt adds lines under its number:
 So an attempt that outlives its runner either lands before the next one looks, or never does. A new
 thing is made beside the path and renamed over it. `FOLDER.STEP` marks a folder that a step made on
 the way, and `FOLDER.left` one that it could not remove, for the last file in it to take along.
+Beside the runs' folders are the `.lock-X` files, on which the changes of all runs take turns.
 """
 
 import os
 from hashlib import blake2b
 
 
-def short_name(key_or_folder: str) -> str:
-    return blake2b(os.fsencode(key_or_folder), digest_size=8).hexdigest()
+def short_name(key_or_path: str) -> str:
+    return blake2b(os.fsencode(key_or_path), digest_size=8).hexdigest()
 
 
 def old_copy(store: object, forward_key: str) -> str:

@@ -88,9 +88,9 @@ def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
 def _obstacle(compared: Compared, has_acted: bool | None) -> str | None:
     if has_acted is None:
         return f"finds {named(compared.changed())} changed, and cannot tell by whom"
-    if (places := compared.overwritten()) and compared.now is ABSENT:
-        return "would bring back what someone has since removed"
-    if places:
+    if places := compared.overwritten():
+        if compared.now is ABSENT:
+            return "would bring back what someone has since removed"
         return f"would overwrite a later change to {named(places)}"
     if places := compared.unseen():
         return f"cannot put back {named(places)}, which it sent and a GET does not show"

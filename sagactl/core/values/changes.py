@@ -160,8 +160,9 @@ class ByField(Whole):
                 touched.add(place[0])
             elif not place[1:] and self._is_sent(place) and _moves_by_itself(place, before, after):
                 touched.add(place[0])  # A server may insist on being told the present version.
-        for place in () if is_patch else self._dropped_nulls(now, after):
-            wanted = _with(wanted, place, None)
+        if not is_patch:
+            for place in self._dropped_nulls(now, after):
+                wanted = _with(wanted, place, None)
         assert isinstance(wanted, dict)
         if not is_patch or self._may_have_replaced(after):
             return wanted
