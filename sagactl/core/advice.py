@@ -232,7 +232,10 @@ def _retries(state: RunState, given: Circumstances) -> Iterator[Advice]:
 
 def _carrying_on(state: RunState) -> Iterator[Advice]:
     if unsafe := [s for s in state.in_flight if s.current and not s.current.action.idempotent]:
-        yield "resume", "", f"carry on, or ask if {_named(unsafe)} is in doubt"
+        if all(step.readings for step in unsafe):
+            yield "resume", "", f"carry on, or fail {_named(unsafe)} if cut short after a change"
+        else:
+            yield "resume", "", f"carry on, or ask if {_named(unsafe)} is in doubt"
         yield "resume", "--retry", f"repeat {_named(unsafe)} if in doubt"
     else:
         yield "resume", "", "carry on"

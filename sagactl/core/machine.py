@@ -32,6 +32,7 @@ from sagactl.core.rules import wait as wait_rules
 from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.rules.decisions import Decisions, saga_policy
 from sagactl.core.rules.repair import objection_to, resolve, take_choice
+from sagactl.core.rules.sharing import has_been_cleared
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
@@ -294,10 +295,16 @@ class Machine:
             self._decisions.record(E.RUN_COMPENSATED)
 
     def _get_stuck(self) -> None:
-        if any(map(is_contested, self.state.steps.values())):
-            self._pause()  # It takes a decision, and no retry can help.
+        state = self.state
+        if contested := list(filter(is_contested, state.steps.values())):
+            is_undoing = state.phase is Phase.COMPENSATION
+            if is_undoing and any(has_been_cleared(state, step) for step in contested):
+                self._decisions.record(E.RUN_PAUSED)
+                self._resume(Resume("sagactl"), "a later change was this run's own, and is undone")
+            else:
+                self._pause()  # It takes a decision, and no retry can help.
             return
-        delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
+        delay_s = STUCK_SCHEDULE.delay_s(state.times_stuck + 1, jitter=0.0)
         self._decisions.record(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
         self._escalate()
 

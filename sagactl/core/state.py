@@ -134,7 +134,8 @@ class RunState(StepTree):
             step.children = step.closers = ()
         for steps in (self.steps, self.in_flight, self.waiting, self.held, self.pivots):
             steps.clear()
-        self.turned_back.clear()
+        for steps in (self.turned_back, *self.things.values()):
+            steps.clear()
 
     def _open_epilogue(self, plan: Step, parts: list[tuple[StepState, tuple[Step, ...]]]) -> None:
         """Each pass has paths of its own, and so keys of its own."""

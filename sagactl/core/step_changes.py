@@ -179,7 +179,10 @@ def _step_checked(tree: StepTree, step: StepState, event: EventOf[d.Check]) -> N
     if look.action.moment and exists is not None:
         reading = Reading(exists, look.outcome.result or {})
         if look.action.is_look or step.readings is None:
-            step.readings = Readings(reading, reading)
+            step.readings = Readings(reading, reading, before_seq=event.seq)
+            if thing := reading.result.get("thing"):
+                step.readings.sharers = sharers = tree.things.setdefault(thing, {})
+                sharers[step] = None
         step.readings.now = reading
     if not look.action.is_look:
         return
@@ -307,6 +310,7 @@ def _step_compensated(tree: StepTree, step: StepState, event: EventOf[d.Undone])
     step.compensation_error = None
     if step.readings:
         step.readings.is_verified = event.data.get("verified", False)
+        step.readings.undone_seq = event.seq
     if event.data.get("skipped"):
         step.kept = Kept.CONDITION
     if step.owes_undo:

@@ -1,6 +1,6 @@
 """The state of one step in one run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 
 from msgspec import Struct, field
@@ -105,14 +105,18 @@ class Readings(Entity):
     now: Reading
     after: Reading | None = None
     has_changed: bool = False
-    # The event that started the latest reading for an undo.
+    # The events that took in `before`, started the latest reading, and ended the undo.
+    before_seq: int = 0
     asked_seq: int = 0
+    undone_seq: int = 0
     # Its compensations have succeeded, and only the reading that confirms them is left.
     is_undo_over: bool = False
     is_verified: bool = False
     # The undo waits for a person; or a person has said to go ahead with it.
     is_contested: bool = False
     is_overruled: bool = False
+    # The steps that have read the same thing, this one included, if its reading names it.
+    sharers: "Collection[StepState]" = ()
 
 
 class StepState(Entity):

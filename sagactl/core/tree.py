@@ -21,6 +21,8 @@ class StepTree:
         self.pivots: dict[StepState, None] = {}
         # The units that have turned back, in that order.
         self.turned_back: dict[StepState, None] = {}
+        # The steps whose first reading has named each `thing`, as that of a file does.
+        self.things: dict[object, dict[StepState, None]] = {}
         # The sagas that have started and have `finally` steps, outermost first.
         self.to_clean_up: list[StepState] = []
         self.root = StepState(plan.root, "", Scope(inputs), None)

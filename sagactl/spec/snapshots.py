@@ -129,7 +129,8 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
             return request
         readings = names.step.readings
         before, now = (names.revealed(r.result, True) for r in (readings.before, readings.now))
-        return request._replace(before=before, now=now, has_changed=readings.has_changed)
+        request = request._replace(before=before, now=now, has_changed=readings.has_changed)
+        return request._replace(is_shared=len(readings.sharers) > 1)
 
     return replace(action, render=render)
 

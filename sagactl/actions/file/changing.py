@@ -53,6 +53,7 @@ class Work:
         if {"", ".", ".."} & set(reply.path.split("/")[1:]):
             raise FileError("it does not name one file or folder")
         found = _found(reply) | {"store": f"{self._shell.store}/{self._call.run.run_id}"}
+        found["thing"] = short_name(f"{self._request.remote.host}:{reply.path}")
         if names := reply.names.split()[2:4]:
             found["names"] = names
         return found | ({} if self._request.remote.host else {"machine": os.uname().nodename})
@@ -61,7 +62,8 @@ class Work:
         """Bars the step's earlier attempts first, and clears away what they have left."""
         before = State.of(self._before)
         commands = [*self._fence(), *self._pruning(before), '_describe "$_path"']
-        commands.append(f"_forget_if {quote(self._before['seen'])}")
+        if not self._request.is_shared:
+            commands.append(f"_forget_if {quote(self._before['seen'])}")
         reply = await self._run(commands)
         is_elsewhere = self._before.get("machine", here := os.uname().nodename) != here
         if not reply.intent and (self._request.has_changed or is_elsewhere):

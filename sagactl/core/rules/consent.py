@@ -19,7 +19,18 @@ def repeat_needs_consent(step: StepState) -> bool:
     attempts = step.current
     if attempts is None or attempts.effect is Effect.NONE:
         return False
+    if attempts.effect.is_unsure and may_repeat_over_others(step):
+        return True
     return not attempts.action.idempotent or attempts.activity is Activity.RUNNING
+
+
+def may_repeat_over_others(step: StepState) -> bool:
+    """After a crash anyone may have written, and `restore` can tell their change from its own."""
+    forward, snapshot = step.forward, step.plan.snapshot
+    if forward is None or snapshot is None or snapshot.sent is None:
+        return False
+    is_due = forward.action.idempotent and not (step.current and step.current.goes_back)
+    return is_due and forward.was_lost
 
 
 def undo_needs_consent(step: StepState) -> bool:

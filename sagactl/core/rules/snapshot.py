@@ -7,12 +7,16 @@
 |                  | N = A   | Undo                                                   |
 |                  | Neither | Someone else has changed it: ask                       |
 | After the undo   | N ≠ B   | The undo has failed                                    |
+
+`sharing.py` adds the rules for steps that have changed the same thing.
 """
 
 from sagactl.core.event_data import Check, Finding, StuckStep
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import ExpressionError, Moment, Retry
+from sagactl.core.rules import sharing
+from sagactl.core.rules.consent import may_repeat_over_others
 from sagactl.core.rules.decisions import Decisions
 from sagactl.core.steps import Attempts, Reading, StepState
 from sagactl.core.values.changes import ABSENT
@@ -39,8 +43,11 @@ def finding_of(decisions: Decisions, step: StepState, attempts: Attempts, exists
     except ExpressionError:
         return {"happened": None}
     has_acted = compared.has_acted(step.effect is Effect.APPLIED)
-    if has_acted is False and step.result and step.result.get("status") == _ACCEPTED:
-        has_acted = None  # The service has only promised to do it.
+    result = step.result or {}
+    if has_acted is False and (result.get("status") == _ACCEPTED or result.get("acted")):
+        has_acted = None  # The service has only promised to do it, or it has been put back since.
+    if may_repeat_over_others(step) and compared.rule.others_in(compared.now):
+        has_acted = None  # That leaves it in doubt, and so it is not sent again.
     return {"happened": has_acted, "exists": exists}
 
 
@@ -65,7 +72,11 @@ def check(
         decisions.record(E.STEP_PROBED, step, happened=True, exists=exists)
     else:
         record_reading(decisions, step, attempts, exists)
-    if has_acted is False:
+    if not readings.is_overruled and (later := sharing.later_change(step)):
+        _give_up(decisions, step, f"would overwrite a later change by {later.path}", asks=True)
+    elif sharing.is_back_further(decisions, step, compared):
+        decisions.record(E.STEP_COMPENSATED, step)
+    elif has_acted is False:
         decisions.record(E.STEP_COMPENSATED, step, verified=True)
     elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
         if step.undo and (step.undo.action.is_command or step.undo.effect is not Effect.NONE):
@@ -107,15 +118,16 @@ def _verify(
     decisions: Decisions, step: StepState, attempts: Attempts, compared: Compared, exists: bool
 ) -> None:
     left = compared.left()
-    if left and attempts.count < _REREADS.attempts:
+    is_further = sharing.is_back_further(decisions, step, compared)
+    if left and not is_further and attempts.count < _REREADS.attempts:
         until = decisions.now + _REREADS.delay_s(attempts.count, jitter=0.0)
         decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
         return
     record_reading(decisions, step, attempts, exists)
-    if left:
+    if left and not is_further:
         _give_up(decisions, step, f"its undo has run, but did not put back {named(left)}")
     else:
-        decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
+        decisions.record(E.STEP_COMPENSATED, step, verified=not (left or compared.unseen()))
 
 
 def _compared(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Compared:

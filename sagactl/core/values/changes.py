@@ -56,6 +56,10 @@ class Whole:
         """Whether all that has changed is known to be the step's work."""
         return is_same(self.before, now)
 
+    def others_in(self, now: object) -> list[Place]:
+        """The changes that a step in doubt does not account for."""
+        return []
+
     def left_in(self, now: object, after: object) -> list[Place]:
         """The parts of the step's change that are not as they were before it."""
         return list(differences(self.before, now))
@@ -107,6 +111,15 @@ class ByField(Whole):
         if changed == [()]:
             return self._sent is not None and not self._changes(self._sent, now)
         return all(self._is_wanted(place) and self._holds(now, place) for place in changed)
+
+    def others_in(self, now: object) -> list[Place]:
+        if self._sent is None or self.before is ABSENT:
+            return []
+        unsent = [place for place in self._changes(self.before, now) if not self._holds(now, place)]
+        if not self.has_acted(now, False):
+            return unsent
+        # A field that it left out may have been reset, but a new one may be anyone's.
+        return [place for place in unsent if part_at(self.before, place) in (ABSENT, None)]
 
     def left_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):

@@ -1,6 +1,7 @@
 """Finds `file` steps that would change one path at the same time.
 
-The undo puts back a whole file, so theirs would have to take turns in an order that nothing keeps.
+Each would use up the others' retries. And as an undo puts back a whole file, none could be undone
+alone.
 """
 
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from sagactl.spec.problems import Finding, Path
 from sagactl.spec.saga import StepSpec
 from sagactl.spec.walking import children_of, remote_of
 
-_CANNOT = "which no rollback could put back in order"
+_CANNOT = "and they would get in each other's way"
 
 
 def check_shared_files(step: StepSpec, path: Path) -> Iterator[Finding]:

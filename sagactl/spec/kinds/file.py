@@ -204,7 +204,7 @@ def _checked(key: str, text: str) -> str:
 def _fault_as_written(key: str, text: str) -> str | None:
     if key == "validate":
         if OPENING in text:
-            return "a placeholder in a script would run data as code"
+            return "a placeholder in a script would run data as code; pass it in the step's env"
         return None if "%s" in text else "write %s where the path of the new content goes"
     if OPENING in text:
         return "a template is stored with the run, so its name has no placeholders" * (

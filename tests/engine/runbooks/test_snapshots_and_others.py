@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support.cli import wait_until
-from tests.support.things import PASSWORD, Things
+from tests.support.things import PASSWORD, PIN, Things
 
 pytestmark = pytest.mark.slow
 
@@ -65,6 +65,33 @@ def test_a_restore_in_flight_can_be_amended(cli, things, server):
     report = cli("resume", "last", "--amend", amended, "--json", code=3).json
     assert report["effects"]["verified"] == ["set"]
     assert server.requests[-1].headers["X-Team"] == "ops"
+
+
+@pytest.mark.parametrize(
+    ("has_landed", "theirs", "code", "left"),
+    [
+        (True, {}, 0, {"max": 2}),
+        (False, {}, 0, {"max": 2}),
+        (True, {"max": 7}, 4, {"max": 7}),
+        (True, {"note": "theirs"}, 3, {"max": 1, "note": "theirs"}),
+        (False, {"note": "theirs"}, 3, {"max": 1, "note": "theirs"}),
+    ],
+)
+def test_a_put_cut_short_is_not_repeated_over_a_later_change(
+    cli, things, server, has_landed, theirs, code, left
+):
+    def crash(request):
+        runner.kill()
+        return things.answer(request) if has_landed else None
+
+    server.on("PUT /thing", crash, things.answer)
+    saga = SET.replace("PATCH", "PUT").replace("restore", "restore\n        settle: 10ms")
+    runner = cli.start("run", cli.write(saga), "-i", f"api={things.url}")
+    runner.wait()
+    wait_until(lambda: things["/thing"]["max"] == 1 + has_landed)
+    things["/thing"] |= theirs
+    cli("resume", "last", code=code)
+    assert things["/thing"] == {"password": PASSWORD, "pin": PIN, **left}
 
 
 ROTATE = """
