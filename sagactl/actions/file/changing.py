@@ -53,10 +53,11 @@ class Work:
         if {"", ".", ".."} & set(reply.path.split("/")[1:]):
             raise FileError("it does not name one file or folder")
         found = _found(reply) | {"store": f"{self._shell.store}/{self._call.run.run_id}"}
-        found["thing"] = short_name(f"{self._request.remote.host}:{reply.path}")
+        remote = self._request.remote
+        found["thing"] = short_name(repr((remote.host, remote.port, remote.config, reply.path)))
         if names := reply.names.split()[2:4]:
             found["names"] = names
-        return found | ({} if self._request.remote.host else {"machine": os.uname().nodename})
+        return found | ({} if remote.host else {"machine": os.uname().nodename})
 
     async def _read_again(self) -> Found:
         """Bars the step's earlier attempts first, and clears away what they have left."""

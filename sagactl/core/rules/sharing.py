@@ -14,7 +14,8 @@ from sagactl.core.values.comparing import Compared
 
 def later_change(step: StepState) -> StepState | None:
     """One that is still in place, and whose undo would bring this step's change back."""
-    return next((other for other, _ in _others(step, are_later=True) if other.owed), None)
+    later = (other for other, _ in _others(step, are_later=True))
+    return next((other for other in later if other.owed and not other.plan.closes), None)
 
 
 def has_been_cleared(state: RunState, step: StepState) -> bool:
