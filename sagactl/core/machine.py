@@ -27,12 +27,11 @@ from sagactl.core.notices import (
 from sagactl.core.plan import ExpressionError, Policy, Retry
 from sagactl.core.rules import action as action_rules
 from sagactl.core.rules import block as block_rules
-from sagactl.core.rules import units
+from sagactl.core.rules import sharing, units
 from sagactl.core.rules import wait as wait_rules
 from sagactl.core.rules.consent import awaiting_consent, is_contested
 from sagactl.core.rules.decisions import Decisions, saga_policy
 from sagactl.core.rules.repair import objection_to, resolve, take_choice
-from sagactl.core.rules.sharing import has_been_cleared
 from sagactl.core.state import Phase, RunState
 from sagactl.core.transitions import ACTIVE, BUSY, FINISHED, RunStatus
 from sagactl.core.values.json_types import Fields
@@ -158,19 +157,25 @@ class Machine:
             while self._orphans:
                 if (orphan := self._orphans.pop()) in state.in_flight:
                     action_rules.adopt(decisions, orphan)
-            # The list grows as it is walked: each move queues the steps that it may have freed.
-            for step in decisions.ready:
-                if step is state.top:
-                    self._advance_phase()
-                elif step.status in BUSY:
-                    block_rules.advance(decisions, step)
-            decisions.ready.clear()
+            self._make_moves()
+            while decisions.followers and sharing.stop_waiting(decisions):
+                self._make_moves()
             if not state.in_flight and not self.at_rest and not self.is_escalating:
                 self._park_if_idle()
         self._park_until = None
         decided = decisions.events, decisions.calls
         decisions.events, decisions.calls = [], []
         return decided
+
+    def _make_moves(self) -> None:
+        decisions, state = self._decisions, self.state
+        # The list grows as it is walked: each move queues the steps that it may have freed.
+        for step in decisions.ready:
+            if step is state.top:
+                self._advance_phase()
+            elif step.status in BUSY:
+                block_rules.advance(decisions, step)
+        decisions.ready.clear()
 
     def _resume(self, request: Resume, note: str = "") -> None:
         decisions, state = self._decisions, self.state
@@ -295,16 +300,10 @@ class Machine:
             self._decisions.record(E.RUN_COMPENSATED)
 
     def _get_stuck(self) -> None:
-        state = self.state
-        if contested := list(filter(is_contested, state.steps.values())):
-            is_undoing = state.phase is Phase.COMPENSATION
-            if is_undoing and any(has_been_cleared(state, step) for step in contested):
-                self._decisions.record(E.RUN_PAUSED)
-                self._resume(Resume("sagactl"), "a later change was this run's own, and is undone")
-            else:
-                self._pause()  # It takes a decision, and no retry can help.
+        if any(map(is_contested, self.state.steps.values())):
+            self._pause()  # It takes a decision, and no retry can help.
             return
-        delay_s = STUCK_SCHEDULE.delay_s(state.times_stuck + 1, jitter=0.0)
+        delay_s = STUCK_SCHEDULE.delay_s(self.state.times_stuck + 1, jitter=0.0)
         self._decisions.record(E.RUN_STUCK, retry_at=self._decisions.now + delay_s)
         self._escalate()
 

@@ -86,8 +86,8 @@ class FileRequest(NamedTuple):
     is_undoable: bool = False
     # The step is known to have changed the file.
     has_changed: bool = False
-    # Another step has the same path, so one that reads as before may yet need its old content.
-    is_shared: bool = False
+    # Even if it reads as before, another step's undo may bring this step's change back.
+    needs_old_copy: bool = False
 
 
 class Command(NamedTuple):

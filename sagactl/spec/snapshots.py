@@ -7,8 +7,9 @@ from typing import cast
 from msgspec.structs import replace
 
 from sagactl.core.event_data import Result
-from sagactl.core.plan import Action, ExpressionError, MissingError, Names, Template
+from sagactl.core.plan import Action, ExpressionError, MissingError, Moment, Names, Template
 from sagactl.core.rendered import FileRequest, HttpRequest
+from sagactl.core.rules.sharing import later_change
 from sagactl.core.values.changes import ABSENT, ByField, is_same
 from sagactl.core.values.comparing import Compared
 from sagactl.core.values.json_types import Fields, Value
@@ -130,7 +131,8 @@ def with_readings(action: Action, is_undoable: bool, restores: bool = False) -> 
         readings = names.step.readings
         before, now = (names.revealed(r.result, True) for r in (readings.before, readings.now))
         request = request._replace(before=before, now=now, has_changed=readings.has_changed)
-        return request._replace(is_shared=len(readings.sharers) > 1)
+        has_just_acted = action.moment is Moment.AFTER and (names.step.result or {}).get("acted")
+        return request._replace(needs_old_copy=bool(has_just_acted or later_change(names.step)))
 
     return replace(action, render=render)
 

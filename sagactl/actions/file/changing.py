@@ -63,7 +63,7 @@ class Work:
         """Bars the step's earlier attempts first, and clears away what they have left."""
         before = State.of(self._before)
         commands = [*self._fence(), *self._pruning(before), '_describe "$_path"']
-        if not self._request.is_shared:
+        if not self._request.needs_old_copy:
             commands.append(f"_forget_if {quote(self._before['seen'])}")
         reply = await self._run(commands)
         is_elsewhere = self._before.get("machine", here := os.uname().nodename) != here

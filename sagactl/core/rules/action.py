@@ -12,8 +12,8 @@ from sagactl.core.outcomes import Activity, Again, Effect, Ending, Outcome
 from sagactl.core.plan import Action, Condition, ExpressionError, Moment, Names, Policy, Retry
 from sagactl.core.rules import attempt as attempt_rules
 from sagactl.core.rules import probe as probe_rules
+from sagactl.core.rules import sharing, units
 from sagactl.core.rules import snapshot as snapshot_rules
-from sagactl.core.rules import units
 from sagactl.core.rules.consent import facts_of, repeat_needs_consent, undo_needs_consent
 from sagactl.core.rules.decisions import Decisions, policy_for
 from sagactl.core.steps import Attempts, StepState
@@ -71,6 +71,8 @@ def begin_undo(decisions: Decisions, step: StepState) -> None:
 
 def _read_and_go_back(decisions: Decisions, step: StepState) -> None:
     if step.plan.snapshot and step.readings:
+        if sharing.must_wait(decisions, step):
+            return
         moment = Moment.UNDONE if step.readings.is_undo_over else Moment.NOW
         probe_rules.ask(decisions, step, step.plan.snapshot.readings[moment])
     else:
@@ -127,7 +129,7 @@ def advance(decisions: Decisions, step: StepState) -> None:
     if attempts.open_attempt is not None:
         return
     if step.status is Status.COMPENSATING and not attempts.goes_back:
-        _read_and_go_back(decisions, step)  # It is a unit, and has just turned back.
+        _read_and_go_back(decisions, step)  # It has just turned back, or has had to wait.
     # A step that `resolve` took out of a queue may have no outcome to judge.
     elif step.wake_at is None and step not in decisions.state.held and attempts.outcome is not None:
         _judge(decisions, step, attempts)
@@ -170,7 +172,7 @@ def _judge(decisions: Decisions, step: StepState, attempts: Attempts) -> None:
     is_safe = outcome.effect is Effect.NONE or attempts.may_repeat or not repeat_needs_consent(step)
     if losses >= LOSSES.attempts:
         _give_up(decisions, step, attempts, f"{error} ({losses} times in a row)")
-    elif action.poll and again is not Again.NEVER:
+    elif action.poll and again is not Again.NEVER and (is_safe or not attempts.was_lost):
         _poll_again(decisions, step, attempts, error)
     elif is_safe and again is Again.FOR_FREE:
         delay_s = LOSSES.delay_s(losses - 1, jitter=0.0) if losses > 1 else 0.0

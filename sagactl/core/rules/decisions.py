@@ -60,6 +60,8 @@ class Decisions:
         # The steps that may have a move to make. Looking at one too often does no harm.
         self.ready: list[StepState] = []
         self.turns = Turns(self.ready)
+        # For a step, those whose undos wait for its own.
+        self.followers: dict[StepState, dict[StepState, None]] = {}
         self.timers = Timers()
         self.expiries = Timers()
         # A resume has left a question unanswered, which is about to stop the run again.
@@ -93,6 +95,8 @@ class Decisions:
             self.ready.append(step.parent)
             if state.unwinding or state.turned_back:
                 self.turns.forget(step)
+                if not step.owed:
+                    self.ready += self.followers.pop(step, ())
         elif step.wake_at is not None:
             self.set_timer(step)
 

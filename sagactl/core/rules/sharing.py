@@ -1,43 +1,65 @@
 """The rules for steps of one run that have changed the same thing, as their readings name it.
 
 Each undo puts back the whole thing, so they must go newest first. Steps that ran side by side come
-to their undos in any order. So the older one stops, and looks again when the newer one is undone.
+to their undos in any order, so an older one stands aside until the newer one is undone. That is not
+stored, since it follows from what is owed.
 """
 
 from collections.abc import Iterator
 
+from sagactl.core.events import EventType as E
 from sagactl.core.rules.decisions import Decisions
-from sagactl.core.state import RunState
+from sagactl.core.state import Phase
 from sagactl.core.steps import Readings, StepState
-from sagactl.core.values.comparing import Compared
+from sagactl.core.transitions import Status
 
 
 def later_change(step: StepState) -> StepState | None:
-    """One that is still in place, and whose undo would bring this step's change back."""
-    later = (other for other, _ in _others(step, are_later=True))
-    return next((other for other in later if other.owed and not other.plan.closes), None)
+    """The next one that is still in place, whose undo would bring this step's change back."""
+    later = _others(step, are_later=True)
+    owed = {them.before_seq: other for other, them in later if other.owed and not other.plan.closes}
+    return owed[min(owed)] if owed else None
 
 
-def has_been_cleared(state: RunState, step: StepState) -> bool:
-    """Whether a later change has been undone since this step was stopped."""
+def undone_out_of_turn(step: StepState) -> tuple[StepState, Readings] | None:
+    """An earlier change that a person has undone, or had undone, from under this one."""
     assert step.readings is not None
-    since = max(step.readings.asked_seq, state.resumed_seq)
-    return any(theirs.undone_seq > since for _, theirs in _others(step, are_later=True))
-
-
-def is_back_further(decisions: Decisions, step: StepState, compared: Compared) -> bool:
-    """Whether it reads as before an earlier change, as when a person has had that undone first."""
-    readings = step.readings
-    assert readings is not None
-    if not compared.left():
-        return False
-    # Otherwise the step itself may have put it so, as one that ends a maintenance mode does.
-    is_out_of_turn = readings.is_overruled or compared.overwritten()
-    return any(
-        not Compared(decisions.names(other), compared.latest).left()
+    found = [
+        (other, theirs)
         for other, theirs in _others(step, are_later=False)
-        if theirs.undone_seq > readings.before_seq or (other.owed and is_out_of_turn)
-    )
+        if theirs.undone_seq > step.readings.before_seq
+        and (theirs.is_overruled or not theirs.is_verified)
+    ]
+    return max(found, key=lambda each: each[1].is_verified, default=None)
+
+
+def must_wait(decisions: Decisions, step: StepState) -> bool:
+    """If so, its undo is looked at again once it may go on."""
+    if decisions.state.phase is not Phase.COMPENSATION or step.undo is not None:
+        return False
+    if later := later_change(step):
+        decisions.followers.setdefault(later, {})[step] = None
+        decisions.turns.stand_aside(step)
+        return True
+    return not decisions.turns.come_back(step)
+
+
+def stop_waiting(decisions: Decisions) -> bool:
+    """Gives up on the undos that wait for one which nothing can bring about. True if any did."""
+    state, followers = decisions.state, decisions.followers
+    if state.in_flight or state.waiting or state.held:
+        return False
+    decisions.followers = {}
+    for later, steps in followers.items():
+        for step in steps:
+            if step.status is Status.COMPENSATING:
+                holds = not step.plan.continue_when_stuck
+                decisions.record(E.STEP_STUCK, step, error=why_not_before(later), holds=holds)
+    return True
+
+
+def why_not_before(later: StepState) -> str:
+    return f"would overwrite a later change by {later.path}"
 
 
 def _others(step: StepState, are_later: bool) -> Iterator[tuple[StepState, Readings]]:

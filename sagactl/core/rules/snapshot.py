@@ -18,7 +18,7 @@ from sagactl.core.plan import ExpressionError, Moment, Retry
 from sagactl.core.rules import sharing
 from sagactl.core.rules.consent import may_repeat_over_others
 from sagactl.core.rules.decisions import Decisions
-from sagactl.core.steps import Attempts, Reading, StepState
+from sagactl.core.steps import Attempts, Reading, Readings, StepState
 from sagactl.core.values.changes import ABSENT
 from sagactl.core.values.comparing import Compared, named
 
@@ -72,11 +72,9 @@ def check(
         decisions.record(E.STEP_PROBED, step, happened=True, exists=exists)
     else:
         record_reading(decisions, step, attempts, exists)
-    if not readings.is_overruled and (later := sharing.later_change(step)):
-        _give_up(decisions, step, f"would overwrite a later change by {later.path}", asks=True)
-    elif sharing.is_back_further(decisions, step, compared):
-        decisions.record(E.STEP_COMPENSATED, step)
-    elif has_acted is False:
+    if _is_settled_by_others(decisions, step, readings):
+        return False
+    if has_acted is False:
         decisions.record(E.STEP_COMPENSATED, step, verified=True)
     elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
         if step.undo and (step.undo.action.is_command or step.undo.effect is not Effect.NONE):
@@ -87,6 +85,20 @@ def check(
     else:
         decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
     return False
+
+
+def _is_settled_by_others(decisions: Decisions, step: StepState, readings: Readings) -> bool:
+    """Ends an undo that another step's change to the same thing stands in the way of."""
+    if earlier := sharing.undone_out_of_turn(step):
+        if earlier[1].is_verified:
+            decisions.record(E.STEP_COMPENSATED, step)  # That undo took this change along.
+        else:
+            _give_up(decisions, step, f"its undo would bring back the change of {earlier[0].path}")
+    elif not readings.is_overruled and (later := sharing.later_change(step)):
+        _give_up(decisions, step, sharing.why_not_before(later), asks=True)
+    else:
+        return False
+    return True
 
 
 def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
@@ -118,16 +130,15 @@ def _verify(
     decisions: Decisions, step: StepState, attempts: Attempts, compared: Compared, exists: bool
 ) -> None:
     left = compared.left()
-    is_further = sharing.is_back_further(decisions, step, compared)
-    if left and not is_further and attempts.count < _REREADS.attempts:
+    if left and attempts.count < _REREADS.attempts:
         until = decisions.now + _REREADS.delay_s(attempts.count, jitter=0.0)
         decisions.record(E.STEP_WAITING, step, until=until, reason="poll")
         return
     record_reading(decisions, step, attempts, exists)
-    if left and not is_further:
+    if left:
         _give_up(decisions, step, f"its undo has run, but did not put back {named(left)}")
     else:
-        decisions.record(E.STEP_COMPENSATED, step, verified=not (left or compared.unseen()))
+        decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
 
 
 def _compared(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Compared:

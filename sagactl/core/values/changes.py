@@ -87,7 +87,7 @@ class ByField(Whole):
     def __init__(self, before: object, sent: object, is_read_late: bool = False) -> None:
         """`sent` is None if the machine cannot tell, and `ABSENT` for a deletion.
 
-        After a crash the step is read late, so a new field that it did not send may be anyone's.
+        After a crash the step is read late, so what it has neither set nor reset may be anyone's.
         """
         super().__init__(before)
         self._sent, self._is_read_late = sent, is_read_late
@@ -118,8 +118,11 @@ class ByField(Whole):
         unsent = [place for place in self._changes(self.before, now) if not self._holds(now, place)]
         if not self.has_acted(now, False):
             return unsent
-        # A field that it left out may have been reset, but a new one may be anyone's.
-        return [place for place in unsent if part_at(self.before, place) in (ABSENT, None)]
+        return [place for place in unsent if not self._may_be_reset(place)]
+
+    def _may_be_reset(self, place: Place) -> bool:
+        """Whether the step may have changed the field by leaving it out."""
+        return not self._is_sent(place) and part_at(self.before, place) not in (ABSENT, None)
 
     def left_in(self, now: object, after: object) -> list[Place]:
         if not self._are_records(now, after):
@@ -167,7 +170,7 @@ class ByField(Whole):
             old = part_at(before, place)
             is_new = old in (ABSENT, None)
             is_gone = is_new and not isinstance(part_at(now, place[:-1]), dict)
-            is_reset &= not (is_new and self._is_read_late)
+            is_reset &= not self._is_read_late or self._may_be_reset(place)
             if (self._is_asked_for(place, after) or is_reset) and not is_gone:
                 wanted = _with(wanted, place, None if is_patch and old is ABSENT else old)
                 touched.add(place[0])
@@ -234,6 +237,7 @@ class ByField(Whole):
 
     def _stays_reset(self, place: Place, now: object, after: object) -> bool:
         was_there = part_at(self.before, place) is not ABSENT
+        was_there &= not self._is_read_late or self._may_be_reset(place)
         return was_there and not _differ(after, now, place) and not _is_time(part_at(now, place))
 
     def _is_counter(self, place: Place, after: object) -> bool:

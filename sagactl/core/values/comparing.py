@@ -19,8 +19,7 @@ class Compared:
             raise ExpressionError(f"the snapshot of {names.step.path} has not been read")
 
         # A command's `stdout` lacks its last line break, which is put back where those differ.
-        self.latest = now or readings.now
-        taken = (readings.before, readings.after, self.latest)
+        taken = (readings.before, readings.after, now or readings.now)
         endings = {each.result.get("ending") for each in taken if each and each.exists}
 
         def value_of(reading: Reading) -> object:
@@ -31,8 +30,9 @@ class Compared:
                 return cast(ResultView, read["result"])[AS_PRINTED]
             return snapshot.value(read)
 
-        self.before, self.now = value_of(readings.before), value_of(self.latest)
+        self.before, self.now = value_of(readings.before), value_of(now or readings.now)
         self.after = value_of(readings.after) if readings.after else self.now
+        self._latest = cast(Result, (now or readings.now).result)
         self.rule = Whole(self.before)
         if snapshot.sent:
             try:
@@ -44,12 +44,11 @@ class Compared:
             self.rule = ByField(self.before, sent, is_read_late)
 
     def has_acted(self, has_succeeded: bool) -> bool | None:
-        result = cast(Result, self.latest.result)
-        return result.get("acted", self.rule.has_acted(self.now, has_succeeded))
+        return self._latest.get("acted", self.rule.has_acted(self.now, has_succeeded))
 
     def is_explained(self) -> bool:
         """Whether all that has changed is known to be the step's work."""
-        return "acted" in self.latest.result or self.rule.explains(self.now)
+        return "acted" in self._latest or self.rule.explains(self.now)
 
     def changed(self) -> list[Place]:
         return list(differences(self.before, self.now))

@@ -56,6 +56,64 @@ def test_a_change_and_its_reversal_are_both_undone_in_turn(cli, conf):
     assert (cli.lines("seen"), conf.read_text()) == (["maintenance"], BASE)
 
 
+# The later edit is in a branch whose last step cannot be undone until `mended` exists.
+HELD_UP = """
+inputs: {path: {type: string, default: conf}}
+defaults: {compensation_retry: {attempts: 1}}
+steps:
+  - id: both
+    parallel:
+      - {id: older, file: {path: "${{ inputs.path }}", line: {text: a}}}
+      - id: branch
+        steps:
+          - {id: wait, shell: "until grep -qx a conf; do sleep .01; done", compensate: none}
+          - {id: newer, file: {path: conf, line: {text: b}}}
+          - {id: last, shell: "true", compensate: {shell: test -e mended}}
+"""
+
+
+def test_an_older_one_stays_while_the_newer_is_held_up(cli, conf):
+    cli.run(HELD_UP, code=0)
+    assert "a later change by newer" in cli("compensate", "last", "--yes", code=4).output
+    assert cli.lines("conf") == ["base", "a", "b"]
+    cli.write("", "mended")
+    assert cli("resume", "last", "--json").json["status"] == "compensated"
+    assert conf.read_text() == BASE
+
+
+def test_one_that_was_undone_by_hand_is_not_brought_back(cli, conf):
+    cli.run(HELD_UP, code=0)
+    cli("compensate", "last", "--yes", code=4)
+    cli.write("", "mended")
+    conf.write_text("base\nb\n")
+    result = cli("resolve", "last", "older", "--undone", "--note", "by hand", code=4)
+    assert "would bring back the change of older" in result.output
+    assert cli.lines("conf") == ["base", "b"]
+
+
+def test_an_older_one_that_is_undone_alone_takes_the_newer_along(cli, conf):
+    saga = """
+    steps:
+      - id: both
+        parallel:
+          - id: unit
+            on_failure: undo
+            steps:
+              - {id: older, file: {path: "${{ 'conf' }}", line: {text: a}}}
+              - {id: check, shell: "until [ -e over ]; do sleep .01; done; false", compensate: none}
+          - id: branch
+            steps:
+              - {id: wait, shell: "until grep -qx a conf; do sleep .01; done", compensate: none}
+              - {id: newer, file: {path: conf, line: {text: b}}}
+              - {id: over, file: {path: over, content: ""}}
+    """
+    cli.run(saga, code=4)
+    cli("resolve", "last", "older", "--undo", "--note", "b may go", code=0)
+    conf.write_text(theirs := conf.read_text() + "theirs\n")
+    cli("compensate", "last", "--yes", code=0)
+    assert (theirs, conf.read_text()) == ("base\ntheirs\n", theirs)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_mixture_ends_as_it_began(cli, conf, seed):
     luck = random.Random(seed)

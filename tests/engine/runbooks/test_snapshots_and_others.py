@@ -94,6 +94,20 @@ def test_a_put_cut_short_is_not_repeated_over_a_later_change(
     assert things["/thing"] == {"password": PASSWORD, "pin": PIN, **left}
 
 
+@pytest.mark.parametrize("keys", ["", "poll: {until: result.status == 200, timeout: 30s}"])
+def test_nor_over_a_field_that_it_sent_as_it_was(cli, things, server, keys):
+    things["/thing"]["note"] = "old"
+    server.on("PUT /thing", lambda request: runner.kill() or things.answer(request), things.answer)
+    saga = SET.replace("PATCH", "PUT").replace("max: 2", "max: 2, note: old")
+    saga = saga.replace("restore", f"restore\n        {keys}")
+    runner = cli.start("run", cli.write(saga), "-i", f"api={things.url}")
+    runner.wait()
+    wait_until(lambda: things["/thing"]["max"] == 2)
+    things["/thing"]["note"] = "theirs"
+    cli("resume", "last", code=3)
+    assert (things["/thing"]["max"], things["/thing"]["note"]) == (1, "theirs")
+
+
 ROTATE = """
 inputs: {api: {type: string}}
 secrets: {NEW: SOURCE}
