@@ -74,7 +74,8 @@ def _root(
 
     \b
     Exit codes: 0 completed, 1 sagactl or its journal failed, 2 bad usage,
-    3 failed and compensated, 4 stuck or paused, 5 waiting, 6 busy.
+    3 failed and compensated, 4 stuck or paused, 5 waiting, 6 busy,
+    7 completed but short of its `expect`.
     """
     Location.given_first = journal
 

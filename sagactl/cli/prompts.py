@@ -21,7 +21,7 @@ from sagactl.core.transitions import BUSY, RunStatus
 from sagactl.engine.opening import who
 from sagactl.engine.run import Run
 from sagactl.errors import some_of
-from sagactl.reports.report import Report
+from sagactl.reports.report import Report, label_of
 from sagactl.secrets.masking.tokens import shown
 from sagactl.spec.inputs.approvals import about, inputs_asked_by
 from sagactl.spec.inputs.values import Inputs
@@ -72,7 +72,8 @@ def _ask_about_later_changes(report: Report, steps: list[StepState]) -> Request 
         "keep": f"leave {names} as it is now, and {'carry on' if is_alone else 'undo the rest'}",
         "again": "look again, if the later change has been taken back",
     }
-    ERR.show([(report.run.mask(_question(step)), "bold")] for step in steps[:5])
+    questions = (f"The undo of {label_of(report.run, s)} {question_about(s)}." for s in steps[:5])
+    ERR.show([(report.run.mask(question), "bold")] for question in questions)
     ERR.say((f"{report.diff_command()} shows what differs.", "dim"))
     ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
     choice = _choose("", [*meanings, "later"])
