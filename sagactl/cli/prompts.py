@@ -72,7 +72,7 @@ def _ask_about_later_changes(report: Report, steps: list[StepState]) -> Request 
         "keep": f"leave {names} as it is now, and {'carry on' if is_alone else 'undo the rest'}",
         "again": "look again, if the later change has been taken back",
     }
-    questions = (f"The undo of {label_of(report.run, s)} {question_about(s)}." for s in steps[:5])
+    questions = (_question(step, label_of(report.run, step)) for step in steps[:5])
     ERR.show([(report.run.mask(question), "bold")] for question in questions)
     ERR.say((f"{report.diff_command()} shows what differs.", "dim"))
     ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
@@ -86,8 +86,8 @@ def _ask_about_later_changes(report: Report, steps: list[StepState]) -> Request 
     return replace(request, undo=paths) if choice == "undo" else replace(request, keep=paths)
 
 
-def _question(step: StepState) -> str:
-    return f"{'The undo of ' * is_contested(step)}{step.path} {question_about(step)}."
+def _question(step: StepState, name: str) -> str:
+    return f"{'The undo of ' * is_contested(step)}{name} {question_about(step)}."
 
 
 def _request_for(choice: str | None, steps: list[StepState]) -> Request | None:
@@ -151,7 +151,7 @@ def _ask_undo_or_keep(
         "keep": f"roll back the other steps{rest}, and leave {names} as it is",
         **({"retry": f"run {failed} again"} if with_retry else {}),
     }
-    ERR.show([(shown(_question(step)), "bold")] for step in steps[:5])
+    ERR.show([(shown(_question(step, step.path)), "bold")] for step in steps[:5])
     ERR.show([f"  {word:5}  {meaning}"] for word, meaning in meanings.items())
     return _choose("", [*meanings, "later"])
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from heapq import heappop, heappush
 
 from sagactl.core.calls import Admit, Call
-from sagactl.core.event_data import Failure, Halt
+from sagactl.core.event_data import Failure, Halt, StuckStep
 from sagactl.core.events import Event, EventType, Holding, Keys
 from sagactl.core.plan import Kind, Policy
 from sagactl.core.rules import units
@@ -131,6 +131,13 @@ class Decisions:
         self.fail(step, error, Policy.PAUSE if then is Policy.COMPENSATE else then)
         if then is not Policy.CONTINUE and self.state.phase is Phase.FORWARD:
             self.halt(Policy.PAUSE)
+
+    def stop_undo(self, step: StepState, error: str, asks: bool = False) -> None:
+        """Gives up on an undo for what a snapshot has shown. If it `asks`, no retry can help."""
+        data: StuckStep = {"error": error, "holds": not step.plan.continue_when_stuck}
+        if asks:
+            data["asks"] = True
+        self.record(EventType.STEP_STUCK, step, **data)
 
     def fail_outputs(self, saga: StepState, error: str) -> None:
         """A slip in a saga's `outputs` is no reason to undo work that has succeeded."""

@@ -21,7 +21,23 @@ def later_change(step: StepState) -> StepState | None:
     return owed[min(owed)] if owed else None
 
 
-def undone_out_of_turn(step: StepState) -> tuple[StepState, Readings] | None:
+def is_settled_by_others(decisions: Decisions, step: StepState) -> bool:
+    """Ends an undo that another step's change to the same thing stands in the way of."""
+    assert step.readings is not None
+    if earlier := _undone_out_of_turn(step):
+        other, theirs = earlier
+        if theirs.is_verified:
+            decisions.record(E.STEP_COMPENSATED, step)  # That undo took this change along.
+        else:
+            decisions.stop_undo(step, f"its undo would bring back the change of {other.path}")
+    elif not step.readings.is_overruled and (later := later_change(step)):
+        decisions.stop_undo(step, _why_not_before(later), asks=True)
+    else:
+        return False
+    return True
+
+
+def _undone_out_of_turn(step: StepState) -> tuple[StepState, Readings] | None:
     """An earlier change that a person has undone, or had undone, from under this one."""
     assert step.readings is not None
     found = [
@@ -53,12 +69,11 @@ def stop_waiting(decisions: Decisions) -> bool:
     for later, steps in followers.items():
         for step in steps:
             if step.status is Status.COMPENSATING:
-                holds = not step.plan.continue_when_stuck
-                decisions.record(E.STEP_STUCK, step, error=why_not_before(later), holds=holds)
+                decisions.stop_undo(step, _why_not_before(later))
     return True
 
 
-def why_not_before(later: StepState) -> str:
+def _why_not_before(later: StepState) -> str:
     return f"would overwrite a later change by {later.path}"
 
 

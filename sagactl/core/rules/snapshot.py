@@ -11,14 +11,14 @@
 `sharing.py` adds the rules for steps that have changed the same thing.
 """
 
-from sagactl.core.event_data import Check, Finding, StuckStep
+from sagactl.core.event_data import Check, Finding
 from sagactl.core.events import EventType as E
 from sagactl.core.outcomes import Effect
 from sagactl.core.plan import ExpressionError, Moment, Retry
 from sagactl.core.rules import sharing
 from sagactl.core.rules.consent import may_repeat_over_others
 from sagactl.core.rules.decisions import Decisions
-from sagactl.core.steps import Attempts, Reading, Readings, StepState
+from sagactl.core.steps import Attempts, Reading, StepState
 from sagactl.core.values.changes import ABSENT
 from sagactl.core.values.comparing import Compared, named
 
@@ -60,7 +60,7 @@ def check(
             raise ExpressionError(error)
         compared = _compared(decisions, step, attempts, exists)
     except ExpressionError as why:
-        _give_up(decisions, step, f"its snapshot cannot be read: {why}")
+        decisions.stop_undo(step, f"its snapshot cannot be read: {why}")
         return False
     if attempts.action.moment is Moment.UNDONE:
         _verify(decisions, step, attempts, compared, exists)
@@ -72,33 +72,19 @@ def check(
         decisions.record(E.STEP_PROBED, step, happened=True, exists=exists)
     else:
         record_reading(decisions, step, attempts, exists)
-    if _is_settled_by_others(decisions, step, readings):
+    if sharing.is_settled_by_others(decisions, step):
         return False
     if has_acted is False:
         decisions.record(E.STEP_COMPENSATED, step, verified=True)
     elif not readings.is_overruled and (why_not := _obstacle(compared, has_acted)):
         if step.undo and (step.undo.action.is_command or step.undo.effect is not Effect.NONE):
             why_not += ", unless that is the work of its own unfinished undo"
-        _give_up(decisions, step, why_not, asks=True)
+        decisions.stop_undo(step, why_not, asks=True)
     elif compared.left() or _is_undo_half_done(step):
         return True
     else:
         decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
     return False
-
-
-def _is_settled_by_others(decisions: Decisions, step: StepState, readings: Readings) -> bool:
-    """Ends an undo that another step's change to the same thing stands in the way of."""
-    if earlier := sharing.undone_out_of_turn(step):
-        if earlier[1].is_verified:
-            decisions.record(E.STEP_COMPENSATED, step)  # That undo took this change along.
-        else:
-            _give_up(decisions, step, f"its undo would bring back the change of {earlier[0].path}")
-    elif not readings.is_overruled and (later := sharing.later_change(step)):
-        _give_up(decisions, step, sharing.why_not_before(later), asks=True)
-    else:
-        return False
-    return True
 
 
 def _has_acted_after_all(step: StepState, compared: Compared) -> bool | None:
@@ -136,7 +122,7 @@ def _verify(
         return
     record_reading(decisions, step, attempts, exists)
     if left:
-        _give_up(decisions, step, f"its undo has run, but did not put back {named(left)}")
+        decisions.stop_undo(step, f"its undo has run, but did not put back {named(left)}")
     else:
         decisions.record(E.STEP_COMPENSATED, step, verified=not compared.unseen())
 
@@ -144,10 +130,3 @@ def _verify(
 def _compared(decisions: Decisions, step: StepState, attempts: Attempts, exists: bool) -> Compared:
     assert attempts.outcome is not None
     return Compared(decisions.names(step), Reading(exists, attempts.outcome.result or {}))
-
-
-def _give_up(decisions: Decisions, step: StepState, error: str, asks: bool = False) -> None:
-    data: StuckStep = {"error": error, "holds": not step.plan.continue_when_stuck}
-    if asks:
-        data["asks"] = True
-    decisions.record(E.STEP_STUCK, step, **data)
